@@ -1,0 +1,120 @@
+import { accessSync, constants, statSync } from 'node:fs';
+import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { delimiter, dirname, join, resolve } from 'node:path';
+import { CONDA_PACKAGES, installFromConda } from './conda.ts';
+import { type Archive, installFromArchive, releasedArchive } from './envtest.ts';
+
+/** Absolute paths of the programs that make a local cluster. */
+export interface Binaries {
+  etcd: string;
+  kubeApiserver: string;
+  kubectl: string;
+}
+
+export interface FindOptions {
+  /** Told, a line at a time, about anything slow. Silent when the programs are already there. */
+  progress?: (line: string) => void;
+  signal?: AbortSignal;
+  /** Where KUBEBUILDER_ASSETS, PATH and XDG_CACHE_HOME are read. Default: this process's environment. */
+  env?: NodeJS.ProcessEnv;
+  /** Default: the Kubernetes project's release for this machine. */
+  archive?: Archive;
+}
+
+interface Supplier {
+  name: string;
+  /** Fills an empty folder, and says where in it the programs are. */
+  install(staging: string): Promise<string>;
+}
+
+const PROGRAMS = ['etcd', 'kube-apiserver', 'kubectl'];
+
+/**
+ * Finds the programs in KUBEBUILDER_ASSETS, on PATH or in the cache, in that order. If one is missing, fills the cache:
+ * from conda-forge when micromamba is on PATH, otherwise or failing that from the envtest release archive.
+ */
+export async function findBinaries(options: FindOptions = {}): Promise<Binaries> {
+  const { progress, signal, env = process.env } = options;
+  const cache = resolve(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'wildgate', 'kubernetes-1.34');
+  const folders = [env.KUBEBUILDER_ASSETS ?? '', ...pathFolders(env), cache];
+  const present = locate(folders);
+  if (present) return present;
+
+  const failures: string[] = [];
+  for (const supplier of suppliers(env, options)) {
+    progress?.(`Fetching etcd, kube-apiserver and kubectl from ${supplier.name} into ${cache} (only this once)...`);
+    try {
+      await fillCache(cache, supplier);
+      const installed = locate(folders);
+      if (installed) return installed;
+      throw new Error(`the programs in ${cache} may not be executed`);
+    } catch (error) {
+      signal?.throwIfAborted();
+      failures.push(
+        `Fetching from ${supplier.name} failed: ${error instanceof Error ? error.message : String(error)}.`,
+      );
+    }
+  }
+  const missing = PROGRAMS.filter((program) => !findProgram(program, folders));
+  throw new Error(
+    `Local clusters need ${missing.join(', ')}, and no way to get that worked. ${failures.join(' ')} ` +
+      'Set KUBEBUILDER_ASSETS to a folder that holds etcd, kube-apiserver and kubectl; or put them on PATH; ' +
+      `or install micromamba, so that ${CONDA_PACKAGES.join(' ')} can come from conda-forge; ` +
+      "or allow downloads from the Kubernetes project's releases on GitHub.",
+  );
+}
+
+function* suppliers(env: NodeJS.ProcessEnv, { archive, signal }: FindOptions): Generator<Supplier> {
+  const micromamba = findProgram('micromamba', pathFolders(env));
+  if (micromamba) {
+    yield { name: 'conda-forge', install: (staging) => installFromConda(micromamba, staging, { env, signal }) };
+  }
+  yield {
+    name: 'the envtest release archive',
+    install: (staging) =>
+      installFromArchive(archive ?? releasedArchive(process.platform, process.arch), staging, signal),
+  };
+}
+
+/** Each program arrives whole, by a rename, so processes that install at once need no lock. */
+async function fillCache(cache: string, supplier: Supplier): Promise<void> {
+  await mkdir(cache, { recursive: true });
+  const staging = await mkdtemp(join(cache, 'staging-'));
+  try {
+    const installed = await supplier.install(staging);
+    const lacking = PROGRAMS.filter((program) => !findProgram(program, [installed]));
+    if (lacking.length > 0) throw new Error(`it did not supply ${lacking.join(', ')}`);
+    for (const program of PROGRAMS) await rename(join(installed, program), join(cache, program));
+  } finally {
+    await rm(staging, { recursive: true, force: true });
+  }
+}
+
+function locate(folders: string[]): Binaries | undefined {
+  const kubeApiserver = findProgram('kube-apiserver', folders);
+  if (!kubeApiserver) return undefined;
+  // The ones beside it are most likely to be of matching versions.
+  const [etcd, kubectl] = ['etcd', 'kubectl'].map((name) => findProgram(name, [dirname(kubeApiserver), ...folders]));
+  return etcd && kubectl ? { etcd, kubeApiserver, kubectl } : undefined;
+}
+
+function pathFolders(env: NodeJS.ProcessEnv): string[] {
+  return env.PATH?.split(delimiter) ?? [];
+}
+
+function findProgram(program: string, folders: string[]): string | undefined {
+  return folders
+    .filter((folder) => folder !== '')
+    .map((folder) => resolve(folder, program))
+    .find(isExecutable);
+}
+
+function isExecutable(file: string): boolean {
+  try {
+    accessSync(file, constants.X_OK);
+    return statSync(file).isFile();
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,39 @@
+import { randomUUID } from 'node:crypto';
+import { mkdir, rename, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { stringify } from 'yaml';
+
+/** An API server and a way in. */
+export interface Endpoint {
+  url: string;
+  /** PEM of the authority that signed the server's certificate. */
+  ca: string;
+  token: string;
+}
+
+export interface NamedEndpoint extends Endpoint {
+  name: string;
+}
+
+/**
+ * Writes a kubeconfig that only its owner can read, with one context for each cluster; the first is current.
+ * An existing file is replaced in one step, so a gateway that follows it never reads half of one.
+ */
+export async function writeKubeconfig(file: string, clusters: readonly NamedEndpoint[]): Promise<void> {
+  const kubeconfig = {
+    apiVersion: 'v1',
+    kind: 'Config',
+    'current-context': clusters[0]?.name,
+    clusters: clusters.map(({ name, url, ca }) => ({
+      name,
+      cluster: { server: url, 'certificate-authority-data': Buffer.from(ca).toString('base64') },
+    })),
+    users: clusters.map(({ name, token }) => ({ name, user: { token } })),
+    contexts: clusters.map(({ name }) => ({ name, context: { cluster: name, user: name } })),
+  };
+  const draft = `${file}.${randomUUID()}`;
+  await mkdir(dirname(file), { recursive: true });
+  // Kubernetes reads YAML 1.1, where a cluster named `no` needs quotes.
+  await writeFile(draft, stringify(kubeconfig, { version: '1.1', lineWidth: 0 }), { mode: 0o600 });
+  await rename(draft, file);
+}

@@ -1,0 +1,98 @@
+import { setMaxListeners } from 'node:events';
+import { type Live, until } from './live.ts';
+
+/** The source of time, so that tests can run hours in milliseconds. */
+export interface Clock {
+  now(): number;
+  /** Calls `callback` after `ms`, unless the returned function is called first. */
+  after(ms: number, callback: () => void): () => void;
+}
+
+/** Node fires a longer timer at once. */
+const longestTimer = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: Date.now,
+  after(ms, callback) {
+    const timer = setTimeout(callback, Math.min(ms, longestTimer));
+    return () => clearTimeout(timer);
+  },
+};
+
+/**
+ * A signal that aborts with its parent, or by hand. Ending it always unhooks it, which `AbortSignal.any`
+ * does not do on Node 20: there a long-lived parent keeps every child.
+ */
+export class Lifetime {
+  readonly #controller = new AbortController();
+  readonly #cleanUps: (() => void)[] = [];
+  readonly signal: AbortSignal = this.#controller.signal;
+
+  constructor(parent?: AbortSignal) {
+    setMaxListeners(0, this.signal);
+    if (parent) this.endWith(parent);
+  }
+
+  endWith(other: AbortSignal): this {
+    const end = (): void => this.end(other.reason);
+    if (other.aborted) end();
+    else other.addEventListener('abort', end);
+    return this.defer(() => other.removeEventListener('abort', end));
+  }
+
+  endAfter(clock: Clock, ms: number): this {
+    return this.defer(clock.after(ms, () => this.end(new Error(`no answer within ${ms / 1000} s`))));
+  }
+
+  endWhen<T>(live: Live<T>, test: (value: T) => boolean): this {
+    if (test(live.value)) this.end();
+    return this.defer(live.subscribe(() => test(live.value) && this.end()));
+  }
+
+  /** Runs `cleanUp` at the end, or at once if that is past. */
+  defer(cleanUp: () => void): this {
+    if (this.signal.aborted) cleanUp();
+    else this.#cleanUps.push(cleanUp);
+    return this;
+  }
+
+  /** Runs `work`, then ends. */
+  async run<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    try {
+      return await work(this.signal);
+    } finally {
+      this.end();
+    }
+  }
+
+  end(reason: unknown = ended): void {
+    this.#controller.abort(reason);
+    for (const cleanUp of this.#cleanUps.splice(0)) cleanUp();
+  }
+}
+
+const ended = new Error('ended');
+
+export const aborted = (signal: AbortSignal): Promise<void> =>
+  new Promise((resolve) =>
+    signal.aborted ? resolve() : signal.addEventListener('abort', () => resolve(), { once: true }),
+  );
+
+/** Resolves after `ms`, or as soon as `signal` aborts. */
+export const sleep = (clock: Clock, ms: number, signal: AbortSignal): Promise<void> =>
+  aborted(new Lifetime(signal).endAfter(clock, ms).signal);
+
+/** Whether the value passes `test` within `ms`. */
+export function within<T>(
+  clock: Clock,
+  ms: number,
+  live: Live<T>,
+  test: (value: T) => boolean,
+  signal: AbortSignal,
+): Promise<boolean> {
+  if (test(live.value)) return Promise.resolve(true);
+  return new Lifetime(signal).endAfter(clock, ms).run((waiting) => until(live, test, waiting));
+}
+
+/** The pause before try number `failures` + 1: doubling from 50 ms to 2 s, with jitter. */
+export const backoff = (failures: number): number => Math.min(50 * 2 ** failures, 2000) * (0.75 + Math.random() / 4);

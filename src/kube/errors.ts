@@ -1,0 +1,117 @@
+/** The catalogue of refusals. Each message names the cause and, where there is one, the fix. */
+import { type ApiRequest, type GroupResource, resourceName } from './resource.ts';
+import { StatusError } from './status.ts';
+
+const retrySoon = { details: { retryAfterSeconds: 1 } };
+const quote = (text: string): string => JSON.stringify(text.length > 300 ? `${text.slice(0, 300)}…` : text);
+const inWords = (names: readonly string[]): string =>
+  new Intl.ListFormat('en').format(names.length > 10 ? [...names.slice(0, 10), `${names.length - 10} more`] : names);
+const about = ({ group, resource }: GroupResource, name?: string) => ({ details: { name, group, kind: resource } });
+
+const waysToChoose = (example: string): string =>
+  `the X-Kubernetes-Cluster header, a kubeconfig made with --workspace, the kcp.io/cluster annotation, or /clusters/${example}`;
+
+export const badPath = (path: string, why: string): StatusError =>
+  new StatusError(400, `The path ${quote(path)} is not valid: ${why}.`);
+
+export const badParameter = (name: string, value: string, why: string): StatusError =>
+  new StatusError(400, `${name} ${quote(value)} is not valid: ${why}.`);
+
+export const badBody = (why: string): StatusError => new StatusError(400, `The request body is not valid: ${why}.`);
+
+export const badHttp = (code: number, why: string): StatusError =>
+  new StatusError(code, `The request could not be read: ${why}.`);
+
+export const noContext = (request: ApiRequest): StatusError =>
+  new StatusError(
+    400,
+    `This ${request.verb} of ${resourceName(request)} names no workspace. Give one with ` +
+      (request.verb === 'deletecollection'
+        ? 'the X-Kubernetes-Cluster header, a kubeconfig made with --workspace, or /clusters/<workspace>.'
+        : `${waysToChoose('<workspace>')}.`),
+  );
+
+export const unauthenticated = (why: string): StatusError =>
+  new StatusError(401, `Unauthorized: ${why}. \`wildgate kubeconfig\` prints a kubeconfig with a valid token.`);
+
+export const forbidden = (why: string): StatusError => new StatusError(403, `Forbidden: ${why}.`);
+
+export const notAMember = (workspace: string): StatusError =>
+  forbidden(`workspace ${quote(workspace)} is not a member of this virtual workspace, or is outside the token's scope`);
+
+export const notGranted = (request: ApiRequest, workspace: string): StatusError => {
+  const what = [resourceName(request), request.subresource].filter(Boolean).join('/');
+  const which = request.name === undefined ? '' : ` ${quote(request.name)}`;
+  const where = request.namespace === undefined ? '' : ` in namespace ${quote(request.namespace)}`;
+  return new StatusError(
+    403,
+    `Forbidden: workspace ${workspace} does not grant ${request.verb} on ${what}${which}${where} here. ` +
+      "Check the export's claims and the binding that accepts them, the type's permissions, or --home-namespace.",
+    about(request, request.name),
+  );
+};
+
+export const notFound = (resource: GroupResource, name: string): StatusError =>
+  new StatusError(404, `${resourceName(resource)} ${quote(name)} not found`, about(resource, name));
+
+export const notServed = (what: string): StatusError =>
+  new StatusError(404, `the server could not find the requested resource: ${quote(what)} is not served here`);
+
+export const noSuchVirtualWorkspace = (why: string): StatusError =>
+  new StatusError(404, `There is no such virtual workspace: ${why}.`);
+
+export const methodNotAllowed = (method: string, path: string): StatusError =>
+  new StatusError(405, `${method} is not supported on ${quote(path)}.`);
+
+export const notAcceptable = (accept: string): StatusError =>
+  new StatusError(406, `None of ${quote(accept)} can be served. Accept application/json.`);
+
+export const ambiguousName = (resource: GroupResource, name: string, workspaces: readonly string[]): StatusError =>
+  new StatusError(
+    409,
+    `${resourceName(resource)} ${quote(name)} exists in ${inWords(workspaces)}. ` +
+      `Choose one with ${waysToChoose(workspaces[0] ?? '<workspace>')}.`,
+    about(resource, name),
+  );
+
+export const replacedMeanwhile = (resource: GroupResource, name: string): StatusError =>
+  new StatusError(
+    409,
+    `${resourceName(resource)} ${quote(name)} changed while the request was checked. Read it again and retry.`,
+    about(resource, name),
+  );
+
+export const expired = (why: string): StatusError =>
+  new StatusError(410, `The resource version is too old: ${why}. List again.`);
+
+export const tooLarge = (what: string, limit: number, setting: string): StatusError =>
+  new StatusError(413, `${what} is over the limit of ${limit}. The gateway's ${setting} setting raises it.`);
+
+export const unsupportedMediaType = (type: string): StatusError =>
+  new StatusError(415, `A body of type ${quote(type)} is not supported. Send JSON, YAML or protobuf.`);
+
+export const invalid = (field: string, why: string): StatusError =>
+  new StatusError(422, `${field} is not valid: ${why}.`, {
+    details: { causes: [{ reason: 'FieldValueInvalid', field, message: why }] },
+  });
+
+export const tooMany = (what: string, limit: number, setting: string): StatusError =>
+  new StatusError(429, `There are already ${limit} ${what}. The gateway's ${setting} setting allows more.`, retrySoon);
+
+export const internal = (requestId: string): StatusError =>
+  new StatusError(500, `The gateway failed on request ${requestId}. Its log has the cause.`);
+
+/** Safe to retry: nothing was changed. */
+export const unavailable = (name: string, why: string): StatusError =>
+  new StatusError(503, `${name} is unavailable: ${why}.`, retrySoon);
+
+export const sourceDown = (cause: StatusError): StatusError =>
+  new StatusError(
+    503,
+    `${cause.message} The list would be incomplete. Retry, or use a kubeconfig made with --skip-unavailable.`,
+    retrySoon,
+  );
+
+/** Has no `Retry-After`, which would make client-go send the write a second time. */
+export const outcomeUnknown = (name: string, why: string): StatusError =>
+  new StatusError(503, `${name} did not answer (${why}). The write may have been applied: read before you retry.`);

@@ -1,0 +1,33 @@
+import { apiVersionOf, type GroupResource, type GroupVersion, type GroupVersionResource } from './resource.ts';
+
+export interface Subresource {
+  name: string;
+  verbs: readonly string[];
+  /** What it answers with; `scale`, for one, differs from its parent. */
+  responseKind: GroupVersion & { kind: string };
+}
+
+/** One resource in one version, as discovery tells it. */
+export interface Kind extends GroupVersionResource {
+  kind: string;
+  singular: string;
+  namespaced: boolean;
+  verbs: readonly string[];
+  shortNames?: readonly string[];
+  categories?: readonly string[];
+  subresources: readonly Subresource[];
+}
+
+export const kindKey = (kind: GroupVersionResource): string => `${apiVersionOf(kind)}/${kind.resource}`;
+
+export const findKind = (
+  kinds: readonly Kind[],
+  { group, version, resource }: GroupVersionResource,
+): Kind | undefined =>
+  kinds.find((kind) => kind.resource === resource && kind.group === group && kind.version === version);
+
+/** Members may differ in verbs and subresources, but not in these. */
+export const agree = (a: Kind, b: Kind): boolean => a.kind === b.kind && a.namespaced === b.namespaced;
+
+/** The kind of a reference, which has no resource name. */
+export type KindLookup = (group: string, kind: string) => (GroupResource & { namespaced: boolean }) | undefined;

@@ -1,0 +1,60 @@
+/** A value that changes, and can be waited on. */
+export interface Live<T> {
+  readonly value: T;
+  /** Calls `listener` after each change, until the returned function is called. */
+  subscribe(listener: () => void): () => void;
+}
+
+export class Cell<T> implements Live<T> {
+  #value: T;
+  readonly #listeners = new Set<() => void>();
+
+  constructor(value: T) {
+    this.#value = value;
+  }
+
+  get value(): T {
+    return this.#value;
+  }
+
+  set(value: T): void {
+    this.#value = value;
+    for (const listener of Array.from(this.#listeners)) listener();
+  }
+
+  subscribe(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+}
+
+export const constant = <T>(value: T): Live<T> => ({ value, subscribe: () => () => {} });
+
+/** Follows `live` through `map`, which runs when the value is read and its input is a new one. */
+export function derive<T, U>(live: Live<T>, map: (value: T) => U): Live<U> {
+  let last: { input: T; output: U } | undefined;
+  return {
+    get value() {
+      const input = live.value;
+      if (!last || last.input !== input) last = { input, output: map(input) };
+      return last.output;
+    },
+    subscribe: (listener) => live.subscribe(listener),
+  };
+}
+
+/** Resolves to true once the value passes `test`, or to false when `signal` aborts first. */
+export function until<T>(live: Live<T>, test: (value: T) => boolean, signal: AbortSignal): Promise<boolean> {
+  if (test(live.value)) return Promise.resolve(true);
+  if (signal.aborted) return Promise.resolve(false);
+  return new Promise((resolve) => {
+    const finish = (passed: boolean): void => {
+      unsubscribe();
+      signal.removeEventListener('abort', abort);
+      resolve(passed);
+    };
+    const abort = (): void => finish(false);
+    const unsubscribe = live.subscribe(() => test(live.value) && finish(true));
+    signal.addEventListener('abort', abort);
+  });
+}

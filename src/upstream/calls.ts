@@ -1,0 +1,81 @@
+/** JSON calls for the gateway's own use. Each throws a `StatusError`: upstream's refusal, or a 503. */
+import { mediaTypes } from '../kube/body.ts';
+import { unavailable } from '../kube/errors.ts';
+import type { User } from '../kube/identity.ts';
+import { hasCode, messageOf, readStatus } from '../kube/status.ts';
+import { type HttpRequest, type Reply, readAll } from './message.ts';
+import { assertReady, send, type Upstream } from './upstream.ts';
+
+/** Reads a successful answer whole, and throws any other as a Status. */
+export async function readReply(name: string, reply: Reply): Promise<Buffer> {
+  const body = await readAll(reply.body).catch((error: unknown) => {
+    throw unavailable(name, `its answer broke off (${messageOf(error)})`);
+  });
+  if (reply.code >= 300) throw readStatus(reply.code, body);
+  return body;
+}
+
+export function parseAnswer<T>(name: string, body: Buffer): T {
+  try {
+    return JSON.parse(body.toString()) as T;
+  } catch {
+    throw unavailable(name, 'its answer is not JSON; check that the URL is that of a Kubernetes API server');
+  }
+}
+
+async function call<T>(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<T> {
+  const reply = await send(upstream, { ...request, headers: { accept: mediaTypes.json, ...request.headers } }, signal);
+  return parseAnswer<T>(upstream.name, await readReply(upstream.name, reply));
+}
+
+export const getJson = <T>(upstream: Upstream, path: string, signal: AbortSignal): Promise<T> =>
+  call<T>(upstream, { method: 'GET', path }, signal);
+
+/** Like `getJson`, but a 404 gives `undefined`. */
+export const findJson = <T>(upstream: Upstream, path: string, signal: AbortSignal): Promise<T | undefined> =>
+  getJson<T>(upstream, path, signal).catch((error: unknown) =>
+    hasCode(error, 404) ? undefined : Promise.reject(error),
+  );
+
+export interface Write {
+  method: 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  path: string;
+  body: unknown;
+  contentType?: string;
+}
+
+export function writeJson<T>(upstream: Upstream, write: Write, signal: AbortSignal): Promise<T> {
+  const { method, path, body, contentType = method === 'PATCH' ? mediaTypes.mergePatch : mediaTypes.json } = write;
+  return call<T>(
+    upstream,
+    { method, path, headers: { 'content-type': contentType }, body: Buffer.from(JSON.stringify(body)) },
+    signal,
+  );
+}
+
+export interface ResourceAttributes {
+  verb: string;
+  group: string;
+  resource: string;
+  subresource?: string;
+  name: string;
+}
+
+/** Asks the upstream's authorizers, with a SubjectAccessReview. */
+export async function isAllowed(
+  upstream: Upstream,
+  user: User,
+  resourceAttributes: ResourceAttributes,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const spec = { user: user.name, groups: user.groups, uid: user.uid, extra: user.extra, resourceAttributes };
+  const body = { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', spec };
+  const review = async (): Promise<boolean> => {
+    const write = { method: 'POST', path: '/apis/authorization.k8s.io/v1/subjectaccessreviews', body } as const;
+    return (await writeJson<{ status: { allowed: boolean } }>(upstream, write, signal)).status.allowed;
+  };
+  if (await review()) return true;
+  // A server that is starting has not read its RBAC yet.
+  await assertReady(upstream, signal);
+  return review();
+}

@@ -1,0 +1,148 @@
+import { mediaTypes } from '../kube/body.ts';
+import { backoff, Lifetime, sleep } from '../kube/clock.ts';
+import { readLines } from '../kube/json-lines.ts';
+import type { KubeObject } from '../kube/kcp.ts';
+import { Cell, type Live } from '../kube/live.ts';
+import { type GroupVersionResource, pathOf } from '../kube/resource.ts';
+import { hasCode, messageOf, type Status, StatusError } from '../kube/status.ts';
+import { getJson, readReply } from './calls.ts';
+import { send, type Upstream } from './upstream.ts';
+
+/** What is known of a collection. A resource that is not installed is an empty one. */
+export interface Informed<T> {
+  /** The last state seen, which outlasts a failure. Missing until the first list. */
+  objects?: readonly T[];
+  /** The resource version at which a list gives just these objects. */
+  version?: string;
+  /** Why the state may be stale. */
+  failure?: string;
+}
+
+export interface InformerOptions {
+  /** Follows just the object of this name. */
+  name?: string;
+  signal: AbortSignal;
+}
+
+type Event<T> = { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T } | { type: 'ERROR'; object: Status };
+
+/** Each watch is asked to close after this long, so one that does not has gone mute. */
+const watchSeconds = 60;
+const muteAfterMs = (watchSeconds + 15) * 1000;
+
+export const isSettled = (informed: Informed<unknown>): boolean =>
+  informed.objects !== undefined || informed.failure !== undefined;
+
+/** Keeps a copy of a small collection, across all namespaces, until `signal` aborts. */
+export function inform<T extends KubeObject>(
+  upstream: Upstream,
+  resource: GroupVersionResource,
+  options: InformerOptions,
+): Live<Informed<T>> {
+  const informer = new Informer<T>(upstream, resource, options);
+  void informer.run();
+  return informer.state;
+}
+
+class Informer<T extends KubeObject> {
+  readonly state = new Cell<Informed<T>>({});
+  readonly #upstream: Upstream;
+  readonly #resource: GroupVersionResource;
+  readonly #options: InformerOptions;
+  #objects = new Map<string | undefined, T>();
+
+  constructor(upstream: Upstream, resource: GroupVersionResource, options: InformerOptions) {
+    this.#upstream = upstream;
+    this.#resource = resource;
+    this.#options = options;
+  }
+
+  /** Lists again after any failure: that also covers a server that came back with another history. */
+  async run(): Promise<void> {
+    const { signal } = this.#options;
+    for (let failures = 0; !signal.aborted; await sleep(this.#upstream.clock, backoff(failures++), signal)) {
+      try {
+        let version = await this.#list();
+        while (version !== undefined) {
+          version = await new Lifetime(signal)
+            .endAfter(this.#upstream.clock, muteAfterMs)
+            .run(this.#watch.bind(this, version));
+          failures = 0;
+          await sleep(this.#upstream.clock, backoff(0), signal);
+        }
+      } catch (error) {
+        const failure = messageOf(error);
+        if (signal.aborted || hasCode(error, 410) || failure === this.state.value.failure) continue;
+        this.state.set({ ...this.state.value, failure });
+      }
+    }
+  }
+
+  #path(query: Record<string, string>): string {
+    const { name } = this.#options;
+    return pathOf(
+      this.#resource,
+      new URLSearchParams(name ? { ...query, fieldSelector: `metadata.name=${name}` } : query),
+    );
+  }
+
+  /** Returns the version to watch from, if the resource is served. */
+  async #list(): Promise<string | undefined> {
+    type List = { items: T[] | null; metadata: { resourceVersion?: string; continue?: string } };
+    const objects = new Map<string | undefined, T>();
+    let metadata: List['metadata'] = {};
+    try {
+      do {
+        const page = await getJson<List>(
+          this.#upstream,
+          this.#path({ limit: '500', continue: metadata.continue ?? '' }),
+          this.#options.signal,
+        );
+        for (const object of page.items ?? []) objects.set(keyOf(object), slim(object));
+        metadata = page.metadata;
+      } while (metadata.continue);
+    } catch (error) {
+      if (!hasCode(error, 404) || metadata.continue) throw error;
+      if (this.state.value.objects?.length === 0 && !this.state.value.failure) return undefined;
+    }
+    this.#objects = objects;
+    this.state.set({ objects: [...objects.values()], version: metadata.resourceVersion });
+    return metadata.resourceVersion;
+  }
+
+  async #watch(from: string, signal: AbortSignal): Promise<string> {
+    const path = this.#path({
+      watch: 'true',
+      resourceVersion: from,
+      allowWatchBookmarks: 'true',
+      timeoutSeconds: String(watchSeconds),
+    });
+    const reply = await send(
+      this.#upstream,
+      { method: 'GET', path, headers: { accept: mediaTypes.json }, endless: true },
+      signal,
+    );
+    if (reply.code !== 200) await readReply(this.#upstream.name, reply);
+    let version = from;
+    for await (const lines of readLines(reply.body)) {
+      let changed = false;
+      for (const line of lines) {
+        const { type, object } = line.value() as Event<T>;
+        if (type === 'ERROR') throw new StatusError(object.code, object.message);
+        version = object.metadata.resourceVersion ?? version;
+        if (type === 'DELETED') this.#objects.delete(keyOf(object));
+        else if (type !== 'BOOKMARK') this.#objects.set(keyOf(object), slim(object));
+        changed ||= type !== 'BOOKMARK';
+      }
+      if (changed) this.state.set({ objects: [...this.#objects.values()], version });
+    }
+    return version;
+  }
+}
+
+const keyOf = ({ metadata }: KubeObject): string | undefined => metadata.uid;
+
+function slim<T extends KubeObject>(object: T): T {
+  delete (object.metadata as { managedFields?: unknown }).managedFields;
+  return object;
+}

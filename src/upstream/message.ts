@@ -1,0 +1,41 @@
+import { Readable } from 'node:stream';
+import type { Upgrade } from '../kube/resource.ts';
+
+export type Headers = Readonly<Record<string, string | string[] | undefined>>;
+
+export interface HttpRequest {
+  method: string;
+  /** With its query. */
+  path: string;
+  headers?: Headers;
+  body?: Buffer | Readable;
+  upgrade?: Upgrade;
+  /** The answer may stay silent for ever once it has begun: a watch, a log. */
+  endless?: boolean;
+  /** The answer is a workload's, not the API server's, so its status code says nothing about the server. */
+  opaque?: boolean;
+}
+
+/** Code 101 means that the client's socket has become a tunnel. Any other body must be read or destroyed. */
+export interface Reply {
+  code: number;
+  headers: Headers;
+  body: Readable;
+}
+
+export const bufferedReply = (code: number, headers: Headers, body: Buffer): Reply => ({
+  code,
+  headers,
+  body: Readable.from([body]),
+});
+
+export async function readAll(body: AsyncIterable<Buffer>): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  for await (const chunk of body) chunks.push(chunk);
+  return chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+}
+
+/** Lets go of an answer that will not be read. */
+export function discard({ body }: Reply): void {
+  body.on('error', () => {}).destroy();
+}

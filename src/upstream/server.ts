@@ -1,0 +1,104 @@
+import { pipeline } from 'node:stream';
+import type { ConnectionOptions } from 'node:tls';
+import { createGunzip } from 'node:zlib';
+import { buildConnector, Pool } from 'undici';
+import type { Connection, Credentials } from './connection.ts';
+import { runExecPlugin } from './exec-plugin.ts';
+import type { HttpRequest, Reply } from './message.ts';
+import { openTunnel } from './tunnel.ts';
+
+const connectTimeoutMs = 5000;
+/** Plugin credentials are renewed this long before they end. */
+const renewalMarginMs = 10_000;
+
+/** A failure before any byte of the request left: even a write can be sent again. */
+export class NotSent extends Error {}
+
+interface Transport {
+  identity: string;
+  tls: ConnectionOptions;
+  pool: Pool;
+}
+
+/**
+ * The sockets and the credentials for one API server. It speaks HTTP/1.1 over an unbounded pool: undici 7 cannot
+ * multiplex watches with writes, and in a capped pool watches would starve everything else.
+ */
+export class Server {
+  #connection: Connection;
+  readonly #timeoutMs: number;
+  readonly #transports = new Map<'own' | 'forwarded', Transport>();
+  #plugin: Promise<Credentials & { expiresAt: number }> | undefined;
+  #closed = false;
+
+  constructor(connection: Connection, { timeoutMs }: { timeoutMs: number }) {
+    this.#connection = connection;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  get connection(): Connection {
+    return this.#connection;
+  }
+
+  /** Takes rotated credentials for the same server. Requests under way finish with the old ones. */
+  rotate(connection: Connection): void {
+    if (JSON.stringify(connection.exec) !== JSON.stringify(this.#connection.exec)) this.#plugin = undefined;
+    this.#connection = connection;
+  }
+
+  /** Sends one request, once. With `token` it carries that and none of the gateway's own credentials. */
+  async send(request: HttpRequest, token: string | undefined, signal: AbortSignal): Promise<Reply> {
+    const credentials = token === undefined ? await this.#credentials() : { token };
+    if (this.#closed) throw new NotSent('it was removed from the gateway');
+    const { pool, tls } = this.#transport(token === undefined ? 'own' : 'forwarded', credentials);
+    const headers = { ...request.headers, authorization: credentials.token && `Bearer ${credentials.token}` };
+    const { method, path, body, upgrade } = request;
+    if (upgrade)
+      return openTunnel({ origin: this.#connection.origin, pool, tls }, { method, path, headers }, upgrade, signal);
+
+    const bodyTimeout = request.endless ? 0 : this.#timeoutMs;
+    const reply = await pool.request({ method, path, headers, body, signal, bodyTimeout, idempotent: false });
+    if (reply.statusCode === 401 && token === undefined) this.#plugin = undefined;
+    if (reply.headers['content-encoding'] !== 'gzip')
+      return { code: reply.statusCode, headers: reply.headers, body: reply.body };
+    const { 'content-encoding': _encoding, 'content-length': _length, ...plain } = reply.headers;
+    return { code: reply.statusCode, headers: plain, body: pipeline(reply.body, createGunzip(), () => {}) };
+  }
+
+  /** Aborts all that is under way. */
+  close(): void {
+    this.#closed = true;
+    for (const { pool } of this.#transports.values()) void pool.destroy();
+  }
+
+  async #credentials(): Promise<Credentials> {
+    const { exec } = this.#connection;
+    if (!exec) return this.#connection;
+    const cached = this.#plugin;
+    const known = await cached?.catch(() => undefined);
+    if (known && known.expiresAt - renewalMarginMs > Date.now()) return known;
+    if (!this.#plugin || this.#plugin === cached) this.#plugin = runExecPlugin(exec, this.#connection);
+    return this.#plugin.catch((error: Error) => Promise.reject(new NotSent(error.message)));
+  }
+
+  #transport(use: 'own' | 'forwarded', { cert, key }: Credentials): Transport {
+    const { origin, ca, insecure, serverName } = this.#connection;
+    const identity = cert ?? '';
+    const current = this.#transports.get(use);
+    if (current?.identity === identity) return current;
+
+    const tls = { ca, cert, key, rejectUnauthorized: !insecure, servername: serverName };
+    const connector = buildConnector({ ...tls, timeout: connectTimeoutMs });
+    const pool = new Pool(origin, {
+      headersTimeout: this.#timeoutMs,
+      connect: (options, done) =>
+        connector({ ...options, servername: serverName ?? options.servername }, (error, socket) =>
+          error ? done(new NotSent(error.message || 'the connection was refused'), null) : done(null, socket),
+        ),
+    });
+    const transport = { identity, tls, pool };
+    this.#transports.set(use, transport);
+    void current?.pool.close();
+    return transport;
+  }
+}

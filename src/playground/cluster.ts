@@ -48,6 +48,14 @@ const API_SERVER_FLAGS = [
   '--disable-admission-plugins=ServiceAccount',
 ];
 
+// Variables, not flags, because a version of etcd that does not know one of them only warns.
+const ETCD_SETTINGS = {
+  // kube-apiserver cannot ask an old etcd how far it has got. Unless it is told within 3 s, a watch that names
+  // no resource version fails on any quiet resource with "Too large resource version".
+  ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL: '1s',
+  ...(process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }),
+};
+
 /**
  * Starts a kube-apiserver on 127.0.0.1 and waits until it is ready. If that fails, nothing is left running.
  * Each cluster gets its own etcd, so that resource versions are unrelated between clusters, as in a real fleet.
@@ -66,8 +74,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
   const etcd = startChild(binaries.etcd, etcdFlags(dir, etcdUrl, `http://127.0.0.1:${etcdPeers.port}`), {
     title: `The etcd of cluster ${name}`,
     log: join(dir, 'etcd.log'),
-    // etcd 3.4 runs on Arm only when told to.
-    env: { ...process.env, ...(process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }) },
+    env: { ...process.env, ...ETCD_SETTINGS },
   });
   let apiServer: Child | undefined;
   let stopped = false;

@@ -14,8 +14,8 @@ export async function installFromConda(
   await runChild(micromamba, [...args, ...CONDA_PACKAGES], {
     title: 'micromamba',
     log: join(staging, 'micromamba.log'),
-    // A package cache of its own: two installs at once share nothing, and the user's environments stay as they are.
-    env: { ...env, CONDA_PKGS_DIRS: join(staging, 'packages'), MAMBA_REGISTER_ENVS: 'false' },
+    // A package cache of its own: two installs at once share nothing, and the unused programs go with the staging folder.
+    env: { ...env, CONDA_PKGS_DIRS: join(staging, 'packages') },
     signal,
   });
   return join(prefix, 'bin');

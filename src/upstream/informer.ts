@@ -21,6 +21,8 @@ export interface Informed<T> {
 export interface InformerOptions {
   /** Follows just the object of this name. */
   name?: string;
+  /** Follows just the objects that match. */
+  labelSelector?: string;
   signal: AbortSignal;
 }
 
@@ -79,11 +81,11 @@ class Informer<T extends KubeObject> {
   }
 
   #path(query: Record<string, string>): string {
-    const { name } = this.#options;
-    return pathOf(
-      this.#resource,
-      new URLSearchParams(name ? { ...query, fieldSelector: `metadata.name=${name}` } : query),
-    );
+    const { name, labelSelector } = this.#options;
+    const parameters = new URLSearchParams(query);
+    if (name) parameters.set('fieldSelector', `metadata.name=${name}`);
+    if (labelSelector) parameters.set('labelSelector', labelSelector);
+    return pathOf(this.#resource, parameters);
   }
 
   /** Returns the version to watch from, if the resource is served. */

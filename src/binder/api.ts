@@ -1,0 +1,97 @@
+import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
+import type { KubeObject } from '../kube/kcp.ts';
+import { type GroupVersionResource, pathOf } from '../kube/resource.ts';
+import { findJson, getJson, type Write, writeJson } from '../upstream/calls.ts';
+import type { Upstream } from '../upstream/upstream.ts';
+import { mergeConditions } from './conditions.ts';
+import type { Condition, Reconciled } from './objects.ts';
+
+const requestsAtOnce = 8;
+const asBinder = new URLSearchParams({ fieldManager: 'wildgate-binder' });
+
+/**
+ * The binder's requests to one cluster, a few at a time, until `signal` aborts.
+ * Every change is conditional on the version that it was decided from, and fails with 409 if that is stale.
+ */
+export class Api {
+  readonly #upstream: Upstream;
+  readonly #signal: AbortSignal;
+  readonly #limit = pLimit(requestsAtOnce);
+
+  constructor(upstream: Upstream, signal: AbortSignal) {
+    this.#upstream = upstream;
+    this.#signal = signal;
+  }
+
+  find<T>(path: string): Promise<T | undefined> {
+    return this.#limit(() => findJson<T>(this.#upstream, path, this.#signal));
+  }
+
+  async list<T>(resource: GroupVersionResource, labelSelector: string): Promise<T[]> {
+    const path = pathOf(resource, new URLSearchParams({ labelSelector }));
+    const { items } = await this.#limit(() => getJson<{ items: T[] | null }>(this.#upstream, path, this.#signal));
+    return items ?? [];
+  }
+
+  create<T extends KubeObject>(resource: GroupVersionResource, object: T): Promise<T> {
+    return this.#write({ method: 'POST', path: pathOf(resource, asBinder), body: object });
+  }
+
+  /** Gives `current` the spec of `wanted`, and adds its labels and annotations. */
+  update<T extends KubeObject>(resource: GroupVersionResource, { metadata: current }: T, wanted: T): Promise<T> {
+    const metadata = {
+      ...current,
+      labels: { ...current.labels, ...wanted.metadata.labels },
+      annotations: { ...current.annotations, ...wanted.metadata.annotations },
+    };
+    const path = pathOf({ ...resource, name: current.name }, asBinder);
+    return this.#write({ method: 'PUT', path, body: { ...wanted, metadata } });
+  }
+
+  async delete(
+    resource: GroupVersionResource,
+    { metadata: { name, uid, resourceVersion } }: KubeObject,
+  ): Promise<void> {
+    const body = { preconditions: { uid, resourceVersion } };
+    await this.#write({ method: 'DELETE', path: pathOf({ ...resource, name }), body });
+  }
+
+  /** Adds or removes a finalizer, unless that is done already, and returns the object as it then is. */
+  async setFinalizer<T extends KubeObject>(
+    resource: GroupVersionResource,
+    object: T,
+    finalizer: string,
+    wanted: boolean,
+  ): Promise<T> {
+    const { name, resourceVersion, finalizers: current = [] } = object.metadata;
+    if (current.includes(finalizer) === wanted) return object;
+    const finalizers = wanted ? [...current, finalizer] : current.filter((other) => other !== finalizer);
+    const body = { metadata: { resourceVersion, finalizers } };
+    return this.#write({ method: 'PATCH', path: pathOf({ ...resource, name }, asBinder), body });
+  }
+
+  /**
+   * Sets these fields and conditions of a status, unless they are so already, and returns the object as it then is.
+   * A field that is `undefined` is removed.
+   */
+  async setStatus<T extends Reconciled>(
+    resource: GroupVersionResource,
+    object: T,
+    fields: object,
+    conditions: readonly Condition[],
+  ): Promise<T> {
+    const merged = mergeConditions(object.status?.conditions ?? [], conditions, this.#upstream.clock.now());
+    const status: unknown = JSON.parse(JSON.stringify({ ...object.status, ...fields, conditions: merged }));
+    if (isDeepStrictEqual(status, object.status)) return object;
+    const path = pathOf({ ...resource, name: object.metadata.name, subresource: 'status' }, asBinder);
+    return this.#write({ method: 'PUT', path, body: { ...object, status } });
+  }
+
+  #write<T>(write: Write): Promise<T> {
+    return this.#limit(() => {
+      this.#signal.throwIfAborted();
+      return writeJson<T>(this.#upstream, write, this.#signal);
+    });
+  }
+}

@@ -1,0 +1,104 @@
+import { existsSync } from 'node:fs';
+import { copyFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { findBinaries } from '../../src/playground/binaries.ts';
+import { CONDA_PACKAGES, installFromConda } from '../../src/playground/conda.ts';
+
+/** What a build may use. */
+export interface Workshop {
+  /** A throw-away copy of the program's folder. */
+  source: string;
+  /** Where the result goes. The folder is moved afterwards, so nothing may remember its path. */
+  output: string;
+  /** Kept between builds, for compiled dependencies. */
+  intermediates: string;
+  run: (command: string, ...args: string[]) => Promise<void>;
+}
+
+/** How a program is made and started. Its sources are in the folder of its name. */
+export type Recipe =
+  | { installed: string[] }
+  | {
+      /** Commands that print the versions of the tools that the build needs. */
+      toolchain: string[][];
+      /** Whatever decides the result, besides the sources and the toolchain. */
+      pins?: string[];
+      build(workshop: Workshop): Promise<void>;
+      command(output: string): string[];
+    };
+
+// Unoptimized code compiles much sooner. check.sh names the same flags, so that vet reuses the compiled packages.
+const GO_FLAGS = ['-trimpath', '-gcflags=all=-N -l -dwarf=false'];
+
+// The fabric8 client falls back to HTTP without a word, so the tests ask its log whether a WebSocket was opened.
+const LOG_WEBSOCKETS = '-Dorg.slf4j.simpleLogger.log.io.fabric8.kubernetes.client.dsl.internal=debug';
+
+const controllerRuntime: Recipe = {
+  toolchain: [['go', 'version']],
+  pins: GO_FLAGS,
+  build: ({ source, output, run }) =>
+    run('go', 'build', '-C', source, ...GO_FLAGS, '-ldflags=-s -w', '-o', join(output, 'program')),
+  command: (output) => [join(output, 'program')],
+};
+
+const kubeRs: Recipe = {
+  toolchain: [['cargo', '--version']],
+  async build({ source, output, intermediates, run }) {
+    const folders = ['--path', source, '--root', output, '--target-dir', intermediates];
+    await run('cargo', 'install', '--debug', '--locked', ...folders);
+  },
+  command: (output) => [join(output, 'bin', 'painter')],
+};
+
+const kopf: Recipe = {
+  toolchain: [['python3', '--version']],
+  async build({ source, output, run }) {
+    await run('python3', '-m', 'venv', output);
+    await run(join(output, 'bin', 'python'), '-m', 'pip', 'install', '-r', join(source, 'requirements.txt'));
+    await copyFile(join(source, 'painter.py'), join(output, 'painter.py'));
+  },
+  command: (output) => [join(output, 'bin', 'python'), '-m', 'kopf', 'run', '-A', join(output, 'painter.py')],
+};
+
+const fabric8: Recipe = {
+  toolchain: [
+    ['javac', '--version'],
+    ['mvn', '--quiet', '--version'],
+  ],
+  async build({ source, output, run }) {
+    await run('mvn', '-B', '-f', source, 'compile', 'dependency:copy-dependencies', `-DoutputDirectory=${output}`);
+    await run('jar', '--create', '--file', join(output, 'painter.jar'), '-C', join(source, 'target', 'classes'), '.');
+  },
+  command: (output) => ['java', LOG_WEBSOCKETS, '-cp', join(output, '*'), 'Painter'],
+};
+
+const clientNode: Recipe = {
+  installed: [process.execPath, fileURLToPath(import.meta.url.replace(/recipes(?=\.\w+$)/, 'client-node/painter'))],
+};
+
+const controllerManagerFromConda: Recipe = {
+  toolchain: [['micromamba', '--version']],
+  pins: CONDA_PACKAGES,
+  async build({ source, output }) {
+    const programs = await installFromConda('micromamba', source, { env: process.env });
+    await copyFile(join(programs, 'kube-controller-manager'), join(output, 'kube-controller-manager'));
+  },
+  command: (output) => [join(output, 'kube-controller-manager')],
+};
+
+const { kubeApiserver } = await findBinaries();
+const besideApiServer = join(dirname(kubeApiserver), 'kube-controller-manager');
+
+export const recipes = {
+  'controller-runtime': controllerRuntime,
+  'kube-rs': kubeRs,
+  kopf,
+  fabric8,
+  'client-node': clientNode,
+  'kube-controller-manager': existsSync(besideApiServer)
+    ? { installed: [besideApiServer] }
+    : controllerManagerFromConda,
+} satisfies Record<string, Recipe>;
+
+export type ProgramName = keyof typeof recipes;

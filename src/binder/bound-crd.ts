@@ -1,7 +1,7 @@
 /** The CRD that a binding gets for one exported resource. */
 import { crds } from '../kube/kcp.ts';
 import { groupVersionPath, pathOf } from '../kube/resource.ts';
-import { hasCode } from '../kube/status.ts';
+import { hasCode, type StatusError } from '../kube/status.ts';
 import type { Api } from './api.ts';
 import type { Problem } from './conditions.ts';
 import { crdNameOf, findSchema } from './export.ts';
@@ -36,7 +36,7 @@ export async function provide(
   resource: ExportedResource,
   pass: Pass,
 ): Promise<Provision> {
-  const { api, boundCrds } = pass.cluster;
+  const { api, boundCrds, refusals } = pass.cluster;
   const name = crdNameOf(resource);
   const cached = pass.inputs.find(boundCrds, name);
   const { schema, problem } = findSchema(pass.inputs, provider, resource);
@@ -51,8 +51,9 @@ export async function provide(
     return assess(await (crd ? api.update(crds, crd, wanted) : api.create(crds, wanted)));
   } catch (error) {
     if (!hasCode(error, 400, 403, 413, 422)) throw error;
-    const message = `This cluster refuses schema "${resource.schema}": ${error.message}. The export must name one that it takes.`;
-    return { crd, problem: { reason: 'APIResourceSchemaInvalid', message } };
+    const problem = refusals.get(schema) ?? refused(schema, error);
+    refusals.set(schema, problem);
+    return { crd, problem };
   }
 }
 
@@ -123,6 +124,15 @@ async function isServed(api: Api, { spec: { group, names } }: APIResourceSchema)
     if (resources?.some(({ name, kind }) => name === names.plural || kind === names.kind)) return true;
   }
   return false;
+}
+
+function refused({ metadata }: APIResourceSchema, { code, message }: StatusError): Problem {
+  const fix =
+    code === 403 ? "Check the binder's rights here, and admission policies." : 'The export must name another.';
+  return {
+    reason: 'APIResourceSchemaInvalid',
+    message: `This cluster refuses schema "${metadata.name}". ${fix} The API server says: ${message}.`,
+  };
 }
 
 const alreadyServed = ({ spec: { group, names } }: APIResourceSchema): Problem => ({

@@ -5,6 +5,7 @@ import type { WorkspaceId } from '../kube/resource.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import { Api } from './api.ts';
 import { type Collection, watchCollection } from './collection.ts';
+import type { Problem } from './conditions.ts';
 import type { Inputs } from './inputs.ts';
 import {
   type APIBinding,
@@ -25,6 +26,8 @@ export interface Cluster {
   api: Api;
   /** What it may do in other clusters. */
   may: Rights;
+  /** Why it first refused a schema. The wording varies between tries, and would rewrite a status each time. */
+  refusals: WeakMap<APIResourceSchema, Problem>;
   schemas: Collection<APIResourceSchema>;
   exports: Collection<APIExport>;
   slices: Collection<EndpointSlice>;
@@ -69,6 +72,7 @@ function watchCluster(id: WorkspaceId, upstream: Upstream, signal: AbortSignal):
     upstream,
     api: new Api(upstream, signal),
     may: rightsOf(id, signal),
+    refusals: new WeakMap(),
     schemas: watchCollection(upstream, kcp.apiResourceSchemas, { signal }),
     exports: watchCollection(upstream, kcp.apiExports, { signal }),
     slices: watchCollection(upstream, kcp.endpointSlices, { signal }),

@@ -1,5 +1,4 @@
-import type { GroupVersionResource } from '../../kube/resource.ts';
-import { resourceName } from '../../kube/resource.ts';
+import { type GroupVersionResource, resourceName } from '../../kube/resource.ts';
 import { type Crd, crdType, marks } from '../objects.ts';
 import { object, type Schema } from './openapi.ts';
 

@@ -43,12 +43,13 @@ export function translateIn(request: ApiRequest, kind: Kind, scope: FlatScope, o
   return translateSingle(request, kind, scope, ownerWorkspace);
 }
 
-function translateCollection(request: ApiRequest, kind: Kind, scope: FlatScope): Inbound {
+/** `only` is the workspace to ask when the path names none. */
+function translateCollection(request: ApiRequest, kind: Kind, scope: FlatScope, only?: WorkspaceId): Inbound {
   const nothing: Inbound = { request, target: { type: 'none' }, warnings: [] };
   const path = request.namespace === undefined ? undefined : locate(request.namespace, scope);
   if (path && isStranger(path.workspace, scope)) return toStranger(request, path.workspace);
   if (path && path.name === undefined) return nothing;
-  const selection = translateSelectors({ request, kind, scope }, path?.workspace);
+  const selection = translateSelectors({ request, kind, scope }, path?.workspace ?? only);
   if (!selection) return nothing;
   const { query, workspace, keep } = selection;
   if (workspace !== undefined && isStranger(workspace, scope)) return toStranger(request, workspace);
@@ -63,12 +64,12 @@ function translateCollection(request: ApiRequest, kind: Kind, scope: FlatScope):
 }
 
 function translateDeleteCollection(request: ApiRequest, kind: Kind, scope: FlatScope): Inbound {
-  const inbound = translateCollection(request, kind, scope);
+  const only = placementOf(kind, scope) === 'home' ? scope.home : undefined;
+  const inbound = translateCollection(request, kind, scope, only);
   const { target } = inbound;
   if (target.type === 'none') throw nothingToDelete(kind);
-  if (target.type === 'one' && !target.keep) return inbound;
-  if (target.type !== 'all' || target.placement !== 'home' || target.keep) throw deletesAcrossWorkspaces(kind);
-  return { ...inbound, target: { type: 'one', workspace: scope.home } };
+  if (target.type !== 'one' || target.keep) throw deletesAcrossWorkspaces(kind);
+  return inbound;
 }
 
 function translateSingle(request: ApiRequest, kind: Kind, scope: FlatScope, ownerWorkspace?: WorkspaceId): Inbound {

@@ -1,0 +1,90 @@
+/** Just enough of Kubernetes' protobuf schema, and an encoder for it, to send the tests' objects as Go clients do. */
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+
+/** By package, then message. A field is its name, its number and, unless it is a string, its message or `map`. */
+export const packages: Record<string, Record<string, string>> = {
+  'apimachinery/pkg/apis/meta/v1': {
+    ObjectMeta:
+      'name 1, generateName 2, namespace 3, uid 5, labels 11 map, annotations 12 map, ownerReferences 13 OwnerReference',
+    OwnerReference: 'kind 1, name 3, uid 4, apiVersion 5',
+  },
+  'api/core/v1': {
+    ObjectReference: 'kind 1, namespace 2, name 3, uid 4, apiVersion 5',
+    Binding: 'metadata 1 ObjectMeta, target 2 ObjectReference',
+    ConfigMap: 'metadata 1 ObjectMeta, data 2 map',
+    Endpoints: 'metadata 1 ObjectMeta, subsets 2 EndpointSubset',
+    EndpointSubset: 'addresses 1 EndpointAddress, notReadyAddresses 2 EndpointAddress',
+    EndpointAddress: 'ip 1, targetRef 2 ObjectReference, nodeName 4',
+    Event: 'metadata 1 ObjectMeta, involvedObject 2 ObjectReference, message 4, related 13 ObjectReference',
+    Namespace: 'metadata 1 ObjectMeta',
+    Node: 'metadata 1 ObjectMeta',
+    PersistentVolume: 'metadata 1 ObjectMeta, spec 2 PersistentVolumeSpec',
+    PersistentVolumeSpec: 'claimRef 4 ObjectReference, storageClassName 6',
+    PersistentVolumeClaim: 'metadata 1 ObjectMeta, spec 2 PersistentVolumeClaimSpec',
+    PersistentVolumeClaimSpec: 'volumeName 3, storageClassName 5',
+    Pod: 'metadata 1 ObjectMeta, spec 2 PodSpec',
+    PodSpec: 'serviceAccountName 8, nodeName 10',
+  },
+  'api/authentication/v1': {
+    TokenRequest: 'metadata 1 ObjectMeta, spec 2 TokenRequestSpec',
+    TokenRequestSpec: 'boundObjectRef 3 BoundObjectReference',
+    BoundObjectReference: 'kind 1, name 3',
+  },
+  'api/authorization/v1': {
+    LocalSubjectAccessReview: 'metadata 1 ObjectMeta, spec 2 SubjectAccessReviewSpec',
+    SubjectAccessReview: 'metadata 1 ObjectMeta, spec 2 SubjectAccessReviewSpec',
+    SubjectAccessReviewSpec: 'resourceAttributes 1 ResourceAttributes, user 3',
+    SelfSubjectAccessReview: 'metadata 1 ObjectMeta, spec 2 SelfSubjectAccessReviewSpec',
+    SelfSubjectAccessReviewSpec: 'resourceAttributes 1 ResourceAttributes',
+    SelfSubjectRulesReview: 'metadata 1 ObjectMeta, spec 2 SelfSubjectRulesReviewSpec',
+    SelfSubjectRulesReviewSpec: 'namespace 1',
+    ResourceAttributes: 'namespace 1, verb 2',
+  },
+  'api/autoscaling/v1': { Scale: 'metadata 1 ObjectMeta' },
+  'api/batch/v1': {
+    CronJob: 'metadata 1 ObjectMeta, status 3 CronJobStatus',
+    CronJobStatus: 'active 1 ObjectReference',
+  },
+  'api/discovery/v1': {
+    EndpointSlice: 'metadata 1 ObjectMeta, endpoints 2 Endpoint',
+    Endpoint: 'hostname 3, targetRef 4 ObjectReference, nodeName 6',
+  },
+  'api/events/v1': { 'events.Event': 'metadata 1 ObjectMeta, regarding 8 ObjectReference, related 9 ObjectReference' },
+  'api/policy/v1': { Eviction: 'metadata 1 ObjectMeta' },
+  'api/rbac/v1': {
+    ClusterRoleBinding: 'metadata 1 ObjectMeta, subjects 2 Subject, roleRef 3 RoleRef',
+    RoleBinding: 'metadata 1 ObjectMeta, subjects 2 Subject, roleRef 3 RoleRef',
+    RoleRef: 'kind 2, name 3',
+    Subject: 'kind 1, name 3, namespace 4',
+  },
+};
+
+export const fieldsOf = (description: string) =>
+  description.split(', ').map((field) => {
+    const [name = '', number, type = 'string'] = field.split(' ');
+    return { name, number: Number(number), type };
+  });
+
+const messages = new Map(Object.values(packages).flatMap((messages) => Object.entries(messages)));
+messages.set('map', 'key 1, value 2');
+
+function encode(message: string, object: object): Uint8Array {
+  const fields = fieldsOf(messages.get(message) ?? '');
+  const writer = new BinaryWriter();
+  for (const [key, value] of Object.entries(object)) {
+    const field = fields.find(({ name }) => name === key);
+    if (!field) throw new Error(`the tests' schema has no ${message}.${key}`);
+    const entries = field.type === 'map' && Object.entries(value).map(([key, value]) => ({ key, value }));
+    for (const element of entries || [value].flat()) {
+      const content = field.type === 'string' ? Buffer.from(element) : encode(field.type, element);
+      writer.tag(field.number, WireType.LengthDelimited).bytes(content);
+    }
+  }
+  return writer.finish();
+}
+
+/** The object in Kubernetes' envelope. */
+export function toProtobuf(message: string, object: unknown): Buffer {
+  const envelope = new BinaryWriter().tag(2, WireType.LengthDelimited).bytes(encode(message, object as object));
+  return Buffer.concat([Buffer.from('k8s\0'), envelope.finish()]);
+}

@@ -24,6 +24,9 @@ export const systemClock: Clock = {
  * does not do on Node 20: there a long-lived parent keeps every child.
  */
 export class Lifetime {
+  /** The reason of an end that is no failure. */
+  static readonly ended = new Error('ended');
+
   readonly #controller = new AbortController();
   readonly #cleanUps: (() => void)[] = [];
   readonly signal: AbortSignal = this.#controller.signal;
@@ -65,13 +68,11 @@ export class Lifetime {
     }
   }
 
-  end(reason: unknown = ended): void {
+  end(reason: unknown = Lifetime.ended): void {
     this.#controller.abort(reason);
     for (const cleanUp of this.#cleanUps.splice(0)) cleanUp();
   }
 }
-
-const ended = new Error('ended');
 
 export const aborted = (signal: AbortSignal): Promise<void> =>
   new Promise((resolve) =>

@@ -51,6 +51,19 @@ export const notGranted = (request: ApiRequest, workspace: string): StatusError 
   );
 };
 
+export const notOffered = (request: ApiRequest): StatusError =>
+  forbidden(
+    `no workspace grants ${request.verb} on ${[resourceName(request), request.subresource].filter(Boolean).join('/')} here. ` +
+      "Add it to the export's resources or claims, or to the type's permissions",
+  );
+
+export const noSuchReferent = (request: ApiRequest, kind: string, name: string): StatusError =>
+  new StatusError(
+    400,
+    `This ${request.verb} of ${resourceName(request)} would follow ${quote(kind)} ${quote(name)}, which no workspace has. ` +
+      `Name a workspace with ${waysToChoose('<workspace>')}.`,
+  );
+
 export const notFound = (resource: GroupResource, name: string): StatusError =>
   new StatusError(404, `${resourceName(resource)} ${quote(name)} not found`, about(resource, name));
 

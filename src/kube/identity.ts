@@ -8,3 +8,30 @@ export interface User {
 
 /** Who a fleet member is when it binds an export or uses a type in another cluster. */
 export const memberUser = (id: string): User => ({ name: `wildgate:workspace:${id}`, groups: ['wildgate:workspaces'] });
+
+/** What a gateway token is confined to. Other callers have the empty scope, and only RBAC confines them. */
+export interface Scope {
+  /** A virtual workspace and view, such as `/flat`. */
+  path?: string;
+  /** Ids or paths. */
+  workspaces?: readonly string[];
+  /** One share of the members, counted from 0. */
+  shard?: { index: number; count: number };
+  homeNamespaces?: readonly string[];
+  readOnly?: boolean;
+  skipUnavailable?: boolean;
+}
+
+export interface Caller {
+  user: User;
+  /**
+   * `gateway`: a token that acts with the gateway's own rights. `user`: someone whom the gateway vouches for.
+   * `home`: someone whom the kubeconfig's current context vouched for, by reviewing `token`.
+   */
+  rights: { of: 'gateway' } | { of: 'user' } | { of: 'home'; token: string };
+  scope: Scope;
+  /** When open watches and tunnels end, in milliseconds since the epoch. */
+  expiresAt?: number;
+  /** The key of a gateway token. Revoking it ends them too. */
+  signedWith?: string;
+}

@@ -7,7 +7,7 @@ export const CLOSE_ARRAY = 0x5d;
 export const OPEN_OBJECT = 0x7b;
 export const CLOSE_OBJECT = 0x7d;
 export const BACKSLASH = 0x5c;
-const SPACE = 0x20;
+export const SPACE = 0x20;
 
 /** Returned in place of an offset when the bytes stop before the value does. */
 export const INCOMPLETE = -1;

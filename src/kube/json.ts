@@ -7,6 +7,7 @@ import {
   OPEN_ARRAY,
   OPEN_OBJECT,
   QUOTE,
+  SPACE,
   skipSpace,
   stringEnd,
   valueEnd,
@@ -44,7 +45,7 @@ export class JsonNode {
 
   static parse(bytes: Buffer): JsonNode {
     let end = bytes.length;
-    while (end > 0 && skipSpace(bytes, end - 1) >= end) end--;
+    while (end > 0 && (bytes[end - 1] as number) <= SPACE) end--;
     return new JsonNode(bytes, skipSpace(bytes, 0), end);
   }
 

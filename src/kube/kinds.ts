@@ -1,4 +1,10 @@
-import { apiVersionOf, type GroupResource, type GroupVersion, type GroupVersionResource } from './resource.ts';
+import {
+  apiVersionOf,
+  type GroupResource,
+  type GroupVersion,
+  type GroupVersionResource,
+  resourceName,
+} from './resource.ts';
 
 export interface Subresource {
   name: string;
@@ -28,6 +34,12 @@ export const findKind = (
 
 /** Members may differ in verbs and subresources, but not in these. */
 export const agree = (a: Kind, b: Kind): boolean => a.kind === b.kind && a.namespaced === b.namespaced;
+
+/** The warning for a member whose kind does not agree with the one that is served. */
+export function disagreement(name: string, own: Kind, winner: Kind): string {
+  const describe = ({ kind, namespaced }: Kind): string => `${namespaced ? 'namespaced' : 'cluster-scoped'} ${kind}`;
+  return `${name} is left out of ${resourceName(own)}: it serves a ${describe(own)}, not a ${describe(winner)}.`;
+}
 
 /** The kind of a reference, which has no resource name. */
 export type KindLookup = (group: string, kind: string) => (GroupResource & { namespaced: boolean }) | undefined;

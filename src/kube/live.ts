@@ -58,3 +58,40 @@ export function until<T>(live: Live<T>, test: (value: T) => boolean, signal: Abo
     signal.addEventListener('abort', abort);
   });
 }
+
+/** Computes anew whenever an input changes, for as long as the inputs live. */
+export function combine<T>(inputs: readonly Live<unknown>[], compute: () => T): Live<T> {
+  const cell = new Cell(compute());
+  for (const input of inputs) input.subscribe(() => cell.set(compute()));
+  return cell;
+}
+
+/** One live value for each of a live set of keys. Each is started when its key comes, and aborted when it goes. */
+export function eachOf<K, V>(
+  keys: Live<Iterable<K>>,
+  start: (key: K, signal: AbortSignal) => Live<V>,
+  signal: AbortSignal,
+): Live<ReadonlyMap<K, V>> {
+  const running = new Map<K, { live: Live<V>; controller: AbortController }>();
+  const cell = new Cell<ReadonlyMap<K, V>>(new Map());
+  const publish = (): void => cell.set(new Map([...running].map(([key, { live }]) => [key, live.value])));
+  const follow = (): void => {
+    const wanted = new Set(signal.aborted ? [] : keys.value);
+    for (const [key, { controller }] of running) {
+      if (!wanted.has(key) && running.delete(key)) controller.abort();
+    }
+    for (const key of wanted) {
+      if (running.has(key)) continue;
+      const controller = new AbortController();
+      const live = start(key, controller.signal);
+      running.set(key, { live, controller });
+      live.subscribe(publish);
+    }
+    if (!signal.aborted) publish();
+  };
+  const unsubscribe = keys.subscribe(follow);
+  signal.addEventListener('abort', unsubscribe);
+  signal.addEventListener('abort', follow);
+  follow();
+  return cell;
+}

@@ -100,6 +100,10 @@ const connections = new Set(['exec', 'attach', 'portforward', 'proxy']);
 /** Whether the request opens a channel into a workload, whatever its method. */
 export const isConnect = ({ subresource }: Location): boolean => connections.has(subresource ?? '');
 
+/** Whether the answer may go on for as long as the client likes. */
+export const isEndless = (request: ApiRequest): boolean =>
+  request.verb === 'watch' || request.subresource === 'log' || isConnect(request);
+
 export const isRead = ({ verb }: ApiRequest): boolean => verb === 'get' || verb === 'list' || verb === 'watch';
 
 /** Reviews are questions, asked with POST: they store nothing. */

@@ -60,8 +60,8 @@ export class StatusError extends Error {
 }
 
 /** Whether `error` is a refusal with one of these codes. */
-export function hasCode(error: unknown, ...codes: number[]): error is StatusError {
-  return error instanceof StatusError && codes.includes(error.code);
+export function hasCode<Code extends number>(error: unknown, ...codes: Code[]): error is StatusError & { code: Code } {
+  return error instanceof StatusError && (codes as number[]).includes(error.code);
 }
 
 /** Reads an upstream's error body. kcp and proxies in front of it also answer in plain text. */

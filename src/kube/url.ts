@@ -1,6 +1,7 @@
 /** The one parser of gateway URLs: `<virtual workspace><view><Kubernetes path>`. */
 import { badPath, methodNotAllowed } from './errors.ts';
 import type { ApiRequest, GroupVersion, Location, Verb } from './resource.ts';
+import { formatFieldSelector } from './selectors.ts';
 
 export type Lifecycle = 'initializing' | 'terminating';
 
@@ -201,7 +202,9 @@ function readRequest(
   const location = readLocation({ group, version }, segments);
   if (legacyWatch) {
     if (location.subresource !== undefined) throw badPath(segments.path, 'a subresource cannot be watched');
-    if (location.name !== undefined) query.set('fieldSelector', `metadata.name=${location.name}`);
+    if (location.name !== undefined) {
+      query.set('fieldSelector', formatFieldSelector([{ field: 'metadata.name', equal: true, value: location.name }]));
+    }
     return { ...location, name: undefined, method, verb: 'watch', query, headers: {} };
   }
   const verb = verbOf(method, location, query);

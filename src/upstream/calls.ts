@@ -11,8 +11,11 @@ export async function readReply(name: string, reply: Reply): Promise<Buffer> {
   const body = await readAll(reply.body).catch((error: unknown) => {
     throw unavailable(name, `its answer broke off (${messageOf(error)})`);
   });
-  if (reply.code >= 300) throw readStatus(reply.code, body);
-  return body;
+  if (reply.code < 300) return body;
+  const refusal = readStatus(reply.code, body);
+  const retryAfterSeconds = Number(reply.headers['retry-after']);
+  if (retryAfterSeconds > 0) refusal.status.details = { ...refusal.status.details, retryAfterSeconds };
+  throw refusal;
 }
 
 export function parseAnswer<T>(name: string, body: Buffer): T {

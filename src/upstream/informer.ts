@@ -3,6 +3,7 @@ import { backoff, Lifetime, sleep } from '../kube/clock.ts';
 import { readLines } from '../kube/json-lines.ts';
 import type { KubeObject } from '../kube/kcp.ts';
 import { Cell, type Live } from '../kube/live.ts';
+import type { Log } from '../kube/log.ts';
 import { type GroupVersionResource, pathOf } from '../kube/resource.ts';
 import { hasCode, messageOf, type Status, StatusError } from '../kube/status.ts';
 import { getJson, readReply } from './calls.ts';
@@ -21,6 +22,8 @@ export interface Informed<T> {
 export interface InformerOptions {
   /** Follows just the object of this name. */
   name?: string;
+  /** Told of each new failure. */
+  log?: Log;
   /** Follows just the objects that match. */
   labelSelector?: string;
   signal: AbortSignal;
@@ -75,6 +78,10 @@ class Informer<T extends KubeObject> {
       } catch (error) {
         const failure = messageOf(error);
         if (signal.aborted || hasCode(error, 410) || failure === this.state.value.failure) continue;
+        this.#options.log?.warn(
+          { upstream: this.#upstream.name, resource: this.#resource.resource, reason: failure },
+          'cannot follow a resource',
+        );
         this.state.set({ ...this.state.value, failure });
       }
     }

@@ -2,6 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { type Clock, sleep } from '../kube/clock.ts';
 import type { Log } from '../kube/log.ts';
 import { messageOf } from '../kube/status.ts';
+import { decodeText } from '../kube/text.ts';
 import { type Kubeconfig, loadKubeconfig } from './kubeconfig.ts';
 
 const intervalMs = 1000;
@@ -42,7 +43,12 @@ export async function followKubeconfig(
 
 async function isCurrent({ files }: Kubeconfig): Promise<boolean> {
   for (const [path, content] of files) {
-    if ((await readFile(path, 'utf8').catch(() => undefined)) !== content) return false;
+    if (
+      (await readFile(path)
+        .then(decodeText)
+        .catch(() => undefined)) !== content
+    )
+      return false;
   }
   return true;
 }

@@ -8,6 +8,7 @@ import { parse } from 'yaml';
 import { z } from 'zod';
 import { SettingsError } from '../kube/settings-error.ts';
 import { messageOf } from '../kube/status.ts';
+import { decodeText } from '../kube/text.ts';
 import { type Connection, checkConnection } from './connection.ts';
 
 export interface Kubeconfig {
@@ -73,9 +74,13 @@ type Read = (path: string, what: string) => Promise<string>;
 export async function loadKubeconfig(paths: string): Promise<Kubeconfig> {
   const files = new Map<string, string>();
   const read: Read = async (path, what) => {
-    const content = await readFile(path, 'utf8').catch((error: unknown) => {
-      throw new SettingsError(`Cannot read ${what} ${path}: ${messageOf(error)}. Check the path and its permissions.`);
-    });
+    const content = await readFile(path)
+      .then(decodeText)
+      .catch((error: unknown) => {
+        throw new SettingsError(
+          `Cannot read ${what} ${path}: ${messageOf(error)}. Check the path and its permissions.`,
+        );
+      });
     files.set(path, content);
     return content;
   };

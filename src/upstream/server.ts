@@ -29,7 +29,7 @@ export class Server {
   readonly #timeoutMs: number;
   readonly #transports = new Map<'own' | 'forwarded', Transport>();
   #plugin: Promise<Credentials & { expiresAt: number }> | undefined;
-  #closed = false;
+  #closedBecause: string | undefined;
 
   constructor(connection: Connection, { timeoutMs }: { timeoutMs: number }) {
     this.#connection = connection;
@@ -44,12 +44,13 @@ export class Server {
   rotate(connection: Connection): void {
     if (JSON.stringify(connection.exec) !== JSON.stringify(this.#connection.exec)) this.#plugin = undefined;
     this.#connection = connection;
+    this.#closedBecause = undefined;
   }
 
   /** Sends one request, once. With `token` it carries that and none of the gateway's own credentials. */
   async send(request: HttpRequest, token: string | undefined, signal: AbortSignal): Promise<Reply> {
     const credentials = token === undefined ? await this.#credentials() : { token };
-    if (this.#closed) throw new NotSent('it was removed from the gateway');
+    if (this.#closedBecause) throw new NotSent(this.#closedBecause);
     const { pool, tls } = this.#transport(token === undefined ? 'own' : 'forwarded', credentials);
     const headers = { ...request.headers, authorization: credentials.token && `Bearer ${credentials.token}` };
     const { method, path, body, upgrade } = request;
@@ -65,10 +66,11 @@ export class Server {
     return { code: reply.statusCode, headers: plain, body: pipeline(reply.body, createGunzip(), () => {}) };
   }
 
-  /** Aborts all that is under way. */
-  close(): void {
-    this.#closed = true;
+  /** Aborts all that is under way, and refuses more until the next `rotate`. */
+  close(why = 'it was removed from the gateway'): void {
+    this.#closedBecause = why;
     for (const { pool } of this.#transports.values()) void pool.destroy();
+    this.#transports.clear();
   }
 
   async #credentials(): Promise<Credentials> {
@@ -83,7 +85,7 @@ export class Server {
 
   #transport(use: 'own' | 'forwarded', { cert, key }: Credentials): Transport {
     const { origin, ca, insecure, serverName } = this.#connection;
-    const identity = cert ?? '';
+    const identity = `${cert}${insecure}${serverName}`;
     const current = this.#transports.get(use);
     if (current?.identity === identity) return current;
 

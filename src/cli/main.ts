@@ -1,0 +1,22 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command } from 'commander';
+import { SettingsError } from '../kube/settings-error.ts';
+import { kubeconfigCommand } from './kubeconfig.ts';
+import { rotateKeyCommand } from './rotate-key.ts';
+import { serveCommand } from './serve.ts';
+
+const { version, description } = JSON.parse(
+  readFileSync(new URL(import.meta.resolve('#package/package.json')), 'utf8'),
+) as Record<'version' | 'description', string>;
+
+const program = new Command('wildgate').description(description).version(version);
+for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand()]) program.addCommand(command);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof SettingsError)) throw error;
+  console.error(`wildgate: ${error.message}`);
+  process.exitCode = 1;
+}

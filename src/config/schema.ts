@@ -1,0 +1,127 @@
+/** Every setting, once. Flags, `WILDGATE_*` variables and the reference page are all made from this. */
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { flatSchema } from './flat.ts';
+
+const text = z.string().min(1);
+/** In a config file, it counts from that file's folder. */
+const path = (description: string) => text.meta({ description, isPath: true });
+const count = (fallback: number, description: string) =>
+  z.number().int().positive().default(fallback).describe(description);
+const httpsUrl = z.url({ protocol: /^https$/, error: 'expected an https:// URL' });
+
+const listenPattern = /^(?:\[(?<v6>[0-9a-f:.]+)\]|(?<host>[\w.-]*)):(?<port>\d{1,5})$/i;
+
+/** An empty host is every interface, as in Go. */
+export function parseListen(listen: string): { host: string; port: number } | undefined {
+  const { v6, host, port } = listenPattern.exec(listen)?.groups ?? {};
+  return Number(port) <= 65535 ? { host: v6 ?? (host || '0.0.0.0'), port: Number(port) } : undefined;
+}
+
+export const defaultStateDir = (): string =>
+  join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'wildgate');
+
+export const settingsSchema = z.strictObject({
+  kubeconfig: path('The kubeconfig of the upstream. Several files are joined as in KUBECONFIG.'),
+  context: text.optional().describe("The context that is home, in place of the kubeconfig's current one."),
+  backend: z
+    .enum(['kcp', 'fleet'])
+    .optional()
+    .describe('Overrides the detection, which takes a server URL whose path is /clusters/<workspace> for kcp.'),
+  shardContext: text
+    .optional()
+    .describe("On kcp, the context whose CA and credentials reach the shards, if the front-proxy's do not."),
+  manageFleet: z
+    .boolean()
+    .default(false)
+    .describe('On a fleet, installs the CRDs for exports and lifecycles in every cluster, and runs their binder.'),
+  workspaces: z
+    .record(
+      text,
+      z.strictObject({
+        id: z
+          .string()
+          .regex(/^[a-z0-9]+(-[a-z0-9]+)*$/, 'expected lower-case letters and digits, with single dashes between')
+          .optional()
+          .describe('Its workspace id.'),
+      }),
+    )
+    .default({})
+    .describe('On a fleet, settings for single clusters, by context name.'),
+  flat: flatSchema.prefault({}).describe('Placement and references in the flat view.'),
+
+  listen: text
+    .refine((value) => parseListen(value) !== undefined, 'expected HOST:PORT, such as 127.0.0.1:8443')
+    .default('127.0.0.1:8443')
+    .describe('The address to serve on. Port 0 takes a free one.'),
+  externalUrl: httpsUrl
+    .optional()
+    .describe('The URL at which clients reach the gateway. Kubeconfigs and the serving certificate name it.'),
+  stateDir: path(
+    'Where the CA, the serving certificate and the keys are kept. By default wildgate in the XDG state folder.',
+  ).optional(),
+  keysFile: path(
+    'The keys that sign tokens and cursors, in place of keys.json in the state folder. Replicas share it.',
+  ).optional(),
+  tlsCertFile: path("A serving certificate, in place of the gateway's own.").optional(),
+  tlsKeyFile: path('The key of that certificate.').optional(),
+  tlsCaFile: path('The CA of that certificate, for kubeconfigs. Without it they trust the system.').optional(),
+
+  clientCaFile: path('Accepts client certificates that this CA has signed.').optional(),
+  upstreamTokens: z
+    .boolean()
+    .default(true)
+    .describe("Accepts tokens that the kubeconfig's current context vouches for."),
+  oidcIssuer: httpsUrl.optional().describe('Accepts ID tokens of this OpenID Connect issuer.'),
+  oidcAudience: text.optional().describe('The audience that those tokens must have.'),
+  oidcCaFile: path("The issuer's CA, if the system does not trust it.").optional(),
+  oidcAlgorithms: z
+    .array(z.enum(['RS256', 'RS384', 'RS512', 'PS256', 'PS384', 'PS512', 'ES256', 'ES384', 'ES512', 'EdDSA']))
+    .min(1)
+    .default(['RS256', 'ES256'])
+    .describe('The signatures that are accepted.'),
+  oidcUsernameClaim: text.default('sub').describe("The claim with the user's name."),
+  oidcGroupsClaim: text.default('groups').describe("The claim with the user's groups."),
+  oidcPrefix: z.string().default('oidc:').describe('Goes before the name and each group.'),
+
+  logLevel: z.enum(['silent', 'error', 'warn', 'info', 'debug']).default('info').describe('Audit lines are at info.'),
+  alwaysBookmarks: z
+    .boolean()
+    .default(false)
+    .describe('Sends bookmarks to watches that did not ask for them, which saves such clients a relist.'),
+  heartbeatSeconds: count(
+    60,
+    'How long each upstream watch lasts. One that has gone mute is replaced after 1.25 times this, plus a second.',
+  ),
+  upstreamTimeoutSeconds: count(35, 'How long an upstream may stay silent on anything but a watch, a log or a tunnel.'),
+  recheckSeconds: count(30, "On a fleet, how long a member's right to bind or use is believed."),
+  idleSeconds: count(300, 'How long an unused virtual workspace is still followed.'),
+  maxBodyBytes: count(3 * 1024 * 1024, 'The largest request body.'),
+  maxDepth: count(200, 'The deepest nesting in a request body.'),
+  maxHeaderBytes: count(64 * 1024, 'The most bytes of URL and headers. A cursor takes up to 32 for each source.'),
+  maxSources: count(1000, 'The most sources in one list or watch.'),
+  maxWatchesPerCaller: count(5000, 'The most watches, logs and tunnels that one user or token may have open.'),
+  maxVirtualWorkspaces: count(256, 'The most exports and lifecycles followed at once. An idle one makes room.'),
+});
+
+export type Settings = z.output<typeof settingsSchema>;
+export type Config = z.input<typeof settingsSchema>;
+
+const kebab = (key: string): string => key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+
+export const flagOf = (key: string): string => `--${kebab(key)}`;
+export const variableOf = (key: string): string => `WILDGATE_${kebab(key).replaceAll('-', '_').toUpperCase()}`;
+
+export interface SettingInfo {
+  type?: string;
+  description?: string;
+  default?: unknown;
+  enum?: string[];
+  isPath?: boolean;
+  properties?: Record<string, SettingInfo>;
+  items?: SettingInfo;
+  additionalProperties?: SettingInfo | boolean;
+}
+
+export const jsonSchema = (): SettingInfo => z.toJSONSchema(settingsSchema, { io: 'input' }) as SettingInfo;

@@ -1,0 +1,101 @@
+/** Writes discovery documents. Both forms come from the same sorted kinds, so they agree. */
+import type { AggregatedResource, LegacyResource } from './discovery-read.ts';
+import type { Kind } from './kinds.ts';
+import { apiVersionOf, type GroupVersion } from './resource.ts';
+
+export interface Group {
+  name: string;
+  /** The preferred one first. */
+  versions: { version: string; kinds: Kind[] }[];
+}
+
+const byText = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
+const distinct = (texts: readonly string[]): string[] => [...new Set(texts)];
+
+/** Kubernetes' order: `v2`, `v1`, `v2beta1`, `v1beta2`, `v1alpha1`, then all others by name. */
+export function byVersionPriority(a: string, b: string): number {
+  const rank = (version: string): number[] => {
+    const [, major, stage, minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(version) ?? [];
+    return major ? [stage === 'alpha' ? 1 : stage === 'beta' ? 2 : 3, Number(major), Number(minor)] : [0, 0, 0];
+  };
+  const other = rank(b);
+  return (
+    rank(a)
+      .map((part, index) => (other[index] ?? 0) - part)
+      .find(Boolean) ?? byText(a, b)
+  );
+}
+
+export function groupsOf(kinds: readonly Kind[]): Group[] {
+  return distinct(kinds.map(({ group }) => group))
+    .sort(byText)
+    .map((name) => {
+      const own = kinds.filter(({ group }) => group === name).sort((a, b) => byText(a.resource, b.resource));
+      const versions = distinct(own.map(({ version }) => version)).sort(byVersionPriority);
+      return {
+        name,
+        versions: versions.map((version) => ({ version, kinds: own.filter((kind) => kind.version === version) })),
+      };
+    });
+}
+
+export const apiVersions = (core: Group | undefined): object => ({
+  kind: 'APIVersions',
+  versions: core?.versions.map(({ version }) => version) ?? [],
+  serverAddressByClientCIDRs: [],
+});
+
+function groupEntry({ name, versions }: Group): object {
+  const entries = versions.map(({ version }) => ({ groupVersion: apiVersionOf({ group: name, version }), version }));
+  return { name, versions: entries, preferredVersion: entries[0] };
+}
+
+export const apiGroup = (group: Group): object => ({ kind: 'APIGroup', apiVersion: 'v1', ...groupEntry(group) });
+
+export const apiGroupList = (groups: readonly Group[]): object => ({
+  kind: 'APIGroupList',
+  apiVersion: 'v1',
+  groups: groups.map(groupEntry),
+});
+
+const sortedSubresources = ({ subresources }: Kind): Kind['subresources'] =>
+  subresources.toSorted((a, b) => byText(a.name, b.name));
+
+export function apiResourceList(groupVersion: GroupVersion, kinds: readonly Kind[]): object {
+  const resources = kinds.flatMap((entry): LegacyResource[] => {
+    const { resource, singular, namespaced, kind, verbs, shortNames, categories } = entry;
+    return [
+      { name: resource, singularName: singular, namespaced, kind, verbs: verbs.toSorted(), shortNames, categories },
+      ...sortedSubresources(entry).map(({ name, verbs, responseKind }) => ({
+        name: `${resource}/${name}`,
+        singularName: '',
+        namespaced,
+        ...(apiVersionOf(responseKind) === apiVersionOf(groupVersion) ? { kind: responseKind.kind } : responseKind),
+        verbs: verbs.toSorted(),
+      })),
+    ];
+  });
+  return { kind: 'APIResourceList', apiVersion: 'v1', groupVersion: apiVersionOf(groupVersion), resources };
+}
+
+export function aggregatedList(groups: readonly Group[], formVersion: string): object {
+  const describe = (entry: Kind): AggregatedResource => ({
+    resource: entry.resource,
+    responseKind: { group: entry.group, version: entry.version, kind: entry.kind },
+    scope: entry.namespaced ? 'Namespaced' : 'Cluster',
+    singularResource: entry.singular,
+    verbs: entry.verbs.toSorted(),
+    shortNames: entry.shortNames,
+    categories: entry.categories,
+    subresources: sortedSubresources(entry).map(({ name, responseKind, verbs }) => ({
+      subresource: name,
+      responseKind,
+      verbs: verbs.toSorted(),
+    })),
+  });
+  const items = groups.map(({ name, versions }) => ({
+    metadata: name ? { name } : {},
+    versions: versions.map(({ version, kinds }) => ({ version, resources: kinds.map(describe), freshness: 'Current' })),
+  }));
+  return { kind: 'APIGroupDiscoveryList', apiVersion: `apidiscovery.k8s.io/${formVersion}`, metadata: {}, items };
+}

@@ -1,0 +1,132 @@
+import { expired, sourceDown } from '../kube/errors.ts';
+import { fanOut } from '../kube/fan-out.ts';
+import type { Column, Item } from '../kube/item.ts';
+import { hasCode, type StatusError } from '../kube/status.ts';
+import type { PageMark } from './cursor.ts';
+import {
+  type Absence,
+  type Chunk,
+  isAbsent,
+  type Position,
+  type Positions,
+  pageSize,
+  type Source,
+} from '../kube/source.ts';
+
+export interface SnapshotOptions {
+  /** The most items to give; all of them without it. */
+  limit?: number;
+  skipUnavailable?: boolean;
+  /** What to answer when no source has the resource. Without it, that is an empty list. */
+  whenNowhere?: StatusError;
+}
+
+/** The objects held at once by the first pages of all sources together. */
+const firstPagesBudget = 2000;
+
+/**
+ * All sources, each at one fixed position. A source joins it whole or not at all, so it is never silently short.
+ * It holds at most a few pages, however long the list is.
+ */
+export class Snapshot {
+  readonly positions: Positions;
+  readonly warnings = new Set<string>();
+  listKind: string | undefined;
+  columns: readonly Column[] | undefined;
+  /** Set once `pages` has stopped at the limit. */
+  next: PageMark | undefined;
+
+  readonly #sources: ReadonlyMap<string, Source>;
+  readonly #start: PageMark;
+  readonly #limit: number;
+  readonly #firstPages = new Map<string, Chunk>();
+
+  /** Reads every source's first page, which fixes the positions and shows who is down before any byte is sent. */
+  static async take(sources: readonly Source[], options: SnapshotOptions, signal: AbortSignal): Promise<Snapshot> {
+    const share = Math.ceil(firstPagesBudget / sources.length);
+    const limit = Math.min(share, pageSize, options.limit ?? pageSize);
+    const results = await fanOut(sources, (source, reading) => firstPage(source, limit, options, reading), signal);
+
+    const positions = new Map<string, Position>();
+    const snapshot = new Snapshot(sources, { positions, index: 0 }, options.limit);
+    for (const { key, result } of results) {
+      snapshot.#note(result);
+      if (isAbsent(result)) continue;
+      positions.set(key, result.position);
+      snapshot.#firstPages.set(key, result);
+    }
+    if (positions.size === 0 && !results.some(({ skipped }) => skipped)) {
+      const denial = results.map(({ result }) => (result as Absence).refusal).find((refusal) => refusal?.code === 403);
+      const refusal = denial ?? options.whenNowhere;
+      if (refusal) throw refusal;
+    }
+    return snapshot;
+  }
+
+  /** Goes on from `start`. Sources that have joined since are left for the watch. */
+  constructor(sources: readonly Source[], start: PageMark, limit = Number.POSITIVE_INFINITY) {
+    this.#sources = new Map(sources.map((source) => [source.key, source]));
+    if (this.#sources.size < sources.length) throw new Error('two sources have the same key');
+    this.positions = start.positions;
+    this.#start = start;
+    this.#limit = limit;
+  }
+
+  /** Each page must be sent as soon as it is yielded. */
+  async *pages(signal: AbortSignal): AsyncGenerator<Iterable<Item>> {
+    let room = this.#limit;
+    let token = this.#start.continue;
+    for (const [index, [key, at]] of [...this.positions].entries()) {
+      if (index < this.#start.index) continue;
+      do {
+        let chunk = this.#firstPages.get(key);
+        this.#firstPages.delete(key);
+        if (!chunk || chunk.size > room) {
+          if (room <= 0) {
+            this.next = { positions: this.positions, index, continue: token };
+            return;
+          }
+          chunk = await this.#read(key, at, Math.min(room, pageSize), token, signal);
+        }
+        yield chunk.items;
+        room -= chunk.size;
+        token = chunk.continue;
+      } while (token);
+    }
+  }
+
+  async #read(
+    key: string,
+    at: Position,
+    limit: number,
+    token: string | undefined,
+    signal: AbortSignal,
+  ): Promise<Chunk> {
+    const result = await this.#sources.get(key)?.list({ limit, at, continue: token }, signal);
+    if (!result || isAbsent(result)) throw expired('a workspace left while the list was read');
+    this.#note(result);
+    return result;
+  }
+
+  #note(result: Chunk | Absence): void {
+    for (const warning of result.warnings ?? []) this.warnings.add(warning);
+    if (isAbsent(result)) return;
+    this.listKind ??= result.listKind;
+    this.columns ??= result.columns;
+  }
+}
+
+async function firstPage(
+  source: Source,
+  limit: number,
+  { skipUnavailable }: SnapshotOptions,
+  signal: AbortSignal,
+): Promise<{ key: string; result: Chunk | Absence; skipped?: true }> {
+  try {
+    return { key: source.key, result: await source.list({ limit }, signal) };
+  } catch (error) {
+    if (!hasCode(error, 503)) throw error;
+    if (!skipUnavailable) throw sourceDown(error);
+    return { key: source.key, result: { absent: true, warnings: [`${error.message} It is left out.`] }, skipped: true };
+  }
+}

@@ -1,0 +1,47 @@
+import type { FlatRules } from '../flat/rules.ts';
+import { badParameter, notServed } from '../kube/errors.ts';
+import { isWorkspaceName, type Operation, type ViewName } from '../kube/url.ts';
+import type { Call, View } from './call.ts';
+import { discovery } from './discovery.ts';
+import { FlatView } from './flat-view.ts';
+import { list } from './list.ts';
+import { memberView, namedMember } from './member-view.ts';
+import { object } from './object.ts';
+import { homeDocument, openApiDocument, openApiIndex } from './openapi.ts';
+import { clusterHeader } from './response.ts';
+import { watch } from './watch.ts';
+import { wildcardView } from './wildcard-view.ts';
+
+/** The view that a request asks for. On the wildcard, the header and then the token may narrow it to one member. */
+export async function openView(call: Call, name: ViewName, operation: Operation, rules: FlatRules): Promise<View> {
+  if (name.type === 'flat') return new FlatView(call, rules);
+  const request = operation.type === 'resource' ? operation.request : undefined;
+  if (name.type === 'member') return memberView(call, await namedMember(call, name.workspace, request));
+
+  const header = call.response.raw.req.headers[clusterHeader]?.toString();
+  if (header !== undefined && !isWorkspaceName(header))
+    throw badParameter('X-Kubernetes-Cluster', header, "it must be a workspace's id or path");
+  const scoped = call.access.caller.scope.workspaces;
+  const narrowed = header ?? (scoped?.length === 1 ? scoped[0] : undefined);
+  return wildcardView(call, narrowed === undefined ? undefined : await namedMember(call, narrowed, request));
+}
+
+export async function answer(call: Call, view: View, operation: Operation): Promise<void> {
+  const { accept } = call.response.raw.req.headers;
+  switch (operation.type) {
+    case 'resource': {
+      const { request } = operation;
+      return (request.verb === 'list' ? list : request.verb === 'watch' ? watch : object)(call, view, request);
+    }
+    case 'discovery':
+      return discovery(call, view, operation.path, accept);
+    case 'openapi':
+      return operation.groupVersion ? openApiDocument(call, view, operation.groupVersion) : openApiIndex(call, view);
+    case 'document':
+      return homeDocument(call, view, operation.path, accept);
+    case 'health':
+      return call.response.send(200, { 'content-type': 'text/plain' }, Buffer.from('ok'));
+    case 'unknown':
+      throw notServed(operation.path);
+  }
+}

@@ -1,0 +1,55 @@
+import type { Clock } from '../kube/clock.ts';
+import type { Item } from '../kube/item.ts';
+import type { Kind } from '../kube/kinds.ts';
+import type { Log } from '../kube/log.ts';
+import type { ApiRequest } from '../kube/resource.ts';
+import type { StatusError } from '../kube/status.ts';
+import type { Access, Span } from '../workspaces/access.ts';
+import type { Workspace } from '../workspaces/workspace.ts';
+import type { Response } from './response.ts';
+
+export interface RouteSettings {
+  maxSources: number;
+  heartbeatSeconds: number;
+  alwaysBookmarks: boolean;
+}
+
+/** An authenticated, authorized request, and all that a route needs to answer it. */
+export interface Call {
+  access: Access;
+  response: Response;
+  /** Aborts when the response is over, for whatever reason. */
+  signal: AbortSignal;
+  /** Also aborts when an endless answer should come to its end: the token expires, or the gateway stops. */
+  closing: AbortSignal;
+  cursorSecret: Buffer;
+  settings: RouteSettings;
+  clock: Clock;
+  log: Log;
+}
+
+/** How a virtual workspace is shown. A view decides where a request goes, and how its answer reads. */
+export interface View {
+  /** Whom discovery covers. */
+  span: Span;
+  collection(request: ApiRequest): Promise<CollectionPlan>;
+  object(request: ApiRequest): Promise<ObjectPlan>;
+}
+
+export interface CollectionPlan {
+  request: ApiRequest;
+  kind: Kind;
+  span: Span;
+  /** The answer when no source has the resource, if that is not an empty list. */
+  whenNowhere?: StatusError;
+  /** Edits an item for the client. False leaves it out. */
+  outbound: (item: Item) => boolean;
+}
+
+export interface ObjectPlan {
+  request: ApiRequest;
+  workspace: Workspace;
+  outbound?: (item: Item) => void;
+  /** The workspace's refusal, as the client should read it. */
+  explain?: (refusal: StatusError) => StatusError;
+}

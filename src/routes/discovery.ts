@@ -1,0 +1,50 @@
+import { aggregatedMediaType, aggregatedVersionOf } from '../kube/accept.ts';
+import {
+  aggregatedList,
+  apiGroup,
+  apiGroupList,
+  apiResourceList,
+  apiVersions,
+  groupsOf,
+} from '../kube/discovery-write.ts';
+import { notServed } from '../kube/errors.ts';
+import { apiVersionOf } from '../kube/resource.ts';
+import type { DiscoveryPath } from '../kube/url.ts';
+import { discover } from './kinds.ts';
+import type { Call, View } from './call.ts';
+
+export async function discovery(
+  { access, response, signal }: Call,
+  { span }: View,
+  path: DiscoveryPath,
+  accept: string | undefined,
+): Promise<void> {
+  const { kinds, warnings, failure } = await discover(
+    access,
+    span,
+    path.type === 'resources' ? path : undefined,
+    signal,
+  );
+  response.workspace = span.one?.id;
+  response.warn(warnings);
+  const groups = groupsOf(kinds);
+
+  if (path.type === 'resources' || path.type === 'group') {
+    const group = groups.find(({ name }) => name === path.group);
+    if (group)
+      return response.json(
+        path.type === 'group' ? apiGroup(group) : apiResourceList(path, group.versions[0]?.kinds ?? []),
+      );
+    if (failure) throw failure;
+    // Clients take the core group for granted, and many ask for it unseen.
+    if (path.type === 'resources' && apiVersionOf(path) === 'v1') return response.json(apiResourceList(path, []));
+    throw notServed(path.type === 'group' ? path.group : apiVersionOf(path));
+  }
+
+  if (failure && kinds.length === 0) throw failure;
+  const own = groups.filter(({ name }) => (name === '') === (path.type === 'versions'));
+  const form = aggregatedVersionOf(accept);
+  response.raw.setHeader('vary', 'Accept');
+  if (form) response.json(aggregatedList(own, form), aggregatedMediaType(form));
+  else response.json(path.type === 'versions' ? apiVersions(own[0]) : apiGroupList(own));
+}

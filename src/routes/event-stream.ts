@@ -1,0 +1,75 @@
+import { type WebSocket, WebSocketServer } from 'ws';
+import { Lifetime } from '../kube/clock.ts';
+import type { Upgrade } from '../kube/resource.ts';
+import type { Response } from './response.ts';
+
+/** Carries a watch's events, each a line of JSON. */
+export interface EventStream {
+  /** Sends the headers, if they are not out yet. */
+  open(): void;
+  send(events: readonly Buffer[]): void;
+  /** Resolves when the client has room for more, or `signal` aborts. */
+  ready(signal: AbortSignal): Promise<void>;
+  close(): void;
+}
+
+export function httpEvents(response: Response, contentType: string): EventStream {
+  const open = (): void => {
+    if (response.begun) return;
+    response.begin(200, { 'content-type': contentType, 'cache-control': 'no-cache, private' });
+    // HTTP/2 has sent them already, and has no such method.
+    if (response.raw.req.httpVersionMajor === 1) response.raw.flushHeaders();
+  };
+  return {
+    open,
+    send(events) {
+      open();
+      response.write(Buffer.concat(events));
+    },
+    ready: (signal) => response.ready(signal),
+    close() {
+      open();
+      response.raw.end();
+    },
+  };
+}
+
+/** Clients have nothing to say on a watch. */
+const sockets = new WebSocketServer({
+  noServer: true,
+  clientTracking: false,
+  maxPayload: 1024,
+  handleProtocols: (offered) => [...offered].find((protocol) => !protocol.startsWith('base64url.bearer.')) ?? false,
+});
+
+/** One event a message, as fabric8 expects. */
+export function webSocketEvents(response: Response, { request, socket, head }: Upgrade): EventStream {
+  let webSocket: WebSocket | undefined;
+  const open = (): void => {
+    if (response.begun) return;
+    sockets.handleUpgrade(request, socket, head, (accepted) => {
+      webSocket = accepted.on('error', () => socket.destroy());
+    });
+    response.note(webSocket ? 101 : 400);
+  };
+  return {
+    open,
+    send(events) {
+      open();
+      for (const event of events) webSocket?.send(event, { binary: false });
+    },
+    async ready(signal) {
+      if (!socket.writableNeedDrain) return;
+      await new Promise<void>((resolve) => {
+        const waiting = new Lifetime(signal).defer(resolve);
+        const drained = (): void => waiting.end();
+        socket.setMaxListeners(0).once('drain', drained);
+        waiting.defer(() => socket.off('drain', drained));
+      });
+    },
+    close() {
+      open();
+      webSocket?.close(1000);
+    },
+  };
+}

@@ -1,0 +1,129 @@
+import { type Inbound, translateIn } from '../flat/inbound.ts';
+import { translateOut, translateStatus } from '../flat/outbound.ts';
+import { placementOf } from '../flat/placement.ts';
+import type { FlatRules } from '../flat/rules.ts';
+import type { FlatScope } from '../flat/scope.ts';
+import { noContext, notAMember, notOffered, notServed } from '../kube/errors.ts';
+import type { Item } from '../kube/item.ts';
+import { JsonNode } from '../kube/json.ts';
+import { crds } from '../kube/kcp.ts';
+import type { Kind } from '../kube/kinds.ts';
+import { type ApiRequest, pathOf, sameResource, type WorkspaceId } from '../kube/resource.ts';
+import { type Status, StatusError } from '../kube/status.ts';
+import type { Span } from '../workspaces/access.ts';
+import { kindLookup, lookUp } from './kinds.ts';
+import type { Workspace } from '../workspaces/workspace.ts';
+import type { Call, CollectionPlan, ObjectPlan, View } from './call.ts';
+import { cluesOf } from './clues.ts';
+import { namedMember } from './member-view.ts';
+import { holderOf } from './resolve.ts';
+
+/** All members as one ordinary cluster. `flat/` translates; this finds the workspaces that its names point to. */
+export class FlatView implements View {
+  readonly span: Span = { members: true, home: true };
+  readonly #call: Call;
+  readonly #scope: FlatScope;
+  readonly #home: Workspace;
+
+  constructor(call: Call, rules: FlatRules) {
+    const { access } = call;
+    this.#call = call;
+    this.#home = access.home;
+    this.#scope = {
+      rules,
+      home: this.#home.id,
+      isMember: (id) => access.memberById(id) !== undefined,
+      isKnown: (id) => access.isMember(id),
+      lifecycle: access.endpoint.type === 'initializing' || access.endpoint.type === 'terminating',
+      isExported: (resource) => access.baseline.exported.some((kind) => sameResource(kind, resource)),
+      kindOf: kindLookup(access),
+    };
+  }
+
+  async collection(given: ApiRequest): Promise<CollectionPlan> {
+    const kind = await this.#kindOf(given);
+    const { request, target } = await this.#translate(given, kind);
+    const keep = 'keep' in target ? target.keep : undefined;
+    const outbound = (item: Item): boolean => {
+      translateOut(item, kind, this.#scope);
+      return keep?.(item) ?? true;
+    };
+    let span: Span = { members: false, home: false };
+    if (target.type === 'all') span = { members: target.placement !== 'home', home: target.placement !== 'members' };
+    if (target.type === 'one')
+      span = this.#isHome(target.workspace, kind)
+        ? { members: false, home: true }
+        : { one: await this.#member(target.workspace, request) };
+    return { request, kind, span, outbound };
+  }
+
+  async object(given: ApiRequest): Promise<ObjectPlan> {
+    const kind = await this.#kindOf(given);
+    const { request, target, warnings } = await this.#translate(given, kind);
+    if (target.type !== 'one') throw noContext(given);
+    const workspace = this.#isHome(target.workspace, kind) ? this.#home : await this.#member(target.workspace, request);
+    this.#call.response.warn(warnings);
+    if (workspace === this.#home && request.verb === 'get' && sameResource(request, crds))
+      return { request, workspace: await this.#crdHolder(request) };
+
+    // Its references may name kinds that only it has.
+    if (workspace.allows(request)) await workspace.catalogue.recent();
+    const inStatus = (status: JsonNode): void => translateStatus(status, workspace.id, request, kind, this.#scope);
+    return {
+      request,
+      workspace,
+      outbound: (item) =>
+        isStatus(item.object) ? inStatus(item.object) : translateOut(item, kind, this.#scope, request.subresource),
+      explain(refusal) {
+        const status = JsonNode.of(refusal.status);
+        inStatus(status);
+        const { code, message, reason, details } = status.value() as Status;
+        return new StatusError(code, message, { reason, details });
+      },
+    };
+  }
+
+  async #kindOf(request: ApiRequest): Promise<Kind> {
+    const { access, signal } = this.#call;
+    const kind = await lookUp(access, this.span, request, signal);
+    if (kind) return kind;
+    throw request.name === undefined || access.offers(request) ? notServed(pathOf(request)) : notOffered(request);
+  }
+
+  async #translate(request: ApiRequest, kind: Kind): Promise<Inbound> {
+    const inbound = translateIn(request, kind, this.#scope);
+    const { target } = inbound;
+    if (target.type === 'owner') {
+      const { referent } = cluesOf(request);
+      if (!referent) throw noContext(request);
+      return translateIn(request, kind, this.#scope, (await holderOf(this.#call, request, referent)).id);
+    }
+    if (target.type !== 'one' || target.workspace === this.#home.id || this.#scope.isMember(target.workspace))
+      return inbound;
+    // A stranger's request is left untranslated. It is refused here, unless its workspace is just now joining.
+    const { id } = await this.#member(target.workspace, request);
+    if (id !== target.workspace || !this.#scope.isMember(id)) throw notAMember(target.workspace);
+    return translateIn(request, kind, this.#scope);
+  }
+
+  /** Home may be a member too, and serves members' kinds as one. */
+  #isHome(id: WorkspaceId, kind: Kind): boolean {
+    return id === this.#home.id && !(placementOf(kind, this.#scope) === 'members' && this.#scope.isMember(id));
+  }
+
+  #member(id: WorkspaceId, request: ApiRequest): Promise<Workspace> {
+    return namedMember(this.#call, id, request);
+  }
+
+  /** Controllers read their CRD by its real name, and only members may have it. */
+  async #crdHolder(request: ApiRequest): Promise<Workspace> {
+    const { access, signal } = this.#call;
+    for (const workspace of [this.#home, ...access.members().map((member) => access.workspaceOf(member))]) {
+      if ((await workspace.find(request, 'get', signal)) !== undefined) return workspace;
+    }
+    return this.#home;
+  }
+}
+
+const isStatus = (object: JsonNode): boolean =>
+  object.get('kind')?.text() === 'Status' && object.get('apiVersion')?.text() === 'v1';

@@ -1,0 +1,114 @@
+/** What a caller finds served: the baseline, home and the members, each under its grant and in their order of rank. */
+import { fanOut } from '../kube/fan-out.ts';
+import { findKind, type Kind, type KindLookup } from '../kube/kinds.ts';
+import { type GroupVersion, type GroupVersionResource, sameResource } from '../kube/resource.ts';
+import { type Contribution, type MergedKinds, mergeKinds } from '../merge/discovery.ts';
+import type { Catalogue, Served } from '../upstream/catalogue.ts';
+import type { Access, Span } from '../workspaces/access.ts';
+import { everything, type Grant, grantedPart } from '../workspaces/grant.ts';
+import { unheardOf } from '../workspaces/member-source.ts';
+
+export interface Contributor {
+  catalogue: Catalogue;
+  /** Picks its part from all that the catalogue has. */
+  select: (kinds: readonly Kind[]) => Kind[];
+}
+
+/** Asking costs more the more servers there are, so that many share an answer for longer. A few are asked nearly every time. */
+const rootsMaxAgeMs = (catalogues: number): number => Math.min(15 * (catalogues - 1), 1000);
+
+const under =
+  (grants: readonly Grant[]) =>
+  (kinds: readonly Kind[]): Kind[] =>
+    kinds.flatMap((kind) => grantedPart(kind, grants));
+
+/** Lazy, since the first one or two nearly always have the kind that is looked for. */
+function* contributors(access: Access, span: Span): Generator<Contributor> {
+  const { home, baseline } = access;
+  const { one } = span;
+  if (access.endpoint.type !== 'root' && (!one || access.isMember(one.id))) {
+    const select = (kinds: readonly Kind[]): Kind[] => [...baseline.exported, ...under([baseline.fromHome])(kinds)];
+    yield { catalogue: home.catalogue, select: one ? (kinds) => under([one.grant])(select(kinds)) : select };
+  }
+  if (one) {
+    yield { catalogue: one.catalogue, select: under([one.grant]) };
+    return;
+  }
+
+  const homeGrant = span.home ? everything : access.memberById(home.id)?.grant;
+  if (homeGrant) yield { catalogue: home.catalogue, select: under([homeGrant]) };
+  // The members of an export on one kcp shard share a catalogue.
+  const grants = new Map<Catalogue, Grant[]>();
+  for (const { catalogue, grant } of span.members ? access.members() : []) {
+    if (!grants.get(catalogue)?.push(grant)) grants.set(catalogue, [grant]);
+  }
+  for (const [catalogue, each] of grants) yield { catalogue, select: under(each) };
+}
+
+/** All that is served, or one group version of it. The latter is always read afresh. */
+export async function discover(
+  access: Access,
+  span: Span,
+  only: GroupVersion | undefined,
+  signal: AbortSignal,
+): Promise<MergedKinds & { contributions: (Contribution & Contributor)[] }> {
+  if (!span.one) await access.settle(signal);
+  const ranked = [...contributors(access, span)];
+  const catalogues = [...new Set(ranked.map(({ catalogue }) => catalogue))];
+  const read = async (catalogue: Catalogue): Promise<[Catalogue, Served]> => [
+    catalogue,
+    await (only ? catalogue.groupVersion(only) : catalogue.all(rootsMaxAgeMs(catalogues.length))),
+  ];
+  const served = new Map(await fanOut(catalogues, read, signal));
+
+  const contributions = ranked.map((contributor) => {
+    const { catalogue, select } = contributor;
+    // Other versions count too: a conflict is about the resource.
+    const kinds = select(catalogue.kinds).filter(({ group }) => !only || group === only.group);
+    return { ...contributor, name: catalogue.upstream.name, kinds, failure: served.get(catalogue)?.failure };
+  });
+  const unheard = !span.one && access.unheard().length > 0 ? [{ name: '', kinds: [], failure: unheardOf() }] : [];
+  const merged = mergeKinds([...contributions, ...unheard]);
+  return { ...merged, kinds: merged.kinds.filter(({ version }) => !only || version === only.version), contributions };
+}
+
+/** One kind, from what is known if it is known. "No such kind" is never answered from a cache. */
+export async function lookUp(
+  access: Access,
+  span: Span,
+  resource: GroupVersionResource,
+  signal: AbortSignal,
+): Promise<Kind | undefined> {
+  for (const { catalogue, select } of contributors(access, span)) {
+    const versions = select((await catalogue.recent()).kinds.filter((kind) => sameResource(kind, resource)));
+    const kind = findKind(versions, resource);
+    if (kind) return kind;
+    if (versions.some((other) => sameResource(other, resource))) break;
+  }
+  const { kinds, failure } = await discover(access, span, resource, signal);
+  const kind = findKind(kinds, resource);
+  if (!kind && failure) throw failure;
+  return kind;
+}
+
+/** Whether the baseline promises the verb, so that having no source for it is an empty list and no error. */
+export function isInBaseline(access: Access, kind: Kind, verb: string): boolean {
+  const { exported, fromHome } = access.baseline;
+  return findKind([...exported, ...grantedPart(kind, [fromHome])], kind)?.verbs.includes(verb) ?? false;
+}
+
+/** Finds the kinds that references name, among all that discovery has seen, granted or not. */
+export function kindLookup(access: Access): KindLookup {
+  const found = new Map<string, Kind>();
+  return (group, name) => {
+    const among = (kinds: readonly Kind[]): Kind | undefined =>
+      kinds.find((kind) => kind.kind === name && kind.group === group);
+    const key = `${group}/${name}`;
+    let kind = found.get(key) ?? among(access.baseline.exported) ?? among(access.home.catalogue.kinds);
+    if (!kind)
+      for (const catalogue of new Set(access.members().map((member) => member.catalogue)))
+        kind ??= among(catalogue.kinds);
+    if (kind) found.set(key, kind);
+    return kind;
+  };
+}

@@ -1,0 +1,57 @@
+import type { OutgoingHttpHeaders } from 'node:http';
+import type { Readable } from 'node:stream';
+import { formOf } from '../kube/accept.ts';
+import { aborted, Lifetime } from '../kube/clock.ts';
+import { unavailable } from '../kube/errors.ts';
+import type { ApiRequest } from '../kube/resource.ts';
+import { messageOf, StatusError } from '../kube/status.ts';
+import type { Headers } from '../upstream/message.ts';
+import type { Call, View } from './call.ts';
+import { renderObject } from './render.ts';
+
+/** Every verb but list and watch: the request goes to one workspace. */
+export async function object(call: Call, view: View, given: ApiRequest): Promise<void> {
+  const { response } = call;
+  const { request, workspace, outbound, explain } = await view.object(given);
+  response.workspace = workspace.id;
+
+  const { code, headers, item, stream } = await workspace.send(request, call.closing).catch((error: unknown) => {
+    throw explain && error instanceof StatusError ? explain(error) : error;
+  });
+  if (code === 101) {
+    response.note(code);
+    return aborted(call.signal);
+  }
+  if (stream) return relay(call, workspace.name, code, headers, stream);
+
+  const deleted = request.verb === 'deletecollection' ? item.object.get('items')?.items() : undefined;
+  for (const each of deleted?.map((object) => ({ ...item, object })) ?? [item]) outbound?.(each);
+  const passed = { 'content-type': headers['content-type'], ...(headers.warning && { warning: headers.warning }) };
+  response.send(code, passed as OutgoingHttpHeaders, renderObject(item, formOf(request.headers.accept)));
+}
+
+/** About one connection, or a way to plant state on the gateway's origin. */
+const staysBehind =
+  /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|http2-settings|set-cookie|location|alt-svc)$/;
+
+/** Passes an answer through as it arrives. */
+export async function relay(
+  { response, signal }: Call,
+  name: string,
+  code: number,
+  headers: Headers,
+  body: Readable,
+): Promise<void> {
+  new Lifetime(signal).defer(() => body.destroy());
+  response.begin(code, Object.fromEntries(Object.entries(headers).filter(([header]) => !staysBehind.test(header))));
+  if (response.raw.req.httpVersionMajor === 1) response.raw.flushHeaders();
+  try {
+    for await (const chunk of body as AsyncIterable<Buffer>) {
+      response.write(chunk);
+      await response.ready(signal);
+    }
+  } catch (error) {
+    throw unavailable(`workspace ${name}`, `its answer broke off (${messageOf(error)})`);
+  }
+  response.raw.end();
+}

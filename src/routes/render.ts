@@ -1,0 +1,110 @@
+/** Items as the bytes of a list, a Table or a watch event, in the form that the client asked for. */
+import type { Form } from '../kube/accept.ts';
+import type { Change, Column, Item, Row } from '../kube/item.ts';
+import { metaText } from '../kube/item.ts';
+import type { Kind } from '../kube/kinds.ts';
+import { apiVersionOf } from '../kube/resource.ts';
+
+const text = (value: string): Buffer => Buffer.from(value);
+const members = (value: object): string => JSON.stringify(value).slice(1, -1);
+const [comma, closeObject, closeEvent] = [text(','), text('}'), text('}\n')];
+const eventStarts = {
+  ADDED: text('{"type":"ADDED","object":'),
+  MODIFIED: text('{"type":"MODIFIED","object":'),
+  DELETED: text('{"type":"DELETED","object":'),
+};
+
+function typeOf(kind: Kind, form: Form): { kind: string; apiVersion: string } {
+  return form.as === 'object'
+    ? { kind: kind.kind, apiVersion: apiVersionOf(kind) }
+    : { kind: form.as, apiVersion: `meta.k8s.io/${form.version}` };
+}
+
+/** Workspaces may print different columns. The first row's are the Table's, and other rows are fitted to them by name. */
+class Columns {
+  definitions: readonly Column[] | undefined;
+
+  row({ object, row }: Item): Buffer[] {
+    return [text(`{"cells":${JSON.stringify(row ? this.#fit(row) : [])},"object":`), object.bytes(), closeObject];
+  }
+
+  #fit({ columns, cells }: Row): unknown[] {
+    this.definitions ??= columns;
+    return this.definitions.map(
+      ({ name }, index) =>
+        cells[columns[index]?.name === name ? index : columns.findIndex((own) => own.name === name)] ?? null,
+    );
+  }
+}
+
+/** Everything but the items comes last, when it is known. */
+export class ListRenderer {
+  readonly #kind: Kind;
+  readonly #form: Form;
+  readonly #columns = new Columns();
+  #count = 0;
+
+  constructor(kind: Kind, form: Form) {
+    this.#kind = kind;
+    this.#form = form;
+  }
+
+  start(listKind: string | undefined): Buffer {
+    const type = typeOf(this.#kind, this.#form);
+    if (this.#form.as === 'Table') return text(`{${members(type)},"rows":[`);
+    return text(`{${members({ ...type, kind: listKind ?? `${type.kind}List` })},"items":[`);
+  }
+
+  items(items: readonly Item[]): Buffer {
+    const parts: Buffer[] = [];
+    for (const item of items) {
+      if (this.#count++ > 0) parts.push(comma);
+      if (this.#form.as === 'Table') parts.push(...this.#columns.row(item));
+      else parts.push(item.object.bytes());
+    }
+    return Buffer.concat(parts);
+  }
+
+  end(metadata: { resourceVersion: string; continue?: string }, columnsIfEmpty: readonly Column[] = []): Buffer {
+    const columnDefinitions = this.#form.as === 'Table' ? (this.#columns.definitions ?? columnsIfEmpty) : undefined;
+    return text(`],${members({ columnDefinitions, metadata })}}\n`);
+  }
+}
+
+export class EventRenderer {
+  readonly #type: { kind: string; apiVersion: string };
+  readonly #columns = new Columns();
+
+  constructor(kind: Kind, form: Form) {
+    this.#type = typeOf(kind, form);
+  }
+
+  change({ type, item }: Change): Buffer {
+    if (item.row) return Buffer.concat([eventStarts[type], ...tableOf(item, this.#type, this.#columns), closeEvent]);
+    // The items of a built-in kind's list come without their type, which an event must have.
+    if (!item.object.get('kind')) for (const [key, value] of Object.entries(this.#type)) item.object.set(key, value);
+    return Buffer.concat([eventStarts[type], item.object.bytes(), closeEvent]);
+  }
+
+  bookmark(resourceVersion: string, annotations?: Record<string, string>): Buffer {
+    return eventOf('BOOKMARK', { ...this.#type, metadata: { resourceVersion, annotations } });
+  }
+}
+
+export const eventOf = (type: 'BOOKMARK' | 'ERROR', object: object): Buffer =>
+  text(`${JSON.stringify({ type, object })}\n`);
+
+function tableOf(item: Item, type: object, columns: Columns): Buffer[] {
+  const row = columns.row(item);
+  const metadata = { resourceVersion: metaText(item.object, 'resourceVersion') };
+  return [
+    text(`{${members({ ...type, metadata, columnDefinitions: columns.definitions })},"rows":[`),
+    ...row,
+    text(']}'),
+  ];
+}
+
+export function renderObject(item: Item, form: Form): Buffer {
+  if (!item.row || form.as !== 'Table') return item.object.bytes();
+  return Buffer.concat(tableOf(item, { kind: form.as, apiVersion: `meta.k8s.io/${form.version}` }, new Columns()));
+}

@@ -1,0 +1,50 @@
+import type { Caller } from '../kube/identity.ts';
+import type { Log } from '../kube/log.ts';
+import { resourceName, type WorkspaceId } from '../kube/resource.ts';
+import type { StatusError } from '../kube/status.ts';
+import { type Address, formatEndpoint, type Operation } from '../kube/url.ts';
+
+/** What the stages have learnt of a request so far. */
+export interface Trail {
+  method: string;
+  /** Without the query, which can hold a command line. */
+  path: string;
+  operation?: Operation;
+  caller?: Caller;
+  address?: Address;
+}
+
+/** Writes a request's one line, when its answer begins. It holds no credential and nothing of a body. */
+export function audit(
+  log: Log,
+  { method, path, operation, caller, address }: Trail,
+  outcome: { code: number; workspace?: WorkspaceId; ms: number },
+  refusal?: StatusError,
+): void {
+  const request = operation?.type === 'resource' ? operation.request : undefined;
+  const denied = outcome.code === 401 || outcome.code === 403;
+  // The message of a 400 or a 422 may quote a Secret's value.
+  const reason =
+    refusal && (denied || outcome.code >= 500 || outcome.code === 429 ? refusal.message : refusal.status.reason);
+  log.info(
+    {
+      method,
+      path,
+      caller: caller?.user.name,
+      virtualWorkspace: address && (formatEndpoint(address.endpoint) || '/'),
+      view: address?.view?.type,
+      verb: request?.verb ?? method.toLowerCase(),
+      resource: request && resourceName(request),
+      subresource: request?.subresource,
+      namespace: request?.namespace,
+      name: request?.name,
+      ...outcome,
+      decision: denied ? 'deny' : refusal ? 'error' : 'allow',
+      reason:
+        reason ??
+        (caller?.rights.of === 'gateway' ? "within the token's scope and the grant" : 'allowed by RBAC and the grant'),
+      cause: refusal?.cause,
+    },
+    'request',
+  );
+}

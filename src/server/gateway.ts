@@ -1,0 +1,139 @@
+import { type DestinationStream, pino } from 'pino';
+import { Authenticator } from '../auth/authenticator.ts';
+import { Oidc } from '../auth/oidc.ts';
+import { parseSettings } from '../config/load.ts';
+import { type Config, parseListen, type Settings } from '../config/schema.ts';
+import { compileRules } from '../flat/rules.ts';
+import { type Clock, Lifetime, systemClock } from '../kube/clock.ts';
+import { Registry } from '../workspaces/registry.ts';
+import { openBackend } from './backend.ts';
+import { type ClientOptions, clientConfig } from './client-config.ts';
+import { followKeys } from './live-keys.ts';
+import { listen } from './listener.ts';
+import { OpenStreams } from './open-streams.ts';
+import { handle, type Parts } from './stages.ts';
+import { readSetting, State } from './state.ts';
+
+export interface Gateway {
+  /** Where clients reach it. */
+  url: string;
+  /** A kubeconfig whose token is confined to `path`, a virtual workspace and view such as `/flat`. */
+  kubeconfig(path: string, options?: ClientOptions): Promise<string>;
+  /** Ends watches after a last bookmark, lets other requests finish, and lets go of everything. */
+  close(): Promise<void>;
+}
+
+export interface GatewayOptions {
+  /** Gets the JSON log lines, in place of standard output. */
+  logs?: DestinationStream;
+  clock?: Clock;
+}
+
+/** Starts a gateway, and resolves once it listens. A mistake in `config` rejects with a message that says how to mend it. */
+export async function createGateway(
+  config: Config,
+  { logs, clock = systemClock }: GatewayOptions = {},
+): Promise<Gateway> {
+  const settings = parseSettings(config);
+  const log = pino(
+    {
+      level: settings.logLevel,
+      base: null,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+    },
+    logs,
+  );
+  const flatRules = compileRules(settings.flat);
+  const { backend, run } = await openBackend(settings, { clock, log });
+  const { host, port } = parseListen(settings.listen) ?? { host: '', port: 0 };
+  const state = new State(settings);
+  const certificate = await state.servingCertificate(hostsOf(host, settings));
+  const clientCa = settings.clientCaFile && (await readSetting(settings.clientCaFile));
+  const oidc = await oidcOf(settings);
+
+  // Watches end first. What they stand on goes only when the last request has been answered.
+  const [serving, running] = [new Lifetime(), new Lifetime()];
+  try {
+    const { keys, refreshKeys } = await followKeys(state, { clock, log, signal: running.signal });
+    const reviewer = settings.upstreamTokens ? () => backend.current : undefined;
+    const parts: Parts = {
+      settings,
+      authenticator: new Authenticator({
+        keys,
+        refreshKeys,
+        oidc,
+        reviewer,
+        clientCertificates: clientCa !== undefined,
+        clock,
+      }),
+      registry: new Registry(backend, { ...settings, clock, signal: running.signal }),
+      openStreams: new OpenStreams(settings.maxWatchesPerCaller),
+      flatRules,
+      keys,
+      clock,
+      stopping: serving.signal,
+    };
+    const { maxHeaderBytes } = settings;
+    const listener = await listen({
+      host,
+      port,
+      certificate,
+      clientCa,
+      maxHeaderBytes,
+      logger: log,
+      clock,
+      stopping: serving.signal,
+      handle: (exchange) => handle(parts, exchange),
+    });
+
+    const url = settings.externalUrl?.replace(/\/+$/, '') ?? `https://${reachable(host)}:${listener.port}`;
+    const stopped = run(url, running.signal);
+    let closed: Promise<void> | undefined;
+    const close = async (): Promise<void> => {
+      serving.end();
+      await listener.close();
+      running.end();
+      await Promise.all([stopped, oidc?.close()]);
+    };
+    await state.announce(url).catch(async (error: unknown) => close().then(() => Promise.reject(error)));
+    return {
+      url,
+      kubeconfig: (path, options) => clientConfig(state, path, { server: url, ...options }),
+      close: () => (closed ??= close()),
+    };
+  } catch (error) {
+    running.end();
+    throw error;
+  }
+}
+
+const isEveryInterface = (host: string): boolean => host === '0.0.0.0' || host === '::';
+
+const reachable = (host: string): string =>
+  isEveryInterface(host) ? '127.0.0.1' : host.includes(':') ? `[${host}]` : host;
+
+function hostsOf(host: string, { externalUrl }: Settings): string[] {
+  const external = externalUrl ? [new URL(externalUrl).hostname.replace(/^\[|\]$/g, '')] : [];
+  return [...new Set(['localhost', '127.0.0.1', '::1', ...(isEveryInterface(host) ? [] : [host]), ...external])];
+}
+
+async function oidcOf(settings: Settings): Promise<Oidc | undefined> {
+  const { oidcIssuer: issuer, oidcAudience: audience, oidcCaFile } = settings;
+  if (!issuer || !audience) return undefined;
+  const {
+    oidcAlgorithms: algorithms,
+    oidcUsernameClaim: usernameClaim,
+    oidcGroupsClaim: groupsClaim,
+    oidcPrefix: prefix,
+  } = settings;
+  return new Oidc({
+    issuer,
+    audience,
+    algorithms,
+    usernameClaim,
+    groupsClaim,
+    prefix,
+    ca: oidcCaFile && (await readSetting(oidcCaFile)),
+  });
+}

@@ -1,0 +1,140 @@
+/** The TLS port: HTTP/2 and HTTP/1.1, upgrades, and an orderly stop. */
+import { randomUUID } from 'node:crypto';
+import { type IncomingMessage, ServerResponse, STATUS_CODES } from 'node:http';
+import type { Http2ServerRequest, Http2ServerResponse, ServerHttp2Session } from 'node:http2';
+import type { AddressInfo, Socket } from 'node:net';
+import { fastify, LogController } from 'fastify';
+import type { Logger } from 'pino';
+import { type Clock, Lifetime, within } from '../kube/clock.ts';
+import { badHttp, tooLarge } from '../kube/errors.ts';
+import { Cell } from '../kube/live.ts';
+import type { Upgrade } from '../kube/resource.ts';
+import { SettingsError } from '../kube/settings-error.ts';
+import { messageOf, StatusError } from '../kube/status.ts';
+import type { KeyPair } from './certificates.ts';
+import type { Exchange } from './stages.ts';
+
+export interface ListenerOptions {
+  host: string;
+  port: number;
+  certificate: KeyPair;
+  clientCa?: string;
+  maxHeaderBytes: number;
+  logger: Logger;
+  clock: Clock;
+  stopping: AbortSignal;
+  handle(exchange: Exchange): Promise<void>;
+}
+
+export interface Listener {
+  port: number;
+  /** Takes no more connections, lets the requests under way finish for a while, and then cuts the rest. */
+  close(): Promise<void>;
+}
+
+const graceMs = 10_000;
+
+export async function listen(options: ListenerOptions): Promise<Listener> {
+  const { host, port, certificate, clientCa, maxHeaderBytes, logger, clock, stopping } = options;
+  const upgrades = new WeakMap<object, Upgrade>();
+  const underWay = new Cell(0);
+  const sockets = new Set<Socket>();
+  const sessions = new Set<ServerHttp2Session>();
+
+  const app = fastify({
+    http2: true,
+    https: {
+      ...certificate,
+      allowHTTP1: true,
+      ca: clientCa,
+      requestCert: clientCa !== undefined,
+      rejectUnauthorized: false,
+      // Past this, HTTP/2 resets the stream without a word. Up to it, the gateway can say what is wrong.
+      settings: { maxHeaderListSize: 2 * maxHeaderBytes, maxConcurrentStreams: 1000 },
+    },
+    loggerInstance: logger,
+    logController: new LogController({ disableRequestLogging: true }),
+    genReqId: () => randomUUID(),
+    // The gateway has its own parser, so the router sees only which of its routes is meant.
+    rewriteUrl: ({ url }) => (/^\/(livez|readyz)(\?|$)/.test(url) ? url : '/'),
+    clientErrorHandler: (error, socket) => refuseOnSocket(socket, unreadable(error.code, maxHeaderBytes)),
+  });
+  Object.assign(app.server, { maxHeaderSize: maxHeaderBytes });
+
+  app.get('/livez', async () => 'ok');
+  app.get('/readyz', async (_request, reply) => (stopping.aborted ? reply.code(503).send('stopping') : 'ok'));
+  // A hook and not a handler: it must come before Fastify looks at the method or the body.
+  app.addHook('onRequest', async (request, reply) => {
+    if (request.url !== '/' && (request.method === 'GET' || request.method === 'HEAD')) return;
+    reply.hijack();
+    const raw = Object.assign(request.raw as unknown as IncomingMessage, { url: request.originalUrl });
+    const response = reply.raw as unknown as ServerResponse;
+    const lifetime = new Lifetime().defer(() => underWay.set(underWay.value - 1));
+    underWay.set(underWay.value + 1);
+    response.once('close', () => lifetime.end()).on('error', () => lifetime.end());
+    response.setHeader('audit-id', request.id);
+    const oversize = headerBytes(raw) > maxHeaderBytes ? unreadable('HPE_HEADER_OVERFLOW', maxHeaderBytes) : undefined;
+    if (oversize) return void response.writeHead(oversize.code, oversize.headers).end(JSON.stringify(oversize.status));
+    await options.handle({
+      id: request.id,
+      request: raw,
+      response,
+      upgrade: upgrades.get(raw),
+      log: request.log,
+      signal: lifetime.signal,
+    });
+  });
+
+  // Node hands an upgrade its bare socket. With a response of its own, it takes the same way as any request.
+  app.server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
+    const response = new ServerResponse(request);
+    response.shouldKeepAlive = false;
+    response.assignSocket(socket);
+    response.once('finish', () => socket.destroySoon());
+    socket.on('error', () => socket.destroy()).on('drain', () => response.emit('drain'));
+    upgrades.set(request, { protocol: request.headers.upgrade ?? '', request, socket, head });
+    app.routing(request as unknown as Http2ServerRequest, response as unknown as Http2ServerResponse);
+  });
+  app.server.on('connection', (socket: Socket) =>
+    sockets.add(socket.setKeepAlive(true, 30_000).once('close', () => sockets.delete(socket))),
+  );
+  app.server.on('session', (session) => sessions.add(session.once('close', () => sessions.delete(session))));
+
+  await app
+    .listen({ host, port, listenTextResolver: (address) => `listening on ${address}` })
+    .catch((error: NodeJS.ErrnoException) => {
+      const why = error.code === 'EADDRINUSE' ? 'another program has that port' : messageOf(error);
+      throw new SettingsError(`Cannot listen on ${host}:${port}: ${why}. Choose another address with --listen.`);
+    });
+
+  return {
+    port: (app.server.address() as AddressInfo).port,
+    async close() {
+      const closed = app.close();
+      for (const session of sessions) session.close();
+      await within(clock, graceMs, underWay, (count) => count === 0, new Lifetime().signal);
+      // HTTP/2 reports a stream closed before its last frame has left, and then closes its session by itself.
+      const lastBytes = new Lifetime().endAfter(clock, sessions.size > 0 ? 1000 : 0).defer(() => {
+        for (const socket of sockets) socket.destroy();
+      });
+      await closed;
+      lastBytes.end();
+    },
+  };
+}
+
+const headerBytes = ({ rawHeaders }: IncomingMessage): number => rawHeaders.reduce((sum, text) => sum + text.length, 0);
+
+function unreadable(code: string, maxHeaderBytes: number): StatusError {
+  if (code === 'ERR_HTTP_REQUEST_TIMEOUT') return badHttp(408, 'it came too slowly');
+  if (code !== 'HPE_HEADER_OVERFLOW') return badHttp(400, 'it is not HTTP');
+  return new StatusError(431, tooLarge('The size of the URL and headers', maxHeaderBytes, 'maxHeaderBytes').message);
+}
+
+function refuseOnSocket(socket: Socket, { code, status }: StatusError): void {
+  if (!socket.writable) return;
+  const body = JSON.stringify(status);
+  const head = `HTTP/1.1 ${code} ${STATUS_CODES[code]}\r\ncontent-type: application/json\r\ncontent-length: ${Buffer.byteLength(body)}\r\nconnection: close`;
+  // Closing with the client's bytes unread would reset the connection before it has read the answer.
+  socket.end(`${head}\r\n\r\n${body}`).setTimeout(1000, () => socket.destroy());
+}

@@ -1,0 +1,129 @@
+/** The one way through the gateway. Every request takes it, upgrades included. */
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Authenticator } from '../auth/authenticator.ts';
+import type { Keys } from '../auth/keys.ts';
+import { confine } from '../auth/scope.ts';
+import type { Settings } from '../config/schema.ts';
+import type { FlatRules } from '../flat/rules.ts';
+import { type Clock, Lifetime } from '../kube/clock.ts';
+import { forbidden, internal, unavailable } from '../kube/errors.ts';
+import type { Caller } from '../kube/identity.ts';
+import type { Live } from '../kube/live.ts';
+import type { Log } from '../kube/log.ts';
+import { type ApiRequest, isEndless, type Upgrade } from '../kube/resource.ts';
+import { hasCode, StatusError } from '../kube/status.ts';
+import { parseUrl } from '../kube/url.ts';
+import { answer, openView } from '../routes/answer.ts';
+import { Response } from '../routes/response.ts';
+import type { Registry } from '../workspaces/registry.ts';
+import { audit, type Trail } from './audit.ts';
+import { readRequest } from './inbound.ts';
+import type { OpenStreams } from './open-streams.ts';
+
+export interface Parts {
+  settings: Settings;
+  authenticator: Authenticator;
+  registry: Registry;
+  openStreams: OpenStreams;
+  flatRules: FlatRules;
+  keys: Live<Keys>;
+  clock: Clock;
+  /** Aborts when the gateway begins to stop. */
+  stopping: AbortSignal;
+}
+
+export interface Exchange {
+  id: string;
+  request: IncomingMessage;
+  response: ServerResponse;
+  upgrade?: Upgrade;
+  log: Log;
+  /** Aborts when the response is over, or its client gone. */
+  signal: AbortSignal;
+}
+
+/** Never rejects: whatever goes wrong becomes a Status, or a broken connection once the answer has begun. */
+export async function handle(parts: Parts, exchange: Exchange): Promise<void> {
+  const { request, log, signal } = exchange;
+  const started = parts.clock.now();
+  const trail: Trail = { method: request.method ?? '', path: request.url?.split('?', 1)[0] ?? '' };
+  const response: Response = new Response(exchange.response, (code, refusal) =>
+    audit(log, trail, { code, workspace: response.workspace, ms: parts.clock.now() - started }, refusal),
+  );
+  try {
+    await runStages(parts, exchange, response, trail);
+  } catch (error) {
+    if (signal.aborted) return response.note(clientLeft);
+    if (error instanceof StatusError) return response.refuse(error);
+    if (error === Lifetime.ended)
+      return response.refuse(unavailable('The gateway', 'it is stopping, or the right to this stream has ended'));
+    log.error({ err: error }, 'a request failed');
+    response.refuse(internal(exchange.id));
+  }
+}
+
+/** nginx's code for it, for the audit line alone. */
+const clientLeft = 499;
+
+async function runStages(
+  parts: Parts,
+  { request, upgrade, log, signal }: Exchange,
+  response: Response,
+  trail: Trail,
+): Promise<void> {
+  const { settings, registry, clock } = parts;
+
+  // Authenticate. It comes first, so that a stranger learns nothing, not even which URLs are well-formed.
+  trail.caller = await parts.authenticator.authenticate(request, signal);
+
+  // Parse.
+  const url = parseUrl(trail.method, request.url ?? '');
+  const parsed = url.operation.type === 'resource' ? url.operation.request : undefined;
+  Object.assign(trail, url);
+
+  // Scope.
+  const { caller, endpoint, view } = await confine(trail.caller, url.address, url.operation, (a, b) =>
+    registry.isSame(a, b, signal),
+  );
+  trail.address = { endpoint, view };
+
+  // Authorize. Only then is a body read.
+  const access = await registry.authorize(endpoint, caller, parsed?.verb ?? 'get', signal).catch(unlessNamed(parsed));
+  const operation = parsed
+    ? { type: 'resource' as const, request: await readRequest(parsed, request, upgrade, settings) }
+    : url.operation;
+  const endless = parsed !== undefined && isEndless(parsed);
+  if (endless) parts.openStreams.admit(caller, signal);
+
+  // Translate in, resolve, send or merge, translate out.
+  const closing = endless ? closingSignal(parts, caller, signal) : signal;
+  const call = {
+    access,
+    response,
+    signal,
+    closing,
+    cursorSecret: Buffer.from(parts.keys.value.cursorSecret),
+    settings,
+    clock,
+    log,
+  };
+  await answer(call, await openView(call, view, operation, parts.flatRules), operation);
+}
+
+/** To a controller, 404 for a named object means that it was deleted. Only its workspace may say that. */
+const unlessNamed =
+  (request: ApiRequest | undefined) =>
+  (error: unknown): never => {
+    throw hasCode(error, 404) && request?.name !== undefined ? forbidden(error.message.replace(/\.$/, '')) : error;
+  };
+
+/** Aborts when the caller's credential ends, or the gateway stops. */
+function closingSignal(
+  { authenticator, keys, clock, stopping }: Parts,
+  caller: Caller,
+  signal: AbortSignal,
+): AbortSignal {
+  const closing = new Lifetime(signal).endWith(stopping).endWhen(keys, () => authenticator.isRevoked(caller));
+  if (caller.expiresAt !== undefined) closing.defer(clock.after(caller.expiresAt - clock.now(), () => closing.end()));
+  return closing.signal;
+}

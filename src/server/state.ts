@@ -1,0 +1,161 @@
+/** The state folder: the CA, the serving certificate, the keys, and where the gateway last listened. */
+import { randomUUID, X509Certificate } from 'node:crypto';
+import { link, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { isIP } from 'node:net';
+import { dirname, join } from 'node:path';
+import { createSecureContext } from 'node:tls';
+import { type Keys, newKeys, parseKeys } from '../auth/keys.ts';
+import { defaultStateDir, type Settings } from '../config/schema.ts';
+import { SettingsError } from '../kube/settings-error.ts';
+import { messageOf } from '../kube/status.ts';
+import { createAuthority, issueServing, type KeyPair } from './certificates.ts';
+
+export type StateSettings = Pick<Settings, 'stateDir' | 'keysFile' | 'tlsCertFile' | 'tlsKeyFile' | 'tlsCaFile'>;
+
+const renewalMs = 30 * 24 * 3600 * 1000;
+const asJson = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
+
+export class State {
+  readonly folder: string;
+  readonly keysFile: string;
+  readonly #settings: StateSettings;
+
+  constructor(settings: StateSettings) {
+    this.#settings = settings;
+    this.folder = settings.stateDir ?? defaultStateDir();
+    this.keysFile = settings.keysFile ?? join(this.folder, 'keys.json');
+  }
+
+  async keys(): Promise<Keys> {
+    const text = await readIfThere(this.keysFile);
+    if (text !== undefined) return parseKeys(this.keysFile, text);
+    throw new SettingsError(
+      `There are no keys at ${this.keysFile}. Run \`wildgate serve\` first, or pass the --state-dir that it runs with.`,
+    );
+  }
+
+  async ensureKeys(): Promise<Keys> {
+    return parseKeys(this.keysFile, await readOrCreate(this.keysFile, async () => asJson(newKeys())));
+  }
+
+  saveKeys(keys: Keys): Promise<void> {
+    return put(this.keysFile, asJson(keys), rename);
+  }
+
+  /** The configured certificate, or one of the gateway's own that covers `hosts`. */
+  async servingCertificate(hosts: readonly string[]): Promise<KeyPair> {
+    const { tlsCertFile, tlsKeyFile } = this.#settings;
+    if (tlsCertFile && tlsKeyFile)
+      return usable(tlsCertFile, { cert: await readSetting(tlsCertFile), key: await readSetting(tlsKeyFile) });
+
+    // Each pair is one file, so that replicas which start together cannot end up with halves of different ones.
+    const [caFile, servingFile] = [join(this.folder, 'ca.pem'), join(this.folder, 'serving.pem')];
+    const ca = usable(
+      caFile,
+      splitPem(await readOrCreate(caFile, async () => joinPem(await createAuthority('wildgate')))),
+    );
+    if ((await readIfThere(join(this.folder, 'ca.crt'))) !== ca.cert)
+      await put(join(this.folder, 'ca.crt'), ca.cert, rename);
+    const stored = splitPem((await readIfThere(servingFile)) ?? '');
+    if (stillServes(stored, ca, hosts)) return stored;
+    const serving = await issueServing(ca, [...hosts]);
+    await put(servingFile, joinPem(serving), rename);
+    return serving;
+  }
+
+  /** Tells `wildgate kubeconfig` what to print. A read-only folder is no fault: that command also takes `--server`. */
+  async announce(url: string): Promise<void> {
+    const { tlsCertFile, tlsCaFile } = this.#settings;
+    const ca = tlsCertFile ? ((tlsCaFile && (await readSetting(tlsCaFile))) ?? null) : undefined;
+    await put(join(this.folder, 'server.json'), asJson({ formatVersion: 1, url, ca }), rename).catch(() => {});
+  }
+
+  /** Where the gateway last listened, and the CA that its clients need, if any. */
+  async announced(): Promise<{ url?: string; ca?: string }> {
+    const { tlsCertFile, tlsCaFile } = this.#settings;
+    const path = join(this.folder, 'server.json');
+    const text = (await readIfThere(path)) ?? '{}';
+    const { url, ca } = await (async () => JSON.parse(text) as { url?: string; ca?: string | null })().catch(() => {
+      throw new SettingsError(`${path} is damaged. Start \`wildgate serve\` again, which rewrites it.`);
+    });
+    if (tlsCaFile) return { url, ca: await readSetting(tlsCaFile) };
+    return {
+      url,
+      ca: tlsCertFile || ca === null ? undefined : (ca ?? (await readIfThere(join(this.folder, 'ca.crt')))),
+    };
+  }
+}
+
+export const readSetting = (path: string): Promise<string> =>
+  readFile(path, 'utf8').catch((error: unknown) => {
+    throw new SettingsError(`Cannot read ${path}: ${messageOf(error)}. Check the path and its permissions.`, {
+      cause: error,
+    });
+  });
+
+const readIfThere = (path: string): Promise<string | undefined> =>
+  readSetting(path).catch((error: Error) =>
+    (error.cause as NodeJS.ErrnoException).code === 'ENOENT' ? undefined : Promise.reject(error),
+  );
+
+/** Of several who create the file at once, all get the first one's. */
+async function readOrCreate(path: string, create: () => Promise<string>): Promise<string> {
+  if ((await readIfThere(path)) === undefined) {
+    await put(path, await create(), (from, to) =>
+      link(from, to).catch((error: NodeJS.ErrnoException) =>
+        error.code === 'EEXIST' ? undefined : Promise.reject(error),
+      ),
+    );
+  }
+  return readSetting(path);
+}
+
+/** Nobody ever reads half of the file, or anybody else any of it. */
+async function put(path: string, content: string, place: (from: string, to: string) => Promise<void>): Promise<void> {
+  const temporary = `${path}.${randomUUID()}`;
+  try {
+    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    await writeFile(temporary, content, { mode: 0o600, flush: true });
+    await place(temporary, path);
+  } catch (error) {
+    throw new SettingsError(
+      `Cannot write ${path}: ${messageOf(error)}. Pass a --state-dir that the gateway may write to.`,
+    );
+  } finally {
+    await rm(temporary, { force: true }).catch(() => {});
+  }
+}
+
+const joinPem = ({ cert, key }: KeyPair): string => cert + key;
+
+function splitPem(pem: string): KeyPair {
+  const at = Math.max(pem.indexOf('-----BEGIN PRIVATE KEY-----'), 0);
+  return { cert: pem.slice(0, at), key: pem.slice(at) };
+}
+
+function usable(path: string, pair: KeyPair): KeyPair {
+  try {
+    new X509Certificate(pair.cert);
+    createSecureContext(pair);
+    return pair;
+  } catch (error) {
+    throw new SettingsError(
+      `${path} is not a certificate with its key in PEM (${messageOf(error)}). Restore or replace it.`,
+    );
+  }
+}
+
+function stillServes(pair: KeyPair, ca: KeyPair, hosts: readonly string[]): boolean {
+  try {
+    const certificate = new X509Certificate(usable('', pair).cert);
+    const covers = (host: string): boolean =>
+      Boolean(isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host));
+    return (
+      certificate.verify(new X509Certificate(ca.cert).publicKey) &&
+      Date.parse(certificate.validTo) - Date.now() > renewalMs &&
+      hosts.every(covers)
+    );
+  } catch {
+    return false;
+  }
+}

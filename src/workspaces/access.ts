@@ -1,0 +1,216 @@
+import { type Clock, within } from '../kube/clock.ts';
+import { notAMember } from '../kube/errors.ts';
+import type { Caller } from '../kube/identity.ts';
+import { constant, derive, type Live } from '../kube/live.ts';
+import type { ApiRequest, Location, WorkspaceId } from '../kube/resource.ts';
+import type { Endpoint } from '../kube/url.ts';
+import { type Source, sourceKey } from '../kube/source.ts';
+import { type Upstream, upstreamKey } from '../upstream/upstream.ts';
+import { asDown, type ListQuery } from './feed.ts';
+import { everything, type Grant, rulesFor } from './grant.ts';
+import { homeGrant } from './home-grant.ts';
+import { unheardOf } from './member-source.ts';
+import type { Backend, Baseline, Member, Place, Roster, Unheard, VirtualWorkspace } from './roster.ts';
+import { shareOf } from './share.ts';
+import { Workspace } from './workspace.ts';
+
+/** Whom a list, a watch or discovery covers. */
+export type Span = { one: Workspace } | { one?: undefined; members: boolean; home: boolean };
+
+/** A client can learn of a member from its server a moment before the gateway does. */
+const newMemberMs = 1000;
+const firstAnswerMs = 3000;
+
+/** A virtual workspace as one authorized caller may use it. */
+export class Access {
+  /** With its workspace as an id. */
+  readonly endpoint: Endpoint;
+  readonly caller: Caller;
+  readonly #virtual: VirtualWorkspace;
+  readonly #backend: Backend;
+  readonly #clock: Clock;
+
+  constructor(endpoint: Endpoint, virtual: VirtualWorkspace, backend: Backend, caller: Caller) {
+    this.endpoint = endpoint;
+    this.caller = caller;
+    this.#virtual = virtual;
+    this.#backend = backend;
+    this.#clock = virtual.home.upstream.clock;
+  }
+
+  get baseline(): Baseline {
+    return this.#roster.baseline;
+  }
+
+  /** Whether any member could grant this, were it to accept all that is asked of it. */
+  offers(request: ApiRequest): boolean {
+    return rulesFor(this.baseline.offered, request).length > 0;
+  }
+
+  /** Turns true when the export or type is deleted. */
+  get withdrawn(): Live<boolean> {
+    return derive(this.#virtual.roster, ({ refusal }) => refusal !== undefined);
+  }
+
+  /** Home, with what the caller may do there as a member and as its controller. */
+  get home(): Workspace {
+    const { home } = this.#virtual;
+    const own = this.caller.rights.of === 'gateway' ? homeGrant(this.caller.scope.homeNamespaces) : everything;
+    // On an export or a lifecycle, other callers use their own RBAC in home, and a member's grant adds nothing to it.
+    const grant =
+      own === everything ? constant(own) : derive(this.#grantOf(home.id), (member) => [...(member ?? []), ...own]);
+    return this.#workspace(home, grant, false);
+  }
+
+  /** The members that the caller may see, by id. */
+  members(): Member[] {
+    return [...this.#roster.members.values()]
+      .filter((member) => this.#sees(member))
+      .sort((a, b) => (a.id < b.id ? -1 : 1));
+  }
+
+  /** Whether this is a member, whether or not the caller may see it. */
+  isMember(id: WorkspaceId): boolean {
+    return this.#roster.members.has(id);
+  }
+
+  /** A member that the caller may see. */
+  memberById(id: WorkspaceId): Member | undefined {
+    const member = this.#roster.members.get(id);
+    return member && this.#sees(member) ? member : undefined;
+  }
+
+  /** Servers that may hold further members for this caller. */
+  unheard(): Unheard[] {
+    const { unheard } = this.#roster;
+    const named = this.caller.scope.workspaces;
+    if (unheard.length === 0 || named?.every((name) => this.#named(name))) return [];
+    return unheard.filter(({ place }) => !place || this.#sees(place));
+  }
+
+  /** Waits, briefly, for servers that are being asked for the first time. */
+  async settle(signal: AbortSignal): Promise<void> {
+    await within(
+      this.#clock,
+      firstAnswerMs,
+      this.#virtual.roster,
+      () => !this.unheard().some(({ pending }) => pending),
+      signal,
+    );
+  }
+
+  /** The member of this id or path. Throws 403 if there is none for the caller, and 503 if that is not certain. */
+  async member(name: string, signal: AbortSignal): Promise<Workspace> {
+    if (!this.#named(name) && this.#virtual.reach) {
+      const reached = await this.#virtual.reach(name, signal);
+      if (!this.#sees(reached)) throw notAMember(name);
+      return this.#workspace(reached, constant(reached.grant), false);
+    }
+    // A member outside the token's scope takes as long to refuse as a stranger.
+    const visible = (): Member | undefined => [this.#named(name)].find((member) => member && this.#sees(member));
+    if (!visible() && this.endpoint.type !== 'root') {
+      await within(this.#clock, newMemberMs, this.#virtual.roster, () => visible() !== undefined, signal);
+      if (!visible()) await this.settle(signal);
+    }
+    const member = visible();
+    if (member) return this.workspaceOf(member);
+    throw this.unheard().some(({ place }) => !place || place.id === name) ? unheardOf() : notAMember(name);
+  }
+
+  workspaceOf(member: Place): Workspace {
+    return this.#workspace(member, this.#grantOf(member.id, member.upstream), this.endpoint.type !== 'root');
+  }
+
+  /** The members in which an object may be. */
+  async candidates(location: Location, signal: AbortSignal): Promise<Workspace[]> {
+    await this.settle(signal);
+    const mayHold = (await this.#virtual.mayHold?.(location, signal)) ?? (() => true);
+    return this.members()
+      .filter(mayHold)
+      .map((member) => this.workspaceOf(member));
+  }
+
+  /** The sources of a list or a watch. Each keeps its identity for as long as it is listed. */
+  sources(query: ListQuery, span: Span): Live<readonly Source[]> {
+    const homeId = this.#virtual.home.id;
+    const home = !span.one && span.home ? [this.home.source(query)] : [];
+    if (!span.one && !span.members) return constant(home);
+
+    const sees = (place: Pick<Place, 'id' | 'path'>): boolean =>
+      span.one ? place.id === span.one.id : this.#sees(place) && !(span.home && place.id === homeId);
+    const as = this.#backend.delegation(undefined, this.caller, true);
+    const narrowed = span.one !== undefined || this.caller.scope.workspaces !== undefined;
+    const wildcard = this.#virtual.wildcardSources?.(query, { as, sees }, narrowed);
+    if (span.one) return this.#oneSource(span.one, query, wildcard);
+    return derive(wildcard ?? this.#memberSources(query, sees), (sources) => [...home, ...sources]);
+  }
+
+  #oneSource(
+    workspace: Workspace,
+    query: ListQuery,
+    wildcard: Live<readonly Source[]> | undefined,
+  ): Live<readonly Source[]> {
+    if (wildcard) return constant(wildcard.value);
+    const listed = [workspace.source(query)];
+    return derive(workspace.membership, (granted) => (granted ? listed : []));
+  }
+
+  #memberSources(query: ListQuery, sees: (place: Place) => boolean): Live<readonly Source[]> {
+    let known = new Map<Upstream, Source>();
+    return derive(this.#virtual.roster, () => {
+      const listed = [...this.members().map((place) => ({ place, upstream: place.upstream })), ...this.unheard()];
+      const sources = listed
+        .filter(({ place }) => !place || sees(place))
+        .map(
+          ({ place, upstream }) =>
+            [
+              upstream,
+              known.get(upstream) ?? (place ? this.workspaceOf(place).source(query) : silentSource(upstream)),
+            ] as const,
+        );
+      known = new Map(sources);
+      return [...known.values()];
+    });
+  }
+
+  get #roster(): Roster {
+    return this.#virtual.roster.value;
+  }
+
+  #sees({ id, path }: Pick<Place, 'id' | 'path'>): boolean {
+    const { workspaces, shard } = this.caller.scope;
+    if (shard && shareOf(id, shard.count) !== shard.index) return false;
+    return workspaces?.some((name) => name === id || name === path) ?? true;
+  }
+
+  #named(name: string): Member | undefined {
+    const { members } = this.#roster;
+    return (
+      members.get(name) ?? (name.includes(':') ? [...members.values()].find(({ path }) => path === name) : undefined)
+    );
+  }
+
+  /** With `upstream`, the grant also ends when the workspace moves to another server. */
+  #grantOf(id: WorkspaceId, upstream?: Upstream): Live<Grant | undefined> {
+    const isThere = (other: Upstream): boolean =>
+      !upstream || (other.server === upstream.server && other.basePath === upstream.basePath);
+    return derive(this.#virtual.roster, ({ unheard }) => {
+      const member = this.memberById(id);
+      if (member && isThere(member.upstream)) return member.grant;
+      return unheard.some(({ place }) => place?.id === id && isThere(place.upstream)) ? undefined : [];
+    });
+  }
+
+  #workspace(place: Place, grant: Live<Grant | undefined>, granted: boolean): Workspace {
+    const as = this.#backend.delegation(place.id, this.caller, granted);
+    return new Workspace(place, { grant, as, marksObjects: this.#backend.marksObjects });
+  }
+}
+
+/** Stands in for the members of a shard that has not been heard from, so that no list passes for whole. */
+function silentSource(upstream: Upstream): Source {
+  const fail = (): never => {
+    throw asDown(upstream, 'it has not said which workspaces it holds');
+  };
+  return { key: sourceKey(upstreamKey(upstream)), list: async () => fail(), watch: fail };
+}

@@ -1,0 +1,55 @@
+import type { Readable } from 'node:stream';
+import { formOf, mediaTypeOf } from '../kube/accept.ts';
+import { mediaTypes } from '../kube/body.ts';
+import { outcomeUnknown } from '../kube/errors.ts';
+import type { Item } from '../kube/item.ts';
+import { JsonNode } from '../kube/json.ts';
+import { type ApiRequest, isEndless, isRead, pathOf, type WorkspaceId } from '../kube/resource.ts';
+import { messageOf } from '../kube/status.ts';
+import { columnsOf, isTable, rowsOf } from '../kube/table.ts';
+import { readReply } from '../upstream/calls.ts';
+import type { Headers } from '../upstream/message.ts';
+import { send, type Upstream } from '../upstream/upstream.ts';
+
+/** A success: an object (or a Status, or the list that `deletecollection` gives), or bytes that are none of the gateway's business. */
+export type Answer = { code: number; headers: Headers } & (
+  | { item: Item; stream?: undefined }
+  | { stream: Readable; item?: undefined }
+);
+
+/** Sends one request that is no list or watch, with no regard to grants. The API server's refusal is thrown. */
+export async function exchange(
+  upstream: Upstream,
+  workspace: WorkspaceId,
+  request: ApiRequest,
+  signal: AbortSignal,
+): Promise<Answer> {
+  const { method, body, upgrade } = request;
+  const streams = isEndless(request);
+  const opaque = request.subresource === 'proxy';
+  const query = new URLSearchParams(request.query);
+  // A row's object is what tells its workspace and its labels.
+  if (!streams && query.get('includeObject') === 'None') query.delete('includeObject');
+  const headers = streams ? request.headers : { ...request.headers, accept: acceptFor(request) };
+  const reply = await send(
+    upstream,
+    { method, path: pathOf(request, query), headers, body, upgrade, opaque, endless: streams },
+    signal,
+  );
+
+  const isJson = !streams && String(reply.headers['content-type']).startsWith(mediaTypes.json);
+  if (!isJson && (reply.code < 300 || opaque)) return { code: reply.code, headers: reply.headers, stream: reply.body };
+  const bytes = await readReply(upstream.name, reply).catch((error: unknown) => {
+    throw reply.code < 300 && !isRead(request) ? outcomeUnknown(upstream.name, messageOf(error)) : error;
+  });
+  const object = JsonNode.parse(bytes);
+  const [row] = isTable(object) ? rowsOf(object, columnsOf(object)) : [];
+  return { code: reply.code, headers: reply.headers, item: { workspace, object, ...row } };
+}
+
+function acceptFor({ headers, verb }: ApiRequest): string {
+  const form = formOf(headers.accept);
+  return form.as === 'object' || verb === 'deletecollection'
+    ? mediaTypes.json
+    : `${mediaTypeOf(form, 'one')},${mediaTypes.json}`;
+}

@@ -1,0 +1,100 @@
+/** Exports and lifecycles on a fleet. */
+import { noSuchVirtualWorkspace } from '../../kube/errors.ts';
+import {
+  type APIBinding,
+  apiBindings,
+  apiExports,
+  type KubeObject,
+  type LogicalCluster,
+  logicalClusterName,
+  logicalClusters,
+  workspaceTypes,
+} from '../../kube/kcp.ts';
+import { combine, derive, eachOf, type Live } from '../../kube/live.ts';
+import type { Log } from '../../kube/log.ts';
+import type { Lifecycle } from '../../kube/url.ts';
+import { type Definition, followExport, followType } from '../definition.ts';
+import { exportGrant } from '../export-grant.ts';
+import type { Grant } from '../grant.ts';
+import { isWaitingFor, lifecycleBaseline, lifecycleGrant, lifecycles, onlyRemoving } from '../lifecycle-grant.ts';
+import { type Baseline, emptyRoster, type Member, type Place, type Roster, type Unheard } from '../roster.ts';
+import { type Application, followApplicant, ifReadable } from './applicant.ts';
+
+export interface Fleet {
+  places: Live<ReadonlyMap<string, Place>>;
+  recheckMs: number;
+  log: Log;
+}
+
+export function exportRoster(fleet: Fleet, home: Place, name: string, signal: AbortSignal): Live<Roster> {
+  const application = {
+    resource: apiBindings,
+    right: { verb: 'bind', group: apiExports.group, resource: apiExports.resource, name },
+    applies({ spec }: APIBinding, cluster: Place): boolean {
+      const wanted = spec?.reference?.export;
+      return wanted?.name === name && (wanted.path || cluster.id) === home.id;
+    },
+  };
+  return followRoster(
+    fleet,
+    home,
+    application,
+    followExport(home, name, fleet.log, signal),
+    signal,
+    ({ apiExport, baseline }) => ({
+      baseline,
+      grant: (bindings) => bindings.flatMap((binding) => exportGrant(apiExport, binding)),
+    }),
+  );
+}
+
+export function lifecycleRoster(
+  fleet: Fleet,
+  home: Place,
+  lifecycle: Lifecycle,
+  name: string,
+  signal: AbortSignal,
+): Live<Roster> {
+  const fullName = `${home.id}:${name}`;
+  const application = {
+    resource: logicalClusters,
+    right: { verb: 'use', group: workspaceTypes.group, resource: workspaceTypes.resource, name },
+    applies: (cluster: LogicalCluster): boolean =>
+      cluster.metadata.name === logicalClusterName && isWaitingFor(lifecycle, fullName, cluster),
+  };
+  return followRoster(fleet, home, application, followType(home, name, fleet.log, signal), signal, (type) => {
+    const grant = lifecycleGrant(lifecycle, type, onlyRemoving(lifecycle, fullName));
+    return { baseline: lifecycleBaseline(grant), grant: () => (type.spec?.[lifecycles[lifecycle].flag] ? grant : []) };
+  });
+}
+
+function followRoster<T extends KubeObject, D>(
+  { places, recheckMs, log }: Fleet,
+  home: Place,
+  asking: Pick<Application<T>, 'resource' | 'right' | 'applies'>,
+  definition: Live<Definition<D>>,
+  signal: AbortSignal,
+  termsOf: (defined: D) => { baseline: Baseline; grant(requests: readonly T[]): Grant },
+): Live<Roster> {
+  const application = { ...asking, home, recheckMs, log };
+  const clusters = derive(places, (current) => [...current.values()]);
+  const standings = eachOf(clusters, (cluster, following) => followApplicant(cluster, application, following), signal);
+
+  return combine([definition, standings], (): Roster => {
+    if (places.value.get(home.id) !== home)
+      return { ...emptyRoster, refusal: noSuchVirtualWorkspace(`workspace ${home.id} has left the fleet`) };
+    if (definition.value.lacking) return definition.value.lacking;
+    const terms = termsOf(definition.value.object);
+    const members = new Map<string, Member>();
+    const unheard: Unheard[] = [];
+    for (const [place, standing] of standings.value) {
+      if (typeof standing === 'string')
+        unheard.push({ place, upstream: place.upstream, pending: standing === 'pending' });
+      else if (standing.length > 0) {
+        const grant = ifReadable(() => terms.grant(standing));
+        if (grant?.length) members.set(place.id, { ...place, grant });
+      }
+    }
+    return { members, unheard, baseline: terms.baseline };
+  });
+}

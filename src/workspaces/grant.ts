@@ -1,0 +1,82 @@
+/** What a member lets a virtual workspace reach. Pure policy: `workspace.ts` and `granted-source.ts` enforce it. */
+import { labelsOf, metaText } from '../kube/item.ts';
+import type { JsonNode } from '../kube/json.ts';
+import type { Kind } from '../kube/kinds.ts';
+import { type ApiRequest, type GroupResource, sameResource } from '../kube/resource.ts';
+import { type LabelSelector, matchesLabels, requirementsOf } from '../kube/selectors.ts';
+
+/** Which objects of a resource. Each part that is given must hold. */
+export interface Limit {
+  names?: readonly string[];
+  namespaces?: readonly string[];
+  selector?: LabelSelector;
+}
+
+/** Verbs, groups and resources read as in RBAC: `*` is any, and `widgets/status` a subresource. */
+export interface Rule extends Limit {
+  verbs: readonly string[];
+  groups: readonly string[];
+  resources: readonly string[];
+  except?: GroupResource;
+  /** Throws unless a write may turn `before` into `after`. */
+  judge?: (before: JsonNode, after: JsonNode) => void;
+}
+
+/** Allows what any of its rules allows. */
+export type Grant = readonly Rule[];
+
+export const everything: Grant = [{ verbs: ['*'], groups: ['*'], resources: ['*'] }];
+
+export const readVerbs = ['get', 'list', 'watch'];
+
+type Action = GroupResource & { verb: string; subresource?: string };
+
+const has = (list: readonly string[], value: string): boolean => list.includes(value) || list.includes('*');
+
+/** The rules that allow the action on some objects. */
+export function rulesFor(grant: Grant, action: Action): Rule[] {
+  const { verb, group, resource, subresource } = action;
+  const names = subresource === undefined ? [resource] : [`${resource}/${subresource}`, `*/${subresource}`];
+  return grant.filter(
+    (rule) =>
+      has(rule.verbs, verb) &&
+      has(rule.groups, group) &&
+      names.some((name) => has(rule.resources, name)) &&
+      !(rule.except && sameResource(rule.except, action)),
+  );
+}
+
+/** The rules that allow the request as far as its URL tells. Selectors and judges need the object. */
+export function rulesForRequest(grant: Grant, request: Action & Pick<ApiRequest, 'name' | 'namespace'>): Rule[] {
+  return rulesFor(grant, request).filter((rule) => isWithin(rule, request.name, request.namespace));
+}
+
+const isWithin = ({ names, namespaces }: Limit, name = '', namespace = ''): boolean =>
+  (!names || names.includes(name)) && (!namespaces || namespaces.includes(namespace));
+
+export const isUnlimited = ({ names, namespaces, selector }: Limit): boolean => !names && !namespaces && !selector;
+
+export function admits(limits: readonly Limit[] | undefined, object: JsonNode): boolean {
+  return (limits ?? []).some(
+    (limit) =>
+      isUnlimited(limit) ||
+      (isWithin(limit, metaText(object, 'name'), metaText(object, 'namespace')) &&
+        (!limit.selector || matchesLabels(requirementsOf(limit.selector), labelsOf(object)))),
+  );
+}
+
+/** The kind with just the verbs and subresources that one of the grants allows, or nothing. */
+export function grantedPart(kind: Kind, grants: readonly Grant[]): Kind[] {
+  if (grants.includes(everything)) return [kind];
+  const allowed = (verbs: readonly string[], subresource?: string): string[] =>
+    verbs.filter((verb) =>
+      grants.some(
+        (grant) => rulesFor(grant, { group: kind.group, resource: kind.resource, verb, subresource }).length > 0,
+      ),
+    );
+  const verbs = allowed(kind.verbs);
+  const subresources = kind.subresources
+    .map((sub) => ({ ...sub, verbs: allowed(sub.verbs, sub.name) }))
+    .filter((sub) => sub.verbs.length > 0);
+  return verbs.length > 0 || subresources.length > 0 ? [{ ...kind, verbs, subresources }] : [];
+}

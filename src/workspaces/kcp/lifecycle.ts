@@ -1,0 +1,47 @@
+import { type LogicalCluster, logicalClusters } from '../../kube/kcp.ts';
+import { combine, derive } from '../../kube/live.ts';
+import type { Log } from '../../kube/log.ts';
+import { sameResource } from '../../kube/resource.ts';
+import type { Lifecycle } from '../../kube/url.ts';
+import { followType } from '../definition.ts';
+import { lifecycleBaseline, lifecycleGrant } from '../lifecycle-grant.ts';
+import type { Place, Roster, ServiceEndpoint, VirtualWorkspace } from '../roster.ts';
+import type { KcpServers } from './servers.ts';
+import { perShard, shardFeed } from './shard-sources.ts';
+import { followShards, unheardAmong } from './shards.ts';
+
+/** An initializer or a terminator on kcp: its type names the shards, and their LogicalClusters are the members. */
+export function openLifecycle(
+  kcp: { servers: KcpServers; log: Log },
+  endpoint: ServiceEndpoint & { type: Lifecycle },
+  home: Place,
+  signal: AbortSignal,
+): VirtualWorkspace {
+  const definition = followType(home, endpoint.name, kcp.log, signal);
+  const urls = derive(definition, (defined) =>
+    (defined.lacking ? [] : (defined.object.status?.virtualWorkspaces ?? []))
+      .filter(({ type = 'initializing' }) => type === endpoint.type)
+      .map(({ url }) => url),
+  );
+  const states = followShards<LogicalCluster>(kcp, endpoint, urls, logicalClusters, signal);
+
+  const roster = combine([states], (): Roster => {
+    if (definition.value.lacking) return definition.value.lacking;
+    // kcp itself sees to it that a status write removes only this initializer.
+    const grant = lifecycleGrant(endpoint.type, definition.value.object);
+    const places = states.value.flatMap(({ shard, objects = [] }) => objects.map((cluster) => shard.placeOf(cluster)));
+    const members = new Map(places.map((place) => [place.id, { ...place, grant }]));
+    for (const { shard } of states.value) shard.keepOnly(members);
+    return { members, unheard: unheardAmong(states.value), baseline: lifecycleBaseline(grant) };
+  });
+
+  return {
+    home,
+    roster,
+    // Only the wildcard lists LogicalClusters, and it lists nothing else.
+    wildcardSources: (query, viewer) =>
+      sameResource(query.kind, logicalClusters)
+        ? perShard(states, (shard) => shardFeed(shard, query, viewer))
+        : undefined,
+  };
+}

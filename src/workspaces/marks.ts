@@ -1,0 +1,64 @@
+/** On a fleet, the annotations that tell an object's workspace exist only between the gateway and its clients. */
+import { editBody, openBody } from '../kube/body.ts';
+import { clusterAnnotation, pathAnnotation } from '../kube/item.ts';
+import { JsonNode } from '../kube/json.ts';
+import type { ApiRequest, WorkspaceId } from '../kube/resource.ts';
+import { metadata, objectMeta } from '../kube/struct.ts';
+
+const marks = [clusterAnnotation, pathAnnotation];
+const annotationsPointer = '/metadata/annotations';
+const pointerTo = (key: string): string => `${annotationsPointer}/${key.replace('/', '~1')}`;
+
+export const clusterPointer = pointerTo(clusterAnnotation);
+
+/** Overwrites whatever a tenant stored under these keys. */
+export function mark(object: JsonNode, workspace: WorkspaceId): void {
+  const meta = object.get('metadata');
+  if (!meta?.get('name')) return;
+  const annotations = meta.ensure('annotations');
+  for (const key of marks) annotations.set(key, workspace);
+}
+
+export function unmark(request: ApiRequest, workspace: WorkspaceId): ApiRequest {
+  if (request.verb === 'delete' || request.verb === 'deletecollection') return request;
+  return editBody(request, (body) => {
+    if (body.format === 'json-patch') return unmarkPatch(body.node, workspace);
+    for (const key of marks) body.object.child(metadata)?.setEntry(objectMeta.annotations, key, undefined);
+  });
+}
+
+function unmarkPatch(patch: JsonNode, workspace: WorkspaceId): void {
+  const kept = patch.items().filter((operation) => {
+    const path = operation.get('path')?.text();
+    const value = operation.get('value');
+    const meta = path === '' ? value?.get('metadata') : path === '/metadata' ? value : undefined;
+    for (const key of marks) (path === annotationsPointer ? value : meta?.get('annotations'))?.remove(key);
+    // A test for another workspace stays, and fails upstream as it should.
+    const mustFail = operation.get('op')?.text() === 'test' && value?.text() !== workspace;
+    return mustFail || !marks.some((key) => path === pointerTo(key));
+  });
+  if (kept.length < patch.items().length)
+    patch.replace(JsonNode.parse(Buffer.from(`[${kept.map((operation) => operation.bytes().toString()).join()}]`)));
+}
+
+/** Whether a JSON patch counts on `metadata.annotations`, which the client always sees but the server may not have. */
+export function needsAnnotations(request: ApiRequest): boolean {
+  const body = openBody(request);
+  return (
+    body?.format === 'json-patch' &&
+    body.node.items().some((operation) => operation.get('path')?.text()?.startsWith(annotationsPointer))
+  );
+}
+
+/** Starts the patch by making the map. The test fails the patch, should another writer have made it meanwhile. */
+export function withAnnotationsMade(request: ApiRequest): ApiRequest {
+  return editBody(request, (body) => {
+    if (body.format !== 'json-patch') return;
+    const patch = JsonNode.of([
+      { op: 'test', path: annotationsPointer, value: null },
+      { op: 'add', path: annotationsPointer, value: {} },
+    ]);
+    for (const operation of body.node.items()) patch.push(operation);
+    body.node.replace(patch);
+  });
+}

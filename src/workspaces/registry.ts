@@ -1,0 +1,128 @@
+import { LRUCache } from 'lru-cache';
+import { type Clock, Lifetime, within } from '../kube/clock.ts';
+import { forbidden, tooMany, unavailable } from '../kube/errors.ts';
+import type { Caller } from '../kube/identity.ts';
+import { apiExports, workspaceTypes } from '../kube/kcp.ts';
+import { type Endpoint, formatEndpoint } from '../kube/url.ts';
+import { isAllowed, type ResourceAttributes } from '../upstream/calls.ts';
+import { upstreamKey } from '../upstream/upstream.ts';
+import { Access } from './access.ts';
+import { asDown } from './feed.ts';
+import { lifecycles } from './lifecycle-grant.ts';
+import type { Backend, Place, ServiceEndpoint, VirtualWorkspace } from './roster.ts';
+
+export interface RegistryOptions {
+  maxVirtualWorkspaces: number;
+  idleSeconds: number;
+  clock: Clock;
+  signal: AbortSignal;
+}
+
+interface Entry {
+  virtual: VirtualWorkspace;
+  lifetime: Lifetime;
+  users: number;
+  cancelEviction?(): void;
+}
+
+const openingMs = 10_000;
+/** A denial is kept for less time: rights are often given just before they are used. */
+const verdictMs = { allowed: 10_000, denied: 500 };
+
+/** Authorizes callers, and follows each virtual workspace from its first use until it has been idle for a while. */
+export class Registry {
+  readonly #backend: Backend;
+  readonly #options: RegistryOptions;
+  readonly #entries = new Map<string, Entry>();
+  readonly #verdicts = new LRUCache<string, boolean>({ max: 10_000, ttl: verdictMs.allowed });
+
+  constructor(backend: Backend, options: RegistryOptions) {
+    this.#backend = backend;
+    this.#options = options;
+  }
+
+  /** Whether two endpoints are one, though one may name its workspace by id and the other by path. */
+  async isSame(a: Endpoint, b: Endpoint, signal: AbortSignal): Promise<boolean> {
+    if (a.type === 'root' || b.type === 'root') return a.type === b.type;
+    if (a.type !== b.type || a.name !== b.name) return false;
+    if (a.workspace === b.workspace) return true;
+    const [first, second] = await Promise.all([a, b].map(({ workspace }) => this.#backend.place(workspace, signal)));
+    return first !== undefined && first.id === second?.id;
+  }
+
+  /** The access lasts until `signal` aborts. A caller who is refused has started no watch. */
+  async authorize(endpoint: Endpoint, caller: Caller, verb: string, signal: AbortSignal): Promise<Access> {
+    if (endpoint.type === 'root') return new Access(endpoint, await this.#backend.root(signal), this.#backend, caller);
+
+    const home = await this.#backend.place(endpoint.workspace, signal);
+    const right = rightTo(endpoint, verb);
+    if (!home && caller.rights.of === 'gateway') {
+      throw forbidden(`workspace "${endpoint.workspace}" does not exist, or the gateway's credentials cannot enter it`);
+    }
+    if (!home || (caller.rights.of !== 'gateway' && !(await this.#mayUse(home, caller, right, signal)))) {
+      const resource = [right.resource, right.subresource].filter(Boolean).join('/');
+      throw forbidden(
+        `user ${JSON.stringify(caller.user.name)} needs the verb ${right.verb} on ${resource} "${right.name}" in workspace "${endpoint.workspace}"`,
+      );
+    }
+
+    const canonical = { ...endpoint, workspace: home.id };
+    const virtual = this.#hold(canonical, home, signal);
+    const loaded = await within(this.#options.clock, openingMs, virtual.roster, ({ loading }) => !loading, signal);
+    const refusal = loaded ? virtual.roster.value.refusal : unavailable(home.upstream.name, 'it does not answer');
+    if (refusal) throw refusal;
+    return new Access(canonical, virtual, this.#backend, caller);
+  }
+
+  async #mayUse(home: Place, caller: Caller, right: ResourceAttributes, signal: AbortSignal): Promise<boolean> {
+    const given = this.#backend.userIn(home.id, caller);
+    const user = { ...given, groups: [...new Set([...given.groups, 'system:authenticated'])] };
+    const key = JSON.stringify([upstreamKey(home.upstream), user, right]);
+    const known = this.#verdicts.get(key);
+    if (known !== undefined) return known;
+    const allowed = await isAllowed(home.upstream, user, right, signal).catch((error: unknown) =>
+      Promise.reject(asDown(home.upstream, error)),
+    );
+    this.#verdicts.set(key, allowed, { ttl: allowed ? verdictMs.allowed : verdictMs.denied });
+    return allowed;
+  }
+
+  #hold(endpoint: ServiceEndpoint, home: Place, signal: AbortSignal): VirtualWorkspace {
+    const { clock, idleSeconds } = this.#options;
+    const key = `${upstreamKey(home.upstream)}${formatEndpoint(endpoint)}`;
+    const entry = this.#entries.get(key) ?? this.#open(key, endpoint, home);
+    entry.users++;
+    entry.cancelEviction?.();
+    new Lifetime(signal).defer(() => {
+      if (--entry.users > 0 || entry.lifetime.signal.aborted) return;
+      const { refusal, loading } = entry.virtual.roster.value;
+      if (refusal || loading) entry.lifetime.end();
+      else entry.cancelEviction = clock.after(idleSeconds * 1000, () => entry.lifetime.end());
+    });
+    return entry.virtual;
+  }
+
+  #open(key: string, endpoint: ServiceEndpoint, home: Place): Entry {
+    const { maxVirtualWorkspaces, signal } = this.#options;
+    if (this.#entries.size >= maxVirtualWorkspaces) {
+      const idle = [...this.#entries.values()].find(({ users }) => users === 0);
+      if (!idle) throw tooMany('virtual workspaces in use', maxVirtualWorkspaces, 'maxVirtualWorkspaces');
+      idle.lifetime.end();
+    }
+    const lifetime = new Lifetime(signal);
+    const entry: Entry = { virtual: this.#backend.open(endpoint, home, lifetime.signal), lifetime, users: 0 };
+    this.#entries.set(key, entry);
+    lifetime.defer(() => {
+      entry.cancelEviction?.();
+      this.#entries.delete(key);
+    });
+    return entry;
+  }
+}
+
+/** kcp's rules, on both backends. */
+function rightTo({ type, name }: ServiceEndpoint, verb: string): ResourceAttributes {
+  if (type === 'apiexport')
+    return { verb, group: apiExports.group, resource: apiExports.resource, subresource: 'content', name };
+  return { verb: lifecycles[type].verb, group: workspaceTypes.group, resource: workspaceTypes.resource, name };
+}

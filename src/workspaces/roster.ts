@@ -1,0 +1,98 @@
+/** The seam between the gateway and its backends. `kcp/` and `fleet/` implement it. */
+import type { Caller, User } from '../kube/identity.ts';
+import type { Kind } from '../kube/kinds.ts';
+import type { Live } from '../kube/live.ts';
+import type { Location, WorkspaceId } from '../kube/resource.ts';
+import type { StatusError } from '../kube/status.ts';
+import type { Endpoint } from '../kube/url.ts';
+import type { Source } from '../kube/source.ts';
+import type { Catalogue } from '../upstream/catalogue.ts';
+import type { Delegation, Upstream } from '../upstream/upstream.ts';
+import type { ListQuery } from './feed.ts';
+import { everything, type Grant } from './grant.ts';
+
+/** A workspace, as the gateway reaches it with its own credentials. */
+export interface Place {
+  id: WorkspaceId;
+  path?: string;
+  upstream: Upstream;
+  catalogue: Catalogue;
+}
+
+export interface Member extends Place {
+  grant: Grant;
+}
+
+/** A server that has never told which members it holds, so nothing is certain to be absent. */
+export interface Unheard {
+  upstream: Upstream;
+  /** On a fleet, the one workspace that it may be. */
+  place?: Place;
+  /** Its first try is still under way. */
+  pending: boolean;
+}
+
+export interface ExportedKind extends Kind {
+  schema: unknown;
+}
+
+/** The kinds that are served before any member exists. */
+export interface Baseline {
+  exported: readonly ExportedKind[];
+  /** Picks the others from what home serves. */
+  fromHome: Grant;
+  /** The most that any member can grant. */
+  offered: Grant;
+}
+
+/** A virtual workspace at one moment. */
+export interface Roster {
+  members: ReadonlyMap<WorkspaceId, Member>;
+  unheard: readonly Unheard[];
+  baseline: Baseline;
+  /** Why nothing can be served: 404 if the export or type does not exist, 503 if that is not known. */
+  refusal?: StatusError;
+  /** The export or type has not been read yet. */
+  loading?: true;
+}
+
+export const emptyRoster: Roster = {
+  members: new Map(),
+  unheard: [],
+  baseline: { exported: [], fromHome: [], offered: everything },
+};
+
+/** What a caller brings to sources that span workspaces. */
+export interface Viewer {
+  as: Delegation | undefined;
+  sees(workspace: Pick<Place, 'id' | 'path'>): boolean;
+}
+
+export interface VirtualWorkspace {
+  readonly home: Place;
+  readonly roster: Live<Roster>;
+  /** Finds a workspace that can be reached by name though it is not listed. */
+  reach?(name: string, signal: AbortSignal): Promise<Member>;
+  /** Sources that each cover many members, if the backend has them for this query. `narrowed`: the viewer sees only named ones. */
+  wildcardSources?(query: ListQuery, viewer: Viewer, narrowed: boolean): Live<readonly Source[]> | undefined;
+  /** Rules out members that certainly lack the object, more cheaply than by asking each. */
+  mayHold?(location: Location, signal: AbortSignal): Promise<(member: Member) => boolean>;
+}
+
+export type ServiceEndpoint = Exclude<Endpoint, { type: 'root' }>;
+
+export interface Backend {
+  /** Whether the gateway, and not the server, puts `kcp.io/cluster` on objects. */
+  readonly marksObjects: boolean;
+  root(signal: AbortSignal): Promise<VirtualWorkspace>;
+  /** Looks up an id or a path. Starts no watch. */
+  place(name: string, signal: AbortSignal): Promise<Place | undefined>;
+  /** Follows an export or a type in `home` until `signal` aborts. */
+  open(endpoint: ServiceEndpoint, home: Place, signal: AbortSignal): VirtualWorkspace;
+  /** Who the caller is to the authorizers of a workspace. */
+  userIn(workspace: WorkspaceId, caller: Caller): User;
+  /** Whose rights the caller's requests use. `granted`: they go to a member of an export or a lifecycle. */
+  delegation(workspace: WorkspaceId | undefined, caller: Caller, granted: boolean): Delegation | undefined;
+  /** The kubeconfig's current context, which alone reviews upstream tokens. */
+  readonly current: Upstream;
+}

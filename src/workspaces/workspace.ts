@@ -1,0 +1,146 @@
+import { mediaTypeOf } from '../kube/accept.ts';
+import { Lifetime } from '../kube/clock.ts';
+import { notGranted } from '../kube/errors.ts';
+import { metaText } from '../kube/item.ts';
+import { derive, type Live } from '../kube/live.ts';
+import {
+  type ApiRequest,
+  getRequest,
+  isEndless,
+  isRead,
+  type Location,
+  type Verb,
+  type WorkspaceId,
+} from '../kube/resource.ts';
+import { hasCode } from '../kube/status.ts';
+import type { Source } from '../kube/source.ts';
+import type { Catalogue } from '../upstream/catalogue.ts';
+import type { Delegation, Upstream } from '../upstream/upstream.ts';
+import { type Answer, exchange } from './exchange.ts';
+import { asDown, type ListQuery } from './feed.ts';
+import { admits, type Grant, type Rule, rulesFor, rulesForRequest } from './grant.ts';
+import { sendWrite } from './guarded-write.ts';
+import { mark, needsAnnotations, unmark, withAnnotationsMade } from './marks.ts';
+import { memberSource } from './member-source.ts';
+import type { Place } from './roster.ts';
+
+export interface WorkspaceOptions {
+  /** Undefined while it is not known whether the workspace is a member. */
+  grant: Live<Grant | undefined>;
+  as: Delegation | undefined;
+  marksObjects: boolean;
+}
+
+/** Every request without a workspace waits for every member, so a mute one gets less time than usual. */
+const findMs = 8000;
+
+/** One workspace as one caller may use it. There is no way to send around its grant. */
+export class Workspace {
+  readonly id: WorkspaceId;
+  readonly path: string | undefined;
+  readonly catalogue: Catalogue;
+  readonly #upstream: Upstream;
+  readonly #options: WorkspaceOptions;
+
+  constructor(place: Place, options: WorkspaceOptions) {
+    this.id = place.id;
+    this.path = place.path;
+    this.catalogue = place.catalogue;
+    this.#upstream = { ...place.upstream, as: options.as };
+    this.#options = options;
+  }
+
+  get grant(): Grant {
+    return this.#options.grant.value ?? [];
+  }
+
+  /** What people call it. */
+  get name(): string {
+    return this.path ?? this.id;
+  }
+
+  /** Turns false when the workspace leaves. */
+  get membership(): Live<boolean> {
+    return derive(this.#options.grant, (grant) => grant?.length !== 0);
+  }
+
+  /** Whether the grant allows the request on at least some objects. */
+  allows(request: ApiRequest): boolean {
+    const spans = request.verb === 'list' || request.verb === 'watch';
+    return (spans ? rulesFor : rulesForRequest)(this.grant, request).length > 0;
+  }
+
+  /** Sends any request but a list or a watch. A stream or a tunnel lasts until `signal` aborts or the grant is lost. */
+  async send(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
+    const rules = this.#rules(request);
+    if (isEndless(request)) {
+      const open = new Lifetime(signal).endWhen(this.#options.grant, () => !this.allows(request));
+      return exchange(this.#upstream, this.id, request, open.signal);
+    }
+    const answer = isRead(request) ? await this.#read(request, signal) : await this.#write(request, rules, signal);
+    if (answer.item && this.#options.marksObjects) {
+      const { object } = answer.item;
+      for (const each of request.verb === 'deletecollection' ? (object.get('items')?.items() ?? []) : [object])
+        mark(each, this.id);
+    }
+    return answer;
+  }
+
+  /** The UID of the object, if it exists here and may be reached with `verb`. Throws 503 if that is not certain. */
+  async find(location: Location, verb: Verb, signal: AbortSignal): Promise<string | undefined> {
+    const rules = (): Rule[] => rulesForRequest(this.grant, { ...location, verb });
+    if (rules().length === 0) return undefined;
+    const headers = { accept: mediaTypeOf({ as: 'PartialObjectMetadata', version: 'v1' }, 'one') };
+    try {
+      const { item, stream } = await new Lifetime(signal)
+        .endAfter(this.#upstream.clock, findMs)
+        .run((finding) => exchange(this.#upstream, this.id, { ...getRequest(location), headers }, finding));
+      stream?.resume();
+      return item && admits(rules(), item.object) ? (metaText(item.object, 'uid') ?? '') : undefined;
+    } catch (error) {
+      signal.throwIfAborted();
+      if (hasCode(error, 404) || (hasCode(error, 403) && this.#upstream.as) || rules().length === 0) return undefined;
+      throw asDown(this.#upstream, error);
+    }
+  }
+
+  source(query: ListQuery): Source {
+    const { grant, marksObjects } = this.#options;
+    return memberSource(
+      { id: this.id, upstream: this.#upstream, catalogue: this.catalogue },
+      grant,
+      query,
+      marksObjects,
+    );
+  }
+
+  #rules(request: ApiRequest): Rule[] {
+    const rules = rulesForRequest(this.grant, request);
+    if (rules.length === 0) throw notGranted(request, this.id);
+    return rules;
+  }
+
+  async #read(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
+    const answer = await exchange(this.#upstream, this.id, request, signal);
+    // Asked again: the grant may have shrunk while the answer was on its way.
+    const rules = this.#rules(request);
+    if (rules.some(({ selector }) => !selector) || (answer.item && admits(rules, answer.item.object))) return answer;
+    throw notGranted(request, this.id);
+  }
+
+  async #write(given: ApiRequest, rules: readonly Rule[], signal: AbortSignal): Promise<Answer> {
+    const send = (request: ApiRequest): Promise<Answer> => {
+      if (JSON.stringify(this.#rules(given)) !== JSON.stringify(rules)) throw notGranted(given, this.id);
+      return exchange(this.#upstream, this.id, request, signal);
+    };
+    let request = given;
+    if (this.#options.marksObjects) {
+      request = unmark(request, this.id);
+      const stored = needsAnnotations(request) ? await send(getRequest(request)).catch(() => undefined) : undefined;
+      if (stored?.item && !stored.item.object.get('metadata')?.get('annotations'))
+        request = withAnnotationsMade(request);
+    }
+    const createRules = rulesForRequest(this.grant, { ...request, verb: 'create' });
+    return sendWrite(request, { rules, createRules, send, refusal: () => notGranted(given, this.id) });
+  }
+}

@@ -22,6 +22,8 @@ const entryValue: Field = ['value', 2];
 export function openEnvelope(body: Buffer): { object: ProtoMessage; bytes(): Buffer } {
   if (!body.subarray(0, magic.length).equals(magic)) throw badBody('it lacks the prefix of Kubernetes protobuf');
   const envelope = new ProtoMessage(body.subarray(magic.length));
+  // The object is a bytes field, of which Go keeps only the last. Merged here, it would be checked as something else.
+  if (envelope.children(envelopeRaw).length > 1) throw badBody('its envelope holds more than one object');
   return { object: envelope.ensure(envelopeRaw), bytes: () => Buffer.concat([magic, envelope.bytes()]) };
 }
 

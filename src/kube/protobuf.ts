@@ -13,6 +13,8 @@ interface WireField {
   message?: ProtoMessage;
 }
 
+/** More than the smallest entries that fill a ConfigMap. A body of empty fields would take seconds to open. */
+const maxFields = 250_000;
 const magic = Buffer.from('k8s\0');
 const envelopeRaw: Field = ['raw', 2];
 const entryKey: Field = ['key', 1];
@@ -38,6 +40,7 @@ export class ProtoMessage implements Struct {
     const reader = new BinaryReader(bytes);
     try {
       while (reader.pos < reader.len) {
+        if (this.#fields.length === maxFields) throw new Error(`a message has over ${maxFields} fields`);
         const start = reader.pos;
         const [number, type] = reader.tag();
         if (type === WireType.StartGroup || type === WireType.EndGroup) throw new Error('it has a group');

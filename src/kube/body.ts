@@ -1,4 +1,4 @@
-import { badBody, tooLarge, unsupportedMediaType } from './errors.ts';
+import { badBody, unsupportedMediaType } from './errors.ts';
 import { JsonNode } from './json.ts';
 import { checkJson } from './json-check.ts';
 import { openEnvelope, type ProtoMessage } from './protobuf.ts';
@@ -59,9 +59,7 @@ function asJson(bytes: Buffer, { maxBodyBytes }: BodyLimits): Buffer {
     JSON.parse(bytes.toString());
     return bytes;
   } catch {
-    const json = yamlToJson(bytes);
-    if (json.length > maxBodyBytes) throw tooLarge("The body's size as JSON", maxBodyBytes, 'maxBodyBytes');
-    return json;
+    return yamlToJson(bytes, maxBodyBytes);
   }
 }
 

@@ -1,6 +1,6 @@
-import { parseDocument, type Tags } from 'yaml';
-import { badBody } from './errors.ts';
-import { messageOf } from './status.ts';
+import { Lexer, parseDocument, type Tags } from 'yaml';
+import { badBody, tooLarge } from './errors.ts';
+import { messageOf, StatusError } from './status.ts';
 
 /** The API server reads YAML 1.1, but leaves dates and `12:30` as the strings they are. */
 const withoutTimes = (tags: Tags): Tags =>
@@ -16,26 +16,68 @@ const withDigitsInFloats = (tags: Tags): Tags =>
       : tag,
   );
 
+const options = {
+  version: '1.1',
+  customTags: (tags: Tags) => withDigitsInFloats(withoutTimes(tags)),
+  intAsBigInt: true,
+  uniqueKeys: false,
+  // Quoting the source line for each of many errors takes quadratic time.
+  prettyErrors: false,
+} as const;
+
+/** Parsing holds up every other request. These allow some 25,000 lines of manifest, and JSON has no such limit. */
+const maxTokens = 250_000;
+const maxAliases = 1000;
+
 /** Turns a YAML body into the JSON that the API server would make of it, 64-bit integers intact. */
-export function yamlToJson(body: Buffer): Buffer {
+export function yamlToJson(body: Buffer, maxBytes: number): Buffer {
+  const text = body.toString();
   try {
-    const customTags = (tags: Tags): Tags => withDigitsInFloats(withoutTimes(tags));
-    const options = { version: '1.1', customTags, intAsBigInt: true, uniqueKeys: false } as const;
-    const document = parseDocument(body.toString(), options);
-    if (document.errors[0]) throw document.errors[0];
-    return Buffer.from(print(document.toJS()));
+    checkEffort(text);
+    const document = parseDocument(text, options);
+    const [error] = document.errors;
+    if (error) throw new Error(`${error.message} at line ${text.slice(0, error.pos[0]).split('\n').length}`);
+    return join(print(document.toJS()), maxBytes);
   } catch (error) {
-    throw badBody(`it is not YAML (${messageOf(error).split('\n')[0]?.replace(/:$/, '')})`);
+    throw error instanceof StatusError ? error : badBody(`it is not YAML (${messageOf(error).slice(0, 300)})`);
   }
 }
 
-function print(value: unknown): string {
-  if (typeof value === 'bigint') return value.toString();
+function checkEffort(text: string): void {
+  let tokens = 0;
+  let aliases = 0;
+  for (const token of new Lexer().lex(text)) {
+    if (token.startsWith('*')) aliases++;
+    if (++tokens > maxTokens || aliases > maxAliases) {
+      throw badBody(`YAML may have up to ${maxTokens} tokens and ${maxAliases} aliases. Send it as JSON`);
+    }
+  }
+}
+
+/** Stops at the limit, since aliases can repeat a large value many times. */
+function join(pieces: Iterable<string>, maxBytes: number): Buffer {
+  let json = '';
+  let size = 0;
+  for (const piece of pieces) {
+    size += Buffer.byteLength(piece);
+    if (size > maxBytes) throw tooLarge("The body's size as JSON", maxBytes, 'maxBodyBytes');
+    json += piece;
+  }
+  return Buffer.from(json);
+}
+
+function* print(value: unknown): Generator<string> {
   if (typeof value === 'number' && !Number.isFinite(value)) throw new Error(`JSON has no ${value}`);
-  if (Buffer.isBuffer(value)) return JSON.stringify(value.toString());
-  if (Array.isArray(value)) return `[${value.map(print).join(',')}]`;
-  if (typeof value !== 'object' || value === null) return JSON.stringify(value ?? null);
-  return `{${Object.entries(value)
-    .map(([key, member]) => `${JSON.stringify(key)}:${print(member)}`)
-    .join(',')}}`;
+  if (typeof value === 'bigint') yield value.toString();
+  else if (Buffer.isBuffer(value)) yield JSON.stringify(value.toString());
+  else if (typeof value !== 'object' || value === null) yield JSON.stringify(value ?? null);
+  else {
+    const isList = Array.isArray(value);
+    yield isList ? '[' : '{';
+    for (const [index, [key, member]] of Object.entries(value).entries()) {
+      yield (index > 0 ? ',' : '') + (isList ? '' : `${JSON.stringify(key)}:`);
+      yield* print(member);
+    }
+    yield isList ? ']' : '}';
+  }
 }

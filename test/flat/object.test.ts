@@ -339,7 +339,7 @@ await t.test('reading an object and writing it back stores the same bytes', asyn
     variations([...builtIn, ...custom]),
     fc.constantFrom('alpha', 'home'),
     ({ name, scope, text }, workspace) => {
-      const withHome = { ...scope, isMember: homeIsMember.isMember };
+      const withHome = { ...scope, isMember: (id: string) => homeIsMember.isMember(id) };
       const flat = readBytes(name, workspace, Buffer.from(text), withHome);
       return send(writeLine(name, workspace), flat, { scope: withHome }).bytes.toString() === text;
     },

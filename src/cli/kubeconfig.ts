@@ -1,12 +1,11 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { loadStateSettings } from '../config/load.ts';
 import type { Scope } from '../kube/identity.ts';
-import { type ClientOptions, clientConfig, defaultTtlSeconds } from '../server/client-config.ts';
+import type { ClientOptions } from '../server/client-config.ts';
 import { State } from '../server/state.ts';
-import { sourcesOf, withSettings } from './settings.ts';
+import { stateSettingsOf, withSettings } from './settings.ts';
 
 interface Flags extends Pick<ClientOptions, 'server' | 'as' | 'readOnly' | 'skipUnavailable' | 'shard' | 'format'> {
-  ttl: number;
+  ttl?: number;
   asGroup?: string[];
   workspace?: string[];
   homeNamespace?: string[];
@@ -19,11 +18,7 @@ export function kubeconfigCommand(): Command {
     .description('Print a kubeconfig whose token is confined to one virtual workspace and view.')
     .argument('<path>', 'Such as /flat, /clusters/alpha or /services/apiexport/<workspace>/<export>/clusters/*.')
     .option('--server <url>', 'Where the client reaches the gateway. By default, where it last listened.', parseServer)
-    .addOption(
-      new Option('--ttl <duration>', 'How long the token lasts, such as 90m or 30d.')
-        .argParser(parseDuration)
-        .default(defaultTtlSeconds, '24h'),
-    )
+    .option('--ttl <duration>', 'How long the token lasts, such as 90m or 30d. (default: 24h)', parseDuration)
     .option('--as <user>', "Act as this user, under upstream RBAC, and not with the gateway's own rights.")
     .option('--as-group <group>', 'A group of that user. Can be repeated.', repeatable)
     .option('--workspace <id or path>', 'Reach only this workspace. Can be repeated.', repeatable)
@@ -39,7 +34,8 @@ export function kubeconfigCommand(): Command {
     );
 
   return withSettings(command, ['stateDir', 'keysFile', 'tlsCaFile']).action(async (path: string, flags: Flags) => {
-    const settings = await loadStateSettings(sourcesOf(command));
+    const settings = await stateSettingsOf(command);
+    const { clientConfig } = await import('../server/client-config.ts');
     const { server = settings.externalUrl, ttl: ttlSeconds, as, asGroup: asGroups, format } = flags;
     const { workspace: workspaces, homeNamespace: homeNamespaces, readOnly, skipUnavailable, shard } = flags;
     const scope = { workspaces, homeNamespaces, readOnly, skipUnavailable, shard };

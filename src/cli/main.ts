@@ -2,7 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { SettingsError } from '../kube/settings-error.ts';
+import { exampleCommand } from './example.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
+import { playgroundCommand } from './playground.ts';
 import { rotateKeyCommand } from './rotate-key.ts';
 import { serveCommand } from './serve.ts';
 
@@ -10,8 +12,10 @@ const { version, description } = JSON.parse(
   readFileSync(new URL(import.meta.resolve('#package/package.json')), 'utf8'),
 ) as Record<'version' | 'description', string>;
 
+// Each command imports what is slow to load only once it runs, so that the others start quickly.
 const program = new Command('wildgate').description(description).version(version);
 for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand()]) program.addCommand(command);
+for (const command of [playgroundCommand(), exampleCommand()]) program.addCommand(command);
 
 try {
   await program.parseAsync();

@@ -1,8 +1,7 @@
 import { Command } from 'commander';
 import { rotated } from '../auth/keys.ts';
-import { loadStateSettings } from '../config/load.ts';
 import { State } from '../server/state.ts';
-import { sourcesOf, withSettings } from './settings.ts';
+import { stateSettingsOf, withSettings } from './settings.ts';
 
 export function rotateKeyCommand(): Command {
   const command = new Command('rotate-key')
@@ -10,7 +9,7 @@ export function rotateKeyCommand(): Command {
     .option('--revoke', 'Drop the earlier keys, and with them every token issued so far.');
 
   return withSettings(command, ['stateDir', 'keysFile']).action(async ({ revoke = false }: { revoke?: boolean }) => {
-    const state = new State(await loadStateSettings(sourcesOf(command)));
+    const state = new State(await stateSettingsOf(command));
     await state.saveKeys(rotated(await state.keys(), { revoke }));
     console.log(
       `${state.keysFile} has a new signing key. Earlier tokens ${revoke ? 'are revoked' : 'work until they expire'}.`,

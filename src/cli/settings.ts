@@ -19,6 +19,16 @@ export function withSettings(command: Command, keys?: readonly (keyof Settings)[
   return command;
 }
 
+export async function settingsOf(command: Command): Promise<Settings> {
+  const { loadSettings } = await import('../config/load.ts');
+  return loadSettings(sourcesOf(command));
+}
+
+export async function stateSettingsOf(command: Command): Promise<Omit<Settings, 'kubeconfig'>> {
+  const { loadStateSettings } = await import('../config/load.ts');
+  return loadStateSettings(sourcesOf(command));
+}
+
 export function sourcesOf(command: Command): Sources {
   const flags = command.opts<{ config?: string }>();
   return { flags, file: flags.config, env: process.env };

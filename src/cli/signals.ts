@@ -8,3 +8,14 @@ export function interruption(): AbortSignal {
   process.on('SIGINT', stop).on('SIGTERM', stop);
   return controller.signal;
 }
+
+/** npm passes on every signal but SIGKILL. When `npm start` or npx dies of that, this process takes it for a SIGTERM. */
+export function stopWithNpm(): void {
+  if (!['start', 'npx'].includes(process.env.npm_lifecycle_event ?? '')) return;
+  const parent = process.ppid;
+  const timer = setInterval(() => {
+    if (process.ppid === parent) return;
+    clearInterval(timer);
+    process.kill(process.pid, 'SIGTERM');
+  }, 250).unref();
+}

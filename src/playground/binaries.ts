@@ -65,8 +65,22 @@ export async function findBinaries(options: FindOptions = {}): Promise<Binaries>
   );
 }
 
+export function findOnPath(program: string, env: NodeJS.ProcessEnv = process.env): string | undefined {
+  return findProgram(program, pathFolders(env));
+}
+
+/** The kcp that KCP_BIN names, or else the one on PATH. */
+export function findKcp(env: NodeJS.ProcessEnv = process.env): string {
+  const binary = env.KCP_BIN ? resolve(env.KCP_BIN) : findOnPath('kcp', env);
+  if (binary && isExecutable(binary)) return binary;
+  throw new Error(
+    `${binary ? `KCP_BIN names ${binary}, which is not a program` : 'There is no kcp on PATH'}. ` +
+      'Get one from https://github.com/kcp-dev/kcp/releases, and put it on PATH or set KCP_BIN to its path.',
+  );
+}
+
 function* suppliers(env: NodeJS.ProcessEnv, { archive, signal }: FindOptions): Generator<Supplier> {
-  const micromamba = findProgram('micromamba', pathFolders(env));
+  const micromamba = findOnPath('micromamba', env);
   if (micromamba) {
     yield { name: 'conda-forge', install: (staging) => installFromConda(micromamba, staging, { env, signal }) };
   }

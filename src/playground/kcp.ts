@@ -1,6 +1,6 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { KubeConfig } from '@kubernetes/client-node';
+import { loadKubeconfig } from '../upstream/kubeconfig.ts';
 import { startChild } from './child.ts';
 import type { Endpoint } from './kubeconfig.ts';
 import { reservePort } from './ports.ts';
@@ -54,7 +54,7 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
   }
 
   async function probe(): Promise<Endpoint | false | undefined> {
-    const root = readCurrentContext(kubeconfig);
+    const root = await readCurrentContext(kubeconfig);
     return root && (await answers(root, READY_PATHS, signal)) && root;
   }
 
@@ -67,15 +67,8 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
 }
 
 /** Gives nothing until kcp has written the whole file. */
-function readCurrentContext(file: string): Endpoint | undefined {
-  const kubeconfig = new KubeConfig();
-  try {
-    kubeconfig.loadFromFile(file);
-  } catch {
-    return undefined;
-  }
-  const cluster = kubeconfig.getCurrentCluster();
-  const token = kubeconfig.getCurrentUser()?.token;
-  if (!cluster?.caData || !token) return undefined;
-  return { url: cluster.server, ca: Buffer.from(cluster.caData, 'base64').toString(), token };
+async function readCurrentContext(file: string): Promise<Endpoint | undefined> {
+  const kubeconfig = await loadKubeconfig(file).catch(() => undefined);
+  const root = kubeconfig?.contexts.get(kubeconfig.currentContext ?? '');
+  return root?.ca && root.token ? { url: root.origin + root.basePath, ca: root.ca, token: root.token } : undefined;
 }

@@ -4,6 +4,8 @@ import { createServer, type Server } from 'node:net';
 /** A free port on 127.0.0.1 that no other caller of `reservePort`, in any process, gets until it is released. */
 export interface ReservedPort {
   port: number;
+  /** The port that this process listens on until the release. */
+  lock: number;
   release(): void;
 }
 
@@ -21,13 +23,13 @@ export async function reservePort(): Promise<ReservedPort> {
     const port = FIRST_PORT + 2 * randomInt(PAIRS) + 1;
     const lock = await tryListen(port - 1);
     if (!lock) continue;
-    if (await isFree(port)) return { port, release: () => void lock.close() };
+    if (await isFree(port)) return { port, lock: port - 1, release: () => void lock.close() };
     lock.close();
   }
   throw new Error(`Found no free port on 127.0.0.1 from ${FIRST_PORT} to ${FIRST_PORT + 2 * PAIRS}. Free some.`);
 }
 
-async function isFree(port: number): Promise<boolean> {
+export async function isFree(port: number): Promise<boolean> {
   const probe = await tryListen(port);
   if (probe) await new Promise((closed) => probe.close(closed));
   return probe !== undefined;

@@ -8,7 +8,7 @@ import { type Keys, newKeys, parseKeys } from '../auth/keys.ts';
 import { defaultStateDir, type Settings } from '../config/schema.ts';
 import { SettingsError } from '../kube/settings-error.ts';
 import { messageOf } from '../kube/status.ts';
-import { createAuthority, issueServing, type KeyPair } from './certificates.ts';
+import type { KeyPair } from './certificates.ts';
 
 export type StateSettings = Pick<Settings, 'stateDir' | 'keysFile' | 'tlsCertFile' | 'tlsKeyFile' | 'tlsCaFile'>;
 
@@ -48,6 +48,8 @@ export class State {
     if (tlsCertFile && tlsKeyFile)
       return usable(tlsCertFile, { cert: await readSetting(tlsCertFile), key: await readSetting(tlsKeyFile) });
 
+    // Slow to load, and the commands that only read the state never need it.
+    const { createAuthority, issueServing } = await import('./certificates.ts');
     // Each pair is one file, so that replicas which start together cannot end up with halves of different ones.
     const [caFile, servingFile] = [join(this.folder, 'ca.pem'), join(this.folder, 'serving.pem')];
     const ca = usable(

@@ -1,0 +1,43 @@
+/** The demo's workspaces: clusters of their own, or workspaces in one kcp. The first is home. */
+import { join } from 'node:path';
+import { Admin } from './admin.ts';
+import type { Binaries } from './binaries.ts';
+import { startCluster } from './cluster.ts';
+import { startKcp } from './kcp.ts';
+import type { NamedEndpoint } from './kubeconfig.ts';
+
+export interface DemoWorkspace extends NamedEndpoint {
+  /** What URLs and bindings call it. */
+  path: string;
+}
+
+export interface Setting {
+  dir: string;
+  signal: AbortSignal;
+  /** Takes what must be done when the playground stops, whether or not it got ready. */
+  onStop: (step: () => Promise<unknown>) => void;
+}
+
+export function startFleet(names: string[], binaries: Binaries, setting: Setting): Promise<DemoWorkspace[]> {
+  const { dir, signal, onStop } = setting;
+  const starting = names.map((name) => startCluster({ name, dir: join(dir, name), binaries, signal }));
+  onStop(() => Promise.allSettled(starting.map(async (cluster) => (await cluster).stop())));
+  return Promise.all(starting.map(async (cluster) => ({ ...(await cluster), path: (await cluster).name })));
+}
+
+export async function startKcpWorkspaces(names: string[], binary: string, setting: Setting): Promise<DemoWorkspace[]> {
+  const { dir, signal, onStop } = setting;
+  const kcp = await startKcp({ binary, dir: join(dir, 'kcp'), signal });
+  onStop(() => kcp.stop());
+  const root = new Admin({ ...kcp, name: 'root' }, signal);
+  return Promise.all(
+    names.map(async (name) => {
+      await root.apply({ apiVersion: 'tenancy.kcp.io/v1alpha1', kind: 'Workspace', metadata: { name } });
+      await root.until<{ status?: { phase?: string } }>(
+        `/apis/tenancy.kcp.io/v1alpha1/workspaces/${name}`,
+        ({ status }) => status?.phase === 'Ready',
+      );
+      return { name, path: `root:${name}`, url: `${kcp.url}:${name}`, ca: kcp.ca, token: kcp.token };
+    }),
+  );
+}

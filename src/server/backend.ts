@@ -9,6 +9,7 @@ import { messageOf } from '../kube/status.ts';
 import { getJson } from '../upstream/calls.ts';
 import { type Kubeconfig, loadKubeconfig } from '../upstream/kubeconfig.ts';
 import { followKubeconfig } from '../upstream/kubeconfig-reload.ts';
+import type { Tap } from '../upstream/server.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import { fleetBackend } from '../workspaces/fleet/backend.ts';
 import { Clusters } from '../workspaces/fleet/clusters.ts';
@@ -25,12 +26,13 @@ export interface OpenBackend {
 interface Surroundings {
   clock: Clock;
   log: Log;
+  tap?: Tap;
 }
 
-export async function openBackend(settings: Settings, { clock, log }: Surroundings): Promise<OpenBackend> {
+export async function openBackend(settings: Settings, { clock, log, tap }: Surroundings): Promise<OpenBackend> {
   const kubeconfig = await loadKubeconfig(settings.kubeconfig);
   const context = homeContext(kubeconfig, settings);
-  const options = { context, timeoutMs: settings.upstreamTimeoutSeconds * 1000, clock };
+  const options = { context, timeoutMs: settings.upstreamTimeoutSeconds * 1000, clock, tap };
   const recheckMs = settings.recheckSeconds * 1000;
   const follow = (servers: Clusters | KcpServers, signal: AbortSignal): Promise<void> =>
     followKubeconfig(settings.kubeconfig, kubeconfig, (next) => servers.apply(next), { clock, log, signal });
@@ -54,8 +56,10 @@ export async function openBackend(settings: Settings, { clock, log }: Surroundin
   }
 
   const clusters = new Clusters(kubeconfig, { ...options, renames: settings.workspaces });
+  // A recording holds what the binder did to the clusters, and not its requests, which no replay could repeat.
+  const untapped = tap && new Clusters(kubeconfig, { ...options, renames: settings.workspaces, tap: undefined });
   const upstreams = derive(
-    clusters.places,
+    (untapped ?? clusters).places,
     (places) => new Map([...places].map(([id, { upstream }]) => [id, upstream])),
   );
   return {
@@ -65,8 +69,9 @@ export async function openBackend(settings: Settings, { clock, log }: Surroundin
       const binding =
         settings.manageFleet &&
         runBinder({ clusters: upstreams, home: clusters.homeId, recheckMs, externalUrl, clock, log, signal });
-      await Promise.all([follow(clusters, signal), Promise.resolve(binding)]);
+      await Promise.all([follow(clusters, signal), untapped && follow(untapped, signal), Promise.resolve(binding)]);
       clusters.close();
+      untapped?.close();
     },
   };
 }

@@ -5,6 +5,7 @@ import { parseSettings } from '../config/load.ts';
 import { type Config, parseListen, type Settings } from '../config/schema.ts';
 import { compileRules } from '../flat/rules.ts';
 import { type Clock, Lifetime, systemClock } from '../kube/clock.ts';
+import type { Tap } from '../upstream/server.ts';
 import { Registry } from '../workspaces/registry.ts';
 import { openBackend } from './backend.ts';
 import { type ClientOptions, clientConfig } from './client-config.ts';
@@ -27,12 +28,14 @@ export interface GatewayOptions {
   /** Gets the JSON log lines, in place of standard output. */
   logs?: DestinationStream;
   clock?: Clock;
+  /** Sees or answers every upstream request, to record or to replay it. */
+  tap?: Tap;
 }
 
 /** Starts a gateway, and resolves once it listens. A mistake in `config` rejects with a message that says how to mend it. */
 export async function createGateway(
   config: Config,
-  { logs, clock = systemClock }: GatewayOptions = {},
+  { logs, clock = systemClock, tap }: GatewayOptions = {},
 ): Promise<Gateway> {
   const settings = parseSettings(config);
   const log = pino(
@@ -45,7 +48,7 @@ export async function createGateway(
     logs,
   );
   const flatRules = compileRules(settings.flat);
-  const { backend, run } = await openBackend(settings, { clock, log });
+  const { backend, run } = await openBackend(settings, { clock, log, tap });
   const { host, port } = parseListen(settings.listen) ?? { host: '', port: 0 };
   const state = new State(settings);
   const certificate = await state.servingCertificate(hostsOf(host, settings));

@@ -14,6 +14,22 @@ const renewalMarginMs = 10_000;
 /** A failure before any byte of the request left: even a write can be sent again. */
 export class NotSent extends Error {}
 
+/** Whose credentials a request carries. */
+type Use = 'own' | 'forwarded';
+
+/** Stands between the gateway and every server: it may watch a request go by, or answer in the server's place. */
+export type Tap = (passing: Passing) => Promise<Reply>;
+
+export interface Passing {
+  origin: string;
+  request: HttpRequest;
+  /** The bearer token that goes with the request. */
+  token: string | undefined;
+  signal: AbortSignal;
+  /** Sends it to the real server. */
+  forward: () => Promise<Reply>;
+}
+
 interface Transport {
   identity: string;
   tls: ConnectionOptions;
@@ -27,13 +43,15 @@ interface Transport {
 export class Server {
   #connection: Connection;
   readonly #timeoutMs: number;
-  readonly #transports = new Map<'own' | 'forwarded', Transport>();
+  readonly #tap: Tap | undefined;
+  readonly #transports = new Map<Use, Transport>();
   #plugin: Promise<Credentials & { expiresAt: number }> | undefined;
   #closedBecause: string | undefined;
 
-  constructor(connection: Connection, { timeoutMs }: { timeoutMs: number }) {
+  constructor(connection: Connection, { timeoutMs, tap }: { timeoutMs: number; tap?: Tap }) {
     this.#connection = connection;
     this.#timeoutMs = timeoutMs;
+    this.#tap = tap;
   }
 
   get connection(): Connection {
@@ -51,7 +69,14 @@ export class Server {
   async send(request: HttpRequest, token: string | undefined, signal: AbortSignal): Promise<Reply> {
     const credentials = token === undefined ? await this.#credentials() : { token };
     if (this.#closedBecause) throw new NotSent(this.#closedBecause);
-    const { pool, tls } = this.#transport(token === undefined ? 'own' : 'forwarded', credentials);
+    const forward = (): Promise<Reply> =>
+      this.#forward(request, token === undefined ? 'own' : 'forwarded', credentials, signal);
+    const { origin } = this.#connection;
+    return this.#tap ? this.#tap({ origin, request, token: credentials.token, signal, forward }) : forward();
+  }
+
+  async #forward(request: HttpRequest, use: Use, credentials: Credentials, signal: AbortSignal): Promise<Reply> {
+    const { pool, tls } = this.#transport(use, credentials);
     const headers = { ...request.headers, authorization: credentials.token && `Bearer ${credentials.token}` };
     const { method, path, body, upgrade } = request;
     if (upgrade)
@@ -59,7 +84,7 @@ export class Server {
 
     const bodyTimeout = request.endless ? 0 : this.#timeoutMs;
     const reply = await pool.request({ method, path, headers, body, signal, bodyTimeout, idempotent: false });
-    if (reply.statusCode === 401 && token === undefined) this.#plugin = undefined;
+    if (reply.statusCode === 401 && use === 'own') this.#plugin = undefined;
     if (reply.headers['content-encoding'] !== 'gzip')
       return { code: reply.statusCode, headers: reply.headers, body: reply.body };
     const { 'content-encoding': _encoding, 'content-length': _length, ...plain } = reply.headers;
@@ -83,7 +108,7 @@ export class Server {
     return this.#plugin.catch((error: Error) => Promise.reject(new NotSent(error.message)));
   }
 
-  #transport(use: 'own' | 'forwarded', { cert, key }: Credentials): Transport {
+  #transport(use: Use, { cert, key }: Credentials): Transport {
     const { origin, ca, insecure, serverName } = this.#connection;
     const identity = `${cert}${insecure}${serverName}`;
     const current = this.#transports.get(use);

@@ -5,7 +5,7 @@ import { SettingsError } from '../../kube/settings-error.ts';
 import { Catalogue } from '../../upstream/catalogue.ts';
 import type { Connection } from '../../upstream/connection.ts';
 import type { Kubeconfig } from '../../upstream/kubeconfig.ts';
-import { Server } from '../../upstream/server.ts';
+import { Server, type Tap } from '../../upstream/server.ts';
 import type { Place } from '../roster.ts';
 
 export interface ClusterOptions {
@@ -15,6 +15,7 @@ export interface ClusterOptions {
   renames: Readonly<Record<string, { id?: string }>>;
   timeoutMs: number;
   clock: Clock;
+  tap?: Tap;
 }
 
 export const idOfContext = (name: string): string =>
@@ -84,10 +85,10 @@ export class Clusters {
     const identity = JSON.stringify([id, origin, basePath, ca?.trim()]);
     let place = this.#known.get(identity);
     if (!place) {
-      const { timeoutMs, clock } = this.#options;
+      const { timeoutMs, clock, tap } = this.#options;
       const upstream = {
         name: `workspace ${id}`,
-        server: new Server(connection, { timeoutMs }),
+        server: new Server(connection, { timeoutMs, tap }),
         basePath,
         healthPath: basePath,
         clock,

@@ -2,7 +2,7 @@ import type { Clock } from '../../kube/clock.ts';
 import { SettingsError } from '../../kube/settings-error.ts';
 import type { Connection } from '../../upstream/connection.ts';
 import type { Kubeconfig } from '../../upstream/kubeconfig.ts';
-import { Server } from '../../upstream/server.ts';
+import { Server, type Tap } from '../../upstream/server.ts';
 
 export interface ServerOptions {
   context: string;
@@ -10,6 +10,7 @@ export interface ServerOptions {
   shardContext?: string;
   timeoutMs: number;
   clock: Clock;
+  tap?: Tap;
 }
 
 /** Splits `<prefix>/clusters/<workspace>`, the path of a kcp context's server. */

@@ -11,6 +11,7 @@ export const gatewayIssuer = 'wildgate';
 const claimsSchema = z.object({
   formatVersion: z.literal(1),
   jti: z.string(),
+  name: z.string().optional(),
   exp: z.number(),
   as: z.object({ name: z.string(), groups: z.array(z.string()) }).optional(),
   scope: z.strictObject({
@@ -27,12 +28,14 @@ export interface TokenRequest {
   scope: Scope & { path: string };
   /** Without it, the token acts with the gateway's own rights. */
   as?: User;
+  /** What logs and traffic rules call a token without `as`, in place of its random id. */
+  name?: string;
   ttlSeconds: number;
 }
 
-export function issueToken(keys: Keys, { scope, as, ttlSeconds }: TokenRequest): Promise<string> {
+export function issueToken(keys: Keys, { scope, as, name, ttlSeconds }: TokenRequest): Promise<string> {
   const [jwk] = keys.signingKeys;
-  return new SignJWT({ formatVersion: 1, as, scope })
+  return new SignJWT({ formatVersion: 1, as, name, scope })
     .setProtectedHeader({ alg: 'ES256', kid: jwk?.kid })
     .setIssuer(gatewayIssuer)
     .setAudience(gatewayIssuer)
@@ -52,8 +55,8 @@ export async function verifyToken(keys: Keys, token: string): Promise<Caller> {
       issuer: gatewayIssuer,
       audience: gatewayIssuer,
     });
-    const { jti, exp, as, scope } = claimsSchema.parse(payload);
-    const user = as ?? { name: `wildgate:token:${jti}`, groups: [] };
+    const { jti, name = jti, exp, as, scope } = claimsSchema.parse(payload);
+    const user = as ?? { name: `wildgate:token:${name}`, groups: [] };
     return { user, rights: { of: as ? 'user' : 'gateway' }, scope, expiresAt: exp * 1000, signedWith: kid };
   } catch (error) {
     if (error instanceof errors.JWTExpired) throw unauthenticated('the token has expired');

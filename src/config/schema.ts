@@ -3,6 +3,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { flatSchema } from './flat.ts';
+import { trafficSchema } from './traffic.ts';
 
 const text = z.string().min(1);
 /** In a config file, it counts from that file's folder. */
@@ -44,11 +45,19 @@ export const settingsSchema = z.strictObject({
           .string()
           .regex(/^[a-z0-9]+(-[a-z0-9]+)*$/, 'expected lower-case letters and digits, with single dashes between')
           .optional()
-          .describe('Its workspace id.'),
+          .describe('On a fleet, its workspace id.'),
+        labels: z.record(text, z.string()).optional().describe('The labels of its Member.'),
       }),
     )
     .default({})
-    .describe('On a fleet, settings for single clusters, by context name.'),
+    .describe('Settings for single workspaces: by context name on a fleet, by path or id on kcp.'),
+  shardPins: z
+    .record(text, z.number().int().nonnegative())
+    .default({})
+    .describe('Workspaces, by id or path, that belong to the controller shard of this number whatever their hash.'),
+  traffic: trafficSchema
+    .prefault({})
+    .describe('Rate limits, breakers and injected faults. Changes in the config file apply without a restart.'),
   flat: flatSchema.prefault({}).describe('Placement and references in the flat view.'),
 
   listen: text

@@ -111,6 +111,29 @@ export const invalid = (field: string, why: string): StatusError =>
 export const tooMany = (what: string, limit: number, setting: string): StatusError =>
   new StatusError(429, `There are already ${limit} ${what}. The gateway's ${setting} setting allows more.`, retrySoon);
 
+/** Clients wait as long as they are told, and a breaker may be reset sooner than it would recover. */
+const retryIn = (ms: number) => ({ details: { retryAfterSeconds: Math.min(Math.ceil(ms / 1000), 30) } });
+
+export const throttled = (rule: string, waitMs: number): StatusError =>
+  new StatusError(429, `The gateway's limit "${rule}" allows no more of these requests just now.`, retryIn(waitMs));
+
+export const breakerOpen = (rule: string, waitMs: number): StatusError =>
+  new StatusError(
+    429,
+    `The gateway's breaker "${rule}" has tripped on too many of these requests. ` +
+      (Number.isFinite(waitMs)
+        ? `It recovers in ${Math.ceil(waitMs / 1000)} s.`
+        : 'It stays open until its reset key in the config is changed.'),
+    retryIn(waitMs),
+  );
+
+export const injected = (code: number, rule: string): StatusError =>
+  new StatusError(
+    code,
+    `This failure was injected by the gateway's fault rule "${rule}".`,
+    code === 429 ? retrySoon : {},
+  );
+
 export const internal = (requestId: string): StatusError =>
   new StatusError(500, `The gateway failed on request ${requestId}. Its log has the cause.`);
 

@@ -9,14 +9,21 @@ export interface User {
 /** Who a fleet member is when it binds an export or uses a type in another cluster. */
 export const memberUser = (id: string): User => ({ name: `wildgate:workspace:${id}`, groups: ['wildgate:workspaces'] });
 
+/** One of `count` shares of the members, counted from 0. */
+export interface Share {
+  index: number;
+  count: number;
+  /** Shares that the gateway's settings fix, by a workspace's id or path. No token holds these. */
+  pins?: Readonly<Record<string, number>>;
+}
+
 /** What a gateway token is confined to. Other callers have the empty scope, and only RBAC confines them. */
 export interface Scope {
   /** A virtual workspace and view, such as `/flat`. */
   path?: string;
   /** Ids or paths. */
   workspaces?: readonly string[];
-  /** One share of the members, counted from 0. */
-  shard?: { index: number; count: number };
+  shard?: Share;
   homeNamespaces?: readonly string[];
   readOnly?: boolean;
   skipUnavailable?: boolean;

@@ -1,19 +1,30 @@
 import type { FlatRules } from '../flat/rules.ts';
 import { badParameter, notServed } from '../kube/errors.ts';
+import { memberKind } from '../kube/member.ts';
+import { sameResource } from '../kube/resource.ts';
 import { isWorkspaceName, type Operation, type ViewName } from '../kube/url.ts';
 import type { Call, View } from './call.ts';
 import { discovery } from './discovery.ts';
 import { FlatView } from './flat-view.ts';
 import { list } from './list.ts';
 import { memberView, namedMember } from './member-view.ts';
+import { members } from './members.ts';
 import { object } from './object.ts';
 import { homeDocument, openApiDocument, openApiIndex } from './openapi.ts';
 import { clusterHeader } from './response.ts';
+import { withShardLeases } from './shard-leases.ts';
+import { underTrafficRules } from './traffic/view.ts';
 import { watch } from './watch.ts';
 import { wildcardView } from './wildcard-view.ts';
 
-/** The view that a request asks for. On the wildcard, the header and then the token may narrow it to one member. */
+/** The view that a request asks for, with all that wraps it. */
 export async function openView(call: Call, name: ViewName, operation: Operation, rules: FlatRules): Promise<View> {
+  const view = underTrafficRules(call, withShardLeases(call, await plainView(call, name, operation, rules)));
+  return { ...view, span: { ...view.span, withDirectory: name.type !== 'member' } };
+}
+
+/** On the wildcard, the header and then the token may narrow the view to one member. */
+async function plainView(call: Call, name: ViewName, operation: Operation, rules: FlatRules): Promise<View> {
   if (name.type === 'flat') return new FlatView(call, rules);
   const request = operation.type === 'resource' ? operation.request : undefined;
   if (name.type === 'member') return memberView(call, await namedMember(call, name.workspace, request));
@@ -31,6 +42,7 @@ export async function answer(call: Call, view: View, operation: Operation): Prom
   switch (operation.type) {
     case 'resource': {
       const { request } = operation;
+      if (view.span.withDirectory && sameResource(request, memberKind)) return members(call, view, request);
       return (request.verb === 'list' ? list : request.verb === 'watch' ? watch : object)(call, view, request);
     }
     case 'discovery':

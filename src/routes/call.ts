@@ -1,12 +1,17 @@
 import type { Clock } from '../kube/clock.ts';
 import type { Item } from '../kube/item.ts';
 import type { Kind } from '../kube/kinds.ts';
+import type { Live } from '../kube/live.ts';
 import type { Log } from '../kube/log.ts';
 import type { ApiRequest } from '../kube/resource.ts';
+import type { Source } from '../kube/source.ts';
 import type { StatusError } from '../kube/status.ts';
 import type { Access, Span } from '../workspaces/access.ts';
+import type { Directory } from '../workspaces/directory.ts';
+import type { ListQuery } from '../workspaces/feed.ts';
 import type { Workspace } from '../workspaces/workspace.ts';
 import type { Response } from './response.ts';
+import type { Traffic } from './traffic/traffic.ts';
 
 export interface RouteSettings {
   maxSources: number;
@@ -23,6 +28,8 @@ export interface Call {
   /** Also aborts when an endless answer should come to its end: the token expires, or the gateway stops. */
   closing: AbortSignal;
   cursorSecret: Buffer;
+  directory: Directory;
+  traffic: Traffic;
   settings: RouteSettings;
   clock: Clock;
   log: Log;
@@ -40,6 +47,8 @@ export interface CollectionPlan {
   request: ApiRequest;
   kind: Kind;
   span: Span;
+  /** In place of the span's. */
+  sources?: (query: ListQuery) => Live<readonly Source[]>;
   /** The answer when no source has the resource, if that is not an empty list. */
   whenNowhere?: StatusError;
   /** Edits an item for the client. False leaves it out. */

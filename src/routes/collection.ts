@@ -11,7 +11,7 @@ import type { ListQuery } from '../workspaces/feed.ts';
 import type { Call, CollectionPlan, View } from './call.ts';
 
 /** What a list and a watch have in common. */
-export interface Collection extends CollectionPlan {
+export interface Collection extends Omit<CollectionPlan, 'sources'> {
   query: ListQuery;
   sources: Live<readonly Source[]>;
   /** The route can only ever mean one workspace. */
@@ -42,7 +42,7 @@ export async function openCollection(call: Call, view: View, given: ApiRequest):
   const single = span.one !== undefined || !span.members;
   if (!single) await access.settle(call.signal);
   call.response.workspace = span.one?.id;
-  const sources = access.sources(query, span);
+  const sources = plan.sources?.(query) ?? access.sources(query, span);
   const [only, ...others] = sources.value;
   if (others.length >= settings.maxSources)
     throw tooLarge('The number of sources to merge', settings.maxSources, 'maxSources');

@@ -1,6 +1,7 @@
 /** What a caller finds served: the baseline, home and the members, each under its grant and in their order of rank. */
 import { fanOut } from '../kube/fan-out.ts';
 import { findKind, type Kind, type KindLookup } from '../kube/kinds.ts';
+import { memberKind } from '../kube/member.ts';
 import { type GroupVersion, type GroupVersionResource, sameResource } from '../kube/resource.ts';
 import { type Contribution, type MergedKinds, mergeKinds } from '../merge/discovery.ts';
 import type { Catalogue, Served } from '../upstream/catalogue.ts';
@@ -67,8 +68,12 @@ export async function discover(
     const kinds = select(catalogue.kinds).filter(({ group }) => !only || group === only.group);
     return { ...contributor, name: catalogue.upstream.name, kinds, failure: served.get(catalogue)?.failure };
   });
+  const own =
+    span.withDirectory && (!only || only.group === memberKind.group)
+      ? [{ name: 'the gateway', kinds: [memberKind] }]
+      : [];
   const unheard = !span.one && access.unheard().length > 0 ? [{ name: '', kinds: [], failure: unheardOf() }] : [];
-  const merged = mergeKinds([...contributions, ...unheard]);
+  const merged = mergeKinds([...own, ...contributions, ...unheard]);
   return { ...merged, kinds: merged.kinds.filter(({ version }) => !only || version === only.version), contributions };
 }
 

@@ -1,5 +1,6 @@
 import { notServed } from '../kube/errors.ts';
 import { findKind, type Kind } from '../kube/kinds.ts';
+import { memberKind, memberSchema } from '../kube/member.ts';
 import { apiVersionOf, type GroupVersion, groupVersionPath } from '../kube/resource.ts';
 import { describeKind, mergeOpenApi, type OpenApiDocument, pathsOf } from '../merge/openapi.ts';
 import { findJson, readReply } from '../upstream/calls.ts';
@@ -37,7 +38,9 @@ export async function openApiDocument(
     (await findJson<OpenApiDocument>(upstream, documentPath(wanted), signal).catch(() => undefined)) ?? {};
   let described = false;
   const describe = async (kind: Kind): Promise<{ kind: Kind; document: OpenApiDocument }> => {
-    const exported = access.baseline.exported.find((each) => findKind([each], kind));
+    const exported = [...access.baseline.exported, { ...memberKind, schema: memberSchema }].find((each) =>
+      findKind([each], kind),
+    );
     for (const {
       catalogue: { upstream },
       kinds: served,

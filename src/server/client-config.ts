@@ -11,6 +11,8 @@ export interface ClientOptions extends Omit<Scope, 'path'> {
   /** By default, where the gateway last listened. */
   server?: string;
   ttlSeconds?: number;
+  /** Logs and traffic rules call the token `wildgate:token:<name>`. */
+  name?: string;
   as?: string;
   asGroups?: readonly string[];
   format?: 'kubeconfig' | 'secret';
@@ -20,7 +22,7 @@ export const defaultTtlSeconds = 24 * 3600;
 
 /** A kubeconfig, or a Secret in the shape of a service account's, with a token that is confined to `path`. */
 export async function clientConfig(state: State, path: string, options: ClientOptions = {}): Promise<string> {
-  const { server, ttlSeconds = defaultTtlSeconds, as, asGroups = [], format, ...scope } = options;
+  const { server, ttlSeconds = defaultTtlSeconds, name: tokenName, as, asGroups = [], format, ...scope } = options;
   const address = checkedAddress(path, options);
   const keys = await state.keys();
   const { url, ca } = await state.announced();
@@ -28,6 +30,7 @@ export async function clientConfig(state: State, path: string, options: ClientOp
   const token = await issueToken(keys, {
     scope: { ...scope, path: prefix || '/' },
     as: as ? { name: as, groups: asGroups } : undefined,
+    name: tokenName,
     ttlSeconds,
   });
 

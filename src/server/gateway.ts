@@ -5,12 +5,15 @@ import { parseSettings } from '../config/load.ts';
 import { type Config, parseListen, type Settings } from '../config/schema.ts';
 import { compileRules } from '../flat/rules.ts';
 import { type Clock, Lifetime, systemClock } from '../kube/clock.ts';
+import { Traffic } from '../routes/traffic/traffic.ts';
 import type { Tap } from '../upstream/server.ts';
+import { Directory } from '../workspaces/directory.ts';
 import { Registry } from '../workspaces/registry.ts';
 import { openBackend } from './backend.ts';
 import { type ClientOptions, clientConfig } from './client-config.ts';
 import { followKeys } from './live-keys.ts';
 import { listen } from './listener.ts';
+import { followTraffic } from './live-traffic.ts';
 import { OpenStreams } from './open-streams.ts';
 import { handle, type Parts } from './stages.ts';
 import { readSetting, State } from './state.ts';
@@ -27,6 +30,8 @@ export interface Gateway {
 export interface GatewayOptions {
   /** Gets the JSON log lines, in place of standard output. */
   logs?: DestinationStream;
+  /** Reads the settings again. It is asked every second, and changes to `traffic` apply at once. */
+  reload?: () => Promise<Config>;
   clock?: Clock;
   /** Sees or answers every upstream request, to record or to replay it. */
   tap?: Tap;
@@ -35,7 +40,7 @@ export interface GatewayOptions {
 /** Starts a gateway, and resolves once it listens. A mistake in `config` rejects with a message that says how to mend it. */
 export async function createGateway(
   config: Config,
-  { logs, clock = systemClock, tap }: GatewayOptions = {},
+  { logs, reload, clock = systemClock, tap }: GatewayOptions = {},
 ): Promise<Gateway> {
   const settings = parseSettings(config);
   const log = pino(
@@ -73,6 +78,8 @@ export async function createGateway(
       registry: new Registry(backend, { ...settings, clock, signal: running.signal }),
       openStreams: new OpenStreams(settings.maxWatchesPerCaller),
       flatRules,
+      directory: new Directory(settings.workspaces),
+      traffic: new Traffic(settings.traffic, { clock, log }),
       keys,
       clock,
       stopping: serving.signal,
@@ -92,6 +99,7 @@ export async function createGateway(
 
     const url = settings.externalUrl?.replace(/\/+$/, '') ?? `https://${reachable(host)}:${listener.port}`;
     const stopped = run(url, running.signal);
+    if (reload) void followTraffic(parts.traffic, settings, reload, { clock, log, signal: running.signal });
     let closed: Promise<void> | undefined;
     const close = async (): Promise<void> => {
       serving.end();

@@ -15,6 +15,8 @@ import { hasCode, StatusError } from '../kube/status.ts';
 import { parseUrl } from '../kube/url.ts';
 import { answer, openView } from '../routes/answer.ts';
 import { Response } from '../routes/response.ts';
+import type { Traffic } from '../routes/traffic/traffic.ts';
+import type { Directory } from '../workspaces/directory.ts';
 import type { Registry } from '../workspaces/registry.ts';
 import { audit, type Trail } from './audit.ts';
 import { readRequest } from './inbound.ts';
@@ -26,6 +28,8 @@ export interface Parts {
   registry: Registry;
   openStreams: OpenStreams;
   flatRules: FlatRules;
+  directory: Directory;
+  traffic: Traffic;
   keys: Live<Keys>;
   clock: Clock;
   /** Aborts when the gateway begins to stop. */
@@ -88,7 +92,9 @@ async function runStages(
   trail.address = { endpoint, view };
 
   // Authorize. Only then is a body read.
-  const access = await registry.authorize(endpoint, caller, parsed?.verb ?? 'get', signal).catch(unlessNamed(parsed));
+  const access = await registry
+    .authorize(endpoint, withPins(caller, settings), parsed?.verb ?? 'get', signal)
+    .catch(unlessNamed(parsed));
   const operation = parsed
     ? { type: 'resource' as const, request: await readRequest(parsed, request, upgrade, settings) }
     : url.operation;
@@ -103,11 +109,18 @@ async function runStages(
     signal,
     closing,
     cursorSecret: Buffer.from(parts.keys.value.cursorSecret),
+    directory: parts.directory,
+    traffic: parts.traffic,
     settings,
     clock,
     log,
   };
   await answer(call, await openView(call, view, operation, parts.flatRules), operation);
+}
+
+function withPins(caller: Caller, { shardPins: pins }: Settings): Caller {
+  const { shard } = caller.scope;
+  return shard ? { ...caller, scope: { ...caller.scope, shard: { ...shard, pins } } } : caller;
 }
 
 /** To a controller, 404 for a named object means that it was deleted. Only its workspace may say that. */

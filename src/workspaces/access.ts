@@ -15,7 +15,10 @@ import { shareOf } from './share.ts';
 import { Workspace } from './workspace.ts';
 
 /** Whom a list, a watch or discovery covers. */
-export type Span = { one: Workspace } | { one?: undefined; members: boolean; home: boolean };
+export type Span = ({ one: Workspace } | { one?: undefined; members: boolean; home: boolean }) & {
+  /** The gateway's own Members API is served too. */
+  withDirectory?: boolean;
+};
 
 /** A client can learn of a member from its server a moment before the gateway does. */
 const newMemberMs = 1000;
@@ -50,6 +53,11 @@ export class Access {
   /** Turns true when the export or type is deleted. */
   get withdrawn(): Live<boolean> {
     return derive(this.#virtual.roster, ({ refusal }) => refusal !== undefined);
+  }
+
+  /** Calls `listener` whenever the members may have changed, until the returned function is called. */
+  onChange(listener: () => void): () => void {
+    return this.#virtual.roster.subscribe(listener);
   }
 
   /** Home, with what the caller may do there as a member and as its controller. */
@@ -140,7 +148,8 @@ export class Access {
       span.one ? place.id === span.one.id : this.#sees(place) && !(span.home && place.id === homeId);
     const as = this.#backend.delegation(undefined, this.caller, true);
     const narrowed = span.one !== undefined || this.caller.scope.workspaces !== undefined;
-    const wildcard = this.#virtual.wildcardSources?.(query, { as, sees }, narrowed);
+    const needsPaths = Object.keys(this.caller.scope.shard?.pins ?? {}).length > 0;
+    const wildcard = this.#virtual.wildcardSources?.(query, { as, sees, needsPaths }, narrowed);
     if (span.one) return this.#oneSource(span.one, query, wildcard);
     return derive(wildcard ?? this.#memberSources(query, sees), (sources) => [...home, ...sources]);
   }
@@ -179,7 +188,7 @@ export class Access {
 
   #sees({ id, path }: Pick<Place, 'id' | 'path'>): boolean {
     const { workspaces, shard } = this.caller.scope;
-    if (shard && shareOf(id, shard.count) !== shard.index) return false;
+    if (shard && shareOf({ id, path }, shard) !== shard.index) return false;
     return workspaces?.some((name) => name === id || name === path) ?? true;
   }
 

@@ -15,6 +15,10 @@ import { everything, type Grant } from './grant.ts';
 export interface Place {
   id: WorkspaceId;
   path?: string;
+  /** On a fleet, its context in the kubeconfig. */
+  context?: string;
+  /** On kcp's exports and lifecycles, the address of its shard. */
+  shard?: string;
   upstream: Upstream;
   catalogue: Catalogue;
 }
@@ -65,6 +69,8 @@ export const emptyRoster: Roster = {
 /** What a caller brings to sources that span workspaces. */
 export interface Viewer {
   as: Delegation | undefined;
+  /** `sees` cannot tell by an id alone, which is all that most objects carry. */
+  needsPaths?: boolean;
   sees(workspace: Pick<Place, 'id' | 'path'>): boolean;
 }
 

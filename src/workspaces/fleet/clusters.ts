@@ -63,7 +63,7 @@ export class Clusters {
     }
 
     const previous = this.#current.value;
-    const places = new Map([...byId].map(([id, { connection }]) => [id, this.#placeOf(id, connection)]));
+    const places = new Map([...byId].map(([id, { name, connection }]) => [id, this.#placeOf(id, name, connection)]));
     this.#current.set(places);
     for (const [id, place] of previous) if (places.get(id) !== place) place.upstream.server.close();
   }
@@ -80,7 +80,7 @@ export class Clusters {
     );
   }
 
-  #placeOf(id: WorkspaceId, connection: Connection): Place {
+  #placeOf(id: WorkspaceId, context: string, connection: Connection): Place {
     const { origin, basePath, ca } = connection;
     const identity = JSON.stringify([id, origin, basePath, ca?.trim()]);
     let place = this.#known.get(identity);
@@ -96,6 +96,7 @@ export class Clusters {
       place = { id, path: id, upstream, catalogue: new Catalogue(upstream) };
       this.#known.set(identity, place);
     }
+    place.context = context;
     place.upstream.server.rotate(connection);
     return place;
   }

@@ -85,7 +85,7 @@ export function openExport(
       if (narrowed) return undefined;
       const exported = roster.value.baseline.exported.some((kind) => sameResource(kind, query.kind));
       return perShard(states, (shard) =>
-        exported
+        exported && !viewer.needsPaths
           ? selfCleaningSource(shard, shardFeed(shard, query, viewer), states)
           : claimedSource({ shard, states, roster, membersOf }, query, viewer),
       );
@@ -143,7 +143,10 @@ function claimedSource({ shard, states, roster, membersOf }: Bindings, query: Li
       return sight;
     },
     feed: (narrowing) =>
-      shardFeed(shard, narrowing && 'name' in narrowing ? withName(query, narrowing.name) : query, viewer),
+      shardFeed(shard, narrowing && 'name' in narrowing ? withName(query, narrowing.name) : query, {
+        ...viewer,
+        sees: () => true,
+      }),
     clock: shard.wildcard.clock,
   });
 }

@@ -34,7 +34,14 @@ export class Shard {
       name: `workspace ${path ?? id}`,
       basePath: this.wildcard.basePath.replace(/\*$/, id),
     };
-    const place = { id, path, upstream, catalogue: known?.catalogue ?? this.#catalogue ?? new Catalogue(upstream) };
+    const shard = new URL(upstream.server.connection.origin).host;
+    const place = {
+      id,
+      path,
+      shard,
+      upstream,
+      catalogue: known?.catalogue ?? this.#catalogue ?? new Catalogue(upstream),
+    };
     this.#places.set(id, place);
     return place;
   }

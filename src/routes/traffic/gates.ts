@@ -1,0 +1,52 @@
+/** Token buckets and breakers. Each replica counts for itself. */
+import { LRUCache } from 'lru-cache';
+import type { Breaker, Limit } from '../../config/traffic.ts';
+
+/** One rule's counts, by key. Asking and counting are apart, so that a request which another rule refuses costs nothing here. */
+export interface Gate {
+  readonly rule: Limit | Breaker;
+  /** How long until a request may pass: 0 if it may now, and infinite if only a reset will let it. */
+  waitMs(key: string, now: number): number;
+  count(key: string, now: number): void;
+}
+
+const mostKeys = 50_000;
+
+export function buckets(rule: Limit): Gate {
+  const { perSecond, burst = Math.ceil(perSecond) } = rule;
+  const levels = new LRUCache<string, { tokens: number; at: number }>({ maxSize: mostKeys, sizeCalculation: () => 1 });
+  const tokensOf = (key: string, now: number): number => {
+    const { tokens, at } = levels.get(key) ?? { tokens: burst, at: now };
+    return Math.min(burst, tokens + (Math.max(now - at, 0) * perSecond) / 1000);
+  };
+  return {
+    rule,
+    waitMs: (key, now) => (Math.max(1 - tokensOf(key, now), 0) * 1000) / perSecond,
+    count: (key, now) => void levels.set(key, { tokens: tokensOf(key, now) - 1, at: now }),
+  };
+}
+
+export function breakers(rule: Breaker, onTrip: (key: string) => void): Gate {
+  const { requests, windowSeconds, recoverSeconds = Number.POSITIVE_INFINITY } = rule;
+  const passed = new LRUCache<string, number[]>({ maxSize: mostKeys, sizeCalculation: () => 1 });
+  /** Never evicted: other traffic must not close a breaker. */
+  const openUntil = new Map<string, number>();
+  return {
+    rule,
+    waitMs(key, now) {
+      if ((openUntil.get(key) ?? 0) <= now) openUntil.delete(key);
+      const oldest = passed.get(key)?.at(-requests);
+      if (oldest !== undefined && now - oldest < windowSeconds * 1000) {
+        passed.delete(key);
+        openUntil.set(key, now + recoverSeconds * 1000);
+        onTrip(key);
+      }
+      return (openUntil.get(key) ?? now) - now;
+    },
+    count(key, now) {
+      const times = passed.get(key) ?? [];
+      if (times.push(now) > requests) times.shift();
+      passed.set(key, times);
+    },
+  };
+}

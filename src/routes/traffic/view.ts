@@ -1,0 +1,32 @@
+import { sleep } from '../../kube/clock.ts';
+import { injected } from '../../kube/errors.ts';
+import type { ApiRequest } from '../../kube/resource.ts';
+import type { Workspace } from '../../workspaces/workspace.ts';
+import type { Call, View } from '../call.ts';
+
+/** Holds each request to the traffic rules, once the view has found its workspace and before anything is sent there. */
+export function underTrafficRules({ access, traffic, response, clock, closing }: Call, view: View): View {
+  async function admit(request: ApiRequest, workspace: Workspace | undefined): Promise<void> {
+    response.workspace = workspace?.id;
+    const fault = traffic.admit({ caller: access.caller.user.name, workspace, request });
+    if (!fault) return;
+    response.raw.setHeader('x-wildgate-fault', fault.name);
+    if (fault.delayMs) await sleep(clock, fault.delayMs, closing);
+    closing.throwIfAborted();
+    if (fault.status) throw injected(fault.status, fault.name);
+  }
+  return {
+    span: view.span,
+    async collection(request) {
+      const plan = await view.collection(request);
+      const { span } = plan;
+      await admit(request, span.one ?? (span.home && !span.members ? access.home : undefined));
+      return plan;
+    },
+    async object(request) {
+      const plan = await view.object(request);
+      await admit(request, plan.workspace);
+      return plan;
+    },
+  };
+}

@@ -20,6 +20,7 @@ import { type Answer, exchange } from './exchange.ts';
 import { asDown, type ListQuery } from './feed.ts';
 import { admits, type Grant, type Rule, rulesFor, rulesForRequest } from './grant.ts';
 import { sendWrite } from './guarded-write.ts';
+import { withImpliedKind } from './implied-kind.ts';
 import { mark, needsAnnotations, unmark, withAnnotationsMade } from './marks.ts';
 import { memberSource } from './member-source.ts';
 import type { Place } from './roster.ts';
@@ -133,7 +134,7 @@ export class Workspace {
       if (JSON.stringify(this.#rules(given)) !== JSON.stringify(rules)) throw notGranted(given, this.id);
       return exchange(this.#upstream, this.id, request, signal);
     };
-    let request = given;
+    let request = await withImpliedKind(given, this.catalogue);
     if (this.#options.marksObjects) {
       request = unmark(request, this.id);
       const stored = needsAnnotations(request) ? await send(getRequest(request)).catch(() => undefined) : undefined;

@@ -4,7 +4,8 @@ import type { ClientOptions } from '../server/client-config.ts';
 import { State } from '../server/state.ts';
 import { stateSettingsOf, withSettings } from './settings.ts';
 
-interface Flags extends Pick<ClientOptions, 'server' | 'as' | 'readOnly' | 'skipUnavailable' | 'shard' | 'format'> {
+interface Flags
+  extends Pick<ClientOptions, 'server' | 'name' | 'as' | 'readOnly' | 'skipUnavailable' | 'shard' | 'format'> {
   ttl?: number;
   asGroup?: string[];
   workspace?: string[];
@@ -19,6 +20,7 @@ export function kubeconfigCommand(): Command {
     .argument('<path>', 'Such as /flat, /clusters/alpha or /services/apiexport/<workspace>/<export>/clusters/*.')
     .option('--server <url>', 'Where the client reaches the gateway. By default, where it last listened.', parseServer)
     .option('--ttl <duration>', 'How long the token lasts, such as 90m or 30d. (default: 24h)', parseDuration)
+    .option('--name <name>', 'Logs and traffic rules call the token wildgate:token:<name>. By default a random id.')
     .option('--as <user>', "Act as this user, under upstream RBAC, and not with the gateway's own rights.")
     .option('--as-group <group>', 'A group of that user. Can be repeated.', repeatable)
     .option('--workspace <id or path>', 'Reach only this workspace. Can be repeated.', repeatable)
@@ -36,11 +38,11 @@ export function kubeconfigCommand(): Command {
   return withSettings(command, ['stateDir', 'keysFile', 'tlsCaFile']).action(async (path: string, flags: Flags) => {
     const settings = await stateSettingsOf(command);
     const { clientConfig } = await import('../server/client-config.ts');
-    const { server = settings.externalUrl, ttl: ttlSeconds, as, asGroup: asGroups, format } = flags;
+    const { server = settings.externalUrl, ttl: ttlSeconds, name, as, asGroup: asGroups, format } = flags;
     const { workspace: workspaces, homeNamespace: homeNamespaces, readOnly, skipUnavailable, shard } = flags;
     const scope = { workspaces, homeNamespaces, readOnly, skipUnavailable, shard };
     process.stdout.write(
-      await clientConfig(new State(settings), path, { server, ttlSeconds, as, asGroups, format, ...scope }),
+      await clientConfig(new State(settings), path, { server, ttlSeconds, name, as, asGroups, format, ...scope }),
     );
   });
 }

@@ -9,7 +9,7 @@ export function serveCommand(): Command {
     const interrupted = interruption();
     const settings = await settingsOf(command);
     const { createGateway } = await import('../server/gateway.ts');
-    const gateway = await createGateway(settings);
+    const gateway = await createGateway(settings, { reload: () => settingsOf(command) });
     await aborted(interrupted);
     await gateway.close();
   });

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { Test } from 'tap';
 import type { Config } from '../../src/config/schema.ts';
 import type { ClientOptions } from '../../src/server/client-config.ts';
-import { createGateway } from '../../src/server/gateway.ts';
+import { createGateway, type GatewayOptions } from '../../src/server/gateway.ts';
 import { Client } from './client.ts';
 import type { World } from './world.ts';
 
@@ -18,6 +18,7 @@ export async function startGateway(
   t: Pick<Test, 'teardown'>,
   world: Pick<World, 'backend' | 'kubeconfig' | 'dir'>,
   config: Partial<Config> = {},
+  options: GatewayOptions = {},
 ) {
   const logs: Record<string, unknown>[] = [];
   const write = (line: string) => {
@@ -33,7 +34,7 @@ export async function startGateway(
       manageFleet: world.backend === 'fleet',
       ...config,
     },
-    { logs: { write } },
+    { logs: { write }, ...options },
   );
   t.teardown(() => gateway.close());
 

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { SettingsError } from '../kube/settings-error.ts';
 import { exampleCommand } from './example.ts';
+import { initCommand } from './init.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
 import { playgroundCommand } from './playground.ts';
 import { rotateKeyCommand } from './rotate-key.ts';
@@ -15,7 +16,14 @@ const { version, description } = JSON.parse(
 // Each command imports what is slow to load only once it runs, so that the others start quickly.
 const program = new Command('wildgate').description(description).version(version);
 for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand()]) program.addCommand(command);
-for (const command of [playgroundCommand(), exampleCommand()]) program.addCommand(command);
+for (const command of [initCommand(), playgroundCommand(), exampleCommand()]) program.addCommand(command);
+
+// A reader that has seen enough, such as `head`, is no fault.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code === 'EPIPE') return;
+  console.error(`wildgate: Cannot write the output: ${error.message}.`);
+  process.exitCode = 1;
+});
 
 try {
   await program.parseAsync();

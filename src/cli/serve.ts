@@ -1,5 +1,6 @@
 import { Command } from 'commander';
-import { aborted } from '../kube/clock.ts';
+import type { Settings } from '../config/schema.ts';
+import { aborted, systemClock } from '../kube/clock.ts';
 import { settingsOf, withSettings } from './settings.ts';
 import { interruption } from './signals.ts';
 
@@ -8,9 +9,18 @@ export function serveCommand(): Command {
   return command.action(async () => {
     const interrupted = interruption();
     const settings = await settingsOf(command);
+    await probeUpstreams(settings, interrupted);
+    if (interrupted.aborted) return;
     const { createGateway } = await import('../server/gateway.ts');
     const gateway = await createGateway(settings, { reload: () => settingsOf(command) });
     await aborted(interrupted);
     await gateway.close();
   });
+}
+
+/** Some upstreams may be down. With all of them down, the kubeconfig is most likely wrong, and 503s would hide that. */
+async function probeUpstreams(settings: Settings, signal: AbortSignal): Promise<void> {
+  const [{ openBackend }, { pino }] = await Promise.all([import('../server/backend.ts'), import('pino')]);
+  const { probe } = await openBackend(settings, { clock: systemClock, log: pino({ enabled: false }) });
+  await probe(signal);
 }

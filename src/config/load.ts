@@ -1,21 +1,9 @@
-import { readFile } from 'node:fs/promises';
-import { delimiter, dirname, resolve } from 'node:path';
-import { closest } from 'fastest-levenshtein';
-import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
+import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { SettingsError } from '../kube/settings-error.ts';
-import { messageOf } from '../kube/status.ts';
-import { decodeText } from '../kube/text.ts';
+import { fileLayer } from './file.ts';
+import { fromText, type Layer, type Path, type Values } from './layer.ts';
 import { flagOf, jsonSchema, type SettingInfo, type Settings, settingsSchema, variableOf } from './schema.ts';
-
-type Values = Record<string, unknown>;
-type Path = readonly PropertyKey[];
-
-/** Settings from one place, and how to point at one of them there. */
-interface Layer {
-  values: Values;
-  locate(path: Path): string;
-}
 
 export interface Sources {
   /** By config key, as the command line gave them. */
@@ -57,67 +45,31 @@ function checked(settings: Settings): Settings {
 }
 
 async function layersOf({ flags, file, env }: Sources): Promise<Layer[]> {
-  const known = Object.entries(jsonSchema().properties ?? {});
-  const fromText = (read: (key: string) => unknown, name: (key: string) => string): Layer => ({
-    values: Object.fromEntries(
-      known.flatMap(([key, info]) => (read(key) === undefined ? [] : [[key, typed(read(key), info)]])),
-    ),
-    locate: ([key, ...rest]) => [name(String(key)), z.core.toDotPath(rest)].filter(Boolean).join(' '),
-  });
+  refuseMisspelt(env);
   const layers = [
-    fromText((key) => env[variableOf(key)] || undefined, variableOf),
-    fromText((key) => flags[key], flagOf),
+    textLayer((key) => env[variableOf(key)] || undefined, variableOf),
+    textLayer((key) => flags[key], flagOf),
   ];
   const path = file ?? env.WILDGATE_CONFIG;
   return path ? [await fileLayer(path), ...layers] : layers;
 }
 
-/** Flags and variables are text. Numbers and switches are read as such, lists split at commas, and the rest is YAML. */
-function typed(value: unknown, { type }: SettingInfo): unknown {
-  if (typeof value !== 'string' || type === 'string') return value;
-  if (type === 'array') return value.split(',').map((part) => part.trim());
-  if (type === 'boolean' && (value === '1' || value === '0')) return value === '1';
-  const document = parseDocument(value);
-  return document.errors.length > 0 ? value : document.toJS();
+function textLayer(read: (key: string) => unknown, name: (key: string) => string): Layer {
+  const values: Values = {};
+  for (const [key, info] of Object.entries(jsonSchema().properties ?? {})) {
+    const value = read(key);
+    if (value !== undefined) values[key] = typeof value === 'string' ? fromText(key, value, info, '.') : value;
+  }
+  return { values, locate: ([key, ...rest]) => [name(String(key)), z.core.toDotPath(rest)].filter(Boolean).join(' ') };
 }
 
-async function fileLayer(path: string): Promise<Layer> {
-  const bytes = await readFile(path).catch((error: unknown) => {
-    throw new SettingsError(
-      `Cannot read the config file ${path}: ${messageOf(error)}. Check the path and its permissions.`,
-    );
-  });
-  const lineCounter = new LineCounter();
-  const document = parseDocument(decodeText(bytes), { lineCounter, prettyErrors: false, merge: true });
-  const line = (offset: number): string => `${path}:${lineCounter.linePos(offset).line}`;
-  const [error] = document.errors;
-  if (error) throw new SettingsError(`${line(error.pos[0])} is not valid YAML or JSON: ${error.message}.`);
-  if (document.contents && !isMap(document.contents) && document.toJS() !== null) {
-    throw new SettingsError(`${path} must be a map of settings, such as "listen: 127.0.0.1:8443".`);
+/** Only near misses: Kubernetes gives a Pod WILDGATE_PORT and the like for any Service called wildgate. */
+function refuseMisspelt(env: NodeJS.ProcessEnv): void {
+  const known = ['config', ...keysAt([])].map(variableOf);
+  for (const name of Object.keys(env).filter((name) => name.startsWith('WILDGATE_') && !known.includes(name))) {
+    const nearest = closest(name, known);
+    if (distance(name, nearest) <= 2) throw new SettingsError(`${name} is not a setting. Did you mean ${nearest}?`);
   }
-
-  const { $schema: _forEditors, ...values } = (document.toJS() ?? {}) as Values;
-  for (const [key, { isPath }] of Object.entries(jsonSchema().properties ?? {})) {
-    const value = values[key];
-    if (value === null) delete values[key];
-    if (isPath && typeof value === 'string' && value)
-      values[key] = value
-        .split(delimiter)
-        .map((each) => resolve(dirname(path), each))
-        .join(delimiter);
-  }
-  return { values, locate: (keys) => `${line(offsetOf(document, keys))}: ${z.core.toDotPath(keys)}` };
-}
-
-/** Where the deepest key of `path` that exists stands. */
-function offsetOf(document: Document, path: Path): number {
-  if (path.length === 0) return 0;
-  const parent = document.getIn(path.slice(0, -1), true);
-  const pair = isMap(parent)
-    ? parent.items.find(({ key }) => isScalar(key) && String(key.value) === path.at(-1))
-    : undefined;
-  const node = pair?.key ?? document.getIn(path, true);
-  return (isNode(node) ? node.range?.[0] : undefined) ?? offsetOf(document, path.slice(0, -1));
 }
 
 function parse<T>(schema: z.ZodType<T>, layers: readonly Layer[]): T {

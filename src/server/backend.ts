@@ -1,26 +1,27 @@
 /** Picks the backend that a kubeconfig stands for, and keeps it in step with that file. */
+import { closest } from 'fastest-levenshtein';
 import { runBinder } from '../binder/binder.ts';
 import type { Settings } from '../config/schema.ts';
-import { type Clock, Lifetime } from '../kube/clock.ts';
+import type { Clock } from '../kube/clock.ts';
 import { derive } from '../kube/live.ts';
 import type { Log } from '../kube/log.ts';
 import { SettingsError } from '../kube/settings-error.ts';
-import { messageOf } from '../kube/status.ts';
-import { getJson } from '../upstream/calls.ts';
 import { type Kubeconfig, loadKubeconfig } from '../upstream/kubeconfig.ts';
 import { followKubeconfig } from '../upstream/kubeconfig-reload.ts';
 import type { Tap } from '../upstream/server.ts';
-import type { Upstream } from '../upstream/upstream.ts';
 import { fleetBackend } from '../workspaces/fleet/backend.ts';
 import { Clusters } from '../workspaces/fleet/clusters.ts';
 import { kcpBackend } from '../workspaces/kcp/backend.ts';
 import { KcpServers, splitWorkspaceUrl } from '../workspaces/kcp/servers.ts';
 import type { Backend } from '../workspaces/roster.ts';
+import { assertOneAnswers, greet } from './greeting.ts';
 
 export interface OpenBackend {
   backend: Backend;
   /** Starts all that talks to upstreams unasked. Resolves once that has stopped, after `signal` aborts. */
   run: (externalUrl: string, signal: AbortSignal) => Promise<void>;
+  /** In place of `run`: rejects unless at least one upstream answers. */
+  probe: (signal: AbortSignal) => Promise<void>;
 }
 
 interface Surroundings {
@@ -47,7 +48,9 @@ export async function openBackend(settings: Settings, { clock, log, tap }: Surro
     const backend = kcpBackend(servers, log);
     return {
       backend,
+      probe: (signal) => assertOneAnswers([backend.current], signal).finally(() => servers.close()),
       async run(_externalUrl, signal) {
+        warnOfAbsent(kubeconfig, [], log);
         void greet(backend.current, 'kcp', log, signal);
         await follow(servers, signal);
         servers.close();
@@ -64,7 +67,9 @@ export async function openBackend(settings: Settings, { clock, log, tap }: Surro
   );
   return {
     backend: fleetBackend(clusters, { recheckMs, log }),
+    probe: (signal) => assertOneAnswers([...upstreams.value.values()], signal).finally(() => clusters.close()),
     async run(externalUrl, signal) {
+      warnOfAbsent(kubeconfig, Object.keys(settings.workspaces), log);
       for (const upstream of upstreams.value.values()) void greet(upstream, 'fleet', log, signal);
       const binding =
         settings.manageFleet &&
@@ -86,24 +91,14 @@ function homeContext({ contexts, currentContext }: Kubeconfig, { context, kubeco
   return home;
 }
 
-/** The gateway starts whether or not its upstreams are up, but says at once what is wrong with one. */
-async function greet(upstream: Upstream, backend: 'kcp' | 'fleet', log: Log, signal: AbortSignal): Promise<void> {
-  const server = upstream.server.connection.origin + upstream.basePath;
-  try {
-    const { gitVersion = '' } = await new Lifetime(signal).run((asking) =>
-      getJson<{ gitVersion?: string }>(upstream, '/version', asking),
+/** Neither stops the gateway, because a file or a context may be added while it runs. */
+function warnOfAbsent({ files, contexts }: Kubeconfig, configured: string[], log: Log): void {
+  for (const [file, content] of files)
+    if (content === undefined) log.warn({ file }, 'this kubeconfig is missing. It is read once it appears');
+  for (const key of configured.filter((name) => !contexts.has(name))) {
+    log.warn(
+      { key, nearest: closest(key, [...contexts.keys()]) },
+      'this key under "workspaces" names no context, so it has no effect until one of that name is added',
     );
-    if (backend === 'fleet' && gitVersion.includes('kcp')) {
-      log.warn(
-        { server },
-        'this is a kcp, served as a plain cluster. For its workspaces, use a context whose server ends in /clusters/<workspace>',
-      );
-    }
-  } catch (error) {
-    if (!signal.aborted)
-      log.warn(
-        { server, reason: messageOf(error) },
-        'an upstream does not answer, so requests that need it get 503. Check its server, CA and credentials in the kubeconfig',
-      );
   }
 }

@@ -4,26 +4,32 @@ import { link, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { isIP } from 'node:net';
 import { dirname, join } from 'node:path';
 import { createSecureContext } from 'node:tls';
+import { z } from 'zod';
 import { type Keys, newKeys, parseKeys } from '../auth/keys.ts';
 import { defaultStateDir, type Settings } from '../config/schema.ts';
 import { SettingsError } from '../kube/settings-error.ts';
 import { messageOf } from '../kube/status.ts';
+import { decodeText } from '../kube/text.ts';
 import type { KeyPair } from './certificates.ts';
 
 export type StateSettings = Pick<Settings, 'stateDir' | 'keysFile' | 'tlsCertFile' | 'tlsKeyFile' | 'tlsCaFile'>;
 
 const renewalMs = 30 * 24 * 3600 * 1000;
+/** Slow to load, and the commands that only read the state never need it. */
+const certificates = () => import('./certificates.ts');
 const asJson = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
 
 export class State {
   readonly folder: string;
   readonly keysFile: string;
+  readonly caFile: string;
   readonly #settings: StateSettings;
 
   constructor(settings: StateSettings) {
     this.#settings = settings;
     this.folder = settings.stateDir ?? defaultStateDir();
     this.keysFile = settings.keysFile ?? join(this.folder, 'keys.json');
+    this.caFile = join(this.folder, 'ca.pem');
   }
 
   async keys(): Promise<Keys> {
@@ -42,25 +48,26 @@ export class State {
     return put(this.keysFile, asJson(keys), rename);
   }
 
+  /** Each pair is one file, so that replicas which start together cannot end up with halves of different ones. */
+  async ensureAuthority(): Promise<KeyPair> {
+    const create = async (): Promise<string> => joinPem(await (await certificates()).createAuthority('wildgate'));
+    const ca = usable(this.caFile, splitPem(await readOrCreate(this.caFile, create)));
+    const publicFile = join(this.folder, 'ca.crt');
+    if ((await readIfThere(publicFile)) !== ca.cert) await put(publicFile, ca.cert, rename);
+    return ca;
+  }
+
   /** The configured certificate, or one of the gateway's own that covers `hosts`. */
   async servingCertificate(hosts: readonly string[]): Promise<KeyPair> {
     const { tlsCertFile, tlsKeyFile } = this.#settings;
     if (tlsCertFile && tlsKeyFile)
       return usable(tlsCertFile, { cert: await readSetting(tlsCertFile), key: await readSetting(tlsKeyFile) });
 
-    // Slow to load, and the commands that only read the state never need it.
-    const { createAuthority, issueServing } = await import('./certificates.ts');
-    // Each pair is one file, so that replicas which start together cannot end up with halves of different ones.
-    const [caFile, servingFile] = [join(this.folder, 'ca.pem'), join(this.folder, 'serving.pem')];
-    const ca = usable(
-      caFile,
-      splitPem(await readOrCreate(caFile, async () => joinPem(await createAuthority('wildgate')))),
-    );
-    if ((await readIfThere(join(this.folder, 'ca.crt'))) !== ca.cert)
-      await put(join(this.folder, 'ca.crt'), ca.cert, rename);
+    const ca = await this.ensureAuthority();
+    const servingFile = join(this.folder, 'serving.pem');
     const stored = splitPem((await readIfThere(servingFile)) ?? '');
     if (stillServes(stored, ca, hosts)) return stored;
-    const serving = await issueServing(ca, [...hosts]);
+    const serving = await (await certificates()).issueServing(ca, [...hosts]);
     await put(servingFile, joinPem(serving), rename);
     return serving;
   }
@@ -76,10 +83,7 @@ export class State {
   async announced(): Promise<{ url?: string; ca?: string }> {
     const { tlsCertFile, tlsCaFile } = this.#settings;
     const path = join(this.folder, 'server.json');
-    const text = (await readIfThere(path)) ?? '{}';
-    const { url, ca } = await (async () => JSON.parse(text) as { url?: string; ca?: string | null })().catch(() => {
-      throw new SettingsError(`${path} is damaged. Start \`wildgate serve\` again, which rewrites it.`);
-    });
+    const { url, ca } = parseAnnouncement(path, await readIfThere(path));
     if (tlsCaFile) return { url, ca: await readSetting(tlsCaFile) };
     return {
       url,
@@ -88,12 +92,27 @@ export class State {
   }
 }
 
+/** A `ca` of null says that clients trust the system's. */
+const announcementSchema = z.object({ formatVersion: z.literal(1), url: z.string(), ca: z.string().nullish() });
+
+function parseAnnouncement(path: string, text: string | undefined): Partial<z.infer<typeof announcementSchema>> {
+  try {
+    return text === undefined ? {} : announcementSchema.parse(JSON.parse(text));
+  } catch {
+    throw new SettingsError(
+      `${path} is damaged or from a newer release. Start \`wildgate serve\` again, which rewrites it.`,
+    );
+  }
+}
+
 export const readSetting = (path: string): Promise<string> =>
-  readFile(path, 'utf8').catch((error: unknown) => {
-    throw new SettingsError(`Cannot read ${path}: ${messageOf(error)}. Check the path and its permissions.`, {
-      cause: error,
+  readFile(path)
+    .then(decodeText)
+    .catch((error: unknown) => {
+      throw new SettingsError(`Cannot read ${path}: ${messageOf(error)}. Check the path and its permissions.`, {
+        cause: error,
+      });
     });
-  });
 
 const readIfThere = (path: string): Promise<string | undefined> =>
   readSetting(path).catch((error: Error) =>

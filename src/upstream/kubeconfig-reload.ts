@@ -33,7 +33,7 @@ export async function followKubeconfig(
       }
       candidate = undefined;
       if (await isCurrent(current)) complaint = undefined;
-      else candidate = await loadKubeconfig(paths);
+      else candidate = await loadKubeconfig(paths, current);
     } catch (error) {
       if (complaint !== messageOf(error)) log.error({ reason: messageOf(error) }, 'kept the previous kubeconfig');
       complaint = messageOf(error);

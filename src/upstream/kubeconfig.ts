@@ -2,9 +2,10 @@
  * Reads kubeconfigs by kubectl's rules. `@kubernetes/client-node` cannot stand in: it drops `tokenFile` and `as-groups`,
  * and refuses files that repeat a name.
  */
+import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { delimiter, dirname, resolve } from 'node:path';
-import { parse } from 'yaml';
+import { parse, type Tags } from 'yaml';
 import { z } from 'zod';
 import { SettingsError } from '../kube/settings-error.ts';
 import { messageOf } from '../kube/status.ts';
@@ -14,12 +15,14 @@ import { type Connection, checkConnection } from './connection.ts';
 export interface Kubeconfig {
   currentContext: string | undefined;
   contexts: ReadonlyMap<string, Connection>;
-  /** The text of every file that went into it, by path. */
-  files: ReadonlyMap<string, string>;
+  /** The text of every file that went into it, by path; `undefined` for one of several that is missing. */
+  files: ReadonlyMap<string, string | undefined>;
 }
 
-/** YAML reads a name such as `2024` as a number. */
-const name = z.union([z.string(), z.number()]).transform(String);
+/** A kubeconfig holds no numbers, and a context called `1.10` or `007` must keep its name. */
+const withoutNumbers = (tags: Tags): Tags =>
+  tags.filter((tag) => typeof tag === 'string' || !/:(int|float)$/.test(tag.tag));
+const name = z.union([z.string(), z.boolean()]).transform(String);
 const optional = <T extends z.ZodType>(type: T) => type.nullish().transform((value) => value ?? undefined);
 const text = optional(z.string());
 const list = <T extends z.ZodType>(type: T) =>
@@ -70,9 +73,12 @@ const fileSchema = z.object({
 type Entry<T> = T & { folder: string };
 type Read = (path: string, what: string) => Promise<string>;
 
-/** Loads one file, or several joined as in `KUBECONFIG`, where the first to define a name wins. */
-export async function loadKubeconfig(paths: string): Promise<Kubeconfig> {
-  const files = new Map<string, string>();
+/**
+ * Loads one file, or several joined as in `KUBECONFIG`, where the first to define a name wins and some may be missing.
+ * One that `previous` was made from may not: to controllers, losing its clusters would look like deletion.
+ */
+export async function loadKubeconfig(paths: string, previous?: Kubeconfig): Promise<Kubeconfig> {
+  const files = new Map<string, string | undefined>();
   const read: Read = async (path, what) => {
     const content = await readFile(path)
       .then(decodeText)
@@ -86,8 +92,11 @@ export async function loadKubeconfig(paths: string): Promise<Kubeconfig> {
   };
 
   const parsed: Entry<z.infer<typeof fileSchema>>[] = [];
-  for (const path of paths.split(delimiter).filter(Boolean)) {
-    parsed.push({ ...parseFile(path, await read(resolve(path), 'the kubeconfig')), folder: dirname(resolve(path)) });
+  const listed = paths.split(delimiter).flatMap((path) => (path ? resolve(path) : []));
+  const missing = listed.filter((path) => !existsSync(path) && previous?.files.get(path) === undefined);
+  for (const path of listed) {
+    if (missing.includes(path) && missing.length < listed.length) files.set(path, undefined);
+    else parsed.push({ ...parseFile(path, await read(path, 'the kubeconfig')), folder: dirname(path) });
   }
   const clusters = parsed.flatMap(({ clusters, folder }) => clusters.map((entry) => ({ ...entry, folder })));
   const users = parsed.flatMap(({ users, folder }) => users.map((entry) => ({ ...entry, folder })));
@@ -98,9 +107,9 @@ export async function loadKubeconfig(paths: string): Promise<Kubeconfig> {
     const cluster = clusters.find((entry) => entry.name === context.cluster);
     const user = users.find((entry) => entry.name === context.user);
     if (!cluster || (context.user && !user)) {
-      const missing = cluster ? `user "${context.user}"` : `cluster "${context.cluster}"`;
+      const lacking = cluster ? `user "${context.user}"` : `cluster "${context.cluster}"`;
       throw new SettingsError(
-        `Context "${name}" in ${paths} names ${missing}, which is not defined. Add it, or remove the context.`,
+        `Context "${name}" in ${paths} names ${lacking}, which is not defined. Add it, or remove the context.`,
       );
     }
     const connection = {
@@ -118,7 +127,7 @@ export async function loadKubeconfig(paths: string): Promise<Kubeconfig> {
 function parseFile(path: string, content: string): z.infer<typeof fileSchema> {
   let document: unknown;
   try {
-    document = parse(content, { uniqueKeys: false, merge: true, logLevel: 'error' });
+    document = parse(content, { customTags: withoutNumbers, uniqueKeys: false, merge: true, logLevel: 'error' });
   } catch (error) {
     // Only the first line: the others quote the file, which holds credentials.
     throw new SettingsError(`The kubeconfig ${path} is not valid YAML: ${messageOf(error).split(':\n')[0]}.`);

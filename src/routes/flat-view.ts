@@ -9,7 +9,7 @@ import { JsonNode } from '../kube/json.ts';
 import { crds } from '../kube/kcp.ts';
 import type { Kind } from '../kube/kinds.ts';
 import { type ApiRequest, pathOf, sameResource, type WorkspaceId } from '../kube/resource.ts';
-import { type Status, StatusError } from '../kube/status.ts';
+import { hasCode, type Status, StatusError } from '../kube/status.ts';
 import type { Span } from '../workspaces/access.ts';
 import { kindLookup, lookUp } from './kinds.ts';
 import type { Workspace } from '../workspaces/workspace.ts';
@@ -119,7 +119,10 @@ export class FlatView implements View {
   async #crdHolder(request: ApiRequest): Promise<Workspace> {
     const { access, signal } = this.#call;
     for (const workspace of [this.#home, ...access.members().map((member) => access.workspaceOf(member))]) {
-      if ((await workspace.find(request, 'get', signal)) !== undefined) return workspace;
+      const uid = await workspace
+        .find(request, 'get', signal)
+        .catch((error: unknown) => (hasCode(error, 403) ? undefined : Promise.reject(error)));
+      if (uid !== undefined) return workspace;
     }
     return this.#home;
   }

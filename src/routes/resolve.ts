@@ -96,13 +96,14 @@ async function findOne(
 ): Promise<{ workspace: Workspace; uid: string } | undefined> {
   const candidates = await access.candidates(location, signal);
   const failures: StatusError[] = access.unheard().length > 0 ? [unheardOf()] : [];
+  const denials: StatusError[] = [];
   const ask = async (workspace: Workspace, asking: AbortSignal): Promise<{ workspace: Workspace; uid: string }[]> => {
     try {
       const own = await workspace.find(location, verb, asking);
       return own !== undefined && (!uid || own === uid) ? [{ workspace, uid: own }] : [];
     } catch (error) {
-      if (!hasCode(error, 503)) throw error;
-      failures.push(error);
+      if (!hasCode(error, 403, 503)) throw error;
+      (error.code === 403 ? denials : failures).push(error);
       return [];
     }
   };
@@ -114,6 +115,8 @@ async function findOne(
       found.map(({ workspace }) => workspace.name),
     );
   if (failures[0] && (certain || found.length === 0)) throw failures[0];
+  // Nobody has said that it does not exist.
+  if (denials[0] && denials.length === candidates.length) throw denials[0];
   response.warn(failures.map(({ message }) => `${message} It may hold an object of this name too.`));
   return found[0];
 }

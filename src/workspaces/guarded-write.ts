@@ -1,10 +1,10 @@
 /** Writes under rules that depend on the object. They must hold before the write and after it, with no gap to slip through. */
 import { contentTypeOf, editBody, mediaTypes, openBody } from '../kube/body.ts';
-import { badBody, notFound, replacedMeanwhile } from '../kube/errors.ts';
+import { badBody, replacedMeanwhile } from '../kube/errors.ts';
 import { metaText } from '../kube/item.ts';
 import type { JsonNode } from '../kube/json.ts';
 import { preconditionsOf, withPreconditions } from '../kube/preconditions.ts';
-import { type ApiRequest, getRequest } from '../kube/resource.ts';
+import type { ApiRequest } from '../kube/resource.ts';
 import { formatLabelSelector, matchesLabels, requirementsOf } from '../kube/selectors.ts';
 import { hasCode, type StatusError } from '../kube/status.ts';
 import { metadata, objectMeta } from '../kube/struct.ts';
@@ -17,13 +17,16 @@ export interface Guard {
   /** Those that allow creating the object, which an update or an apply does when it is missing. */
   createRules: readonly Rule[];
   refusal(): StatusError;
+  /** Reads the object as it is now, with no regard to the rules. */
+  stored(): Promise<JsonNode>;
   /** Sends with no regard to the rules. */
   send(request: ApiRequest): Promise<Answer>;
 }
 
 const isUnconditional = ({ selector, judge }: Rule): boolean => !selector && !judge;
+const isApply = (request: ApiRequest): boolean => contentTypeOf(request) === mediaTypes.apply;
 const mayCreate = (request: ApiRequest): boolean =>
-  !request.subresource && (request.verb === 'update' || contentTypeOf(request) === mediaTypes.apply);
+  !request.subresource && (request.verb === 'update' || isApply(request));
 const conflictTries = 5;
 
 export function sendWrite(request: ApiRequest, guard: Guard): Promise<Answer> {
@@ -67,12 +70,13 @@ async function change(given: ApiRequest, guard: Guard): Promise<Answer> {
   const request = given.verb === 'delete' ? given : withLabels(given, guard.rules);
   const demanded = preconditionsOf(request).resourceVersion;
   for (let tries = 1; ; tries++) {
-    const before = await objectOf(guard.send(getRequest(request))).catch((error: unknown) => {
-      if (hasCode(error, 404) && mayCreate(request)) return undefined;
+    const before = await guard.stored().catch((error: unknown) => {
+      if (hasCode(error, 404) && mayCreate(request) && (isApply(request) || guard.createRules.length > 0))
+        return undefined;
       throw error;
     });
     const rules = before ? guard.rules.filter((rule) => admits([rule], before)) : guard.createRules;
-    if (rules.length === 0) throw before ? guard.refusal() : notFound(request, request.name ?? '');
+    if (rules.length === 0) throw guard.refusal();
     const resourceVersion = before && metaText(before, 'resourceVersion');
     if (before && demanded && demanded !== resourceVersion) throw replacedMeanwhile(request, request.name ?? '');
     try {
@@ -92,10 +96,18 @@ function judge(before: JsonNode, after: JsonNode, rules: readonly Rule[], guard:
   if (holding.every((rule) => rule.judge)) holding[0]?.judge?.(before, after);
 }
 
-/** No precondition says "still missing", but a create does. The dry run gives the object, its field owners included. */
+/** No object has this version, and an API server overlooks it in an apply that creates. So it says "still missing". */
+const noVersion = '1';
+
+/** Writes a missing object in a way that fails if it has appeared meanwhile. */
 async function createInstead(request: ApiRequest, guard: Guard): Promise<Answer> {
   const object = await dryRun(request, guard);
   if (metaText(object, 'resourceVersion')) throw replacedMeanwhile(request, request.name ?? '');
+  // A create would make the applier an updater, whose fields conflict with its next apply. kcp's endpoints do so anyway.
+  if (isOwnedByApply(object)) {
+    if (!admits(guard.createRules, object)) throw guard.refusal();
+    return guard.send(withPreconditions(request, { resourceVersion: noVersion }));
+  }
   for (const key of ['uid', 'creationTimestamp', 'generation']) object.get('metadata')?.remove(key);
   const query = new URLSearchParams([...request.query].filter(([key]) => key !== 'force'));
   const headers = { ...request.headers, 'content-type': mediaTypes.json };
@@ -106,14 +118,18 @@ async function createInstead(request: ApiRequest, guard: Guard): Promise<Answer>
   );
 }
 
-function dryRun(request: ApiRequest, guard: Guard): Promise<JsonNode> {
-  const query = new URLSearchParams(request.query);
-  query.set('dryRun', 'All');
-  return objectOf(guard.send({ ...request, query, headers: { ...request.headers, accept: mediaTypes.json } }));
+function isOwnedByApply(object: JsonNode): boolean {
+  const owners = object.get('metadata')?.get('managedFields')?.items() ?? [];
+  return owners.some((owner) => owner.get('operation')?.text() === 'Apply');
 }
 
-async function objectOf(answer: Promise<Answer>): Promise<JsonNode> {
-  const { item, stream } = await answer;
+async function dryRun(request: ApiRequest, guard: Guard): Promise<JsonNode> {
+  const query = new URLSearchParams(request.query);
+  query.set('dryRun', 'All');
+  return objectOf(await guard.send({ ...request, query, headers: { ...request.headers, accept: mediaTypes.json } }));
+}
+
+export function objectOf({ item, stream }: Answer): JsonNode {
   stream?.resume();
   if (!item) throw badBody('the server did not answer it with an object');
   return item.object;

@@ -1,7 +1,8 @@
-import { mediaTypeOf } from '../kube/accept.ts';
+import { asObjects, type Form, mediaTypeOf } from '../kube/accept.ts';
 import { Lifetime } from '../kube/clock.ts';
-import { notGranted } from '../kube/errors.ts';
+import { notFound, notGranted } from '../kube/errors.ts';
 import { metaText } from '../kube/item.ts';
+import type { JsonNode } from '../kube/json.ts';
 import { derive, type Live } from '../kube/live.ts';
 import {
   type ApiRequest,
@@ -12,6 +13,7 @@ import {
   type Verb,
   type WorkspaceId,
 } from '../kube/resource.ts';
+import { formatFieldSelector } from '../kube/selectors.ts';
 import { hasCode } from '../kube/status.ts';
 import type { Source } from '../kube/source.ts';
 import type { Catalogue } from '../upstream/catalogue.ts';
@@ -19,7 +21,7 @@ import type { Delegation, Upstream } from '../upstream/upstream.ts';
 import { type Answer, exchange } from './exchange.ts';
 import { asDown, type ListQuery } from './feed.ts';
 import { admits, type Grant, type Rule, rulesFor, rulesForRequest } from './grant.ts';
-import { sendWrite } from './guarded-write.ts';
+import { objectOf, sendWrite } from './guarded-write.ts';
 import { withImpliedKind } from './implied-kind.ts';
 import { mark, needsAnnotations, unmark, withAnnotationsMade } from './marks.ts';
 import { memberSource } from './member-source.ts';
@@ -34,6 +36,8 @@ export interface WorkspaceOptions {
 
 /** Every request without a workspace waits for every member, so a mute one gets less time than usual. */
 const findMs = 8000;
+
+const reachOf = ({ names, namespaces, selector }: Rule): string => JSON.stringify([names, namespaces, selector]);
 
 /** One workspace as one caller may use it. There is no way to send around its grant. */
 export class Workspace {
@@ -87,21 +91,22 @@ export class Workspace {
     return answer;
   }
 
-  /** The UID of the object, if it exists here and may be reached with `verb`. Throws 503 if that is not certain. */
+  /**
+   * The UID of the object, if it exists here and may be reached with `verb`.
+   * Throws 503 if that is not certain, and 403 if the caller's own rights do not let it ask.
+   */
   async find(location: Location, verb: Verb, signal: AbortSignal): Promise<string | undefined> {
     const rules = (): Rule[] => rulesForRequest(this.grant, { ...location, verb });
     if (rules().length === 0) return undefined;
-    const headers = { accept: mediaTypeOf({ as: 'PartialObjectMetadata', version: 'v1' }, 'one') };
     try {
-      const { item, stream } = await new Lifetime(signal)
+      const object = await new Lifetime(signal)
         .endAfter(this.#upstream.clock, findMs)
-        .run((finding) => exchange(this.#upstream, this.id, { ...getRequest(location), headers }, finding));
-      stream?.resume();
-      return item && admits(rules(), item.object) ? (metaText(item.object, 'uid') ?? '') : undefined;
+        .run((finding) => this.#stored(location, { as: 'PartialObjectMetadata', version: 'v1' }, finding));
+      return admits(rules(), object) ? (metaText(object, 'uid') ?? '') : undefined;
     } catch (error) {
       signal.throwIfAborted();
-      if (hasCode(error, 404) || (hasCode(error, 403) && this.#upstream.as) || rules().length === 0) return undefined;
-      throw asDown(this.#upstream, error);
+      if (hasCode(error, 404) || rules().length === 0) return undefined;
+      throw hasCode(error, 403) && this.#upstream.as ? error : asDown(this.#upstream, error);
     }
   }
 
@@ -121,6 +126,25 @@ export class Workspace {
     return rules;
   }
 
+  /** Reads an object for the gateway's own checks. The right to change one often comes with that to list, and not to get. */
+  async #stored(location: Location, form: Form, signal: AbortSignal): Promise<JsonNode> {
+    const get = getRequest(location);
+    const read = async (request: ApiRequest): Promise<JsonNode> =>
+      objectOf(await exchange(this.#upstream, this.id, request, signal));
+    try {
+      return await read({ ...get, headers: { accept: mediaTypeOf(form, 'one') } });
+    } catch (error) {
+      if (!hasCode(error, 403) || !this.allows({ ...get, verb: 'list' })) throw error;
+      const name = location.name ?? '';
+      const fieldSelector = formatFieldSelector([{ field: 'metadata.name', equal: true, value: name }]);
+      const query = new URLSearchParams({ fieldSelector });
+      const list = await read({ ...get, name: undefined, query }).catch(() => Promise.reject(error));
+      const [object] = list.get('items')?.items() ?? [];
+      if (object) return object;
+      throw notFound(location, name);
+    }
+  }
+
   async #read(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
     const answer = await exchange(this.#upstream, this.id, request, signal);
     // Asked again: the grant may have shrunk while the answer was on its way.
@@ -131,7 +155,8 @@ export class Workspace {
 
   async #write(given: ApiRequest, rules: readonly Rule[], signal: AbortSignal): Promise<Answer> {
     const send = (request: ApiRequest): Promise<Answer> => {
-      if (JSON.stringify(this.#rules(given)) !== JSON.stringify(rules)) throw notGranted(given, this.id);
+      const now = this.#rules(given).map(reachOf);
+      if (!rules.every((rule) => now.includes(reachOf(rule)))) throw notGranted(given, this.id);
       return exchange(this.#upstream, this.id, request, signal);
     };
     let request = await withImpliedKind(given, this.catalogue);
@@ -142,6 +167,7 @@ export class Workspace {
         request = withAnnotationsMade(request);
     }
     const createRules = rulesForRequest(this.grant, { ...request, verb: 'create' });
-    return sendWrite(request, { rules, createRules, send, refusal: () => notGranted(given, this.id) });
+    const stored = (): Promise<JsonNode> => this.#stored(request, asObjects, signal);
+    return sendWrite(request, { rules, createRules, stored, send, refusal: () => notGranted(given, this.id) });
   }
 }

@@ -28,7 +28,7 @@ export async function listsMembers(t: Test, { world, gateway, endpoint, wildcard
   t.same(namesOf(await wildcard.get(`${MEMBERS}?fieldSelector=metadata.name%3D${beta.id}`)), [beta.id]);
   t.same(namesOf(await wildcard.get(MEMBERS, within(beta))), [beta.id]);
   const first = await wildcard.get(`${MEMBERS}?limit=1`);
-  const second = await wildcard.get(`${MEMBERS}?limit=1&continue=${first.metadata.continue}`);
+  const second = await wildcard.get(`${MEMBERS}?limit=1&continue=${String(first.metadata.continue)}`);
   t.same([...namesOf(first), ...namesOf(second), second.metadata.continue], [...both, undefined]);
 
   const scoped = await gateway.client(`${endpoint}/flat`, { workspaces: [beta.path] });

@@ -9,6 +9,7 @@ const downFrom = (layer) => LAYERS.slice(LAYERS.indexOf(layer));
 
 /** What each folder may import beside itself. */
 const ALLOWED = {
+  'index.ts': ['server', 'config'],
   cli: [...LAYERS, 'examples'],
   playground: downFrom('server'),
   doctor: downFrom('workspaces'),

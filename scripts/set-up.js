@@ -25,7 +25,8 @@ function modified(file) {
 function install() {
   // npm writes this file last, so an interrupted install counts as none.
   if (modified('node_modules/.package-lock.json') >= modified('package-lock.json')) return;
-  run('Installing dependencies', 'npm', 'ci', '--include=dev', '--no-audit', '--no-fund');
+  // No dependency needs an install script, and our own `prepare` would build what is built next.
+  run('Installing dependencies', 'npm', 'ci', '--ignore-scripts', '--include=dev', '--no-audit', '--no-fund');
 }
 
 function buildTests() {

@@ -128,6 +128,7 @@ export interface SettingInfo {
   default?: unknown;
   enum?: string[];
   isPath?: boolean;
+  required?: string[];
   properties?: Record<string, SettingInfo>;
   items?: SettingInfo;
   additionalProperties?: SettingInfo | boolean;

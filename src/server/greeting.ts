@@ -2,7 +2,7 @@
 import { Lifetime } from '../kube/clock.ts';
 import type { Log } from '../kube/log.ts';
 import { SettingsError } from '../kube/settings-error.ts';
-import { hasCode, messageOf, StatusError } from '../kube/status.ts';
+import { hasCode, messageOf } from '../kube/status.ts';
 import { getJson } from '../upstream/calls.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 
@@ -44,10 +44,8 @@ export async function assertOneAnswers(upstreams: readonly Upstream[], signal: A
   const ask = (upstream: Upstream, waiting: AbortSignal): Promise<unknown> =>
     versionOf(upstream, new Lifetime(waiting).endAfter(upstream.clock, patienceMs)).catch((error: unknown) => {
       if (hasCode(error, 403)) return;
-      const reason =
-        error instanceof StatusError ? error.message.replace(/\.[^.]*retr[^.]*\.$/i, '') : messageOf(error);
       throw new SettingsError(
-        `No upstream answers. At ${urlOf(upstream)}: ${reason.replace(/\.$/, '')}. ` +
+        `No upstream answers. At ${urlOf(upstream)}: ${messageOf(error).replace(/\.$/, '')}. ` +
           'Check that it runs, and check its server, CA and credentials in the kubeconfig.',
       );
     });

@@ -1,0 +1,20 @@
+/** All that the package exports. */
+import type { Config } from './config/schema.ts';
+import * as server from './server/gateway.ts';
+
+export type { Config } from './config/schema.ts';
+export type { ClientOptions } from './server/client-config.ts';
+export type { Gateway } from './server/gateway.ts';
+
+export interface GatewayOptions {
+  /** Gets the JSON log lines, in place of standard output. */
+  logs?: { write(line: string): void };
+}
+
+/**
+ * Starts a gateway, and resolves once it listens. `config` has the keys of the config file, and no variable overrides it.
+ * A mistake in it rejects with a message that says how to mend it.
+ */
+export function createGateway(config: Config, { logs }: GatewayOptions = {}): Promise<server.Gateway> {
+  return server.createGateway(config, { logs });
+}

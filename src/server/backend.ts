@@ -17,6 +17,7 @@ import type { Backend } from '../workspaces/roster.ts';
 import { assertOneAnswers, greet } from './greeting.ts';
 
 export interface OpenBackend {
+  type: 'kcp' | 'fleet';
   backend: Backend;
   /** Starts all that talks to upstreams unasked. Resolves once that has stopped, after `signal` aborts. */
   run: (externalUrl: string, signal: AbortSignal) => Promise<void>;
@@ -47,6 +48,7 @@ export async function openBackend(settings: Settings, { clock, log, tap }: Surro
     const servers = new KcpServers(kubeconfig, { ...options, shardContext: settings.shardContext });
     const backend = kcpBackend(servers, log);
     return {
+      type: 'kcp',
       backend,
       probe: (signal) => assertOneAnswers([backend.current], signal).finally(() => servers.close()),
       async run(_externalUrl, signal) {
@@ -66,6 +68,7 @@ export async function openBackend(settings: Settings, { clock, log, tap }: Surro
     (places) => new Map([...places].map(([id, { upstream }]) => [id, upstream])),
   );
   return {
+    type: 'fleet',
     backend: fleetBackend(clusters, { recheckMs, log }),
     probe: (signal) => assertOneAnswers([...upstreams.value.values()], signal).finally(() => clusters.close()),
     async run(externalUrl, signal) {

@@ -52,7 +52,8 @@ export class Registry {
 
   /** The access lasts until `signal` aborts. A caller who is refused has started no watch. */
   async authorize(endpoint: Endpoint, caller: Caller, verb: string, signal: AbortSignal): Promise<Access> {
-    if (endpoint.type === 'root') return new Access(endpoint, await this.#backend.root(signal), this.#backend, caller);
+    if (endpoint.type === 'root')
+      return new Access(endpoint, await this.#backend.root(caller, signal), this.#backend, caller);
 
     const home = await this.#backend.place(endpoint.workspace, signal);
     const right = rightTo(endpoint, verb);

@@ -1,22 +1,54 @@
-import { unavailable } from '../../kube/errors.ts';
+import { LRUCache } from 'lru-cache';
+import { notAMember, unavailable } from '../../kube/errors.ts';
+import type { Caller } from '../../kube/identity.ts';
 import { constant } from '../../kube/live.ts';
 import type { Log } from '../../kube/log.ts';
+import { hasCode } from '../../kube/status.ts';
+import { getJson } from '../../upstream/calls.ts';
+import { Catalogue } from '../../upstream/catalogue.ts';
+import type { Delegation } from '../../upstream/upstream.ts';
 import { everything } from '../grant.ts';
-import { type Backend, emptyRoster } from '../roster.ts';
+import { type Backend, emptyRoster, type Place } from '../roster.ts';
 import { openExport } from './export.ts';
 import { openLifecycle } from './lifecycle.ts';
 import { Places } from './places.ts';
 import type { KcpServers } from './servers.ts';
 
+const delegationOf = ({ user, rights }: Caller): Delegation | undefined =>
+  rights.of === 'gateway' ? undefined : rights.of === 'home' ? { token: rights.token } : { impersonate: user };
+
+/** How long it is believed that a caller may enter a workspace. Only discovery relies on it: kcp checks all else. */
+const enteredMs = 10_000;
+
 /** One kcp, with any number of shards. */
 export function kcpBackend(servers: KcpServers, log: Log): Backend {
   const places = new Places(servers);
   const current = places.upstream(servers.workspace);
+  const entered = new LRUCache<string, Place>({ max: 1000, ttl: enteredMs });
+
+  /** A workspace's id and kinds are only for those who may enter it, and they may where the gateway itself may not. */
+  async function reach(name: string, as: Delegation | undefined, signal: AbortSignal): Promise<Place> {
+    const found = await places.find(name, signal);
+    if (!as) return found ?? places.unresolved(name);
+    const key = JSON.stringify([found?.id ?? name, as]);
+    let place = entered.get(key);
+    if (!place) {
+      const unresolved = places.unresolved(name);
+      const upstream = { ...unresolved.upstream, as };
+      await getJson(upstream, '/api', signal).catch((error: unknown) => {
+        throw hasCode(error, 403, 404) ? notAMember(name) : error;
+      });
+      place = { ...unresolved, catalogue: new Catalogue(upstream) };
+      entered.set(key, place);
+    }
+    return found ?? place;
+  }
+
   return {
     marksObjects: false,
     current,
     place: (name, signal) => places.find(name, signal),
-    async root(signal) {
+    async root(caller, signal) {
       const home = await places.find(servers.workspace, signal);
       if (!home)
         throw unavailable(
@@ -26,11 +58,7 @@ export function kcpBackend(servers: KcpServers, log: Log): Backend {
       return {
         home,
         roster: constant({ ...emptyRoster, members: new Map([[home.id, { ...home, grant: everything }]]) }),
-        // A caller's own token may open a workspace that is closed to the gateway. Otherwise kcp refuses.
-        reach: async (name, asking) => ({
-          ...((await places.find(name, asking)) ?? places.unresolved(name)),
-          grant: everything,
-        }),
+        reach: async (name, asking) => ({ ...(await reach(name, delegationOf(caller), asking)), grant: everything }),
       };
     },
     open: (endpoint, home, signal) =>
@@ -38,7 +66,6 @@ export function kcpBackend(servers: KcpServers, log: Log): Backend {
         ? openExport({ servers, log }, endpoint, home, signal)
         : openLifecycle({ servers, log }, { ...endpoint, type: endpoint.type }, home, signal),
     userIn: (_workspace, { user }) => user,
-    delegation: (_workspace, { user, rights }) =>
-      rights.of === 'gateway' ? undefined : rights.of === 'home' ? { token: rights.token } : { impersonate: user },
+    delegation: (_workspace, caller) => delegationOf(caller),
   };
 }

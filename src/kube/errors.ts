@@ -83,7 +83,8 @@ export const ambiguousName = (resource: GroupResource, name: string, workspaces:
   new StatusError(
     409,
     `${resourceName(resource)} ${quote(name)} exists in ${inWords(workspaces)}. ` +
-      `Choose one with ${waysToChoose(workspaces[0] ?? '<workspace>')}.`,
+      `Choose one with ${waysToChoose(workspaces[0] ?? '<workspace>')}. ` +
+      'Only a request with a body carries the annotation, so kubectl apply needs --server-side for it.',
     about(resource, name),
   );
 

@@ -1,9 +1,18 @@
 /** What a request's body tells about its workspace. */
-import { type Body, openBody } from '../kube/body.ts';
+import { openBody } from '../kube/body.ts';
 import { clusterAnnotation } from '../kube/item.ts';
+import { JsonNode } from '../kube/json.ts';
 import { preconditionsOf } from '../kube/preconditions.ts';
 import { type ApiRequest, type GroupVersion, isEvent, parseApiVersion } from '../kube/resource.ts';
-import { eventSubject, metadata, objectMeta, objectReference, ownerReference, type Struct } from '../kube/struct.ts';
+import {
+  eventSubject,
+  jsonStruct,
+  metadata,
+  objectMeta,
+  objectReference,
+  ownerReference,
+  type Struct,
+} from '../kube/struct.ts';
 import { isPathSegment } from '../kube/url.ts';
 import { clusterPointer } from '../workspaces/marks.ts';
 
@@ -19,38 +28,59 @@ export interface Clues {
   annotation?: string;
   /** That of the object itself. */
   uid?: string;
-  referent?: Referent;
+  /** An Event's subject, or else the owners. */
+  referent?: Referents;
 }
+
+export type Referents = readonly [Referent, ...Referent[]];
+
+/** Each may cost a request to every member. */
+const mostOwners = 8;
 
 export function cluesOf(request: ApiRequest): Clues {
   if (request.verb === 'deletecollection') return {};
-  const uid = request.verb === 'create' ? undefined : preconditionsOf(request).uid;
-  const body = request.verb === 'delete' ? undefined : openBody(request);
-  return { annotation: body && annotationIn(body), uid, referent: body?.object && referentOf(request, body.object) };
-}
-
-function annotationIn(body: Body): string | undefined {
-  if (body.format !== 'json-patch')
-    return body.object.child(metadata)?.entries(objectMeta.annotations)[clusterAnnotation] || undefined;
-  return body.node
-    .items()
-    .find((operation) => operation.get('path')?.text() === clusterPointer)
-    ?.get('value')
-    ?.text();
-}
-
-function referentOf(request: ApiRequest, object: Struct): Referent | undefined {
-  const [owner] = object.child(metadata)?.children(objectMeta.ownerReferences) ?? [];
-  const subject = isEvent(request) ? object.child(eventSubject(request.group)) : undefined;
-  const [reference, fields] = subject ? [subject, objectReference] : [owner, ownerReference];
-  const [kind, name] = [reference?.text(fields.kind), reference?.text(fields.name)];
-  const namespace = subject?.text(objectReference.namespace) || request.namespace;
-  if (!kind || !name || ![name, namespace ?? '-'].every(isPathSegment)) return undefined;
+  if (request.verb === 'delete') return { uid: preconditionsOf(request).uid };
+  const body = openBody(request);
+  const object = body?.format === 'json-patch' ? jsonStruct(statedBy(body.node)) : body?.object;
+  const meta = object?.child(metadata);
+  const subject = isEvent(request) ? object?.child(eventSubject(request.group)) : undefined;
+  const owners = meta?.children(objectMeta.ownerReferences).slice(0, mostOwners) ?? [];
+  const [first, ...others] = subject
+    ? referentOf(subject, objectReference, subject.text(objectReference.namespace) || request.namespace)
+    : owners.flatMap((owner) => referentOf(owner, ownerReference, request.namespace));
   return {
-    ...parseApiVersion(reference?.text(fields.apiVersion) || 'v1'),
-    kind,
-    name,
-    namespace,
-    uid: reference?.text(fields.uid) || undefined,
+    annotation: meta?.entries(objectMeta.annotations)[clusterAnnotation] || undefined,
+    uid: (request.verb !== 'create' && meta?.text(objectMeta.uid)) || undefined,
+    referent: first && [first, ...others],
   };
+}
+
+/** The part of an object that a JSON patch writes or tests, as far as it can hold a clue. */
+function statedBy(patch: JsonNode): JsonNode {
+  const object = JsonNode.of({});
+  for (const operation of patch.items()) {
+    const [path = '-', value] = [operation.get('path')?.text(), operation.get('value')];
+    const [, key] = /^\/metadata\/(annotations|uid|ownerReferences)$/.exec(path) ?? [];
+    if (!value) continue;
+    if (path === '') object.replace(value);
+    else if (path === '/metadata') object.set('metadata', value);
+    else if (key) object.ensure('metadata').set(key, value);
+    else if (path === clusterPointer) object.ensure('metadata').ensure('annotations').set(clusterAnnotation, value);
+    else if (/^\/metadata\/ownerReferences\/[^/]+$/.test(path)) {
+      const meta = object.ensure('metadata');
+      (meta.get('ownerReferences') ?? meta.set('ownerReferences', [])).push(value);
+    }
+  }
+  return object;
+}
+
+function referentOf(
+  reference: Struct,
+  fields: typeof ownerReference | typeof objectReference,
+  namespace: string | undefined,
+): Referent[] {
+  const [kind, name] = [reference.text(fields.kind), reference.text(fields.name)];
+  if (!kind || !name || ![name, namespace ?? '-'].every(isPathSegment)) return [];
+  const groupVersion = parseApiVersion(reference.text(fields.apiVersion) || 'v1');
+  return [{ ...groupVersion, kind, name, namespace, uid: reference.text(fields.uid) || undefined }];
 }

@@ -10,8 +10,8 @@ import {
 import { notServed } from '../kube/errors.ts';
 import { apiVersionOf } from '../kube/resource.ts';
 import type { DiscoveryPath } from '../kube/url.ts';
-import { discover } from './kinds.ts';
 import type { Call, View } from './call.ts';
+import { discover } from './kinds.ts';
 
 export async function discovery(
   { access, response, signal }: Call,

@@ -1,6 +1,6 @@
 /** What a caller finds served: the baseline, home and the members, each under its grant and in their order of rank. */
 import { fanOut } from '../kube/fan-out.ts';
-import { findKind, type Kind, type KindLookup } from '../kube/kinds.ts';
+import { agree, findKind, type Kind, type KindLookup } from '../kube/kinds.ts';
 import { memberKind } from '../kube/member.ts';
 import { type GroupVersion, type GroupVersionResource, sameResource } from '../kube/resource.ts';
 import { type Contribution, type MergedKinds, mergeKinds } from '../merge/discovery.ts';
@@ -8,6 +8,7 @@ import type { Catalogue, Served } from '../upstream/catalogue.ts';
 import type { Access, Span } from '../workspaces/access.ts';
 import { everything, type Grant, grantedPart } from '../workspaces/grant.ts';
 import { unheardOf } from '../workspaces/member-source.ts';
+import type { Workspace } from '../workspaces/workspace.ts';
 
 export interface Contributor {
   catalogue: Catalogue;
@@ -46,6 +47,9 @@ function* contributors(access: Access, span: Span): Generator<Contributor> {
   for (const [catalogue, each] of grants) yield { catalogue, select: under(each) };
 }
 
+const mayServe = ({ baseline }: Access, span: Span, group: string): boolean =>
+  (!span.one && span.home) || baseline.offered.some(({ groups }) => groups.includes(group) || groups.includes('*'));
+
 /** All that is served, or one group version of it. The latter is always read afresh. */
 export async function discover(
   access: Access,
@@ -53,8 +57,10 @@ export async function discover(
   only: GroupVersion | undefined,
   signal: AbortSignal,
 ): Promise<MergedKinds & { contributions: (Contribution & Contributor)[] }> {
-  if (!span.one) await access.settle(signal);
-  const ranked = [...contributors(access, span)];
+  // What can never be served is certainly absent, whoever is down.
+  const asks = !only || mayServe(access, span, only.group);
+  if (asks && !span.one) await access.settle(signal);
+  const ranked = asks ? [...contributors(access, span)] : [];
   const catalogues = [...new Set(ranked.map(({ catalogue }) => catalogue))];
   const read = async (catalogue: Catalogue): Promise<[Catalogue, Served]> => [
     catalogue,
@@ -64,15 +70,18 @@ export async function discover(
 
   const contributions = ranked.map((contributor) => {
     const { catalogue, select } = contributor;
+    const { kinds: fresh = [], failure } = served.get(catalogue) ?? {};
     // Other versions count too: a conflict is about the resource.
-    const kinds = select(catalogue.kinds).filter(({ group }) => !only || group === only.group);
-    return { ...contributor, name: catalogue.upstream.name, kinds, failure: served.get(catalogue)?.failure };
+    const others = only ? catalogue.kinds.filter(({ version }) => version !== only.version) : [];
+    const kinds = select([...fresh, ...others]).filter(({ group }) => !only || group === only.group);
+    return { ...contributor, name: catalogue.upstream.name, kinds, failure };
   });
   const own =
     span.withDirectory && (!only || only.group === memberKind.group)
       ? [{ name: 'the gateway', kinds: [memberKind] }]
       : [];
-  const unheard = !span.one && access.unheard().length > 0 ? [{ name: '', kinds: [], failure: unheardOf() }] : [];
+  const unheard =
+    asks && !span.one && access.unheard().length > 0 ? [{ name: '', kinds: [], failure: unheardOf() }] : [];
   const merged = mergeKinds([...own, ...contributions, ...unheard]);
   return { ...merged, kinds: merged.kinds.filter(({ version }) => !only || version === only.version), contributions };
 }
@@ -94,6 +103,18 @@ export async function lookUp(
   const kind = findKind(kinds, resource);
   if (!kind && failure) throw failure;
   return kind;
+}
+
+/** Whether the member is known to serve another kind under the resource's name than the wildcard does. */
+export function isLeftOut(access: Access, { catalogue }: Workspace, resource: GroupVersionResource): boolean {
+  const own = findKind(catalogue.kinds, resource);
+  if (!own) return false;
+  const isRival = (kind: Kind): boolean => sameResource(kind, own);
+  for (const { catalogue: ranked, select } of contributors(access, { members: true, home: false })) {
+    const winner = select(ranked.kinds.filter(isRival)).find(isRival);
+    if (winner) return !agree(winner, own);
+  }
+  return false;
 }
 
 /** Whether the baseline promises the verb, so that having no source for it is an empty list and no error. */

@@ -1,11 +1,12 @@
+import { within } from '../kube/clock.ts';
 import { notFound, notGranted, notServed } from '../kube/errors.ts';
 import { logicalClusters } from '../kube/kcp.ts';
 import { type ApiRequest, pathOf, sameResource } from '../kube/resource.ts';
 import { hasCode } from '../kube/status.ts';
-import type { Span } from '../workspaces/access.ts';
-import { isInBaseline, lookUp } from './kinds.ts';
+import type { Access, Span } from '../workspaces/access.ts';
 import type { Workspace } from '../workspaces/workspace.ts';
 import type { Call, CollectionPlan, View } from './call.ts';
+import { isInBaseline, lookUp } from './kinds.ts';
 
 /** One member, with its names as they are. */
 export function memberView(call: Call, workspace: Workspace): View {
@@ -39,11 +40,26 @@ export async function namedMember({ access, signal }: Call, name: string, reques
   try {
     return await access.member(name, signal);
   } catch (error) {
-    const isLifecycle = access.endpoint.type === 'initializing' || access.endpoint.type === 'terminating';
-    const isItsCluster = request?.name !== undefined && sameResource(request, logicalClusters);
     const wasInScope = access.caller.scope.workspaces?.includes(name) ?? !access.isMember(name);
-    throw hasCode(error, 403) && isLifecycle && isItsCluster && wasInScope
+    throw hasCode(error, 403) && request && isAwaitedCluster(access, request) && wasInScope
       ? notFound(request, request.name ?? '')
       : error;
   }
 }
+
+/** kcp closes a workspace to its initializer a moment before the gateway hears that it has left. */
+const leavingMs = 1000;
+
+/** Whether a workspace refused the request for its LogicalCluster only because it has just left. */
+export async function hasJustLeft(
+  { access, clock, signal }: Call,
+  { membership }: Workspace,
+  request: ApiRequest,
+): Promise<boolean> {
+  return isAwaitedCluster(access, request) && within(clock, leavingMs, membership, (member) => !member, signal);
+}
+
+const isAwaitedCluster = ({ endpoint }: Access, request: ApiRequest): boolean =>
+  (endpoint.type === 'initializing' || endpoint.type === 'terminating') &&
+  request.name !== undefined &&
+  sameResource(request, logicalClusters);

@@ -2,11 +2,12 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
 import { formOf } from '../kube/accept.ts';
 import { aborted, Lifetime } from '../kube/clock.ts';
-import { unavailable } from '../kube/errors.ts';
+import { notFound, unavailable } from '../kube/errors.ts';
 import type { ApiRequest } from '../kube/resource.ts';
 import { messageOf, StatusError } from '../kube/status.ts';
 import type { Headers } from '../upstream/message.ts';
 import type { Call, View } from './call.ts';
+import { hasJustLeft } from './member-view.ts';
 import { renderObject } from './render.ts';
 
 /** Every verb but list and watch: the request goes to one workspace. */
@@ -15,8 +16,10 @@ export async function object(call: Call, view: View, given: ApiRequest): Promise
   const { request, workspace, outbound, explain } = await view.object(given);
   response.workspace = workspace.id;
 
-  const { code, headers, item, stream } = await workspace.send(request, call.closing).catch((error: unknown) => {
-    throw explain && error instanceof StatusError ? explain(error) : error;
+  const { code, headers, item, stream } = await workspace.send(request, call.closing).catch(async (error: unknown) => {
+    if (!(error instanceof StatusError)) throw error;
+    if (error.code === 403 && (await hasJustLeft(call, workspace, request))) throw notFound(given, given.name ?? '');
+    throw explain?.(error) ?? error;
   });
   if (code === 101) {
     response.note(code);
@@ -30,9 +33,9 @@ export async function object(call: Call, view: View, given: ApiRequest): Promise
   response.send(code, passed as OutgoingHttpHeaders, renderObject(item, formOf(request.headers.accept)));
 }
 
-/** About one connection, or a way to plant state on the gateway's origin. */
+/** About one connection, a way to plant state on the gateway's origin, or the id that is the gateway's to give. */
 const staysBehind =
-  /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|http2-settings|set-cookie|location|alt-svc)$/;
+  /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|http2-settings|set-cookie|location|alt-svc|audit-id)$/;
 
 /** Passes an answer through as it arrives. */
 export async function relay(

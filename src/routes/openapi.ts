@@ -1,13 +1,14 @@
 import { notServed } from '../kube/errors.ts';
-import { findKind, type Kind } from '../kube/kinds.ts';
+import { agree, findKind, type Kind, kindKey } from '../kube/kinds.ts';
 import { memberKind, memberSchema } from '../kube/member.ts';
 import { apiVersionOf, type GroupVersion, groupVersionPath } from '../kube/resource.ts';
+import { hasCode, StatusError } from '../kube/status.ts';
 import { describeKind, mergeOpenApi, type OpenApiDocument, pathsOf } from '../merge/openapi.ts';
-import { findJson, readReply } from '../upstream/calls.ts';
+import { getJson, readReply } from '../upstream/calls.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
 import { asDown } from '../workspaces/feed.ts';
-import { discover } from './kinds.ts';
 import type { Call, View } from './call.ts';
+import { discover } from './kinds.ts';
 import { relay } from './object.ts';
 
 const documentPath = (groupVersion: GroupVersion): string => `/openapi/v3${groupVersionPath(groupVersion)}`;
@@ -20,6 +21,7 @@ export async function openApiIndex({ access, response, signal }: Call, { span }:
   const entries = kinds.map(
     (kind) => [groupVersionPath(kind).slice(1), { serverRelativeURL: documentPath(kind) }] as const,
   );
+  response.workspace = span.one?.id;
   response.warn(warnings);
   response.json({ paths: Object.fromEntries(entries.toSorted(([a], [b]) => (a < b ? -1 : 1))) });
 }
@@ -33,33 +35,51 @@ export async function openApiDocument(
   const { kinds, warnings, failure, contributions } = await discover(access, span, groupVersion, signal);
   if (kinds.length === 0) throw failure ?? notServed(apiVersionOf(groupVersion));
 
-  const documents = new Map<Upstream, Promise<OpenApiDocument>>();
-  const fetch = async (upstream: Upstream, wanted: GroupVersion): Promise<OpenApiDocument> =>
-    (await findJson<OpenApiDocument>(upstream, documentPath(wanted), signal).catch(() => undefined)) ?? {};
-  let described = false;
-  const describe = async (kind: Kind): Promise<{ kind: Kind; document: OpenApiDocument }> => {
-    const exported = [...access.baseline.exported, { ...memberKind, schema: memberSchema }].find((each) =>
-      findKind([each], kind),
-    );
-    for (const {
-      catalogue: { upstream },
-      kinds: served,
-    } of exported ? [] : contributions) {
-      if (!findKind(served, kind)) continue;
-      if (!documents.has(upstream)) documents.set(upstream, fetch(upstream, groupVersion));
-      const document = (await documents.get(upstream)) ?? {};
-      if (pathsOf(document, kind).length > 0) return { kind, document };
-    }
-    // A server's OpenAPI lags behind its discovery, and an export has its kinds before any server does.
-    described = true;
-    return { kind, document: describeKind(kind, exported?.schema) };
+  const documents = new Map<Upstream, Promise<OpenApiDocument | StatusError>>();
+  const documentOf = (upstream: Upstream): Promise<OpenApiDocument | StatusError> => {
+    const document = documents.get(upstream) ?? fetchDocument(upstream, groupVersion, signal);
+    documents.set(upstream, document);
+    return document;
   };
-  const parts = await Promise.all(kinds.map(describe));
-  response.warn(warnings);
-  response.json(
-    mergeOpenApi(groupVersion, parts, described ? await fetch(access.home.catalogue.upstream, sharedSchemas) : {}),
-  );
+  const own = [...access.baseline.exported, { ...memberKind, schema: memberSchema }];
+  let needsShared = false;
+  const describe = async (kind: Kind): Promise<{ kind: Kind; document: OpenApiDocument } | StatusError> => {
+    const defined = own.find((each) => findKind([each], kind));
+    const servers = defined ? [] : contributions.filter((each) => each.kinds.some((other) => isSame(other, kind)));
+    let down: StatusError | undefined;
+    for (const { catalogue } of servers) {
+      const document = await documentOf(catalogue.upstream);
+      if (document instanceof StatusError) down ??= document;
+      else if (pathsOf(document, kind).length > 0) return { kind, document };
+    }
+    // With a made-up schema for a built-in kind, kubectl apply would replace the lists that it should merge.
+    if (down) return down;
+    // A server's OpenAPI lags behind its discovery, and an export has its kinds before any server does.
+    needsShared = true;
+    return { kind, document: describeKind(kind, defined?.schema) };
+  };
+  const outcomes = await Promise.all(kinds.map(describe));
+  const parts = outcomes.flatMap((outcome) => (outcome instanceof StatusError ? [] : [outcome]));
+  const failures = outcomes.filter((outcome) => outcome instanceof StatusError);
+  if (failures[0] && parts.length === 0) throw failures[0];
+
+  const shared = needsShared ? await fetchDocument(access.home.catalogue.upstream, sharedSchemas, signal) : {};
+  response.workspace = span.one?.id;
+  response.warn([...warnings, ...failures.map(({ message }) => `${message} Its kinds are not described.`)]);
+  response.json(mergeOpenApi(groupVersion, parts, shared instanceof StatusError ? {} : shared));
 }
+
+const isSame = (a: Kind, b: Kind): boolean => kindKey(a) === kindKey(b) && agree(a, b);
+
+/** Empty if the server has none for the gateway, and a 503 if it could not say. */
+const fetchDocument = (
+  upstream: Upstream,
+  groupVersion: GroupVersion,
+  signal: AbortSignal,
+): Promise<OpenApiDocument | StatusError> =>
+  getJson<OpenApiDocument>(upstream, documentPath(groupVersion), signal).catch((error: unknown) =>
+    hasCode(error, 403, 404) ? {} : asDown(upstream, error),
+  );
 
 /** `/version` and `/openapi/v2` cannot be merged. They are home's, unless the view is one whole cluster. */
 export async function homeDocument(

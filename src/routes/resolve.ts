@@ -12,14 +12,14 @@ import {
 import { fanOut } from '../kube/fan-out.ts';
 import { clusterAnnotation } from '../kube/item.ts';
 import { withPreconditions } from '../kube/preconditions.ts';
-import { type ApiRequest, isConnect, isLease, isReview, type Location, type Verb } from '../kube/resource.ts';
+import { type ApiRequest, isConnect, isEvent, isLease, isReview, type Location, type Verb } from '../kube/resource.ts';
 import { hasCode, type StatusError } from '../kube/status.ts';
 import { isWorkspaceName } from '../kube/url.ts';
-import { discover, kindLookup } from './kinds.ts';
 import { unheardOf } from '../workspaces/member-source.ts';
-import type { Workspace } from '../workspaces/workspace.ts';
+import type { Finding, Workspace } from '../workspaces/workspace.ts';
 import type { Call, ObjectPlan } from './call.ts';
-import { cluesOf, type Referent } from './clues.ts';
+import { cluesOf, type Referent, type Referents } from './clues.ts';
+import { discover, isLeftOut, kindLookup } from './kinds.ts';
 import { namedMember } from './member-view.ts';
 
 export async function resolve(call: Call, request: ApiRequest): Promise<ObjectPlan> {
@@ -27,8 +27,7 @@ export async function resolve(call: Call, request: ApiRequest): Promise<ObjectPl
   const { annotation, uid, referent } = cluesOf(request);
   const { home } = access;
   // Leader election also reports on its Lease, in an Event.
-  const belongsHome =
-    isLease(request) || isReview(request) || (referent?.group === 'coordination.k8s.io' && referent.kind === 'Lease');
+  const belongsHome = isLease(request) || isReview(request) || (isEvent(request) && referent?.some(isALease));
 
   if (annotation !== undefined && !(belongsHome && [home.id, home.path].includes(annotation))) {
     if (!isWorkspaceName(annotation))
@@ -41,17 +40,19 @@ export async function resolve(call: Call, request: ApiRequest): Promise<ObjectPl
   if (referent && !uid) return { request, workspace: await holderOf(call, request, referent) };
   if (request.name === undefined) throw noContext(request);
 
-  const found = await findOne(call, request, request.verb, {
+  const { found, refusal } = await findOne(call, request, request.verb, {
     uid,
     certain: request.verb !== 'get' || isConnect(request),
   });
-  if (!found) throw missing(call, request, request.name, uid);
+  if (!found) throw refusal ?? missing(call, request, request.name, uid);
   const pins = request.verb === 'update' || request.verb === 'patch' || request.verb === 'delete';
   return {
     request: pins && !isConnect(request) ? withPreconditions(request, { uid: found.uid }) : request,
     workspace: found.workspace,
   };
 }
+
+const isALease = ({ group, kind }: Referent): boolean => group === 'coordination.k8s.io' && kind === 'Lease';
 
 function missing({ access }: Call, request: ApiRequest, name: string, uid: string | undefined): StatusError {
   const members = access.members().map((member) => access.workspaceOf(member));
@@ -66,25 +67,33 @@ function missing({ access }: Call, request: ApiRequest, name: string, uid: strin
     : notFound(request, name);
 }
 
-/** The workspace of an owner or of an Event's subject. */
-export async function holderOf(call: Call, request: ApiRequest, referent: Referent): Promise<Workspace> {
-  const { access, signal } = call;
-  const { group, version, kind: kindName, name, uid } = referent;
-  const known = (): ReturnType<ReturnType<typeof kindLookup>> => kindLookup(access)(group, kindName);
-  if (!known() && [group || 'core', version].every((part) => /^[a-z0-9][a-z0-9.-]*$/.test(part))) {
-    await discover(access, { members: true, home: false }, referent, signal);
+/** The workspace of an Event's subject, or of the first owner that exists. */
+export async function holderOf(call: Call, request: ApiRequest, referents: Referents): Promise<Workspace> {
+  for (const referent of referents) {
+    const location = await locate(call, referent);
+    const { found } = location ? await findOne(call, location, 'get', { uid: referent.uid, certain: true }) : {};
+    if (found) return found.workspace;
   }
-  const kind = known();
-  const location = kind && {
-    group,
-    version,
-    resource: kind.resource,
-    namespace: kind.namespaced ? referent.namespace : undefined,
-    name,
-  };
-  const found = location && (await findOne(call, location, 'get', { uid, certain: true }));
-  if (!found) throw noSuchReferent(request, kindName, name);
-  return found.workspace;
+  throw noSuchReferent(request, referents[0].kind, referents[0].name);
+}
+
+async function locate({ access, signal }: Call, referent: Referent): Promise<Location | undefined> {
+  const { group, version, name } = referent;
+  if (![group || 'core', version].every((part) => /^[a-z0-9][a-z0-9.-]*$/.test(part))) return undefined;
+  let kind = kindLookup(access)(group, referent.kind);
+  if (!kind) {
+    const { failure } = await discover(access, { members: true, home: false }, referent, signal);
+    kind = kindLookup(access)(group, referent.kind);
+    if (!kind && failure) throw failure;
+  }
+  const namespace = kind?.namespaced ? referent.namespace : undefined;
+  return kind && { group, version, resource: kind.resource, namespace, name };
+}
+
+interface Search {
+  found?: { workspace: Workspace; uid: string };
+  /** Why finding nothing does not mean that there is nothing. */
+  refusal?: StatusError;
 }
 
 /** `certain`: every member must answer, even when one has the object. */
@@ -92,31 +101,32 @@ async function findOne(
   { access, response, signal }: Call,
   location: Location,
   verb: Verb,
-  { uid, certain }: { uid?: string; certain: boolean },
-): Promise<{ workspace: Workspace; uid: string } | undefined> {
+  { uid: wanted, certain }: { uid?: string; certain: boolean },
+): Promise<Search> {
   const candidates = await access.candidates(location, signal);
   const failures: StatusError[] = access.unheard().length > 0 ? [unheardOf()] : [];
-  const denials: StatusError[] = [];
-  const ask = async (workspace: Workspace, asking: AbortSignal): Promise<{ workspace: Workspace; uid: string }[]> => {
+  const ask = async (workspace: Workspace, asking: AbortSignal): Promise<Finding & { workspace: Workspace }> => {
     try {
-      const own = await workspace.find(location, verb, asking);
-      return own !== undefined && (!uid || own === uid) ? [{ workspace, uid: own }] : [];
+      return { workspace, ...(await workspace.seek(location, verb, asking)) };
     } catch (error) {
-      if (!hasCode(error, 403, 503)) throw error;
-      (error.code === 403 ? denials : failures).push(error);
-      return [];
+      if (!hasCode(error, 503)) throw error;
+      failures.push(error);
+      return { workspace };
     }
   };
-  const found = (await fanOut(candidates, ask, signal)).flat();
-  if (found.length > 1)
-    throw ambiguousName(
-      location,
-      location.name ?? '',
-      found.map(({ workspace }) => workspace.name),
-    );
-  if (failures[0] && (certain || found.length === 0)) throw failures[0];
-  // Nobody has said that it does not exist.
-  if (denials[0] && denials.length === candidates.length) throw denials[0];
+  const findings = await fanOut(candidates, ask, signal);
+  const holders = findings.flatMap(({ workspace, uid, refusal }) =>
+    uid !== undefined && uid === (wanted ?? uid) && !isLeftOut(access, workspace, location)
+      ? [{ workspace, uid, refusal }]
+      : [],
+  );
+  const granted = holders.filter(({ refusal }) => !refusal);
+  const names = granted.map(({ workspace }) => workspace.name);
+  if (names.length > 1) throw ambiguousName(location, location.name ?? '', names);
+  if (failures[0] && (certain || granted.length === 0)) throw failures[0];
   response.warn(failures.map(({ message }) => `${message} It may hold an object of this name too.`));
-  return found[0];
+
+  // As in a list, a member that denies the caller is left out, unless all do.
+  const allDeny = findings.every(({ uid, refusal }) => refusal && uid === undefined);
+  return { found: granted[0], refusal: (allDeny ? findings : holders)[0]?.refusal };
 }

@@ -80,7 +80,12 @@ export class Server {
     const headers = { ...request.headers, authorization: credentials.token && `Bearer ${credentials.token}` };
     const { method, path, body, upgrade } = request;
     if (upgrade)
-      return openTunnel({ origin: this.#connection.origin, pool, tls }, { method, path, headers }, upgrade, signal);
+      return openTunnel(
+        { origin: this.#connection.origin, pool, tls, timeoutMs: this.#timeoutMs },
+        { method, path, headers },
+        upgrade,
+        signal,
+      );
 
     const bodyTimeout = request.endless ? 0 : this.#timeoutMs;
     const reply = await pool.request({ method, path, headers, body, signal, bodyTimeout, idempotent: false });

@@ -13,6 +13,8 @@ interface Target {
   origin: string;
   pool: Pool;
   tls: ConnectionOptions;
+  /** How long the server may take to agree or decline. The pool has the same limit. */
+  timeoutMs: number;
 }
 
 interface Handshake {
@@ -45,7 +47,7 @@ function tie(client: Duplex, upstream: Duplex, signal: AbortSignal): void {
 }
 
 function openWebSocket(
-  { origin, tls }: Target,
+  { origin, tls, timeoutMs }: Target,
   { path, headers }: Handshake,
   upgrade: Upgrade,
   signal: AbortSignal,
@@ -74,7 +76,9 @@ function openWebSocket(
       resolve(switched());
     });
     proxy.on('proxyReqWs', (outgoing) => {
-      signal.addEventListener('abort', () => outgoing.destroy(), { once: true });
+      new Lifetime(signal).defer(() => outgoing.destroy());
+      const deadline = setTimeout(() => outgoing.destroy(new Error('it did not answer the upgrade')), timeoutMs);
+      for (const event of ['upgrade', 'close']) outgoing.once(event, () => clearTimeout(deadline));
       // Its own listeners, added after this event, would write a refusal to the client as it came.
       queueMicrotask(() => {
         outgoing.removeAllListeners('error').on('error', reject);

@@ -28,17 +28,30 @@ export function unmark(request: ApiRequest, workspace: WorkspaceId): ApiRequest 
 }
 
 function unmarkPatch(patch: JsonNode, workspace: WorkspaceId): void {
-  const kept = patch.items().filter((operation) => {
-    const path = operation.get('path')?.text();
-    const value = operation.get('value');
-    const meta = path === '' ? value?.get('metadata') : path === '/metadata' ? value : undefined;
-    for (const key of marks) (path === annotationsPointer ? value : meta?.get('annotations'))?.remove(key);
-    // A test for another workspace stays, and fails upstream as it should.
-    const mustFail = operation.get('op')?.text() === 'test' && value?.text() !== workspace;
-    return mustFail || !marks.some((key) => path === pointerTo(key));
-  });
-  if (kept.length < patch.items().length)
-    patch.replace(JsonNode.parse(Buffer.from(`[${kept.map((operation) => operation.bytes().toString()).join()}]`)));
+  const operations = patch.items().flatMap((operation) => unmarkOperation(operation, workspace));
+  patch.replace([]);
+  for (const operation of operations) patch.push(operation);
+}
+
+const isMark = (pointer: string | undefined): boolean => marks.some((key) => pointer === pointerTo(key));
+
+/** What has the same effect on the stored object as `operation` has on the one that the client sees. */
+function unmarkOperation(operation: JsonNode, workspace: WorkspaceId): JsonNode[] {
+  const [op, path, from] = ['op', 'path', 'from'].map((key) => operation.get(key)?.text());
+  const value = operation.get('value');
+  // A test for another workspace stays, and fails upstream as it should.
+  if (isMark(path)) return op === 'test' && value?.text() !== workspace ? [operation] : [];
+
+  const takes = op === 'copy' || op === 'move';
+  if (takes && isMark(from)) return [JsonNode.of({ op: 'add', path, value: workspace })];
+  if (takes && path === annotationsPointer) {
+    // Only the server sees what is moved here. Removing a key fails unless it is there.
+    const erase = marks.flatMap((key) => ['add', 'remove'].map((op) => ({ op, path: pointerTo(key), value: '' })));
+    return [operation, ...erase.map((step) => JsonNode.of(step))];
+  }
+  const meta = path === '' ? value?.get('metadata') : path === '/metadata' ? value : undefined;
+  for (const key of marks) (path === annotationsPointer ? value : meta?.get('annotations'))?.remove(key);
+  return [operation];
 }
 
 /** Whether a JSON patch counts on `metadata.annotations`, which the client always sees but the server may not have. */

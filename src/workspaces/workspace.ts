@@ -14,7 +14,7 @@ import {
   type WorkspaceId,
 } from '../kube/resource.ts';
 import { formatFieldSelector } from '../kube/selectors.ts';
-import { hasCode } from '../kube/status.ts';
+import { hasCode, type StatusError } from '../kube/status.ts';
 import type { Source } from '../kube/source.ts';
 import type { Catalogue } from '../upstream/catalogue.ts';
 import type { Delegation, Upstream } from '../upstream/upstream.ts';
@@ -32,6 +32,12 @@ export interface WorkspaceOptions {
   grant: Live<Grant | undefined>;
   as: Delegation | undefined;
   marksObjects: boolean;
+}
+
+/** What a workspace says of a name. With both, it has the object outside the grant; with a refusal alone, it will not tell. */
+export interface Finding {
+  uid?: string;
+  refusal?: StatusError;
 }
 
 /** Every request without a workspace waits for every member, so a mute one gets less time than usual. */
@@ -93,20 +99,31 @@ export class Workspace {
 
   /**
    * The UID of the object, if it exists here and may be reached with `verb`.
-   * Throws 503 if that is not certain, and 403 if the caller's own rights do not let it ask.
+   * Throws 503 if that is not certain, and 403 if it is outside the grant or the caller's own rights.
    */
   async find(location: Location, verb: Verb, signal: AbortSignal): Promise<string | undefined> {
+    const { uid, refusal } = await this.seek(location, verb, signal);
+    if (refusal) throw refusal;
+    return uid;
+  }
+
+  /** Like `find`, but gives a 403 in place of throwing it. */
+  async seek(location: Location, verb: Verb, signal: AbortSignal): Promise<Finding> {
     const rules = (): Rule[] => rulesForRequest(this.grant, { ...location, verb });
-    if (rules().length === 0) return undefined;
+    if (rules().length === 0) return {};
     try {
       const object = await new Lifetime(signal)
         .endAfter(this.#upstream.clock, findMs)
         .run((finding) => this.#stored(location, { as: 'PartialObjectMetadata', version: 'v1' }, finding));
-      return admits(rules(), object) ? (metaText(object, 'uid') ?? '') : undefined;
+      if (rules().length === 0) return {};
+      const uid = metaText(object, 'uid') ?? '';
+      if (admits(rules(), object)) return { uid };
+      return { uid, refusal: notGranted({ ...getRequest(location), verb }, this.id) };
     } catch (error) {
       signal.throwIfAborted();
-      if (hasCode(error, 404) || rules().length === 0) return undefined;
-      throw hasCode(error, 403) && this.#upstream.as ? error : asDown(this.#upstream, error);
+      if (hasCode(error, 404) || rules().length === 0) return {};
+      if (hasCode(error, 403) && this.#upstream.as) return { refusal: error };
+      throw asDown(this.#upstream, error);
     }
   }
 

@@ -36,7 +36,9 @@ export class Places {
         pathOf({ ...logicalClusters, name: logicalClusterName }),
         signal,
       );
-      const { [clusterAnnotation]: id = name, [pathAnnotation]: path } = metadata.annotations ?? {};
+      // A new workspace can be reached before it has its path annotation.
+      const asked = name.includes(':') ? name : undefined;
+      const { [clusterAnnotation]: id = name, [pathAnnotation]: path = asked } = metadata.annotations ?? {};
       if (place?.id !== id || place.path !== path) place = this.#at(id, path);
     } catch (error) {
       if (hasCode(error, 403, 404)) return void this.#known.delete(name);

@@ -53,7 +53,7 @@ export class Registry {
   /** The access lasts until `signal` aborts. A caller who is refused has started no watch. */
   async authorize(endpoint: Endpoint, caller: Caller, verb: string, signal: AbortSignal): Promise<Access> {
     if (endpoint.type === 'root')
-      return new Access(endpoint, await this.#backend.root(caller, signal), this.#backend, caller);
+      return new Access(endpoint, await this.#backend.root(signal, caller), this.#backend, caller);
 
     const home = await this.#backend.place(endpoint.workspace, signal);
     const right = rightTo(endpoint, verb);

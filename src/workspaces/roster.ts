@@ -90,7 +90,8 @@ export type ServiceEndpoint = Exclude<Endpoint, { type: 'root' }>;
 export interface Backend {
   /** Whether the gateway, and not the server, puts `kcp.io/cluster` on objects. */
   readonly marksObjects: boolean;
-  root(caller: Caller, signal: AbortSignal): Promise<VirtualWorkspace>;
+  /** Without a caller, as the gateway itself sees it. */
+  root(signal: AbortSignal, caller?: Caller): Promise<VirtualWorkspace>;
   /** Looks up an id or a path. Starts no watch. */
   place(name: string, signal: AbortSignal): Promise<Place | undefined>;
   /** Follows an export or a type in `home` until `signal` aborts. */

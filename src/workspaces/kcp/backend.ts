@@ -29,7 +29,7 @@ export function kcpBackend(servers: KcpServers, log: Log): Backend {
   /** A workspace's id and kinds are only for those who may enter it, and they may where the gateway itself may not. */
   async function reach(name: string, as: Delegation | undefined, signal: AbortSignal): Promise<Place> {
     const found = await places.find(name, signal);
-    if (!as) return found ?? places.unresolved(name);
+    if (found && !as) return found;
     const key = JSON.stringify([found?.id ?? name, as]);
     let place = entered.get(key);
     if (!place) {
@@ -48,7 +48,7 @@ export function kcpBackend(servers: KcpServers, log: Log): Backend {
     marksObjects: false,
     current,
     place: (name, signal) => places.find(name, signal),
-    async root(caller, signal) {
+    async root(signal, caller) {
       const home = await places.find(servers.workspace, signal);
       if (!home)
         throw unavailable(
@@ -58,7 +58,10 @@ export function kcpBackend(servers: KcpServers, log: Log): Backend {
       return {
         home,
         roster: constant({ ...emptyRoster, members: new Map([[home.id, { ...home, grant: everything }]]) }),
-        reach: async (name, asking) => ({ ...(await reach(name, delegationOf(caller), asking)), grant: everything }),
+        reach: async (name, asking) => ({
+          ...(await reach(name, caller && delegationOf(caller), asking)),
+          grant: everything,
+        }),
       };
     },
     open: (endpoint, home, signal) =>

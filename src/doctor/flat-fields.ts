@@ -1,0 +1,107 @@
+/** What the flat view does with each field of a custom kind. The translation itself is asked, so the two cannot differ. */
+import { translateAt, type Step } from '../flat/object.ts';
+import { placementOf } from '../flat/placement.ts';
+import { type Reference, referencesAt } from '../flat/rules.ts';
+import type { FlatScope } from '../flat/scope.ts';
+import { JsonNode } from '../kube/json.ts';
+import type { Kind } from '../kube/kinds.ts';
+import { resourceName } from '../kube/resource.ts';
+import type { FlatResource } from './report.ts';
+import type { Schema } from './schema.ts';
+
+interface Field {
+  steps: Step[];
+  schema: Schema;
+  /** The fields of the object that has it. */
+  siblings: string[];
+}
+
+const deepest = 50;
+const sample = 'sample';
+
+/** `schemas` are those of all its versions, from any number of members. */
+export function describeResource(kind: Kind, schemas: readonly Schema[], scope: FlatScope): FlatResource {
+  const resource = resourceName(kind);
+  const described: FlatResource = {
+    resource,
+    servedFrom: placementOf(kind, scope),
+    translated: [],
+    undeclared: [],
+    freeForm: [],
+  };
+  if (described.servedFrom === 'home') return described;
+
+  const tree = scope.rules.references.get(resource);
+  for (const [annotation, { here }] of referencesAt(tree, ['metadata', 'annotations'])?.fields ?? []) {
+    described.translated.push({ path: `metadata.annotations.${annotation}`, as: here.map(describe).join('; ') });
+  }
+  const fields = new Map(
+    schemas.flatMap((schema) => [...fieldsOf(schema, [])]).map((field) => [format(field.steps), field]),
+  );
+  for (const [path, field] of fields) {
+    const declared =
+      referencesAt(
+        tree,
+        field.steps.filter((step) => step !== 0),
+      )?.here ?? [];
+    const isText = field.schema.type === 'string';
+    const looksLike = resemblance(field);
+    if (field.schema['x-kubernetes-preserve-unknown-fields']) described.freeForm.push(path || '.');
+    if (isText && declared.length > 0) {
+      if (declared.some(({ resolve }) => resolve !== 'ignore'))
+        described.translated.push({ path, as: declared.map(describe).join('; ') });
+    } else if (isText && getsPrefix(field, kind, scope))
+      described.translated.push({ path, as: 'a namespace, going by its name' });
+    else if (looksLike) described.undeclared.push({ path, looksLike });
+  }
+  return described;
+}
+
+function* fieldsOf(schema: Schema, steps: Step[], siblings: string[] = []): Generator<Field> {
+  if (steps.length > deepest || (steps.length === 1 && steps[0] === 'metadata')) return;
+  yield { steps, schema, siblings };
+  if (schema.items) yield* fieldsOf(schema.items, [...steps, 0], siblings);
+  const properties = schema.properties ?? {};
+  for (const [name, property] of Object.entries(properties))
+    yield* fieldsOf(property, [...steps, name], Object.keys(properties));
+  if (typeof schema.additionalProperties === 'object') yield* fieldsOf(schema.additionalProperties, [...steps, '*']);
+}
+
+/** As `flat.references` writes it. */
+const format = (steps: readonly Step[]): string =>
+  steps
+    .map((step) => (step === 0 ? '[]' : `.${step}`))
+    .join('')
+    .slice(1);
+
+function getsPrefix({ steps }: Field, kind: Kind, scope: FlatScope): boolean {
+  const passage = { direction: 'read', workspace: `not-${scope.home}`, scope } as const;
+  return translateAt(steps, JsonNode.of(sample), { kind }, passage).text() !== sample;
+}
+
+function describe({ type, when, resolve, to }: Reference): string {
+  const what = { namespace: 'a namespace', name: 'a cluster-scoped name', 'namespace/name': 'namespace/name' }[type];
+  return [
+    resolve === 'ignore' ? 'left alone' : `declared as ${what}`,
+    to && ` of ${resourceName(to)}`,
+    resolve === 'home' && ' in home',
+    when && `, when ${when.field} is ${when.equals}`,
+  ]
+    .filter(Boolean)
+    .join('');
+}
+
+/** A name beside a namespace, or in a plain reference such as `secretRef`, is a namespaced object's and needs nothing. */
+function resemblance({ steps, schema, siblings }: Field): string | undefined {
+  const [name = '', parent = ''] = steps.filter((step) => step !== 0).reverse();
+  if (schema.type === 'object' && /namespaceSelector$/i.test(name))
+    return 'a selector across namespaces, which would span tenants';
+  if (schema.type !== 'string') return undefined;
+  if (/namespace(s|Names?|Ref)?$|^ns$/i.test(name) || (name === 'name' && /namespace(s|Refs?)?$/i.test(parent)))
+    return 'a namespace';
+  if (/namespacedName$/i.test(name)) return 'namespace/name';
+  if (/ClassName$|^(node|volume|clusterRole|clusterIssuer)Name$/.test(name)) return 'a cluster-scoped name';
+  if (name !== 'name' || !/Ref(erence)?s?$/.test(parent) || siblings.includes('namespace')) return undefined;
+  if (/^cluster[A-Z]|[cC]lassRef/.test(parent)) return 'a cluster-scoped name';
+  return siblings.includes('kind') ? 'a cluster-scoped name, for some values of kind' : undefined;
+}

@@ -1,0 +1,60 @@
+/** The root virtual workspace. */
+import { resourceName, sameResource } from '../kube/resource.ts';
+import type { ViewName } from '../kube/url.ts';
+import { emptyRoster, type Member, type Place } from '../workspaces/roster.ts';
+import { checkBound, listBindings } from './bindings.ts';
+import { type Examination, isShown } from './examination.ts';
+import { describeFlat } from './flat.ts';
+import { checkAggregatedApis, compareKinds, readKinds, type Serving } from './kinds.ts';
+import { checkProgress, ownProgress } from './lifecycle.ts';
+import { checkNeed, checkRootRights, needForBinder, noteOptionalRights } from './rights.ts';
+import { checkDeclaredWebhooks } from './webhooks.ts';
+
+/** `reachable` are the members that answer. All are compared, but with a view of one, only that one is looked into. */
+export async function checkRoot(
+  exam: Examination,
+  home: Place,
+  reachable: readonly Member[],
+  view: ViewName | undefined,
+): Promise<void> {
+  const members = await readKinds(exam, reachable, home.id);
+  const shown = members.filter(({ member }) => isShown(view, member));
+  await Promise.all([
+    checkRootRights(members),
+    checkRootKinds(members),
+    ...shown.map((member) => checkMember(exam, member)),
+    ...shown.filter(({ member }) => member.id === home.id).map(({ visit }) => noteOptionalRights(exam, visit)),
+  ]);
+  if (view?.type === 'flat') {
+    const roster = { ...emptyRoster, members: new Map(reachable.map((member) => [member.id, member])) };
+    await describeFlat(exam, { endpoint: { type: 'root' }, home, roster, members });
+  }
+}
+
+async function checkMember(exam: Examination, member: Serving): Promise<void> {
+  const { visit } = member;
+  await Promise.all([
+    checkDeclaredWebhooks(member),
+    visit.check('its lifecycle', () => checkProgress(exam, ownProgress(visit))),
+    visit.check('APIBindings', async () => {
+      for (const binding of await listBindings(visit)) checkBound(visit, binding);
+    }),
+    ...(exam.onFleet ? [visit.check('APIServices', () => checkAggregatedApis(member))] : []),
+    ...(exam.settings.manageFleet ? [checkNeed(visit, needForBinder)] : []),
+  ]);
+}
+
+/** Each workspace chooses its bindings, so one that lacks a kind which others have only by binding is not at fault. */
+async function checkRootKinds(members: readonly Serving[]): Promise<void> {
+  const installed = await Promise.all(
+    members.map(async ({ visit, kinds }) => {
+      const unbound = await visit.check('APIBindings', async () => {
+        const bound = (await listBindings(visit)).flatMap(({ status }) => status?.boundResources ?? []);
+        return kinds.filter((kind) => !bound.some((resource) => sameResource(resource, kind)));
+      });
+      return unbound ?? kinds;
+    }),
+  );
+  const expected = new Set(installed.flat().map(resourceName));
+  compareKinds(members, [], (kind) => expected.has(resourceName(kind)));
+}

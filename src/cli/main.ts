@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { SettingsError } from '../kube/settings-error.ts';
+import { doctorCommand } from './doctor.ts';
 import { exampleCommand } from './example.ts';
 import { initCommand } from './init.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
@@ -15,7 +16,8 @@ const { version, description } = JSON.parse(
 
 // Each command imports what is slow to load only once it runs, so that the others start quickly.
 const program = new Command('wildgate').description(description).version(version);
-for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand()]) program.addCommand(command);
+for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand(), doctorCommand()])
+  program.addCommand(command);
 for (const command of [initCommand(), playgroundCommand(), exampleCommand()]) program.addCommand(command);
 
 // A reader that has seen enough, such as `head`, is no fault.

@@ -1,0 +1,98 @@
+// What the examples share, and what client-go would bring along: informers that keep going, and a work queue.
+import * as k8s from '@kubernetes/client-node';
+
+export interface Key {
+  name: string;
+  namespace?: string;
+}
+
+interface Identified {
+  metadata: Key;
+}
+
+const firstRetryMs = 500;
+const lastRetryMs = 30_000;
+const rewatchMs = 1000;
+
+export const config = new k8s.KubeConfig();
+config.loadFromDefault();
+
+export const asApply = k8s.setHeaderOptions('Content-Type', k8s.PatchStrategy.ServerSideApply);
+export const asMerge = k8s.setHeaderOptions('Content-Type', k8s.PatchStrategy.MergePatch);
+
+/** Keeps a cache of the collection at `path`, and calls `onChange` for each object that comes, changes or goes. */
+export function inform<T extends Identified>(
+  { path, labelSelector }: { path: string; labelSelector?: string },
+  list: () => Promise<k8s.KubernetesListObject<k8s.KubernetesObject>>,
+  onChange: (object: T) => void,
+): k8s.ObjectCache<T> {
+  const informer = k8s.makeInformer(config, path, list as k8s.ListPromise<T>, labelSelector);
+  informer.on('change', onChange);
+  // An informer reconnects when its watch ends, and lists again after a 410. Any other error stops it.
+  informer.on('error', (error) => {
+    report(`watching ${path}`, error);
+    setTimeout(() => void informer.start(), rewatchMs);
+  });
+  void informer.start();
+  return informer;
+}
+
+/**
+ * Gives the way to queue an object. One object's turns never overlap, and none waits for another's.
+ * A turn that fails is repeated, ever more slowly, for as long as the object `matters`.
+ */
+export function workQueue<K extends Key>(
+  reconcile: (key: K) => Promise<void>,
+  matters: (key: K) => unknown,
+): (key: K) => void {
+  const running = new Map<string, { again: boolean }>();
+  const retries = new Map<string, { timer: NodeJS.Timeout; delayMs: number }>();
+
+  async function takeTurn(id: string, key: K): Promise<void> {
+    const last = retries.get(id);
+    clearTimeout(last?.timer);
+    retries.delete(id);
+    try {
+      await reconcile(key);
+    } catch (error) {
+      report(`reconciling ${id}`, error);
+      const delayMs = last ? Math.min(2 * last.delayMs, lastRetryMs) : firstRetryMs;
+      if (matters(key)) retries.set(id, { delayMs, timer: setTimeout(enqueue, delayMs, key) });
+    }
+  }
+
+  function enqueue(key: K): void {
+    const id = key.namespace ? `${key.namespace}/${key.name}` : key.name;
+    const turn = running.get(id) ?? { again: false };
+    turn.again = running.has(id);
+    if (turn.again) return;
+    running.set(id, turn);
+    void takeTurn(id, key).then(() => {
+      running.delete(id);
+      if (turn.again) enqueue(key);
+    });
+  }
+  return enqueue;
+}
+
+export const hasCode = (error: unknown, code: number): boolean =>
+  error instanceof k8s.ApiException && error.code === code;
+
+export function ignoreNotFound(error: unknown): undefined {
+  if (hasCode(error, 404)) return undefined;
+  throw error;
+}
+
+/** The server's own words, where it was the server that refused. */
+export function messageOf(error: unknown): string {
+  if (!(error instanceof k8s.ApiException)) return error instanceof Error ? error.message : String(error);
+  try {
+    return (JSON.parse(String(error.body)) as k8s.V1Status).message ?? error.message;
+  } catch {
+    return error.message;
+  }
+}
+
+function report(doing: string, error: unknown): void {
+  console.error(`${doing} failed, and will be retried: ${messageOf(error)}`);
+}

@@ -7,6 +7,8 @@ import { exampleCommand } from './example.ts';
 import { initCommand } from './init.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
 import { playgroundCommand } from './playground.ts';
+import { recordCommand } from './record.ts';
+import { replayCommand } from './replay.ts';
 import { rotateKeyCommand } from './rotate-key.ts';
 import { serveCommand } from './serve.ts';
 
@@ -18,6 +20,7 @@ const { version, description } = JSON.parse(
 const program = new Command('wildgate').description(description).version(version);
 for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand(), doctorCommand()])
   program.addCommand(command);
+for (const command of [recordCommand(), replayCommand()]) program.addCommand(command);
 for (const command of [initCommand(), playgroundCommand(), exampleCommand()]) program.addCommand(command);
 
 // A reader that has seen enough, such as `head`, is no fault.

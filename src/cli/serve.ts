@@ -19,7 +19,7 @@ export function serveCommand(): Command {
 }
 
 /** Some upstreams may be down. With all of them down, the kubeconfig is most likely wrong, and 503s would hide that. */
-async function probeUpstreams(settings: Settings, signal: AbortSignal): Promise<void> {
+export async function probeUpstreams(settings: Settings, signal: AbortSignal): Promise<void> {
   const [{ openBackend }, { pino }] = await Promise.all([import('../server/backend.ts'), import('pino')]);
   const { probe } = await openBackend(settings, { clock: systemClock, log: pino({ enabled: false }) });
   await probe(signal);

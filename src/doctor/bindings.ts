@@ -1,14 +1,11 @@
 /** APIBindings that are not bound, and the claims that they leave unanswered. */
-import { type APIBinding, type APIExport, apiBindings, type PermissionClaim } from '../kube/kcp.ts';
+import { type APIBinding, type APIExport, type PermissionClaim } from '../kube/kcp.ts';
 import { type GroupResource, resourceName, sameResource } from '../kube/resource.ts';
 import { exportGrant } from '../workspaces/export-grant.ts';
 import type { Visit } from './visit.ts';
 import { type Condition, complaints, inWords, shellWord } from './wording.ts';
 
 export type Binding = APIBinding & { status?: { conditions?: Condition[] } };
-
-export const listBindings = async (visit: Visit): Promise<Binding[]> =>
-  (await visit.check('APIBindings', () => visit.list<Binding>(apiBindings))) ?? [];
 
 export const claimed = ({ group = '', resource }: PermissionClaim): GroupResource => ({ group, resource });
 
@@ -22,7 +19,7 @@ export function checkBound(visit: Visit, { metadata, status }: Binding): void {
       ...finding,
       cause: ["Not all of its export's kinds are served there.", ...problems].join(' '),
       fix: 'Remove that cause, and the binding recovers by itself. To see all its conditions, run there:',
-      command: `kubectl describe apibinding ${shellWord(metadata.name)}`,
+      snippet: `kubectl describe apibinding ${shellWord(metadata.name)}`,
     });
   } else {
     visit.report({
@@ -54,7 +51,7 @@ export function checkClaims(visit: Visit, apiExport: APIExport, binding: Binding
         object: `APIBinding ${binding.metadata.name}, claim on ${resource}`,
         cause: `${whyNot(claim, binding)} So the controller gets 403 for ${resource} there, and lists leave them out.`,
         fix: "If the workspace's owner agrees, make this the binding's one entry for it in spec.permissionClaims:",
-        command: JSON.stringify(answer),
+        snippet: JSON.stringify(answer),
       });
       continue;
     }

@@ -4,9 +4,9 @@ import { type APIExport, apiBindings, apiExports, endpointSlices } from '../kube
 import { apiVersionOf, resourceName, sameResource } from '../kube/resource.ts';
 import { grantedPart, rulesFor } from '../workspaces/grant.ts';
 import type { Place, Roster } from '../workspaces/roster.ts';
-import { type Binding, checkBound, checkClaims, claimed, listBindings } from './bindings.ts';
+import { type Binding, checkBound, checkClaims, claimed } from './bindings.ts';
 import { type Examination, nameOf } from './examination.ts';
-import { compareKinds, reportUnserved, type Serving } from './kinds.ts';
+import { compareKinds, reportUnserved, type Serving, serves } from './kinds.ts';
 import { checkNeed, needForContent } from './rights.ts';
 import type { Visit } from './visit.ts';
 import { shellWord } from './wording.ts';
@@ -37,26 +37,26 @@ export async function checkExport(exam: Examination, open: OpenExport): Promise<
   for (const { member, visit, kinds } of members) {
     for (const resource of (apiExport.spec?.permissionClaims ?? []).map(claimed)) {
       const isGranted = rulesFor(member.grant, { ...resource, verb: 'list' }).length > 0;
-      if (isGranted && !kinds.some((kind) => sameResource(kind, resource))) reportUnserved(visit, resource);
+      if (isGranted && !serves({ kinds }, resource)) reportUnserved(visit, resource);
     }
   }
   if (exam.onFleet) await Promise.all(members.map(({ visit, kinds }) => checkNeed(visit, needForContent(name, kinds))));
 }
 
-/** Gives the number of its bindings to the export. */
+/** Gives the number of its bindings to the export, if they can be read. */
 async function checkApplicant(
   exam: Examination,
   open: OpenExport,
   apiExport: APIExport,
   place: Place,
-): Promise<number> {
+): Promise<number | undefined> {
   const { name, home, roster } = open;
   const visit = exam.visit(place);
   const isOwn = ({ spec, status }: Binding): boolean =>
     spec?.reference?.export?.name === name &&
     (exam.onFleet ? spec.reference.export.path || place.id : status?.apiExportClusterName) === home.id;
-  const count = await visit.check('APIBindings', async () => {
-    const bindings = (await listBindings(visit)).filter(isOwn);
+  return visit.check('APIBindings', async () => {
+    const bindings = (await visit.list<Binding>(apiBindings)).filter(isOwn);
     for (const binding of bindings) {
       if (roster.members.has(place.id)) {
         checkBound(visit, binding);
@@ -65,7 +65,6 @@ async function checkApplicant(
     }
     return bindings.length;
   });
-  return count ?? 0;
 }
 
 function checkSchemas(home: Visit, { metadata, spec }: APIExport, { baseline }: Roster): void {
@@ -95,7 +94,7 @@ function checkEventClaims(home: Visit, { metadata, spec }: APIExport): void {
       'It claims events.events.k8s.io without core events. Recorders that use the core group get 403, and on kcp so ' +
       'does every write of an Event, though discovery lists both groups.',
     fix: 'Claim core events, which covers both groups, and have each binding accept that. Run there:',
-    command: `kubectl patch apiexport ${shellWord(metadata.name)} --type json -p ${shellWord(JSON.stringify(patch))}`,
+    snippet: `kubectl patch apiexport ${shellWord(metadata.name)} --type json -p ${shellWord(JSON.stringify(patch))}`,
   });
 }
 
@@ -126,7 +125,7 @@ async function reportUnbound(exam: Examination, { name, home }: OpenExport): Pro
       ...finding,
       cause: 'No workspace is bound to it, so its lists are empty and no workspace serves its kinds.',
       fix: 'Bind it, and accept its claims if it has any. Run in a workspace that should have it:',
-      command: `echo ${shellWord(JSON.stringify(binding))} | kubectl create -f -`,
+      snippet: `echo ${shellWord(JSON.stringify(binding))} | kubectl create -f -`,
     });
   } else {
     visit.report({

@@ -1,4 +1,6 @@
 /** What the flat view does with each field of a custom kind. The translation itself is asked, so the two cannot differ. */
+import { inHome, type Passage, verbatim } from '../flat/codecs.ts';
+import { declaredCodec } from '../flat/custom-references.ts';
 import { translateAt, type Step } from '../flat/object.ts';
 import { placementOf } from '../flat/placement.ts';
 import { type Reference, referencesAt } from '../flat/rules.ts';
@@ -18,6 +20,7 @@ interface Field {
 
 const deepest = 50;
 const sample = 'sample';
+const meanings = { namespace: 'a namespace', name: 'a cluster-scoped name', 'namespace/name': 'namespace/name' };
 
 /** `schemas` are those of all its versions, from any number of members. */
 export function describeResource(kind: Kind, schemas: readonly Schema[], scope: FlatScope): FlatResource {
@@ -33,7 +36,7 @@ export function describeResource(kind: Kind, schemas: readonly Schema[], scope: 
 
   const tree = scope.rules.references.get(resource);
   for (const [annotation, { here }] of referencesAt(tree, ['metadata', 'annotations'])?.fields ?? []) {
-    described.translated.push({ path: `metadata.annotations.${annotation}`, as: here.map(describe).join('; ') });
+    described.translated.push({ path: `metadata.annotations.${annotation}`, as: describe(here, scope) });
   }
   const fields = new Map(
     schemas.flatMap((schema) => [...fieldsOf(schema, [])]).map((field) => [format(field.steps), field]),
@@ -49,10 +52,10 @@ export function describeResource(kind: Kind, schemas: readonly Schema[], scope: 
     if (field.schema['x-kubernetes-preserve-unknown-fields']) described.freeForm.push(path || '.');
     if (isText && declared.length > 0) {
       if (declared.some(({ resolve }) => resolve !== 'ignore'))
-        described.translated.push({ path, as: declared.map(describe).join('; ') });
+        described.translated.push({ path, as: describe(declared, scope) });
     } else if (isText && getsPrefix(field, kind, scope))
       described.translated.push({ path, as: 'a namespace, going by its name' });
-    else if (looksLike) described.undeclared.push({ path, looksLike });
+    else if (looksLike && declared.length === 0) described.undeclared.push({ path, looksLike });
   }
   return described;
 }
@@ -74,21 +77,20 @@ const format = (steps: readonly Step[]): string =>
     .join('')
     .slice(1);
 
-function getsPrefix({ steps }: Field, kind: Kind, scope: FlatScope): boolean {
-  const passage = { direction: 'read', workspace: `not-${scope.home}`, scope } as const;
-  return translateAt(steps, JsonNode.of(sample), { kind }, passage).text() !== sample;
-}
+const readFromMember = (scope: FlatScope): Passage => ({ direction: 'read', workspace: `not-${scope.home}`, scope });
 
-function describe({ type, when, resolve, to }: Reference): string {
-  const what = { namespace: 'a namespace', name: 'a cluster-scoped name', 'namespace/name': 'namespace/name' }[type];
-  return [
-    resolve === 'ignore' ? 'left alone' : `declared as ${what}`,
-    to && ` of ${resourceName(to)}`,
-    resolve === 'home' && ' in home',
-    when && `, when ${when.field} is ${when.equals}`,
-  ]
-    .filter(Boolean)
-    .join('');
+const getsPrefix = ({ steps }: Field, kind: Kind, scope: FlatScope): boolean =>
+  translateAt(steps, JsonNode.of(sample), { kind }, readFromMember(scope)).text() !== sample;
+
+function describe(references: readonly Reference[], scope: FlatScope): string {
+  const described = references.map((reference) => {
+    const { type, when } = reference;
+    const codec = declaredCodec({ ...reference, type: 'name' }, readFromMember(scope));
+    const what =
+      codec === verbatim ? 'left alone' : `declared as ${meanings[type]}${codec === inHome ? ' in home' : ''}`;
+    return when ? `${what}, when ${when.field} is ${when.equals}` : what;
+  });
+  return described.join('; ');
 }
 
 /** A name beside a namespace, or in a plain reference such as `secretRef`, is a namespaced object's and needs nothing. */

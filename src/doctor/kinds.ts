@@ -2,7 +2,7 @@
 import { isBuiltIn } from '../flat/built-in-kinds.ts';
 import type { KubeObject } from '../kube/kcp.ts';
 import { agree, disagreement, type Kind } from '../kube/kinds.ts';
-import { apiVersionOf, type GroupResource, resourceName } from '../kube/resource.ts';
+import { apiVersionOf, type GroupResource, resourceName, sameResource } from '../kube/resource.ts';
 import { grantedPart } from '../workspaces/grant.ts';
 import type { Member } from '../workspaces/roster.ts';
 import type { Examination } from './examination.ts';
@@ -31,6 +31,10 @@ interface APIService extends KubeObject {
   spec: { group: string; version: string; service?: { namespace: string; name: string } | null };
   status?: { conditions?: Condition[] };
 }
+
+/** Asking for a resource that is not installed would get a narrow user a 403, and the reader a needless note. */
+export const serves = ({ kinds }: Pick<Serving, 'kinds'>, resource: GroupResource): boolean =>
+  kinds.some((kind) => sameResource(kind, resource));
 
 /** In their order of rank: home, then by id. */
 export async function readKinds(exam: Examination, members: readonly Member[], homeId: string): Promise<Serving[]> {
@@ -90,7 +94,7 @@ export async function checkAggregatedApis({ visit }: Serving): Promise<void> {
       object: `APIService ${metadata.name}`,
       cause: `The kinds of ${apiVersionOf(spec)} are not served: ${problems.join(' ')}`,
       fix: `Start the server behind Service ${spec.service.namespace}/${spec.service.name}. If it is gone for good, run there:`,
-      command: `kubectl delete apiservice ${shellWord(metadata.name)}`,
+      snippet: `kubectl delete apiservice ${shellWord(metadata.name)}`,
     });
   }
 }
@@ -136,6 +140,8 @@ function reportMissing(visit: Visit, { winner, author, versions }: Merged): void
     cause:
       `It is in ${inWords([...new Set([...versions.values()].flat())])}, but this workspace does not serve it. ` +
       `Clients get 404 there, or: no matches for kind "${winner.kind}".`,
-    fix: `Install its CRD there, to match ${author}. If members are meant to differ, pass --ignore kind-missing.`,
+    fix: winner.group.endsWith('.kcp.io')
+      ? 'Run the gateway with --manage-fleet, which installs it.'
+      : `Install its CRD there, to match ${author}. If members are meant to differ, pass --ignore kind-missing.`,
   });
 }

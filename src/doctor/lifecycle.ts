@@ -93,7 +93,7 @@ function reportStuck(exam: Examination, workspace: string, { status }: Progress,
       ...finding,
       cause: `${waited}, whose controller has not removed that name from the LogicalCluster's status.${list}.`,
       fix: "Read that controller's log, or start it with the kubeconfig from:",
-      command: `wildgate kubeconfig ${shellWord(`${formatEndpoint(endpoint)}/flat`)}`,
+      snippet: `wildgate kubeconfig ${shellWord(`${formatEndpoint(endpoint)}/flat`)}`,
     });
   }
 }

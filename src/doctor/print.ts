@@ -63,14 +63,14 @@ function alike<T extends { workspace: string }>(entries: readonly T[]): (T & { w
 }
 
 const findingLines = (
-  { code, workspaces, object, cause, fix, command }: Finding & { workspaces: string[] },
+  { code, workspaces, object, cause, fix, snippet }: Finding & { workspaces: string[] },
   width: number,
 ): string[] => [
   `[${code}] ${object}`,
   ...wrapped('  In:    ', workspaces.join(', '), width),
   ...wrapped('  Cause: ', cause, width),
   ...wrapped('  Fix:   ', fix, width),
-  ...(command ? [`           ${command}`] : []),
+  ...(snippet ? [`           ${snippet}`] : []),
 ];
 
 function flatLines({ resource, servedFrom, translated, undeclared, freeForm }: FlatResource): string[] {

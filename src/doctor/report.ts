@@ -35,8 +35,8 @@ export interface Finding {
   object: string;
   cause: string;
   fix: string;
-  /** A shell command that belongs to the fix. */
-  command?: string;
+  /** What the fix says to run or to paste. */
+  snippet?: string;
 }
 
 /** Worth knowing, and no fault. */

@@ -1,11 +1,12 @@
 /** The root virtual workspace. */
+import { apiBindings, logicalClusters } from '../kube/kcp.ts';
 import { resourceName, sameResource } from '../kube/resource.ts';
 import type { ViewName } from '../kube/url.ts';
 import { emptyRoster, type Member, type Place } from '../workspaces/roster.ts';
-import { checkBound, listBindings } from './bindings.ts';
+import { type Binding, checkBound } from './bindings.ts';
 import { type Examination, isShown } from './examination.ts';
 import { describeFlat } from './flat.ts';
-import { checkAggregatedApis, compareKinds, readKinds, type Serving } from './kinds.ts';
+import { checkAggregatedApis, compareKinds, readKinds, type Serving, serves } from './kinds.ts';
 import { checkProgress, ownProgress } from './lifecycle.ts';
 import { checkNeed, checkRootRights, needForBinder, noteOptionalRights } from './rights.ts';
 import { checkDeclaredWebhooks } from './webhooks.ts';
@@ -31,13 +32,18 @@ export async function checkRoot(
   }
 }
 
+const bindingsOf = async (member: Serving): Promise<Binding[]> =>
+  serves(member, apiBindings) ? member.visit.list<Binding>(apiBindings) : [];
+
 async function checkMember(exam: Examination, member: Serving): Promise<void> {
   const { visit } = member;
   await Promise.all([
     checkDeclaredWebhooks(member),
-    visit.check('its lifecycle', () => checkProgress(exam, ownProgress(visit))),
+    ...(serves(member, logicalClusters)
+      ? [visit.check('its lifecycle', () => checkProgress(exam, ownProgress(visit)))]
+      : []),
     visit.check('APIBindings', async () => {
-      for (const binding of await listBindings(visit)) checkBound(visit, binding);
+      for (const binding of await bindingsOf(member)) checkBound(visit, binding);
     }),
     ...(exam.onFleet ? [visit.check('APIServices', () => checkAggregatedApis(member))] : []),
     ...(exam.settings.manageFleet ? [checkNeed(visit, needForBinder)] : []),
@@ -47,9 +53,10 @@ async function checkMember(exam: Examination, member: Serving): Promise<void> {
 /** Each workspace chooses its bindings, so one that lacks a kind which others have only by binding is not at fault. */
 async function checkRootKinds(members: readonly Serving[]): Promise<void> {
   const installed = await Promise.all(
-    members.map(async ({ visit, kinds }) => {
+    members.map(async (member) => {
+      const { visit, kinds } = member;
       const unbound = await visit.check('APIBindings', async () => {
-        const bound = (await listBindings(visit)).flatMap(({ status }) => status?.boundResources ?? []);
+        const bound = (await bindingsOf(member)).flatMap(({ status }) => status?.boundResources ?? []);
         return kinds.filter((kind) => !bound.some((resource) => sameResource(resource, kind)));
       });
       return unbound ?? kinds;

@@ -4,6 +4,7 @@ import { pathOf } from '../kube/resource.ts';
 import { lifecycles } from '../workspaces/lifecycle-grant.ts';
 import type { Place } from '../workspaces/roster.ts';
 import { type Examination, nameOf } from './examination.ts';
+import { serves } from './kinds.ts';
 import { checkProgress, type Progress } from './lifecycle.ts';
 import type { Service } from './service.ts';
 
@@ -11,6 +12,7 @@ const workspaces = { ...workspaceTypes, resource: 'workspaces' };
 const mostWorkspaces = 500;
 
 export async function servicesIn(exam: Examination, home: Place): Promise<Service[]> {
+  if (exam.onFleet && !serves(home.catalogue, apiExports)) return [];
   const visit = exam.visit(home);
   const workspace = nameOf(home);
   const exports = (await visit.check('APIExports', () => visit.list<KubeObject>(apiExports))) ?? [];

@@ -66,7 +66,7 @@ export class Visit {
       return await work();
     } catch (error) {
       if (hasCode(error, 403)) this.note(`Not checked: ${subject}, which the kubeconfig's user may not read.`);
-      else if (error instanceof Mute) this.reportUnreachable(error.message);
+      else if (error instanceof Mute || this.#isOutage(error)) this.reportUnreachable(messageOf(error));
       else {
         const cause = `The check could not finish: ${said(messageOf(error))}`;
         const fix = "Run the doctor again. If this stays, look at those objects and at the API server's log.";
@@ -154,6 +154,11 @@ export class Visit {
         (error: unknown) => (error instanceof StatusError ? error : Promise.reject(error)),
       );
     return this.#ask(JSON.stringify(write), attempt, webhookMs);
+  }
+
+  /** As opposed to a 503 that the server relays from something behind it. */
+  #isOutage(error: unknown): boolean {
+    return hasCode(error, 503) && error.message.startsWith(this.upstream.name);
   }
 
   #review(resourceAttributes: Right): Promise<boolean> {

@@ -66,7 +66,7 @@ export function reportAdmission(visit: Visit, webhook: AdmissionWebhook, resourc
     fix: configuration
       ? `${repair(why)}. To do that, or to remove the webhook, run there:`
       : `${repair(why)}. It is in a webhook configuration of this workspace or, on kcp, of the export's.`,
-    command: configuration && `kubectl edit ${configuration.resource} ${shellWord(configuration.name)}`,
+    snippet: configuration && `kubectl edit ${configuration.resource} ${shellWord(configuration.name)}`,
   });
 }
 

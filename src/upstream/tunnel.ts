@@ -71,6 +71,8 @@ function openWebSocket(
   });
 
   return new Promise((resolve, reject) => {
+    // It passes on the errors of the client's socket, and throws them unless somebody listens.
+    proxy.on('error', reject);
     proxy.on('open', (upstream) => {
       tie(socket, upstream, signal);
       resolve(switched());

@@ -29,10 +29,10 @@ export function kubeconfigCommand(): Command {
     .option('--skip-unavailable', 'Leave a workspace that is down out of lists, with a warning.')
     .option('--shard <i/n>', 'Reach only share I, counted from 0, of N shares of the members.', parseShard)
     .addOption(
-      new Option('--format <format>', "secret: a Secret to mount in place of a service account's.").choices([
-        'kubeconfig',
-        'secret',
-      ]),
+      new Option(
+        '--format <format>',
+        "secret: a Secret to mount in place of a service account's. console: a link that opens the console.",
+      ).choices(['kubeconfig', 'secret', 'console']),
     );
 
   return withSettings(command, ['stateDir', 'keysFile', 'tlsCaFile']).action(async (path: string, flags: Flags) => {

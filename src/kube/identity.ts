@@ -42,3 +42,10 @@ export interface Caller {
   /** The key of a gateway token. Revoking it ends them too. */
   signedWith?: string;
 }
+
+/** Tells callers apart. On kcp, service accounts of different workspaces share a name. */
+export const callerKey = ({ user }: Caller): string => JSON.stringify([user.name, user.uid]);
+
+/** Whether this is a token with the gateway's own rights over every workspace, from which nothing here is hidden. */
+export const isOperator = ({ rights, scope }: Caller): boolean =>
+  rights.of === 'gateway' && scope.path === '/' && !scope.workspaces && !scope.shard;

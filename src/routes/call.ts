@@ -19,6 +19,12 @@ export interface RouteSettings {
   alwaysBookmarks: boolean;
 }
 
+/** Told of what happens in a watch after its headers, where no status code shows it. */
+export interface Observer {
+  expired(error: StatusError): void;
+  sourceFailed(): void;
+}
+
 /** An authenticated, authorized request, and all that a route needs to answer it. */
 export interface Call {
   access: Access;
@@ -30,6 +36,7 @@ export interface Call {
   cursorSecret: Buffer;
   directory: Directory;
   traffic: Traffic;
+  observer: Observer;
   settings: RouteSettings;
   clock: Clock;
   log: Log;

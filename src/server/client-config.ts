@@ -5,6 +5,7 @@ import type { Scope } from '../kube/identity.ts';
 import { SettingsError } from '../kube/settings-error.ts';
 import { messageOf } from '../kube/status.ts';
 import { type Address, formatAddress, isWorkspaceName, parseAddress } from '../kube/url.ts';
+import { consoleLink } from './console/sign-in.ts';
 import type { State } from './state.ts';
 
 export interface ClientOptions extends Omit<Scope, 'path'> {
@@ -15,12 +16,12 @@ export interface ClientOptions extends Omit<Scope, 'path'> {
   name?: string;
   as?: string;
   asGroups?: readonly string[];
-  format?: 'kubeconfig' | 'secret';
+  format?: 'kubeconfig' | 'secret' | 'console';
 }
 
 export const defaultTtlSeconds = 24 * 3600;
 
-/** A kubeconfig, or a Secret in the shape of a service account's, with a token that is confined to `path`. */
+/** A kubeconfig, a Secret in the shape of a service account's, or a link to the console, with a token that is confined to `path`. */
 export async function clientConfig(state: State, path: string, options: ClientOptions = {}): Promise<string> {
   const { server, ttlSeconds = defaultTtlSeconds, name: tokenName, as, asGroups = [], format, ...scope } = options;
   const address = checkedAddress(path, options);
@@ -45,6 +46,7 @@ export async function clientConfig(state: State, path: string, options: ClientOp
   const base = (server ?? url)?.replace(/\/+$/, '');
   if (!base)
     throw new SettingsError(`No gateway has listened with the state in ${state.folder}. Pass its URL with --server.`);
+  if (format === 'console') return `${consoleLink(base, token)}\n`;
   const name = 'wildgate';
   const cluster = { server: base + prefix, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64') };
   return stringify(

@@ -11,11 +11,14 @@ import { Directory } from '../workspaces/directory.ts';
 import { Registry } from '../workspaces/registry.ts';
 import { openBackend } from './backend.ts';
 import { type ClientOptions, clientConfig } from './client-config.ts';
+import { Activity } from './console/activity.ts';
 import { followKeys } from './live-keys.ts';
 import { listen } from './listener.ts';
 import { followTraffic } from './live-traffic.ts';
+import { Metrics } from './metrics.ts';
 import { OpenStreams } from './open-streams.ts';
-import { handle, type Parts } from './stages.ts';
+import type { Parts } from './parts.ts';
+import { handle } from './stages.ts';
 import { readSetting, State } from './state.ts';
 
 export interface Gateway {
@@ -65,6 +68,7 @@ export async function createGateway(
   try {
     const { keys, refreshKeys } = await followKeys(state, { clock, log, signal: running.signal });
     const reviewer = settings.upstreamTokens ? () => backend.current : undefined;
+    const metrics = new Metrics();
     const parts: Parts = {
       settings,
       authenticator: new Authenticator({
@@ -79,7 +83,9 @@ export async function createGateway(
       openStreams: new OpenStreams(settings.maxWatchesPerCaller),
       flatRules,
       directory: new Directory(settings.workspaces),
-      traffic: new Traffic(settings.traffic, { clock, log }),
+      traffic: new Traffic(settings.traffic, { clock, log, onHit: (type, rule) => metrics.ruleHit(type, rule) }),
+      metrics,
+      activity: new Activity(),
       keys,
       clock,
       stopping: serving.signal,

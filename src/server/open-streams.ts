@@ -1,27 +1,39 @@
 import { Lifetime } from '../kube/clock.ts';
 import { tooMany } from '../kube/errors.ts';
-import type { Caller } from '../kube/identity.ts';
+import { type Caller, callerKey } from '../kube/identity.ts';
+import type { ApiRequest } from '../kube/resource.ts';
+import type { Endpoint } from '../kube/url.ts';
 
-/** Counts each caller's watches, logs and tunnels. */
+/** A watch, a log or a tunnel. */
+export interface OpenStream {
+  caller: Caller;
+  endpoint: Endpoint;
+  request: ApiRequest;
+}
+
 export class OpenStreams {
   readonly #limit: number;
-  readonly #counts = new Map<string, number>();
+  readonly #byCaller = new Map<string, Set<OpenStream>>();
 
   constructor(limit: number) {
     this.#limit = limit;
   }
 
-  /** Counts one more until `signal` aborts, or refuses it. */
-  admit({ user }: Caller, signal: AbortSignal): void {
-    // On kcp, service accounts of different workspaces share a name.
-    const key = JSON.stringify([user.name, user.uid]);
-    const count = this.#counts.get(key) ?? 0;
-    if (count >= this.#limit) throw tooMany('open watches of this caller', this.#limit, 'maxWatchesPerCaller');
-    this.#counts.set(key, count + 1);
+  /** Holds the stream until `signal` aborts, or refuses it if its caller has too many. */
+  admit(stream: OpenStream, signal: AbortSignal): void {
+    const key = callerKey(stream.caller);
+    const own = this.#byCaller.get(key) ?? new Set();
+    if (own.size >= this.#limit) throw tooMany('open watches of this caller', this.#limit, 'maxWatchesPerCaller');
+    this.#byCaller.set(key, own.add(stream));
     new Lifetime(signal).defer(() => {
-      const left = (this.#counts.get(key) ?? 1) - 1;
-      if (left > 0) this.#counts.set(key, left);
-      else this.#counts.delete(key);
+      own.delete(stream);
+      if (own.size === 0) this.#byCaller.delete(key);
     });
+  }
+
+  /** Those of one caller, or everybody's. */
+  list(caller?: Caller): OpenStream[] {
+    const sets = caller ? [this.#byCaller.get(callerKey(caller)) ?? []] : [...this.#byCaller.values()];
+    return sets.flatMap((streams) => [...streams]);
   }
 }

@@ -1,40 +1,18 @@
 /** The one way through the gateway. Every request takes it, upgrades included. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Authenticator } from '../auth/authenticator.ts';
-import type { Keys } from '../auth/keys.ts';
-import { confine } from '../auth/scope.ts';
-import type { Settings } from '../config/schema.ts';
-import type { FlatRules } from '../flat/rules.ts';
-import { type Clock, Lifetime } from '../kube/clock.ts';
+import { Lifetime } from '../kube/clock.ts';
 import { forbidden, internal, unavailable } from '../kube/errors.ts';
 import type { Caller } from '../kube/identity.ts';
-import type { Live } from '../kube/live.ts';
 import type { Log } from '../kube/log.ts';
 import { type ApiRequest, isEndless, type Upgrade } from '../kube/resource.ts';
 import { hasCode, StatusError } from '../kube/status.ts';
 import { parseUrl } from '../kube/url.ts';
 import { answer, openView } from '../routes/answer.ts';
 import { Response } from '../routes/response.ts';
-import type { Traffic } from '../routes/traffic/traffic.ts';
-import type { Directory } from '../workspaces/directory.ts';
-import type { Registry } from '../workspaces/registry.ts';
 import { audit, type Trail } from './audit.ts';
 import { readRequest } from './inbound.ts';
-import type { OpenStreams } from './open-streams.ts';
-
-export interface Parts {
-  settings: Settings;
-  authenticator: Authenticator;
-  registry: Registry;
-  openStreams: OpenStreams;
-  flatRules: FlatRules;
-  directory: Directory;
-  traffic: Traffic;
-  keys: Live<Keys>;
-  clock: Clock;
-  /** Aborts when the gateway begins to stop. */
-  stopping: AbortSignal;
-}
+import { isOwnPage, serveOwnPage } from './own-pages.ts';
+import { type Parts, scoped } from './parts.ts';
 
 export interface Exchange {
   id: string;
@@ -51,11 +29,15 @@ export async function handle(parts: Parts, exchange: Exchange): Promise<void> {
   const { request, log, signal } = exchange;
   const started = parts.clock.now();
   const trail: Trail = { method: request.method ?? '', path: request.url?.split('?', 1)[0] ?? '' };
-  const response: Response = new Response(exchange.response, (code, refusal) =>
-    audit(log, trail, { code, workspace: response.workspace, ms: parts.clock.now() - started }, refusal),
-  );
+  const response: Response = new Response(exchange.response, (code, refusal) => {
+    const now = parts.clock.now();
+    audit(log, trail, { code, workspace: response.workspace, ms: now - started }, refusal);
+    if (isOwnPage(trail)) return;
+    parts.metrics.answered(trail, code, now - started, refusal);
+    parts.activity.count(trail.caller, code, now);
+  });
   try {
-    await runStages(parts, exchange, response, trail);
+    await (isOwnPage(trail) ? serveOwnPage : runStages)(parts, exchange, response, trail);
   } catch (error) {
     if (signal.aborted) return response.note(clientLeft);
     if (error instanceof StatusError) return response.refuse(error);
@@ -86,20 +68,16 @@ async function runStages(
   Object.assign(trail, url);
 
   // Scope.
-  const { caller, endpoint, view } = await confine(trail.caller, url.address, url.operation, (a, b) =>
-    registry.isSame(a, b, signal),
-  );
+  const { caller, endpoint, view } = await scoped(parts, trail.caller, url, signal);
   trail.address = { endpoint, view };
 
   // Authorize. Only then is a body read.
-  const access = await registry
-    .authorize(endpoint, withPins(caller, settings), parsed?.verb ?? 'get', signal)
-    .catch(unlessNamed(parsed));
+  const access = await registry.authorize(endpoint, caller, parsed?.verb ?? 'get', signal).catch(unlessNamed(parsed));
   const operation = parsed
     ? { type: 'resource' as const, request: await readRequest(parsed, request, upgrade, settings) }
     : url.operation;
   const endless = parsed !== undefined && isEndless(parsed);
-  if (endless) parts.openStreams.admit(caller, signal);
+  if (endless) parts.openStreams.admit({ caller: access.caller, endpoint: access.endpoint, request: parsed }, signal);
 
   // Translate in, resolve, send or merge, translate out.
   const closing = endless ? closingSignal(parts, caller, signal) : signal;
@@ -111,16 +89,12 @@ async function runStages(
     cursorSecret: Buffer.from(parts.keys.value.cursorSecret),
     directory: parts.directory,
     traffic: parts.traffic,
+    observer: parts.metrics,
     settings,
     clock,
     log,
   };
   await answer(call, await openView(call, view, operation, parts.flatRules), operation);
-}
-
-function withPins(caller: Caller, { shardPins: pins }: Settings): Caller {
-  const { shard } = caller.scope;
-  return shard ? { ...caller, scope: { ...caller.scope, shard: { ...shard, pins } } } : caller;
 }
 
 /** To a controller, 404 for a named object means that it was deleted. Only its workspace may say that. */

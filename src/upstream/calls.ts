@@ -64,14 +64,12 @@ export interface ResourceAttributes {
   name: string;
 }
 
+export type Right = ResourceAttributes | { verb: string; path: string };
+
 /** Asks the upstream's authorizers, with a SubjectAccessReview. */
-export async function isAllowed(
-  upstream: Upstream,
-  user: User,
-  resourceAttributes: ResourceAttributes,
-  signal: AbortSignal,
-): Promise<boolean> {
-  const spec = { user: user.name, groups: user.groups, uid: user.uid, extra: user.extra, resourceAttributes };
+export async function isAllowed(upstream: Upstream, user: User, right: Right, signal: AbortSignal): Promise<boolean> {
+  const attributes = 'path' in right ? { nonResourceAttributes: right } : { resourceAttributes: right };
+  const spec = { user: user.name, groups: user.groups, uid: user.uid, extra: user.extra, ...attributes };
   const body = { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', spec };
   const review = async (): Promise<boolean> => {
     const write = { method: 'POST', path: '/apis/authorization.k8s.io/v1/subjectaccessreviews', body } as const;

@@ -1,10 +1,11 @@
 import { LRUCache } from 'lru-cache';
 import { type Clock, Lifetime, within } from '../kube/clock.ts';
 import { forbidden, tooMany, unavailable } from '../kube/errors.ts';
+import { fanOut } from '../kube/fan-out.ts';
 import type { Caller } from '../kube/identity.ts';
 import { apiExports, workspaceTypes } from '../kube/kcp.ts';
 import { type Endpoint, formatEndpoint } from '../kube/url.ts';
-import { isAllowed, type ResourceAttributes } from '../upstream/calls.ts';
+import { isAllowed, type ResourceAttributes, type Right } from '../upstream/calls.ts';
 import { upstreamKey } from '../upstream/upstream.ts';
 import { Access } from './access.ts';
 import { asDown } from './feed.ts';
@@ -19,6 +20,7 @@ export interface RegistryOptions {
 }
 
 interface Entry {
+  endpoint: ServiceEndpoint;
   virtual: VirtualWorkspace;
   lifetime: Lifetime;
   users: number;
@@ -75,7 +77,27 @@ export class Registry {
     return new Access(canonical, virtual, this.#backend, caller);
   }
 
-  async #mayUse(home: Place, caller: Caller, right: ResourceAttributes, signal: AbortSignal): Promise<boolean> {
+  /** The exports and lifecycles that are being followed and that the caller may read. Looking does not count as use. */
+  async inUse(caller: Caller, signal: AbortSignal): Promise<Access[]> {
+    const entries = [...this.#entries.values()].filter(
+      ({ virtual }) => !virtual.roster.value.refusal && !virtual.roster.value.loading,
+    );
+    const look = async ({ endpoint, virtual }: Entry): Promise<Access[]> => {
+      const may =
+        caller.rights.of === 'gateway' ||
+        (await this.#mayUse(virtual.home, caller, rightTo(endpoint, 'list'), signal).catch(() => false));
+      return may ? [new Access(endpoint, virtual, this.#backend, caller)] : [];
+    };
+    return (await fanOut(entries, look, signal)).flat();
+  }
+
+  /** Whether the kubeconfig's current context lets the caller get a path that is no resource. */
+  async mayGet(path: string, caller: Caller, signal: AbortSignal): Promise<boolean> {
+    if (caller.rights.of === 'gateway') return false;
+    return this.#mayUse((await this.#backend.root(signal, caller)).home, caller, { verb: 'get', path }, signal);
+  }
+
+  async #mayUse(home: Place, caller: Caller, right: Right, signal: AbortSignal): Promise<boolean> {
     const given = this.#backend.userIn(home.id, caller);
     const user = { ...given, groups: [...new Set([...given.groups, 'system:authenticated'])] };
     const key = JSON.stringify([upstreamKey(home.upstream), user, right]);
@@ -111,7 +133,7 @@ export class Registry {
       idle.lifetime.end();
     }
     const lifetime = new Lifetime(signal);
-    const entry: Entry = { virtual: this.#backend.open(endpoint, home, lifetime.signal), lifetime, users: 0 };
+    const entry: Entry = { endpoint, virtual: this.#backend.open(endpoint, home, lifetime.signal), lifetime, users: 0 };
     this.#entries.set(key, entry);
     lifetime.defer(() => {
       entry.cancelEviction?.();

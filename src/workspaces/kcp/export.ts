@@ -86,7 +86,7 @@ export function openExport(
       const exported = roster.value.baseline.exported.some((kind) => sameResource(kind, query.kind));
       return perShard(states, (shard) =>
         exported && !viewer.needsPaths
-          ? selfCleaningSource(shard, shardFeed(shard, query, viewer), states)
+          ? selfCleaningSource(shard, query, viewer, states)
           : claimedSource({ shard, states, roster, membersOf }, query, viewer),
       );
     },

@@ -9,6 +9,7 @@ import { upstreamKey } from '../../upstream/upstream.ts';
 import { Feed, type ListQuery } from '../feed.ts';
 import { withName } from '../member-source.ts';
 import type { Member, Viewer } from '../roster.ts';
+import { overlapping } from './overlapping.ts';
 import type { Shard, ShardState } from './shards.ts';
 
 type States = Live<readonly ShardState<unknown>[]>;
@@ -51,6 +52,8 @@ export function shardFeed(shard: Shard, query: ListQuery, viewer: Viewer): Feed 
 
 /** Long enough to tell a stream that had caught up from one that kcp cut off for being slow. */
 const caughtUpMs = 100;
+/** How much longer than a heartbeat a stream stays open if it gets no successor: time for its shard to leave the list. */
+const overlapSeconds = 5;
 
 /**
  * A shard's own kinds, which kcp deletes before their workspace leaves, so they need no filter.
@@ -58,18 +61,31 @@ const caughtUpMs = 100;
  * When its last member leaves, a shard goes from the list and refuses new requests, while the last `DELETED` events may
  * still be on their way. The open stream is read to its end: if kcp closes it at rest, all of them have arrived.
  */
-export function selfCleaningSource(shard: Shard, feed: Feed, states: States): Source {
+export function selfCleaningSource(shard: Shard, query: ListQuery, viewer: Viewer, states: States): Source {
   const { clock } = shard.wildcard;
+  const feed = shardFeed(shard, { ...query, heartbeatSeconds: query.heartbeatSeconds + overlapSeconds }, viewer);
+  const isListed = (): boolean => stateOf(states.value, shard) !== undefined;
+  // A shard that has a first member again is listed seconds before it serves the kind.
+  const isUnserved = async (signal: AbortSignal): Promise<boolean> => {
+    const head = await feed.list({ limit: 1 }, signal);
+    return isAbsent(head) && head.refusal?.code === 404;
+  };
   return {
     key: feed.key,
     list: (page, signal) => feed.list(page, signal),
     async *watch(from: Position, signal: AbortSignal): AsyncGenerator<Batch> {
       let waitingSince = clock.now();
-      for await (const batch of feed.watch(from, signal)) {
-        yield batch;
-        if (batch.changes.length > 0) waitingSince = clock.now();
+      let hasLeft = !isListed();
+      const unsubscribe = states.subscribe(() => (hasLeft ||= !isListed()));
+      try {
+        for await (const batch of overlapping(feed, from, { clock, everyMs: query.heartbeatSeconds * 1000 }, signal)) {
+          yield batch;
+          if (batch.changes.length > 0) waitingSince = clock.now();
+        }
+      } finally {
+        unsubscribe();
       }
-      if (!stateOf(states.value, shard) && clock.now() - waitingSince >= caughtUpMs)
+      if (hasLeft && clock.now() - waitingSince >= caughtUpMs && (await isUnserved(signal)))
         yield { changes: [], position: 'gone' };
     },
   };

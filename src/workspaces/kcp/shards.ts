@@ -68,8 +68,10 @@ export function followShards<T extends KubeObject>(
     const url = URL.parse(text);
     const suffix = formatEndpoint(endpoint);
     const path = url?.pathname.replaceAll(/%3a/gi, ':') ?? '';
-    const server = url && path.endsWith(suffix) ? servers.shard(url.origin) : undefined;
     const healthPath = path.slice(0, -suffix.length);
+    // What comes first must not lead into a workspace or another virtual one.
+    const isItsOwn = path.endsWith(suffix) && !/%|\/(clusters|services)(\/|$)/.test(healthPath);
+    const server = url && isItsOwn ? servers.shard(url.origin) : undefined;
     const wildcard = {
       name: `shard ${url?.host}`,
       server: server ?? untrusted(servers, text),

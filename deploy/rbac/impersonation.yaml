@@ -12,6 +12,10 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: ['*']
     verbs: [impersonate]
+  # On kcp, an export's endpoint asks for this in place of the rules above.
+  - apiGroups: [apis.kcp.io]
+    resources: [apiexports/content]
+    verbs: [impersonate]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

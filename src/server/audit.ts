@@ -31,6 +31,9 @@ export function audit(
       method,
       path,
       caller: caller?.user.name,
+      // On kcp, service accounts of different workspaces share a name.
+      uid: caller?.user.uid,
+      groups: caller?.user.groups,
       virtualWorkspace: address && (formatEndpoint(address.endpoint) || '/'),
       view: address?.view?.type,
       verb: request?.verb ?? method.toLowerCase(),
@@ -39,6 +42,8 @@ export function audit(
       namespace: request?.namespace,
       name: request?.name,
       ...outcome,
+      // A refusal may come before the workspace is looked up.
+      workspace: outcome.workspace ?? (address?.view?.type === 'member' ? address.view.workspace : undefined),
       decision: denied ? 'deny' : refusal ? 'error' : 'allow',
       reason:
         reason ??

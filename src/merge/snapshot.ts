@@ -91,6 +91,8 @@ export class Snapshot {
         yield chunk.items;
         room -= chunk.size;
         token = chunk.continue;
+        // Filling the last few places through a filter could take a request for each object that it drops.
+        if (token && chunk.size === 0 && room < Math.min(this.#limit, pageSize) / 2) room = 0;
       } while (token);
     }
   }
@@ -102,7 +104,10 @@ export class Snapshot {
     token: string | undefined,
     signal: AbortSignal,
   ): Promise<Chunk> {
-    const result = await this.#sources.get(key)?.list({ limit, at, continue: token }, signal);
+    const result = await this.#sources
+      .get(key)
+      ?.list({ limit, at, continue: token }, signal)
+      .catch((error: unknown) => Promise.reject(hasCode(error, 503) ? sourceDown(error) : error));
     if (!result || isAbsent(result)) throw expired('a workspace left while the list was read');
     this.#note(result);
     return result;

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { aborted, backoff, type Clock, Lifetime, sleep, within } from '../kube/clock.ts';
 import { expired } from '../kube/errors.ts';
 import type { Change } from '../kube/item.ts';
@@ -32,6 +33,11 @@ export interface WatchOptions {
 const idleBookmarkMs = 30_000;
 /** The replica that wrote a cursor may have heard of a member this much sooner than this one. */
 const replicaLagMs = 1000;
+/** Sources are asked this many at a time. One that takes longer than `longestTurnMs` no longer holds the others up. */
+const turnsAtOnce = 16;
+const longestTurnMs = 1000;
+/** How long a source may stay down in the middle of its join. No bookmark can be sent meanwhile. */
+const joinPatienceMs = 20_000;
 
 /**
  * Sends all that happens in `sources` after `from`, until `signal` aborts; then a last bookmark.
@@ -51,7 +57,9 @@ export async function mergeWatches(
     const keys = new Set(current.map(({ key }) => key));
     return [...from.keys()].every((key) => keys.has(key));
   };
-  if (!(await within(options.clock, replicaLagMs, sources, hasAll, signal))) {
+  await within(options.clock, replicaLagMs, sources, hasAll, signal);
+  // Asked again with no wait before the run: a source that left in between would keep its objects for ever.
+  if (!hasAll(sources.value)) {
     if (signal.aborted) return;
     throw expired('a workspace has left, or its server has changed');
   }
@@ -66,7 +74,10 @@ class MergedWatch {
   readonly #positions: Map<string, Position>;
   /** Sources of which the client has a part of a join or of a change of grant. No cursor can say that. */
   readonly #unsettled = new Set<string>();
+  /** Joins that have sent some of their pages. */
+  readonly #joins = new Map<string, { next: Page; downSince?: number }>();
   readonly #followed = new Set<string>();
+  readonly #turns = pLimit(turnsAtOnce);
   #listed = new Set<string>();
   #lastSent: number;
   #failure: { error: unknown } | undefined;
@@ -116,10 +127,10 @@ class MergedWatch {
     const { key } = source;
     const { signal } = this.#lifetime;
     let idleTries = 0;
-    while (!signal.aborted && (this.#listed.has(key) || this.#positions.has(key))) {
+    while (!signal.aborted && (this.#listed.has(key) || this.#holdsObjects(key))) {
       const known = this.#sources.value;
       const position = this.#positions.get(key);
-      const progressed = await this.#deliver(key, position ? source.watch(position, signal) : join(source, signal));
+      const progressed = await this.#deliver(key, position ? source.watch(position, signal) : this.#join(source));
       idleTries = progressed ? 0 : idleTries + 1;
       if (position || !progressed) await this.#pause(idleTries, known);
     }
@@ -129,20 +140,60 @@ class MergedWatch {
   /** Returns whether the source moved on, by a batch or by living out its time. */
   async #deliver(key: string, batches: AsyncIterable<Batch>): Promise<boolean> {
     const { signal } = this.#lifetime;
+    let turn = await this.#turn();
     const started = this.#options.clock.now();
     let progressed = false;
     try {
-      await this.#sink.ready(signal);
+      signal.throwIfAborted();
       for await (const batch of batches) {
         if (signal.aborted) break;
         progressed ||= batch.changes.length > 0 || !this.#positions.has(key);
         this.#apply(key, batch);
-        await this.#sink.ready(signal);
+        turn.end();
+        if (batch.position === 'unsettled') turn = await this.#turn();
+        else await this.#sink.ready(signal);
       }
     } catch (error) {
       if (!signal.aborted) this.#rideOut(key, error);
+    } finally {
+      turn.end();
     }
     return progressed || this.#options.clock.now() - started > backoff(Number.POSITIVE_INFINITY);
+  }
+
+  /** Waits until a further request may go upstream, and the client has room for its answer. */
+  #turn(): Promise<Lifetime> {
+    const { signal } = this.#lifetime;
+    return new Promise((begin) => {
+      void this.#turns(async () => {
+        await this.#sink.ready(signal);
+        const turn = new Lifetime(signal).endAfter(this.#options.clock, longestTurnMs);
+        begin(turn);
+        await aborted(turn.signal);
+      });
+    });
+  }
+
+  /** All that a source has, as `ADDED` events, from where its last try broke off. Nothing if it lacks the resource. */
+  async *#join(source: Source): AsyncGenerator<Batch> {
+    let page: Page = this.#joins.get(source.key)?.next ?? { limit: pageSize };
+    do {
+      const chunk = await source.list(page, this.#lifetime.signal);
+      if (isAbsent(chunk)) {
+        if (page.continue) throw expired('a workspace left while its objects were sent');
+        return;
+      }
+      const changes = Array.from(chunk.items, (item): Change => ({ type: 'ADDED', item }));
+      const at = page.at ?? chunk.position;
+      page = { limit: pageSize, at, continue: chunk.continue };
+      if (page.continue) this.#joins.set(source.key, { next: page });
+      else this.#joins.delete(source.key);
+      yield { changes, position: page.continue ? 'unsettled' : at };
+    } while (page.continue);
+  }
+
+  #holdsObjects(key: string): boolean {
+    return this.#positions.has(key) || this.#unsettled.has(key);
   }
 
   #apply(key: string, { changes, position }: Batch): void {
@@ -156,13 +207,22 @@ class MergedWatch {
 
   #rideOut(key: string, error: unknown): void {
     if (!(error instanceof StatusError)) throw error;
-    const holdsObjects = this.#positions.has(key) || this.#unsettled.has(key);
+    const holdsObjects = this.#holdsObjects(key);
     if (hasCode(error, 410) && holdsObjects) throw error;
-    if (this.#unsettled.has(key)) throw expired('a workspace failed while its objects were sent');
+    if (this.#unsettled.has(key) && !this.#mayResumeJoin(key))
+      throw expired('a workspace failed while its objects were sent');
     if (holdsObjects && !this.#listed.has(key)) throw expired('a workspace has left');
     // A list repeats the request, and can say what is wrong with it.
     if (!hasCode(error, 503, 410)) throw expired(error.message);
     this.#options.onDown?.(error);
+  }
+
+  #mayResumeJoin(key: string): boolean {
+    const join = this.#joins.get(key);
+    if (!join) return false;
+    const now = this.#options.clock.now();
+    join.downSince ??= now;
+    return now - join.downSince < joinPatienceMs;
   }
 
   /** Many sources that lack the resource are asked less often. News of the members cuts the wait short. */
@@ -187,20 +247,4 @@ class MergedWatch {
     this.#lastSent = this.#options.clock.now();
     this.#sink.send(changes, this.#unsettled.size === 0 ? this.#positions : undefined);
   }
-}
-
-/** All that a source has, as `ADDED` events. Yields nothing if it lacks the resource. */
-async function* join(source: Source, signal: AbortSignal): AsyncGenerator<Batch> {
-  let page: Page = { limit: pageSize };
-  do {
-    const chunk = await source.list(page, signal);
-    if (isAbsent(chunk)) {
-      if (page.continue) throw expired('a workspace left while its objects were sent');
-      return;
-    }
-    const at = page.at ?? chunk.position;
-    page = { limit: pageSize, at, continue: chunk.continue };
-    const changes = Array.from(chunk.items, (item): Change => ({ type: 'ADDED', item }));
-    yield { changes, position: page.continue ? 'unsettled' : at };
-  } while (page.continue);
 }

@@ -1,3 +1,4 @@
+import type { Http2ServerResponse } from 'node:http2';
 import { type WebSocket, WebSocketServer } from 'ws';
 import { Lifetime } from '../kube/clock.ts';
 import type { Upgrade } from '../kube/resource.ts';
@@ -8,6 +9,8 @@ export interface EventStream {
   /** Sends the headers, if they are not out yet. */
   open(): void;
   send(events: readonly Buffer[]): void;
+  /** Shows relays that the connection is in use, where the protocol can do that without an event. */
+  keepAlive(): void;
   /** Resolves when the client has room for more, or `signal` aborts. */
   ready(signal: AbortSignal): Promise<void>;
   close(): void;
@@ -25,6 +28,10 @@ export function httpEvents(response: Response, contentType: string): EventStream
     send(events) {
       open();
       response.write(Buffer.concat(events));
+    },
+    keepAlive() {
+      const { session } = (response.raw as Partial<Pick<Http2ServerResponse, 'stream'>>).stream ?? {};
+      if (session && !session.destroyed) session.ping(() => {});
     },
     ready: (signal) => response.ready(signal),
     close() {
@@ -58,6 +65,7 @@ export function webSocketEvents(response: Response, { request, socket, head }: U
       open();
       for (const event of events) webSocket?.send(event, { binary: false });
     },
+    keepAlive: () => webSocket?.ping(),
     async ready(signal) {
       if (!socket.writableNeedDrain) return;
       await new Promise<void>((resolve) => {

@@ -87,7 +87,8 @@ export class EventRenderer {
   }
 
   bookmark(resourceVersion: string, annotations?: Record<string, string>): Buffer {
-    return eventOf('BOOKMARK', { ...this.#type, metadata: { resourceVersion, annotations } });
+    const rows = this.#type.kind === 'Table' && this.#type.apiVersion.startsWith('meta.k8s.io/') ? [] : undefined;
+    return eventOf('BOOKMARK', { ...this.#type, metadata: { resourceVersion, annotations }, rows });
   }
 }
 

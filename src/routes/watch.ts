@@ -27,11 +27,9 @@ export async function watch(call: Call, view: View, request: ApiRequest): Promis
   const stream = request.upgrade
     ? webSocketEvents(response, request.upgrade)
     : httpEvents(response, mediaTypeOf(collection.query.form, 'one'));
-  const sink = new EventSink(
-    collection,
-    stream,
-    isTrue(request.query.get('allowWatchBookmarks')) || call.settings.alwaysBookmarks,
-  );
+  // kubectl would print a bookmark in a Table as if it were an object.
+  const unasked = call.settings.alwaysBookmarks && collection.query.form.as !== 'Table';
+  const sink = new EventSink(collection, stream, isTrue(request.query.get('allowWatchBookmarks')) || unasked);
 
   const lifetime = new Lifetime(call.closing).endAfter(clock, seconds * 1000).endWhen(access.withdrawn, Boolean);
   lifetime.defer(clock.after(refusalWindowMs, () => stream.open()));
@@ -115,7 +113,7 @@ class EventSink implements Sink {
   constructor(collection: Collection, stream: EventStream, bookmarks: boolean) {
     this.#collection = collection;
     this.#stream = stream;
-    this.#bookmarks = bookmarks && collection.query.form.as !== 'Table';
+    this.#bookmarks = bookmarks;
     this.#renderer = new EventRenderer(collection.kind, collection.query.form);
   }
 
@@ -129,6 +127,7 @@ class EventSink implements Sink {
     this.hasSent ||= events.length > 0;
     if (positions && this.#bookmarks) events.push(this.#renderer.bookmark(cursors.write(positions)));
     if (events.length > 0) this.#stream.send(events);
+    else if (changes.length === 0) this.#stream.keepAlive();
   }
 
   endInitialEvents(positions: Positions): void {

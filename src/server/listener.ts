@@ -33,6 +33,7 @@ export interface Listener {
 }
 
 const graceMs = 10_000;
+const idleSessionMs = 72_000;
 
 export async function listen(options: ListenerOptions): Promise<Listener> {
   const { host, port, certificate, clientCa, maxHeaderBytes, logger, clock, stopping } = options;
@@ -43,6 +44,8 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
 
   const app = fastify({
     http2: true,
+    // Fastify's own would also close a session whose watches are merely quiet.
+    http2SessionTimeout: 0,
     https: {
       ...certificate,
       allowHTTP1: true,
@@ -98,7 +101,10 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   app.server.on('connection', (socket: Socket) =>
     sockets.add(socket.setKeepAlive(true, 30_000).once('close', () => sockets.delete(socket))),
   );
-  app.server.on('session', (session) => sessions.add(session.once('close', () => sessions.delete(session))));
+  app.server.on('session', (session) => {
+    sessions.add(session.once('close', () => sessions.delete(session)));
+    closeWhenUnused(session, clock);
+  });
 
   await app
     .listen({ host, port, listenTextResolver: (address) => `listening on ${address}` })
@@ -121,6 +127,20 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
       lastBytes.end();
     },
   };
+}
+
+function closeWhenUnused(session: ServerHttp2Session, clock: Clock): void {
+  const countDown = (): (() => void) => clock.after(idleSessionMs, () => session.close());
+  let cancel = countDown();
+  let open = 0;
+  session.once('close', () => cancel());
+  session.on('stream', (stream) => {
+    open++;
+    cancel();
+    stream.once('close', () => {
+      if (--open === 0 && !session.destroyed) cancel = countDown();
+    });
+  });
 }
 
 const headerBytes = ({ rawHeaders }: IncomingMessage): number => rawHeaders.reduce((sum, text) => sum + text.length, 0);

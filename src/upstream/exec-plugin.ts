@@ -25,7 +25,7 @@ export async function runExecPlugin(
     ...Object.fromEntries(plugin.env.map(({ name, value }) => [name, value])),
     KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion: plugin.apiVersion, kind: 'ExecCredential', spec }),
   };
-  const running = promisify(execFile)(plugin.command, plugin.args, { env, timeout: timeoutMs });
+  const running = promisify(execFile)(plugin.command, plugin.args, { env, timeout: timeoutMs, killSignal: 'SIGKILL' });
   running.child.stdin?.end();
 
   // Messages reach clients, so none repeats the plugin's arguments or output.
@@ -37,7 +37,8 @@ export async function runExecPlugin(
   const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp = '' } = statusOf(stdout) ?? {};
   if (!token && !(cert && key))
     throw new Error('its credential plugin printed no ExecCredential with a token or a certificate');
-  return { token, cert, key, expiresAt: Date.parse(expirationTimestamp) || Number.POSITIVE_INFINITY };
+  const expiresAt = Date.parse(expirationTimestamp);
+  return { token, cert, key, expiresAt: Number.isNaN(expiresAt) ? Number.POSITIVE_INFINITY : expiresAt };
 }
 
 function statusOf(output: string): ExecCredential['status'] {

@@ -60,6 +60,9 @@ export function asDown({ name }: Upstream, error: unknown): StatusError {
   return unavailable(name, why);
 }
 
+const noLongerServed = ({ name }: Upstream, refusal: StatusError): StatusError =>
+  expired(`${name} does not serve this watch (${refusal.message})`);
+
 /** One upstream's lists and watches as a source, with no regard to grants. */
 export class Feed implements Source {
   readonly key: string;
@@ -128,7 +131,7 @@ export class Feed implements Source {
       }
     } catch (error) {
       signal.throwIfAborted();
-      throw this.#meansAbsent(error) ? expired(`${upstream.name} no longer serves this`) : this.#classify(error);
+      throw this.#meansAbsent(error) ? noLongerServed(upstream, error) : this.#classify(error);
     } finally {
       connection.end();
     }
@@ -143,7 +146,8 @@ export class Feed implements Source {
       { limit: 1 },
       signal,
     );
-    if (isAbsent(head)) throw expired(`${upstream.name} no longer serves this`);
+    // A caller may have the right to watch without that to list. The watch itself will tell.
+    if (isAbsent(head)) return;
     if (BigInt(head.position[0]) < BigInt(version)) throw expired(`${upstream.name} has gone back in time`);
   }
 

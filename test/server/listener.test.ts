@@ -1,0 +1,63 @@
+import { once } from 'node:events';
+import { connect } from 'node:http2';
+import { pino } from 'pino';
+import t, { type Test } from 'tap';
+import { Lifetime } from '../../src/kube/clock.ts';
+import { createAuthority, issueServing } from '../../src/server/certificates.ts';
+import { listen } from '../../src/server/listener.ts';
+import type { Exchange } from '../../src/server/stages.ts';
+import { VirtualClock } from '../merge/model/virtual-clock.ts';
+import { eventually } from '../support/eventually.ts';
+
+const authority = await createAuthority('test');
+const certificate = await issueServing(authority, ['127.0.0.1']);
+
+/** A listener with one HTTP/2 request that is not answered yet. */
+async function startRequest(t: Test) {
+  const clock = new VirtualClock();
+  let exchange: Exchange | undefined;
+  const listener = await listen({
+    host: '127.0.0.1',
+    port: 0,
+    certificate,
+    maxHeaderBytes: 65_536,
+    logger: pino({ level: 'silent' }),
+    clock,
+    stopping: new Lifetime().signal,
+    handle: async (given) => void (exchange = given),
+  });
+  const session = connect(`https://127.0.0.1:${listener.port}`, { ca: authority.cert }).on('error', () => {});
+  t.teardown(() => {
+    session.destroy();
+    return Promise.all([listener.close(), clock.advance(20_000)]);
+  });
+  const stream = session.request({ ':path': '/api' }).on('error', () => {});
+  return { clock, listener, session, stream: stream.resume(), exchange: await eventually(() => exchange) };
+}
+
+await t.test('an HTTP/2 session stays while a request is open, however quiet, and goes once unused', async (t) => {
+  const { clock, session, exchange } = await startRequest(t);
+  await clock.advance(3_600_000);
+  await new Promise((resolve) => session.ping(resolve));
+  t.notOk(session.closed);
+
+  exchange.response.end();
+  await eventually(() => exchange.signal.aborted);
+  await clock.advance(72_000);
+  t.ok(await eventually(() => session.closed));
+});
+
+await t.test('a listener that closes lets a request finish', async (t) => {
+  const { clock, listener, stream, exchange } = await startRequest(t);
+  const closed = listener.close();
+  await clock.advance(9000);
+  exchange.response.end('done');
+  t.equal(String((await once(stream, 'data'))[0]), 'done');
+  await closed;
+});
+
+await t.test('and cuts one that takes more than 10 s', async (t) => {
+  const { clock, listener, exchange } = await startRequest(t);
+  await Promise.all([listener.close(), clock.advance(11_000)]);
+  t.ok(await eventually(() => exchange.signal.aborted));
+});

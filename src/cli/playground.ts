@@ -44,7 +44,7 @@ function parseCount(text: string): number {
   throw new InvalidArgumentError(`Expected a number from 2 to ${names.length}.`);
 }
 
-function welcome({ url, kubeconfig, kubectl, data }: Playground, tenants: string[]): string {
+function welcome({ url, console: link, kubeconfig, kubectl, data }: Playground, tenants: string[]): string {
   const run = `${quoted(kubectl)} --kubeconfig ${quoted(kubeconfig)}`;
   return `
 Ready in ${process.uptime().toFixed(1)} s. One controller that knows nothing of workspaces serves the Widget "demo" in ${new Intl.ListFormat('en').format(tenants)}.
@@ -63,6 +63,10 @@ Try these in another terminal:
 
   # What the controller sees: one ordinary cluster
   ${run} --context flat get widgets,configmaps -A
+
+The console is at this link. Your browser will ask you to trust the gateway's own certificate.
+
+  ${link}
 
 Ctrl-C stops everything.`;
 }

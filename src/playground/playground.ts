@@ -26,6 +26,8 @@ export interface PlaygroundOptions {
 
 export interface Playground {
   url: string;
+  /** A link that signs in to the console. */
+  console: string;
   /** Its contexts are the export's `wildcard` and `flat` views, and each workspace by name. */
   kubeconfig: string;
   /** What to type to run it. */
@@ -82,7 +84,14 @@ async function start(
   onStop(await startController(controller, flat, data, running));
   await installDemo(home, tenants, signal);
   await untilPainted(wildcard, tenants.length, signal);
-  return { url: gateway.url, kubeconfig, kubectl: findOnPath('kubectl') ? 'kubectl' : binaries.kubectl, data };
+  const link = await gateway.kubeconfig('/', { name: 'console', readOnly: true, format: 'console' });
+  return {
+    url: gateway.url,
+    console: link.trim(),
+    kubeconfig,
+    kubectl: findOnPath('kubectl') ? 'kubectl' : binaries.kubectl,
+    data,
+  };
 }
 
 /** On the usual port if that can be had, and otherwise on any. */
@@ -95,7 +104,7 @@ async function startGateway(workspaces: NamedEndpoint[], manageFleet: boolean, d
 }
 
 async function wayIn(gateway: Gateway, name: string, path: string): Promise<NamedEndpoint> {
-  const { clusters, users } = parse(await gateway.kubeconfig(path, { ttlSeconds: TOKEN_TTL_SECONDS })) as {
+  const { clusters, users } = parse(await gateway.kubeconfig(path, { name, ttlSeconds: TOKEN_TTL_SECONDS })) as {
     clusters: [{ cluster: Record<'server' | 'certificate-authority-data', string> }];
     users: [{ user: { token: string } }];
   };

@@ -51,5 +51,13 @@ export async function startGateway(
     return client;
   }
 
-  return { url: gateway.url, stateDir, logs, kubeconfig, client, close: () => gateway.close() };
+  return {
+    url: gateway.url,
+    stateDir,
+    logs,
+    issue: gateway.kubeconfig.bind(gateway),
+    kubeconfig,
+    client,
+    close: () => gateway.close(),
+  };
 }

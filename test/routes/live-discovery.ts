@@ -1,0 +1,95 @@
+/** Discovery while members gain kinds, disagree and leave. */
+import type { Test } from 'tap';
+import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
+import { eventually } from '../support/eventually.ts';
+import { collectionOf, createCrd, type Kind } from '../support/kinds.ts';
+import { formsAgree, mapKind, readOpenApi, servedBy } from './discovering.ts';
+import { CLUSTER, refused, type Stage, warningsOf, within } from './stage.ts';
+
+const group = 'garden.wildgate.dev';
+const plants: Kind = { group, kind: 'Plant' };
+
+/** The stage must grant every kind. */
+export async function testNewKinds(t: Test, { wildcard, alpha, beta }: Stage): Promise<void> {
+  await t.test('a CRD, a version and a kind that one member gains are found at once', async (t) => {
+    for (const path of [`/apis/${group}`, `/apis/${group}/v1`, collectionOf(plants)])
+      refused(t, await wildcard.request('GET', path), 404, /not served/, path);
+    await createCrd(alpha, plants);
+    t.same(await mapKind(wildcard, group, 'Plant'), [`${group}/v1 plants`]);
+    t.equal((await wildcard.get(`/apis/${group}`)).name, group);
+    await createCrd(alpha, { ...plants, versions: ['v1', 'v2'] });
+    t.same(await mapKind(wildcard, group, 'Plant', 'v2'), [`${group}/v2 plants`]);
+    await createCrd(beta, { group, kind: 'Pot' });
+    t.same(await mapKind(wildcard, group, 'Pot', 'v1'), [`${group}/v1 pots`]);
+    await createCrd(alpha, { group, kind: 'Seed' });
+    t.same(await mapKind(wildcard, group, 'Seed'), [`${group}/v1 seeds`]);
+    t.same((await wildcard.get(`/apis/${group}/v1/seeds`)).items, []);
+  });
+
+  await t.test('a kind cannot be created in a member that lacks it', async (t) => {
+    const create = ({ id }: { id: string }) => {
+      const body = {
+        apiVersion: `${group}/v1`,
+        kind: 'Plant',
+        metadata: { name: 'fern', annotations: { [CLUSTER]: id } },
+      };
+      return wildcard.request('POST', collectionOf(plants, 'default'), { body });
+    };
+    refused(t, await create(beta), 404, /./);
+    t.equal((await create(alpha)).status, 201);
+  });
+}
+
+export async function testLiveDiscovery(t: Test, stage: Stage): Promise<void> {
+  const { world, wildcard, alpha, beta } = stage;
+  await testNewKinds(t, stage);
+
+  await t.test("the root's forms agree, and its OpenAPI has every member's kinds", async (t) => {
+    await formsAgree(t, wildcard);
+    t.match(await readOpenApi(t, wildcard), /"kind":"Plant"[^]*"kind":"Pot"/);
+    const served = await servedBy(wildcard);
+    t.same([served.includes('v1 pods/status'), served.includes('v1 configmaps/status')], [true, false]);
+    const own = await wildcard.get(`/openapi/v3/apis/${group}/v1`, within(beta));
+    t.notMatch(JSON.stringify(own), /Plant|Seed/, 'but one member has only its own');
+  });
+
+  await t.test('a member that lacks the version is left out with a warning', async (t) => {
+    await createCrd(beta, plants);
+    await wildcard.get(`/apis/${group}/v1`);
+    const answer = await wildcard.request('GET', `/apis/${group}/v2/plants`);
+    t.equal(answer.body.items.length, 1);
+    t.match(warningsOf(answer), /beta is left out of plants.garden.wildgate.dev: it does not serve version v2/);
+  });
+
+  await t.test('where members disagree on a scope, home wins, and then the lowest id', async (t) => {
+    const sheds: Kind = { group, kind: 'Shed' };
+    const isNamespaced = async (loser: string) => {
+      const answer = await wildcard.request('GET', `/apis/${group}/v1`);
+      for (const each of [answer, await wildcard.request('GET', collectionOf(sheds))])
+        t.match(warningsOf(each), new RegExp(`${loser} is left out of sheds`));
+      const resources = answer.body.resources as { name: string; namespaced: boolean }[];
+      return resources.filter(({ name }) => name === 'sheds').map(({ namespaced }) => namespaced);
+    };
+    await createCrd(beta, { ...sheds, scope: 'Cluster' });
+    await createCrd(alpha, sheds);
+    t.same(await isNamespaced('beta'), [true]);
+
+    const shed = { apiVersion: `${group}/v1`, kind: 'Shed', metadata: { name: 'tools' } };
+    await beta.client.create(collectionOf(sheds), shed);
+    t.same((await wildcard.get(collectionOf(sheds))).items, [], "the loser's objects are not listed");
+    refused(t, await wildcard.request('GET', `${collectionOf(sheds)}/tools`), 404, /not found/, 'nor found by name');
+
+    await createCrd(world.home, { ...sheds, scope: 'Cluster' });
+    t.same(await isNamespaced('alpha'), [false]);
+  });
+}
+
+/** Takes alpha out of the fleet, so it comes last. */
+export async function testLeaving(t: Test, { world, wildcard, beta }: Stage): Promise<void> {
+  await t.test('a kind goes when the only member that serves it leaves', async (t) => {
+    t.same(await mapKind(wildcard, group, 'Seed'), [`${group}/v1 seeds`]);
+    await writeKubeconfig(world.kubeconfig, [world.home.cluster!, beta.cluster!]);
+    await eventually(async () => (await mapKind(wildcard, group, 'Seed')).length === 0);
+    refused(t, await wildcard.request('GET', `/apis/${group}/v2`), 404, /not served/);
+  });
+}

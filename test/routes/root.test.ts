@@ -1,0 +1,22 @@
+// Only a fleet's root has several members, and only its clusters have Nodes.
+import t from 'tap';
+import { startGateway } from '../support/gateway.ts';
+import { startWorld } from '../support/world.ts';
+import { testBadRequests } from './bad-requests.ts';
+import { testLeaving, testLiveDiscovery } from './live-discovery.ts';
+import { testMarks } from './marking.ts';
+import { stageOf } from './stage.ts';
+import { testUncertainty } from './uncertainty.ts';
+import { testWorkloads } from './workloads.ts';
+
+await t.test('the root of a fleet with nothing installed', async (t) => {
+  const world = await startWorld(t, 'fleet');
+  const stage = await stageOf(world, await startGateway(t, world, { manageFleet: false }), '');
+
+  await testBadRequests(t, stage);
+  await testMarks(t, stage);
+  await testLiveDiscovery(t, stage);
+  await testUncertainty(t, stage);
+  await testWorkloads(t, stage);
+  await testLeaving(t, stage);
+});

@@ -1,0 +1,72 @@
+import t, { type Test } from 'tap';
+import { servedBy } from '../routes/discovering.ts';
+import { refused, warningsOf } from '../routes/stage.ts';
+import { eventually } from '../support/eventually.ts';
+import { behindDocuments } from './documents.ts';
+
+const resource = (name: string) => ({ name, kind: name.toUpperCase(), namespaced: true, verbs: ['get', 'list'] });
+
+/** alpha serves the group `a.dev`, and beta `b.dev`. */
+async function start(t: Test) {
+  const { documents, gateway, upstream } = await behindDocuments(t, { alpha: '/alpha', beta: '/beta' });
+  for (const [cluster, name] of Object.entries({ alpha: 'a.dev', beta: 'b.dev' })) {
+    documents[`/${cluster}/apis`] = { groups: [{ name, versions: [{ version: 'v1' }] }] };
+    documents[`/${cluster}/apis/${name}/v1`] = { resources: [resource('things')] };
+  }
+  const client = await gateway.client('/clusters/*');
+  const served = async () => (await servedBy(client)).filter((line) => !line.includes('wildgate'));
+  return { documents, client, upstream, served };
+}
+
+await t.test('a member whose discovery fails is named in a warning, and asked again', async (t) => {
+  const { documents, client, served } = await start(t);
+  const working = documents['/alpha/apis']!;
+  documents['/alpha/apis'] = 500;
+  t.same(await served(), ['b.dev/v1 things']);
+  t.match(warningsOf(await client.request('GET', '/apis')), /^299 - ".*alpha is unavailable[^\n]*$/);
+  refused(t, await client.request('GET', '/apis/a.dev'), 503, /alpha/, 'what it may serve is not 404');
+
+  documents['/alpha/apis'] = working;
+  await eventually(async () => warningsOf(await client.request('GET', '/apis')) === '');
+  t.same(await served(), ['a.dev/v1 things', 'b.dev/v1 things']);
+});
+
+await t.test('discovery shrinks only on the word of a server that is ready', async (t) => {
+  const { documents, client, served } = await start(t);
+  const all = await served();
+  Object.assign(documents, { '/alpha/readyz': 500, '/alpha/apis': { groups: [] }, '/alpha/apis/a.dev/v1': 404 });
+  await eventually(async () => /alpha.*not ready/.test(warningsOf(await client.request('GET', '/apis'))));
+  t.same(await served(), all);
+
+  documents['/alpha/readyz'] = 200;
+  await eventually(async () => (await served()).length === 1);
+  refused(t, await client.request('GET', '/apis/a.dev/v1'), 404, /not served/);
+});
+
+await t.test('a root that lags never hides a kind from its group version', async (t) => {
+  const { documents, client, upstream } = await start(t);
+  documents['/alpha/apis/new.dev/v1'] = { resources: [resource('news')] };
+  let answerBeta: (() => void) | undefined;
+  documents['/beta/apis/new.dev/v1'] = (_request, response) => (answerBeta = () => response.end('{}'));
+  const asking = client.get('/apis/new.dev/v1');
+  await eventually(() => answerBeta && upstream.requests.some(({ url }) => url === '/alpha/apis/new.dev/v1'));
+  await client.get('/apis');
+  answerBeta?.();
+  t.match((await asking).resources, [{ name: 'news' }]);
+});
+
+await t.test('a kind whose server cannot describe it gets no made-up schema', async (t) => {
+  const { documents, client } = await start(t);
+  documents['/alpha/openapi/v3/apis/a.dev/v1'] = 500;
+  refused(t, await client.request('GET', '/openapi/v3/apis/a.dev/v1'), 503, /alpha/);
+
+  documents['/beta/apis/a.dev/v1'] = { resources: [resource('others')] };
+  const answer = await client.request('GET', '/openapi/v3/apis/a.dev/v1');
+  t.match(warningsOf(answer), /alpha.*not described/);
+  t.same(
+    JSON.stringify(answer.body)
+      .match(/THINGS|OTHERS/g)
+      ?.includes('THINGS'),
+    false,
+  );
+});

@@ -24,6 +24,12 @@ const under =
   (kinds: readonly Kind[]): Kind[] =>
     kinds.flatMap((kind) => grantedPart(kind, grants));
 
+/** The root has no baseline, so home's kinds stand in for a controller shard that no member has fallen to yet. */
+function isEmptyShard(access: Access): boolean {
+  const { shard, workspaces } = access.caller.scope;
+  return access.endpoint.type === 'root' && shard !== undefined && !workspaces && access.members().length === 0;
+}
+
 /** Lazy, since the first one or two nearly always have the kind that is looked for. */
 function* contributors(access: Access, span: Span): Generator<Contributor> {
   const { home, baseline } = access;
@@ -37,7 +43,7 @@ function* contributors(access: Access, span: Span): Generator<Contributor> {
     return;
   }
 
-  const homeGrant = span.home ? everything : access.memberById(home.id)?.grant;
+  const homeGrant = span.home || isEmptyShard(access) ? everything : access.memberById(home.id)?.grant;
   if (homeGrant) yield { catalogue: home.catalogue, select: under([homeGrant]) };
   // The members of an export on one kcp shard share a catalogue.
   const grants = new Map<Catalogue, Grant[]>();
@@ -120,7 +126,11 @@ export function isLeftOut(access: Access, { catalogue }: Workspace, resource: Gr
 /** Whether the baseline promises the verb, so that having no source for it is an empty list and no error. */
 export function isInBaseline(access: Access, kind: Kind, verb: string): boolean {
   const { exported, fromHome } = access.baseline;
-  return findKind([...exported, ...grantedPart(kind, [fromHome])], kind)?.verbs.includes(verb) ?? false;
+  return (
+    findKind([...exported, ...grantedPart(kind, [isEmptyShard(access) ? everything : fromHome])], kind)?.verbs.includes(
+      verb,
+    ) ?? false
+  );
 }
 
 /** Finds the kinds that references name, among all that discovery has seen, granted or not. */

@@ -20,6 +20,7 @@ export async function fileLayer(path: string): Promise<Layer> {
     lineCounter,
     prettyErrors: false,
     merge: true,
+    stringKeys: true,
     logLevel: 'error',
   });
   const line = (offset: number): string => `${path}:${lineCounter.linePos(offset).line}`;

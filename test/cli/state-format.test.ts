@@ -1,0 +1,28 @@
+import { cp, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import t from 'tap';
+import { Client } from '../support/client.ts';
+import { startStubUpstream, wildgateIn } from '../support/command.ts';
+import { scratchFolder } from '../support/scratch.ts';
+
+t.setTimeout(300_000);
+
+await t.test('a state folder of format 1, and a token made with it, keep working', async (t) => {
+  const dir = await scratchFolder(t);
+  await cp(fileURLToPath(import.meta.resolve('#package/test/cli/state-format-1')), dir, { recursive: true });
+  const read = (name: string) => readFile(join(dir, name), 'utf8');
+  const secrets = () => Promise.all([read('state/keys.json'), read('state/ca.pem')]);
+  const [before, ca, token] = [await secrets(), await read('state/ca.crt'), (await read('token')).trim()];
+  await startStubUpstream(t, dir);
+  const wildgate = wildgateIn(t, dir);
+
+  t.match(await wildgate.output('kubeconfig /flat --state-dir state'), 'server: https://localhost:8443/flat');
+  await wildgate.output('init --state-dir state');
+  const { url } = await wildgate.serve('--kubeconfig stub.kubeconfig --state-dir state');
+  const client = new Client({ url, ca, token });
+  t.teardown(() => client.close());
+  t.equal((await client.get('/clusters/home/version')).gitVersion, 'v1.34.0');
+  t.match(await client.request('DELETE', '/api/v1/namespaces/a'), { status: 403, body: { message: /read-only/ } });
+  t.same(await secrets(), before);
+});

@@ -1,4 +1,4 @@
-/** As much of a kubelet as an API server needs for logs, exec, port-forward and its proxy. Every port echoes. */
+/** As much of a kubelet as an API server needs for logs, exec and port-forward. Every port echoes. */
 import { once } from 'node:events';
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { createServer } from 'node:https';
@@ -22,18 +22,11 @@ export async function startKubelet(t: Pick<Test, 'teardown'>): Promise<Kubelet> 
   const track = (socket: Duplex) => open.add(socket.on('error', () => {}).once('close', () => open.delete(socket)));
   const server = createServer(await issueServing(await createAuthority('kubelet'), ['127.0.0.1']));
 
-  server.on('request', (request, response) => {
-    const { method, url = '', headers } = request;
+  server.on('request', ({ url = '', headers, socket }, response) => {
     seen.push(headers);
-    if (url.includes('follow=true')) {
-      track(request.socket);
-      response.write('a line of the log\n');
-    } else if (url.startsWith('/containerLogs/')) response.end('the whole log\n');
-    else {
-      response.writeHead(url.startsWith('/missing') ? 404 : 200, { 'content-type': 'text/plain', 'set-cookie': 'a=b' });
-      response.write(`${method} ${url} `);
-      request.pipe(response);
-    }
+    if (!url.includes('follow=true')) return void response.end('the whole log\n');
+    track(socket);
+    response.write('a line of the log\n');
   });
   server.on('upgrade', (request: IncomingMessage, socket: Duplex) => {
     seen.push(request.headers);

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { Duplex } from 'node:stream';
 import t from 'tap';
-import { refused } from '../routes/stage.ts';
+import { CLUSTER_HEADER, refused } from '../routes/stage.ts';
 import { askToUpgrade, declined, PROTOCOLS } from '../routes/upgrades.ts';
 import type { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
@@ -11,7 +11,7 @@ import { behindDocuments } from './documents.ts';
 
 const EXEC = '/api/v1/namespaces/default/pods/pod/exec';
 
-const { upstream, gateway, world } = await behindDocuments(t, { alpha: '' });
+const { upstream, documents, gateway, world } = await behindDocuments(t, { alpha: '' });
 const hasty = await startGateway(t, world, { manageFleet: false, upstreamTimeoutSeconds: 3 });
 const client = await gateway.client('/clusters/alpha');
 /** Sockets that asked for an upgrade and that the gateway has not closed. */
@@ -81,3 +81,26 @@ for (const protocol of PROTOCOLS) {
     t.equal((await client.at('/').request('GET', '/livez')).status, 200);
   });
 }
+
+await t.test("the proxy subresource passes a workload's own requests and answers, and no credential", async (t) => {
+  const path = '/api/v1/namespaces/default/pods/pod/proxy/a/b';
+  documents[path] = (request, response) => {
+    request.pipe(response.writeHead(404, { 'content-type': 'text/plain', 'set-cookie': 'a=b', 'audit-id': 'other' }));
+  };
+  const claims = { cookie: 'c=d', 'x-remote-user': 'admin' };
+  const headers = { 'content-type': 'text/plain', 'x-own': 'kept', ...claims };
+  const answer = await client.request('POST', `${path}?c=d`, { body: 'not { JSON', headers });
+  t.match(answer, { status: 404, body: 'not { JSON', headers: { [CLUSTER_HEADER]: 'alpha' } });
+  t.notOk(answer.headers['set-cookie']);
+  t.ok(
+    gateway.logs.some(({ reqId }) => reqId === answer.headers['audit-id']),
+    "the request's id is the gateway's",
+  );
+
+  const sent = upstream.requests.filter(({ url }) => url === `${path}?c=d`).map(({ headers }) => headers);
+  t.match(sent, { length: 1, 0: { 'x-own': 'kept', authorization: 'Bearer alpha' } });
+  t.same(
+    Object.keys(claims).filter((name) => name in sent[0]!),
+    [],
+  );
+});

@@ -148,7 +148,7 @@ await t.test('a list of 60,000 objects passes through a heap of 96 MB, at the pa
     const metadata = { resourceVersion: '7', continue: ++served < pages ? 'more' : undefined };
     response.end(`{"metadata":${JSON.stringify(metadata)},"items":${items}}`);
   };
-  const { client } = await startGatewayProcess(t, upstream, { path: '/', nodeFlags: ['--max-old-space-size=96'] });
+  const { client } = await startGatewayProcess(t, upstream, { path: '/', nodeOptions: '--max-old-space-size=96' });
 
   let bytes = 0;
   let lead = 0;

@@ -107,7 +107,7 @@ function redactValue(value: unknown, around: Secrets): unknown {
   const secrets = value.kind === 'Secret' ? 'data' : around;
   const patched = typeof value.op === 'string' ? textAt(value, 'path')?.split('/')[1] : undefined;
   const redactField = (key: string, field: unknown): unknown => {
-    if (secrets === 'token' && key === 'token') return blank(field, redacted);
+    if (secrets === 'token' && (key === 'token' || key === 'error')) return blank(field, redacted);
     if (secrets === 'data' && key === 'data') return blank(field, redactedBase64);
     if (secrets === 'data' && key === 'stringData') return blank(field, redacted);
     return redactValue(field, secrets);

@@ -24,7 +24,7 @@ export function asText(report: Report, width: number): string {
       : [
           `Checked on ${backend === 'kcp' ? 'kcp' : 'a fleet'}:`,
           ...columns(
-            checked.map(({ path, members }) => [path, members.length > 0 ? inWords(members) : 'no members']),
+            checked.map(({ path, members }) => [path, members.length > 0 ? inWords(members) : 'no members found']),
             '  ',
           ),
         ],

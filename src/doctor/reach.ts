@@ -35,7 +35,15 @@ function fromFailure(message: string, role: Role): Diagnosis | undefined {
   if (message.includes('credential plugin')) return rejected(`There are no credentials: ${said(message)}`, role);
   if (/alert/i.test(message) && /certificate|unknown ca/i.test(message))
     return rejected(`It refuses the client certificate: ${said(message)}`, role);
-  if (!/certificate|not trusted/i.test(message)) return undefined;
+  if (message.includes('URL is not trusted')) {
+    return {
+      code: 'certificate-untrusted',
+      cause:
+        "kcp's status names this server, but the gateway sends credentials only to the virtual workspace's own HTTPS URL, verified by kcp's CA.",
+      fix: "Put kcp's CA in the kubeconfig, or add a context for this server. If the URL is wrong, correct the Shard's spec.virtualWorkspaceURL.",
+    };
+  }
+  if (!/certificate/i.test(message)) return undefined;
   return {
     code: 'certificate-untrusted',
     cause: `It answers, but cannot be trusted with credentials: ${said(message)}`,

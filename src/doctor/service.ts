@@ -111,7 +111,9 @@ function readRoster(
   const isSettled = ({ loading, unheard }: Roster): boolean =>
     !loading && !unheard.some((each) => each.pending && isAwaited(each));
   return new Lifetime().run(async (signal) => {
-    const { roster } = exam.backend.open(endpoint, home, signal);
+    // A fleet knows its own places by identity, and kcp's shards know a workspace only by id.
+    const own = (exam.onFleet && (await exam.backend.place(home.id, signal))) || home;
+    const { roster } = exam.backend.open({ ...endpoint, workspace: home.id }, own, signal);
     await within(home.upstream.clock, exam.patience.timeoutMs, roster, isSettled, signal);
     if (roster.value.loading) throw new Error(`${home.upstream.name} did not tell its definition in time`);
     if (roster.value.refusal) throw roster.value.refusal;

@@ -95,8 +95,9 @@ export const replacedMeanwhile = (resource: GroupResource, name: string): Status
     about(resource, name),
   );
 
-export const expired = (why: string): StatusError =>
-  new StatusError(410, `The resource version is too old: ${why}. List again.`);
+/** `cause` is for metrics: what the client sent, a member that left, a grant that changed, or an upstream's failure. */
+export const expired = (cause: 'version' | 'member' | 'grant' | 'upstream', why: string): StatusError =>
+  Object.assign(new StatusError(410, `The resource version is too old: ${why}. List again.`), { cause });
 
 export const tooLarge = (what: string, limit: number, setting: string): StatusError =>
   new StatusError(413, `${what} is over the limit of ${limit}. The gateway's ${setting} setting raises it.`);

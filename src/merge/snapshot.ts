@@ -108,7 +108,7 @@ export class Snapshot {
       .get(key)
       ?.list({ limit, at, continue: token }, signal)
       .catch((error: unknown) => Promise.reject(hasCode(error, 503) ? sourceDown(error) : error));
-    if (!result || isAbsent(result)) throw expired('a workspace left while the list was read');
+    if (!result || isAbsent(result)) throw expired('member', 'a workspace left while the list was read');
     this.#note(result);
     return result;
   }

@@ -61,7 +61,7 @@ export async function mergeWatches(
   // Asked again with no wait before the run: a source that left in between would keep its objects for ever.
   if (!hasAll(sources.value)) {
     if (signal.aborted) return;
-    throw expired('a workspace has left, or its server has changed');
+    throw expired('member', 'a workspace has left, or its server has changed');
   }
   await new MergedWatch(sources, from, sink, options, signal).run();
 }
@@ -180,7 +180,7 @@ class MergedWatch {
     do {
       const chunk = await source.list(page, this.#lifetime.signal);
       if (isAbsent(chunk)) {
-        if (page.continue) throw expired('a workspace left while its objects were sent');
+        if (page.continue) throw expired('member', 'a workspace left while its objects were sent');
         return;
       }
       const changes = Array.from(chunk.items, (item): Change => ({ type: 'ADDED', item }));
@@ -210,10 +210,10 @@ class MergedWatch {
     const holdsObjects = this.#holdsObjects(key);
     if (hasCode(error, 410) && holdsObjects) throw error;
     if (this.#unsettled.has(key) && !this.#mayResumeJoin(key))
-      throw expired('a workspace failed while its objects were sent');
-    if (holdsObjects && !this.#listed.has(key)) throw expired('a workspace has left');
+      throw expired('upstream', 'a workspace failed while its objects were sent');
+    if (holdsObjects && !this.#listed.has(key)) throw expired('member', 'a workspace has left');
     // A list repeats the request, and can say what is wrong with it.
-    if (!hasCode(error, 503, 410)) throw expired(error.message);
+    if (!hasCode(error, 503, 410)) throw expired('upstream', error.message);
     this.#options.onDown?.(error);
   }
 

@@ -42,12 +42,12 @@ function pinnedSnapshot({ request, cursors, sources }: Collection, limit: number
   }
   if (token) {
     const mark = cursors.readPage(token);
-    if (!mark) throw expired('the continue token is damaged, or belongs to another list');
+    if (!mark) throw expired('version', 'the continue token is damaged, or belongs to another list');
     return new Snapshot(sources.value, mark, limit);
   }
   if (match !== 'Exact') return undefined;
   const positions = cursors.read(version ?? '');
-  if (!positions) throw expired("only a list's own resourceVersion can be read exactly across workspaces");
+  if (!positions) throw expired('version', "only a list's own resourceVersion can be read exactly across workspaces");
   return new Snapshot(sources.value, { positions, index: 0 }, limit);
 }
 

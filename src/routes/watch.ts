@@ -39,19 +39,26 @@ export async function watch(call: Call, view: View, request: ApiRequest): Promis
         ? resume(collection, start.version)
         : await begin(call, collection, sink, start, lifetime.signal);
     stream.open();
-    const onDown = ({ message }: StatusError): void =>
+    const onDown = ({ message }: StatusError): void => {
+      call.observer.sourceFailed();
       call.log.debug({ reason: message }, 'a source of a watch is down');
+    };
     await mergeWatches(collection.sources, from, sink, { clock, single: collection.single, onDown }, lifetime.signal);
-    if (access.withdrawn.value) throw expired('the virtual workspace was deleted');
+    if (access.withdrawn.value) throw expired('member', 'the virtual workspace was deleted');
   } catch (error) {
-    if (
-      !(error instanceof StatusError || lifetime.signal.aborted) ||
-      !(response.begun || hasCode(error, 410) || lifetime.signal.aborted)
-    )
-      throw error;
+    const endsInStream =
+      lifetime.signal.aborted || hasCode(error, 410) || (error instanceof StatusError && response.begun);
+    if (!endsInStream) throw error;
     // kube-rs retries an HTTP 410 for ever and kopf dies of any other ERROR event, so a watch ends with this one or none.
-    const end = hasCode(error, 410) ? error : sink.hasSent ? expired('the initial events broke off') : undefined;
-    if (end) stream.send([eventOf('ERROR', end.status)]);
+    const end = hasCode(error, 410)
+      ? error
+      : sink.hasSent
+        ? expired('upstream', 'the initial events broke off')
+        : undefined;
+    if (end && !call.signal.aborted) {
+      call.observer.expired(end);
+      stream.send([eventOf('ERROR', end.status)]);
+    }
   } finally {
     lifetime.end();
   }
@@ -75,7 +82,10 @@ function startOf({ query }: ApiRequest): Start {
 function resume({ cursors }: Collection, version: string): Positions {
   const positions = cursors.read(version);
   if (!positions)
-    throw expired('a watch across workspaces resumes only from the resourceVersion of its list or of a bookmark');
+    throw expired(
+      'version',
+      'a watch across workspaces resumes only from the resourceVersion of its list or of a bookmark',
+    );
   return positions;
 }
 

@@ -32,7 +32,7 @@ export function directorySource(all: Live<Members>, query: ListQuery, recent: Re
   };
   const recall = (digest: string): Members => {
     const members = remember(selected.value) === digest ? selected.value : recent.get(digest);
-    if (!members) throw expired('the members have changed');
+    if (!members) throw expired('member', 'the members have changed');
     return members;
   };
 

@@ -61,7 +61,7 @@ export function asDown({ name }: Upstream, error: unknown): StatusError {
 }
 
 const noLongerServed = ({ name }: Upstream, refusal: StatusError): StatusError =>
-  expired(`${name} does not serve this watch (${refusal.message})`);
+  expired('upstream', `${name} does not serve this watch (${refusal.message})`);
 
 /** One upstream's lists and watches as a source, with no regard to grants. */
 export class Feed implements Source {
@@ -148,7 +148,7 @@ export class Feed implements Source {
     );
     // A caller may have the right to watch without that to list. The watch itself will tell.
     if (isAbsent(head)) return;
-    if (BigInt(head.position[0]) < BigInt(version)) throw expired(`${upstream.name} has gone back in time`);
+    if (BigInt(head.position[0]) < BigInt(version)) throw expired('upstream', `${upstream.name} has gone back in time`);
   }
 
   #get(parameters: Record<string, string | undefined>, shape: 'list' | 'one', signal: AbortSignal): Promise<Reply> {

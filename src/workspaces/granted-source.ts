@@ -112,14 +112,15 @@ export class GrantedSource implements Source {
     if (this.#last?.stamp === position.slice(1).join()) return this.#last.sight;
     this.#now();
     const sight = await this.#grants.recall(position, signal);
-    if (!sight) throw expired('a grant has changed');
+    if (!sight) throw expired('grant', 'a grant has changed');
     this.#last = { stamp: position.slice(1).join(), sight };
     return sight;
   }
 
   *#stillShown(items: readonly Item[], sight: Sight): Generator<Item> {
     const now = this.#now();
-    if (now.digest !== sight.digest && !items.every((item) => shows(now, item))) throw expired('a grant has shrunk');
+    if (now.digest !== sight.digest && !items.every((item) => shows(now, item)))
+      throw expired('grant', 'a grant has shrunk');
     yield* items;
   }
 
@@ -174,7 +175,7 @@ export async function* itemsAt(feed: Feed, version: string, signal: AbortSignal)
   let token: string | undefined;
   do {
     const chunk = await feed.list({ limit: pageSize, at: [version], continue: token }, signal);
-    if (isAbsent(chunk)) throw expired('a grant has changed');
+    if (isAbsent(chunk)) throw expired('grant', 'a grant has changed');
     yield* chunk.items;
     token = chunk.continue;
   } while (token);

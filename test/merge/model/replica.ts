@@ -60,7 +60,7 @@ export class Replica {
   async watch(version: string, wire: Wire, signal: AbortSignal): Promise<void> {
     const { merge, clock } = this.#deployment;
     const from = cursors.read(version);
-    if (!from) throw expired('it is no cursor');
+    if (!from) throw expired('version', 'it is no cursor');
     const sink: Sink = {
       ready: wire.ready,
       send: (changes, positions) => {

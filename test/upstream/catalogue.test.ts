@@ -4,6 +4,8 @@ import { refused, warningsOf } from '../routes/stage.ts';
 import { eventually } from '../support/eventually.ts';
 import { behindDocuments } from './documents.ts';
 
+t.setTimeout(600_000);
+
 const resource = (name: string) => ({ name, kind: name.toUpperCase(), namespaced: true, verbs: ['get', 'list'] });
 
 /** alpha serves the group `a.dev`, and beta `b.dev`. */

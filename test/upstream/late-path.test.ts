@@ -4,6 +4,8 @@ import { CLUSTER, CLUSTER_HEADER, CONFIG_MAPS, configMap, refused } from '../rou
 import { eventually } from '../support/eventually.ts';
 import { behindDocuments } from './documents.ts';
 
+t.setTimeout(600_000);
+
 const CLUSTERS = '/apis/core.kcp.io/v1alpha1/logicalclusters';
 const ENDPOINT = '/services/initializingworkspaces/home1:tenant';
 

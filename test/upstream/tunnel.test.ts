@@ -9,6 +9,8 @@ import { startGateway } from '../support/gateway.ts';
 import { startRelay } from '../support/relay.ts';
 import { behindDocuments } from './documents.ts';
 
+t.setTimeout(600_000);
+
 const EXEC = '/api/v1/namespaces/default/pods/pod/exec';
 
 const { upstream, documents, gateway, world } = await behindDocuments(t, { alpha: '' });

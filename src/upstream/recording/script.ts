@@ -1,5 +1,5 @@
 import type { Clock } from '../../kube/clock.ts';
-import { type Exchange, isSuccess, parseJson, textAt } from './capture.ts';
+import { type Exchange, isSuccess, type Moment, parseJson, textAt } from './capture.ts';
 import { type Match, matchOf } from './match.ts';
 import { type Gate, Timeline } from './timeline.ts';
 
@@ -52,8 +52,7 @@ export class Script {
 
   #choose(match: Match, cues: readonly Cue[]): Cue | undefined {
     if (match.role === 'read') return this.#read(match, cues);
-    if (match.role === 'write')
-      return cues.find(({ asked }) => !asked) ?? (isIdempotent(match) ? cues.at(-1) : undefined);
+    if (match.role === 'write') return this.#write(match, cues);
     if (match.role !== 'watch') return this.#lookUp(cues);
     const refusal = cues.find(({ asked, moment }) => !asked && moment <= this.timeline.now);
     const [accepted] = this.#byKey.get(keyOf(match, true)) ?? [];
@@ -62,7 +61,7 @@ export class Script {
 
   /** In order, but never from before a write to the same thing, nor from after a write that is still to come. */
   #read({ place }: Match, cues: readonly Cue[]): Cue | undefined {
-    const written = this.#writes.findLast(({ cue, changed }) => cue.asked && overlap(changed, place))?.cue.moment ?? 0;
+    const written = this.#lastWritten(place);
     const unwritten = this.#writes.find(({ cue }) => !cue.asked)?.cue.moment ?? Number.POSITIVE_INFINITY;
     const fresh = cues.filter(({ moment }) => moment > written);
     const due = fresh.filter(({ moment }) => moment < unwritten);
@@ -70,6 +69,17 @@ export class Script {
     const cue = next ?? due.at(-1) ?? fresh[0] ?? cues.at(-1);
     for (const skipped of cues) skipped.asked ||= skipped.moment < (cue?.moment ?? 0);
     return cue;
+  }
+
+  /** In order, past any repeats and failures that a later write to the same thing has left behind. */
+  #write(match: Match, cues: readonly Cue[]): Cue | undefined {
+    const written = this.#lastWritten(match.place);
+    for (const cue of cues) cue.asked ||= isIdempotent(match) && !cue.firm && cue.moment < written;
+    return cues.find(({ asked }) => !asked) ?? (isIdempotent(match) ? cues.at(-1) : undefined);
+  }
+
+  #lastWritten(place: string): Moment {
+    return this.#writes.findLast(({ cue, changed }) => cue.asked && overlap(changed, place))?.cue.moment ?? 0;
   }
 
   #lookUp(cues: readonly Cue[]): Cue | undefined {

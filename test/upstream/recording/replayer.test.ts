@@ -105,6 +105,17 @@ t.test('probes, discovery, polling, conflicts and repeated writes hold nothing b
   t.strictSame(report(), { unmatched: [], missing: [] });
 });
 
+t.test('a repeat that does not come again does not stand in for a later change back', async (t) => {
+  const tape = recording();
+  for (const [index, colour] of ['red', 'red', 'green', 'red'].entries())
+    await tape.exchange(`PATCH ${MAPS}/a`, `answer ${index}`, { body: { colour } });
+
+  const { send, report } = replaying(t, tape);
+  for (const colour of ['red', 'green']) await send(`PATCH ${MAPS}/a`, { body: { colour } });
+  t.equal((await send(`PATCH ${MAPS}/a`, { body: { colour: 'red' } })).body, 'answer 3');
+  t.strictSame(report(), { unmatched: [], missing: [] });
+});
+
 t.test('a watch or an exact list may start at any version, wherever the recording reconnected', async (t) => {
   const tape = recording();
   await tape.exchange(`GET ${MAPS}?limit=500`, list(1, object('a', 1)));

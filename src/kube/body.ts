@@ -28,6 +28,9 @@ export interface BodyLimits {
   maxDepth: number;
 }
 
+/** Each value costs far more memory than its bytes: a million empty ones would exhaust a small heap. Manifests are less dense than this. */
+const bytesPerValue = 16;
+
 export const contentTypeOf = ({ headers }: Pick<ApiRequest, 'headers'>): string =>
   headers['content-type']?.split(';')[0]?.trim().toLowerCase() || mediaTypes.json;
 
@@ -44,7 +47,7 @@ export function withCheckedBody(request: ApiRequest, bytes: Buffer, limits: Body
     return { ...request, body: bytes };
   }
   const body = type === mediaTypes.yaml || type === mediaTypes.apply ? asJson(bytes, limits) : bytes;
-  checkJson(body, limits.maxDepth);
+  checkJson(body, limits.maxDepth, Math.max(Math.floor(limits.maxBodyBytes / bytesPerValue), 10_000));
   const node = JsonNode.parse(body);
   if (type === mediaTypes.jsonPatch ? !node.isArray : !node.isObject) {
     throw badBody(type === mediaTypes.jsonPatch ? 'a JSON patch must be an array' : 'it must be an object');

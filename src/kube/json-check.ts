@@ -13,24 +13,28 @@ import {
 import { messageOf } from './status.ts';
 
 const COLON = 0x3a;
+const COMMA = 0x2c;
 
 /**
- * Refuses a client's JSON unless it is valid, at most `maxDepth` deep and free of duplicate keys.
+ * Refuses a client's JSON unless it is valid, within the limits and free of duplicate keys.
  * Parsers disagree on duplicates, so one could show the gateway another object than the API server stores.
  */
-export function checkJson(bytes: Buffer, maxDepth: number): void {
+export function checkJson(bytes: Buffer, maxDepth: number, maxValues = Number.POSITIVE_INFINITY): void {
   try {
-    checkShape(bytes, maxDepth);
+    checkShape(bytes, maxDepth, maxValues);
     JSON.parse(bytes.toString());
   } catch (error) {
     throw error instanceof SyntaxError ? badBody(`it is not JSON (${messageOf(error)})`) : error;
   }
 }
 
-function checkShape(bytes: Buffer, maxDepth: number): void {
+function checkShape(bytes: Buffer, maxDepth: number, maxValues: number): void {
   const open: (Set<string> | undefined)[] = [];
+  let values = 0;
   for (let at = 0; at < bytes.length; at++) {
     const byte = bytes[at];
+    if ((byte === COMMA || byte === OPEN_OBJECT || byte === OPEN_ARRAY) && ++values > maxValues)
+      throw tooLarge('The number of values in the body', maxValues, 'maxBodyBytes');
     if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
       if (open.push(undefined) > maxDepth) throw tooLarge("The body's nesting", maxDepth, 'maxDepth');
     } else if (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) open.pop();

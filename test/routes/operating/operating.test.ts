@@ -5,7 +5,9 @@ import { startGateway } from '../../support/gateway.ts';
 import { collectionOf, widgets } from '../../support/kinds.ts';
 import { backends, startWorld } from '../../support/world.ts';
 import { stageOf, within } from '../stage.ts';
+import { MARKUP, showsTheConsole, withoutBrowser } from './console.ts';
 import { followsHealthAndJoins, listsMembers } from './members.ts';
+import { exportsMetrics } from './metrics.ts';
 import { electsOneLeaderEach, splitsMembers } from './shards.ts';
 import { isolatesTenants, reloadsRules } from './traffic.ts';
 
@@ -17,8 +19,11 @@ for (const backend of backends) {
       workspaces: { [alpha.path]: { labels: { role: 'canary' } } },
       shardPins: { [alpha.path]: 0, [beta.id]: 1 },
     });
-    const exported = await createExport(world);
-    await Promise.all(world.tenants.map((tenant) => bind(tenant, exported)));
+    const exported = await createExport(world, { claims: [{ resource: 'configmaps' }] });
+    await Promise.all([
+      bind(alpha, exported, { claims: [] }),
+      bind(beta, exported, { claims: [{ resource: 'configmaps', verbs: ['get', MARKUP] }] }),
+    ]);
     const stage = await stageOf(world, gateway, exported.endpoint);
     for (const tenant of world.tenants) {
       await eventually(() => stage.wildcard.get(collectionOf(widgets), within(tenant)));
@@ -30,6 +35,10 @@ for (const backend of backends) {
     await t.test('each shard sees and writes only its share', (t) => splitsMembers(t, stage));
     await t.test('each shard has Leases of its own in home, under the same names', (t) =>
       electsOneLeaderEach(t, stage),
+    );
+    await t.test('metrics count what happened, under bounded labels', (t) => exportsMetrics(t, stage));
+    await t.test('the console shows each caller what it may see', { skip: withoutBrowser }, (t) =>
+      showsTheConsole(t, stage),
     );
     if (backend !== 'fleet') return;
     await t.test('kubectl get members -w follows health, joins and leaves', (t) => followsHealthAndJoins(t, stage));

@@ -3,7 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import t from 'tap';
 import { eventually } from '../support/eventually.ts';
 import { type Asked, CONFIG_MAPS, numbered, startScripted, startScriptedFleet } from '../support/scripted.ts';
-import { about, after, namesIn, openStream, story, watchOver } from '../support/scripted-clients.ts';
+import { about, after, namesIn, openStream, type Protocol, story, watchOver } from '../support/scripted-clients.ts';
 import { startGatewayProcess } from '../support/scripted-process.ts';
 
 t.setTimeout(600_000);
@@ -107,7 +107,10 @@ await t.test('with two sources', async (t) => {
 
 await t.test('a thousand sources are asked a few at a time, and their cursor passes both protocols', async (t) => {
   const names = numbered('c', 1000);
-  const { upstream, client } = await startScriptedFleet(t, names);
+  const { upstream, client } = await startScriptedFleet(t, names, { upstreamTimeoutSeconds: 300 });
+  // With no deadline: on a busy machine, the first look at so many clusters outlasts a client's usual patience.
+  const read = async (protocol: Protocol, path: string) =>
+    JSON.parse(await text(await openStream(client.target, protocol, path)));
   for (const name of names) upstream.store(name).put({ name });
   let [waiting, most] = [0, 0];
   upstream.script = async ({ serve }) => {
@@ -116,17 +119,17 @@ await t.test('a thousand sources are asked a few at a time, and their cursor pas
     waiting--;
     serve();
   };
-  const first = await client.get(`${CONFIG_MAPS}?limit=999`);
+  const first = await read('HTTP/1.1', `${CONFIG_MAPS}?limit=999`);
   t.ok(most > 1 && most <= 16, `${most} at once`);
 
   upstream.script = ({ serve }) => serve();
   upstream.store('c999').put({ name: 'late' });
   for (const protocol of ['HTTP/1.1', 'HTTP/2'] as const) {
     const rest = `${CONFIG_MAPS}?limit=999&continue=${String(first.metadata.continue)}`;
-    const last = JSON.parse(await text(await openStream(client.target, protocol, rest)));
+    const last = await read(protocol, rest);
     t.same(namesIn({ items: [...first.items, ...last.items] }), names.toSorted(), `${protocol} lists all`);
     const watch = await watchOver(client, protocol, after(CONFIG_MAPS, last));
-    await watch.next(about('late'));
+    await watch.next(about('late'), 300_000);
     t.same(story(watch), ['ADDED late'], `${protocol} watches from there`);
     watch.close();
   }

@@ -11,6 +11,8 @@ const origins = {
   shard: 'This is a shard, which may not share the settings of the front-proxy. In a context named by --shard-context,',
 };
 
+const unauthorized = 'It answers 401: the token or certificate is wrong, or has expired.';
+
 type Role = keyof typeof origins;
 type Diagnosis = Pick<Finding, 'code' | 'cause' | 'fix'>;
 
@@ -32,6 +34,7 @@ export async function canReach(visit: Visit, role: Role = 'context'): Promise<bo
 }
 
 function fromFailure(message: string, role: Role): Diagnosis | undefined {
+  if (message.includes('rejects the credentials')) return rejected(unauthorized, role);
   if (message.includes('credential plugin')) return rejected(`There are no credentials: ${said(message)}`, role);
   if (/alert/i.test(message) && /certificate|unknown ca/i.test(message))
     return rejected(`It refuses the client certificate: ${said(message)}`, role);
@@ -53,7 +56,7 @@ function fromFailure(message: string, role: Role): Diagnosis | undefined {
 
 function fromReadiness({ code, body }: { code: number; body: string }, role: Role): Diagnosis | undefined {
   if (code === 200) return undefined;
-  if (code === 401) return rejected('It answers 401: the token or certificate is wrong, or has expired.', role);
+  if (code === 401) return rejected(unauthorized, role);
   if (code === 403) return shutOut('/readyz', role);
   if (code < 500) {
     return {
@@ -70,16 +73,17 @@ function fromReadiness({ code, body }: { code: number; body: string }, role: Rol
   };
 }
 
-/** Anybody may ask for `/readyz`, but only a user for discovery. kcp has none outside a workspace. */
+/** Anybody may ask for `/readyz`, but only a user for discovery. A shard has none outside a workspace. */
 async function fromDiscovery(visit: Visit, role: Role): Promise<Diagnosis | undefined> {
-  if (role !== 'context') return undefined;
+  if (role === 'shard') return undefined;
   return visit.get('/api').then(
     () => undefined,
     (error: unknown) => {
       if (!hasCode(error, 403)) throw error;
-      return error.message.includes('system:anonymous')
-        ? rejected('It takes the gateway for an anonymous user.', role)
-        : shutOut('/api', role);
+      if (error.message.includes('system:anonymous'))
+        return rejected('It takes the gateway for an anonymous user.', role);
+      // To the front-proxy, a workspace that does not exist is a forbidden one.
+      return role === 'proxy' ? undefined : shutOut('/api', role);
     },
   );
 }

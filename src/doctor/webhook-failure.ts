@@ -65,7 +65,7 @@ export function reportAdmission(visit: Visit, webhook: AdmissionWebhook, resourc
     cause: `Writes of ${resourceName(resource)} ${effect}, because the API server cannot call it: ${said(why)}`,
     fix: configuration
       ? `${repair(why)}. To do that, or to remove the webhook, run there:`
-      : `${repair(why)}. It is in a webhook configuration of this workspace or, on kcp, of the export's.`,
+      : `${repair(why)}. It is in a webhook configuration of this workspace or, for an exported kind on kcp, of the export's workspace.`,
     snippet: configuration && `kubectl edit ${configuration.resource} ${shellWord(configuration.name)}`,
   });
 }

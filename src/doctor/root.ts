@@ -1,6 +1,6 @@
 /** The root virtual workspace. */
 import { apiBindings, logicalClusters } from '../kube/kcp.ts';
-import { resourceName, sameResource } from '../kube/resource.ts';
+import { resourceName } from '../kube/resource.ts';
 import type { ViewName } from '../kube/url.ts';
 import { emptyRoster, type Member, type Place } from '../workspaces/roster.ts';
 import { type Binding, checkBound } from './bindings.ts';
@@ -52,16 +52,18 @@ async function checkMember(exam: Examination, member: Serving): Promise<void> {
 
 /** Each workspace chooses its bindings, so one that lacks a kind which others have only by binding is not at fault. */
 async function checkRootKinds(members: readonly Serving[]): Promise<void> {
-  const installed = await Promise.all(
-    members.map(async (member) => {
-      const { visit, kinds } = member;
-      const unbound = await visit.check('APIBindings', async () => {
-        const bound = (await bindingsOf(member)).flatMap(({ status }) => status?.boundResources ?? []);
-        return kinds.filter((kind) => !bound.some((resource) => sameResource(resource, kind)));
-      });
-      return unbound ?? kinds;
-    }),
+  const bound = await Promise.all(
+    members.map((member) =>
+      member.visit.check('APIBindings', async () =>
+        (await bindingsOf(member)).flatMap(({ status }) => status?.boundResources ?? []).map(resourceName),
+      ),
+    ),
   );
-  const expected = new Set(installed.flat().map(resourceName));
+  const boundAnywhere = new Set(bound.flatMap((names) => names ?? []));
+  const installed = members.flatMap(({ kinds }, index) => {
+    const brought = new Set(bound[index] ?? boundAnywhere);
+    return kinds.map(resourceName).filter((name) => !brought.has(name));
+  });
+  const expected = new Set(installed);
   compareKinds(members, [], (kind) => expected.has(resourceName(kind)));
 }

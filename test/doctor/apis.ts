@@ -1,5 +1,6 @@
 /** Kinds, exports, claims and lifecycles that are not what their users expect. */
 import type { Test } from 'tap';
+import { eventually } from '../support/eventually.ts';
 import { API_BINDINGS, API_EXPORTS, bind, bindingManifest, createExport } from '../support/exports.ts';
 import { createCrd, crdManifest, type Kind, resourceSchemaManifest } from '../support/kinds.ts';
 import { beginInitializing, createWorkspaceType } from '../support/lifecycles.ts';
@@ -123,7 +124,10 @@ export async function lifecycleScenario(t: Test, world: Patient): Promise<void> 
     t.same(headlines(await doctor(world, type.initializing)), [], 'a type without workspaces is healthy');
     const workspace = await beginInitializing(world, type);
     const stuck = `initializer-stuck in ${workspace.path}: initializer ${type.id}`;
-    const { findings } = await finds(t, () => doctor(world, type.initializing), [stuck]);
+    await eventually(async () => (await doctor(world, type.initializing)).checked[0]?.members.length);
+    const young = await doctor(world, type.initializing, { stuckAfterMs: 2000 });
+    t.same(headlines(young), [stuck], 'one that is nearly overdue is waited for');
+    const { findings } = young;
     t.equal(findings[0]?.snippet, `wildgate kubeconfig ${type.initializing}/flat`);
     await finds(t, () => doctor(world), [stuck]);
 

@@ -43,7 +43,9 @@ t.test('an object of another shape fails one check, and no other', async (t) => 
       status: { conditions: [{ type: 'Available', status: 'False' }] },
     };
     const items = url.includes('/apibindings') ? [binding] : url.includes('/apiservices') ? [apiService] : [];
-    response.end(JSON.stringify({ metadata: {}, items, status: { allowed: true, phase: 'Ready' } }));
+    const groups = [{ name: 'apis.kcp.io', versions: [{ version: 'v1alpha2' }] }];
+    const resources = [{ name: 'apibindings', kind: 'APIBinding' }];
+    response.end(JSON.stringify({ metadata: {}, items, groups, resources, status: { allowed: true } }));
   });
   t.same(
     findings.map(({ code, object }) => [code, object]),

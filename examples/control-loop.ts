@@ -14,7 +14,18 @@ const firstRetryMs = 500;
 const lastRetryMs = 30_000;
 const rewatchMs = 1000;
 
-export const config = new k8s.KubeConfig();
+/** Left to itself, the client makes a new agent, and so a TLS handshake, for every request. */
+class KeepAliveConfig extends k8s.KubeConfig {
+  #agent: ReturnType<k8s.RequestContext['getAgent']>;
+
+  override async applySecurityAuthentication(request: k8s.RequestContext): Promise<void> {
+    await super.applySecurityAuthentication(request);
+    const fresh = request.getAgent();
+    if (fresh) request.setAgent((this.#agent ??= Object.assign(fresh, { keepAlive: true })));
+  }
+}
+
+export const config = new KeepAliveConfig();
 config.loadFromDefault();
 
 export const asApply = k8s.setHeaderOptions('Content-Type', k8s.PatchStrategy.ServerSideApply);

@@ -17,9 +17,10 @@ export function read<T extends Resource>(type: Type, { namespace, name }: Key): 
 
 /** With `--skip-unavailable`, a list leaves out a cluster that is down, and warns. Nothing may be decided on that. */
 export async function listWhole<T extends Resource>(type: Type, labelSelector?: string): Promise<T[]> {
-  const { headers, data } = await custom.listClusterCustomObjectWithHttpInfo({ ...type, labelSelector });
-  if (headers.warning) throw new Error(`The list of ${type.plural} may be incomplete: ${headers.warning}`);
-  return (data as { items: T[] }).items;
+  const answer = await custom.listClusterCustomObjectWithHttpInfo({ ...type, labelSelector });
+  const { warning } = answer.headers;
+  if (warning) throw new Error(`The list of ${type.plural} may be incomplete: ${warning}`);
+  return (answer.data as { items: T[] }).items;
 }
 
 /** A merge patch that fails if the object has changed since it was read. */

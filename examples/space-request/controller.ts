@@ -21,18 +21,25 @@ import { reconcileSpace } from './space.ts';
 /** Renews tokens and repairs RBAC. A token is due halfway through its life, which is at least ten minutes. */
 const resyncMs = 120_000;
 
+const generations = new Map<string, string>();
 const queueRequest = workQueue(reconcileRequest, ({ name, namespace }): unknown => requests.get(name, namespace));
 const queueSpace = workQueue(reconcileSpace, ({ name }): unknown => spaces.get(name));
 
-const requests = informOf<SpaceRequest>(requestType, ({ metadata }) => queueRequest(metadata));
+const requests = informOf<SpaceRequest>(requestType, (request) => {
+  if (isNews(request, requests)) queueRequest(request.metadata);
+});
 
 const spaces = informOf<Space>(spaceType, (space) => {
-  queueSpace(space.metadata);
+  if (isNews(space, spaces)) queueSpace(space.metadata);
   queueRequest(requestOf(space));
   for (const { member, name } of space.status?.namespaces ?? []) queueRequestsIn(flatName(space, member, name));
 });
 
-informOf(tierType, queueAll);
+informOf(tierType, ({ metadata: { name } }) => {
+  for (const { metadata, spec } of requests.list()) if (spec?.tierName === name) queueRequest(metadata);
+  for (const { metadata, spec } of spaces.list()) if (spec.tierName === name) queueSpace(metadata);
+});
+
 informOf(memberType, queueAll);
 setInterval(queueAll, resyncMs);
 
@@ -58,6 +65,16 @@ inform<Resource>(
 function informOf<T extends Resource>(type: Type, onChange: (object: T) => void): k8s.ObjectCache<T> {
   const path = `/apis/${type.group}/${type.version}/${type.plural}`;
   return inform({ path }, () => custom.listCustomObjectForAllNamespaces(type), onChange);
+}
+
+/** Whether an object came, went or got a new generation. The controller's own status writes need no further turn. */
+function isNews({ metadata }: Resource, cache: k8s.ObjectCache<Resource>): boolean {
+  const { namespace, name, uid, generation } = metadata;
+  const id = `${namespace}/${name}`;
+  const before = generations.get(id);
+  if (cache.get(name, namespace)) generations.set(id, `${uid}/${generation}`);
+  else generations.delete(id);
+  return generations.get(id) !== before;
 }
 
 function queueRequestsIn(namespace: string): void {

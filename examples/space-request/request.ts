@@ -89,7 +89,8 @@ async function createSpace(request: SpaceRequest, parent?: Parent): Promise<Spac
   const { namespace, name, uid } = request.metadata;
   const tie = { workspace: workspaceOf(request), namespace: realName(namespace), name, uid };
   const spec = { request: tie, parent: parent?.name, ...wishOf(request) };
-  return custom.createClusterCustomObject({ ...spaceType, body: { apiVersion, kind: 'Space', metadata, spec } });
+  const body = { apiVersion, kind: 'Space', metadata, spec };
+  return (await custom.createClusterCustomObject({ ...spaceType, body })) as Space;
 }
 
 async function updateSpace(space: Space, request: SpaceRequest): Promise<Space> {

@@ -117,6 +117,13 @@ function claimedSource({ shard, states, roster, membersOf }: Bindings, query: Li
   const matching = (bindings: readonly APIBinding[], stamp: string | undefined): Sight | undefined =>
     [query.verb, 'list' as const].map((verb) => sightOf(bindings, verb)).find((sight) => sight.stamp === stamp);
 
+  /** By digest, a version of the bindings that gives the sight. They may have moved on by the time it is stamped. */
+  const versions = new Map<string, string>();
+  function seenAt(version: string | undefined, sight: Sight | undefined): Sight | undefined {
+    if (sight && version) versions.set(sight.digest, version);
+    return sight;
+  }
+
   async function bindingsAt(version: string, signal: AbortSignal): Promise<APIBinding[]> {
     const bindings: APIBinding[] = [];
     for await (const { object } of itemsAt(shardFeed(shard, plainQuery(apiBindings), gatewayViewer), version, signal))
@@ -126,20 +133,25 @@ function claimedSource({ shard, states, roster, membersOf }: Bindings, query: Li
 
   return new GrantedSource(shardKey(shard), {
     sight: derive(roster, () => {
-      const { objects } = state();
-      return objects && sightOf(objects, query.verb);
+      const { objects, version } = state();
+      return seenAt(version, objects && sightOf(objects, query.verb));
     }),
     whyUnknown: () => asDown(shard.wildcard, state().failure ?? 'it has not said which workspaces it holds'),
-    stamp: (sight) => [sight.stamp, state().version ?? '0'],
+    stamp: (sight) => [sight.stamp, versions.get(sight.digest) ?? state().version ?? '0'],
     async recall([version, stamp, bindingsVersion = '0']: Position, signal) {
-      let sight = matching(state().objects ?? [], stamp);
+      const known = state();
+      let sight = seenAt(known.version, matching(known.objects ?? [], stamp));
       // Bindings that last changed long ago are compacted at their own version, but the same at the objects'.
       for (const at of [bindingsVersion, version]) {
         sight ??= await bindingsAt(at, signal).then(
-          (bindings) => matching(bindings, stamp),
+          (bindings) => seenAt(at, matching(bindings, stamp)),
           (error: unknown) => (hasCode(error, 410) ? undefined : Promise.reject(error)),
         );
       }
+      // Another replica has seen later bindings. Going by these would bring back what it has taken away.
+      const { version: own, objects = [] } = state();
+      if (sight && own && BigInt(own) < BigInt(bindingsVersion) && !matching(objects, stamp))
+        throw asDown(shard.wildcard, 'its latest bindings have not arrived yet');
       return sight;
     },
     feed: (narrowing) =>

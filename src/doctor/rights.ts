@@ -186,7 +186,7 @@ function describe(rights: readonly Right[]): string {
   }
   const targetsOf = new Map<string, string[]>();
   for (const [target, verbs] of verbsOf) {
-    const listed = new Intl.ListFormat('en', { type: 'disjunction' }).format(verbs);
+    const listed = new Intl.ListFormat('en', { type: 'disjunction' }).format([...verbs].sort());
     targetsOf.set(listed, [...(targetsOf.get(listed) ?? []), target]);
   }
   return [...targetsOf].map(([verbs, targets]) => `${verbs} ${inWords(targets)}`).join('; nor ');

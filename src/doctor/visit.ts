@@ -80,7 +80,7 @@ export class Visit {
     this.report({
       code: 'unreachable',
       object: `server ${this.address}`,
-      cause: `It does not answer: ${said(why)} Until it does, lists that include it fail with 503.`,
+      cause: `It cannot be reached: ${said(why)} Meanwhile, lists that include it fail with 503.`,
       fix:
         'Start the server, or correct its address or the network path to it. To serve the other members meanwhile, ' +
         'give controllers a kubeconfig made with --skip-unavailable.',

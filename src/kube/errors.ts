@@ -57,6 +57,10 @@ export const notOffered = (request: ApiRequest): StatusError =>
       "Add it to the export's resources or claims, or to the type's permissions",
   );
 
+/** Not 404, which a garbage collector would take for the deletion of an object that may well exist. */
+export const leftOut = (why: string): StatusError =>
+  forbidden(`${why} Give all members the same CRD, or use /clusters/<workspace>`);
+
 export const noSuchReferent = (request: ApiRequest, kind: string, name: string): StatusError =>
   new StatusError(
     400,

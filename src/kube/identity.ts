@@ -43,8 +43,9 @@ export interface Caller {
   signedWith?: string;
 }
 
-/** Tells callers apart. On kcp, service accounts of different workspaces share a name. */
-export const callerKey = ({ user }: Caller): string => JSON.stringify([user.name, user.uid]);
+/** Tells callers apart. Tokens with different scopes may share a name, as do service accounts in different kcp workspaces. */
+export const callerKey = ({ user, scope }: Caller): string =>
+  JSON.stringify([user.name, user.uid, scope.path, scope.workspaces, scope.shard?.index]);
 
 /** Whether this is a token with the gateway's own rights over every workspace, from which nothing here is hidden. */
 export const isOperator = ({ rights, scope }: Caller): boolean =>

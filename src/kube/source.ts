@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Change, Column, Item } from './item.ts';
-import type { StatusError } from './status.ts';
+import { StatusError } from './status.ts';
 
 /** How far a client has come in one source: decimal numbers, of which the first is the upstream's resource version. */
 export type Position = readonly [version: string, ...rest: string[]];
@@ -46,13 +46,23 @@ export interface Batch {
 
 /**
  * One upstream list/watch stream, already bound to a caller, a resource, selectors and a grant.
- * It fails with 503 when it is down, 410 when a position cannot be served, and another Status for a bad request.
+ * It fails with 503 when it is down, 410 when a position cannot be served, and with an `Objection` to a bad request.
  */
 export interface Source {
   key: string;
   list(page: Page, signal: AbortSignal): Promise<Chunk | Absence>;
   /** Yields a first batch as soon as the upstream accepts. It may end at any time, to be called again. */
   watch(from: Position, signal: AbortSignal): AsyncIterable<Batch>;
+}
+
+/** One source's 4xx to the request itself. If others take the same request, the fault is this source's: it is `down`. */
+export class Objection extends StatusError {
+  readonly down: StatusError;
+
+  constructor({ status }: StatusError, down: StatusError) {
+    super(status.code, status.message, status);
+    this.down = down;
+  }
 }
 
 export const keyDigits = 11;

@@ -7,6 +7,7 @@ import {
   type Absence,
   type Chunk,
   isAbsent,
+  Objection,
   type Position,
   type Positions,
   pageSize,
@@ -45,7 +46,13 @@ export class Snapshot {
   static async take(sources: readonly Source[], options: SnapshotOptions, signal: AbortSignal): Promise<Snapshot> {
     const share = Math.ceil(firstPagesBudget / sources.length);
     const limit = Math.min(share, pageSize, options.limit ?? pageSize);
-    const results = await fanOut(sources, (source, reading) => firstPage(source, limit, options, reading), signal);
+    const answers = await fanOut(sources, (source, reading) => firstPage(source, limit, options, reading), signal);
+    const isTaken = answers.some(({ result }) => !(result instanceof Objection) && !isAbsent(result));
+    const results = answers.map(({ key, result, skipped }) => {
+      if (!(result instanceof Objection)) return { key, result, skipped };
+      if (!isTaken) throw result;
+      return { key, ...skip(result.down, options) };
+    });
 
     const positions = new Map<string, Position>();
     const snapshot = new Snapshot(sources, { positions, index: 0 }, options.limit);
@@ -124,14 +131,20 @@ export class Snapshot {
 async function firstPage(
   source: Source,
   limit: number,
-  { skipUnavailable }: SnapshotOptions,
+  options: SnapshotOptions,
   signal: AbortSignal,
-): Promise<{ key: string; result: Chunk | Absence; skipped?: true }> {
+): Promise<{ key: string; result: Chunk | Absence | Objection; skipped?: true }> {
+  const { key } = source;
   try {
-    return { key: source.key, result: await source.list({ limit }, signal) };
+    return { key, result: await source.list({ limit }, signal) };
   } catch (error) {
+    if (error instanceof Objection) return { key, result: error };
     if (!hasCode(error, 503)) throw error;
-    if (!skipUnavailable) throw sourceDown(error);
-    return { key: source.key, result: { absent: true, warnings: [`${error.message} It is left out.`] }, skipped: true };
+    return { key, ...skip(error, options) };
   }
+}
+
+function skip(down: StatusError, { skipUnavailable }: SnapshotOptions): { result: Absence; skipped: true } {
+  if (!skipUnavailable) throw sourceDown(down);
+  return { result: { absent: true, warnings: [`${down.message} It is left out.`] }, skipped: true };
 }

@@ -213,7 +213,7 @@ class MergedWatch {
       throw expired('upstream', 'a workspace failed while its objects were sent');
     if (holdsObjects && !this.#listed.has(key)) throw expired('member', 'a workspace has left');
     // A list repeats the request, and can say what is wrong with it.
-    if (!hasCode(error, 503, 410)) throw expired('upstream', error.message);
+    if (holdsObjects && !hasCode(error, 503)) throw expired('upstream', error.message);
     this.#options.onDown?.(error);
   }
 

@@ -1,20 +1,21 @@
 import { type Inbound, translateIn } from '../flat/inbound.ts';
+import { prefixOf } from '../flat/names.ts';
 import { translateOut, translateStatus } from '../flat/outbound.ts';
 import { placementOf } from '../flat/placement.ts';
 import type { FlatRules } from '../flat/rules.ts';
 import type { FlatScope } from '../flat/scope.ts';
-import { noContext, notAMember, notOffered, notServed } from '../kube/errors.ts';
+import { leftOut, noContext, notAMember, notOffered, notServed } from '../kube/errors.ts';
 import type { Item } from '../kube/item.ts';
 import { JsonNode } from '../kube/json.ts';
 import { crds } from '../kube/kcp.ts';
-import type { Kind } from '../kube/kinds.ts';
-import { type ApiRequest, pathOf, sameResource, type WorkspaceId } from '../kube/resource.ts';
+import { findKind, type Kind } from '../kube/kinds.ts';
+import { type ApiRequest, pathOf, resourceName, sameResource, type WorkspaceId } from '../kube/resource.ts';
 import { hasCode, type Status, StatusError } from '../kube/status.ts';
 import type { Span } from '../workspaces/access.ts';
-import { kindLookup, lookUp } from './kinds.ts';
 import type { Workspace } from '../workspaces/workspace.ts';
 import type { Call, CollectionPlan, ObjectPlan, View } from './call.ts';
 import { cluesOf } from './clues.ts';
+import { conflictWith, kindLookup, lookUp } from './kinds.ts';
 import { namedMember } from './member-view.ts';
 import { holderOf } from './resolve.ts';
 
@@ -23,6 +24,7 @@ export class FlatView implements View {
   readonly span: Span = { members: true, home: true };
   readonly #call: Call;
   readonly #scope: FlatScope;
+  readonly #scopes = new Map<WorkspaceId, FlatScope>();
   readonly #home: Workspace;
 
   constructor(call: Call, rules: FlatRules) {
@@ -36,7 +38,7 @@ export class FlatView implements View {
       isKnown: (id) => access.isMember(id),
       lifecycle: access.endpoint.type === 'initializing' || access.endpoint.type === 'terminating',
       isExported: (resource) => access.baseline.exported.some((kind) => sameResource(kind, resource)),
-      kindOf: kindLookup(access),
+      kindOf: kindLookup(access, []),
     };
   }
 
@@ -45,7 +47,7 @@ export class FlatView implements View {
     const { request, target } = await this.#translate(given, kind);
     const keep = 'keep' in target ? target.keep : undefined;
     const outbound = (item: Item): boolean => {
-      translateOut(item, kind, this.#scope);
+      translateOut(item, kind, this.#scopeIn(item.workspace));
       return keep?.(item) ?? true;
     };
     let span: Span = { members: false, home: false };
@@ -54,11 +56,15 @@ export class FlatView implements View {
       span = this.#isHome(target.workspace, kind)
         ? { members: false, home: true }
         : { one: await this.#member(target.workspace, request) };
+    // Members that are asked say this themselves.
+    if (!span.one && !span.members)
+      this.#call.response.warn(this.#call.access.members().flatMap((member) => conflictWith(kind, member) ?? []));
     return { request, kind, span, outbound };
   }
 
   async object(given: ApiRequest): Promise<ObjectPlan> {
     const kind = await this.#kindOf(given);
+    await this.#assertAgrees(given, kind);
     const { request, target, warnings } = await this.#translate(given, kind);
     if (target.type !== 'one') throw noContext(given);
     const workspace = this.#isHome(target.workspace, kind) ? this.#home : await this.#member(target.workspace, request);
@@ -66,14 +72,14 @@ export class FlatView implements View {
     if (workspace === this.#home && request.verb === 'get' && sameResource(request, crds))
       return { request, workspace: await this.#crdHolder(request) };
 
-    // Its references may name kinds that only it has.
-    if (workspace.allows(request)) await workspace.catalogue.recent();
     const inStatus = (status: JsonNode): void => translateStatus(status, workspace.id, request, kind, this.#scope);
     return {
       request,
       workspace,
       outbound: (item) =>
-        isStatus(item.object) ? inStatus(item.object) : translateOut(item, kind, this.#scope, request.subresource),
+        isStatus(item.object)
+          ? inStatus(item.object)
+          : translateOut(item, kind, this.#scopeIn(workspace.id), request.subresource),
       explain(refusal) {
         const status = JsonNode.of(refusal.status);
         inStatus(status);
@@ -90,20 +96,60 @@ export class FlatView implements View {
     throw request.name === undefined || access.offers(request) ? notServed(pathOf(request)) : notOffered(request);
   }
 
+  /** When a tenant's kind has won a conflict, the objects of the others must not seem to be gone. */
+  async #assertAgrees({ name, namespace, verb }: ApiRequest, kind: Kind): Promise<void> {
+    if (name === undefined) return;
+    const { access } = this.#call;
+    const prefix = prefixOf(namespace ?? name);
+    const member = prefix === undefined ? undefined : access.memberById(prefix);
+    await (member ?? this.#home).catalogue.recent();
+    const conflict = member && conflictWith(kind, member);
+    if (conflict) throw leftOut(conflict);
+    const isATenants = !findKind(this.#home.catalogue.kinds, kind) && !this.#scope.isExported(kind);
+    if (prefix === undefined && verb === 'get' && !kind.namespaced && isATenants)
+      throw leftOut(`home does not serve ${resourceName(kind)}.`);
+  }
+
+  /** Translates once to learn the workspace. A body is then translated again, with the kinds that only that workspace has. */
   async #translate(request: ApiRequest, kind: Kind): Promise<Inbound> {
     const inbound = translateIn(request, kind, this.#scope);
     const { target } = inbound;
-    if (target.type === 'owner') {
-      const { referent } = cluesOf(request);
-      if (!referent) throw noContext(request);
-      return translateIn(request, kind, this.#scope, (await holderOf(this.#call, request, referent)).id);
+    if (target.type === 'all' || target.type === 'none') return inbound;
+    const isReady =
+      target.type === 'one' &&
+      (target.workspace === this.#home.id || (!request.body && this.#scope.isMember(target.workspace)));
+    if (isReady) return inbound;
+
+    // A stranger is refused here, unless it is just now joining, or an annotation named a member by its path.
+    const workspace =
+      target.type === 'one' ? await this.#member(target.workspace, request) : await this.#ownerOf(request);
+    await workspace.catalogue.recent();
+    const isFollowed = target.type === 'owner' || target.workspace !== workspace.id;
+    const final = translateIn(request, kind, this.#scopeIn(workspace.id), isFollowed ? workspace.id : undefined);
+    if (
+      final.target.type !== 'one' ||
+      this.#scope.isMember(final.target.workspace) ||
+      final.target.workspace === this.#home.id
+    )
+      return final;
+    throw notAMember(final.target.workspace);
+  }
+
+  #ownerOf(request: ApiRequest): Promise<Workspace> {
+    const { referent } = cluesOf(request);
+    if (!referent) throw noContext(request);
+    return holderOf(this.#call, request, referent);
+  }
+
+  #scopeIn(id: WorkspaceId): FlatScope {
+    const { access } = this.#call;
+    let scope = this.#scopes.get(id);
+    if (!scope) {
+      const member = access.memberById(id);
+      scope = member ? { ...this.#scope, kindOf: kindLookup(access, [member]) } : this.#scope;
+      if (member) this.#scopes.set(id, scope);
     }
-    if (target.type !== 'one' || target.workspace === this.#home.id || this.#scope.isMember(target.workspace))
-      return inbound;
-    // A stranger's request is left untranslated. It is refused here, unless its workspace is just now joining.
-    const { id } = await this.#member(target.workspace, request);
-    if (id !== target.workspace || !this.#scope.isMember(id)) throw notAMember(target.workspace);
-    return translateIn(request, kind, this.#scope);
+    return scope;
   }
 
   /** Home may be a member too, and serves members' kinds as one. */

@@ -1,13 +1,14 @@
 /** What a caller finds served: the baseline, home and the members, each under its grant and in their order of rank. */
 import { fanOut } from '../kube/fan-out.ts';
-import { agree, findKind, type Kind, type KindLookup } from '../kube/kinds.ts';
+import { agree, disagreement, findKind, type Kind, type KindLookup } from '../kube/kinds.ts';
 import { memberKind } from '../kube/member.ts';
-import { type GroupVersion, type GroupVersionResource, sameResource } from '../kube/resource.ts';
+import { type GroupVersion, type GroupVersionResource, resourceName, sameResource } from '../kube/resource.ts';
 import { type Contribution, type MergedKinds, mergeKinds } from '../merge/discovery.ts';
 import type { Catalogue, Served } from '../upstream/catalogue.ts';
 import type { Access, Span } from '../workspaces/access.ts';
 import { everything, type Grant, grantedPart } from '../workspaces/grant.ts';
 import { unheardOf } from '../workspaces/member-source.ts';
+import type { Place } from '../workspaces/roster.ts';
 import type { Workspace } from '../workspaces/workspace.ts';
 
 export interface Contributor {
@@ -111,16 +112,29 @@ export async function lookUp(
   return kind;
 }
 
-/** Whether the member is known to serve another kind under the resource's name than the wildcard does. */
-export function isLeftOut(access: Access, { catalogue }: Workspace, resource: GroupVersionResource): boolean {
-  const own = findKind(catalogue.kinds, resource);
-  if (!own) return false;
-  const isRival = (kind: Kind): boolean => sameResource(kind, own);
-  for (const { catalogue: ranked, select } of contributors(access, { members: true, home: false })) {
-    const winner = select(ranked.kinds.filter(isRival)).find(isRival);
-    if (winner) return !agree(winner, own);
+/** Why the member is left out of the resource on the wildcard, if it is known to serve another kind under that name. */
+export function whyLeftOut(access: Access, workspace: Workspace, resource: GroupVersionResource): string | undefined {
+  const own = findKind(workspace.catalogue.kinds, resource);
+  const isRival = (kind: Kind): boolean => sameResource(kind, resource);
+  for (const { catalogue, select } of own ? contributors(access, { members: true, home: false }) : []) {
+    const winner = select(catalogue.kinds.filter(isRival)).find(isRival);
+    if (winner) return conflictWith(winner, workspace);
   }
-  return false;
+  return undefined;
+}
+
+/** Says so if a member has this resource as another kind, or this kind as another resource. */
+export function conflictWith(
+  served: Kind,
+  { id, path = id, catalogue }: Pick<Place, 'id' | 'path' | 'catalogue'>,
+): string | undefined {
+  const inGroup = catalogue.kinds.filter(({ group }) => group === served.group);
+  const own =
+    inGroup.find(({ resource }) => resource === served.resource) ?? inGroup.find(({ kind }) => kind === served.kind);
+  if (!own || (own.resource === served.resource && agree(own, served))) return undefined;
+  return own.resource === served.resource
+    ? disagreement(`workspace ${path}`, own, served)
+    : `workspace ${path} serves ${served.kind} as ${resourceName(own)}, not as ${resourceName(served)}.`;
 }
 
 /** Whether the baseline promises the verb, so that having no source for it is an empty list and no error. */
@@ -133,18 +147,17 @@ export function isInBaseline(access: Access, kind: Kind, verb: string): boolean 
   );
 }
 
-/** Finds the kinds that references name, among all that discovery has seen, granted or not. */
-export function kindLookup(access: Access): KindLookup {
-  const found = new Map<string, Kind>();
+/**
+ * Finds the kinds that references name, granted or not: in the baseline, in home, and then in `members`. For a reference in
+ * an object that must be its own workspace alone, or one tenant's CRD would change what another's references mean.
+ */
+export function kindLookup(access: Access, members: readonly { catalogue: Catalogue }[]): KindLookup {
+  const catalogues = [...new Set([access.home, ...members].map(({ catalogue }) => catalogue))];
   return (group, name) => {
-    const among = (kinds: readonly Kind[]): Kind | undefined =>
-      kinds.find((kind) => kind.kind === name && kind.group === group);
-    const key = `${group}/${name}`;
-    let kind = found.get(key) ?? among(access.baseline.exported) ?? among(access.home.catalogue.kinds);
-    if (!kind)
-      for (const catalogue of new Set(access.members().map((member) => member.catalogue)))
-        kind ??= among(catalogue.kinds);
-    if (kind) found.set(key, kind);
-    return kind;
+    const isIt = (kind: Kind): boolean => kind.kind === name && kind.group === group;
+    return catalogues.reduce<Kind | undefined>(
+      (found, { kinds }) => found ?? kinds.find(isIt),
+      access.baseline.exported.find(isIt),
+    );
   };
 }

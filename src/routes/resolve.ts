@@ -3,6 +3,7 @@ import { contentTypeOf, mediaTypes } from '../kube/body.ts';
 import {
   ambiguousName,
   badParameter,
+  leftOut,
   noContext,
   noSuchReferent,
   notFound,
@@ -19,7 +20,7 @@ import { unheardOf } from '../workspaces/member-source.ts';
 import type { Finding, Workspace } from '../workspaces/workspace.ts';
 import type { Call, ObjectPlan } from './call.ts';
 import { cluesOf, type Referent, type Referents } from './clues.ts';
-import { discover, isLeftOut, kindLookup } from './kinds.ts';
+import { discover, kindLookup, whyLeftOut } from './kinds.ts';
 import { namedMember } from './member-view.ts';
 
 export async function resolve(call: Call, request: ApiRequest): Promise<ObjectPlan> {
@@ -80,10 +81,10 @@ export async function holderOf(call: Call, request: ApiRequest, referents: Refer
 async function locate({ access, signal }: Call, referent: Referent): Promise<Location | undefined> {
   const { group, version, name } = referent;
   if (![group || 'core', version].every((part) => /^[a-z0-9][a-z0-9.-]*$/.test(part))) return undefined;
-  let kind = kindLookup(access)(group, referent.kind);
+  let kind = kindLookup(access, access.members())(group, referent.kind);
   if (!kind) {
     const { failure } = await discover(access, { members: true, home: false }, referent, signal);
-    kind = kindLookup(access)(group, referent.kind);
+    kind = kindLookup(access, access.members())(group, referent.kind);
     if (!kind && failure) throw failure;
   }
   const namespace = kind?.namespaced ? referent.namespace : undefined;
@@ -115,11 +116,11 @@ async function findOne(
     }
   };
   const findings = await fanOut(candidates, ask, signal);
-  const holders = findings.flatMap(({ workspace, uid, refusal }) =>
-    uid !== undefined && uid === (wanted ?? uid) && !isLeftOut(access, workspace, location)
-      ? [{ workspace, uid, refusal }]
-      : [],
-  );
+  const holders = findings.flatMap(({ workspace, uid, refusal }) => {
+    if (uid === undefined || uid !== (wanted ?? uid)) return [];
+    const conflict = whyLeftOut(access, workspace, location);
+    return [{ workspace, uid, refusal: refusal ?? (conflict === undefined ? undefined : leftOut(conflict)) }];
+  });
   const granted = holders.filter(({ refusal }) => !refusal);
   const names = granted.map(({ workspace }) => workspace.name);
   if (names.length > 1) throw ambiguousName(location, location.name ?? '', names);

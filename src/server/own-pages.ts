@@ -68,7 +68,7 @@ async function serveMetrics(parts: Parts, caller: Caller, response: Response, si
 async function serveConsole(parts: Parts, caller: Caller, response: Response, signal: AbortSignal): Promise<void> {
   const only = isOperator(caller) ? undefined : caller;
   const overviews = await overviewsFor(parts, caller, signal);
-  const streams = parts.openStreams.list(only);
+  const streams = parts.openStreams.list(only && overviews[0]?.access.caller);
   const sections = [
     plotSection(parts.activity.history(only, parts.clock.now())),
     overviews.map((overview) => workspaceSection(overview, streams)),

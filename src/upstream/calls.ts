@@ -7,8 +7,8 @@ import { type HttpRequest, type Reply, readAll } from './message.ts';
 import { assertReady, send, type Upstream } from './upstream.ts';
 
 /** Reads a successful answer whole, and throws any other as a Status. */
-export async function readReply(name: string, reply: Reply): Promise<Buffer> {
-  const body = await readAll(reply.body).catch((error: unknown) => {
+export async function readReply(name: string, reply: Reply, maxBytes?: number): Promise<Buffer> {
+  const body = await readAll(reply.body, maxBytes).catch((error: unknown) => {
     throw unavailable(name, `its answer broke off (${messageOf(error)})`);
   });
   if (reply.code < 300) return body;
@@ -26,9 +26,12 @@ export function parseAnswer<T>(name: string, body: Buffer): T {
   }
 }
 
+/** These answers are parsed, which takes several times their size on the heap. */
+const largestParsed = 32 * 2 ** 20;
+
 async function call<T>(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<T> {
   const reply = await send(upstream, { ...request, headers: { accept: mediaTypes.json, ...request.headers } }, signal);
-  return parseAnswer<T>(upstream.name, await readReply(upstream.name, reply));
+  return parseAnswer<T>(upstream.name, await readReply(upstream.name, reply, largestParsed));
 }
 
 export const getJson = <T>(upstream: Upstream, path: string, signal: AbortSignal): Promise<T> =>

@@ -54,7 +54,7 @@ class Informer<T extends KubeObject> {
   readonly #upstream: Upstream;
   readonly #resource: GroupVersionResource;
   readonly #options: InformerOptions;
-  #objects = new Map<string | undefined, T>();
+  #objects = new Store<T>();
 
   constructor(upstream: Upstream, resource: GroupVersionResource, options: InformerOptions) {
     this.#upstream = upstream;
@@ -98,7 +98,7 @@ class Informer<T extends KubeObject> {
   /** Returns the version to watch from, if the resource is served. */
   async #list(): Promise<string | undefined> {
     type List = { items: T[] | null; metadata: { resourceVersion?: string; continue?: string } };
-    const objects = new Map<string | undefined, T>();
+    const objects = new Store<T>();
     let metadata: List['metadata'] = {};
     try {
       do {
@@ -107,7 +107,7 @@ class Informer<T extends KubeObject> {
           this.#path({ limit: '500', continue: metadata.continue ?? '' }),
           this.#options.signal,
         );
-        for (const object of page.items ?? []) objects.set(keyOf(object), slim(object));
+        for (const object of page.items ?? []) objects.put(object);
         metadata = page.metadata;
       } while (metadata.continue);
     } catch (error) {
@@ -115,7 +115,7 @@ class Informer<T extends KubeObject> {
       if (this.state.value.objects?.length === 0 && !this.state.value.failure) return undefined;
     }
     this.#objects = objects;
-    this.state.set({ objects: [...objects.values()], version: metadata.resourceVersion });
+    this.state.set({ objects: objects.all(), version: metadata.resourceVersion });
     return metadata.resourceVersion;
   }
 
@@ -139,19 +139,37 @@ class Informer<T extends KubeObject> {
         const { type, object } = line.value() as Event<T>;
         if (type === 'ERROR') throw new StatusError(object.code, object.message);
         version = object.metadata.resourceVersion ?? version;
-        if (type === 'DELETED') this.#objects.delete(keyOf(object));
-        else if (type !== 'BOOKMARK') this.#objects.set(keyOf(object), slim(object));
+        if (type === 'DELETED') this.#objects.remove(object);
+        else if (type !== 'BOOKMARK') this.#objects.put(object);
         changed ||= type !== 'BOOKMARK';
       }
-      if (changed) this.state.set({ objects: [...this.#objects.values()], version });
+      if (changed) this.state.set({ objects: this.#objects.all(), version });
     }
     return version;
   }
 }
 
-const keyOf = ({ metadata }: KubeObject): string | undefined => metadata.uid;
+/** Room for some 30,000 APIBindings. A tenant that stores more makes its own server count as down, and harms no other. */
+const largestStore = 64 * 2 ** 20;
 
-function slim<T extends KubeObject>(object: T): T {
-  delete (object.metadata as { managedFields?: unknown }).managedFields;
-  return object;
+class Store<T extends KubeObject> {
+  readonly #byUid = new Map<string | undefined, { object: T; size: number }>();
+  #size = 0;
+
+  all(): T[] {
+    return Array.from(this.#byUid.values(), ({ object }) => object);
+  }
+
+  put(object: T): void {
+    delete (object.metadata as { managedFields?: unknown }).managedFields;
+    const size = JSON.stringify(object).length;
+    this.#size += size - (this.#byUid.get(object.metadata.uid)?.size ?? 0);
+    if (this.#size > largestStore) throw new RangeError('its objects are larger than 64 MiB in all');
+    this.#byUid.set(object.metadata.uid, { object, size });
+  }
+
+  remove({ metadata }: T): void {
+    this.#size -= this.#byUid.get(metadata.uid)?.size ?? 0;
+    this.#byUid.delete(metadata.uid);
+  }
 }

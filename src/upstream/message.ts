@@ -29,9 +29,17 @@ export const bufferedReply = (code: number, headers: Headers, body: Buffer): Rep
   body: Readable.from([body]),
 });
 
-export async function readAll(body: AsyncIterable<Buffer>): Promise<Buffer> {
+/** A tenant runs its own server, and must not be able to fill the gateway's memory with one answer. */
+const largestAnswer = 256 * 2 ** 20;
+
+export async function readAll(body: AsyncIterable<Buffer>, maxBytes = largestAnswer): Promise<Buffer> {
   const chunks: Buffer[] = [];
-  for await (const chunk of body) chunks.push(chunk);
+  let size = 0;
+  for await (const chunk of body) {
+    size += chunk.length;
+    if (size > maxBytes) throw new RangeError(`it is larger than ${maxBytes / 2 ** 20} MiB`);
+    chunks.push(chunk);
+  }
   return chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
 }
 

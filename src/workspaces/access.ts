@@ -3,7 +3,7 @@ import { notAMember } from '../kube/errors.ts';
 import type { Caller } from '../kube/identity.ts';
 import { constant, derive, type Live } from '../kube/live.ts';
 import type { ApiRequest, Location, WorkspaceId } from '../kube/resource.ts';
-import type { Endpoint } from '../kube/url.ts';
+import { type Endpoint, isWorkspaceName } from '../kube/url.ts';
 import { type Source, sourceKey } from '../kube/source.ts';
 import { type Upstream, upstreamKey } from '../upstream/upstream.ts';
 import { asDown, type ListQuery } from './feed.ts';
@@ -63,7 +63,9 @@ export class Access {
   /** Home, with what the caller may do there as a member and as its controller. */
   get home(): Workspace {
     const { home } = this.#virtual;
-    const own = this.caller.rights.of === 'gateway' ? homeGrant(this.caller.scope.homeNamespaces) : everything;
+    const isOutOfScope = this.isMember(home.id) && !this.#sees(home);
+    const own =
+      this.caller.rights.of === 'gateway' || isOutOfScope ? homeGrant(this.caller.scope.homeNamespaces) : everything;
     // On an export or a lifecycle, other callers use their own RBAC in home, and a member's grant adds nothing to it.
     const grant =
       own === everything ? constant(own) : derive(this.#grantOf(home.id), (member) => [...(member ?? []), ...own]);
@@ -109,6 +111,8 @@ export class Access {
 
   /** The member of this id or path. Throws 403 if there is none for the caller, and 503 if that is not certain. */
   async member(name: string, signal: AbortSignal): Promise<Workspace> {
+    // It may come from a body, and goes into a URL.
+    if (!isWorkspaceName(name)) throw notAMember(name);
     if (!this.#named(name) && this.#virtual.reach) {
       const reached = await this.#virtual.reach(name, signal);
       if (!this.#sees(reached)) throw notAMember(name);

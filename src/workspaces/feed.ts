@@ -15,6 +15,7 @@ import {
   type Chunk,
   isAbsent,
   isObjectVersion,
+  Objection,
   type Page,
   type Position,
   type Source,
@@ -208,7 +209,8 @@ export class Feed implements Source {
 
   #classify(error: unknown): StatusError {
     const isTheRequests = error instanceof StatusError && error.code < 500 && ![403, 408, 429].includes(error.code);
-    return isTheRequests ? error : asDown(this.#options.upstream, error);
+    const down = asDown(this.#options.upstream, error);
+    return isTheRequests && error.code !== 410 ? new Objection(error, down) : isTheRequests ? error : down;
   }
 }
 

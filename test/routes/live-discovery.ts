@@ -4,7 +4,7 @@ import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
 import { eventually } from '../support/eventually.ts';
 import { collectionOf, createCrd, type Kind } from '../support/kinds.ts';
 import { formsAgree, mapKind, readOpenApi, servedBy } from './discovering.ts';
-import { CLUSTER, refused, type Stage, warningsOf, within } from './stage.ts';
+import { CLUSTER, CONFIG_MAPS, configMap, referenceTo, refused, type Stage, warningsOf, within } from './stage.ts';
 
 const group = 'garden.wildgate.dev';
 const plants: Kind = { group, kind: 'Plant' };
@@ -77,10 +77,43 @@ export async function testLiveDiscovery(t: Test, stage: Stage): Promise<void> {
     const shed = { apiVersion: `${group}/v1`, kind: 'Shed', metadata: { name: 'tools' } };
     await beta.client.create(collectionOf(sheds), shed);
     t.same((await wildcard.get(collectionOf(sheds))).items, [], "the loser's objects are not listed");
-    refused(t, await wildcard.request('GET', `${collectionOf(sheds)}/tools`), 404, /not found/, 'nor found by name');
+    refused(
+      t,
+      await wildcard.request('GET', `${collectionOf(sheds)}/tools`),
+      403,
+      /beta is left out of sheds/,
+      'nor served by name, nor said to be gone',
+    );
 
     await createCrd(world.home, { ...sheds, scope: 'Cluster' });
     t.same(await isNamespaced('alpha'), [false]);
+  });
+}
+
+export async function testRivalKinds(t: Test, { gateway, alpha, beta }: Stage): Promise<void> {
+  await t.test("on the flat view, one tenant's kind cannot make another's objects look gone", async (t) => {
+    const barns: Kind = { group: 'farm.wildgate.dev', kind: 'Barn' };
+    await createCrd(beta, barns);
+    await createCrd(alpha, { ...barns, scope: 'Cluster' });
+    const barn = await beta.client.create(collectionOf(barns, 'default'), {
+      apiVersion: `${barns.group}/v1`,
+      kind: 'Barn',
+      metadata: { name: 'red' },
+    });
+    await beta.client.create(CONFIG_MAPS, configMap('hay', { ownerReferences: [referenceTo(barn)] }));
+    const flat = await gateway.client('/flat');
+    await flat.get(`/apis/${barns.group}/v1`);
+
+    const hay = await flat.get('/api/v1/namespaces/beta--default/configmaps/hay');
+    t.same(hay.metadata.ownerReferences, [referenceTo(barn)], "the owner is read by beta's own kind");
+    refused(
+      t,
+      await flat.request('GET', `${collectionOf(barns, 'beta--default')}/red`),
+      403,
+      /beta is left out of barns/,
+    );
+    refused(t, await flat.request('GET', `${collectionOf(barns)}/red`), 403, /home does not serve barns/);
+    t.match(warningsOf(await flat.request('GET', collectionOf(barns))), /beta is left out of barns/);
   });
 }
 

@@ -3,7 +3,7 @@ import t from 'tap';
 import { startGateway } from '../support/gateway.ts';
 import { startWorld } from '../support/world.ts';
 import { testBadRequests } from './bad-requests.ts';
-import { testLeaving, testLiveDiscovery } from './live-discovery.ts';
+import { testLeaving, testRivalKinds, testLiveDiscovery } from './live-discovery.ts';
 import { testMarks } from './marking.ts';
 import { stageOf } from './stage.ts';
 import { testUncertainty } from './uncertainty.ts';
@@ -18,5 +18,6 @@ await t.test('the root of a fleet with nothing installed', async (t) => {
   await testLiveDiscovery(t, stage);
   await testUncertainty(t, stage);
   await testWorkloads(t, stage);
+  await testRivalKinds(t, stage);
   await testLeaving(t, stage);
 });

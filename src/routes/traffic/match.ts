@@ -3,7 +3,8 @@ import { type ApiRequest, isLease, resourceName, type WorkspaceId } from '../../
 
 /** A request whose workspace has been found. A list or a watch across members has none. */
 export interface Subject {
-  caller: string;
+  /** `key` tells apart callers that share a name. */
+  caller: { name: string; key: string };
   workspace?: { id: WorkspaceId; path?: string };
   request: Pick<ApiRequest, 'verb' | 'group' | 'resource' | 'subresource'>;
 }
@@ -19,7 +20,7 @@ export function matches(match: Limit['match'], { caller, workspace, request }: S
   // A leader whose renewal is held up stops working altogether, so no broad rule may catch one.
   if (isLease(request) && !match.resources?.includes(resource)) return false;
   return (
-    any(match.callers, caller) &&
+    any(match.callers, caller.name) &&
     any(match.workspaces, workspace?.id, workspace?.path) &&
     any(match.groups, group) &&
     any(match.resources, resource, subresource && `${resource}/${subresource}`) &&
@@ -29,6 +30,6 @@ export function matches(match: Limit['match'], { caller, workspace, request }: S
 
 /** Which of a rule's counts the request goes to. */
 export function countKey(per: Limit['per'], { caller, workspace, request }: Subject): string {
-  const parts = { caller, workspace: workspace?.id, resource: resourceName(request) };
+  const parts = { caller: caller.key, workspace: workspace?.id, resource: resourceName(request) };
   return JSON.stringify(per.map((part) => parts[part]));
 }

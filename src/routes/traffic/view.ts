@@ -1,5 +1,6 @@
 import { sleep } from '../../kube/clock.ts';
 import { injected } from '../../kube/errors.ts';
+import { callerKey } from '../../kube/identity.ts';
 import type { ApiRequest } from '../../kube/resource.ts';
 import type { Workspace } from '../../workspaces/workspace.ts';
 import type { Call, View } from '../call.ts';
@@ -8,7 +9,10 @@ import type { Call, View } from '../call.ts';
 export function underTrafficRules({ access, traffic, response, clock, closing }: Call, view: View): View {
   async function admit(request: ApiRequest, workspace: Workspace | undefined): Promise<void> {
     response.workspace = workspace?.id;
-    const fault = traffic.admit({ caller: access.caller.user.name, workspace, request });
+    // What the grant refuses goes nowhere, and must not use up a count that others share.
+    if (workspace && !workspace.allows(request)) return;
+    const caller = { name: access.caller.user.name, key: callerKey(access.caller) };
+    const fault = traffic.admit({ caller, workspace, request });
     if (!fault) return;
     response.raw.setHeader('x-wildgate-fault', fault.name);
     if (fault.delayMs) await sleep(clock, fault.delayMs, closing);

@@ -23,6 +23,8 @@ export interface Application<T> {
 /** A member's own objects, none for a cluster that is no member, or why neither is known. */
 export type Standing<T> = readonly T[] | 'pending' | 'failed';
 
+const unread = ['unread'];
+
 /**
  * Follows whether one cluster is a member. A tenant administers its cluster, so what it writes there is only a request:
  * the right is asked of home, and asked again for as long as the request stands.
@@ -36,24 +38,26 @@ export function followApplicant<T extends KubeObject>(
   const applies = (object: T): boolean => ifReadable(() => application.applies(object, cluster)) ?? false;
   const requests = derive(informed, ({ objects }) => objects?.filter(applies));
   const verdict = new Cell<boolean | 'pending' | 'failed'>('pending');
-  void keepChecking(cluster, requests, verdict, application, signal);
+  // A cluster that cannot be read may be asking. If it has no right anyway, nobody need wait for it.
+  const claims = derive(informed, ({ failure }) => requests.value ?? (failure ? unread : undefined));
+  void keepChecking(cluster, claims, verdict, application, signal);
 
   return combine([requests, verdict], () => {
-    if (!requests.value) return informed.value.failure ? 'failed' : 'pending';
-    if (requests.value.length === 0 || verdict.value === false) return [];
+    if (requests.value?.length === 0 || verdict.value === false) return [];
+    if (!requests.value) return verdict.value === 'pending' ? 'pending' : 'failed';
     return verdict.value === true ? requests.value : verdict.value;
   });
 }
 
 async function keepChecking<T>(
   cluster: Place,
-  requests: Live<readonly T[] | undefined>,
+  requests: Live<readonly unknown[] | undefined>,
   verdict: Cell<boolean | 'pending' | 'failed'>,
   { home, right, recheckMs, log }: Application<T>,
   signal: AbortSignal,
 ): Promise<void> {
   const { clock } = home.upstream;
-  const stands = (objects: readonly T[] | undefined): boolean => Boolean(objects?.length);
+  const stands = (objects: readonly unknown[] | undefined): boolean => Boolean(objects?.length);
   let refusals = 0;
   while (!signal.aborted && (await until(requests, stands, signal))) {
     const asked = requests.value;
@@ -71,7 +75,8 @@ async function keepChecking<T>(
       }
     }
     refusals = allowed ? 0 : refusals + 1;
-    const isNews = (objects: readonly T[] | undefined): boolean => (allowed ? !stands(objects) : objects !== asked);
+    const isNews = (objects: readonly unknown[] | undefined): boolean =>
+      allowed ? !stands(objects) : objects !== asked;
     if (!allowed) await sleep(clock, backoff(0), signal);
     await within(clock, allowed ? recheckMs : Math.min(100 * 2 ** refusals, recheckMs), requests, isNews, signal);
     if (!stands(requests.value)) verdict.set('pending');

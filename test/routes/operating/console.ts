@@ -52,11 +52,16 @@ export async function showsTheConsole(t: Test, { gateway, endpoint, wildcard, al
   await page.locator('#watches', { hasText: 'painter' }).waitFor({ state: 'detached' });
   t.pass('the page follows the gateway without a reload');
 
+  const namesake = await gateway.client(`${endpoint}/flat`, { name: 'tenant', workspaces: [beta.path] });
+  await namesake.watch(collectionOf(widgets, `${beta.id}--default`));
   const own = await open(`${endpoint}/flat`, { name: 'tenant', workspaces: [alpha.path] });
   t.equal(await own.locator('[data-workspace]').count(), 1, 'a confined token sees one virtual workspace');
   t.notOk((await own.content()).includes(beta.id), 'and no other tenant');
   t.match(await own.locator('#activity').innerText(), /: 0 requests/, "and nobody else's requests");
-  await (await gateway.client(`${endpoint}/flat`, { name: 'tenant' })).request('GET', '/api/v1/secrets/%2e%2e');
+  await (await gateway.client(`${endpoint}/flat`, { name: 'tenant', workspaces: [alpha.path] })).request(
+    'GET',
+    '/api/v1/secrets/%2e%2e',
+  );
   await own.locator('#activity rect.errors').waitFor();
   t.match(await own.locator('#activity').innerText(), /1 requests, 1 errors/);
   t.same(problems, []);

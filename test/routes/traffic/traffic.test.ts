@@ -13,7 +13,7 @@ function trafficWith(rules) {
     const workspace = id === null ? undefined : { id, path };
     try {
       const fault = traffic.admit({
-        caller,
+        caller: { name: caller, key: caller },
         workspace,
         request: { verb: 'delete', group: '', resource: 'pods', ...request },
       });

@@ -1,0 +1,52 @@
+import { Readable } from 'node:stream';
+import t from 'tap';
+import { eventually } from '../support/eventually.ts';
+import { CONFIG_MAPS, startScriptedFleet } from '../support/scripted.ts';
+
+function* endless(): Generator<Buffer> {
+  const filler = Buffer.alloc(2 ** 20, 'x');
+  // Far past every limit, and still an end.
+  for (let count = 0; count < 1024; count++) yield filler;
+}
+
+const { upstream, gateway, client } = await startScriptedFleet(t, ['alpha', 'beta']);
+const tolerant = await gateway.client('/', { skipUnavailable: true });
+
+await t.test('a request that only one member objects to is a fault of that member', async (t) => {
+  upstream.script = ({ cluster, serve, refuse }) => (cluster === 'beta' ? refuse(400) : serve());
+  t.match((await client.request('GET', CONFIG_MAPS)).body, { code: 503, message: /workspace beta is unavailable/ });
+  const { status, headers, body } = await tolerant.request('GET', CONFIG_MAPS);
+  t.match({ status, headers }, { status: 200, headers: { warning: /workspace beta .* left out/ } });
+
+  const watch = await tolerant.watch(`${CONFIG_MAPS}?resourceVersion=${body.metadata.resourceVersion}`);
+  const failures = /^wildgate_source_failures_total [1-9]/m;
+  await eventually(async () => failures.test((await client.request<string>('GET', '/metrics')).body));
+  t.same([watch.events, watch.end], [[], undefined], 'the watch rides it out');
+  watch.close();
+});
+
+await t.test('a request that every member objects to is a fault of the request', async (t) => {
+  upstream.script = ({ refuse }) => refuse(400);
+  t.match((await tolerant.request('GET', CONFIG_MAPS)).body, { code: 400, message: 'scripted' });
+});
+
+await t.test('a member whose list never ends counts as down', async (t) => {
+  upstream.script = ({ cluster, serve, response }) =>
+    cluster === 'beta' ? Readable.from(endless()).pipe(response) : serve();
+  t.match((await client.request('GET', CONFIG_MAPS)).body, { code: 503, message: /beta .* larger than 256 MiB/ });
+});
+
+await t.test('a watch whose event never ends is cut', async (t) => {
+  const cut = new Promise((resolve) => {
+    upstream.script = ({ cluster, isWatch, serve, response }) =>
+      cluster === 'beta' && isWatch
+        ? Readable.from(endless())
+            .pipe(response)
+            .once('close', () => resolve(!response.writableEnded))
+        : serve();
+  });
+  const watch = await client.watch(CONFIG_MAPS);
+  t.ok(await cut);
+  t.equal(watch.end, undefined, "the client's watch goes on");
+  watch.close();
+});

@@ -147,6 +147,12 @@ export const internal = (requestId: string): StatusError =>
 export const unavailable = (name: string, why: string): StatusError =>
   new StatusError(503, `${name} is unavailable: ${why}.`, retrySoon);
 
+export const noEndpointSlice = (name: string): StatusError =>
+  unavailable(
+    `The export "${name}"`,
+    'it has no APIExportEndpointSlice of its own name, which tells its shards. Create one',
+  );
+
 export const sourceDown = (cause: StatusError): StatusError =>
   new StatusError(
     503,

@@ -51,3 +51,15 @@ function checkShape(bytes: Buffer, maxDepth: number, maxValues: number): void {
     }
   }
 }
+
+/** Go's own limit. */
+const deepestStored = 10_000;
+
+/** Throws unless a server's answer is JSON that every client reads as the gateway does. A fleet's tenant runs its own server. */
+export function checkAnswer(bytes: Buffer): void {
+  try {
+    checkJson(bytes, deepestStored);
+  } catch {
+    throw new SyntaxError('its answer is not valid JSON, or gives a key twice');
+  }
+}

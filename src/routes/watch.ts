@@ -32,7 +32,8 @@ export async function watch(call: Call, view: View, request: ApiRequest): Promis
   const sink = new EventSink(collection, stream, isTrue(request.query.get('allowWatchBookmarks')) || unasked);
 
   const lifetime = new Lifetime(call.closing).endAfter(clock, seconds * 1000).endWhen(access.withdrawn, Boolean);
-  lifetime.defer(clock.after(refusalWindowMs, () => stream.open()));
+  // The warning that a source was skipped is a header too, and worth any wait.
+  if (!collection.snapshotOptions.skipUnavailable) lifetime.defer(clock.after(refusalWindowMs, () => stream.open()));
   try {
     const from =
       typeof start === 'object'

@@ -92,9 +92,14 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   app.server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
     const response = new ServerResponse(request);
     response.shouldKeepAlive = false;
-    response.assignSocket(socket);
-    response.once('finish', () => socket.destroySoon());
     socket.on('error', () => socket.destroy()).on('drain', () => response.emit('drain'));
+    try {
+      response.assignSocket(socket);
+    } catch {
+      // It was pipelined behind a request whose answer still has the socket.
+      return void socket.destroy();
+    }
+    response.once('finish', () => socket.destroySoon());
     upgrades.set(request, { protocol: request.headers.upgrade ?? '', request, socket, head });
     app.routing(request as unknown as Http2ServerRequest, response as unknown as Http2ServerResponse);
   });

@@ -1,3 +1,4 @@
+import type { ZodType } from 'zod';
 import { mediaTypes } from '../kube/body.ts';
 import { backoff, Lifetime, sleep } from '../kube/clock.ts';
 import { readLines } from '../kube/json-lines.ts';
@@ -22,6 +23,8 @@ export interface Informed<T> {
 export interface InformerOptions {
   /** Follows just the object of this name. */
   name?: string;
+  /** An object that does not have this shape counts as missing. */
+  shape?: ZodType;
   /** Told of each new failure. */
   log?: Log;
   /** Follows just the objects that match. */
@@ -54,7 +57,7 @@ class Informer<T extends KubeObject> {
   readonly #upstream: Upstream;
   readonly #resource: GroupVersionResource;
   readonly #options: InformerOptions;
-  #objects = new Store<T>();
+  #objects = new Store<T>(undefined);
 
   constructor(upstream: Upstream, resource: GroupVersionResource, options: InformerOptions) {
     this.#upstream = upstream;
@@ -98,7 +101,7 @@ class Informer<T extends KubeObject> {
   /** Returns the version to watch from, if the resource is served. */
   async #list(): Promise<string | undefined> {
     type List = { items: T[] | null; metadata: { resourceVersion?: string; continue?: string } };
-    const objects = new Store<T>();
+    const objects = new Store<T>(this.#options.shape);
     let metadata: List['metadata'] = {};
     try {
       do {
@@ -154,13 +157,19 @@ const largestStore = 64 * 2 ** 20;
 
 class Store<T extends KubeObject> {
   readonly #byUid = new Map<string | undefined, { object: T; size: number }>();
+  readonly #shape: ZodType | undefined;
   #size = 0;
+
+  constructor(shape: ZodType | undefined) {
+    this.#shape = shape;
+  }
 
   all(): T[] {
     return Array.from(this.#byUid.values(), ({ object }) => object);
   }
 
   put(object: T): void {
+    if (this.#shape?.safeParse(object).success === false) return this.remove(object);
     delete (object.metadata as { managedFields?: unknown }).managedFields;
     const size = JSON.stringify(object).length;
     this.#size += size - (this.#byUid.get(object.metadata.uid)?.size ?? 0);

@@ -115,7 +115,7 @@ export class Server {
 
   #transport(use: Use, { cert, key }: Credentials): Transport {
     const { origin, ca, insecure, serverName } = this.#connection;
-    const identity = `${cert}${insecure}${serverName}`;
+    const identity = `${ca}${cert}${insecure}${serverName}`;
     const current = this.#transports.get(use);
     if (current?.identity === identity) return current;
 

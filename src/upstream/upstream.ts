@@ -95,11 +95,10 @@ async function sendOnce(upstream: Upstream, request: HttpRequest, signal: AbortS
   const rejected = reply.code === 401 && as?.token === undefined && !request.opaque;
   if (!redirects && !rejected) return reply;
   discard(reply);
-  throw unavailable(
+  if (rejected) throw unavailable(name, "it rejects the credentials in the gateway's kubeconfig");
+  throw (request.method === 'GET' ? unavailable : outcomeUnknown)(
     name,
-    redirects
-      ? 'it answered with a redirect, which the gateway does not follow'
-      : "it rejects the credentials in the gateway's kubeconfig",
+    'it sent a redirect, which the gateway does not follow',
   );
 }
 

@@ -144,18 +144,20 @@ export class Access {
 
   /** The sources of a list or a watch. Each keeps its identity for as long as it is listed. */
   sources(query: ListQuery, span: Span): Live<readonly Source[]> {
-    const homeId = this.#virtual.home.id;
-    const home = !span.one && span.home ? [this.home.source(query)] : [];
-    if (!span.one && !span.members) return constant(home);
+    const homePlace = this.#virtual.home;
+    const homeSources = !span.one && span.home ? [this.home.source(query)] : [];
+    // When home moves to another server, its source leaves, and so the watch ends.
+    const home = (): Source[] => (this.#virtual.home === homePlace ? homeSources : []);
+    if (!span.one && !span.members) return derive(this.#virtual.roster, home);
 
     const sees = (place: Pick<Place, 'id' | 'path'>): boolean =>
-      span.one ? place.id === span.one.id : this.#sees(place) && !(span.home && place.id === homeId);
+      span.one ? place.id === span.one.id : this.#sees(place) && !(span.home && place.id === homePlace.id);
     const as = this.#backend.delegation(undefined, this.caller, true);
     const narrowed = span.one !== undefined || this.caller.scope.workspaces !== undefined;
     const needsPaths = Object.keys(this.caller.scope.shard?.pins ?? {}).length > 0;
     const wildcard = this.#virtual.wildcardSources?.(query, { as, sees, needsPaths }, narrowed);
     if (span.one) return this.#oneSource(span.one, query, wildcard);
-    return derive(wildcard ?? this.#memberSources(query, sees), (sources) => [...home, ...sources]);
+    return derive(wildcard ?? this.#memberSources(query, sees), (sources) => [...home(), ...sources]);
   }
 
   #oneSource(

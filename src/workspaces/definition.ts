@@ -1,5 +1,6 @@
 /** Follows the export or the type that defines a virtual workspace. Both backends keep them in home, in the same shapes. */
 import { noSuchVirtualWorkspace } from '../kube/errors.ts';
+import { shapes } from '../kube/kcp-shapes.ts';
 import {
   type APIExport,
   type APIResourceSchema,
@@ -45,8 +46,12 @@ export function followExport(
   log: Log,
   signal: AbortSignal,
 ): Live<Definition<{ apiExport: APIExport; baseline: Baseline }>> {
-  const exports = inform<APIExport>(home.upstream, apiExports, { name, log, signal });
-  const schemas = inform<APIResourceSchema>(home.upstream, apiResourceSchemas, { log, signal });
+  const exports = inform<APIExport>(home.upstream, apiExports, { name, shape: shapes.apiExport, log, signal });
+  const schemas = inform<APIResourceSchema>(home.upstream, apiResourceSchemas, {
+    shape: shapes.apiResourceSchema,
+    log,
+    signal,
+  });
   return combine([exports, schemas], () => {
     const definition = define(home, `APIExport "${name}"`, exports.value, schemas.value);
     if (definition.lacking) return definition;
@@ -60,6 +65,11 @@ export function followExport(
 }
 
 export function followType(home: Place, name: string, log: Log, signal: AbortSignal): Live<Definition<WorkspaceType>> {
-  const types = inform<WorkspaceType>(home.upstream, workspaceTypes, { name, log, signal });
+  const types = inform<WorkspaceType>(home.upstream, workspaceTypes, {
+    name,
+    shape: shapes.workspaceType,
+    log,
+    signal,
+  });
   return derive(types, (informed) => define(home, `WorkspaceType "${name}"`, informed));
 }

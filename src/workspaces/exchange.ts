@@ -3,6 +3,7 @@ import { formOf, mediaTypeOf } from '../kube/accept.ts';
 import { mediaTypes } from '../kube/body.ts';
 import { outcomeUnknown } from '../kube/errors.ts';
 import type { Item } from '../kube/item.ts';
+import { checkAnswer } from '../kube/json-check.ts';
 import { JsonNode } from '../kube/json.ts';
 import { type ApiRequest, isEndless, isRead, pathOf, type WorkspaceId } from '../kube/resource.ts';
 import { messageOf } from '../kube/status.ts';
@@ -10,6 +11,7 @@ import { columnsOf, isTable, rowsOf } from '../kube/table.ts';
 import { readReply } from '../upstream/calls.ts';
 import type { Headers } from '../upstream/message.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
+import { asDown } from './feed.ts';
 
 /** A success: an object (or a Status, or the list that `deletecollection` gives), or bytes that are none of the gateway's business. */
 export type Answer = { code: number; headers: Headers } & (
@@ -39,8 +41,15 @@ export async function exchange(
 
   const isJson = !streams && String(reply.headers['content-type']).startsWith(mediaTypes.json);
   if (!isJson && (reply.code < 300 || opaque)) return { code: reply.code, headers: reply.headers, stream: reply.body };
-  const bytes = await readReply(upstream.name, reply).catch((error: unknown) => {
-    throw reply.code < 300 && !isRead(request) ? outcomeUnknown(upstream.name, messageOf(error)) : error;
+  const read = async (): Promise<Buffer> => {
+    const bytes = await readReply(upstream.name, reply);
+    checkAnswer(bytes);
+    return bytes;
+  };
+  const bytes = await read().catch((error: unknown) => {
+    const isItsRefusal = reply.code >= 300 && !reply.body.errored;
+    if (isItsRefusal) throw error;
+    throw isRead(request) ? asDown(upstream, error) : outcomeUnknown(upstream.name, messageOf(error));
   });
   const object = JsonNode.parse(bytes);
   const [row] = isTable(object) ? rowsOf(object, columnsOf(object)) : [];

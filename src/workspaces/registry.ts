@@ -72,8 +72,8 @@ export class Registry {
     const canonical = { ...endpoint, workspace: home.id };
     const virtual = this.#hold(canonical, home, signal);
     const loaded = await within(this.#options.clock, openingMs, virtual.roster, ({ loading }) => !loading, signal);
-    const refusal = loaded ? virtual.roster.value.refusal : unavailable(home.upstream.name, 'it does not answer');
-    if (refusal) throw refusal;
+    const { refusal } = virtual.roster.value;
+    if (refusal || !loaded) throw refusal ?? unavailable(home.upstream.name, 'it does not answer');
     return new Access(canonical, virtual, this.#backend, caller);
   }
 

@@ -1,5 +1,7 @@
 import { Readable } from 'node:stream';
+import { connect } from 'node:tls';
 import t from 'tap';
+import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
 import { eventually } from '../support/eventually.ts';
 import { CONFIG_MAPS, startScriptedFleet } from '../support/scripted.ts';
 
@@ -49,4 +51,52 @@ await t.test('a watch whose event never ends is cut', async (t) => {
   t.ok(await cut);
   t.equal(watch.end, undefined, "the client's watch goes on");
   watch.close();
+});
+
+await t.test('a member whose JSON clients would misread counts as down', async (t) => {
+  const items = [
+    '{"metadata":{"name":"x"},"data":{x}}',
+    '{"metadata":{"name":"x"},"metadata":{"namespace":"alpha--default"}}',
+  ];
+  for (const item of items) {
+    const list = `{"metadata":{"resourceVersion":"1"},"items":[${item}]}`;
+    upstream.script = ({ cluster, serve, response }) => (cluster === 'beta' ? response.end(list) : serve());
+    t.match((await client.request('GET', `/flat${CONFIG_MAPS}`)).body, {
+      code: 503,
+      message: /beta .* not valid JSON/,
+    });
+  }
+});
+
+await t.test('a write that is answered with a redirect is not offered for a retry', async (t) => {
+  upstream.script = ({ refuse }) => refuse(303, { location: '/elsewhere' });
+  const { status, headers, body } = await client.request(
+    'POST',
+    '/clusters/beta/api/v1/namespaces/default/configmaps',
+    { body: {} },
+  );
+  t.same([status, headers['retry-after'], headers.location], [503, undefined, undefined]);
+  t.match(body.message, /may have been applied/);
+});
+
+await t.test('an upgrade that is pipelined behind another request closes only its own connection', async (t) => {
+  const socket = connect({ host: '127.0.0.1', port: Number(new URL(gateway.url).port), ca: client.target.ca });
+  socket.write(
+    'GET /api HTTP/1.1\r\nHost: x\r\n\r\nGET /api HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n',
+  );
+  await new Promise((resolve) =>
+    socket
+      .on('error', () => {})
+      .resume()
+      .once('close', resolve),
+  );
+  t.equal((await client.request('GET', '/livez')).status, 200);
+});
+
+await t.test("a flat watch ends when home's server changes", async (t) => {
+  upstream.script = ({ serve }) => serve();
+  const watch = await client.watch(`/flat${CONFIG_MAPS}`);
+  const moved = { ...upstream.endpoint('beta'), name: 'alpha' };
+  await writeKubeconfig(upstream.kubeconfig, [moved, upstream.endpoint('beta')]);
+  t.match((await watch.next()).object, { code: 410 });
 });

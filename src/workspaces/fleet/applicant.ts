@@ -1,3 +1,4 @@
+import type { ZodType } from 'zod';
 import { backoff, Lifetime, sleep, within } from '../../kube/clock.ts';
 import { memberUser } from '../../kube/identity.ts';
 import type { KubeObject } from '../../kube/kcp.ts';
@@ -12,6 +13,7 @@ import type { Place } from '../roster.ts';
 export interface Application<T> {
   /** What a cluster asks for membership with. */
   resource: GroupVersionResource;
+  shape: ZodType;
   applies(object: T, cluster: Place): boolean;
   /** What it must be allowed in home. */
   right: ResourceAttributes;
@@ -34,9 +36,12 @@ export function followApplicant<T extends KubeObject>(
   application: Application<T>,
   signal: AbortSignal,
 ): Live<Standing<T>> {
-  const informed = inform<T>(cluster.upstream, application.resource, { signal, log: application.log });
-  const applies = (object: T): boolean => ifReadable(() => application.applies(object, cluster)) ?? false;
-  const requests = derive(informed, ({ objects }) => objects?.filter(applies));
+  const informed = inform<T>(cluster.upstream, application.resource, {
+    shape: application.shape,
+    log: application.log,
+    signal,
+  });
+  const requests = derive(informed, ({ objects }) => objects?.filter((object) => application.applies(object, cluster)));
   const verdict = new Cell<boolean | 'pending' | 'failed'>('pending');
   // A cluster that cannot be read may be asking. If it has no right anyway, nobody need wait for it.
   const claims = derive(informed, ({ failure }) => requests.value ?? (failure ? unread : undefined));
@@ -80,14 +85,5 @@ async function keepChecking<T>(
     if (!allowed) await sleep(clock, backoff(0), signal);
     await within(clock, allowed ? recheckMs : Math.min(100 * 2 ** refusals, recheckMs), requests, isNews, signal);
     if (!stands(requests.value)) verdict.set('pending');
-  }
-}
-
-/** A tenant can rewrite its CRDs and store any shape. What cannot be read counts for nothing, and harms nobody else. */
-export function ifReadable<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
   }
 }

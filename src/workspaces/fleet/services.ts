@@ -1,5 +1,6 @@
 /** Exports and lifecycles on a fleet. */
 import { noSuchVirtualWorkspace } from '../../kube/errors.ts';
+import { shapes } from '../../kube/kcp-shapes.ts';
 import {
   type APIBinding,
   apiBindings,
@@ -18,7 +19,7 @@ import { exportGrant } from '../export-grant.ts';
 import type { Grant } from '../grant.ts';
 import { isWaitingFor, lifecycleBaseline, lifecycleGrant, lifecycles, onlyRemoving } from '../lifecycle-grant.ts';
 import { type Baseline, emptyRoster, type Member, type Place, type Roster, type Unheard } from '../roster.ts';
-import { type Application, followApplicant, ifReadable } from './applicant.ts';
+import { type Application, followApplicant } from './applicant.ts';
 
 export interface Fleet {
   places: Live<ReadonlyMap<string, Place>>;
@@ -29,6 +30,7 @@ export interface Fleet {
 export function exportRoster(fleet: Fleet, home: Place, name: string, signal: AbortSignal): Live<Roster> {
   const application = {
     resource: apiBindings,
+    shape: shapes.apiBinding,
     right: { verb: 'bind', group: apiExports.group, resource: apiExports.resource, name },
     applies({ spec }: APIBinding, cluster: Place): boolean {
       const wanted = spec?.reference?.export;
@@ -58,6 +60,7 @@ export function lifecycleRoster(
   const fullName = `${home.id}:${name}`;
   const application = {
     resource: logicalClusters,
+    shape: shapes.logicalCluster,
     right: { verb: 'use', group: workspaceTypes.group, resource: workspaceTypes.resource, name },
     applies: (cluster: LogicalCluster): boolean =>
       cluster.metadata.name === logicalClusterName && isWaitingFor(lifecycle, fullName, cluster),
@@ -71,7 +74,7 @@ export function lifecycleRoster(
 function followRoster<T extends KubeObject, D>(
   { places, recheckMs, log }: Fleet,
   home: Place,
-  asking: Pick<Application<T>, 'resource' | 'right' | 'applies'>,
+  asking: Pick<Application<T>, 'resource' | 'shape' | 'right' | 'applies'>,
   definition: Live<Definition<D>>,
   signal: AbortSignal,
   termsOf: (defined: D) => { baseline: Baseline; grant(requests: readonly T[]): Grant },
@@ -91,8 +94,8 @@ function followRoster<T extends KubeObject, D>(
       if (typeof standing === 'string')
         unheard.push({ place, upstream: place.upstream, pending: standing === 'pending' });
       else if (standing.length > 0) {
-        const grant = ifReadable(() => terms.grant(standing));
-        if (grant?.length) members.set(place.id, { ...place, grant });
+        const grant = terms.grant(standing);
+        if (grant.length > 0) members.set(place.id, { ...place, grant });
       }
     }
     return { members, unheard, baseline: terms.baseline };

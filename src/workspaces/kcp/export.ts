@@ -1,10 +1,5 @@
-import {
-  type APIBinding,
-  type APIExport,
-  type APIExportEndpointSlice,
-  apiBindings,
-  endpointSlices,
-} from '../../kube/kcp.ts';
+import { noEndpointSlice } from '../../kube/errors.ts';
+import { type APIBinding, type APIExportEndpointSlice, apiBindings, endpointSlices } from '../../kube/kcp.ts';
 import { combine, derive, type Live } from '../../kube/live.ts';
 import type { Log } from '../../kube/log.ts';
 import { sameResource } from '../../kube/resource.ts';
@@ -16,7 +11,15 @@ import { exportGrant } from '../export-grant.ts';
 import { asDown, type ListQuery } from '../feed.ts';
 import { GrantedSource, itemsAt } from '../granted-source.ts';
 import { withName } from '../member-source.ts';
-import type { Member, Place, Roster, ServiceEndpoint, Viewer, VirtualWorkspace } from '../roster.ts';
+import {
+  emptyRoster,
+  type Member,
+  type Place,
+  type Roster,
+  type ServiceEndpoint,
+  type Viewer,
+  type VirtualWorkspace,
+} from '../roster.ts';
 import { limitsFor, Sight } from '../sight.ts';
 import type { KcpServers } from './servers.ts';
 import {
@@ -48,15 +51,14 @@ export function openExport(
   const isOwn = ({ spec, status }: APIBinding): boolean =>
     spec?.reference?.export?.name === name && status?.apiExportClusterName === home.id;
   const membersOf = (shard: Shard, bindings: readonly APIBinding[]): Member[] => {
-    const apiExport: APIExport | undefined = definition.value.lacking ? undefined : definition.value.object.apiExport;
+    if (definition.value.lacking) return [];
+    const { apiExport } = definition.value.object;
     const members = new Map<string, Member>();
-    for (const binding of apiExport
-      ? bindings.filter(isOwn).sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))
-      : []) {
+    for (const binding of bindings.filter(isOwn).sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))) {
       const place = shard.placeOf(binding);
       members.set(place.id, {
         ...place,
-        grant: [...(members.get(place.id)?.grant ?? []), ...exportGrant(apiExport as APIExport, binding)],
+        grant: [...(members.get(place.id)?.grant ?? []), ...exportGrant(apiExport, binding)],
       });
     }
     return [...members.values()];
@@ -64,6 +66,8 @@ export function openExport(
 
   const roster = combine([definition, states], (): Roster => {
     if (definition.value.lacking) return definition.value.lacking;
+    // kcp makes the slice a moment after the export. Without it, having no members would be a guess.
+    if (slices.value.objects?.length === 0) return { ...emptyRoster, loading: true, refusal: noEndpointSlice(name) };
     const members = new Map(
       states.value.flatMap(({ shard, objects = [] }) => membersOf(shard, objects)).map((member) => [member.id, member]),
     );

@@ -71,7 +71,7 @@ export function webSocketEvents(response: Response, { request, socket, head }: U
       await new Promise<void>((resolve) => {
         const waiting = new Lifetime(signal).defer(resolve);
         const drained = (): void => waiting.end();
-        socket.setMaxListeners(0).once('drain', drained);
+        socket.once('drain', drained);
         waiting.defer(() => socket.off('drain', drained));
       });
     },

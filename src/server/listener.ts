@@ -92,6 +92,8 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   app.server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
     const response = new ServerResponse(request);
     response.shouldKeepAlive = false;
+    // A tunnel's pipes and owners add up to more than Node's ten listeners.
+    socket.setMaxListeners(0);
     socket.on('error', () => socket.destroy()).on('drain', () => response.emit('drain'));
     try {
       response.assignSocket(socket);

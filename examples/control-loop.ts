@@ -11,7 +11,7 @@ interface Identified {
 }
 
 const firstRetryMs = 500;
-const lastRetryMs = 30_000;
+const lastRetryMs = 10_000;
 const rewatchMs = 1000;
 
 /** Left to itself, the client makes a new agent, and so a TLS handshake, for every request. */

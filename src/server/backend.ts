@@ -73,7 +73,7 @@ export async function openBackend(settings: Settings, { clock, log, tap }: Surro
     probe: (signal) => assertOneAnswers([...upstreams.value.values()], signal).finally(() => clusters.close()),
     async run(externalUrl, signal) {
       warnOfAbsent(kubeconfig, Object.keys(settings.workspaces), log);
-      for (const upstream of upstreams.value.values()) void greet(upstream, 'fleet', log, signal);
+      for (const { upstream } of clusters.places.value.values()) void greet(upstream, 'fleet', log, signal);
       const binding =
         settings.manageFleet &&
         runBinder({ clusters: upstreams, home: clusters.homeId, recheckMs, externalUrl, clock, log, signal });

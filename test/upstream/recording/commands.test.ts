@@ -90,6 +90,7 @@ t.test('with the clusters gone, the same controller passes its replay', async (t
   const replay = await start('replay widget.har --exit-when-done');
   const controller = await startController();
   t.match(await replay.ended, { code: 0, stderr: /Every request matched/ });
+  t.notMatch(replay.output.stdout, 'does not answer', 'it tries no real server');
   await controller.untilPrinted(/demo red\n.*demo green\n/);
   await controller.stop();
 });

@@ -28,7 +28,7 @@ export interface WorldOptions {
 /** kcp takes part when KCP_KUBECONFIG names a running one, or KCP_BIN one to start for each world. */
 export const backends: Backend[] = process.env.KCP_KUBECONFIG || process.env.KCP_BIN ? ['fleet', 'kcp'] : ['fleet'];
 
-// A test file that is run directly, without .taprc, would get only 30 s.
+// A test file that is run directly would get only 30 s.
 if (!process.env.TAP_TIMEOUT) tap.setTimeout(600_000);
 
 const TENANT_NAMES = ['alpha', 'beta', 'gamma'];

@@ -10,7 +10,7 @@ export interface Manifest extends k8s.KubernetesObject {
 const rbacGroup = 'rbac.authorization.k8s.io';
 const name = 'widget-editor';
 
-/** Every plain cluster has it, but kcp makes it only for its own types of workspace. */
+/** Every plain cluster has it, but kcp may not have made it yet. */
 export const defaultNamespace = (workspace: string): Manifest => ({
   apiVersion: 'v1',
   kind: 'Namespace',

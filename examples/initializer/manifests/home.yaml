@@ -44,3 +44,8 @@ metadata:
 spec:
   initializer: true
   terminator: true
+  # Only kcp reads this. Its organization workspaces take no children of any other descent.
+  extend:
+    with:
+      - name: universal
+        path: root

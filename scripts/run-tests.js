@@ -29,7 +29,8 @@ function filesAt(paths) {
 async function run(file) {
   const started = performance.now();
   const child = spawn(process.execPath, ['--enable-source-maps', ROOT + file], {
-    env: { ...process.env, TAP_TIMEOUT: String(TIMEOUT_SECONDS) },
+    // The servers trade some memory for a fifth of their CPU time.
+    env: { GOGC: '400', ...process.env, TAP_TIMEOUT: String(TIMEOUT_SECONDS) },
     stdio: ['ignore', 'pipe', 'pipe'],
     timeout: (TIMEOUT_SECONDS + 10) * 1000,
     killSignal: 'SIGKILL',

@@ -78,12 +78,14 @@ for (const backend of backends) {
     });
 
     await t.test('shards split the members between them', async (t) => {
-      const count = [2, 3, 4, 5, 6, 7, 8].find((each) => shareOf(alpha.id, each) !== shareOf(beta.id, each)) ?? 1000;
+      const count =
+        [2, 3, 4, 5, 6, 7, 8].find((each) => shareOf(alpha, { count: each }) !== shareOf(beta, { count: each })) ??
+        1000;
       for (const [own, other] of [
         [alpha, beta],
         [beta, alpha],
       ] as const) {
-        const client = await gateway.client(endpoint, { shard: { index: shareOf(own.id, count), count } });
+        const client = await gateway.client(endpoint, { shard: { index: shareOf(own, { count }), count } });
         t.same(await listed(client, named('map')), mapsOf(own));
         t.equal(await statusOf(client, `/clusters/${other.id}${MAPS}/map`), 403);
       }
@@ -103,7 +105,11 @@ for (const backend of backends) {
       t.equal(await statusOf(plain, '/apis/apiextensions.k8s.io/v1/customresourcedefinitions'), 200);
       t.same(await listed(plain, named('map')), mapsOf(alpha, beta));
       t.equal(await statusOf(plain, `${MAPS}/map`), 403);
-      t.equal(await statusOf(plain, `/api/v1/namespaces/${home.id}--default/configmaps/map`), 403);
+      t.equal(
+        await statusOf(plain, `/api/v1/namespaces/${home.id}--default/configmaps/map`),
+        404,
+        'home has no second name',
+      );
 
       await home.client.create('/api/v1/namespaces/wildgate/configmaps', configMap('map'));
       const housed = await gateway.client(`${endpoint}/flat`, { homeNamespaces: ['default'] });

@@ -64,7 +64,7 @@ for (const backend of backends) {
     t.equal(await cutOff.ended, 'broken');
     await put('changed', 'green');
     await inEach('deleted', (client, path) => client.delete(path));
-    await eventually(() => controller.output.stderr.includes('watching failed'));
+    await eventually(() => /watching .* failed/.test(controller.output.stderr));
     service.replicas.shift();
 
     await untilPainted('meanwhile', 'blue');

@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import type { IncomingHttpHeaders } from 'node:http';
-import { KubeConfig } from '@kubernetes/client-node';
+import { dirname, resolve } from 'node:path';
 import { Agent, type Dispatcher } from 'undici';
+import { parse } from 'yaml';
 import { PATIENCE_MS } from './eventually.ts';
 import type { KubeObject } from './objects.ts';
 import { Watch } from './watch.ts';
@@ -61,18 +62,21 @@ export class Client {
 
   /** A client for a kubeconfig file's current context, or for the one named. */
   static fromKubeconfig(file: string, context?: string): Client {
-    const kubeconfig = new KubeConfig();
-    kubeconfig.loadFromFile(file);
-    if (context) kubeconfig.setCurrentContext(context);
-    const cluster = kubeconfig.getCurrentCluster();
-    const user = kubeconfig.getCurrentUser();
-    if (!cluster) throw new Error(`${file} has no context "${kubeconfig.getCurrentContext()}".`);
+    const kubeconfig = parse(readFileSync(file, 'utf8'));
+    const entry = (kind: string, name: string) => kubeconfig[`${kind}s`].find((each) => each.name === name)?.[kind];
+    const chosen = entry('context', context ?? kubeconfig['current-context']);
+    if (!chosen) throw new Error(`${file} has no context "${context ?? kubeconfig['current-context']}".`);
+    const [cluster, user = {}] = [entry('cluster', chosen.cluster), entry('user', chosen.user)];
+    const pem = (holder: Record<string, string>, key: string) => {
+      if (holder[`${key}-data`]) return Buffer.from(holder[`${key}-data`], 'base64').toString();
+      return holder[key] && readFileSync(resolve(dirname(file), holder[key]), 'utf8');
+    };
     return new Client({
-      url: cluster.server,
-      ca: readPem(cluster.caData, cluster.caFile),
-      token: user?.token,
-      cert: readPem(user?.certData, user?.certFile),
-      key: readPem(user?.keyData, user?.keyFile),
+      url: cluster.server.replace(/\/$/, ''),
+      ca: pem(cluster, 'certificate-authority'),
+      token: user.token,
+      cert: pem(user, 'client-certificate'),
+      key: pem(user, 'client-key'),
     });
   }
 
@@ -164,9 +168,4 @@ async function readAnswer<Body>({ statusCode, headers, body }: Dispatcher.Respon
 
 function withQuery(path: string, query: string): string {
   return `${path}${path.includes('?') ? '&' : '?'}${query}`;
-}
-
-function readPem(base64?: string, file?: string): string | undefined {
-  if (base64) return Buffer.from(base64, 'base64').toString();
-  return file ? readFileSync(file, 'utf8') : undefined;
 }

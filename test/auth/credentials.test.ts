@@ -125,3 +125,14 @@ await t.test('each request leaves one audit line, with no credential, query or b
   t.match(await lineOf(mirror({ token: 'confidential' })), { path: MIRROR, code: 401, decision: 'deny' });
   t.notMatch(JSON.stringify(gateway.logs), new RegExp(`confidential|for-member|${token}`));
 });
+
+await t.test('W3C trace headers reach the API server as they came', async (t) => {
+  const headers = {
+    traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01`,
+    tracestate: 'vendor=1',
+    baggage: 'tenant=a',
+  };
+  member.requests.length = 0;
+  await client.request('GET', MIRROR, { headers });
+  t.match(member.requests.find(({ url }) => url?.includes('/namespaces/'))?.headers, headers);
+});

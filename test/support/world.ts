@@ -26,7 +26,10 @@ export interface WorldOptions {
 }
 
 /** kcp takes part when KCP_KUBECONFIG names a running one, or KCP_BIN one to start for each world. */
-export const backends: Backend[] = process.env.KCP_KUBECONFIG || process.env.KCP_BIN ? ['fleet', 'kcp'] : ['fleet'];
+const available: Backend[] = process.env.KCP_KUBECONFIG || process.env.KCP_BIN ? ['fleet', 'kcp'] : ['fleet'];
+
+/** TEST_BACKEND picks one of them. */
+export const backends = available.filter((backend) => backend === (process.env.TEST_BACKEND ?? backend));
 
 // A test file that is run directly would get only 30 s.
 if (!process.env.TAP_TIMEOUT) tap.setTimeout(600_000);

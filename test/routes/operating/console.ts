@@ -31,7 +31,7 @@ export async function showsTheConsole(t: Test, { gateway, endpoint, wildcard, al
     await page.goto((await gateway.issue(path, { readOnly: true, format: 'console', ...options })).trim());
     return page;
   }
-  const shard = await gateway.client(`${endpoint}/flat`, { name: 'painter', shard: { index: 0, count: 2 } });
+  const shard = await gateway.client(`${endpoint}/flat`, { name: 'painter', shard: { index: 0, count: 3 } });
   const watch = await shard.watch(collectionOf(widgets));
   const section = `[data-workspace="${endpoint}"]`;
 
@@ -45,7 +45,10 @@ export async function showsTheConsole(t: Test, { gateway, endpoint, wildcard, al
   );
   t.ok(rows.find((row) => row.startsWith(beta.path))?.includes(MARKUP), "a tenant's markup is shown as text");
   t.same([await page.locator('img').count(), await page.title()], [0, 'wildgate']);
-  t.same(rows.slice(-2), [`0/2 1 ${alpha.path}`, `1/2 none ${beta.path}`]);
+  t.same(
+    rows.filter((row) => /^\d\/3 /.test(row)),
+    [`0/3 1 ${alpha.path}`, `1/3 none ${beta.path}`, '2/3 none'],
+  );
   t.ok((await rowsOf(page, '#watches')).includes(`wildgate:token:painter ${endpoint} widgets.${widgets.group} all 1`));
 
   watch.close();

@@ -1,10 +1,11 @@
+import { mediaTypes } from '../kube/body.ts';
 import { notServed } from '../kube/errors.ts';
 import { agree, findKind, type Kind, kindKey } from '../kube/kinds.ts';
 import { memberKind, memberSchema } from '../kube/member.ts';
 import { apiVersionOf, type GroupVersion, groupVersionPath } from '../kube/resource.ts';
 import { hasCode, StatusError } from '../kube/status.ts';
 import { describeKind, mergeOpenApi, type OpenApiDocument, pathsOf } from '../merge/openapi.ts';
-import { getJson, readReply } from '../upstream/calls.ts';
+import { largestParsed, parseAnswer, readReply } from '../upstream/calls.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
 import { asDown } from '../workspaces/feed.ts';
 import type { Call, View } from './call.ts';
@@ -72,14 +73,20 @@ export async function openApiDocument(
 const isSame = (a: Kind, b: Kind): boolean => kindKey(a) === kindKey(b) && agree(a, b);
 
 /** Empty if the server has none for the gateway, and a 503 if it could not say. */
-const fetchDocument = (
+async function fetchDocument(
   upstream: Upstream,
   groupVersion: GroupVersion,
   signal: AbortSignal,
-): Promise<OpenApiDocument | StatusError> =>
-  getJson<OpenApiDocument>(upstream, documentPath(groupVersion), signal).catch((error: unknown) =>
-    hasCode(error, 403, 404) ? {} : asDown(upstream, error),
-  );
+): Promise<OpenApiDocument | StatusError> {
+  try {
+    const request = { method: 'GET', path: documentPath(groupVersion), headers: { accept: mediaTypes.json } };
+    const body = await readReply(upstream.name, await send(upstream, request, signal), largestParsed);
+    // For a few group versions, kcp answers 200 with nothing.
+    return body.length === 0 ? {} : parseAnswer<OpenApiDocument>(upstream.name, body);
+  } catch (error) {
+    return hasCode(error, 403, 404) ? {} : asDown(upstream, error);
+  }
+}
 
 /** `/version` and `/openapi/v2` cannot be merged. They are home's, unless the view is one whole cluster. */
 export async function homeDocument(

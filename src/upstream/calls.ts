@@ -27,7 +27,7 @@ export function parseAnswer<T>(name: string, body: Buffer): T {
 }
 
 /** These answers are parsed, which takes several times their size on the heap. */
-const largestParsed = 32 * 2 ** 20;
+export const largestParsed = 32 * 2 ** 20;
 
 async function call<T>(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<T> {
   const reply = await send(upstream, { ...request, headers: { accept: mediaTypes.json, ...request.headers } }, signal);

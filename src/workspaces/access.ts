@@ -69,7 +69,7 @@ export class Access {
     // On an export or a lifecycle, other callers use their own RBAC in home, and a member's grant adds nothing to it.
     const grant =
       own === everything ? constant(own) : derive(this.#grantOf(home.id), (member) => [...(member ?? []), ...own]);
-    return this.#workspace(home, grant, false);
+    return this.#workspace(home, grant, 'root');
   }
 
   /** The members that the caller may see, by id. */
@@ -116,7 +116,7 @@ export class Access {
     if (!this.#named(name) && this.#virtual.reach) {
       const reached = await this.#virtual.reach(name, signal);
       if (!this.#sees(reached)) throw notAMember(name);
-      return this.#workspace(reached, constant(reached.grant), false);
+      return this.#workspace(reached, constant(reached.grant), 'root');
     }
     // A member outside the token's scope takes as long to refuse as a stranger.
     const visible = (): Member | undefined => [this.#named(name)].find((member) => member && this.#sees(member));
@@ -130,7 +130,7 @@ export class Access {
   }
 
   workspaceOf(member: Place): Workspace {
-    return this.#workspace(member, this.#grantOf(member.id, member.upstream), this.endpoint.type !== 'root');
+    return this.#workspace(member, this.#grantOf(member.id, member.upstream), this.endpoint.type);
   }
 
   /** The members in which an object may be. */
@@ -152,7 +152,7 @@ export class Access {
 
     const sees = (place: Pick<Place, 'id' | 'path'>): boolean =>
       span.one ? place.id === span.one.id : this.#sees(place) && !(span.home && place.id === homePlace.id);
-    const as = this.#backend.delegation(undefined, this.caller, true);
+    const as = this.#backend.delegation(undefined, this.caller, this.endpoint.type);
     const narrowed = span.one !== undefined || this.caller.scope.workspaces !== undefined;
     const needsPaths = Object.keys(this.caller.scope.shard?.pins ?? {}).length > 0;
     const wildcard = this.#virtual.wildcardSources?.(query, { as, sees, needsPaths }, narrowed);
@@ -216,8 +216,8 @@ export class Access {
     });
   }
 
-  #workspace(place: Place, grant: Live<Grant | undefined>, granted: boolean): Workspace {
-    const as = this.#backend.delegation(place.id, this.caller, granted);
+  #workspace(place: Place, grant: Live<Grant | undefined>, through: Endpoint['type']): Workspace {
+    const as = this.#backend.delegation(place.id, this.caller, through);
     return new Workspace(place, { grant, as, marksObjects: this.#backend.marksObjects });
   }
 }

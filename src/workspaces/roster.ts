@@ -98,8 +98,8 @@ export interface Backend {
   open(endpoint: ServiceEndpoint, home: Place, signal: AbortSignal): VirtualWorkspace;
   /** Who the caller is to the authorizers of a workspace. */
   userIn(workspace: WorkspaceId, caller: Caller): User;
-  /** Whose rights the caller's requests use. `granted`: they go to a member of an export or a lifecycle. */
-  delegation(workspace: WorkspaceId | undefined, caller: Caller, granted: boolean): Delegation | undefined;
+  /** Whose rights the caller's requests use, in one workspace or on a wildcard. Home is reached `through` the root. */
+  delegation(workspace: WorkspaceId | undefined, caller: Caller, through: Endpoint['type']): Delegation | undefined;
   /** The kubeconfig's current context, which alone reviews upstream tokens. */
   readonly current: Upstream;
 }

@@ -1,5 +1,7 @@
 /** A provider cannot take more than a tenant gave, nor a tenant more than home allows. */
+import { join } from 'node:path';
 import t from 'tap';
+import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
 import { eventually } from '../support/eventually.ts';
 import { API_BINDINGS, bind, bindingManifest, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';
@@ -54,6 +56,9 @@ for (const backend of backends) {
     // From here on the statuses say Bound and Initializing whatever home thinks, as if the tenant had forged them.
     await binder.close();
 
+    const lockedOut = join(world.dir, 'locked-out.kubeconfig');
+    await writeKubeconfig(lockedOut, [world.home.cluster!, { ...tenant.cluster!, token: 'revoked' }]);
+
     const table = [
       ['bind', exported.endpoint, exported.name, rule('apis.kcp.io', 'apiexports', 'bind')],
       ['use', type.initializing, type.name, rule('tenancy.kcp.io', 'workspacetypes', 'use')],
@@ -71,6 +76,12 @@ for (const backend of backends) {
 
           const fresh = await (await startGateway(t, world, { manageFleet: false })).client(endpoint);
           t.same(await listed(fresh, MAPS), []);
+          const blind = await startGateway(t, world, { manageFleet: false, kubeconfig: lockedOut });
+          t.same(
+            await eventually(async () => listed(await blind.client(endpoint), MAPS)),
+            [],
+            'nor does it hold up lists by being unreadable',
+          );
           t.match(await tenant.client.get(`${API_BINDINGS}/${exported.name}`), { status: { phase: 'Bound' } });
           t.match(await tenant.client.get(CLUSTER), { status: { phase: 'Initializing' } });
 

@@ -44,7 +44,7 @@ export function fleetBackend(clusters: Clusters, options: { recheckMs: number; l
     }),
     userIn,
     // A provider has no account in its tenants' clusters: there the grant stands in for RBAC.
-    delegation: (workspace, caller, granted) =>
-      granted || caller.rights.of === 'gateway' ? undefined : { impersonate: userIn(workspace, caller) },
+    delegation: (workspace, caller, through) =>
+      through !== 'root' || caller.rights.of === 'gateway' ? undefined : { impersonate: userIn(workspace, caller) },
   };
 }

@@ -69,6 +69,11 @@ export function kcpBackend(servers: KcpServers, log: Log): Backend {
         ? openExport({ servers, log }, endpoint, home, signal)
         : openLifecycle({ servers, log }, { ...endpoint, type: endpoint.type }, home, signal),
     userIn: (_workspace, { user }) => user,
-    delegation: (_workspace, caller) => delegationOf(caller),
+    // In one member of an export, kcp refuses all impersonation, as a resource that nobody has bound. There the review of
+    // the caller's right to the export has to do, as on a fleet.
+    delegation: (workspace, caller, through) =>
+      through === 'apiexport' && workspace !== undefined && caller.rights.of === 'user'
+        ? undefined
+        : delegationOf(caller),
   };
 }

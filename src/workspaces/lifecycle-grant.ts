@@ -26,7 +26,11 @@ export function isWaitingFor(lifecycle: Lifecycle, name: string, { metadata, sta
 }
 
 /** The workspace's content, as far as the type's permissions go, and its LogicalCluster. */
-export function lifecycleGrant(lifecycle: Lifecycle, type: WorkspaceType, judge?: Rule['judge']): Grant {
+export function lifecycleGrant(
+  { type: lifecycle, workspace }: { type: Lifecycle; workspace: string },
+  type: WorkspaceType,
+): Grant {
+  const judge = onlyRemoving(lifecycle, `${workspace}:${type.metadata.name}`);
   const permissions = type.spec?.[lifecycles[lifecycle].permissions] ?? [];
   const content = permissions.length > 0 ? permissions : [{ verbs: ['*'], apiGroups: ['*'], resources: ['*'] }];
   const groups = [logicalClusters.group];
@@ -45,8 +49,8 @@ export function lifecycleGrant(lifecycle: Lifecycle, type: WorkspaceType, judge?
   ];
 }
 
-/** Lets a status write remove `name` from its list and report conditions, and nothing else. */
-export function onlyRemoving(lifecycle: Lifecycle, name: string): NonNullable<Rule['judge']> {
+/** Lets a status write remove `name` from its list and report conditions, and nothing else. kcp alone would let it set the phase. */
+function onlyRemoving(lifecycle: Lifecycle, name: string): NonNullable<Rule['judge']> {
   const others = (object: JsonNode, list: 'initializers' | 'terminators'): string => {
     const names = (object.value() as LogicalCluster).status?.[list] ?? [];
     return JSON.stringify(names.filter((other) => other !== name || list !== lifecycles[lifecycle].list).sort());

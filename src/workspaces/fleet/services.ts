@@ -17,7 +17,7 @@ import type { Lifecycle } from '../../kube/url.ts';
 import { type Definition, followExport, followType } from '../definition.ts';
 import { exportGrant } from '../export-grant.ts';
 import type { Grant } from '../grant.ts';
-import { isWaitingFor, lifecycleBaseline, lifecycleGrant, lifecycles, onlyRemoving } from '../lifecycle-grant.ts';
+import { isWaitingFor, lifecycleBaseline, lifecycleGrant, lifecycles } from '../lifecycle-grant.ts';
 import { type Baseline, emptyRoster, type Member, type Place, type Roster, type Unheard } from '../roster.ts';
 import { type Application, followApplicant } from './applicant.ts';
 
@@ -66,7 +66,7 @@ export function lifecycleRoster(
       cluster.metadata.name === logicalClusterName && isWaitingFor(lifecycle, fullName, cluster),
   };
   return followRoster(fleet, home, application, followType(home, name, fleet.log, signal), signal, (type) => {
-    const grant = lifecycleGrant(lifecycle, type, onlyRemoving(lifecycle, fullName));
+    const grant = lifecycleGrant({ type: lifecycle, workspace: home.id }, type);
     return { baseline: lifecycleBaseline(grant), grant: () => (type.spec?.[lifecycles[lifecycle].flag] ? grant : []) };
   });
 }

@@ -27,8 +27,7 @@ export function openLifecycle(
 
   const roster = combine([states], (): Roster => {
     if (definition.value.lacking) return definition.value.lacking;
-    // kcp itself sees to it that a status write removes only this initializer.
-    const grant = lifecycleGrant(endpoint.type, definition.value.object);
+    const grant = lifecycleGrant(endpoint, definition.value.object);
     const places = states.value.flatMap(({ shard, objects = [] }) => objects.map((cluster) => shard.placeOf(cluster)));
     const members = new Map(places.map((place) => [place.id, { ...place, grant }]));
     for (const { shard } of states.value) shard.keepOnly(members);

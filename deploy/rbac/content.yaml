@@ -5,7 +5,7 @@ kind: ClusterRole
 metadata:
   name: wildgate-content
 rules:
-  - apiGroups: ['']
+  - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch]
 ---

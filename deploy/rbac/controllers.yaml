@@ -7,7 +7,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, patch, delete]
-  - apiGroups: ['', events.k8s.io]
+  - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, update, patch]
   - apiGroups: [authentication.k8s.io]

@@ -5,12 +5,12 @@ kind: ClusterRole
 metadata:
   name: wildgate-impersonation
 rules:
-  - apiGroups: ['']
+  - apiGroups: [""]
     resources: [users, groups, serviceaccounts]
     verbs: [impersonate]
   # The UID and each extra of a service account. RBAC has no wildcard for userextras/<key> alone.
   - apiGroups: [authentication.k8s.io]
-    resources: ['*']
+    resources: ["*"]
     verbs: [impersonate]
   # On kcp, an export's endpoint asks for this in place of the rules above.
   - apiGroups: [apis.kcp.io]

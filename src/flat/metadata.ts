@@ -1,8 +1,9 @@
 /** Translates what every kind has: its name, namespace, owners and annotations. */
 import type { JsonNode } from '../kube/json.ts';
 import type { Kind } from '../kube/kinds.ts';
+import { entryKey, entryValue } from '../kube/protobuf.ts';
 import { parseApiVersion, sameResource } from '../kube/resource.ts';
-import { type Field, metadata, objectMeta, ownerReference, type Struct } from '../kube/struct.ts';
+import { metadata, objectMeta, ownerReference, type Struct } from '../kube/struct.ts';
 import { isBuiltIn, namespaces } from './built-in-kinds.ts';
 import { referredKind } from './built-in-references.ts';
 import {
@@ -26,9 +27,6 @@ export interface Document {
 
 /** The label in which a Namespace repeats its name. */
 export const nameLabel = 'kubernetes.io/metadata.name';
-
-const entryKey: Field = ['key', 1];
-const entryValue: Field = ['value', 2];
 
 export function translateIdentity(meta: Struct, kind: Kind, passage: Passage): void {
   const codec = inOwnWorkspace(passage);

@@ -83,6 +83,11 @@ export const aborted = (signal: AbortSignal): Promise<void> =>
 export const sleep = (clock: Clock, ms: number, signal: AbortSignal): Promise<void> =>
   aborted(new Lifetime(signal).endAfter(clock, ms).signal);
 
+/** Yields `ms` after each turn has ended, until `signal` aborts. */
+export async function* ticks(clock: Clock, ms: number, signal: AbortSignal): AsyncGenerator<void> {
+  for (await sleep(clock, ms, signal); !signal.aborted; await sleep(clock, ms, signal)) yield;
+}
+
 /** Whether the value passes `test` within `ms`. */
 export function within<T>(
   clock: Clock,

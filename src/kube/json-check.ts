@@ -2,6 +2,7 @@ import { badBody, tooLarge } from './errors.ts';
 import {
   CLOSE_ARRAY,
   CLOSE_OBJECT,
+  COMMA,
   decodeString,
   INCOMPLETE,
   OPEN_ARRAY,
@@ -13,7 +14,6 @@ import {
 import { messageOf } from './status.ts';
 
 const COLON = 0x3a;
-const COMMA = 0x2c;
 
 /**
  * Refuses a client's JSON unless it is valid, within the limits and free of duplicate keys.

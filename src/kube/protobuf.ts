@@ -17,8 +17,9 @@ interface WireField {
 const maxFields = 250_000;
 const magic = Buffer.from('k8s\0');
 const envelopeRaw: Field = ['raw', 2];
-const entryKey: Field = ['key', 1];
-const entryValue: Field = ['value', 2];
+/** On the wire, a map is a list of messages with these two fields. */
+export const entryKey: Field = ['key', 1];
+export const entryValue: Field = ['value', 2];
 
 /** Opens the object in a Kubernetes protobuf envelope for editing. */
 export function openEnvelope(body: Buffer): { object: ProtoMessage; bytes(): Buffer } {

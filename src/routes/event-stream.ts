@@ -19,9 +19,7 @@ export interface EventStream {
 export function httpEvents(response: Response, contentType: string): EventStream {
   const open = (): void => {
     if (response.begun) return;
-    response.begin(200, { 'content-type': contentType, 'cache-control': 'no-cache, private' });
-    // HTTP/2 has sent them already, and has no such method.
-    if (response.raw.req.httpVersionMajor === 1) response.raw.flushHeaders();
+    response.beginStream(200, { 'content-type': contentType, 'cache-control': 'no-cache, private' });
   };
   return {
     open,

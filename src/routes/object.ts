@@ -46,8 +46,10 @@ export async function relay(
   body: Readable,
 ): Promise<void> {
   new Lifetime(signal).defer(() => body.destroy());
-  response.begin(code, Object.fromEntries(Object.entries(headers).filter(([header]) => !staysBehind.test(header))));
-  if (response.raw.req.httpVersionMajor === 1) response.raw.flushHeaders();
+  response.beginStream(
+    code,
+    Object.fromEntries(Object.entries(headers).filter(([header]) => !staysBehind.test(header))),
+  );
   try {
     for await (const chunk of body as AsyncIterable<Buffer>) {
       response.write(chunk);

@@ -49,6 +49,13 @@ export class Response {
     });
   }
 
+  /** Like `begin`, for a body whose first byte may be long in coming. */
+  beginStream(code: number, headers: OutgoingHttpHeaders): void {
+    this.begin(code, headers);
+    // HTTP/2 has sent them already, and has no such method.
+    if (this.raw.req.httpVersionMajor === 1) this.raw.flushHeaders();
+  }
+
   send(code: number, headers: OutgoingHttpHeaders, body: Buffer, refusal?: StatusError): void {
     this.begin(code, { ...headers, 'content-length': body.length }, refusal);
     this.raw.end(body);

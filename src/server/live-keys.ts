@@ -1,5 +1,5 @@
 import type { Keys } from '../auth/keys.ts';
-import { type Clock, sleep } from '../kube/clock.ts';
+import { type Clock, ticks } from '../kube/clock.ts';
 import { Cell, type Live } from '../kube/live.ts';
 import type { Log } from '../kube/log.ts';
 import { messageOf } from '../kube/status.ts';
@@ -28,8 +28,7 @@ export async function followKeys(
   };
   const refreshKeys = (): Promise<void> => reads.run('keys', read);
   void (async () => {
-    for (await sleep(clock, intervalMs, signal); !signal.aborted; await sleep(clock, intervalMs, signal))
-      await refreshKeys();
+    for await (const _ of ticks(clock, intervalMs, signal)) await refreshKeys();
   })();
   return { keys, refreshKeys };
 }

@@ -1,6 +1,6 @@
 import { parseSettings } from '../config/load.ts';
 import type { Config, Settings } from '../config/schema.ts';
-import { type Clock, sleep } from '../kube/clock.ts';
+import { type Clock, ticks } from '../kube/clock.ts';
 import type { Log } from '../kube/log.ts';
 import { messageOf } from '../kube/status.ts';
 import type { Traffic } from '../routes/traffic/traffic.ts';
@@ -21,7 +21,7 @@ export async function followTraffic(
   const same = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
   let handled: Settings | string = first;
   let previous: Settings | string = first;
-  for (await sleep(clock, intervalMs, signal); !signal.aborted; await sleep(clock, intervalMs, signal)) {
+  for await (const _ of ticks(clock, intervalMs, signal)) {
     const next = await read();
     const isNews = same(next, previous) && !same(next, handled);
     previous = next;

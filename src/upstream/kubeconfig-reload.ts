@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { type Clock, sleep } from '../kube/clock.ts';
+import { type Clock, ticks } from '../kube/clock.ts';
 import type { Log } from '../kube/log.ts';
 import { messageOf } from '../kube/status.ts';
 import { decodeText } from '../kube/text.ts';
@@ -23,7 +23,7 @@ export async function followKubeconfig(
   let current = first;
   let candidate: Kubeconfig | undefined;
   let complaint: string | undefined;
-  for (await sleep(clock, intervalMs, signal); !signal.aborted; await sleep(clock, intervalMs, signal)) {
+  for await (const _ of ticks(clock, intervalMs, signal)) {
     try {
       if (candidate && (await isCurrent(candidate))) {
         if (signal.aborted) return;

@@ -40,7 +40,10 @@ export async function exchange(
   );
 
   const isJson = !streams && String(reply.headers['content-type']).startsWith(mediaTypes.json);
-  if (!isJson && (reply.code < 300 || opaque)) return { code: reply.code, headers: reply.headers, stream: reply.body };
+  // An object must never go by unread: in another encoding, a tenant's own server could give it any name.
+  const isObject = [undefined, 'status', 'scale'].includes(request.subresource);
+  if (!isJson && !isObject && (reply.code < 300 || opaque))
+    return { code: reply.code, headers: reply.headers, stream: reply.body };
   const read = async (): Promise<Buffer> => {
     const bytes = await readReply(upstream.name, reply);
     checkAnswer(bytes);

@@ -68,6 +68,13 @@ await t.test('a member whose JSON clients would misread counts as down', async (
   }
 });
 
+await t.test('an object in another encoding is not passed on unread', async (t) => {
+  const yaml = 'metadata: {name: x, namespace: alpha--default}';
+  upstream.script = ({ response }) => response.writeHead(200, { 'content-type': 'application/yaml' }).end(yaml);
+  const { body } = await client.request('GET', '/flat/api/v1/namespaces/beta--default/configmaps/x');
+  t.match(body, { code: 503, message: /beta .* not valid JSON/ });
+});
+
 await t.test('a write that is answered with a redirect is not offered for a retry', async (t) => {
   upstream.script = ({ refuse }) => refuse(303, { location: '/elsewhere' });
   const { status, headers, body } = await client.request(

@@ -54,10 +54,16 @@ export function lifecycleAt(client: Client, path: string): Pick<TypedWorkspace, 
 }
 
 /**
- * Creates an object, waiting out the refusals that mean "not yet": 404 until the fleet's binder has installed the kind,
- * and 403 until kcp has copied what the object refers to between shards.
+ * Creates an object once its kind is in discovery. An API server takes requests for a new CRD a moment sooner, but may
+ * then still replace the kind's storage, and answers the creates that it was holding with 503.
+ * It also waits out the 403 or 404 that kcp gives until it has copied what the object refers to between shards.
  */
 export async function createWhenServed(client: Client, path: string, body: object): Promise<KubeObject> {
+  const [, groupVersion, resource] = /^(.*\/(?:api|apis\/[^/]+)\/v[^/]+)\/(?:.*\/)?([^/]+)$/.exec(path)!;
+  await eventually(async () => {
+    const resources = (await client.get(groupVersion!)).resources as { name: string }[];
+    return resources.some(({ name }) => name === resource);
+  });
   const answer = await eventually(async () => {
     const answer = await client.request('POST', path, { body });
     if (answer.status === 403 || answer.status === 404) throw new Refusal(`POST ${path}`, answer);

@@ -5,6 +5,8 @@ import { stripVTControlCharacters } from 'node:util';
 
 /** A program that cannot outlive this process. */
 export interface Child {
+  /** Also the id of its process group. Missing if it could not be started. */
+  pid?: number;
   /** What messages call it. */
   title: string;
   /** The file that its output is appended to. */
@@ -48,7 +50,7 @@ export function startChild(command: string, args: string[], { title, log, env }:
     cutLifeline();
     await exited;
   }
-  return { title, log, exited, kill };
+  return { pid: shell.pid, title, log, exited, kill };
 }
 
 /** Runs a program to its end. Throws unless it succeeds, quoting the end of its output. */

@@ -24,6 +24,8 @@ export interface Cluster extends NamedEndpoint {
   clientCertificate: KeyPair;
   /** Certificates that this issues are accepted as users. */
   authority: KeyPair;
+  /** The API server's process, which a restart replaces. */
+  apiServer(): Child | undefined;
   /** Ends the API server and etcd. The folder stays. */
   stop(): Promise<void>;
   /** Crashes the API server and leaves etcd running. */
@@ -106,7 +108,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
     await stop();
     throw error;
   }
-  return { ...endpoint, clientCertificate, authority, stop, kill, restart };
+  return { ...endpoint, clientCertificate, authority, apiServer: () => apiServer, stop, kill, restart };
 }
 
 function etcdFlags(dir: string, clientUrl: string, peerUrl: string): string[] {

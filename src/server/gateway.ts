@@ -1,4 +1,4 @@
-import { type DestinationStream, pino } from 'pino';
+import type { DestinationStream } from 'pino';
 import { Authenticator } from '../auth/authenticator.ts';
 import { Oidc } from '../auth/oidc.ts';
 import { parseSettings } from '../config/load.ts';
@@ -15,6 +15,7 @@ import { Activity } from './console/activity.ts';
 import { followKeys } from './live-keys.ts';
 import { listen } from './listener.ts';
 import { followTraffic } from './live-traffic.ts';
+import { createLog } from './log.ts';
 import { Metrics } from './metrics.ts';
 import { OpenStreams } from './open-streams.ts';
 import type { Parts } from './parts.ts';
@@ -46,15 +47,7 @@ export async function createGateway(
   { logs, reload, clock = systemClock, tap }: GatewayOptions = {},
 ): Promise<Gateway> {
   const settings = parseSettings(config);
-  const log = pino(
-    {
-      level: settings.logLevel,
-      base: null,
-      timestamp: pino.stdTimeFunctions.isoTime,
-      formatters: { level: (level) => ({ level }) },
-    },
-    logs,
-  );
+  const log = createLog(settings.logLevel, logs);
   const flatRules = compileRules(settings.flat);
   const { backend, run } = await openBackend(settings, { clock, log, tap });
   const { host, port } = parseListen(settings.listen) ?? { host: '', port: 0 };

@@ -1,0 +1,34 @@
+import type { Binaries } from '../src/playground/binaries.ts';
+
+/** One quantity of one subject, as it was sampled. */
+export interface Figure {
+  /** What was measured, such as `CPU per GET`. Figures of one measure are compared, and plotted together. */
+  measure: string;
+  /** Of what, and at which size. */
+  subject: string;
+  unit: string;
+  samples: number[];
+  target?: { text: string; isMet: boolean };
+}
+
+/** What a benchmark is lent. */
+export interface Bench {
+  /** An empty folder of its own. */
+  dir: string;
+  binaries: Binaries;
+  /** Small sizes and short times, which show that the benchmark works and measure nothing. */
+  trial: boolean;
+  /** Runs `stop` when the benchmark ends, the last one given first. */
+  defer(stop: () => unknown): void;
+  progress(line: string): void;
+}
+
+export interface Benchmark {
+  /** Picks it on the command line. */
+  name: string;
+  title: string;
+  /** What stands behind the gateway: real servers or a scripted one. */
+  upstream: string;
+  /** Throws if an answer is wrong or missing: a figure counts only work that was done. */
+  run(bench: Bench): Promise<Figure[]>;
+}

@@ -1,0 +1,42 @@
+import { mkdtemp, readFile } from 'node:fs/promises';
+import { extname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { type Child, startChild } from '../src/playground/child.ts';
+import type { Endpoint } from '../src/playground/kubeconfig.ts';
+import { untilReady } from '../src/playground/readiness.ts';
+import { type ClientOptions, clientConfig } from '../src/server/client-config.ts';
+import { State } from '../src/server/state.ts';
+import type { Bench } from './benchmark.ts';
+
+export const wildgate = fileURLToPath(new URL(`../src/cli/main${extname(import.meta.url)}`, import.meta.url));
+
+export interface RunningGateway {
+  process: Child;
+  /** For `path`, a virtual workspace and view. */
+  kubeconfig(path: string, options?: ClientOptions): Promise<string>;
+  endpoint(path: string, options?: ClientOptions): Promise<Endpoint>;
+}
+
+/** Runs `wildgate serve` as users do: TLS, tokens and the audit log are on. It ends with the benchmark at the latest. */
+export async function startGateway(bench: Bench, upstream: string, flags: string[] = []): Promise<RunningGateway> {
+  const stateDir = await mkdtemp(join(bench.dir, 'gateway-'));
+  const log = join(stateDir, 'gateway.log');
+  const args = ['serve', '--kubeconfig', upstream, '--state-dir', stateDir, '--listen', '127.0.0.1:0', ...flags];
+  const nodeFlags = process.env.BENCH_NODE_FLAGS?.split(' ') ?? [];
+  const child = startChild(process.execPath, [...nodeFlags, wildgate, ...args], { title: 'The gateway', log });
+  bench.defer(() => child.kill());
+  const listening = async (): Promise<string | undefined> =>
+    /listening on (https:[^"]+)/.exec(await readFile(log, 'utf8'))?.[1];
+  const server = await untilReady(child, listening, { timeoutMs: 60_000 });
+
+  const state = new State({ stateDir });
+  const kubeconfig: RunningGateway['kubeconfig'] = (path, options) => clientConfig(state, path, { server, ...options });
+  return {
+    process: child,
+    kubeconfig,
+    async endpoint(path, options) {
+      const token = /token: (\S+)/.exec(await kubeconfig(path, options))?.[1] ?? '';
+      return { url: server + path.replace(/\/$/, ''), ca: await readFile(join(stateDir, 'ca.crt'), 'utf8'), token };
+    },
+  };
+}

@@ -1,0 +1,58 @@
+/** What a program costs, as Linux's procfs tells it. A program is all of its process group, workers included. */
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import type { Child } from '../src/playground/child.ts';
+
+/** procfs counts in hundredths of a second on every architecture, so a sample needs about a second of CPU. */
+const microsPerTick = 10_000;
+
+function processesOf({ pid, title }: Child): { pid: string; ticks: number }[] {
+  const found = readdirSync('/proc').flatMap((entry) => {
+    const stat = /^\d+$/.test(entry) ? readIfThere(`/proc/${entry}/stat`) : '';
+    const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+    const isWatchdog = stat.includes(' (sh) ');
+    return Number(fields[2]) === pid && !isWatchdog
+      ? [{ pid: entry, ticks: Number(fields[11]) + Number(fields[12]) }]
+      : [];
+  });
+  if (found.length === 0) throw new Error(`${title} is not running.`);
+  return found;
+}
+
+function readIfThere(file: string): string {
+  try {
+    return readFileSync(file, 'utf8');
+  } catch {
+    return '';
+  }
+}
+
+const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
+
+/** User and system time of all threads since the start, the garbage collector's included. */
+export const cpuMicros = (program: Child): number =>
+  sum(processesOf(program).map(({ ticks }) => ticks)) * microsPerTick;
+
+/** The CPU time that `program` takes for each of the units of work that `work` says it has done. */
+export async function cpuMicrosEach(program: Child, work: () => Promise<number>): Promise<number> {
+  const before = cpuMicros(program);
+  const units = await work();
+  return (cpuMicros(program) - before) / units;
+}
+
+function megabytes(program: Child, file: string, field: string): number {
+  const pattern = new RegExp(`^${field}:\\s*(\\d+) kB`, 'm');
+  const sizes = processesOf(program).map(({ pid }) => pattern.exec(readFileSync(`/proc/${pid}/${file}`, 'utf8'))?.[1]);
+  return (sum(sizes.map(Number)) * 1024) / 1e6;
+}
+
+export const residentMegabytes = (program: Child): number => megabytes(program, 'status', 'VmRSS');
+
+/** Resident memory with each shared page divided among its users, so that copies of one program can be added up. */
+export const proportionalMegabytes = (program: Child): number => megabytes(program, 'smaps_rollup', 'Pss');
+
+/** The most that was resident at any moment of `work`, by the kernel's high-water mark. */
+export async function peakMegabytes(program: Child, work: () => Promise<unknown>): Promise<number> {
+  for (const { pid } of processesOf(program)) writeFileSync(`/proc/${pid}/clear_refs`, '5');
+  await work();
+  return megabytes(program, 'status', 'VmHWM');
+}

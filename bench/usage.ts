@@ -5,17 +5,25 @@ import type { Child } from '../src/playground/child.ts';
 /** procfs counts in hundredths of a second on every architecture, so a sample needs about a second of CPU. */
 const microsPerTick = 10_000;
 
-function processesOf({ pid, title }: Child): { pid: string; ticks: number }[] {
+export type Program = Pick<Child, 'pid' | 'title'>;
+
+function processesOf({ pid, title }: Program): { pid: string; ticks: number }[] {
   const found = readdirSync('/proc').flatMap((entry) => {
     const stat = /^\d+$/.test(entry) ? readIfThere(`/proc/${entry}/stat`) : '';
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
     const isWatchdog = stat.includes(' (sh) ');
-    return Number(fields[2]) === pid && !isWatchdog
+    return [entry, fields[2]].includes(String(pid)) && !isWatchdog
       ? [{ pid: entry, ticks: Number(fields[11]) + Number(fields[12]) }]
       : [];
   });
   if (found.length === 0) throw new Error(`${title} is not running.`);
   return found;
+}
+
+/** A program that something else has started, by its command's name. */
+export function findProgram(title: string): Program | undefined {
+  const pid = readdirSync('/proc').find((entry) => readIfThere(`/proc/${entry}/comm`).trim() === title);
+  return pid === undefined ? undefined : { pid: Number(pid), title };
 }
 
 function readIfThere(file: string): string {
@@ -29,29 +37,29 @@ function readIfThere(file: string): string {
 const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
 
 /** User and system time of all threads since the start, the garbage collector's included. */
-export const cpuMicros = (program: Child): number =>
+export const cpuMicros = (program: Program): number =>
   sum(processesOf(program).map(({ ticks }) => ticks)) * microsPerTick;
 
 /** The CPU time that `program` takes for each of the units of work that `work` says it has done. */
-export async function cpuMicrosEach(program: Child, work: () => Promise<number>): Promise<number> {
+export async function cpuMicrosEach(program: Program, work: () => Promise<number>): Promise<number> {
   const before = cpuMicros(program);
   const units = await work();
   return (cpuMicros(program) - before) / units;
 }
 
-function megabytes(program: Child, file: string, field: string): number {
+function megabytes(program: Program, file: string, field: string): number {
   const pattern = new RegExp(`^${field}:\\s*(\\d+) kB`, 'm');
   const sizes = processesOf(program).map(({ pid }) => pattern.exec(readFileSync(`/proc/${pid}/${file}`, 'utf8'))?.[1]);
   return (sum(sizes.map(Number)) * 1024) / 1e6;
 }
 
-export const residentMegabytes = (program: Child): number => megabytes(program, 'status', 'VmRSS');
+export const residentMegabytes = (program: Program): number => megabytes(program, 'status', 'VmRSS');
 
 /** Resident memory with each shared page divided among its users, so that copies of one program can be added up. */
-export const proportionalMegabytes = (program: Child): number => megabytes(program, 'smaps_rollup', 'Pss');
+export const proportionalMegabytes = (program: Program): number => megabytes(program, 'smaps_rollup', 'Pss');
 
 /** The most that was resident at any moment of `work`, by the kernel's high-water mark. */
-export async function peakMegabytes(program: Child, work: () => Promise<unknown>): Promise<number> {
+export async function peakMegabytes(program: Program, work: () => Promise<unknown>): Promise<number> {
   for (const { pid } of processesOf(program)) writeFileSync(`/proc/${pid}/clear_refs`, '5');
   await work();
   return megabytes(program, 'status', 'VmHWM');

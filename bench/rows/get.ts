@@ -1,0 +1,163 @@
+import { join } from 'node:path';
+import { Pool } from 'undici';
+import { Lifetime } from '../../src/kube/clock.ts';
+import { Admin } from '../../src/playground/admin.ts';
+import { startCluster } from '../../src/playground/cluster.ts';
+import { exportEndpoint, installDemo } from '../../src/playground/demo.ts';
+import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
+import type { Bench, Benchmark, Figure } from '../benchmark.ts';
+import { Client } from '../client.ts';
+import { startGateway } from '../gateway.ts';
+import { findFrontProxy, type Peer, startKubectlProxy, startNginx } from '../peers.ts';
+import { interleave, median } from '../samples.ts';
+import { cpuMicrosEach, type Program } from '../usage.ts';
+
+/** A way to the object. */
+interface Route {
+  name: string;
+  program: Program;
+  get(): Promise<unknown>;
+  /** The same object without the proxy. */
+  getDirectly?(): Promise<unknown>;
+}
+
+type Protocol = 'HTTP/1.1' | 'HTTP/2';
+
+const inFlight = 8;
+const kubectl = 'kubectl proxy';
+const pathIn = (namespace: string): string => `/api/v1/namespaces/${namespace}/configmaps/wildgate-bench`;
+
+const configMap = {
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: {
+    name: 'wildgate-bench',
+    namespace: 'default',
+    labels: { 'app.kubernetes.io/name': 'bench', 'app.kubernetes.io/managed-by': 'widget-controller' },
+    annotations: { 'example.wildgate.dev/note': 'read by the benchmark' },
+  },
+  data: Object.fromEntries(Array.from({ length: 12 }, (_, index) => [`setting-${index}`, 'value '.repeat(14)])),
+};
+
+export const get: Benchmark = {
+  name: 'get',
+  title: 'A GET of 2 KB',
+  upstream: 'real kube-apiservers; kcp behind kcp-front-proxy',
+  async run(bench) {
+    const routes = await startRoutes(bench);
+    const [rounds, ms] = bench.trial ? [1, 200] : [7, 2000];
+    bench.progress('Warming up');
+    for (const route of routes) await load(route, 2 * ms);
+    bench.progress('Measuring CPU');
+    const cpu = await interleave(routes, rounds, (route) => cpuMicrosEach(route.program, () => load(route, ms)));
+    bench.progress('Measuring latency');
+    const beside = routes.filter((route) => 'getDirectly' in route);
+    const latency = await interleave(beside, rounds, (route) => addedMillis(route, ms / 2));
+    return [...againstKubectl('CPU per GET', 'µs', cpu), ...againstKubectl('Added latency', 'ms', latency)];
+  },
+};
+
+async function startRoutes(bench: Bench): Promise<Route[]> {
+  const running = new Lifetime();
+  bench.defer(() => running.end());
+  const start = async (name: string) => {
+    const cluster = await startCluster({ name, dir: join(bench.dir, name), binaries: bench.binaries });
+    bench.defer(() => cluster.stop());
+    return { ...cluster, path: name };
+  };
+  const [home, alpha] = [await start('home'), await start('alpha')];
+  const upstream = join(bench.dir, 'upstream.kubeconfig');
+  await writeKubeconfig(upstream, [home, alpha]);
+  const gateway = await startGateway(bench, upstream, ['--manage-fleet']);
+  // The ConfigMap is read under the export's claim, so a grant and its selector are checked.
+  await installDemo(home, [alpha], running.signal);
+  await new Admin(alpha, running.signal).apply(configMap);
+
+  const routes: Route[] = [];
+  const add = async (name: string, { program, endpoint }: Peer, protocol: Protocol, namespace = 'default') => {
+    const get = await getter(bench, endpoint, protocol, namespace);
+    routes.push({ name, program, get, getDirectly: await getter(bench, alpha, protocol, 'default') });
+  };
+  for (const [view, path, namespace] of [
+    ['one member', '/clusters/alpha', 'default'],
+    ['flat', '/flat', 'alpha--default'],
+  ]) {
+    const peer = { program: gateway.process, endpoint: await gateway.endpoint(exportEndpoint(home) + path) };
+    for (const protocol of ['HTTP/2', 'HTTP/1.1'] as const)
+      await add(`wildgate, ${view}, ${protocol}`, peer, protocol, namespace);
+  }
+  await add(kubectl, await startKubectlProxy(bench, alpha), 'HTTP/1.1');
+  const nginx = await startNginx(bench, alpha);
+  if (nginx) await add('nginx', nginx, 'HTTP/1.1');
+  else bench.progress('nginx is not on the PATH, so it is left out');
+
+  const front = await findFrontProxy();
+  if (front) {
+    const send = sender(bench, front.endpoint);
+    await send('PATCH', `${pathIn('default')}?fieldManager=wildgate-bench`, JSON.stringify(configMap));
+    bench.defer(() => send('DELETE', pathIn('default')));
+    routes.push({ name: 'kcp-front-proxy', program: front.program, get: () => send('GET', pathIn('default')) });
+  }
+  return routes;
+}
+
+function sender(bench: Bench, { url, token, ca, cert, key }: Peer['endpoint']) {
+  const { origin, pathname } = new URL(url);
+  const pool = new Pool(origin, { connect: { ca, cert, key } });
+  bench.defer(() => pool.destroy());
+  const always = { accept: 'application/json', authorization: token ? `Bearer ${token}` : undefined };
+  return async (method: string, path: string, body?: string): Promise<string> => {
+    const headers = body ? { ...always, 'content-type': 'application/apply-patch+yaml' } : always;
+    const answer = await pool.request({ method, path: pathname.replace(/\/$/, '') + path, headers, body });
+    const text = await answer.body.text();
+    if (answer.statusCode >= 300) throw new Error(`${method} ${path} got ${answer.statusCode}: ${text}`);
+    return text;
+  };
+}
+
+/** Checks once that it gets the right object. */
+async function getter(bench: Bench, endpoint: Peer['endpoint'], protocol: Protocol, namespace: string) {
+  const path = pathIn(namespace);
+  const [client, send] = [protocol === 'HTTP/2' ? new Client(endpoint) : undefined, sender(bench, endpoint)];
+  bench.defer(() => client?.close());
+  const get = (): Promise<unknown> => (client ? client.get(path) : send('GET', path));
+  const text = String(await get());
+  const { metadata } = JSON.parse(text) as typeof configMap;
+  if (metadata.namespace !== namespace || text.length < 2000) throw new Error(`${endpoint.url} answered ${text}`);
+  return get;
+}
+
+/** Gives the number of requests. */
+async function load(route: Route, ms: number): Promise<number> {
+  const end = performance.now() + ms;
+  let requests = 0;
+  const oneByOne = async (): Promise<void> => {
+    for (; performance.now() < end; requests++) await route.get();
+  };
+  await Promise.all(Array.from({ length: inFlight }, oneByOne));
+  return requests;
+}
+
+/** Takes turns between the route and the server itself, with one request in flight. */
+async function addedMillis(route: Route, ms: number): Promise<number> {
+  const time = async (get: () => unknown): Promise<number> => {
+    const started = performance.now();
+    await get();
+    return performance.now() - started;
+  };
+  const [through, direct]: [number[], number[]] = [[], []];
+  for (const end = performance.now() + ms; performance.now() < end; ) {
+    through.push(await time(() => route.get()));
+    direct.push(await time(() => route.getDirectly?.()));
+  }
+  return median(through) - median(direct);
+}
+
+function againstKubectl(measure: string, unit: string, results: { subject: Route; samples: number[] }[]): Figure[] {
+  const limit = median(results.find(({ subject }) => subject.name === kubectl)?.samples ?? []);
+  return results.map(({ subject: { name }, samples }) => {
+    const ratio = median(samples) / limit;
+    const target = { text: `at most 1.0 × ${kubectl}: ${ratio.toFixed(2)} ×`, isMet: ratio <= 1 };
+    return { measure, subject: name, unit, samples, target: name.startsWith('wildgate') ? target : undefined };
+  });
+}

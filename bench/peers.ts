@@ -35,7 +35,7 @@ export async function startKubectlProxy(bench: Bench, upstream: NamedEndpoint): 
   await writeKubeconfig(kubeconfig, [upstream]);
   const port = await freePort(bench);
   const command = [bench.binaries.kubectl, 'proxy', `--kubeconfig=${kubeconfig}`, `--port=${port}`];
-  return start(bench, 'kubectl proxy', command, { url: `http://127.0.0.1:${port}`, ca: '', token: 'unread' });
+  return start(bench, 'kubectl proxy', command, { ...upstream, url: `http://127.0.0.1:${port}` });
 }
 
 /** With TLS on both sides and an access log. Nothing, unless nginx is on the PATH. */

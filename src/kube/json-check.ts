@@ -2,6 +2,7 @@ import { badBody, tooLarge } from './errors.ts';
 import {
   CLOSE_ARRAY,
   CLOSE_OBJECT,
+  COLON,
   COMMA,
   decodeString,
   INCOMPLETE,
@@ -12,8 +13,6 @@ import {
   stringEnd,
 } from './json-scan.ts';
 import { messageOf } from './status.ts';
-
-const COLON = 0x3a;
 
 /**
  * Refuses a client's JSON unless it is valid, within the limits and free of duplicate keys.
@@ -49,17 +48,5 @@ function checkShape(bytes: Buffer, maxDepth: number, maxValues: number): void {
       }
       at = end - 1;
     }
-  }
-}
-
-/** Go's own limit. */
-const deepestStored = 10_000;
-
-/** Throws unless a server's answer is JSON that every client reads as the gateway does. A fleet's tenant runs its own server. */
-export function checkAnswer(bytes: Buffer): void {
-  try {
-    checkJson(bytes, deepestStored);
-  } catch {
-    throw new SyntaxError('its answer is not valid JSON, or gives a key twice');
   }
 }

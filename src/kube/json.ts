@@ -1,69 +1,79 @@
 import {
-  CLOSE_ARRAY,
-  CLOSE_OBJECT,
-  COMMA,
-  decodeString,
-  INCOMPLETE,
-  OPEN_ARRAY,
-  OPEN_OBJECT,
-  QUOTE,
-  SPACE,
-  skipSpace,
-  stringEnd,
-  valueEnd,
-} from './json-scan.ts';
+  END,
+  ENTRY,
+  hashOfKey,
+  hasKey,
+  indexJson,
+  type JsonIndex,
+  KEY_HASH,
+  keyOf,
+  LEAD,
+  NEXT,
+  START,
+} from './json-index.ts';
+import { decodeString, OPEN_ARRAY, OPEN_OBJECT, QUOTE, skipSpace } from './json-scan.ts';
+import { Splice } from './splice.ts';
 
-/** A member or an element. `start` and `end` take in its key and the space around it, but no comma. */
-interface Child {
-  key: string;
-  node: JsonNode;
-  /** Where it stood in the parent's bytes. Missing for one that was added. */
-  place?: { start: number; valueStart: number; valueEnd: number; end: number };
-}
+/** JSON in parts: nodes, and the text between them. */
+export type JsonParts = readonly (JsonNode | string)[];
+
+const emptyObject = indexJson(Buffer.from('{}'));
+const emptyString = indexJson(Buffer.from('""'));
 
 /**
- * A JSON value that is read and edited in its own bytes. Only the containers that are looked into are scanned, and
- * all that is not edited is written back as it came, so 64-bit integers, key order and `1.0` survive.
- *
- * The bytes must be valid JSON without duplicate keys: an API server's output, or a body that passed `checkJson`.
- * Reading the wrong type gives `undefined` or nothing, never an error.
+ * A JSON value that is read and edited in its own bytes. All that is not edited is written back as it came, so 64-bit
+ * integers, key order and `1.0` survive. Reading the wrong type gives `undefined` or nothing, never an error.
  */
 export class JsonNode {
-  #bytes: Buffer;
-  #start: number;
-  #end: number;
-  #parent: JsonNode | undefined;
-  #children: Child[] | undefined;
+  #index: JsonIndex;
+  #entry: number;
+  /** A string that it was replaced with, which stays text until it is written. */
+  #text: string | undefined;
+  readonly #parent: JsonNode | undefined;
+  /** The entry that it had in its parent's index. One that was added has its key here. */
+  readonly #place: number | string;
+  #children: JsonNode[] | undefined;
   #edited = false;
 
-  private constructor(bytes: Buffer, start: number, end: number, parent?: JsonNode) {
-    this.#bytes = bytes;
-    this.#start = start;
-    this.#end = end;
+  private constructor(index: JsonIndex, entry: number, parent?: JsonNode, place: number | string = entry) {
+    this.#index = index;
+    this.#entry = entry;
     this.#parent = parent;
+    this.#place = place;
   }
 
+  /** Throws unless the bytes are valid JSON without duplicate keys. A fleet's tenant runs its own server. */
   static parse(bytes: Buffer): JsonNode {
-    let end = bytes.length;
-    while (end > 0 && (bytes[end - 1] as number) <= SPACE) end--;
-    return new JsonNode(bytes, skipSpace(bytes, 0), end);
+    return new JsonNode(indexJson(bytes), 0);
   }
 
   static of(value: unknown): JsonNode {
     return JsonNode.parse(Buffer.from(JSON.stringify(value)));
   }
 
+  /** Copies each byte once, however many parts and edits there are. */
+  static join(parts: JsonParts): Buffer {
+    const output = new Splice();
+    for (const part of parts) {
+      if (typeof part === 'string') output.addText(part);
+      else part.#write(output);
+    }
+    return output.join();
+  }
+
   get isObject(): boolean {
-    return this.#bytes[this.#start] === OPEN_OBJECT;
+    return this.#index.bytes[this.#field(START)] === OPEN_OBJECT;
   }
 
   get isArray(): boolean {
-    return this.#bytes[this.#start] === OPEN_ARRAY;
+    return this.#index.bytes[this.#field(START)] === OPEN_ARRAY;
   }
 
   /** The string that this is. */
   text(): string | undefined {
-    return this.#bytes[this.#start] === QUOTE ? decodeString(this.#bytes, this.#start, this.#end) : undefined;
+    const { bytes } = this.#index;
+    const start = this.#field(START);
+    return this.#text ?? (bytes[start] === QUOTE ? decodeString(bytes, start, this.#field(END)) : undefined);
   }
 
   /** The plain value, with large integers rounded. */
@@ -73,41 +83,46 @@ export class JsonNode {
 
   get(key: string): JsonNode | undefined {
     if (!this.isObject) return undefined;
-    for (const child of this.#scan()) if (child.key === key) return child.node;
+    const hash = hashOfKey(key);
+    for (const child of this.#open()) {
+      const place = child.#place;
+      if (
+        typeof place === 'string'
+          ? place === key
+          : this.#field(KEY_HASH, place) === hash && hasKey(this.#index, place, key)
+      )
+        return child;
+    }
     return undefined;
   }
 
   entries(): [string, JsonNode][] {
-    return this.isObject ? this.#scan().map(({ key, node }) => [key, node]) : [];
+    const keyAt = (place: number | string): string => (typeof place === 'string' ? place : keyOf(this.#index, place));
+    return this.isObject ? this.#open().map((child) => [keyAt(child.#place), child]) : [];
   }
 
   items(): JsonNode[] {
-    return this.isArray ? this.#scan().map(({ node }) => node) : [];
+    return this.isArray ? [...this.#open()] : [];
   }
 
   /** Becomes `value`: a plain value, or another node. */
   replace(value: unknown): void {
-    const bytes = value instanceof JsonNode ? value.bytes() : Buffer.from(JSON.stringify(value));
-    this.#bytes = bytes;
-    this.#start = 0;
-    this.#end = bytes.length;
-    this.#children = undefined;
-    this.#edited = false;
-    if (this.#parent) this.#parent.#touch();
+    if (typeof value === 'string') this.#become(emptyString, value);
+    else this.#become(indexJson(value instanceof JsonNode ? value.bytes() : Buffer.from(JSON.stringify(value))));
   }
 
   /** Replaces or appends a member of this object, and returns it. */
   set(key: string, value: unknown): JsonNode {
-    if (!this.isObject) this.replace({});
-    const node = this.get(key) ?? this.#append(key);
+    const node = this.#member(key);
     node.replace(value);
     return node;
   }
 
   /** The object under `key`, made if it is missing or null. */
   ensure(key: string): JsonNode {
-    const node = this.get(key);
-    return node?.isObject ? node : this.set(key, {});
+    const node = this.#member(key);
+    if (!node.isObject) node.#become(emptyObject);
+    return node;
   }
 
   /** Appends an element to this array. */
@@ -120,15 +135,26 @@ export class JsonNode {
   remove(which: string | JsonNode): void {
     const node = typeof which === 'string' ? this.get(which) : which;
     if (!node) return;
-    this.#children = this.#scan().filter((child) => child.node !== node);
+    this.#children = this.#open().filter((child) => child !== node);
     this.#touch();
   }
 
   bytes(): Buffer {
-    if (!this.#edited) return this.#bytes.subarray(this.#start, this.#end);
-    const output = new Splice();
-    this.#write(output);
-    return output.join();
+    if (this.#edited || this.#text !== undefined) return JsonNode.join([this]);
+    return this.#index.bytes.subarray(this.#field(START), this.#field(END));
+  }
+
+  #field(field: number, entry = this.#entry): number {
+    return this.#index.entries[entry + field] as number;
+  }
+
+  #become(index: JsonIndex, text?: string): void {
+    this.#index = index;
+    this.#entry = 0;
+    this.#text = text;
+    this.#children = undefined;
+    this.#edited = false;
+    if (this.#parent) this.#parent.#touch();
   }
 
   #touch(): void {
@@ -137,82 +163,46 @@ export class JsonNode {
     if (this.#parent) this.#parent.#touch();
   }
 
+  #member(key: string): JsonNode {
+    if (!this.isObject) this.#become(emptyObject);
+    return this.get(key) ?? this.#append(key);
+  }
+
   #append(key: string): JsonNode {
-    const node = new JsonNode(this.#bytes, 0, 0, this);
-    this.#scan().push({ key, node });
+    const node = new JsonNode(emptyString, 0, this, key);
+    this.#open().push(node);
     return node;
   }
 
-  #scan(): Child[] {
+  #open(): JsonNode[] {
     if (this.#children) return this.#children;
-    const bytes = this.#bytes;
-    const keyed = this.isObject;
-    const children: Child[] = [];
-    for (let start = this.#start + 1; start < this.#end; ) {
-      let valueStart = skipSpace(bytes, start);
-      if (bytes[valueStart] === CLOSE_OBJECT || bytes[valueStart] === CLOSE_ARRAY) break;
-      let key = '';
-      if (keyed) {
-        const keyEnd = whole(stringEnd(bytes, valueStart));
-        key = decodeString(bytes, valueStart, keyEnd);
-        valueStart = skipSpace(bytes, skipSpace(bytes, keyEnd) + 1);
-      }
-      const after = whole(valueEnd(bytes, valueStart));
-      const end = skipSpace(bytes, after);
-      const node = new JsonNode(bytes, valueStart, after, this);
-      children.push({ key, node, place: { start, valueStart, valueEnd: after, end } });
-      start = end + 1;
-    }
+    const children: JsonNode[] = [];
+    for (let entry = this.#entry + ENTRY, last = this.#field(NEXT); entry < last; entry = this.#field(NEXT, entry))
+      children.push(new JsonNode(this.#index, entry, this));
     this.#children = children;
     return children;
   }
 
   #write(output: Splice): void {
-    const bytes = this.#bytes;
-    if (!this.#edited) return output.add(bytes, this.#start, this.#end);
-    output.add(bytes, this.#start, this.#start + 1);
-    let first = true;
-    for (const { key, node, place } of this.#scan()) {
-      if (place) {
-        output.add(bytes, first ? place.start : place.start - 1, place.valueStart);
-        node.#write(output);
-        output.add(bytes, place.valueEnd, place.end);
+    const { bytes } = this.#index;
+    const [start, end] = [this.#field(START), this.#field(END)];
+    if (this.#text !== undefined) return output.addText(JSON.stringify(this.#text));
+    if (!this.#edited) return output.add(bytes, start, end);
+    output.add(bytes, start, start + 1);
+    let commas = 0;
+    for (const child of this.#open()) {
+      const place = child.#place;
+      if (typeof place === 'string') {
+        output.addText((commas ? ',' : '') + (this.isObject ? `${JSON.stringify(place)}:` : ''));
+        child.#write(output);
       } else {
-        if (!first) output.add(comma, 0, 1);
-        const label = Buffer.from(this.isObject ? `${JSON.stringify(key)}:` : '');
-        output.add(label, 0, label.length);
-        node.#write(output);
+        const after = this.#field(END, place);
+        output.add(bytes, this.#field(LEAD, place) - commas, this.#field(START, place));
+        child.#write(output);
+        output.add(bytes, after, skipSpace(bytes, after));
       }
-      first = false;
+      commas = 1;
     }
-    output.add(bytes, this.#end - 1, this.#end);
-  }
-}
-
-const comma = Buffer.of(COMMA);
-
-function whole(end: number): number {
-  if (end === INCOMPLETE) throw new SyntaxError('the JSON stops in the middle of a value');
-  return end;
-}
-
-/** Ranges of bytes to be joined. Neighbours fuse, so an edit costs a few copies however many members there are. */
-class Splice {
-  readonly #ranges: { bytes: Buffer; start: number; end: number }[] = [];
-  #length = 0;
-
-  add(bytes: Buffer, start: number, end: number): void {
-    if (start === end) return;
-    const last = this.#ranges.at(-1);
-    if (last?.bytes === bytes && last.end === start) last.end = end;
-    else this.#ranges.push({ bytes, start, end });
-    this.#length += end - start;
-  }
-
-  join(): Buffer {
-    const joined = Buffer.allocUnsafe(this.#length);
-    let at = 0;
-    for (const { bytes, start, end } of this.#ranges) at += bytes.copy(joined, at, start, end);
-    return joined;
+    output.add(bytes, end - 1, end);
   }
 }

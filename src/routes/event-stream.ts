@@ -1,6 +1,7 @@
 import type { Http2ServerResponse } from 'node:http2';
 import { type WebSocket, WebSocketServer } from 'ws';
 import { Lifetime } from '../kube/clock.ts';
+import { JsonNode, type JsonParts } from '../kube/json.ts';
 import type { Upgrade } from '../kube/resource.ts';
 import type { Response } from './response.ts';
 
@@ -8,7 +9,7 @@ import type { Response } from './response.ts';
 export interface EventStream {
   /** Sends the headers, if they are not out yet. */
   open(): void;
-  send(events: readonly Buffer[]): void;
+  send(events: readonly JsonParts[]): void;
   /** Shows relays that the connection is in use, where the protocol can do that without an event. */
   keepAlive(): void;
   /** Resolves when the client has room for more, or `signal` aborts. */
@@ -25,7 +26,7 @@ export function httpEvents(response: Response, contentType: string): EventStream
     open,
     send(events) {
       open();
-      response.write(Buffer.concat(events));
+      response.write(JsonNode.join(events.flat()));
     },
     keepAlive() {
       const { session } = (response.raw as Partial<Pick<Http2ServerResponse, 'stream'>>).stream ?? {};
@@ -61,7 +62,7 @@ export function webSocketEvents(response: Response, { request, socket, head }: U
     open,
     send(events) {
       open();
-      for (const event of events) webSocket?.send(event, { binary: false });
+      for (const event of events) webSocket?.send(JsonNode.join(event), { binary: false });
     },
     keepAlive: () => webSocket?.ping(),
     async ready(signal) {

@@ -2,17 +2,11 @@
 import type { Form } from '../kube/accept.ts';
 import type { Change, Column, Item, Row } from '../kube/item.ts';
 import { metaText } from '../kube/item.ts';
+import { JsonNode, type JsonParts } from '../kube/json.ts';
 import type { Kind } from '../kube/kinds.ts';
 import { apiVersionOf } from '../kube/resource.ts';
 
-const text = (value: string): Buffer => Buffer.from(value);
 const members = (value: object): string => JSON.stringify(value).slice(1, -1);
-const [comma, closeObject, closeEvent] = [text(','), text('}'), text('}\n')];
-const eventStarts = {
-  ADDED: text('{"type":"ADDED","object":'),
-  MODIFIED: text('{"type":"MODIFIED","object":'),
-  DELETED: text('{"type":"DELETED","object":'),
-};
 
 function typeOf(kind: Kind, form: Form): { kind: string; apiVersion: string } {
   return form.as === 'object'
@@ -24,8 +18,8 @@ function typeOf(kind: Kind, form: Form): { kind: string; apiVersion: string } {
 class Columns {
   definitions: readonly Column[] | undefined;
 
-  row({ object, row }: Item): Buffer[] {
-    return [text(`{"cells":${JSON.stringify(row ? this.#fit(row) : [])},"object":`), object.bytes(), closeObject];
+  row({ object, row }: Item): JsonParts {
+    return [`{"cells":${JSON.stringify(row ? this.#fit(row) : [])},"object":`, object, '}'];
   }
 
   #fit({ columns, cells }: Row): unknown[] {
@@ -51,23 +45,23 @@ export class ListRenderer {
 
   start(listKind: string | undefined): Buffer {
     const type = typeOf(this.#kind, this.#form);
-    if (this.#form.as === 'Table') return text(`{${members(type)},"rows":[`);
-    return text(`{${members({ ...type, kind: listKind ?? `${type.kind}List` })},"items":[`);
+    if (this.#form.as === 'Table') return Buffer.from(`{${members(type)},"rows":[`);
+    return Buffer.from(`{${members({ ...type, kind: listKind ?? `${type.kind}List` })},"items":[`);
   }
 
   items(items: readonly Item[]): Buffer {
-    const parts: Buffer[] = [];
+    const parts: (JsonNode | string)[] = [];
     for (const item of items) {
-      if (this.#count++ > 0) parts.push(comma);
+      if (this.#count++ > 0) parts.push(',');
       if (this.#form.as === 'Table') parts.push(...this.#columns.row(item));
-      else parts.push(item.object.bytes());
+      else parts.push(item.object);
     }
-    return Buffer.concat(parts);
+    return JsonNode.join(parts);
   }
 
   end(metadata: { resourceVersion: string; continue?: string }, columnsIfEmpty: readonly Column[] = []): Buffer {
     const columnDefinitions = this.#form.as === 'Table' ? (this.#columns.definitions ?? columnsIfEmpty) : undefined;
-    return text(`],${members({ columnDefinitions, metadata })}}\n`);
+    return Buffer.from(`],${members({ columnDefinitions, metadata })}}\n`);
   }
 }
 
@@ -79,33 +73,31 @@ export class EventRenderer {
     this.#type = typeOf(kind, form);
   }
 
-  change({ type, item }: Change): Buffer {
-    if (item.row) return Buffer.concat([eventStarts[type], ...tableOf(item, this.#type, this.#columns), closeEvent]);
+  change({ type, item }: Change): JsonParts {
+    const start = `{"type":"${type}","object":`;
+    if (item.row) return [start, ...tableOf(item, this.#type, this.#columns), '}\n'];
     // The items of a built-in kind's list come without their type, which an event must have.
     if (!item.object.get('kind')) for (const [key, value] of Object.entries(this.#type)) item.object.set(key, value);
-    return Buffer.concat([eventStarts[type], item.object.bytes(), closeEvent]);
+    return [start, item.object, '}\n'];
   }
 
-  bookmark(resourceVersion: string, annotations?: Record<string, string>): Buffer {
+  bookmark(resourceVersion: string, annotations?: Record<string, string>): JsonParts {
     const rows = this.#type.kind === 'Table' && this.#type.apiVersion.startsWith('meta.k8s.io/') ? [] : undefined;
     return eventOf('BOOKMARK', { ...this.#type, metadata: { resourceVersion, annotations }, rows });
   }
 }
 
-export const eventOf = (type: 'BOOKMARK' | 'ERROR', object: object): Buffer =>
-  text(`${JSON.stringify({ type, object })}\n`);
+export const eventOf = (type: 'BOOKMARK' | 'ERROR', object: object): JsonParts => [
+  `${JSON.stringify({ type, object })}\n`,
+];
 
-function tableOf(item: Item, type: object, columns: Columns): Buffer[] {
+function tableOf(item: Item, type: object, columns: Columns): JsonParts {
   const row = columns.row(item);
   const metadata = { resourceVersion: metaText(item.object, 'resourceVersion') };
-  return [
-    text(`{${members({ ...type, metadata, columnDefinitions: columns.definitions })},"rows":[`),
-    ...row,
-    text(']}'),
-  ];
+  return [`{${members({ ...type, metadata, columnDefinitions: columns.definitions })},"rows":[`, ...row, ']}'];
 }
 
 export function renderObject(item: Item, form: Form): Buffer {
   if (!item.row || form.as !== 'Table') return item.object.bytes();
-  return Buffer.concat(tableOf(item, { kind: form.as, apiVersion: `meta.k8s.io/${form.version}` }, new Columns()));
+  return JsonNode.join(tableOf(item, { kind: form.as, apiVersion: `meta.k8s.io/${form.version}` }, new Columns()));
 }

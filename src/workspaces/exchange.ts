@@ -3,7 +3,6 @@ import { formOf, mediaTypeOf } from '../kube/accept.ts';
 import { mediaTypes } from '../kube/body.ts';
 import { outcomeUnknown } from '../kube/errors.ts';
 import type { Item } from '../kube/item.ts';
-import { checkAnswer } from '../kube/json-check.ts';
 import { JsonNode } from '../kube/json.ts';
 import { type ApiRequest, isEndless, isRead, pathOf, type WorkspaceId } from '../kube/resource.ts';
 import { messageOf } from '../kube/status.ts';
@@ -44,17 +43,13 @@ export async function exchange(
   const isObject = [undefined, 'status', 'scale'].includes(request.subresource);
   if (!isJson && !isObject && (reply.code < 300 || opaque))
     return { code: reply.code, headers: reply.headers, stream: reply.body };
-  const read = async (): Promise<Buffer> => {
-    const bytes = await readReply(upstream.name, reply);
-    checkAnswer(bytes);
-    return bytes;
-  };
-  const bytes = await read().catch((error: unknown) => {
-    const isItsRefusal = reply.code >= 300 && !reply.body.errored;
-    if (isItsRefusal) throw error;
-    throw isRead(request) ? asDown(upstream, error) : outcomeUnknown(upstream.name, messageOf(error));
-  });
-  const object = JsonNode.parse(bytes);
+  const object = await readReply(upstream.name, reply)
+    .then((bytes) => JsonNode.parse(bytes))
+    .catch((error: unknown) => {
+      const isItsRefusal = reply.code >= 300 && !reply.body.errored;
+      if (isItsRefusal) throw error;
+      throw isRead(request) ? asDown(upstream, error) : outcomeUnknown(upstream.name, messageOf(error));
+    });
   const [row] = isTable(object) ? rowsOf(object, columnsOf(object)) : [];
   return { code: reply.code, headers: reply.headers, item: { workspace, object, ...row } };
 }

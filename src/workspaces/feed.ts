@@ -2,7 +2,6 @@ import { type Form, mediaTypeOf } from '../kube/accept.ts';
 import { Lifetime } from '../kube/clock.ts';
 import { expired, unavailable } from '../kube/errors.ts';
 import { annotationOf, type Change, type Column, clusterAnnotation, type Item, metaText } from '../kube/item.ts';
-import { checkAnswer } from '../kube/json-check.ts';
 import { JsonNode } from '../kube/json.ts';
 import { readLines } from '../kube/json-lines.ts';
 import type { Kind } from '../kube/kinds.ts';
@@ -86,7 +85,6 @@ export class Feed implements Source {
     try {
       const reply = await this.#get(parameters, 'list', signal);
       const list = JsonNode.parse(await readReply(this.#options.upstream.name, reply));
-      if (this.#options.marksObjects) checkAnswer(list.bytes());
       if (!list.get('metadata')?.isObject) throw new SyntaxError('its answer is not a list');
       const columns = columnsOf(list);
       const items = this.#itemsOf(
@@ -176,7 +174,6 @@ export class Feed implements Source {
   }
 
   #changesOf(event: JsonNode, state: WatchState): Change[] {
-    if (this.#options.marksObjects) checkAnswer(event.bytes());
     const type = event.get('type')?.text();
     const object = event.get('object');
     if (state.failure) return [];

@@ -10,6 +10,15 @@ import { attempt, fill, limits, secondsFor, seeded } from './checks.ts';
 const parse = (text: string) => JsonNode.parse(Buffer.from(text));
 const check = (text: string, depth = limits.maxDepth) => attempt(() => checkJson(Buffer.from(text), depth));
 
+function passes(work: () => unknown): boolean {
+  try {
+    work();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 const tricky = fc.string({
   unit: fc.constantFrom('a', '"', '\\', '{', '}', '[', ']', ',', ':', ' ', '\n', 'é', '🌱'),
   maxLength: 4,
@@ -121,6 +130,64 @@ await t.test('checkJson passes valid JSON, and nothing that JSON.parse refuses',
     ),
   );
   t.doesNotThrow(() => fc.assert(damaged, seeded));
+});
+
+await t.test('JsonNode.parse takes just what checkJson takes', async (t) => {
+  const agrees = (bytes: Buffer) => {
+    const [plain, fast] = [() => checkJson(bytes, 10_000), () => JsonNode.parse(bytes)].map(passes);
+    return plain === fast && (!fast || isDeepStrictEqual(rebuilt(JsonNode.parse(bytes)), JSON.parse(String(bytes))));
+  };
+  const noise = fc.oneof(
+    fc.uint8Array({ maxLength: 2 }),
+    fc
+      .constantFrom(...'\\ \\u \\u00e \\u0041 - + . e E 0 00 1e5 tru null " : , { } [ ]'.split(' '))
+      .map((text) => Buffer.from(text)),
+  );
+  const damaged = fc.tuple(spaced, fc.nat(), fc.nat(2), noise).map(([text, place, cut, added]) => {
+    const bytes = Buffer.from(text);
+    const at = place % (bytes.length + 1);
+    return Buffer.concat([bytes.subarray(0, at), added, bytes.subarray(at + cut)]);
+  });
+  // Spellings of one key, keys with equal hashes ("Aa" and "BB"), and bytes that all decode to U+FFFD.
+  const key = fc.constantFrom(
+    'a',
+    '\\u0061',
+    'Aa',
+    'BB',
+    'B\\u0042',
+    '/',
+    '\\/',
+    '\xc3\xa9',
+    '\\u00e9',
+    '\xff',
+    '\xfe',
+    '',
+  );
+  const keyed = fc.tuple(fc.array(key, { maxLength: 4 }), fc.nat(20)).map(([keys, others]) => {
+    const members = [...keys.slice(0, 1), ...Array(others).keys(), ...keys.slice(1)].map((name) => `"${name}":{"a":1}`);
+    return Buffer.from(`[{${members.join()}}]`, 'latin1');
+  });
+  for (const texts of [damaged, keyed])
+    t.doesNotThrow(() => fc.assert(fc.property(texts, agrees), { ...seeded, numRuns: 5000 }));
+  for (const depth of [10_000, 10_001])
+    t.equal(
+      passes(() => parse('['.repeat(depth) + ']'.repeat(depth))),
+      depth === 10_000,
+      `depth ${depth}`,
+    );
+});
+
+await t.test('a member is found by its key, however that is spelt', async (t) => {
+  const node = parse('{"Aa":1,"B\\u0042":2,"é":3,"\\"":4}');
+  t.strictSame(
+    ['Aa', 'BB', 'é', '"', 'C#'].map((key) => node.get(key)?.value()),
+    [1, 2, 3, 4, undefined],
+  );
+});
+
+await t.test('a text with more values than fit the scratch space is read whole', async (t) => {
+  const items = parse(JSON.stringify(Array.from({ length: 200_000 }, (_, n) => ({ n })))).items();
+  t.strictSame([items.length, items.at(-1)?.get('n')?.value()], [200_000, 199_999]);
 });
 
 await t.test('the largest bodies are checked, read and edited quickly', async (t) => {

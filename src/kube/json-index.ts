@@ -1,0 +1,204 @@
+/**
+ * Checks JSON and notes where each value stands, in one pass and without building any. Every answer of every upstream
+ * comes through here. It takes just what `checkJson` takes, which is the plain way and several times slower.
+ */
+import {
+  BACKSLASH,
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COLON,
+  COMMA,
+  decodeString,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+  SPACE,
+  skipSpace,
+  stringEnd,
+} from './json-scan.ts';
+
+/** The values of a text in the order in which they begin. Each is named by the offset of its entry in `entries`. */
+export interface JsonIndex {
+  bytes: Buffer;
+  entries: Int32Array;
+}
+
+/** In an entry: where the bytes begin that follow the comma or bracket before the value. Its key is among them. */
+export const LEAD = 0;
+export const START = 1;
+export const END = 2;
+/** The entry after all that the value contains. */
+export const NEXT = 3;
+export const KEY_HASH = 4;
+export const ENTRY = 5;
+
+/** Go's own limit. */
+const deepest = 10_000;
+/** More than the largest answer holds, unless it was made to fill the gateway's memory. */
+const mostValues = 2 ** 24;
+/** Up to this many keys, comparing each with all is faster than a set. */
+const fewKeys = 16;
+
+const scratch = new Int32Array(2 ** 19);
+const open = new Int32Array(deepest);
+const hashes = new Int32Array(fewKeys);
+/** The bytes that stand for themselves in a string. */
+const literal = Uint8Array.from({ length: 256 }, (_, byte) =>
+  Number(byte >= SPACE && byte !== QUOTE && byte !== BACKSLASH),
+);
+
+const malformed = (): SyntaxError => new SyntaxError('its answer is not valid JSON, or gives a key twice');
+
+/** Throws unless every parser reads the bytes alike. They disagree on duplicate keys, so those are refused. */
+export function indexJson(bytes: Buffer): JsonIndex {
+  let entries = scratch;
+  let size = 0;
+  let depth = 0;
+  let inObject = false;
+  for (let at = 0; ; ) {
+    if (size + ENTRY > entries.length) entries = grown(entries);
+    const entry = size;
+    size += ENTRY;
+    entries[entry + LEAD] = at;
+    at = skipSpace(bytes, at);
+    if (inObject) at = afterKey(bytes, at, entries, entry);
+    entries[entry + START] = at;
+
+    const first = byteAt(bytes, at);
+    if (first === OPEN_OBJECT || first === OPEN_ARRAY) {
+      if (depth === deepest) throw malformed();
+      open[depth++] = entry;
+      inObject = first === OPEN_OBJECT;
+      if (byteAt(bytes, skipSpace(bytes, ++at)) !== (inObject ? CLOSE_OBJECT : CLOSE_ARRAY)) continue;
+    } else {
+      at = first === QUOTE ? afterString(bytes, at) : afterWord(bytes, at);
+      entries[entry + END] = at;
+      entries[entry + NEXT] = size;
+    }
+
+    // Close containers, until a comma announces another value.
+    for (;;) {
+      at = skipSpace(bytes, at);
+      if (depth === 0) {
+        if (at < bytes.length) throw malformed();
+        return { bytes, entries: entries.slice(0, size) };
+      }
+      const byte = byteAt(bytes, at++);
+      if (byte === COMMA) break;
+      if (byte !== (inObject ? CLOSE_OBJECT : CLOSE_ARRAY)) throw malformed();
+      const closed = open[--depth] as number;
+      entries[closed + END] = at;
+      entries[closed + NEXT] = size;
+      if (inObject && mayRepeatKey(entries, closed)) assertDistinctKeys({ bytes, entries }, closed);
+      inObject = depth > 0 && bytes[entries[(open[depth - 1] as number) + START] as number] === OPEN_OBJECT;
+    }
+  }
+}
+
+export function hashOfKey(key: string): number {
+  let hash = 0;
+  for (let at = 0; at < key.length; at++) hash = mix(hash, key.charCodeAt(at));
+  return hash;
+}
+
+export function keyOf({ bytes, entries }: JsonIndex, entry: number): string {
+  const start = skipSpace(bytes, entries[entry + LEAD] as number);
+  return decodeString(bytes, start, stringEnd(bytes, start));
+}
+
+/** As `keyOf(index, entry) === key`, but it seldom has to decode. */
+export function hasKey(index: JsonIndex, entry: number, key: string): boolean {
+  const { bytes, entries } = index;
+  const start = skipSpace(bytes, entries[entry + LEAD] as number) + 1;
+  let same = 0;
+  while (same < key.length && isPlain(key.charCodeAt(same)) && bytes[start + same] === key.charCodeAt(same)) same++;
+  return (same === key.length && bytes[start + same] === QUOTE) || keyOf(index, entry) === key;
+}
+
+const mix = (hash: number, code: number): number => (Math.imul(hash, 31) + code) | 0;
+
+/** Whether this is the same in a string's bytes and in its text. */
+const isPlain = (code: number): boolean => code < 0x80 && literal[code] === 1;
+
+/** Reading past the end would make V8 compile slower code for all later texts. */
+const byteAt = (bytes: Buffer, at: number): number => (at < bytes.length ? (bytes[at] as number) : 0);
+
+function grown(entries: Int32Array): Int32Array<ArrayBuffer> {
+  if (entries.length >= mostValues * ENTRY) throw new RangeError(`its answer has more than ${mostValues} values`);
+  const larger = new Int32Array(Math.min(2 * entries.length, mostValues * ENTRY));
+  larger.set(entries);
+  return larger;
+}
+
+/** Notes the key's hash, and gives the offset of its value. */
+function afterKey(bytes: Buffer, start: number, entries: Int32Array, entry: number): number {
+  if (byteAt(bytes, start) !== QUOTE) throw malformed();
+  let hash = 0;
+  let at = start + 1;
+  for (let byte = byteAt(bytes, at); isPlain(byte); byte = byteAt(bytes, ++at)) hash = mix(hash, byte);
+  if (byteAt(bytes, at++) !== QUOTE) {
+    at = afterString(bytes, start);
+    hash = hashOfKey(decodeString(bytes, start, at));
+  }
+  entries[entry + KEY_HASH] = hash;
+  at = skipSpace(bytes, at);
+  if (byteAt(bytes, at) !== COLON) throw malformed();
+  return skipSpace(bytes, at + 1);
+}
+
+const shortEscapes = new Set(Buffer.from('"\\/bfnrt'));
+
+function afterString(bytes: Buffer, start: number): number {
+  for (let at = start + 1; ; at += 2) {
+    while (at < bytes.length && literal[bytes[at] as number] === 1) at++;
+    const byte = byteAt(bytes, at);
+    if (byte === QUOTE) return at + 1;
+    if (byte !== BACKSLASH) throw malformed();
+    if (!shortEscapes.has(byteAt(bytes, at + 1)) && !/^u[\dA-Fa-f]{4}/.test(bytes.toString('latin1', at + 1, at + 6)))
+      throw malformed();
+  }
+}
+
+const word = /^(?:true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)$/;
+
+function afterWord(bytes: Buffer, start: number): number {
+  let at = start;
+  let text = '';
+  for (let byte = byteAt(bytes, at); byte > SPACE; byte = byteAt(bytes, ++at)) {
+    if (byte === COMMA || byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) break;
+    if (at - start < 12) text += String.fromCharCode(byte);
+  }
+  if (!word.test(text.length === at - start ? text : bytes.toString('latin1', start, at))) throw malformed();
+  return at;
+}
+
+function mayRepeatKey(entries: Int32Array, object: number): boolean {
+  let count = 0;
+  for (let at = object + ENTRY; at < (entries[object + NEXT] as number); at = entries[at + NEXT] as number) {
+    if (count === fewKeys) return hasEqualHashes(entries, object);
+    const hash = entries[at + KEY_HASH] as number;
+    for (let earlier = 0; earlier < count; earlier++) if (hashes[earlier] === hash) return true;
+    hashes[count++] = hash;
+  }
+  return false;
+}
+
+function membersOf(entries: Int32Array, object: number): number[] {
+  const members: number[] = [];
+  for (let at = object + ENTRY; at < (entries[object + NEXT] as number); at = entries[at + NEXT] as number)
+    members.push(at);
+  return members;
+}
+
+/** By sorting: V8 hashes numbers without a seed, so a tenant could choose keys that make a set of them slow. */
+function hasEqualHashes(entries: Int32Array, object: number): boolean {
+  const sorted = new Int32Array(
+    membersOf(entries, object).map((member) => entries[member + KEY_HASH] as number),
+  ).sort();
+  return sorted.some((hash, place) => place > 0 && hash === sorted[place - 1]);
+}
+
+function assertDistinctKeys(index: JsonIndex, object: number): void {
+  const keys = membersOf(index.entries, object).map((member) => keyOf(index, member));
+  if (new Set(keys).size < keys.length) throw malformed();
+}

@@ -1,0 +1,45 @@
+interface Range {
+  bytes: Buffer;
+  start: number;
+  end: number;
+}
+
+/** Texts and ranges of bytes to be joined. Neighbours fuse, so an edit costs a few copies however many members there are. */
+export class Splice {
+  readonly #pieces: (Range | string)[] = [];
+  #range: Range | undefined;
+  #text = '';
+  #length = 0;
+
+  add(bytes: Buffer, start: number, end: number): void {
+    if (start === end) return;
+    this.#length += end - start;
+    if (this.#range?.bytes === bytes && this.#range.end === start) this.#range.end = end;
+    else {
+      this.#endText();
+      this.#range = { bytes, start, end };
+      this.#pieces.push(this.#range);
+    }
+  }
+
+  addText(text: string): void {
+    this.#range = undefined;
+    this.#text += text;
+  }
+
+  join(): Buffer {
+    this.#endText();
+    const joined = Buffer.allocUnsafe(this.#length);
+    let at = 0;
+    for (const piece of this.#pieces)
+      at += typeof piece === 'string' ? joined.write(piece, at) : piece.bytes.copy(joined, at, piece.start, piece.end);
+    return joined;
+  }
+
+  #endText(): void {
+    if (this.#text === '') return;
+    this.#length += Buffer.byteLength(this.#text);
+    this.#pieces.push(this.#text);
+    this.#text = '';
+  }
+}

@@ -48,11 +48,11 @@ export const get: Benchmark = {
     const [rounds, ms] = bench.trial ? [1, 200] : [7, 2000];
     bench.progress('Warming up');
     for (const route of routes) await load(route, 2 * ms);
-    bench.progress('Measuring CPU');
-    const cpu = await interleave(routes, rounds, (route) => cpuMicrosEach(route.program, () => load(route, ms)));
     bench.progress('Measuring latency');
     const beside = routes.filter((route) => 'getDirectly' in route);
     const latency = await interleave(beside, rounds, (route) => addedMillis(route, ms / 2));
+    bench.progress('Measuring CPU');
+    const cpu = await interleave(routes, rounds, (route) => cpuMicrosEach(route.program, () => load(route, ms)));
     return [...againstKubectl('CPU per GET', 'µs', cpu), ...againstKubectl('Added latency', 'ms', latency)];
   },
 };

@@ -1,5 +1,6 @@
 import { forbidden } from '../kube/errors.ts';
 import type { Caller } from '../kube/identity.ts';
+import { onceEach } from '../kube/memo.ts';
 import { type ApiRequest, isConnect, isRead, isReview } from '../kube/resource.ts';
 import { type Address, type Endpoint, type Operation, parseAddress, type ViewName } from '../kube/url.ts';
 
@@ -32,9 +33,13 @@ export async function confine(
   const view = asked.view ?? own.view ?? wildcard;
   if (!covers(own.view, view) || !(await isSame(own.endpoint, endpoint)))
     throw forbidden(`the token is confined to ${path}`);
-  if (own.view?.type !== 'member') return { caller, endpoint, view };
-  return { caller: { ...caller, scope: { ...caller.scope, workspaces: [own.view.workspace] } }, endpoint, view };
+  return { caller: narrowed(caller), endpoint, view };
 }
+
+const narrowed = onceEach((caller: Caller): Caller => {
+  const { view } = parseAddress(caller.scope.path ?? '/');
+  return view?.type === 'member' ? { ...caller, scope: { ...caller.scope, workspaces: [view.workspace] } } : caller;
+});
 
 /** The wildcard takes in each member's own view, through which workspace-aware clients write. */
 const covers = (own: ViewName | undefined, asked: ViewName): boolean =>

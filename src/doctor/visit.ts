@@ -8,6 +8,7 @@ import type { Upstream } from '../upstream/upstream.ts';
 import type { Backend, Place } from '../workspaces/roster.ts';
 import type { Finding, Notebook } from './report.ts';
 import { said } from './wording.ts';
+import { streamOf } from '../upstream/message.ts';
 
 export type Right = Omit<ResourceAttributes, 'name'> & { name?: string; namespace?: string };
 
@@ -92,7 +93,10 @@ export class Visit {
     const { server, healthPath } = this.upstream;
     return this.#ask('readyz', async (signal) => {
       const reply = await server.send({ method: 'GET', path: `${healthPath}/readyz` }, undefined, signal);
-      return { code: reply.code, body: Buffer.concat((await reply.body.take(16).toArray()) as Buffer[]).toString() };
+      return {
+        code: reply.code,
+        body: Buffer.concat((await streamOf(reply).take(16).toArray()) as Buffer[]).toString(),
+      };
     });
   }
 

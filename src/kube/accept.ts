@@ -1,6 +1,7 @@
 /** Content negotiation. The gateway always answers in JSON, which every client reads by its Content-Type. */
 import { mediaTypes } from './body.ts';
 import { notAcceptable } from './errors.ts';
+import { onceEachText } from './memo.ts';
 
 /** The shape in which objects are wanted. `version` is that of `meta.k8s.io`. */
 export type Form = { as: 'object' } | { as: 'Table' | 'PartialObjectMetadata'; version: string };
@@ -18,7 +19,9 @@ function jsonChoices(accept: string): Record<string, string | undefined>[] {
   });
 }
 
-export function formOf(accept = ''): Form {
+export const formOf = (accept = ''): Form => parseForm(accept);
+
+const parseForm = onceEachText((accept): Form => {
   for (const { as, g, v: version = '' } of jsonChoices(accept)) {
     if (as === undefined) return asObjects;
     if (g !== 'meta.k8s.io' || (version !== 'v1' && version !== 'v1beta1')) continue;
@@ -27,7 +30,7 @@ export function formOf(accept = ''): Form {
       return { as: 'PartialObjectMetadata', version };
   }
   throw notAcceptable(accept);
-}
+});
 
 /** The media type of a form, for one object or a watch, or for a list. */
 export function mediaTypeOf(form: Form, shape: 'one' | 'list'): string {

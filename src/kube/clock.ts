@@ -1,5 +1,5 @@
-import { setMaxListeners } from 'node:events';
 import { type Live, until } from './live.ts';
+import { Signal } from './signal.ts';
 
 /** The source of time, so that tests can run hours in milliseconds. */
 export interface Clock {
@@ -27,12 +27,11 @@ export class Lifetime {
   /** The reason of an end that is no failure. */
   static readonly ended = new Error('ended');
 
-  readonly #controller = new AbortController();
+  readonly #signal = new Signal();
   readonly #cleanUps: (() => void)[] = [];
-  readonly signal: AbortSignal = this.#controller.signal;
+  readonly signal: AbortSignal = this.#signal;
 
   constructor(parent?: AbortSignal) {
-    setMaxListeners(0, this.signal);
     if (parent) this.endWith(parent);
   }
 
@@ -69,7 +68,7 @@ export class Lifetime {
   }
 
   end(reason: unknown = Lifetime.ended): void {
-    this.#controller.abort(reason);
+    this.#signal.abort(reason);
     for (const cleanUp of this.#cleanUps.splice(0)) cleanUp();
   }
 }

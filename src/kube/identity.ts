@@ -1,3 +1,5 @@
+import { onceEach } from './memo.ts';
+
 /** Someone, as Kubernetes' authorizers know them. */
 export interface User {
   name: string;
@@ -44,8 +46,9 @@ export interface Caller {
 }
 
 /** Tells callers apart. Tokens with different scopes may share a name, as do service accounts in different kcp workspaces. */
-export const callerKey = ({ user, scope }: Caller): string =>
-  JSON.stringify([user.name, user.uid, scope.path, scope.workspaces, scope.shard?.index]);
+export const callerKey = onceEach(({ user, scope }: Caller): string =>
+  JSON.stringify([user.name, user.uid, scope.path, scope.workspaces, scope.shard?.index]),
+);
 
 /** Whether this is a token with the gateway's own rights over every workspace, from which nothing here is hidden. */
 export const isOperator = ({ rights, scope }: Caller): boolean =>

@@ -1,3 +1,5 @@
+import { Signal } from './signal.ts';
+
 /** A value that changes, and can be waited on. */
 export interface Live<T> {
   readonly value: T;
@@ -72,19 +74,19 @@ export function eachOf<K, V>(
   start: (key: K, signal: AbortSignal) => Live<V>,
   signal: AbortSignal,
 ): Live<ReadonlyMap<K, V>> {
-  const running = new Map<K, { live: Live<V>; controller: AbortController }>();
+  const running = new Map<K, { live: Live<V>; own: Signal }>();
   const cell = new Cell<ReadonlyMap<K, V>>(new Map());
   const publish = (): void => cell.set(new Map([...running].map(([key, { live }]) => [key, live.value])));
   const follow = (): void => {
     const wanted = new Set(signal.aborted ? [] : keys.value);
-    for (const [key, { controller }] of running) {
-      if (!wanted.has(key) && running.delete(key)) controller.abort();
+    for (const [key, { own }] of running) {
+      if (!wanted.has(key) && running.delete(key)) own.abort(new Error('it is no longer followed'));
     }
     for (const key of wanted) {
       if (running.has(key)) continue;
-      const controller = new AbortController();
-      const live = start(key, controller.signal);
-      running.set(key, { live, controller });
+      const own = new Signal();
+      const live = start(key, own);
+      running.set(key, { live, own });
       live.subscribe(publish);
     }
     if (!signal.aborted) publish();

@@ -64,7 +64,8 @@ export const sameResource = (a: GroupResource, b: GroupResource): boolean =>
   a.resource === b.resource && a.group === b.group;
 
 /** Colons are legal in a path, and RBAC names are full of them. */
-const encode = (segment: string): string => encodeURIComponent(segment).replaceAll('%3A', ':');
+const encode = (segment: string): string =>
+  /^[\w.:-]*$/.test(segment) ? segment : encodeURIComponent(segment).replaceAll('%3A', ':');
 
 export const groupVersionPath = ({ group, version }: GroupVersion): string =>
   group ? `/apis/${encode(group)}/${encode(version)}` : `/api/${encode(version)}`;
@@ -79,20 +80,17 @@ export function pathOf(location: Location, query?: URLSearchParams): string {
   return query?.size ? `${path}?${query.toString()}` : path;
 }
 
+/** It has every field from the start: V8 copies an object quickly only if the copy gets no new one. */
+export function requestFor(location: Location, method: string, verb: Verb, query = new URLSearchParams()): ApiRequest {
+  const { group, version, resource, namespace, name, subresource, rest } = location;
+  const [headers, body, upgrade] = [{}, undefined, undefined];
+  return { group, version, resource, namespace, name, subresource, rest, method, verb, query, headers, body, upgrade };
+}
+
 /** A plain JSON read of one object. */
 export function getRequest({ group, version, resource, namespace, name }: Location): ApiRequest {
-  const headers = { accept: 'application/json' };
-  return {
-    method: 'GET',
-    verb: 'get',
-    group,
-    version,
-    resource,
-    namespace,
-    name,
-    query: new URLSearchParams(),
-    headers,
-  };
+  const request = requestFor({ group, version, resource, namespace, name }, 'GET', 'get');
+  return { ...request, headers: { accept: 'application/json' } };
 }
 
 const connections = new Set(['exec', 'attach', 'portforward', 'proxy']);

@@ -1,6 +1,7 @@
 /** The one parser of gateway URLs: `<virtual workspace><view><Kubernetes path>`. */
 import { badPath, methodNotAllowed } from './errors.ts';
-import type { ApiRequest, GroupVersion, Location, Verb } from './resource.ts';
+import { onceEachText } from './memo.ts';
+import { type ApiRequest, type GroupVersion, type Location, requestFor, type Verb } from './resource.ts';
 import { formatFieldSelector } from './selectors.ts';
 
 export type Lifecycle = 'initializing' | 'terminating';
@@ -48,14 +49,14 @@ export function parseUrl(method: string, url: string): { address: Address; opera
 }
 
 /** Parses a virtual workspace and view with nothing after them, such as `/flat`. */
-export function parseAddress(path: string): Address {
+export const parseAddress = onceEachText((path): Address => {
   const segments = new Segments(path);
   const address = readAddress(segments);
   if (segments.peek() !== undefined) {
     throw badPath(path, 'expected a virtual workspace and a view, such as /flat or /services/apiexport/home/widgets');
   }
   return address;
-}
+});
 
 export function formatAddress({ endpoint, view }: Address): string {
   const suffix =
@@ -73,12 +74,15 @@ export function formatEndpoint(endpoint: Endpoint): string {
 class Segments {
   readonly path: string;
   readonly #raw: string[];
+  /** Most paths have nothing to decode or to refuse, which one look at the whole shows. */
+  readonly #isPlain: boolean;
   #next = 1;
 
   constructor(path: string) {
     if (!path.startsWith('/')) throw badPath(path, 'it must start with a slash');
     this.path = path;
     this.#raw = path.split('/');
+    this.#isPlain = /^(?:\/[\w*-][\w.:-]*)+$/.test(path);
     // kubectl joins a server URL that ends in a slash to a path that starts with one.
     while (this.#raw[this.#next] === '' && this.#next < this.#raw.length - 1) this.#next++;
   }
@@ -87,6 +91,7 @@ class Segments {
     const index = this.#next + ahead;
     const raw = this.#raw[index];
     if (raw === undefined || (raw === '' && index === this.#raw.length - 1)) return undefined;
+    if (this.#isPlain) return raw;
     const segment = this.#decode(raw);
     if (!isPathSegment(segment)) throw badPath(this.path, `${JSON.stringify(segment)} cannot be a segment`);
     return segment;
@@ -194,30 +199,30 @@ function readOpenApi(segments: Segments, query: URLSearchParams): Operation | un
 
 function readRequest(
   method: string,
-  { group, version }: GroupVersion,
+  groupVersion: GroupVersion,
   segments: Segments,
   query: URLSearchParams,
 ): ApiRequest {
   const legacyWatch = method === 'GET' && segments.peek(1) !== undefined && segments.skip('watch');
-  const location = readLocation({ group, version }, segments);
+  const location = readLocation(groupVersion, segments);
   if (legacyWatch) {
     if (location.subresource !== undefined) throw badPath(segments.path, 'a subresource cannot be watched');
     if (location.name !== undefined) {
       query.set('fieldSelector', formatFieldSelector([{ field: 'metadata.name', equal: true, value: location.name }]));
     }
-    return { ...location, name: undefined, method, verb: 'watch', query, headers: {} };
+    return requestFor({ ...location, name: undefined }, method, 'watch', query);
   }
   const verb = verbOf(method, location, query);
   if (!verb) throw methodNotAllowed(method, segments.path);
-  return { ...location, method, verb, query, headers: {} };
+  return requestFor(location, method, verb, query);
 }
 
-function readLocation(groupVersion: GroupVersion, segments: Segments): Location {
+function readLocation({ group, version }: GroupVersion, segments: Segments): Location {
   const third = segments.peek() === 'namespaces' ? segments.peek(2) : undefined;
   const namespaced = third !== undefined && third !== 'status' && third !== 'finalize';
   const namespace = namespaced && segments.skip('namespaces') ? segments.take() : undefined;
   const [resource = '', name, subresource] = [segments.take(), segments.take(), segments.take()];
-  const location = { ...groupVersion, namespace, resource, name, subresource };
+  const location = { group, version, namespace, resource, name, subresource };
   if (subresource === 'proxy') return { ...location, rest: segments.rest() };
   if (segments.peek() !== undefined) throw badPath(segments.path, 'only the proxy subresource takes a further path');
   return location;

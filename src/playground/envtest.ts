@@ -3,6 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { EnvHttpProxyAgent, fetch } from 'undici';
 import { runChild } from './child.ts';
+import { nativeSignal } from '../kube/signal.ts';
 
 /** One archive of etcd, kube-apiserver and kubectl, as the Kubernetes project releases them for tests. */
 export interface Archive {
@@ -54,7 +55,7 @@ async function download(url: string, signal?: AbortSignal): Promise<Uint8Array> 
     bodyTimeout: SILENCE_TIMEOUT_MS,
   });
   try {
-    const response = await fetch(url, { dispatcher, signal });
+    const response = await fetch(url, { dispatcher, signal: signal && nativeSignal(signal) });
     if (!response.ok) throw new Error(`HTTP ${response.status}`);
     return new Uint8Array(await response.arrayBuffer());
   } catch (error) {

@@ -20,7 +20,7 @@ import { wildcardView } from './wildcard-view.ts';
 /** The view that a request asks for, with all that wraps it. */
 export async function openView(call: Call, name: ViewName, operation: Operation, rules: FlatRules): Promise<View> {
   const view = underTrafficRules(call, withShardLeases(call, await plainView(call, name, operation, rules)));
-  return { ...view, span: { ...view.span, withDirectory: name.type !== 'member' } };
+  return name.type === 'member' ? view : { ...view, span: { withDirectory: true, ...view.span } };
 }
 
 /** On the wildcard, the header and then the token may narrow the view to one member. */

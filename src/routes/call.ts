@@ -33,7 +33,7 @@ export interface Call {
   signal: AbortSignal;
   /** Also aborts when an endless answer should come to its end: the token expires, or the gateway stops. */
   closing: AbortSignal;
-  cursorSecret: Buffer;
+  cursorSecret: string;
   directory: Directory;
   traffic: Traffic;
   observer: Observer;

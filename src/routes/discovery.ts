@@ -44,7 +44,7 @@ export async function discovery(
   if (failure && kinds.length === 0) throw failure;
   const own = groups.filter(({ name }) => (name === '') === (path.type === 'versions'));
   const form = aggregatedVersionOf(accept);
-  response.raw.setHeader('vary', 'Accept');
+  response.headers.vary = 'Accept';
   if (form) response.json(aggregatedList(own, form), aggregatedMediaType(form));
   else response.json(path.type === 'versions' ? apiVersions(own[0]) : apiGroupList(own));
 }

@@ -27,9 +27,9 @@ export async function object(call: Call, view: View, given: ApiRequest): Promise
   }
   if (stream) return relay(call, workspace.name, code, headers, stream);
 
-  const deleted = request.verb === 'deletecollection' ? item.object.get('items')?.items() : undefined;
-  for (const each of deleted?.map((object) => ({ ...item, object })) ?? [item]) outbound?.(each);
-  const passed = { 'content-type': headers['content-type'], ...(headers.warning && { warning: headers.warning }) };
+  if (request.verb !== 'deletecollection') outbound?.(item);
+  else for (const object of item.object.get('items')?.items() ?? [item.object]) outbound?.({ ...item, object });
+  const passed = { 'content-type': headers['content-type'], warning: headers.warning };
   response.send(code, passed as OutgoingHttpHeaders, renderObject(item, formOf(request.headers.accept)));
 }
 

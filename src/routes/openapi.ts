@@ -6,6 +6,7 @@ import { apiVersionOf, type GroupVersion, groupVersionPath } from '../kube/resou
 import { hasCode, StatusError } from '../kube/status.ts';
 import { describeKind, mergeOpenApi, type OpenApiDocument, pathsOf } from '../merge/openapi.ts';
 import { largestParsed, parseAnswer, readReply } from '../upstream/calls.ts';
+import { streamOf } from '../upstream/message.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
 import { asDown } from '../workspaces/feed.ts';
 import type { Call, View } from './call.ts';
@@ -103,5 +104,5 @@ export async function homeDocument(
     await readReply(upstream.name, reply).catch((error: unknown) =>
       Promise.reject(reply.code === 406 ? error : asDown(upstream, error)),
     );
-  await relay(call, workspace.name, reply.code, { 'content-type': reply.headers['content-type'] }, reply.body);
+  await relay(call, workspace.name, reply.code, { 'content-type': reply.headers['content-type'] }, streamOf(reply));
 }

@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Http2ServerResponse } from 'node:http2';
 import { mediaTypes } from '../kube/body.ts';
 import { Cell, until } from '../kube/live.ts';
 import type { WorkspaceId } from '../kube/resource.ts';
@@ -12,15 +13,18 @@ const mostWarnings = 20;
 export class Response {
   /** The one workspace that the request came to mean. */
   workspace: WorkspaceId | undefined;
+  /** They go with the answer, be it a refusal or not. */
+  readonly headers: OutgoingHttpHeaders;
   readonly raw: ServerResponse;
   readonly #onBegin: (code: number, refusal?: StatusError) => void;
-  readonly #warnings = new Set<string>();
-  readonly #full = new Cell(false);
+  readonly #warnings: string[] = [];
+  #full: Cell<boolean> | undefined;
   #begun = false;
 
   /** `onBegin` is told once how the request was answered. */
-  constructor(raw: ServerResponse, onBegin: (code: number, refusal?: StatusError) => void) {
+  constructor(raw: ServerResponse, id: string, onBegin: (code: number, refusal?: StatusError) => void) {
     this.raw = raw;
+    this.headers = { 'audit-id': id };
     this.#onBegin = onBegin;
   }
 
@@ -30,7 +34,8 @@ export class Response {
 
   /** Has no effect once the headers are out. */
   warn(texts: Iterable<string>): void {
-    for (const text of texts) if (this.#warnings.size < mostWarnings) this.#warnings.add(text);
+    for (const text of texts)
+      if (this.#warnings.length < mostWarnings && !this.#warnings.includes(text)) this.#warnings.push(text);
   }
 
   /** Notes an answer that is not written through here: a switch of protocols, or none because the client left. */
@@ -39,14 +44,9 @@ export class Response {
     this.#begun = true;
   }
 
-  begin(code: number, { warning: passed, ...headers }: OutgoingHttpHeaders, refusal?: StatusError): void {
-    const warning = [...[passed ?? []].flat().map(String), ...Array.from(this.#warnings, warningHeader)];
-    this.note(code, refusal);
-    this.raw.writeHead(code, {
-      ...headers,
-      ...(warning.length > 0 && { Warning: warning }),
-      ...(this.workspace && { [clusterHeader]: this.workspace }),
-    });
+  begin(code: number, headers: OutgoingHttpHeaders): void {
+    this.note(code);
+    this.raw.writeHead(code, this.#with(headers));
   }
 
   /** Like `begin`, for a body whose first byte may be long in coming. */
@@ -57,8 +57,16 @@ export class Response {
   }
 
   send(code: number, headers: OutgoingHttpHeaders, body: Buffer, refusal?: StatusError): void {
-    this.begin(code, { ...headers, 'content-length': body.length }, refusal);
-    this.raw.end(body);
+    const all = this.#with(headers);
+    all['content-length'] = body.length;
+    this.note(code, refusal);
+    const { stream } = this.raw as Partial<Pick<Http2ServerResponse, 'stream'>>;
+    // Node's HTTP/1 interface to HTTP/2 always waits for trailers, which costs a further frame and a further write.
+    if (stream && !stream.closed && !stream.destroyed && this.raw.req.method !== 'HEAD') {
+      all[':status'] = code;
+      stream.respond(all);
+      stream.end(body);
+    } else this.raw.writeHead(code, all).end(body);
   }
 
   json(value: unknown, contentType: string = mediaTypes.json): void {
@@ -72,14 +80,24 @@ export class Response {
   }
 
   write(bytes: Buffer): void {
-    if (this.raw.write(bytes) || this.#full.value) return;
-    this.#full.set(true);
-    this.raw.once('drain', () => this.#full.set(false));
+    if (this.raw.write(bytes) || this.#full?.value) return;
+    const full = (this.#full ??= new Cell(false));
+    full.set(true);
+    this.raw.once('drain', () => full.set(false));
   }
 
   /** Resolves when the client has taken what was written, or `signal` aborts. */
   async ready(signal: AbortSignal): Promise<void> {
-    await until(this.#full, (full) => !full, signal);
+    if (this.#full?.value) await until(this.#full, (full) => !full, signal);
+  }
+
+  #with(given: OutgoingHttpHeaders): OutgoingHttpHeaders {
+    const all = this.headers;
+    for (const name in given) if (name !== 'warning') all[name] = given[name];
+    if (given.warning || this.#warnings.length > 0)
+      all.Warning = [...[given.warning ?? []].flat().map(String), ...this.#warnings.map(warningHeader)];
+    if (this.workspace) all[clusterHeader] = this.workspace;
+    return all;
   }
 }
 

@@ -41,9 +41,10 @@ export function audit(
       subresource: request?.subresource,
       namespace: request?.namespace,
       name: request?.name,
-      ...outcome,
+      code: outcome.code,
       // A refusal may come before the workspace is looked up.
       workspace: outcome.workspace ?? (address?.view?.type === 'member' ? address.view.workspace : undefined),
+      ms: outcome.ms,
       decision: denied ? 'deny' : refusal ? 'error' : 'allow',
       reason:
         reason ??

@@ -39,9 +39,10 @@ function headersOf({ headers }: IncomingMessage, request: ApiRequest, tunnels: b
         !(name === 'content-length' && isRead(request))
       : forApiServers.test(name) || (tunnels && forTunnels.test(name));
   const passed: Record<string, string> = {};
-  for (const [name, value = ''] of Object.entries(headers)) {
-    const text = name === 'sec-websocket-protocol' ? withoutToken(String(value)) : String(value);
-    if (text && travels(name)) passed[name] = text;
+  for (const name in headers) {
+    const value = travels(name) ? String(headers[name] ?? '') : '';
+    const text = name === 'sec-websocket-protocol' ? withoutToken(value) : value;
+    if (text) passed[name] = text;
   }
   return passed;
 }

@@ -39,6 +39,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   const { host, port, certificate, clientCa, maxHeaderBytes, logger, clock, stopping } = options;
   const upgrades = new WeakMap<object, Upgrade>();
   const underWay = new Cell(0);
+  const countDown = (): void => underWay.set(underWay.value - 1);
   const sockets = new Set<Socket>();
   const sessions = new Set<ServerHttp2Session>();
 
@@ -67,25 +68,28 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   app.get('/livez', async () => 'ok');
   app.get('/readyz', async (_request, reply) => (stopping.aborted ? reply.code(503).send('stopping') : 'ok'));
   // A hook and not a handler: it must come before Fastify looks at the method or the body.
-  app.addHook('onRequest', async (request, reply) => {
-    if (request.url !== '/' && (request.method === 'GET' || request.method === 'HEAD')) return;
+  app.addHook('onRequest', (request, reply, next) => {
+    if (request.url !== '/' && (request.method === 'GET' || request.method === 'HEAD')) return next();
     reply.hijack();
-    const raw = Object.assign(request.raw as unknown as IncomingMessage, { url: request.originalUrl });
+    const { id, log } = request;
+    const raw = request.raw as unknown as IncomingMessage;
+    raw.url = request.originalUrl;
     const response = reply.raw as unknown as ServerResponse;
-    const lifetime = new Lifetime().defer(() => underWay.set(underWay.value - 1));
+    const lifetime = new Lifetime().defer(countDown);
+    const end = (): void => lifetime.end();
     underWay.set(underWay.value + 1);
-    response.once('close', () => lifetime.end()).on('error', () => lifetime.end());
-    response.setHeader('audit-id', request.id);
-    const oversize = headerBytes(raw) > maxHeaderBytes ? unreadable('HPE_HEADER_OVERFLOW', maxHeaderBytes) : undefined;
-    if (oversize) return void response.writeHead(oversize.code, oversize.headers).end(JSON.stringify(oversize.status));
-    await options.handle({
-      id: request.id,
-      request: raw,
-      response,
-      upgrade: upgrades.get(raw),
-      log: request.log,
-      signal: lifetime.signal,
-    });
+    response.on('close', end).on('error', end);
+    if (headerBytes(raw) <= maxHeaderBytes)
+      return void options.handle({
+        id,
+        request: raw,
+        response,
+        upgrade: upgrades.get(raw),
+        log,
+        signal: lifetime.signal,
+      });
+    const { code, headers, status } = unreadable('HPE_HEADER_OVERFLOW', maxHeaderBytes);
+    response.writeHead(code, { ...headers, 'audit-id': id }).end(JSON.stringify(status));
   });
 
   // Node hands an upgrade its bare socket. With a response of its own, it takes the same way as any request.
@@ -136,17 +140,23 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   };
 }
 
+/** It looks now and then, since a timer for each lull would cost every request of a client that sends one at a time. */
 function closeWhenUnused(session: ServerHttp2Session, clock: Clock): void {
-  const countDown = (): (() => void) => clock.after(idleSessionMs, () => session.close());
-  let cancel = countDown();
-  let open = 0;
+  let [open, lastUsed] = [0, clock.now()];
+  const closed = (): void => {
+    open--;
+    lastUsed = clock.now();
+  };
+  const look = (): void => {
+    const leftMs = idleSessionMs - (open > 0 ? 0 : clock.now() - lastUsed);
+    if (leftMs > 0) cancel = clock.after(leftMs, look);
+    else session.close();
+  };
+  let cancel = clock.after(idleSessionMs, look);
   session.once('close', () => cancel());
   session.on('stream', (stream) => {
     open++;
-    cancel();
-    stream.once('close', () => {
-      if (--open === 0 && !session.destroyed) cancel = countDown();
-    });
+    stream.on('close', closed);
   });
 }
 

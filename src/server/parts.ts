@@ -38,9 +38,8 @@ export async function scoped(
   url: { address: Address; operation: Operation },
   signal: AbortSignal,
 ): Promise<Confined> {
-  const { caller, ...confined } = await confine(given, url.address, url.operation, (a, b) =>
-    registry.isSame(a, b, signal),
-  );
+  const confined = await confine(given, url.address, url.operation, (a, b) => registry.isSame(a, b, signal));
+  const { caller } = confined;
   const shard = caller.scope.shard && { ...caller.scope.shard, pins: settings.shardPins };
-  return { ...confined, caller: shard ? { ...caller, scope: { ...caller.scope, shard } } : caller };
+  return shard ? { ...confined, caller: { ...caller, scope: { ...caller.scope, shard } } } : confined;
 }

@@ -29,7 +29,7 @@ export async function handle(parts: Parts, exchange: Exchange): Promise<void> {
   const { request, log, signal } = exchange;
   const started = parts.clock.now();
   const trail: Trail = { method: request.method ?? '', path: request.url?.split('?', 1)[0] ?? '' };
-  const response: Response = new Response(exchange.response, (code, refusal) => {
+  const response: Response = new Response(exchange.response, exchange.id, (code, refusal) => {
     const now = parts.clock.now();
     audit(log, trail, { code, workspace: response.workspace, ms: now - started }, refusal);
     if (isOwnPage(trail)) return;
@@ -65,7 +65,8 @@ async function runStages(
   // Parse.
   const url = parseUrl(trail.method, request.url ?? '');
   const parsed = url.operation.type === 'resource' ? url.operation.request : undefined;
-  Object.assign(trail, url);
+  trail.address = url.address;
+  trail.operation = url.operation;
 
   // Scope.
   const { caller, endpoint, view } = await scoped(parts, trail.caller, url, signal);
@@ -86,7 +87,7 @@ async function runStages(
     response,
     signal,
     closing,
-    cursorSecret: Buffer.from(parts.keys.value.cursorSecret),
+    cursorSecret: parts.keys.value.cursorSecret,
     directory: parts.directory,
     traffic: parts.traffic,
     observer: parts.metrics,

@@ -8,6 +8,7 @@ import { type Kind, kindKey } from '../kube/kinds.ts';
 import { apiVersionOf, type GroupVersion, groupVersionPath } from '../kube/resource.ts';
 import { hasCode, messageOf, type StatusError } from '../kube/status.ts';
 import { findJson, parseAnswer, readReply } from './calls.ts';
+import { drain } from './message.ts';
 import { SharedFetch } from './shared-fetch.ts';
 import { assertReady, send, type Upstream } from './upstream.ts';
 
@@ -142,7 +143,7 @@ export class Catalogue {
       signal,
     );
     if ((reply.code === 304 && known) || (reply.code === 404 && path === '/api')) {
-      reply.body.resume();
+      drain(reply);
       return (reply.code === 304 && known?.document) || {};
     }
     const document = parseAnswer<RootDocument>(name, await readReply(name, reply));

@@ -8,6 +8,7 @@ import type { Log } from '../kube/log.ts';
 import { type GroupVersionResource, pathOf } from '../kube/resource.ts';
 import { hasCode, messageOf, type Status, StatusError } from '../kube/status.ts';
 import { getJson, readReply } from './calls.ts';
+import { streamOf } from './message.ts';
 import { send, type Upstream } from './upstream.ts';
 
 /** What is known of a collection. A resource that is not installed is an empty one. */
@@ -136,7 +137,7 @@ class Informer<T extends KubeObject> {
     );
     if (reply.code !== 200) await readReply(this.#upstream.name, reply);
     let version = from;
-    for await (const lines of readLines(reply.body)) {
+    for await (const lines of readLines(streamOf(reply))) {
       let changed = false;
       for (const line of lines) {
         const { type, object } = line.value() as Event<T>;

@@ -16,26 +16,23 @@ export interface HttpRequest {
   opaque?: boolean;
 }
 
-/** Code 101 means that the client's socket has become a tunnel. Any other body must be read or destroyed. */
+/** Code 101 means that the client's socket has become a tunnel. A body that is a stream must be read or discarded. */
 export interface Reply {
   code: number;
   headers: Headers;
-  body: Readable;
+  body: Buffer | Readable;
 }
 
-export const bufferedReply = (code: number, headers: Headers, body: Buffer): Reply => ({
-  code,
-  headers,
-  body: Readable.from([body]),
-});
+export const streamOf = ({ body }: Reply): Readable => (Buffer.isBuffer(body) ? Readable.from([body]) : body);
 
 /** A tenant runs its own server, and must not be able to fill the gateway's memory with one answer. */
 const largestAnswer = 256 * 2 ** 20;
 
-export async function readAll(body: AsyncIterable<Buffer>, maxBytes = largestAnswer): Promise<Buffer> {
+export async function readAll(body: Buffer | AsyncIterable<Buffer>, maxBytes = largestAnswer): Promise<Buffer> {
+  if (Buffer.isBuffer(body) && body.length <= maxBytes) return body;
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of body) {
+  for await (const chunk of Buffer.isBuffer(body) ? [body] : body) {
     size += chunk.length;
     if (size > maxBytes) throw new RangeError(`it is larger than ${maxBytes / 2 ** 20} MiB`);
     chunks.push(chunk);
@@ -45,5 +42,10 @@ export async function readAll(body: AsyncIterable<Buffer>, maxBytes = largestAns
 
 /** Lets go of an answer that will not be read. */
 export function discard({ body }: Reply): void {
-  body.on('error', () => {}).destroy();
+  if (!Buffer.isBuffer(body)) body.on('error', () => {}).destroy();
+}
+
+/** Like `discard`, for a short answer: its connection can then be used again. */
+export function drain({ body }: Reply): void {
+  if (!Buffer.isBuffer(body)) body.on('error', () => {}).resume();
 }

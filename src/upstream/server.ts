@@ -2,9 +2,10 @@ import { pipeline } from 'node:stream';
 import type { ConnectionOptions } from 'node:tls';
 import { createGunzip } from 'node:zlib';
 import { buildConnector, Pool } from 'undici';
-import type { Connection, Credentials } from './connection.ts';
+import type { Connection, Credentials, ExecPlugin } from './connection.ts';
+import { dispatch } from './dispatch.ts';
 import { runExecPlugin } from './exec-plugin.ts';
-import type { HttpRequest, Reply } from './message.ts';
+import { type HttpRequest, type Reply, streamOf } from './message.ts';
 import { openTunnel } from './tunnel.ts';
 
 const connectTimeoutMs = 5000;
@@ -31,10 +32,12 @@ export interface Passing {
 }
 
 interface Transport {
-  identity: string;
   tls: ConnectionOptions;
   pool: Pool;
 }
+
+const isSameTls = (a: ConnectionOptions, b: ConnectionOptions): boolean =>
+  a.ca === b.ca && a.cert === b.cert && a.rejectUnauthorized === b.rejectUnauthorized && a.servername === b.servername;
 
 /**
  * The sockets and the credentials for one API server. It speaks HTTP/1.1 over an unbounded pool: undici 7 cannot
@@ -67,7 +70,12 @@ export class Server {
 
   /** Sends one request, once. With `token` it carries that and none of the gateway's own credentials. */
   async send(request: HttpRequest, token: string | undefined, signal: AbortSignal): Promise<Reply> {
-    const credentials = token === undefined ? await this.#credentials() : { token };
+    const credentials =
+      token !== undefined
+        ? { token }
+        : this.#connection.exec
+          ? await this.#fromPlugin(this.#connection.exec)
+          : this.#connection;
     if (this.#closedBecause) throw new NotSent(this.#closedBecause);
     const forward = (): Promise<Reply> =>
       this.#forward(request, token === undefined ? 'own' : 'forwarded', credentials, signal);
@@ -88,12 +96,12 @@ export class Server {
       );
 
     const bodyTimeout = request.endless ? 0 : this.#timeoutMs;
-    const reply = await pool.request({ method, path, headers, body, signal, bodyTimeout, idempotent: false });
-    if (reply.statusCode === 401 && use === 'own') this.#plugin = undefined;
-    if (reply.headers['content-encoding'] !== 'gzip')
-      return { code: reply.statusCode, headers: reply.headers, body: reply.body };
+    const options = { method, path, headers, body, bodyTimeout, idempotent: false };
+    const reply = await dispatch(pool, options, signal);
+    if (reply.code === 401 && use === 'own') this.#plugin = undefined;
+    if (reply.headers['content-encoding'] !== 'gzip') return reply;
     const { 'content-encoding': _encoding, 'content-length': _length, ...plain } = reply.headers;
-    return { code: reply.statusCode, headers: plain, body: pipeline(reply.body, createGunzip(), () => {}) };
+    return { code: reply.code, headers: plain, body: pipeline(streamOf(reply), createGunzip(), () => {}) };
   }
 
   /** Aborts all that is under way, and refuses more until the next `rotate`. */
@@ -103,9 +111,7 @@ export class Server {
     this.#transports.clear();
   }
 
-  async #credentials(): Promise<Credentials> {
-    const { exec } = this.#connection;
-    if (!exec) return this.#connection;
+  async #fromPlugin(exec: ExecPlugin): Promise<Credentials> {
     const cached = this.#plugin;
     const known = await cached?.catch(() => undefined);
     if (known && known.expiresAt - renewalMarginMs > Date.now()) return known;
@@ -115,11 +121,10 @@ export class Server {
 
   #transport(use: Use, { cert, key }: Credentials): Transport {
     const { origin, ca, insecure, serverName } = this.#connection;
-    const identity = `${ca}${cert}${insecure}${serverName}`;
-    const current = this.#transports.get(use);
-    if (current?.identity === identity) return current;
-
     const tls = { ca, cert, key, rejectUnauthorized: !insecure, servername: serverName };
+    const current = this.#transports.get(use);
+    if (current && isSameTls(current.tls, tls)) return current;
+
     const connector = buildConnector({ ...tls, timeout: connectTimeoutMs });
     const pool = new Pool(origin, {
       headersTimeout: this.#timeoutMs,
@@ -128,7 +133,7 @@ export class Server {
           error ? done(new NotSent(error.message || 'the connection was refused'), null) : done(null, socket),
         ),
     });
-    const transport = { identity, tls, pool };
+    const transport = { tls, pool };
     this.#transports.set(use, transport);
     void current?.pool.close();
     return transport;

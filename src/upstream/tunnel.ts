@@ -7,7 +7,7 @@ import { createProxyServer } from 'http-proxy-3';
 import type { Pool } from 'undici';
 import { Lifetime } from '../kube/clock.ts';
 import type { Upgrade } from '../kube/resource.ts';
-import { bufferedReply, type Headers, type Reply } from './message.ts';
+import type { Headers, Reply } from './message.ts';
 
 interface Target {
   origin: string;
@@ -38,7 +38,7 @@ export function openTunnel(
   return (isWebSocket ? openWebSocket : openOther)(target, handshake, upgrade, signal);
 }
 
-const switched = (): Reply => bufferedReply(101, {}, Buffer.alloc(0));
+const switched = (): Reply => ({ code: 101, headers: {}, body: Buffer.alloc(0) });
 
 function tie(client: Duplex, upstream: Duplex, signal: AbortSignal): void {
   const lifetime = new Lifetime(signal).defer(() => client.destroy()).defer(() => upstream.destroy());

@@ -2,8 +2,10 @@ import { createHash } from 'node:crypto';
 import { type Clock, Lifetime, sleep } from '../kube/clock.ts';
 import { outcomeUnknown, unavailable } from '../kube/errors.ts';
 import type { User } from '../kube/identity.ts';
+import { onceEach } from '../kube/memo.ts';
 import { messageOf } from '../kube/status.ts';
-import { discard, type Headers, type HttpRequest, type Reply } from './message.ts';
+import type { Connection } from './connection.ts';
+import { discard, drain, type Headers, type HttpRequest, type Reply, streamOf } from './message.ts';
 import { NotSent, type Server } from './server.ts';
 
 /** Whose rights a request uses, when not the gateway's own. */
@@ -28,10 +30,15 @@ const throttledTries = 4;
 const longestThrottleMs = 2000;
 
 /** Tells API spaces apart, alike in every replica. It changes with the server, and not with the credentials. */
-export function upstreamKey({ server, basePath }: Upstream): string {
-  const { origin, ca = '' } = server.connection;
-  return createHash('sha256').update(`${origin}${basePath}\n${ca.trim()}`).digest('base64url');
+export function upstreamKey(upstream: Upstream): string {
+  return keyWith(upstream.server.connection)(upstream);
 }
+
+const keyWith = onceEach(({ origin, ca = '' }: Connection) =>
+  onceEach(({ basePath }: Upstream) =>
+    createHash('sha256').update(`${origin}${basePath}\n${ca.trim()}`).digest('base64url'),
+  ),
+);
 
 /**
  * Sends a request and returns the server's answer, whatever its code. Throws a 503 when there is none to believe.
@@ -42,7 +49,7 @@ export function upstreamKey({ server, basePath }: Upstream): string {
 export async function send(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
   const reply = await sendPatiently(upstream, request, signal);
   if ((reply.code !== 403 && reply.code !== 404) || request.opaque) return reply;
-  reply.body.on('error', () => {}).resume();
+  drain(reply);
   await assertReady(upstream, signal);
   return sendPatiently(upstream, request, signal);
 }
@@ -52,7 +59,7 @@ export async function assertReady(upstream: Upstream, signal: AbortSignal): Prom
   const code = await new Lifetime(signal).endAfter(clock, readinessTimeoutMs).run(async (probing) => {
     try {
       const reply = await server.send({ method: 'GET', path: `${healthPath}/readyz` }, undefined, probing);
-      await reply.body.forEach(() => {});
+      await streamOf(reply).forEach(() => {});
       return reply.code;
     } catch (error) {
       signal.throwIfAborted();
@@ -66,9 +73,9 @@ export async function assertReady(upstream: Upstream, signal: AbortSignal): Prom
 async function sendPatiently(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
   for (let tries = 1; ; tries++) {
     const reply = await sendOnce(upstream, request, signal);
+    if (reply.code !== 429 || request.opaque || tries === throttledTries) return reply;
     const waitMs = Number(reply.headers['retry-after'] ?? 0.25) * 1000;
-    if (reply.code !== 429 || request.opaque || tries === throttledTries || !(waitMs <= longestThrottleMs))
-      return reply;
+    if (!(waitMs <= longestThrottleMs)) return reply;
     discard(reply);
     await sleep(upstream.clock, waitMs, signal);
   }

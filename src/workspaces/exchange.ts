@@ -8,7 +8,7 @@ import { type ApiRequest, isEndless, isRead, pathOf, type WorkspaceId } from '..
 import { messageOf } from '../kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../kube/table.ts';
 import { readReply } from '../upstream/calls.ts';
-import type { Headers } from '../upstream/message.ts';
+import { type Headers, streamOf } from '../upstream/message.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
 import { asDown } from './feed.ts';
 
@@ -28,9 +28,11 @@ export async function exchange(
   const { method, body, upgrade } = request;
   const streams = isEndless(request);
   const opaque = request.subresource === 'proxy';
-  const query = new URLSearchParams(request.query);
   // A row's object is what tells its workspace and its labels.
-  if (!streams && query.get('includeObject') === 'None') query.delete('includeObject');
+  const hidesRows = !streams && request.query.get('includeObject') === 'None';
+  const query = hidesRows
+    ? new URLSearchParams([...request.query].filter(([name]) => name !== 'includeObject'))
+    : request.query;
   const headers = streams ? request.headers : { ...request.headers, accept: acceptFor(request) };
   const reply = await send(
     upstream,
@@ -42,11 +44,11 @@ export async function exchange(
   // An object must never go by unread: in another encoding, a tenant's own server could give it any name.
   const isObject = [undefined, 'status', 'scale'].includes(request.subresource);
   if (!isJson && !isObject && (reply.code < 300 || opaque))
-    return { code: reply.code, headers: reply.headers, stream: reply.body };
+    return { code: reply.code, headers: reply.headers, stream: streamOf(reply) };
   const object = await readReply(upstream.name, reply)
     .then((bytes) => JsonNode.parse(bytes))
     .catch((error: unknown) => {
-      const isItsRefusal = reply.code >= 300 && !reply.body.errored;
+      const isItsRefusal = reply.code >= 300 && (Buffer.isBuffer(reply.body) || !reply.body.errored);
       if (isItsRefusal) throw error;
       throw isRead(request) ? asDown(upstream, error) : outcomeUnknown(upstream.name, messageOf(error));
     });

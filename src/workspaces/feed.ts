@@ -21,7 +21,7 @@ import {
   type Source,
 } from '../kube/source.ts';
 import { readReply } from '../upstream/calls.ts';
-import type { Reply } from '../upstream/message.ts';
+import { type Reply, streamOf } from '../upstream/message.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
 import { mark } from './marks.ts';
 
@@ -125,7 +125,7 @@ export class Feed implements Source {
       const reply = await this.#get(parameters, 'one', connection.signal);
       if (reply.code !== 200) await readReply(upstream.name, reply);
       yield { changes: [], position: [from] };
-      for await (const events of readLines(reply.body)) {
+      for await (const events of readLines(streamOf(reply))) {
         const changes = events.flatMap((event) => this.#changesOf(event, state));
         yield { changes, position: [state.version] };
         if (state.failure) throw state.failure;

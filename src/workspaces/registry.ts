@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { type Clock, Lifetime, within } from '../kube/clock.ts';
+import { type Clock, Lifetime, sleep, within } from '../kube/clock.ts';
 import { forbidden, tooMany, unavailable } from '../kube/errors.ts';
 import { fanOut } from '../kube/fan-out.ts';
 import type { Caller } from '../kube/identity.ts';
@@ -24,7 +24,7 @@ interface Entry {
   virtual: VirtualWorkspace;
   lifetime: Lifetime;
   users: number;
-  cancelEviction?(): void;
+  lastUsed: number;
 }
 
 const openingMs = 10_000;
@@ -69,7 +69,7 @@ export class Registry {
       );
     }
 
-    const canonical = { ...endpoint, workspace: home.id };
+    const canonical = { type: endpoint.type, workspace: home.id, name: endpoint.name };
     const virtual = this.#hold(canonical, home, signal);
     const loaded = await within(this.#options.clock, openingMs, virtual.roster, ({ loading }) => !loading, signal);
     const { refusal } = virtual.roster.value;
@@ -111,17 +111,16 @@ export class Registry {
   }
 
   #hold(endpoint: ServiceEndpoint, home: Place, signal: AbortSignal): VirtualWorkspace {
-    const { clock, idleSeconds } = this.#options;
     const key = `${upstreamKey(home.upstream)}${formatEndpoint(endpoint)}`;
     const entry = this.#entries.get(key) ?? this.#open(key, endpoint, home);
-    entry.users++;
-    entry.cancelEviction?.();
-    new Lifetime(signal).defer(() => {
-      if (--entry.users > 0 || entry.lifetime.signal.aborted) return;
+    const release = (): void => {
       const { refusal, loading } = entry.virtual.roster.value;
-      if (refusal || loading) entry.lifetime.end();
-      else entry.cancelEviction = clock.after(idleSeconds * 1000, () => entry.lifetime.end());
-    });
+      entry.lastUsed = this.#options.clock.now();
+      if (--entry.users === 0 && (refusal || loading)) entry.lifetime.end();
+    };
+    entry.users++;
+    if (signal.aborted) release();
+    else signal.addEventListener('abort', release);
     return entry.virtual;
   }
 
@@ -133,13 +132,22 @@ export class Registry {
       idle.lifetime.end();
     }
     const lifetime = new Lifetime(signal);
-    const entry: Entry = { endpoint, virtual: this.#backend.open(endpoint, home, lifetime.signal), lifetime, users: 0 };
+    const virtual = this.#backend.open(endpoint, home, lifetime.signal);
+    const entry: Entry = { endpoint, virtual, lifetime, users: 0, lastUsed: 0 };
     this.#entries.set(key, entry);
-    lifetime.defer(() => {
-      entry.cancelEviction?.();
-      this.#entries.delete(key);
-    });
+    lifetime.defer(() => this.#entries.delete(key));
+    void this.#endWhenIdle(entry);
     return entry;
+  }
+
+  async #endWhenIdle(entry: Entry): Promise<void> {
+    const { clock, idleSeconds } = this.#options;
+    const { signal } = entry.lifetime;
+    for (let idleMs = 0; idleMs < idleSeconds * 1000 && !signal.aborted; ) {
+      await sleep(clock, idleSeconds * 1000 - idleMs, signal);
+      idleMs = entry.users > 0 ? 0 : clock.now() - entry.lastUsed;
+    }
+    entry.lifetime.end();
   }
 }
 

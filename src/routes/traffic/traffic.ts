@@ -23,6 +23,10 @@ export class Traffic {
     this.apply(rules);
   }
 
+  get isEmpty(): boolean {
+    return this.#gates.length === 0 && this.#faults.length === 0;
+  }
+
   /** A rule that is unchanged keeps its counts, and so an open breaker stays open. */
   apply(rules: TrafficRules): void {
     const known = new Map(this.#gates.map((gate) => [JSON.stringify(gate.rule), gate]));

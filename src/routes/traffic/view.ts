@@ -9,12 +9,13 @@ import type { Call, View } from '../call.ts';
 export function underTrafficRules({ access, traffic, response, clock, closing }: Call, view: View): View {
   async function admit(request: ApiRequest, workspace: Workspace | undefined): Promise<void> {
     response.workspace = workspace?.id;
+    if (traffic.isEmpty) return;
     // What the grant refuses goes nowhere, and must not use up a count that others share.
     if (workspace && !workspace.allows(request)) return;
     const caller = { name: access.caller.user.name, key: callerKey(access.caller) };
     const fault = traffic.admit({ caller, workspace, request });
     if (!fault) return;
-    response.raw.setHeader('x-wildgate-fault', fault.name);
+    response.headers['x-wildgate-fault'] = fault.name;
     if (fault.delayMs) await sleep(clock, fault.delayMs, closing);
     closing.throwIfAborted();
     if (fault.status) throw injected(fault.status, fault.name);

@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import type { Clock } from '../../kube/clock.ts';
 import { readLines } from '../../kube/json-lines.ts';
 import { messageOf } from '../../kube/status.ts';
-import { bufferedReply, discard, type Reply, readAll } from '../message.ts';
+import { discard, type Reply, readAll, streamOf } from '../message.ts';
 import type { Passing } from '../server.ts';
 import { type Answer, type Exchange, isSuccess, type WatchEvent } from './capture.ts';
 import { matchOf } from './match.ts';
@@ -46,7 +46,7 @@ export class Recorder {
       const body = await readAll(reply.body);
       // "Not modified" only repeats an answer that is kept already.
       if (reply.code !== 304) keep(redactReply(passing, reply, body));
-      return bufferedReply(reply.code, reply.headers, body);
+      return { ...reply, body };
     } catch (error) {
       // A write that was given up on may have been made all the same.
       if (!passing.signal.aborted || question.method !== 'GET') keep({ code: 0, headers: {}, body: messageOf(error) });
@@ -90,7 +90,7 @@ export class Recorder {
       this.#changed();
     };
     try {
-      for await (const batch of readLines(reply.body)) {
+      for await (const batch of readLines(streamOf(reply))) {
         const lines = batch.map((event) => event.bytes().toString());
         for (const line of lines) note(redactEvent(passing, line));
         yield Buffer.from(`${lines.join('\n')}\n`);

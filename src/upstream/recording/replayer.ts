@@ -1,7 +1,7 @@
 import { type Clock, Lifetime } from '../../kube/clock.ts';
 import { Cell, type Live } from '../../kube/live.ts';
 import { StatusError } from '../../kube/status.ts';
-import { bufferedReply, type Reply } from '../message.ts';
+import type { Reply } from '../message.ts';
 import type { Passing } from '../server.ts';
 import { type Answer, at, type Exchange, isRecord, isSuccess, jsonAnswer, parseJson } from './capture.ts';
 import { asVersion, History, versionOf } from './history.ts';
@@ -131,5 +131,5 @@ const isChange = (line: string | undefined): boolean => line !== undefined && at
 
 function replyOf({ code, headers, body, encoding }: Answer): Reply {
   if (code === 0) throw new Error(body);
-  return bufferedReply(code, headers, Buffer.from(body, encoding));
+  return { code, headers, body: Buffer.from(body, encoding) };
 }

@@ -3,7 +3,7 @@ import { PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Test } from 'tap';
 import { Lifetime, systemClock } from '../../../src/kube/clock.ts';
-import { bufferedReply, type Headers, type Reply, readAll } from '../../../src/upstream/message.ts';
+import { type Headers, type Reply, readAll, streamOf } from '../../../src/upstream/message.ts';
 import { Recorder } from '../../../src/upstream/recording/recorder.ts';
 import { Replayer } from '../../../src/upstream/recording/replayer.ts';
 import type { Passing } from '../../../src/upstream/server.ts';
@@ -45,7 +45,7 @@ export function recording() {
     recorder,
     /** Gives what the gateway got. */
     async exchange(line: string, answer: unknown, sent: Sent & { code?: number; replyHeaders?: Headers } = {}) {
-      const forward = async () => bufferedReply(sent.code ?? 200, sent.replyHeaders ?? {}, bytesOf(answer));
+      const forward = async () => ({ code: sent.code ?? 200, headers: sent.replyHeaders ?? {}, body: bytesOf(answer) });
       return String(await readAll((await recorder.tap(passing(line, sent, signal, forward))).body));
     },
     /** Opens a watch, and gives a function that sends an event on it. */
@@ -54,7 +54,7 @@ export function recording() {
       const reply = await recorder.tap(
         passing(`GET ${path}`, {}, signal, async () => ({ code: 200, headers: {}, body })),
       );
-      const chunks = reply.body[Symbol.asyncIterator]();
+      const chunks = streamOf(reply)[Symbol.asyncIterator]();
       return async (type: string, object: object) => {
         body.write(`${JSON.stringify({ type, object })}\n`);
         await chunks.next();
@@ -86,7 +86,7 @@ export function replaying(t: Test, { recorder }: { recorder: Pick<Recorder, 'exc
     /** Opens a watch, and gives a function that tells all that it has had. */
     watch: async (path: string, sent?: Sent) => {
       const seen: string[] = [];
-      (await tap(`GET ${path}`, sent)).body
+      streamOf(await tap(`GET ${path}`, sent))
         .on('data', (line) => {
           const { type, object } = JSON.parse(line);
           seen.push(`${type} ${object.metadata?.name ?? object.code}`);

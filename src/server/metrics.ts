@@ -1,10 +1,11 @@
-import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
 import type { MemberObject } from '../kube/member.ts';
 import type { StatusError } from '../kube/status.ts';
 import type { Endpoint } from '../kube/url.ts';
 import type { Observer } from '../routes/call.ts';
 import type { Trail } from './audit.ts';
 import type { OpenStream } from './open-streams.ts';
+import { RequestTallies } from './request-tallies.ts';
 
 /** What is read at the moment of a scrape. */
 export interface Gauges {
@@ -17,12 +18,7 @@ let processMetrics: Registry | undefined;
 /** No label holds anything that a caller or a tenant chooses, so the number of series is bounded. */
 export class Metrics implements Observer {
   readonly #registry = new Registry();
-  readonly #requests = this.#counter('requests', 'Requests, by how they were answered.', [
-    'endpoint',
-    'view',
-    'verb',
-    'code',
-  ]);
+  readonly #requests = new RequestTallies(this.#registry);
   readonly #denials = this.#counter('denials', 'Requests refused for want of credentials or of rights.', ['reason']);
   readonly #expired = this.#counter('expired', 'Lists and watches that ended with 410.', ['cause']);
   readonly #ruleHits = this.#counter('traffic_rule_hits', 'Requests that a traffic rule refused, delayed or failed.', [
@@ -39,19 +35,10 @@ export class Metrics implements Observer {
     'endpoint',
     'ready',
   ]);
-  readonly #latency = new Histogram({
-    name: 'wildgate_request_duration_seconds',
-    help: 'The time until an answer began.',
-    labelNames: ['endpoint', 'view', 'verb'],
-    buckets: [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10],
-    registers: [this.#registry],
-  });
 
   answered({ address, operation }: Trail, code: number, ms: number, refusal?: StatusError): void {
     const verb = operation?.type === 'resource' ? operation.request.verb : (operation?.type ?? 'none');
-    const labels = { endpoint: address?.endpoint.type ?? 'none', view: address?.view?.type ?? 'none', verb };
-    this.#requests.inc({ ...labels, code });
-    this.#latency.observe(labels, ms / 1000);
+    this.#requests.add(address?.endpoint.type ?? 'none', address?.view?.type ?? 'none', verb, code, ms / 1000);
     if (code === 401 || code === 403) this.#denials.inc({ reason: code === 401 ? 'unauthenticated' : 'forbidden' });
     if (refusal?.code === 410) this.expired(refusal);
   }

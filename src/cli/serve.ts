@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import type { Settings } from '../config/schema.ts';
 import { aborted, systemClock } from '../kube/clock.ts';
-import { settingsOf, withSettings } from './settings.ts';
+import { settingsOf, sourcesOf, withSettings } from './settings.ts';
 import { interruption } from './signals.ts';
 
 export function serveCommand(): Command {
@@ -9,6 +9,7 @@ export function serveCommand(): Command {
   return command.action(async () => {
     const interrupted = interruption();
     const settings = await settingsOf(command);
+    if (settings.workers > 1) return serveWithWorkers(command, settings, interrupted);
     await probeUpstreams(settings, interrupted);
     if (interrupted.aborted) return;
     const { createGateway } = await import('../server/gateway.ts');
@@ -16,6 +17,14 @@ export function serveCommand(): Command {
     await aborted(interrupted);
     await gateway.close();
   });
+}
+
+async function serveWithWorkers(command: Command, settings: Settings, interrupted: AbortSignal): Promise<void> {
+  const { runWorkers } = await import('./workers/primary.ts');
+  const failure = await runWorkers(settings, sourcesOf(command), interrupted);
+  if (failure === undefined) return;
+  console.error(`wildgate: ${failure}`);
+  process.exitCode = 1;
 }
 
 /** Some upstreams may be down. With all of them down, the kubeconfig is most likely wrong, and 503s would hide that. */

@@ -64,6 +64,13 @@ export const settingsSchema = z.strictObject({
     .refine((value) => parseListen(value) !== undefined, 'expected HOST:PORT, such as 127.0.0.1:8443')
     .default('127.0.0.1:8443')
     .describe('The address to serve on. Port 0 takes a free one.'),
+  workers: z
+    .number()
+    .int()
+    .positive()
+    .max(64)
+    .default(1)
+    .describe('How many processes share that address, up to 64. Each can use one core. Only for the serve command.'),
   externalUrl: httpsUrl
     .optional()
     .describe('The URL at which clients reach the gateway. Kubeconfigs and the serving certificate name it.'),

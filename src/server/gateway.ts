@@ -5,6 +5,7 @@ import { parseSettings } from '../config/load.ts';
 import { type Config, parseListen, type Settings } from '../config/schema.ts';
 import { compileRules } from '../flat/rules.ts';
 import { type Clock, Lifetime, systemClock } from '../kube/clock.ts';
+import { SettingsError } from '../kube/settings-error.ts';
 import { Traffic } from '../routes/traffic/traffic.ts';
 import type { Tap } from '../upstream/server.ts';
 import { Directory } from '../workspaces/directory.ts';
@@ -16,8 +17,9 @@ import { followKeys } from './live-keys.ts';
 import { listen } from './listener.ts';
 import { followTraffic } from './live-traffic.ts';
 import { createLog } from './log.ts';
-import { Metrics } from './metrics.ts';
+import { Metrics, type Siblings } from './metrics.ts';
 import { OpenStreams } from './open-streams.ts';
+import { gaugesOf } from './own-pages.ts';
 import type { Parts } from './parts.ts';
 import { handle } from './stages.ts';
 import { readSetting, State } from './state.ts';
@@ -39,14 +41,18 @@ export interface GatewayOptions {
   clock?: Clock;
   /** Sees or answers every upstream request, to record or to replay it. */
   tap?: Tap;
+  /** Makes this gateway one of several workers. Without it, `workers` must be 1. */
+  siblings?: Siblings;
 }
 
 /** Starts a gateway, and resolves once it listens. A mistake in `config` rejects with a message that says how to mend it. */
 export async function createGateway(
   config: Config,
-  { logs, reload, clock = systemClock, tap }: GatewayOptions = {},
+  { logs, reload, clock = systemClock, tap, siblings }: GatewayOptions = {},
 ): Promise<Gateway> {
   const settings = parseSettings(config);
+  if (settings.workers > 1 && !siblings)
+    throw new SettingsError(`Only \`wildgate serve\` can run ${settings.workers} workers. Set workers to 1 here.`);
   const log = createLog(settings.logLevel, logs);
   const flatRules = compileRules(settings.flat);
   const { backend, run } = await openBackend(settings, { clock, log, tap });
@@ -61,7 +67,7 @@ export async function createGateway(
   try {
     const { keys, refreshKeys } = await followKeys(state, { clock, log, signal: running.signal });
     const reviewer = settings.upstreamTokens ? () => backend.current : undefined;
-    const metrics = new Metrics();
+    const metrics = new Metrics(siblings);
     const parts: Parts = {
       settings,
       authenticator: new Authenticator({
@@ -83,6 +89,7 @@ export async function createGateway(
       clock,
       stopping: serving.signal,
     };
+    siblings?.offer(async (signal) => metrics.sample(await gaugesOf(parts, signal)));
     const { maxHeaderBytes } = settings;
     const listener = await listen({
       host,

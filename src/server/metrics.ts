@@ -1,22 +1,49 @@
-import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
-import type { MemberObject } from '../kube/member.ts';
+import { AggregatorRegistry, Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import type { Readiness } from '../kube/member.ts';
 import type { StatusError } from '../kube/status.ts';
-import type { Endpoint } from '../kube/url.ts';
+import { type Endpoint, formatEndpoint } from '../kube/url.ts';
 import type { Observer } from '../routes/call.ts';
 import type { Trail } from './audit.ts';
 import type { OpenStream } from './open-streams.ts';
 import { RequestTallies } from './request-tallies.ts';
 
+export interface MemberCounts {
+  endpoint: Endpoint;
+  ready: Partial<Record<Readiness['status'], number>>;
+}
+
 /** What is read at the moment of a scrape. */
 export interface Gauges {
   streams: Iterable<OpenStream>;
-  virtualWorkspaces: readonly { endpoint: Endpoint; members: readonly MemberObject[]; unheard: number }[];
+  virtualWorkspaces: readonly MemberCounts[];
+}
+
+/** One worker's share of a scrape, as JSON. */
+export interface Sample {
+  metrics: object[];
+  virtualWorkspaces: readonly MemberCounts[];
+}
+
+export type Sampler = (signal: AbortSignal) => Promise<Sample>;
+
+/** The workers that share a port, this one included. */
+export interface Siblings {
+  /** Says how this worker takes its sample. */
+  offer(sampler: Sampler): void;
+  /** A sample from each, always in the same order. Rejects rather than leave one out. */
+  gather(signal: AbortSignal): Promise<Sample[]>;
+}
+
+interface Page {
+  contentType: string;
+  text: string;
 }
 
 let processMetrics: Registry | undefined;
 
 /** No label holds anything that a caller or a tenant chooses, so the number of series is bounded. */
 export class Metrics implements Observer {
+  readonly siblings: Siblings | undefined;
   readonly #registry = new Registry();
   readonly #requests = new RequestTallies(this.#registry);
   readonly #denials = this.#counter('denials', 'Requests refused for want of credentials or of rights.', ['reason']);
@@ -30,11 +57,16 @@ export class Metrics implements Observer {
     'Failed tries of an upstream that an open watch rode out.',
     [],
   );
-  readonly #streams = this.#gauge('open_streams', 'Open watches, and logs and tunnels.', ['endpoint', 'type']);
-  readonly #members = this.#gauge('members', "Members of the virtual workspaces in use, by their source's readiness.", [
-    'endpoint',
-    'ready',
-  ]);
+  readonly #streams = new Gauge({
+    name: 'wildgate_open_streams',
+    help: 'Open watches, and logs and tunnels.',
+    labelNames: ['endpoint', 'type'],
+    registers: [this.#registry],
+  });
+
+  constructor(siblings?: Siblings) {
+    this.siblings = siblings;
+  }
 
   answered({ address, operation }: Trail, code: number, ms: number, refusal?: StatusError): void {
     const verb = operation?.type === 'resource' ? operation.request.verb : (operation?.type ?? 'none');
@@ -55,32 +87,48 @@ export class Metrics implements Observer {
     this.#ruleHits.inc({ type, rule });
   }
 
-  async render({ streams, virtualWorkspaces }: Gauges): Promise<{ contentType: string; text: string }> {
+  render({ streams, virtualWorkspaces }: Gauges): Promise<Page> {
+    return pageOf(this.#additive(streams), virtualWorkspaces);
+  }
+
+  async sample({ streams, virtualWorkspaces }: Gauges): Promise<Sample> {
+    return { metrics: await this.#additive(streams).getMetricsAsJSON(), virtualWorkspaces };
+  }
+
+  /** All but the members, which several workers have in common. */
+  #additive(streams: Iterable<OpenStream>): Registry {
     this.#streams.reset();
     for (const { endpoint, request } of streams)
       this.#streams.inc({ endpoint: endpoint.type, type: request.verb === 'watch' ? 'watch' : 'tunnel' });
-    this.#members.reset();
-    for (const { endpoint, members, unheard } of virtualWorkspaces) {
-      for (const { status } of members)
-        this.#members.inc({ endpoint: endpoint.type, ready: status.conditions[0].status });
-      this.#members.inc({ endpoint: endpoint.type, ready: 'Unknown' }, unheard);
-    }
     // These hook into the runtime for good, so they start with the first scrape and are shared.
     if (!processMetrics) {
       processMetrics = new Registry();
       collectDefaultMetrics({ register: processMetrics });
     }
-    return {
-      contentType: this.#registry.contentType,
-      text: await Registry.merge([this.#registry, processMetrics]).metrics(),
-    };
+    return Registry.merge([this.#registry, processMetrics]);
   }
 
   #counter(name: string, help: string, labelNames: string[]): Counter {
     return new Counter({ name: `wildgate_${name}_total`, help, labelNames, registers: [this.#registry] });
   }
+}
 
-  #gauge(name: string, help: string, labelNames: string[]): Gauge {
-    return new Gauge({ name: `wildgate_${name}`, help, labelNames, registers: [this.#registry] });
+/** A virtual workspace that several workers follow counts once. */
+export function renderSum(samples: readonly Sample[]): Promise<Page> {
+  const followed = samples.flatMap(({ virtualWorkspaces }) => virtualWorkspaces);
+  const distinct = new Map(followed.map((counts) => [formatEndpoint(counts.endpoint), counts]));
+  return pageOf(AggregatorRegistry.aggregate(samples.map(({ metrics }) => metrics)), distinct.values());
+}
+
+async function pageOf(registry: Registry, virtualWorkspaces: Iterable<MemberCounts>): Promise<Page> {
+  const members = new Gauge({
+    name: 'wildgate_members',
+    help: "Members of the virtual workspaces in use, by their source's readiness.",
+    labelNames: ['endpoint', 'ready'],
+    registers: [registry],
+  });
+  for (const { endpoint, ready } of virtualWorkspaces) {
+    for (const [status, count] of Object.entries(ready)) members.inc({ endpoint: endpoint.type, ready: status }, count);
   }
+  return { contentType: registry.contentType, text: await registry.metrics() };
 }

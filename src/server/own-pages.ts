@@ -1,5 +1,6 @@
 /** `/metrics` and `/console`: the pages that are about the gateway itself. */
 import type { IncomingMessage } from 'node:http';
+import { Lifetime } from '../kube/clock.ts';
 import { forbidden } from '../kube/errors.ts';
 import { type Caller, isOperator } from '../kube/identity.ts';
 import { parseUrl } from '../kube/url.ts';
@@ -8,6 +9,7 @@ import type { Trail } from './audit.ts';
 import { page, pageHeaders } from './console/page.ts';
 import { type Overview, plotSection, streamSection, workspaceSection } from './console/sections.ts';
 import { consolePath, presentToken } from './console/sign-in.ts';
+import { type Gauges, type MemberCounts, renderSum } from './metrics.ts';
 import { type Parts, scoped } from './parts.ts';
 
 const metricsPath = '/metrics';
@@ -50,18 +52,30 @@ async function serveMetrics(parts: Parts, caller: Caller, response: Response, si
       `metrics need a token for / with no other confinement, or the right to get ${metricsPath} in the kubeconfig's current context`,
     );
   }
-  const overviews = await overviewsFor(
-    parts,
-    { user: caller.user, rights: { of: 'gateway' }, scope: { path: '/' } },
-    signal,
-  );
-  const virtualWorkspaces = overviews.map(({ access, members }) => ({
-    endpoint: access.endpoint,
-    members,
-    unheard: access.unheard().length,
-  }));
-  const { contentType, text } = await parts.metrics.render({ streams: parts.openStreams.list(), virtualWorkspaces });
+  const { metrics, stopping } = parts;
+  const { siblings } = metrics;
+  const { contentType, text } = siblings
+    ? await renderSum(await new Lifetime(signal).endWith(stopping).run((waiting) => siblings.gather(waiting)))
+    : await metrics.render(await gaugesOf(parts, signal));
   response.send(200, { 'content-type': contentType }, Buffer.from(text));
+}
+
+const scraper: Caller = {
+  user: { name: 'wildgate:metrics', groups: [] },
+  rights: { of: 'gateway' },
+  scope: { path: '/' },
+};
+
+export async function gaugesOf(parts: Parts, signal: AbortSignal): Promise<Gauges> {
+  const virtualWorkspaces = (await overviewsFor(parts, scraper, signal)).map(({ access, members }) => {
+    const ready: MemberCounts['ready'] = { Unknown: access.unheard().length };
+    for (const { status } of members) {
+      const readiness = status.conditions[0].status;
+      ready[readiness] = (ready[readiness] ?? 0) + 1;
+    }
+    return { endpoint: access.endpoint, ready };
+  });
+  return { streams: parts.openStreams.list(), virtualWorkspaces };
 }
 
 /** An operator sees everybody's requests and watches. Anyone else sees their own. */

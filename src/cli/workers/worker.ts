@@ -1,0 +1,49 @@
+/** The program of each worker: one gateway, started and stopped at the primary's word. */
+import cluster from 'node:cluster';
+import { loadSettings } from '../../config/load.ts';
+import { aborted, Lifetime } from '../../kube/clock.ts';
+import { Cell, until } from '../../kube/live.ts';
+import { SettingsError } from '../../kube/settings-error.ts';
+import { createGateway } from '../../server/gateway.ts';
+import { probeUpstreams } from '../serve.ts';
+import type { Start, ToPrimary, ToWorker } from './messages.ts';
+import { siblingsOf } from './siblings.ts';
+
+const running = new Lifetime();
+const start = new Cell<Start | undefined>(undefined);
+const stop = (): void => running.end();
+const send = (message: ToPrimary): void => void process.send?.(message);
+
+async function serve(order: Start): Promise<void> {
+  const { index, settings, flags, file } = order;
+  if (index === 0) await probeUpstreams(settings, running.signal);
+  if (running.signal.aborted) return;
+  const gateway = await createGateway(settings, {
+    reload: () => loadSettings({ flags, file, env: process.env }),
+    siblings: siblingsOf(order, send),
+  });
+  send({ type: 'ready' });
+  await aborted(running.signal);
+  await gateway.close();
+}
+
+// After Ctrl-C the primary's SIGTERM is a second signal, and must not cut the stop short.
+process.on('SIGINT', stop).on('SIGTERM', stop);
+process.on('message', (message: ToWorker) => {
+  if (message.type === 'start') start.set(message);
+});
+// The primary was killed. An ordinary exit would try forever to flush the log that it no longer reads.
+process.prependListener('disconnect', () => {
+  if (!cluster.worker?.exitedAfterDisconnect) process.kill(process.pid, 'SIGKILL');
+});
+
+send({ type: 'loaded' });
+await until(start, (order) => order !== undefined, running.signal);
+try {
+  if (start.value) await serve(start.value);
+} catch (error) {
+  if (!(error instanceof SettingsError)) throw error;
+  send({ type: 'refused', message: error.message });
+  await aborted(running.signal);
+}
+cluster.worker?.disconnect();

@@ -9,12 +9,13 @@ import { type GroupVersionResource, pathOf } from '../kube/resource.ts';
 import { hasCode, messageOf, type Status, StatusError } from '../kube/status.ts';
 import { getJson, readReply } from './calls.ts';
 import { streamOf } from './message.ts';
+import { type Revision, Store } from './store.ts';
 import { send, type Upstream } from './upstream.ts';
 
 /** What is known of a collection. A resource that is not installed is an empty one. */
-export interface Informed<T> {
+export interface Informed<T, Objects = readonly T[]> {
   /** The last state seen, which outlasts a failure. Missing until the first list. */
-  objects?: readonly T[];
+  objects?: Objects;
   /** The resource version at which a list gives just these objects. */
   version?: string;
   /** Why the state may be stale. */
@@ -39,7 +40,7 @@ type Event<T> = { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T
 const watchSeconds = 60;
 const muteAfterMs = (watchSeconds + 15) * 1000;
 
-export const isSettled = (informed: Informed<unknown>): boolean =>
+export const isSettled = (informed: Informed<unknown, unknown>): boolean =>
   informed.objects !== undefined || informed.failure !== undefined;
 
 /** Keeps a copy of a small collection, across all namespaces, until `signal` aborts. */
@@ -48,22 +49,47 @@ export function inform<T extends KubeObject>(
   resource: GroupVersionResource,
   options: InformerOptions,
 ): Live<Informed<T>> {
-  const informer = new Informer<T>(upstream, resource, options);
+  return informAs<T, readonly T[]>(upstream, resource, options, { collect: (store) => store.all() });
+}
+
+/** How the objects are kept. */
+export interface Keeping<T extends KubeObject, Objects> {
+  /** Drops what will never be read. */
+  trim?: (object: T) => T;
+  /** Gives the objects after these revisions. After a list, there are no `previous` ones. */
+  collect: (store: Store<T>, revisions: readonly Revision<T>[], previous?: Objects) => Objects;
+}
+
+/** Like `inform`, for a collection that is too large to copy at each change. */
+export function informAs<T extends KubeObject, Objects>(
+  upstream: Upstream,
+  resource: GroupVersionResource,
+  options: InformerOptions,
+  keeping: Keeping<T, Objects>,
+): Live<Informed<T, Objects>> {
+  const informer = new Informer(upstream, resource, options, keeping);
   void informer.run();
   return informer.state;
 }
 
-class Informer<T extends KubeObject> {
-  readonly state = new Cell<Informed<T>>({});
+class Informer<T extends KubeObject, Objects> {
+  readonly state = new Cell<Informed<T, Objects>>({});
   readonly #upstream: Upstream;
   readonly #resource: GroupVersionResource;
   readonly #options: InformerOptions;
-  #objects = new Store<T>(undefined);
+  readonly #keeping: Keeping<T, Objects>;
+  #store = new Store<T>(undefined);
 
-  constructor(upstream: Upstream, resource: GroupVersionResource, options: InformerOptions) {
+  constructor(
+    upstream: Upstream,
+    resource: GroupVersionResource,
+    options: InformerOptions,
+    keeping: Keeping<T, Objects>,
+  ) {
     this.#upstream = upstream;
     this.#resource = resource;
     this.#options = options;
+    this.#keeping = keeping;
   }
 
   /** Lists again after any failure: that also covers a server that came back with another history. */
@@ -102,7 +128,7 @@ class Informer<T extends KubeObject> {
   /** Returns the version to watch from, if the resource is served. */
   async #list(): Promise<string | undefined> {
     type List = { items: T[] | null; metadata: { resourceVersion?: string; continue?: string } };
-    const objects = new Store<T>(this.#options.shape);
+    const store = new Store<T>(this.#options.shape);
     let metadata: List['metadata'] = {};
     try {
       do {
@@ -111,15 +137,15 @@ class Informer<T extends KubeObject> {
           this.#path({ limit: '500', continue: metadata.continue ?? '' }),
           this.#options.signal,
         );
-        for (const object of page.items ?? []) objects.put(object);
+        for (const object of page.items ?? []) store.put(this.#trimmed(object));
         metadata = page.metadata;
       } while (metadata.continue);
     } catch (error) {
       if (!hasCode(error, 404) || metadata.continue) throw error;
-      if (this.state.value.objects?.length === 0 && !this.state.value.failure) return undefined;
+      if (this.state.value.objects && this.#store.isEmpty && !this.state.value.failure) return undefined;
     }
-    this.#objects = objects;
-    this.state.set({ objects: objects.all(), version: metadata.resourceVersion });
+    this.#store = store;
+    this.#publish(metadata.resourceVersion, undefined);
     return metadata.resourceVersion;
   }
 
@@ -143,43 +169,20 @@ class Informer<T extends KubeObject> {
         const { type, object } = line.value() as Event<T>;
         if (type === 'ERROR') throw new StatusError(object.code, object.message);
         version = object.metadata.resourceVersion ?? version;
-        if (type === 'DELETED') this.#objects.remove(object);
-        else if (type !== 'BOOKMARK') this.#objects.put(object);
+        if (type === 'DELETED') this.#store.remove(object);
+        else if (type !== 'BOOKMARK') this.#store.put(this.#trimmed(object));
         changed ||= type !== 'BOOKMARK';
       }
-      if (changed) this.state.set({ objects: this.#objects.all(), version });
+      if (changed) this.#publish(version, this.state.value.objects);
     }
     return version;
   }
-}
 
-/** Room for some 30,000 APIBindings. A tenant that stores more makes its own server count as down, and harms no other. */
-const largestStore = 64 * 2 ** 20;
-
-class Store<T extends KubeObject> {
-  readonly #byUid = new Map<string | undefined, { object: T; size: number }>();
-  readonly #shape: ZodType | undefined;
-  #size = 0;
-
-  constructor(shape: ZodType | undefined) {
-    this.#shape = shape;
+  #trimmed(object: T): T {
+    return this.#keeping.trim?.(object) ?? object;
   }
 
-  all(): T[] {
-    return Array.from(this.#byUid.values(), ({ object }) => object);
-  }
-
-  put(object: T): void {
-    if (this.#shape?.safeParse(object).success === false) return this.remove(object);
-    delete (object.metadata as { managedFields?: unknown }).managedFields;
-    const size = JSON.stringify(object).length;
-    this.#size += size - (this.#byUid.get(object.metadata.uid)?.size ?? 0);
-    if (this.#size > largestStore) throw new RangeError('its objects are larger than 64 MiB in all');
-    this.#byUid.set(object.metadata.uid, { object, size });
-  }
-
-  remove({ metadata }: T): void {
-    this.#size -= this.#byUid.get(metadata.uid)?.size ?? 0;
-    this.#byUid.delete(metadata.uid);
+  #publish(version: string | undefined, previous: Objects | undefined): void {
+    this.state.set({ objects: this.#keeping.collect(this.#store, this.#store.takeRevisions(), previous), version });
   }
 }

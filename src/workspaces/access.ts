@@ -2,6 +2,7 @@ import { type Clock, within } from '../kube/clock.ts';
 import { notAMember } from '../kube/errors.ts';
 import type { Caller } from '../kube/identity.ts';
 import { constant, derive, type Live } from '../kube/live.ts';
+import { onceEach } from '../kube/memo.ts';
 import type { ApiRequest, Location, WorkspaceId } from '../kube/resource.ts';
 import { type Endpoint, isWorkspaceName } from '../kube/url.ts';
 import { type Source, sourceKey } from '../kube/source.ts';
@@ -10,7 +11,7 @@ import { asDown, type ListQuery } from './feed.ts';
 import { everything, type Grant, rulesFor } from './grant.ts';
 import { homeGrant } from './home-grant.ts';
 import { unheardOf } from './member-source.ts';
-import type { Backend, Baseline, Member, Place, Roster, Unheard, VirtualWorkspace } from './roster.ts';
+import type { Backend, Baseline, Member, Members, Place, Roster, Unheard, VirtualWorkspace } from './roster.ts';
 import { shareOf } from './share.ts';
 import { Workspace } from './workspace.ts';
 
@@ -23,6 +24,8 @@ export type Span = ({ one: Workspace } | { one?: undefined; members: boolean; ho
 /** A client can learn of a member from its server a moment before the gateway does. */
 const newMemberMs = 1000;
 const firstAnswerMs = 3000;
+
+const sorted = onceEach((members: Members) => [...members.values()].sort((a, b) => (a.id < b.id ? -1 : 1)));
 
 /** A virtual workspace as one authorized caller may use it. */
 export class Access {
@@ -74,9 +77,7 @@ export class Access {
 
   /** The members that the caller may see, by id. */
   members(): Member[] {
-    return [...this.#roster.members.values()]
-      .filter((member) => this.#sees(member))
-      .sort((a, b) => (a.id < b.id ? -1 : 1));
+    return sorted(this.#roster.members).filter((member) => this.#sees(member));
   }
 
   /** Whether this is a member, whether or not the caller may see it. */
@@ -200,8 +201,10 @@ export class Access {
 
   #named(name: string): Member | undefined {
     const { members } = this.#roster;
+    if (!name.includes(':')) return members.get(name);
     return (
-      members.get(name) ?? (name.includes(':') ? [...members.values()].find(({ path }) => path === name) : undefined)
+      members.get(name) ??
+      (members.withPath ? members.withPath(name) : sorted(members).find(({ path }) => path === name))
     );
   }
 

@@ -1,8 +1,10 @@
 import { type Clock, Lifetime } from '../kube/clock.ts';
 import { expired } from '../kube/errors.ts';
+import { fanOut } from '../kube/fan-out.ts';
 import { type Change, clusterAnnotation, type Item, metaText } from '../kube/item.ts';
 import { JsonNode } from '../kube/json.ts';
 import type { Live } from '../kube/live.ts';
+import type { WorkspaceId } from '../kube/resource.ts';
 import type { StatusError } from '../kube/status.ts';
 import {
   type Absence,
@@ -16,7 +18,7 @@ import {
 } from '../kube/source.ts';
 import type { Feed } from './feed.ts';
 import { admits } from './grant.ts';
-import { Sight } from './sight.ts';
+import type { Sight } from './sight.ts';
 
 /** What a backend supplies to have its grants enforced on a feed. */
 export interface Grants {
@@ -28,11 +30,15 @@ export interface Grants {
   recall(position: Position, signal: AbortSignal): Promise<Sight | undefined>;
   /** A feed with all that the sight shows, and perhaps more. Without a sight: all there is, or all of one name. */
   feed(narrowing?: { sight: Sight } | { name: string }): Feed;
+  /** The part of `feed()` that is one member's, if that can be read alone. */
+  feedOf?(workspace: WorkspaceId): Feed | undefined;
   clock: Clock;
 }
 
 /** Events flow at least this long before a gain interrupts them, so that a run of joins cannot starve a watch. */
 const turnMs = 200;
+/** Up to this many joins are read member by member, which costs the same however many other members there are. */
+const fewJoins = 16;
 
 /**
  * A feed as the grants show it. It holds one invariant: *the client has the upstream at a version, filtered by a sight*,
@@ -63,15 +69,14 @@ export class GrantedSource implements Source {
     let held = await this.#recall(from, signal);
     let [version] = from;
     for (;;) {
-      if (held.digest !== this.#now().digest) {
+      if (!held.equals(this.#now())) {
         const target = this.#now();
         const difference = await this.#difference(held, target, version, signal);
         // A workspace that changed again meanwhile stays as it was, for the next round.
-        const settled = (workspace: string): boolean => target.agreesOn(workspace, this.#now());
-        held = new Sight([
-          ...[...held.limits].filter(([id]) => !settled(id)),
-          ...[...target.limits].filter(([id]) => settled(id)),
-        ]);
+        const unsettled = new Set(target.differences(this.#now()));
+        const settled = (workspace: WorkspaceId): boolean => !unsettled.has(workspace);
+        const { limits } = held;
+        held = target.with(Array.from(unsettled, (workspace) => [workspace, limits.get(workspace)]));
         const changes = difference.filter(({ item }) => settled(item.workspace));
         yield { changes, position: held.limits.size > 0 ? this.#position(version, held) : 'gone' };
       }
@@ -119,8 +124,7 @@ export class GrantedSource implements Source {
 
   *#stillShown(items: readonly Item[], sight: Sight): Generator<Item> {
     const now = this.#now();
-    if (now.digest !== sight.digest && !items.every((item) => shows(now, item)))
-      throw expired('grant', 'a grant has shrunk');
+    if (!now.equals(sight) && !items.every((item) => shows(now, item))) throw expired('grant', 'a grant has shrunk');
     yield* items;
   }
 
@@ -131,19 +135,28 @@ export class GrantedSource implements Source {
     let started = false;
     return Object.assign(turn, {
       flowing(): void {
-        if (!started) turn.defer(clock.after(turnMs, () => turn.endWhen(sight, (now) => now?.digest !== held.digest)));
+        if (!started) turn.defer(clock.after(turnMs, () => turn.endWhen(sight, (now) => !now?.equals(held))));
         started = true;
       },
     });
   }
 
   async #difference(held: Sight, target: Sight, version: string, signal: AbortSignal): Promise<Change[]> {
-    const changes: Change[] = [];
-    for await (const item of itemsAt(this.#grants.feed(), version, signal)) {
-      const [was, is] = [shows(held, item), shows(target, item)];
-      if (was !== is) changes.push(is ? { type: 'ADDED', item } : tombstone(item));
-    }
-    return changes;
+    const differenceIn = async (feed: Feed, reading: AbortSignal): Promise<Change[]> => {
+      const changes: Change[] = [];
+      for await (const item of itemsAt(feed, version, reading)) {
+        const [was, is] = [shows(held, item), shows(target, item)];
+        if (was !== is) changes.push(is ? { type: 'ADDED', item } : tombstone(item));
+      }
+      return changes;
+    };
+    const changed = held.differences(target);
+    const joined = changed.length > fewJoins ? [] : changed.filter((workspace) => !held.limits.get(workspace));
+    const feeds = joined.flatMap((workspace) => this.#grants.feedOf?.(workspace) ?? []);
+    // A member's own endpoint refuses for a moment after it has joined, and once it has left. The whole feed never does.
+    const ofJoins =
+      feeds.length === changed.length && (await fanOut(feeds, differenceIn, signal).catch(() => undefined));
+    return ofJoins ? ofJoins.flat() : differenceIn(this.#grants.feed(), signal);
   }
 
   async #shown(changes: readonly Change[], sight: Sight, signal: AbortSignal): Promise<Change[]> {

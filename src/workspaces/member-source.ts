@@ -28,7 +28,8 @@ export function memberSource(
 ): Source {
   const { id, upstream } = place;
   const key = sourceKey(`${id}\n${upstreamKey(upstream)}`);
-  const sightOf = (rules: Grant, verb: ListQuery['verb']): Sight => new Sight([[id, limitsFor(rules, query, verb)]]);
+  const sightOf = (rules: Grant, verb: ListQuery['verb']): Sight =>
+    Sight.nothing.with([[id, limitsFor(rules, query, verb)]]);
   const stamp = (sight: Sight): string[] => (sight.limits.get(id)?.some(isUnlimited) ? [] : [sight.stamp]);
 
   const source = new GrantedSource(key, {

@@ -49,9 +49,18 @@ export interface Baseline {
   offered: Grant;
 }
 
+/** A Map will do. */
+export interface Members {
+  get(id: WorkspaceId): Member | undefined;
+  has(id: WorkspaceId): boolean;
+  values(): Iterable<Member>;
+  /** Where there are too many to search. */
+  withPath?(path: string): Member | undefined;
+}
+
 /** A virtual workspace at one moment. */
 export interface Roster {
-  members: ReadonlyMap<WorkspaceId, Member>;
+  members: Members;
   unheard: readonly Unheard[];
   baseline: Baseline;
   /** Why nothing can be served: 404 if the export or type does not exist, 503 if that is not known. */

@@ -1,37 +1,71 @@
 import { createHash } from 'node:crypto';
+import { onceEach } from '../kube/memo.ts';
 import type { WorkspaceId } from '../kube/resource.ts';
+import { SharedMap } from '../kube/shared-map.ts';
 import { fingerprint } from '../kube/source.ts';
 import type { ListQuery } from './feed.ts';
 import { type Grant, isUnlimited, type Limit, rulesFor } from './grant.ts';
 
+type Limits = SharedMap<readonly Limit[]>;
+
 /** Which objects of one resource the grants show, in each workspace that shows any. */
 export class Sight {
-  readonly limits: ReadonlyMap<WorkspaceId, readonly Limit[]>;
-  /** Equal for equal sights, in every replica. */
-  readonly digest: string;
+  static readonly nothing = new Sight(SharedMap.empty);
 
-  constructor(limits: Iterable<readonly [WorkspaceId, readonly Limit[]]>) {
-    const entries = [...limits].filter(([, each]) => each.length > 0).sort(([a], [b]) => (a < b ? -1 : 1));
-    this.limits = new Map(entries);
-    this.digest = createHash('sha256').update(JSON.stringify(entries)).digest('base64');
+  readonly limits: Limits;
+  #digest: string | undefined;
+  #stamp: string | undefined;
+
+  /** No workspace may have an empty list. */
+  constructor(limits: Limits) {
+    this.limits = limits;
+  }
+
+  /** Equal for equal sights, in every replica. */
+  get digest(): string {
+    this.#digest ??= hash(
+      [...this.limits.parts]
+        .sort(([a], [b]) => a - b)
+        .map(([, part]) => digestOf(part))
+        .join(),
+    );
+    return this.#digest;
   }
 
   /** Short enough for a cursor. */
   get stamp(): string {
-    return fingerprint(this.digest, 9);
+    this.#stamp ??= fingerprint(this.digest, 9);
+    return this.#stamp;
+  }
+
+  with(changes: readonly (readonly [WorkspaceId, readonly Limit[] | undefined])[]): Sight {
+    return new Sight(this.limits.with(changes.map(([id, limits]) => [id, limits?.length ? limits : undefined])));
   }
 
   agreesOn(workspace: WorkspaceId, other: Sight): boolean {
     return JSON.stringify(this.limits.get(workspace)) === JSON.stringify(other.limits.get(workspace));
   }
 
+  /** The workspaces of which the two show different objects. */
+  differences(other: Sight): WorkspaceId[] {
+    return this.limits.differences(other.limits).filter((workspace) => !this.agreesOn(workspace, other));
+  }
+
+  equals(other: Sight): boolean {
+    return this.differences(other).length === 0;
+  }
+
   /** Whether `other` shows just the same of every workspace here. It may show further ones. */
   isPartOf(other: Sight): boolean {
-    return (
-      this.digest === other.digest || [...this.limits.keys()].every((workspace) => this.agreesOn(workspace, other))
-    );
+    return this.differences(other).every((workspace) => !this.limits.get(workspace));
   }
 }
+
+const hash = (text: string): string => createHash('sha256').update(text).digest('base64');
+
+const digestOf = onceEach((part: ReadonlyMap<WorkspaceId, readonly Limit[]>) =>
+  hash(JSON.stringify([...part].sort(([a], [b]) => (a < b ? -1 : 1)))),
+);
 
 const unlimited: readonly Limit[] = [{}];
 

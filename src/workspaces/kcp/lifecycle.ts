@@ -1,14 +1,16 @@
-import { type LogicalCluster, logicalClusters } from '../../kube/kcp.ts';
+import { type LogicalCluster, logicalClusters, type WorkspaceType } from '../../kube/kcp.ts';
 import { combine, derive } from '../../kube/live.ts';
 import type { Log } from '../../kube/log.ts';
+import { onceEach } from '../../kube/memo.ts';
 import { sameResource } from '../../kube/resource.ts';
 import type { Lifecycle } from '../../kube/url.ts';
 import { followType } from '../definition.ts';
 import { lifecycleBaseline, lifecycleGrant } from '../lifecycle-grant.ts';
 import type { Place, Roster, ServiceEndpoint, VirtualWorkspace } from '../roster.ts';
 import type { KcpServers } from './servers.ts';
+import { identityOf } from './shard.ts';
 import { perShard, shardFeed } from './shard-sources.ts';
-import { followShards, unheardAmong } from './shards.ts';
+import { followShards, membersAmong, unheardAmong } from './shards.ts';
 
 /** An initializer or a terminator on kcp: its type names the shards, and their LogicalClusters are the members. */
 export function openLifecycle(
@@ -23,15 +25,22 @@ export function openLifecycle(
       .filter(({ type = 'initializing' }) => type === endpoint.type)
       .map(({ url }) => url),
   );
-  const states = followShards<LogicalCluster>(kcp, endpoint, urls, logicalClusters, signal);
+  const states = followShards<LogicalCluster>(
+    kcp,
+    endpoint,
+    urls,
+    { resource: logicalClusters, trim: (cluster) => ({ metadata: identityOf(cluster) }) },
+    signal,
+  );
 
+  const termsOf = onceEach((type: WorkspaceType) => {
+    const grant = lifecycleGrant(endpoint, type);
+    return { grantOf: () => grant, baseline: lifecycleBaseline(grant) };
+  });
   const roster = combine([states], (): Roster => {
     if (definition.value.lacking) return definition.value.lacking;
-    const grant = lifecycleGrant(endpoint, definition.value.object);
-    const places = states.value.flatMap(({ shard, objects = [] }) => objects.map((cluster) => shard.placeOf(cluster)));
-    const members = new Map(places.map((place) => [place.id, { ...place, grant }]));
-    for (const { shard } of states.value) shard.keepOnly(members);
-    return { members, unheard: unheardAmong(states.value), baseline: lifecycleBaseline(grant) };
+    const { grantOf, baseline } = termsOf(definition.value.object);
+    return { members: membersAmong(states.value, grantOf), unheard: unheardAmong(states.value), baseline };
   });
 
   return {

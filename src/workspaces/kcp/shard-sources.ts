@@ -10,7 +10,8 @@ import { Feed, type ListQuery } from '../feed.ts';
 import { withName } from '../member-source.ts';
 import type { Member, Viewer } from '../roster.ts';
 import { overlapping } from './overlapping.ts';
-import type { Shard, ShardState } from './shards.ts';
+import type { Shard } from './shard.ts';
+import type { ShardState } from './shards.ts';
 
 type States = Live<readonly ShardState<unknown>[]>;
 
@@ -35,7 +36,7 @@ export function perShard(states: States, make: (shard: Shard) => Source): Live<r
 }
 
 /** kcp refuses a namespace in a wildcard's path, and finds nothing for one in a selector. So the gateway picks them. */
-export function shardFeed(shard: Shard, query: ListQuery, viewer: Viewer): Feed {
+export function shardFeed(shard: Shard, query: ListQuery, viewer: Viewer, upstream = shard.wildcard): Feed {
   const terms = query.fields.filter(({ field }) => field === 'metadata.namespace');
   if (query.namespace !== undefined) terms.push({ field: 'metadata.namespace', equal: true, value: query.namespace });
   const keep = ({ workspace, object }: Item): boolean =>
@@ -44,7 +45,7 @@ export function shardFeed(shard: Shard, query: ListQuery, viewer: Viewer): Feed 
   const fields = query.fields.filter((term) => !terms.includes(term));
   return new Feed({
     key: shardKey(shard),
-    upstream: { ...shard.wildcard, as: viewer.as },
+    upstream: { ...upstream, as: viewer.as },
     query: { ...query, namespace: undefined, fields },
     keep,
   });

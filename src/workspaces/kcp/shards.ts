@@ -1,58 +1,15 @@
-import { clusterAnnotation, pathAnnotation } from '../../kube/item.ts';
 import type { KubeObject } from '../../kube/kcp.ts';
 import { constant, derive, eachOf, type Live } from '../../kube/live.ts';
 import type { Log } from '../../kube/log.ts';
-import type { GroupVersionResource, WorkspaceId } from '../../kube/resource.ts';
+import type { GroupVersionResource } from '../../kube/resource.ts';
 import { formatEndpoint } from '../../kube/url.ts';
-import { Catalogue } from '../../upstream/catalogue.ts';
-import { type Informed, inform } from '../../upstream/informer.ts';
+import { type Informed, informAs } from '../../upstream/informer.ts';
 import { Server } from '../../upstream/server.ts';
-import type { Upstream } from '../../upstream/upstream.ts';
-import type { Place, ServiceEndpoint, Unheard } from '../roster.ts';
+import type { Member, Members, ServiceEndpoint, Unheard } from '../roster.ts';
 import type { KcpServers } from './servers.ts';
+import { type ByWorkspace, byWorkspace, type GrantOf, Shard } from './shard.ts';
 
-/** One shard's virtual endpoint. */
-export class Shard {
-  /** Its `/clusters/*`. */
-  readonly wildcard: Upstream;
-  readonly #catalogue: Catalogue | undefined;
-  readonly #places = new Map<WorkspaceId, Place>();
-
-  /** On an export's endpoint every workspace has the same discovery, so it is read once. */
-  constructor(wildcard: Upstream, { type }: ServiceEndpoint) {
-    this.wildcard = wildcard;
-    this.#catalogue = type === 'apiexport' ? new Catalogue(wildcard) : undefined;
-  }
-
-  /** The workspace that an object of this shard is in. */
-  placeOf({ metadata }: KubeObject): Place {
-    const { [clusterAnnotation]: id = '', [pathAnnotation]: path } = metadata.annotations ?? {};
-    const known = this.#places.get(id);
-    if (known && (path === undefined || path === known.path)) return known;
-    const upstream = known?.upstream ?? {
-      ...this.wildcard,
-      name: `workspace ${path ?? id}`,
-      basePath: this.wildcard.basePath.replace(/\*$/, id),
-    };
-    const shard = new URL(upstream.server.connection.origin).host;
-    const place = {
-      id,
-      path,
-      shard,
-      upstream,
-      catalogue: known?.catalogue ?? this.#catalogue ?? new Catalogue(upstream),
-    };
-    this.#places.set(id, place);
-    return place;
-  }
-
-  /** Lets go of the workspaces that have left. */
-  keepOnly(members: ReadonlyMap<WorkspaceId, unknown>): void {
-    for (const id of this.#places.keys()) if (!members.has(id)) this.#places.delete(id);
-  }
-}
-
-export interface ShardState<T> extends Informed<T> {
+export interface ShardState<T> extends Informed<T, ByWorkspace<T>> {
   shard: Shard;
 }
 
@@ -61,7 +18,7 @@ export function followShards<T extends KubeObject>(
   { servers, log }: { servers: KcpServers; log: Log },
   endpoint: ServiceEndpoint,
   urls: Live<readonly string[]>,
-  resource: GroupVersionResource,
+  { resource, trim }: { resource: GroupVersionResource; trim: (object: T) => T },
   signal: AbortSignal,
 ): Live<readonly ShardState<T>[]> {
   const follow = (text: string, following: AbortSignal): Live<ShardState<T>> => {
@@ -80,8 +37,15 @@ export function followShards<T extends KubeObject>(
       clock: servers.clock,
     };
     const shard = new Shard(wildcard, endpoint);
-    if (server)
-      return derive(inform<T>(wildcard, resource, { log, signal: following }), (informed) => ({ ...informed, shard }));
+    if (server) {
+      const informed = informAs<T, ByWorkspace<T>>(
+        wildcard,
+        resource,
+        { log, signal: following },
+        { trim, collect: (_store, revisions, previous) => byWorkspace(revisions, previous) },
+      );
+      return derive(informed, (state) => ({ ...state, shard }));
+    }
     log.error(
       { url: text },
       "refused an endpoint: it must be this virtual workspace's, over HTTPS, and the kubeconfig must have kcp's CA or a context for its server",
@@ -105,3 +69,19 @@ export const unheardAmong = (states: readonly ShardState<unknown>[]): Unheard[] 
   states
     .filter(({ objects }) => !objects)
     .map(({ shard, failure }) => ({ upstream: shard.wildcard, pending: !failure }));
+
+/** The members of all shards. Where two have the same one, the later counts. */
+export function membersAmong<T extends KubeObject>(states: readonly ShardState<T>[], grantOf: GrantOf<T>): Members {
+  const shards = states.map(({ shard, objects }) => ({ shard, members: shard.membersOf(objects, grantOf) }));
+  const get = (id = ''): Member | undefined => shards.findLast(({ members }) => members.get(id))?.members.get(id);
+  return {
+    get,
+    has: (id) => get(id) !== undefined,
+    values: () => new Map(shards.flatMap(({ members }) => [...members])).values(),
+    withPath: (path) =>
+      shards
+        .flatMap(({ shard }) => shard.idsAt(path))
+        .map(get)
+        .find((member) => member?.path === path),
+  };
+}

@@ -22,7 +22,7 @@ export class Shard {
   readonly key: string;
   readonly workspaces: string[];
   readonly store = new ScriptedStore();
-  readonly sight = new Cell(new Sight([]));
+  readonly sight = new Cell(Sight.nothing);
   /** By stamp. They stand in for the history of bindings, from which any replica recalls a sight. */
   readonly #sights = new Map<string, Sight>();
   readonly #clock: Clock;
@@ -48,7 +48,7 @@ export class Shard {
 
   /** Without limits, the workspace leaves. */
   grant(workspace: string, limits: Limit[]): void {
-    const sight = new Sight([...new Map(this.sight.value.limits).set(workspace, limits)]);
+    const sight = this.sight.value.with([[workspace, limits]]);
     this.sight.set(sight);
     if (!this.hasGrants && !this.hasMembers) this.#dropConnections();
   }
@@ -77,11 +77,12 @@ export class Shard {
   source(): Source {
     const server = { connection: {}, send: this.#answer.bind(this) };
     const upstream = { name: this.workspaces.join(), server, basePath: '', healthPath: '', clock: this.#clock };
-    const feed = (narrowing?: object) =>
+    const feed = (narrowing?: object, only?: string) =>
       new Feed({
         key: this.key,
         upstream: upstream as unknown as Upstream,
         query: narrowing && 'name' in narrowing ? withName(query, String(narrowing.name)) : query,
+        keep: ({ workspace }) => only === undefined || workspace === only,
       });
     if (!this.hasGrants) return feed();
     return new GrantedSource(this.key, {
@@ -93,6 +94,7 @@ export class Shard {
       },
       recall: async ([, stamp = '']) => this.#sights.get(stamp),
       feed,
+      feedOf: (id) => feed(undefined, id),
       clock: this.#clock,
     });
   }

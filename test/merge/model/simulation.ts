@@ -34,7 +34,7 @@ function write({ shard, workspace, dice }: Scene): void {
 }
 
 function join({ shard, workspace, dice }: Scene): void {
-  if (!shard.sight.value.limits.has(workspace)) shard.grant(workspace, shard.hasGrants ? dice.pick(grants) : [{}]);
+  if (!shard.sight.value.limits.get(workspace)) shard.grant(workspace, shard.hasGrants ? dice.pick(grants) : [{}]);
 }
 
 const steps = {

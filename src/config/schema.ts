@@ -141,4 +141,7 @@ export interface SettingInfo {
   additionalProperties?: SettingInfo | boolean;
 }
 
-export const jsonSchema = (): SettingInfo => z.toJSONSchema(settingsSchema, { io: 'input' }) as SettingInfo;
+let described: SettingInfo | undefined;
+
+export const jsonSchema = (): SettingInfo =>
+  (described ??= z.toJSONSchema(settingsSchema, { io: 'input' }) as SettingInfo);

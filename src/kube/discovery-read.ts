@@ -1,4 +1,5 @@
 /** Reads an API server's discovery documents, in both forms. */
+import { LRUCache } from 'lru-cache';
 import type { Kind } from './kinds.ts';
 import type { GroupVersion } from './resource.ts';
 
@@ -74,29 +75,40 @@ function toLegacy({
   ];
 }
 
+const known = new LRUCache<string, Kind>({ maxSize: 4 * 2 ** 20, sizeCalculation: (_kind, text) => text.length });
+
+/** Members mostly serve the same kinds. As one object each, they are stored once, and merged without being compared. */
+function shared(kind: Kind): Kind {
+  const text = JSON.stringify(kind);
+  if (!known.has(text)) known.set(text, kind);
+  return known.get(text) ?? kind;
+}
+
 export function readLegacy({ group, version }: GroupVersion, listed: readonly LegacyResource[]): Kind[] {
   // kcp lists some entries twice.
   const resources = [...new Map(listed.map((entry) => [entry.name, entry])).values()];
   return resources
     .filter(({ name, kind }) => kind && !name.includes('/'))
-    .map(({ name, kind, singularName, namespaced, verbs, shortNames, categories }) => ({
-      group,
-      version,
-      resource: name,
-      kind,
-      singular: singularName || kind.toLowerCase(),
-      namespaced,
-      verbs: verbs ?? [],
-      shortNames,
-      categories,
-      subresources: resources
-        .filter((entry) => entry.name.startsWith(`${name}/`))
-        .map((entry) => ({
-          name: entry.name.slice(name.length + 1),
-          verbs: entry.verbs ?? [],
-          responseKind: entry.version
-            ? { group: entry.group ?? '', version: entry.version, kind: entry.kind }
-            : { group, version, kind: entry.kind },
-        })),
-    }));
+    .map(({ name, kind, singularName, namespaced, verbs, shortNames, categories }) =>
+      shared({
+        group,
+        version,
+        resource: name,
+        kind,
+        singular: singularName || kind.toLowerCase(),
+        namespaced,
+        verbs: verbs ?? [],
+        shortNames,
+        categories,
+        subresources: resources
+          .filter((entry) => entry.name.startsWith(`${name}/`))
+          .map((entry) => ({
+            name: entry.name.slice(name.length + 1),
+            verbs: entry.verbs ?? [],
+            responseKind: entry.version
+              ? { group: entry.group ?? '', version: entry.version, kind: entry.kind }
+              : { group, version, kind: entry.kind },
+          })),
+      }),
+    );
 }

@@ -1,19 +1,34 @@
-import pLimit from 'p-limit';
+import pLimit, { type LimitFunction } from 'p-limit';
 import { Lifetime } from './clock.ts';
 
 /** kcp answers 429 to a few hundred requests at once, and is fine with this many. */
-const width = 16;
+export const atOnceEachServer = 16;
+const atOnceInAll = 128;
 
-/** Maps `inputs` a few at a time. The first failure is the result, and aborts the rest. */
+/**
+ * Maps `inputs` a few at a time. The first failure is the result, and aborts the rest.
+ * Inputs that `serverOf` tells apart wait for each other only when there are very many.
+ */
 export function fanOut<T, U>(
   inputs: Iterable<T>,
   work: (input: T, signal: AbortSignal) => Promise<U>,
   signal: AbortSignal,
+  serverOf?: (input: T) => string | undefined,
 ): Promise<U[]> {
-  return new Lifetime(signal).run((running) =>
-    pLimit(width).map(inputs, (input) => {
+  const inAll = pLimit(atOnceInAll);
+  const servers = new Map<string | undefined, LimitFunction>();
+  return new Lifetime(signal).run((running) => {
+    const run = (input: T): Promise<U> => {
       running.throwIfAborted();
       return work(input, running);
-    }),
-  );
+    };
+    return Promise.all(
+      Array.from(inputs, (input) => {
+        const server = serverOf?.(input);
+        const atServer = servers.get(server) ?? pLimit(atOnceEachServer);
+        servers.set(server, atServer);
+        return atServer(() => inAll(run, input));
+      }),
+    );
+  });
 }

@@ -50,6 +50,8 @@ export interface Batch {
  */
 export interface Source {
   key: string;
+  /** Sources of one origin share its server, and so are asked only a few at a time. */
+  origin?: string;
   list(page: Page, signal: AbortSignal): Promise<Chunk | Absence>;
   /** Yields a first batch as soon as the upstream accepts. It may end at any time, to be called again. */
   watch(from: Position, signal: AbortSignal): AsyncIterable<Batch>;

@@ -22,14 +22,18 @@ export function mergeKinds(ranked: readonly Contribution[]): MergedKinds {
   const merged = new Map<string, Kind>();
   const winners = new Map<string, Kind>();
   const warnings = new Set<string>();
+  const taken = new Set<Kind>();
   for (const { name, kinds, failure } of ranked) {
     if (failure) warnings.add(`${failure.message} Its kinds may be missing or stale.`);
     for (const kind of kinds) {
+      if (taken.has(kind)) continue;
       const winner = winners.get(resourceName(kind)) ?? kind;
       winners.set(resourceName(kind), winner);
       const known = merged.get(kindKey(kind));
-      if (!agree(winner, kind)) warnings.add(disagreement(name, kind, winner));
-      else merged.set(kindKey(kind), known ? unite(known, kind) : kind);
+      if (agree(winner, kind)) {
+        merged.set(kindKey(kind), known ? unite(known, kind) : kind);
+        taken.add(kind);
+      } else warnings.add(disagreement(name, kind, winner));
     }
   }
   return {

@@ -1,5 +1,6 @@
+import { Lifetime } from '../kube/clock.ts';
 import { expired, sourceDown } from '../kube/errors.ts';
-import { fanOut } from '../kube/fan-out.ts';
+import { atOnceEachServer, fanOut } from '../kube/fan-out.ts';
 import type { Column, Item } from '../kube/item.ts';
 import { hasCode, type StatusError } from '../kube/status.ts';
 import type { PageMark } from './cursor.ts';
@@ -23,7 +24,9 @@ export interface SnapshotOptions {
 }
 
 /** The objects held at once by the first pages of all sources together. */
-const firstPagesBudget = 2000;
+const firstPagesBudget = { whole: 10_000, paged: 2000 };
+/** About as many are read before their turn. */
+const earlyBudget = 2000;
 
 /**
  * All sources, each at one fixed position. A source joins it whole or not at all, so it is never silently short.
@@ -41,12 +44,19 @@ export class Snapshot {
   readonly #start: PageMark;
   readonly #limit: number;
   readonly #firstPages = new Map<string, Chunk>();
+  /** For some sources, the page after those in `#firstPages`. */
+  readonly #early = new Map<string, Promise<Chunk>>();
 
   /** Reads every source's first page, which fixes the positions and shows who is down before any byte is sent. */
   static async take(sources: readonly Source[], options: SnapshotOptions, signal: AbortSignal): Promise<Snapshot> {
-    const share = Math.ceil(firstPagesBudget / sources.length);
+    const share = Math.ceil(firstPagesBudget[options.limit ? 'paged' : 'whole'] / sources.length);
     const limit = Math.min(share, pageSize, options.limit ?? pageSize);
-    const answers = await fanOut(sources, (source, reading) => firstPage(source, limit, options, reading), signal);
+    const answers = await fanOut(
+      sources,
+      (source, reading) => firstPage(source, limit, options, reading),
+      signal,
+      ({ origin }) => origin,
+    );
     const isTaken = answers.some(({ result }) => !(result instanceof Objection) && !isAbsent(result));
     const results = answers.map(({ key, result, skipped }) => {
       if (!(result instanceof Objection)) return { key, result, skipped };
@@ -81,26 +91,56 @@ export class Snapshot {
 
   /** Each page must be sent as soon as it is yielded. */
   async *pages(signal: AbortSignal): AsyncGenerator<Iterable<Item>> {
-    let room = this.#limit;
+    const reading = new Lifetime(signal);
+    try {
+      yield* this.#pages(reading.signal);
+    } finally {
+      reading.end();
+    }
+  }
+
+  async *#pages(signal: AbortSignal): AsyncGenerator<Iterable<Item>> {
+    const order = [...this.positions];
+    let [room, given] = [this.#limit, 0];
     let token = this.#start.continue;
-    for (const [index, [key, at]] of [...this.positions].entries()) {
-      if (index < this.#start.index) continue;
+    for (const [index, [key, at]] of order.entries()) {
+      const finished = index - this.#start.index;
+      if (finished < 0) continue;
+      // As many sources as will fit, if they are like those before them. One at a time, their delays would add up.
+      const fitting = Math.min((Math.min(room, earlyBudget) * finished) / (given + 1), atOnceEachServer);
+      if (fitting >= 2) this.#readEarly(order.slice(index, index + fitting), Math.min(room, pageSize), signal);
       do {
         let chunk = this.#firstPages.get(key);
-        this.#firstPages.delete(key);
+        if (!this.#firstPages.delete(key) && room > 0) {
+          chunk = await this.#early.get(key);
+          this.#early.delete(key);
+        }
         if (!chunk || chunk.size > room) {
           if (room <= 0) {
             this.next = { positions: this.positions, index, continue: token };
             return;
           }
+          this.#early.delete(key);
           chunk = await this.#read(key, at, Math.min(room, pageSize), token, signal);
         }
         yield chunk.items;
         room -= chunk.size;
+        given += chunk.size;
         token = chunk.continue;
         // Filling the last few places through a filter could take a request for each object that it drops.
         if (token && chunk.size === 0 && room < Math.min(this.#limit, pageSize) / 2) room = 0;
       } while (token);
+    }
+  }
+
+  #readEarly(sources: [string, Position][], limit: number, signal: AbortSignal): void {
+    for (const [key, at] of sources) {
+      const first = this.#firstPages.get(key);
+      if (this.#early.has(key) || (first && !first.continue)) continue;
+      const page = this.#read(key, at, limit, first?.continue, signal);
+      // A failure counts when its turn comes.
+      page.catch(() => {});
+      this.#early.set(key, page);
     }
   }
 

@@ -14,7 +14,7 @@ import type { Workspace } from '../workspaces/workspace.ts';
 export interface Contributor {
   catalogue: Catalogue;
   /** Picks its part from all that the catalogue has. */
-  select: (kinds: readonly Kind[]) => Kind[];
+  select: (kinds: readonly Kind[]) => readonly Kind[];
 }
 
 /** Asking costs more the more servers there are, so that many share an answer for longer. A few are asked nearly every time. */
@@ -22,8 +22,8 @@ const rootsMaxAgeMs = (catalogues: number): number => Math.min(15 * (catalogues 
 
 const under =
   (grants: readonly Grant[]) =>
-  (kinds: readonly Kind[]): Kind[] =>
-    kinds.flatMap((kind) => grantedPart(kind, grants));
+  (kinds: readonly Kind[]): readonly Kind[] =>
+    grants.includes(everything) ? kinds : kinds.flatMap((kind) => grantedPart(kind, grants));
 
 /** The root has no baseline, so home's kinds stand in for a controller shard that no member has fallen to yet. */
 function isEmptyShard(access: Access): boolean {
@@ -47,11 +47,11 @@ function* contributors(access: Access, span: Span): Generator<Contributor> {
   const homeGrant = span.home || isEmptyShard(access) ? everything : access.memberById(home.id)?.grant;
   if (homeGrant) yield { catalogue: home.catalogue, select: under([homeGrant]) };
   // The members of an export on one kcp shard share a catalogue.
-  const grants = new Map<Catalogue, Grant[]>();
+  const grants = new Map<Catalogue, Set<Grant>>();
   for (const { catalogue, grant } of span.members ? access.members() : []) {
-    if (!grants.get(catalogue)?.push(grant)) grants.set(catalogue, [grant]);
+    if (!grants.get(catalogue)?.add(grant)) grants.set(catalogue, new Set([grant]));
   }
-  for (const [catalogue, each] of grants) yield { catalogue, select: under(each) };
+  for (const [catalogue, each] of grants) yield { catalogue, select: under([...each]) };
 }
 
 const mayServe = ({ baseline }: Access, span: Span, group: string): boolean =>
@@ -73,15 +73,18 @@ export async function discover(
     catalogue,
     await (only ? catalogue.groupVersion(only) : catalogue.all(rootsMaxAgeMs(catalogues.length))),
   ];
-  const served = new Map(await fanOut(catalogues, read, signal));
+  const served = new Map(await fanOut(catalogues, read, signal, ({ upstream }) => upstream.server.connection.origin));
 
   const contributions = ranked.map((contributor) => {
     const { catalogue, select } = contributor;
     const { kinds: fresh = [], failure } = served.get(catalogue) ?? {};
     // Other versions count too: a conflict is about the resource.
-    const others = only ? catalogue.kinds.filter(({ version }) => version !== only.version) : [];
-    const kinds = select([...fresh, ...others]).filter(({ group }) => !only || group === only.group);
-    return { ...contributor, name: catalogue.upstream.name, kinds, failure };
+    const kinds = only
+      ? select([...fresh, ...catalogue.kinds.filter(({ version }) => version !== only.version)]).filter(
+          ({ group }) => group === only.group,
+        )
+      : select(fresh);
+    return { catalogue, select, name: catalogue.upstream.name, kinds, failure };
   });
   const own =
     span.withDirectory && (!only || only.group === memberKind.group)
@@ -128,9 +131,10 @@ export function conflictWith(
   served: Kind,
   { id, path = id, catalogue }: Pick<Place, 'id' | 'path' | 'catalogue'>,
 ): string | undefined {
-  const inGroup = catalogue.kinds.filter(({ group }) => group === served.group);
+  const { kinds } = catalogue;
   const own =
-    inGroup.find(({ resource }) => resource === served.resource) ?? inGroup.find(({ kind }) => kind === served.kind);
+    kinds.find(({ group, resource }) => resource === served.resource && group === served.group) ??
+    kinds.find(({ group, kind }) => kind === served.kind && group === served.group);
   if (!own || (own.resource === served.resource && agree(own, served))) return undefined;
   return own.resource === served.resource
     ? disagreement(`workspace ${path}`, own, served)
@@ -152,7 +156,7 @@ export function isInBaseline(access: Access, kind: Kind, verb: string): boolean 
  * an object that must be its own workspace alone, or one tenant's CRD would change what another's references mean.
  */
 export function kindLookup(access: Access, members: readonly { catalogue: Catalogue }[]): KindLookup {
-  const catalogues = [...new Set([access.home, ...members].map(({ catalogue }) => catalogue))];
+  const catalogues = [access.home, ...members].map(({ catalogue }) => catalogue);
   return (group, name) => {
     const isIt = (kind: Kind): boolean => kind.kind === name && kind.group === group;
     return catalogues.reduce<Kind | undefined>(

@@ -18,6 +18,8 @@ export interface Served {
   failure?: StatusError;
 }
 
+type Root = ReturnType<typeof readRoot>;
+
 const fetchTimeoutMs = 15_000;
 /** How long a caller waits for news before it makes do with the old, and how long after a failure. */
 const patienceMs = { healthy: 5000, failing: 500 };
@@ -28,7 +30,7 @@ const acceptRoots = [aggregatedMediaType('v2'), aggregatedMediaType('v2beta1'), 
 export class Catalogue {
   readonly upstream: Upstream;
   readonly #fetches = new SharedFetch<StatusError | undefined>();
-  readonly #roots = new Map<string, { etag: string; document: RootDocument }>();
+  readonly #roots = new Map<string, { etag: string; root: Root }>();
   #kinds: readonly Kind[] = [];
   #checked: { at: number; failure?: StatusError } | undefined;
   #failing = false;
@@ -110,6 +112,7 @@ export class Catalogue {
   ): Promise<Kind[]> {
     if (known) {
       const kinds = await fetch();
+      if (known.every((kind, index) => kind === kinds[index])) return kinds;
       const keys = new Set(kinds.map(kindKey));
       if (known.every((kind) => keys.has(kindKey(kind)))) return kinds;
     }
@@ -119,13 +122,10 @@ export class Catalogue {
 
   async #fetchAll(signal: AbortSignal): Promise<void> {
     const fetch = async (): Promise<Kind[]> => {
-      const roots = await Promise.all([this.#fetchRoot('/api', signal), this.#fetchRoot('/apis', signal)]);
-      const kinds = await fanOut(
-        roots.flatMap(readRoot),
-        async (entry) => entry.kinds ?? this.#fetchOrKeep(entry, signal),
-        signal,
-      );
-      return kinds.flat();
+      const roots = (await Promise.all([this.#fetchRoot('/api', signal), this.#fetchRoot('/apis', signal)])).flat();
+      const untold = roots.filter(({ kinds }) => !kinds);
+      const fetched = await fanOut(untold, (entry) => this.#fetchOrKeep(entry, signal), signal);
+      return roots.flatMap(({ kinds }) => kinds ?? fetched.shift() ?? []);
     };
     this.#kinds = await this.#confirmed(
       this.#checked && !this.#checked.failure ? this.#kinds : undefined,
@@ -134,7 +134,7 @@ export class Catalogue {
     );
   }
 
-  async #fetchRoot(path: string, signal: AbortSignal): Promise<RootDocument> {
+  async #fetchRoot(path: string, signal: AbortSignal): Promise<Root> {
     const { name } = this.upstream;
     const known = this.#roots.get(path);
     const reply = await send(
@@ -144,12 +144,12 @@ export class Catalogue {
     );
     if ((reply.code === 304 && known) || (reply.code === 404 && path === '/api')) {
       drain(reply);
-      return (reply.code === 304 && known?.document) || {};
+      return (reply.code === 304 && known?.root) || [];
     }
-    const document = parseAnswer<RootDocument>(name, await readReply(name, reply));
+    const root = readRoot(parseAnswer<RootDocument>(name, await readReply(name, reply)));
     const { etag } = reply.headers;
-    if (typeof etag === 'string') this.#roots.set(path, { etag, document });
-    return document;
+    if (typeof etag === 'string') this.#roots.set(path, { etag, root });
+    return root;
   }
 
   /** An aggregated API server that is down takes nothing else with it. */

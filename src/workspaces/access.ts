@@ -35,6 +35,7 @@ export class Access {
   readonly #virtual: VirtualWorkspace;
   readonly #backend: Backend;
   readonly #clock: Clock;
+  #home: { place: Place; workspace: Workspace } | undefined;
 
   constructor(endpoint: Endpoint, virtual: VirtualWorkspace, backend: Backend, caller: Caller) {
     this.endpoint = endpoint;
@@ -65,7 +66,12 @@ export class Access {
 
   /** Home, with what the caller may do there as a member and as its controller. */
   get home(): Workspace {
-    const { home } = this.#virtual;
+    const place = this.#virtual.home;
+    if (this.#home?.place !== place) this.#home = { place, workspace: this.#homeAt(place) };
+    return this.#home.workspace;
+  }
+
+  #homeAt(home: Place): Workspace {
     const isOutOfScope = this.isMember(home.id) && !this.#sees(home);
     const own =
       this.caller.rights.of === 'gateway' || isOutOfScope ? homeGrant(this.caller.scope.homeNamespaces) : everything;

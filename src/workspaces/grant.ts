@@ -2,6 +2,7 @@
 import { labelsOf, metaText } from '../kube/item.ts';
 import type { JsonNode } from '../kube/json.ts';
 import type { Kind } from '../kube/kinds.ts';
+import { onceEach } from '../kube/memo.ts';
 import { type ApiRequest, type GroupResource, sameResource } from '../kube/resource.ts';
 import { type LabelSelector, matchesLabels, requirementsOf } from '../kube/selectors.ts';
 
@@ -36,12 +37,15 @@ const has = (list: readonly string[], value: string): boolean => list.includes(v
 /** The rules that allow the action on some objects. */
 export function rulesFor(grant: Grant, action: Action): Rule[] {
   const { verb, group, resource, subresource } = action;
-  const names = subresource === undefined ? [resource] : [`${resource}/${subresource}`, `*/${subresource}`];
+  const isNamed = ({ resources }: Rule): boolean =>
+    subresource === undefined
+      ? has(resources, resource)
+      : has(resources, `${resource}/${subresource}`) || resources.includes(`*/${subresource}`);
   return grant.filter(
     (rule) =>
-      has(rule.verbs, verb) &&
+      isNamed(rule) &&
       has(rule.groups, group) &&
-      names.some((name) => has(rule.resources, name)) &&
+      has(rule.verbs, verb) &&
       !(rule.except && sameResource(rule.except, action)),
   );
 }
@@ -56,18 +60,28 @@ const isWithin = ({ names, namespaces }: Limit, name = '', namespace = ''): bool
 
 export const isUnlimited = ({ names, namespaces, selector }: Limit): boolean => !names && !namespaces && !selector;
 
+const demandsOf = onceEach(requirementsOf);
+
 export function admits(limits: readonly Limit[] | undefined, object: JsonNode): boolean {
   return (limits ?? []).some(
     (limit) =>
       isUnlimited(limit) ||
-      (isWithin(limit, metaText(object, 'name'), metaText(object, 'namespace')) &&
-        (!limit.selector || matchesLabels(requirementsOf(limit.selector), labelsOf(object)))),
+      (isWithin(limit, limit.names && metaText(object, 'name'), limit.namespaces && metaText(object, 'namespace')) &&
+        (!limit.selector || matchesLabels(demandsOf(limit.selector), labelsOf(object)))),
   );
 }
 
 /** The kind with just the verbs and subresources that one of the grants allows, or nothing. */
-export function grantedPart(kind: Kind, grants: readonly Grant[]): Kind[] {
+export function grantedPart(kind: Kind, grants: readonly Grant[]): readonly Kind[] {
   if (grants.includes(everything)) return [kind];
+  const [only] = grants;
+  return only && grants.length === 1 ? partUnder(only)(kind) : partOf(kind, grants);
+}
+
+/** Every request asks this of its kind. */
+const partUnder = onceEach((grant: Grant) => onceEach((kind: Kind) => partOf(kind, [grant])));
+
+function partOf(kind: Kind, grants: readonly Grant[]): Kind[] {
   const allowed = (verbs: readonly string[], subresource?: string): string[] =>
     verbs.filter((verb) =>
       grants.some(

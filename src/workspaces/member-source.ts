@@ -53,6 +53,7 @@ export function memberSource(
   });
   return {
     key,
+    origin: upstream.server.connection.origin,
     watch: (from, signal) => source.watch(from, signal),
     async list(page, signal) {
       const result = await source.list(page, signal);

@@ -57,7 +57,7 @@ export class Workspace {
     this.id = place.id;
     this.path = place.path;
     this.catalogue = place.catalogue;
-    this.#upstream = { ...place.upstream, as: options.as };
+    this.#upstream = options.as === place.upstream.as ? place.upstream : { ...place.upstream, as: options.as };
     this.#options = options;
   }
 

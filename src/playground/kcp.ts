@@ -67,7 +67,7 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
 }
 
 /** Gives nothing until kcp has written the whole file. */
-async function readCurrentContext(file: string): Promise<Endpoint | undefined> {
+export async function readCurrentContext(file: string): Promise<Endpoint | undefined> {
   const kubeconfig = await loadKubeconfig(file).catch(() => undefined);
   const root = kubeconfig?.contexts.get(kubeconfig.currentContext ?? '');
   return root?.ca && root.token ? { url: root.origin + root.basePath, ca: root.ca, token: root.token } : undefined;

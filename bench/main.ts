@@ -1,37 +1,74 @@
-import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { writeFile } from 'node:fs/promises';
+import { Argument, Command } from 'commander';
+import { messageOf } from '../src/kube/status.ts';
 import { findBinaries } from '../src/playground/binaries.ts';
 import type { Benchmark } from './benchmark.ts';
-import { median } from './samples.ts';
+import { describeMachine } from './machine.ts';
+import { plot } from './plot.ts';
+import { checkBlocks, writeBlocks } from './report.ts';
+import { benchmarks } from './rows/index.ts';
+import { runBenchmark } from './run.ts';
+import { section } from './table.ts';
 
-// TEMPORARY runner: node bench/main.ts ROW_FILE [--trial]
-const [name, flag] = process.argv.slice(2);
-const rows = (await import(`./rows/${name}.${import.meta.url.slice(-2)}`)) as Record<string, Benchmark>;
-for (const benchmark of Object.values(rows)) {
-  const dir = await mkdtemp(join(tmpdir(), 'wildgate-bench-'));
-  const stops: (() => unknown)[] = [() => rm(dir, { recursive: true })];
-  try {
-    const binaries = await findBinaries();
-    const bench = {
-      dir,
-      binaries,
-      trial: flag === '--trial',
-      defer: (stop: () => unknown) => void stops.unshift(stop),
-      progress: console.error,
-    };
-    for (const { measure, subject, unit, samples, target } of await benchmark.run(bench))
-      console.log(
-        measure,
-        '|',
-        subject,
-        '|',
-        median(samples).toFixed(2),
-        unit,
-        `(${Math.min(...samples).toFixed(2)}-${Math.max(...samples).toFixed(2)})`,
-        target ?? '',
-      );
-  } finally {
-    for (const stop of stops) await stop();
+interface Flags {
+  trial?: boolean;
+  write?: boolean;
+}
+
+const page = new URL(import.meta.resolve('#package/docs/performance.md'));
+const chart = new URL('performance.svg', page);
+const charted = 'get';
+
+const interruption = new AbortController();
+const { signal } = interruption;
+// Not only the first: under npm one Ctrl-C arrives twice, and the second must not cut the clean-up short.
+for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interruption.abort());
+
+/** Gives the names of those that failed. */
+async function measure(chosen: Benchmark[], { trial = false, write = false }: Flags): Promise<string[]> {
+  if (write) await checkBlocks(page, ['machine', ...chosen.map(({ name }) => name)]);
+  const binaries = await findBinaries({ progress: console.error, signal });
+  const machine = describeMachine(binaries);
+  console.log(trial ? `${machine}\n\nThis is a trial: its figures measure nothing.` : machine);
+
+  const failed: string[] = [];
+  for (const benchmark of chosen) {
+    const { name, title } = benchmark;
+    const progress = (line: string): void => console.error(`${name}: ${line}`);
+    try {
+      progress(title);
+      const figures = await runBenchmark(benchmark, { binaries, trial, progress }, signal);
+      const text = section(benchmark, figures);
+      console.log(`\n${text}`);
+      if (write) await writeBlocks(page, { machine, [name]: text });
+      if (write && name === charted) await writeFile(chart, plot(figures));
+    } catch (error) {
+      signal.throwIfAborted();
+      console.log(`\n**${title}** failed: ${messageOf(error)}`);
+      failed.push(name);
+    }
   }
+  return failed;
+}
+
+const program = new Command('npm run bench --')
+  .description('Measure the gateway. A missed target is reported, and is no failure.')
+  .addArgument(
+    new Argument('[names...]', 'The benchmarks to run; all by default.').choices(benchmarks.map(({ name }) => name)),
+  )
+  .option('--trial', 'Use small sizes, which show that the benchmarks work and measure nothing.')
+  .option('--write', 'Put the figures into docs/performance.md.')
+  .action(async (names: string[], flags: Flags) => {
+    if (flags.trial && flags.write) throw new Error('A trial measures nothing. Leave out --trial or --write.');
+    const chosen = benchmarks.filter(({ name }) => names.length === 0 || names.includes(name));
+    const failed = await measure(chosen, flags);
+    if (failed.length > 0) throw new Error(`Failed: ${failed.join(', ')}.`);
+  });
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(`bench: ${signal.aborted ? 'Interrupted.' : messageOf(error)}`);
+  // A benchmark that was cut short may have left timers behind.
+  process.exit(signal.aborted ? 130 : 1);
 }

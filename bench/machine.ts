@@ -4,18 +4,19 @@ import type { Binaries } from '../src/playground/binaries.ts';
 import { table } from './table.ts';
 
 const versionOf = (program: string, ...args: string[]): string =>
-  /v\d+\.\S+/.exec(execFileSync(program, args, { encoding: 'utf8' }))?.[0] ?? 'unknown';
+  /\d+\.\S+/.exec(execFileSync(program, args, { encoding: 'utf8' }))?.[0] ?? 'unknown';
 
 /** The hardware and the versions, in Markdown. */
-export function describeMachine({ kubeApiserver, kubectl }: Binaries): string {
+export function describeMachine({ etcd, kubeApiserver, kubectl }: Binaries): string {
   const facts = {
     CPU: cpus()[0]?.model.trim() ?? 'unknown',
     Cores: String(availableParallelism()),
     Memory: `${Math.round(totalmem() / 2 ** 30)} GiB`,
     Kernel: `${type()} ${release()}`,
-    Node: process.version,
+    Node: process.versions.node,
     'kube-apiserver': versionOf(kubeApiserver, '--version'),
     kubectl: versionOf(kubectl, 'version', '--client'),
+    etcd: versionOf(etcd, '--version'),
   };
   return table(Object.keys(facts), [Object.values(facts)]);
 }

@@ -61,6 +61,7 @@ function onKcp(bench: Bench, kcp: Endpoint, { isShared }: { isShared: boolean })
 
   /** Waits until they are gone, because a tenant cannot finish deleting once its export has. */
   async function discard(names: string[]): Promise<void> {
+    bench.progress(`Deleting ${names.join(', ')}`);
     await Promise.allSettled(names.map((name) => root.write('DELETE', `${workspacesPath}/${name}`, {})));
     await root.until<{ items: Manifest[] }>(
       workspacesPath,

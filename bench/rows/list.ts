@@ -116,7 +116,10 @@ async function checkedFlatRead(flat: Client, { specimen, size, namespace, title 
   };
 }
 
-/** In the pages that the gateway asks for. */
+/**
+ * In the pages that the gateway asks for. With an old etcd the server reads the first page from storage and the others
+ * from its cache, so a short list costs it more for each object.
+ */
 async function readPages(member: Direct, { specimen, size, namespace, title }: Collection): Promise<void> {
   const query = new URLSearchParams({ limit: String(pageSize) });
   let count = 0;

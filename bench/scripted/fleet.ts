@@ -1,0 +1,57 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { Collection, newStore } from './collection.ts';
+import { builtInKinds, configMapKind, discoveryOf } from './discovery.ts';
+import { deployed, type ObjectField, settings, template, uidOf } from './objects.ts';
+import { type FleetScript, namespaceName, type Order, type Setup } from './script.ts';
+import { type Asked, listen } from './server.ts';
+
+const configMap = template<ObjectField>(deployed('v1', { data: settings }));
+const discovery = discoveryOf(builtInKinds);
+
+/** Resolves with each member's URL. */
+export function serveFleet(setup: Setup, { members, objects, namespaces = 1, listMs }: FleetScript): Promise<string[]> {
+  const keys = Array.from({ length: objects }, (_, key) => key);
+  const namespaceOf = (key: number): string => namespaceName(key % namespaces);
+  const collections = Array.from(
+    { length: members },
+    (_, member) =>
+      new Collection(newStore(), {
+        kind: configMapKind,
+        keys,
+        bareItems: true,
+        print: ({ key, version, changedAt }) =>
+          configMap({
+            name: `storefront-${key}`,
+            namespace: namespaceOf(key),
+            uid: uidOf(member, key),
+            version,
+            changedAt,
+          }),
+      }),
+  );
+
+  function serve(asked: Asked, member: number): void {
+    const [isCollection, namespace] = /^\/api\/v1(?:\/namespaces\/team-(\d+))?\/configmaps$/.exec(asked.path) ?? [];
+    if (!isCollection) return discovery(asked);
+    const index = Number(namespace);
+    const answer = (): void => collections[member]?.serve(asked, (key) => !namespace || key % namespaces === index);
+    if (listMs) setTimeout(answer, member === members - 1 ? listMs.slowest : listMs.others);
+    else answer();
+  }
+
+  let changed = 0;
+  /** Wakes about once a millisecond and makes the changes that are due: five at 5,000 a second, each in another member. */
+  async function obey(order: Order): Promise<void> {
+    if (order.to !== 'change') throw new Error(`A fleet cannot ${order.to}.`);
+    const { events, perSecond = Number.POSITIVE_INFINITY } = order;
+    const start = performance.now();
+    for (let made = 0; made < events; ) {
+      await delay(1);
+      const due = Math.min(events, Math.floor(((performance.now() - start) / 1000) * perSecond));
+      for (; made < due; made++, changed++)
+        collections[changed % members]?.change('MODIFIED', Math.floor(changed / members) % objects);
+    }
+  }
+
+  return Promise.all(collections.map((_, member) => listen(setup, { serve: (asked) => serve(asked, member), obey })));
+}

@@ -1,0 +1,50 @@
+/** What a benchmark and its scripted upstream agree on. */
+import type { KeyPair } from '../../src/server/certificates.ts';
+
+/** Plain clusters that hold ConfigMaps, each on a port of its own. The first is home. */
+export interface FleetScript {
+  backend: 'fleet';
+  members: number;
+  /** In each member. */
+  objects: number;
+  /** How many namespaces a member's objects are dealt into; one by default. */
+  namespaces?: number;
+  /** How long each page of a list takes: in the last member, and in all others. */
+  listMs?: { slowest: number; others: number };
+}
+
+/** A front-proxy and its shards, with one export. Each member holds a Widget and a claimed ConfigMap. */
+export interface KcpScript {
+  backend: 'kcp';
+  members: number;
+}
+
+export type Script = FleetScript | KcpScript;
+
+export type Order =
+  /** A fleet changes one object in each member in turn; all at once without `perSecond`. */
+  | { to: 'change'; events: number; perSecond?: number }
+  /** A kcp gains a member, whose number must be new. */
+  | { to: 'join'; member: number }
+  /** A kcp loses all members that have joined. */
+  | { to: 'leave' };
+
+/** All that the upstream's process is told at its start. */
+export interface Setup {
+  script: Script;
+  tls: KeyPair;
+  token: string;
+}
+
+export const ordersPath = '/orders';
+export const changedAtAnnotation = 'example.wildgate.dev/changed-at';
+
+/** The machine's monotonic clock, which all processes share. */
+export const nowMicros = (): number => Number(process.hrtime.bigint() / 1000n);
+
+export const fleetId = (member: number): string => `member-${member}`;
+export const namespaceName = (index: number): string => `team-${index}`;
+
+/** Home's namespaces have no prefix. */
+export const flatNamespace = (member: number, index: number): string =>
+  member === 0 ? namespaceName(index) : `${fleetId(member)}--${namespaceName(index)}`;

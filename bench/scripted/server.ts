@@ -1,0 +1,49 @@
+import { once } from 'node:events';
+import { createSecureServer, type Http2ServerRequest, type Http2ServerResponse } from 'node:http2';
+import type { AddressInfo } from 'node:net';
+import { json } from 'node:stream/consumers';
+import { StatusError } from '../../src/kube/status.ts';
+import { type Order, ordersPath, type Setup } from './script.ts';
+
+export interface Asked {
+  path: string;
+  query: URLSearchParams;
+  request: Http2ServerRequest;
+  response: Http2ServerResponse;
+}
+
+/** One port of an upstream. */
+export interface Port {
+  /** Answers a GET. */
+  serve(asked: Asked): void;
+  obey?(order: Order): void | Promise<void>;
+}
+
+export function refuse({ path, response }: Asked, code = 404): void {
+  response.writeHead(code).end(JSON.stringify(new StatusError(code, `the script refuses ${path}`).status));
+}
+
+/** Serves HTTP/2 and 1.1 over TLS, to the one token. Resolves with its URL. */
+export async function listen({ tls, token }: Setup, port: Port): Promise<string> {
+  async function answer(request: Http2ServerRequest, response: Http2ServerResponse): Promise<void> {
+    const [path = '', search] = request.url.split('?');
+    const asked = { path, query: new URLSearchParams(search), request, response };
+    response.setHeader('content-type', 'application/json');
+    if (request.headers.authorization !== `Bearer ${token}`) refuse(asked, 401);
+    else if (path.endsWith('/readyz')) response.end('ok');
+    else if (path.endsWith('/version')) response.end('{"major":"1","minor":"34","gitVersion":"v1.34.0"}');
+    else if (request.method === 'GET') port.serve(asked);
+    else if (path !== ordersPath || !port.obey) refuse(asked, 405);
+    else {
+      await port.obey((await json(request)) as Order);
+      response.end('{}');
+    }
+  }
+
+  const server = createSecureServer(
+    { ...tls, allowHTTP1: true },
+    (request, response) => void answer(request, response),
+  );
+  await once(server.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
+  return `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
+}

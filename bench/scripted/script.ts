@@ -48,3 +48,16 @@ export const namespaceName = (index: number): string => `team-${index}`;
 /** Home's namespaces have no prefix. */
 export const flatNamespace = (member: number, index: number): string =>
   member === 0 ? namespaceName(index) : `${fleetId(member)}--${namespaceName(index)}`;
+
+export const shards = 3;
+export const exportName = 'widgets';
+export const widgetVersion = { group: 'example.wildgate.dev', version: 'v1' };
+export const kcpHome = { id: '29lncyu42i131bth', path: 'root:provider' };
+
+/** Ids are as long as kcp's and in no order, and end in the member's number. */
+export function kcpMember(member: number): { id: string; path: string } {
+  const scattered = (Math.imul(member + 1, 0x9e3779b1) >>> 0).toString(36).padEnd(9, 'k');
+  return { id: scattered + String(member).padStart(7, '0'), path: `root:tenants:tenant-${member}` };
+}
+
+export const kcpMemberNumber = (id: string): number => Number(id.slice(-7));

@@ -1,8 +1,8 @@
 import type { Client } from '../client.ts';
 import { changedAtAnnotation, nowMicros } from './script.ts';
 
+/** An object that was added or modified. */
 export interface SeenEvent {
-  type: string;
   namespace: string;
   version: number;
   /** From the change upstream to its arrival here. */
@@ -45,10 +45,10 @@ export class Watches {
         for (const line of lines) {
           const type = textOf(line, 'type');
           if (type === 'ERROR') throw new Error(`The watch of ${path} failed: ${line}`);
-          if (type === 'BOOKMARK') continue;
+          if (type !== 'ADDED' && type !== 'MODIFIED') continue;
           const version = Number(textOf(line, 'resourceVersion'));
           const delayMicros = arrived - Number(textOf(line, changedAtAnnotation));
-          listener({ type, namespace: textOf(line, 'namespace'), version, delayMicros });
+          listener({ namespace: textOf(line, 'namespace'), version, delayMicros });
         }
       } catch (error) {
         this.#failure ??= error as Error;

@@ -1,6 +1,11 @@
 import type { Benchmark } from '../benchmark.ts';
 import { controllers } from './controllers.ts';
+import { fleet } from './fleet.ts';
+import { get } from './get.ts';
 import { list } from './list.ts';
+import { longList } from './long-list.ts';
+import { members } from './members.ts';
+import { watch } from './watch.ts';
 
 /** In the order in which they run. */
-export const benchmarks: readonly Benchmark[] = [list, controllers];
+export const benchmarks: readonly Benchmark[] = [get, list, watch, longList, members, fleet, controllers];

@@ -5,6 +5,7 @@ import { memberKind } from '../kube/member.ts';
 import { type GroupVersion, type GroupVersionResource, resourceName, sameResource } from '../kube/resource.ts';
 import { type Contribution, type MergedKinds, mergeKinds } from '../merge/discovery.ts';
 import type { Catalogue, Served } from '../upstream/catalogue.ts';
+import { originOf } from '../upstream/upstream.ts';
 import type { Access, Span } from '../workspaces/access.ts';
 import { everything, type Grant, grantedPart } from '../workspaces/grant.ts';
 import { unheardOf } from '../workspaces/member-source.ts';
@@ -73,7 +74,7 @@ export async function discover(
     catalogue,
     await (only ? catalogue.groupVersion(only) : catalogue.all(rootsMaxAgeMs(catalogues.length))),
   ];
-  const served = new Map(await fanOut(catalogues, read, signal, ({ upstream }) => upstream.server.connection.origin));
+  const served = new Map(await fanOut(catalogues, read, signal, ({ upstream }) => originOf(upstream)));
 
   const contributions = ranked.map((contributor) => {
     const { catalogue, select } = contributor;

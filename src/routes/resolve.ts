@@ -17,6 +17,7 @@ import { type ApiRequest, isConnect, isEvent, isLease, isReview, type Location, 
 import { hasCode, type StatusError } from '../kube/status.ts';
 import { isWorkspaceName } from '../kube/url.ts';
 import { unheardOf } from '../workspaces/member-source.ts';
+import { originOf } from '../upstream/upstream.ts';
 import type { Finding, Workspace } from '../workspaces/workspace.ts';
 import type { Call, ObjectPlan } from './call.ts';
 import { cluesOf, type Referent, type Referents } from './clues.ts';
@@ -115,7 +116,7 @@ async function findOne(
       return { workspace };
     }
   };
-  const findings = await fanOut(candidates, ask, signal);
+  const findings = await fanOut(candidates, ask, signal, ({ catalogue }) => originOf(catalogue.upstream));
   const holders = findings.flatMap(({ workspace, uid, refusal }) => {
     if (uid === undefined || uid !== (wanted ?? uid)) return [];
     const conflict = whyLeftOut(access, workspace, location);

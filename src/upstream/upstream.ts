@@ -29,6 +29,8 @@ const throttledTries = 4;
 /** An eviction that a budget blocks is a 429 too, with a longer wait. That one is for the client to see. */
 const longestThrottleMs = 2000;
 
+export const originOf = ({ server }: Upstream): string => server.connection.origin;
+
 /** Tells API spaces apart, alike in every replica. It changes with the server, and not with the credentials. */
 export function upstreamKey(upstream: Upstream): string {
   return keyWith(upstream.server.connection)(upstream);

@@ -5,7 +5,7 @@ import { resourceName, sameResource } from '../kube/resource.ts';
 import { formatLabelSelector, requirementsOf } from '../kube/selectors.ts';
 import type { StatusError } from '../kube/status.ts';
 import { type Absence, type Chunk, isAbsent, type Source, sourceKey } from '../kube/source.ts';
-import { upstreamKey } from '../upstream/upstream.ts';
+import { originOf, upstreamKey } from '../upstream/upstream.ts';
 import { Feed, type ListQuery } from './feed.ts';
 import { type Grant, isUnlimited } from './grant.ts';
 import { GrantedSource } from './granted-source.ts';
@@ -53,7 +53,7 @@ export function memberSource(
   });
   return {
     key,
-    origin: upstream.server.connection.origin,
+    origin: originOf(upstream),
     watch: (from, signal) => source.watch(from, signal),
     async list(page, signal) {
       const result = await source.list(page, signal);

@@ -145,6 +145,7 @@ function startFigures(starts: { subject: Kcp; samples: Served[] }[]): Figure[] {
 
 async function run(bench: Bench): Promise<Figure[]> {
   const rounds = bench.trial ? 1 : 3;
+  const full: Budget = bench.trial ? { micros: 10_000, ms: 50 } : { micros: 500_000, ms: 1200 };
   const kcps: Kcp[] = [];
   for (const members of bench.trial ? [10, 100] : [100, 1000, 10_000])
     kcps.push({ members, next: members, upstream: await startScripted(bench, { backend: 'kcp', members }) });
@@ -160,11 +161,14 @@ async function run(bench: Bench): Promise<Figure[]> {
   });
 
   /** A figure for each size, after a round of warming up. The larger sizes are held to the cost of the smallest. */
-  async function compare(measure: string, take: (served: Served) => Promise<number>): Promise<Figure[]> {
+  async function compare(
+    measure: string,
+    take: (served: Served, budget: Budget) => Promise<number>,
+  ): Promise<Figure[]> {
     bench.progress(measure);
     const all = [...latest.values()];
-    await interleave(all, 1, take);
-    const results = await interleave(all, rounds, take);
+    await interleave(all, 1, (served) => take(served, { micros: full.micros / 3, ms: full.ms / 3 }));
+    const results = await interleave(all, rounds, (served) => take(served, full));
     return results.map(({ subject, samples }, index) => {
       const [smallest = { subject, samples }] = results;
       const text = `at most 1.25 x ${sizeOf(smallest.subject.kcp)}`;
@@ -174,13 +178,12 @@ async function run(bench: Bench): Promise<Figure[]> {
   }
 
   const figures = startFigures(starts);
-  const budget: Budget = bench.trial ? { micros: 10_000, ms: 50 } : { micros: 500_000, ms: 1200 };
   bench.progress('warming up');
   for (const served of latest.values()) await getWidgets(served, routes.flat, 0, bench.trial ? 10 : 5000);
   for (const [name, route] of Object.entries(routes))
-    figures.push(...(await compare(`CPU per GET, ${name}`, (served) => microsPerGet(served, route, budget))));
+    figures.push(...(await compare(`CPU per GET, ${name}`, (served, budget) => microsPerGet(served, route, budget))));
   for (const [name, path] of Object.entries(watched))
-    figures.push(...(await compare(`CPU per join, ${name}`, (served) => microsPerJoin(served, path, budget))));
+    figures.push(...(await compare(`CPU per join, ${name}`, (served, budget) => microsPerJoin(served, path, budget))));
   return figures;
 }
 

@@ -5,7 +5,8 @@ import { get } from './get.ts';
 import { list } from './list.ts';
 import { longList } from './long-list.ts';
 import { members } from './members.ts';
+import { openWatches } from './open-watches.ts';
 import { watch } from './watch.ts';
 
 /** In the order in which they run. */
-export const benchmarks: readonly Benchmark[] = [get, list, watch, longList, members, fleet, controllers];
+export const benchmarks: readonly Benchmark[] = [get, list, watch, longList, openWatches, members, fleet, controllers];

@@ -57,7 +57,14 @@ await t.test('with two real clusters', async (t) => {
         else tally.wrong.push([path, answer.status, answer.body]);
       }
     });
-    await alpha.cluster!.restart().finally(() => (isRestarting = false));
+    try {
+      // A new server takes its port at once and answers late, so only a refusal shows that a poll met the outage.
+      await alpha.cluster!.kill();
+      await eventually(() => tally.retryable > 0 || tally.wrong.length > 0);
+      await alpha.cluster!.restart();
+    } finally {
+      isRestarting = false;
+    }
     await Promise.all(polling);
     t.same(tally.wrong.slice(0, 3), []);
     t.ok(tally.retryable > 0, JSON.stringify(tally));

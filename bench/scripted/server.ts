@@ -41,7 +41,7 @@ export async function listen({ tls, token }: Setup, port: Port): Promise<string>
   }
 
   const server = createSecureServer(
-    { ...tls, allowHTTP1: true },
+    { ...tls, allowHTTP1: true, noDelay: true },
     (request, response) => void answer(request, response),
   );
   await once(server.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');

@@ -50,6 +50,8 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     https: {
       ...certificate,
       allowHTTP1: true,
+      // Node sets this only for HTTP/2. Without it, an event can wait 40 ms for the one before to be acknowledged.
+      noDelay: true,
       ca: clientCa,
       requestCert: clientCa !== undefined,
       rejectUnauthorized: false,

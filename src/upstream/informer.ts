@@ -158,7 +158,7 @@ class Informer<T extends KubeObject, Objects> {
     });
     const reply = await send(
       this.#upstream,
-      { method: 'GET', path, headers: { accept: mediaTypes.json }, endless: true },
+      { method: 'GET', path, headers: { accept: mediaTypes.json }, endless: true, isWatch: true },
       signal,
     );
     if (reply.code !== 200) await readReply(this.#upstream.name, reply);

@@ -12,6 +12,8 @@ export interface HttpRequest {
   upgrade?: Upgrade;
   /** The answer may stay silent for ever once it has begun: a watch, a log. */
   endless?: boolean;
+  /** It is endless, and may share its connection. */
+  isWatch?: boolean;
   /** The answer is a workload's, not the API server's, so its status code says nothing about the server. */
   opaque?: boolean;
 }

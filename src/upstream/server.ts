@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream';
 import type { ConnectionOptions } from 'node:tls';
 import { createGunzip } from 'node:zlib';
@@ -6,6 +7,7 @@ import type { Connection, Credentials, ExecPlugin } from './connection.ts';
 import { dispatch } from './dispatch.ts';
 import { runExecPlugin } from './exec-plugin.ts';
 import { type HttpRequest, type Reply, streamOf } from './message.ts';
+import { Multiplexer } from './multiplexer.ts';
 import { openTunnel } from './tunnel.ts';
 
 const connectTimeoutMs = 5000;
@@ -34,14 +36,15 @@ export interface Passing {
 interface Transport {
   tls: ConnectionOptions;
   pool: Pool;
+  watches: Multiplexer;
 }
 
 const isSameTls = (a: ConnectionOptions, b: ConnectionOptions): boolean =>
   a.ca === b.ca && a.cert === b.cert && a.rejectUnauthorized === b.rejectUnauthorized && a.servername === b.servername;
 
 /**
- * The sockets and the credentials for one API server. It speaks HTTP/1.1 over an unbounded pool: undici 7 cannot
- * multiplex watches with writes, and in a capped pool watches would starve everything else.
+ * The sockets and the credentials for one API server. Watches share HTTP/2 connections. All else goes over HTTP/1.1, in
+ * an unbounded pool: in a capped one, logs and slow requests would starve the rest.
  */
 export class Server {
   #connection: Connection;
@@ -84,7 +87,7 @@ export class Server {
   }
 
   async #forward(request: HttpRequest, use: Use, credentials: Credentials, signal: AbortSignal): Promise<Reply> {
-    const { pool, tls } = this.#transport(use, credentials);
+    const { pool, tls, watches } = this.#transport(use, credentials);
     const headers = { ...request.headers, authorization: credentials.token && `Bearer ${credentials.token}` };
     const { method, path, body, upgrade } = request;
     if (upgrade)
@@ -97,7 +100,8 @@ export class Server {
 
     const bodyTimeout = request.endless ? 0 : this.#timeoutMs;
     const options = { method, path, headers, body, bodyTimeout, idempotent: false };
-    const reply = await dispatch(pool, options, signal);
+    const shared = request.isWatch ? await watches.get(path, headers, signal) : undefined;
+    const reply = shared ?? (await dispatch(pool, options, signal));
     if (reply.code === 401 && use === 'own') this.#plugin = undefined;
     if (reply.headers['content-encoding'] !== 'gzip') return reply;
     const { 'content-encoding': _encoding, 'content-length': _length, ...plain } = reply.headers;
@@ -107,7 +111,10 @@ export class Server {
   /** Aborts all that is under way, and refuses more until the next `rotate`. */
   close(why = 'it was removed from the gateway'): void {
     this.#closedBecause = why;
-    for (const { pool } of this.#transports.values()) void pool.destroy();
+    for (const { pool, watches } of this.#transports.values()) {
+      void pool.destroy();
+      watches.destroy(why);
+    }
     this.#transports.clear();
   }
 
@@ -125,17 +132,32 @@ export class Server {
     const current = this.#transports.get(use);
     if (current && isSameTls(current.tls, tls)) return current;
 
-    const connector = buildConnector({ ...tls, timeout: connectTimeoutMs });
+    const connect = connectorFor(tls, false);
     const pool = new Pool(origin, {
       headersTimeout: this.#timeoutMs,
-      connect: (options, done) =>
-        connector({ ...options, servername: serverName ?? options.servername }, (error, socket) =>
-          error ? done(new NotSent(error.message || 'the connection was refused'), null) : done(null, socket),
+      connect: (target, done) =>
+        void connect(target).then(
+          (socket) => done(null, socket),
+          (error: Error) => done(error, null),
         ),
     });
-    const transport = { tls, pool };
+    const connectForWatches = connectorFor(tls, true);
+    const { protocol, host, hostname, port } = new URL(origin);
+    const target = { protocol, host, port, hostname: hostname.replace(/^\[|\]$/g, '') };
+    const transport = { tls, pool, watches: new Multiplexer(origin, () => connectForWatches(target), this.#timeoutMs) };
     this.#transports.set(use, transport);
     void current?.pool.close();
+    current?.watches.close();
     return transport;
   }
+}
+
+function connectorFor(tls: ConnectionOptions, allowH2: boolean): (target: buildConnector.Options) => Promise<Socket> {
+  const connector = buildConnector({ ...tls, allowH2, timeout: connectTimeoutMs });
+  return (target) =>
+    new Promise((resolve, reject) => {
+      connector({ ...target, servername: tls.servername ?? target.servername }, (error, socket) =>
+        error ? reject(new NotSent(error.message || 'the connection was refused')) : resolve(socket),
+      );
+    });
 }

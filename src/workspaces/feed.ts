@@ -169,6 +169,7 @@ export class Feed implements Source {
       path,
       headers: { ...headers, accept: mediaTypeOf(form, shape) },
       endless: shape === 'one',
+      isWatch: shape === 'one',
     };
     return send(this.#options.upstream, request, signal);
   }

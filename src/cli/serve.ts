@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import type { Settings } from '../config/schema.ts';
 import { aborted, systemClock } from '../kube/clock.ts';
+import { tuneHeap } from './heap.ts';
 import { settingsOf, sourcesOf, withSettings } from './settings.ts';
 import { interruption } from './signals.ts';
 
@@ -14,6 +15,7 @@ export function serveCommand(): Command {
     if (interrupted.aborted) return;
     const { createGateway } = await import('../server/gateway.ts');
     const gateway = await createGateway(settings, { reload: () => settingsOf(command) });
+    tuneHeap();
     await aborted(interrupted);
     await gateway.close();
   });

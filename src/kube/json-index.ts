@@ -51,6 +51,7 @@ const malformed = (): SyntaxError => new SyntaxError('its answer is not valid JS
 
 /** Throws unless every parser reads the bytes alike. They disagree on duplicate keys, so those are refused. */
 export function indexJson(bytes: Buffer): JsonIndex {
+  const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   let entries = scratch;
   let size = 0;
   let depth = 0;
@@ -61,7 +62,7 @@ export function indexJson(bytes: Buffer): JsonIndex {
     size += ENTRY;
     entries[entry + LEAD] = at;
     at = skipSpace(bytes, at);
-    if (inObject) at = afterKey(bytes, at, entries, entry);
+    if (inObject) at = afterKey(bytes, words, at, entries, entry);
     entries[entry + START] = at;
 
     const first = byteAt(bytes, at);
@@ -71,7 +72,7 @@ export function indexJson(bytes: Buffer): JsonIndex {
       inObject = first === OPEN_OBJECT;
       if (byteAt(bytes, skipSpace(bytes, ++at)) !== (inObject ? CLOSE_OBJECT : CLOSE_ARRAY)) continue;
     } else {
-      at = first === QUOTE ? afterString(bytes, at) : afterWord(bytes, at);
+      at = first === QUOTE ? afterString(bytes, words, at) : afterWord(bytes, at);
       entries[entry + END] = at;
       entries[entry + NEXT] = size;
     }
@@ -131,13 +132,13 @@ function grown(entries: Int32Array): Int32Array<ArrayBuffer> {
 }
 
 /** Notes the key's hash, and gives the offset of its value. */
-function afterKey(bytes: Buffer, start: number, entries: Int32Array, entry: number): number {
+function afterKey(bytes: Buffer, words: DataView, start: number, entries: Int32Array, entry: number): number {
   if (byteAt(bytes, start) !== QUOTE) throw malformed();
   let hash = 0;
   let at = start + 1;
   for (let byte = byteAt(bytes, at); isPlain(byte); byte = byteAt(bytes, ++at)) hash = mix(hash, byte);
   if (byteAt(bytes, at++) !== QUOTE) {
-    at = afterString(bytes, start);
+    at = afterString(bytes, words, start);
     hash = hashOfKey(decodeString(bytes, start, at));
   }
   entries[entry + KEY_HASH] = hash;
@@ -146,17 +147,32 @@ function afterKey(bytes: Buffer, start: number, entries: Int32Array, entry: numb
   return skipSpace(bytes, at + 1);
 }
 
-const shortEscapes = new Set(Buffer.from('"\\/bfnrt'));
+const shortEscapes = Uint8Array.from({ length: 256 }, (_, byte) =>
+  Number('"\\/bfnrt'.includes(String.fromCharCode(byte))),
+);
 
-function afterString(bytes: Buffer, start: number): number {
+function afterString(bytes: Buffer, words: DataView, start: number): number {
   for (let at = start + 1; ; at += 2) {
-    while (at < bytes.length && literal[bytes[at] as number] === 1) at++;
+    at = afterLiterals(bytes, words, at);
     const byte = byteAt(bytes, at);
     if (byte === QUOTE) return at + 1;
     if (byte !== BACKSLASH) throw malformed();
-    if (!shortEscapes.has(byteAt(bytes, at + 1)) && !/^u[\dA-Fa-f]{4}/.test(bytes.toString('latin1', at + 1, at + 6)))
+    if (!shortEscapes[byteAt(bytes, at + 1)] && !/^u[\dA-Fa-f]{4}/.test(bytes.toString('latin1', at + 1, at + 6)))
       throw malformed();
   }
+}
+
+/** Most bytes are in strings, so these are tried four at a time. Subtracting from a byte that is too small sets its top bit. */
+function afterLiterals(bytes: Buffer, words: DataView, from: number): number {
+  let at = from;
+  for (const last = bytes.length - 4; at <= last; at += 4) {
+    const four = words.getInt32(at, true);
+    const borrows = ((four ^ 0x22222222) - 0x01010101) | ((four ^ 0x5c5c5c5c) - 0x01010101) | (four - 0x20202020);
+    const found = borrows & ~four & 0x80808080;
+    if (found !== 0) return at + ((31 - Math.clz32(found & -found)) >> 3);
+  }
+  while (literal[byteAt(bytes, at)] === 1) at++;
+  return at;
 }
 
 const word = /^(?:true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)$/;

@@ -30,16 +30,15 @@ export class JsonNode {
   /** A string that it was replaced with, which stays text until it is written. */
   #text: string | undefined;
   readonly #parent: JsonNode | undefined;
-  /** The entry that it had in its parent's index. One that was added has its key here. */
-  readonly #place: number | string;
-  #children: JsonNode[] | undefined;
+  /** By position, those that have been asked for. One that was removed is null. */
+  #children: (JsonNode | null | undefined)[] | undefined;
+  #added: [key: string, node: JsonNode][] | undefined;
   #edited = false;
 
-  private constructor(index: JsonIndex, entry: number, parent?: JsonNode, place: number | string = entry) {
+  private constructor(index: JsonIndex, entry: number, parent?: JsonNode) {
     this.#index = index;
     this.#entry = entry;
     this.#parent = parent;
-    this.#place = place;
   }
 
   /** Throws unless the bytes are valid JSON without duplicate keys. A fleet's tenant runs its own server. */
@@ -84,25 +83,29 @@ export class JsonNode {
   get(key: string): JsonNode | undefined {
     if (!this.isObject) return undefined;
     const hash = hashOfKey(key);
-    for (const child of this.#open()) {
-      const place = child.#place;
-      if (
-        typeof place === 'string'
-          ? place === key
-          : this.#field(KEY_HASH, place) === hash && hasKey(this.#index, place, key)
-      )
-        return child;
+    const { entries } = this.#index;
+    const last = this.#field(NEXT);
+    for (
+      let position = 0, entry = this.#entry + ENTRY;
+      entry < last;
+      position++, entry = entries[entry + NEXT] as number
+    ) {
+      const child =
+        entries[entry + KEY_HASH] === hash && hasKey(this.#index, entry, key) && this.#child(position, entry);
+      if (child) return child;
     }
-    return undefined;
+    return this.#added?.find(([added]) => added === key)?.[1];
   }
 
   entries(): [string, JsonNode][] {
-    const keyAt = (place: number | string): string => (typeof place === 'string' ? place : keyOf(this.#index, place));
-    return this.isObject ? this.#open().map((child) => [keyAt(child.#place), child]) : [];
+    if (!this.isObject) return [];
+    return this.#map((child, entry): [string, JsonNode] => [keyOf(this.#index, entry), child]).concat(
+      this.#added ?? [],
+    );
   }
 
   items(): JsonNode[] {
-    return this.isArray ? [...this.#open()] : [];
+    return this.isArray ? this.#map((child) => child).concat(this.#added?.map(([, node]) => node) ?? []) : [];
   }
 
   /** Becomes `value`: a plain value, or another node. */
@@ -135,7 +138,8 @@ export class JsonNode {
   remove(which: string | JsonNode): void {
     const node = typeof which === 'string' ? this.get(which) : which;
     if (!node) return;
-    this.#children = this.#open().filter((child) => child !== node);
+    this.#children = this.#children?.map((child) => (child === node ? null : child));
+    this.#added = this.#added?.filter(([, added]) => added !== node);
     this.#touch();
   }
 
@@ -153,6 +157,7 @@ export class JsonNode {
     this.#entry = 0;
     this.#text = text;
     this.#children = undefined;
+    this.#added = undefined;
     this.#edited = false;
     if (this.#parent) this.#parent.#touch();
   }
@@ -169,40 +174,56 @@ export class JsonNode {
   }
 
   #append(key: string): JsonNode {
-    const node = new JsonNode(emptyString, 0, this, key);
-    this.#open().push(node);
+    const node = new JsonNode(emptyString, 0, this);
+    if (this.#added) this.#added.push([key, node]);
+    else this.#added = [[key, node]];
     return node;
   }
 
-  #open(): JsonNode[] {
-    if (this.#children) return this.#children;
-    const children: JsonNode[] = [];
-    for (let entry = this.#entry + ENTRY, last = this.#field(NEXT); entry < last; entry = this.#field(NEXT, entry))
-      children.push(new JsonNode(this.#index, entry, this));
-    this.#children = children;
-    return children;
+  #child(position: number, entry: number): JsonNode | null {
+    const children = (this.#children ??= []);
+    while (children.length <= position) children.push(undefined);
+    if (children[position] === undefined) children[position] = new JsonNode(this.#index, entry, this);
+    return children[position];
+  }
+
+  /** Maps the children that are in the bytes. */
+  #map<T>(map: (child: JsonNode, entry: number) => T): T[] {
+    const results: T[] = [];
+    const last = this.#field(NEXT);
+    for (let position = 0, entry = this.#entry + ENTRY; entry < last; position++, entry = this.#field(NEXT, entry)) {
+      const child = this.#child(position, entry);
+      if (child) results.push(map(child, entry));
+    }
+    return results;
   }
 
   #write(output: Splice): void {
     const { bytes } = this.#index;
-    const [start, end] = [this.#field(START), this.#field(END)];
-    if (this.#text !== undefined) return output.addText(JSON.stringify(this.#text));
+    const start = this.#field(START);
+    const end = this.#field(END);
+    if (this.#text !== undefined) return output.addText(quoted(this.#text));
     if (!this.#edited) return output.add(bytes, start, end);
     output.add(bytes, start, start + 1);
     let commas = 0;
-    for (const child of this.#open()) {
-      const place = child.#place;
-      if (typeof place === 'string') {
-        output.addText((commas ? ',' : '') + (this.isObject ? `${JSON.stringify(place)}:` : ''));
-        child.#write(output);
-      } else {
-        const after = this.#field(END, place);
-        output.add(bytes, this.#field(LEAD, place) - commas, this.#field(START, place));
-        child.#write(output);
-        output.add(bytes, after, skipSpace(bytes, after));
-      }
+    const last = this.#field(NEXT);
+    for (let position = 0, entry = this.#entry + ENTRY; entry < last; position++, entry = this.#field(NEXT, entry)) {
+      const child = this.#children?.[position];
+      if (child === null) continue;
+      const after = this.#field(END, entry);
+      output.add(bytes, this.#field(LEAD, entry) - commas, child ? this.#field(START, entry) : after);
+      if (child) child.#write(output);
+      output.add(bytes, after, skipSpace(bytes, after));
+      commas = 1;
+    }
+    for (const [key, node] of this.#added ?? []) {
+      output.addText((commas ? ',' : '') + (this.isObject ? `${quoted(key)}:` : ''));
+      node.#write(output);
       commas = 1;
     }
     output.add(bytes, end - 1, end);
   }
 }
+
+/** Names seldom need an escape, and `JSON.stringify` is slow to start. */
+const quoted = (text: string): string => (/^[\w./:-]*$/.test(text) ? `"${text}"` : JSON.stringify(text));

@@ -1,4 +1,5 @@
 import { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
 import type { Upgrade } from '../kube/resource.ts';
 
 export type Headers = Readonly<Record<string, string | string[] | undefined>>;
@@ -30,16 +31,19 @@ export const streamOf = ({ body }: Reply): Readable => (Buffer.isBuffer(body) ? 
 /** A tenant runs its own server, and must not be able to fill the gateway's memory with one answer. */
 const largestAnswer = 256 * 2 ** 20;
 
-export async function readAll(body: Buffer | AsyncIterable<Buffer>, maxBytes = largestAnswer): Promise<Buffer> {
-  if (Buffer.isBuffer(body) && body.length <= maxBytes) return body;
+export async function readAll(body: Buffer | Readable, maxBytes = largestAnswer): Promise<Buffer> {
+  const tooLarge = (): RangeError => new RangeError(`it is larger than ${maxBytes / 2 ** 20} MiB`);
+  if (Buffer.isBuffer(body)) return body.length <= maxBytes ? body : Promise.reject(tooLarge());
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of Buffer.isBuffer(body) ? [body] : body) {
+  // Not `for await`, which joins the chunks that have gathered, and so copies them once more.
+  body.on('data', (chunk: Buffer) => {
     size += chunk.length;
-    if (size > maxBytes) throw new RangeError(`it is larger than ${maxBytes / 2 ** 20} MiB`);
-    chunks.push(chunk);
-  }
-  return chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+    if (size > maxBytes) body.destroy(tooLarge());
+    else chunks.push(chunk);
+  });
+  await finished(body.resume(), { writable: false });
+  return chunks.length === 1 ? (chunks.pop() as Buffer) : Buffer.concat(chunks.splice(0));
 }
 
 /** Lets go of an answer that will not be read. */

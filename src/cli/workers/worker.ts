@@ -5,6 +5,7 @@ import { aborted, Lifetime } from '../../kube/clock.ts';
 import { Cell, until } from '../../kube/live.ts';
 import { SettingsError } from '../../kube/settings-error.ts';
 import { createGateway } from '../../server/gateway.ts';
+import { tuneHeap } from '../heap.ts';
 import { probeUpstreams } from '../serve.ts';
 import type { Start, ToPrimary, ToWorker } from './messages.ts';
 import { siblingsOf } from './siblings.ts';
@@ -22,6 +23,7 @@ async function serve(order: Start): Promise<void> {
     reload: () => loadSettings({ flags, file, env: process.env }),
     siblings: siblingsOf(order, send),
   });
+  tuneHeap();
   send({ type: 'ready' });
   await aborted(running.signal);
   await gateway.close();

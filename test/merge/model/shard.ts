@@ -1,3 +1,4 @@
+import { buffer } from 'node:stream/consumers';
 import { type Clock, Lifetime, sleep } from '../../../src/kube/clock.ts';
 import { unavailable } from '../../../src/kube/errors.ts';
 import { Cell } from '../../../src/kube/live.ts';
@@ -109,7 +110,11 @@ export class Shard {
     await this.#travel(signal);
     if (this.#network !== 'open' || !(this.hasGrants || this.hasMembers)) throw new Error('connection refused');
     const { code, body } = parameters.has('watch') ? { code: 200, body: undefined } : this.store.list(parameters);
-    return { code, headers: {}, body: this.#carry(body, parameters, signal) };
+    return {
+      code,
+      headers: {},
+      body: body ? await buffer(this.#carry(body, parameters, signal)) : this.#carry(body, parameters, signal),
+    };
   }
 
   async *#carry(list: string | undefined, parameters: URLSearchParams, signal: AbortSignal): AsyncGenerator<Buffer> {

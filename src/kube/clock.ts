@@ -19,6 +19,11 @@ export const systemClock: Clock = {
   },
 };
 
+interface CleanUp {
+  run: () => void;
+  earlier: CleanUp | undefined;
+}
+
 /**
  * A signal that aborts with its parent, or by hand. Ending it always unhooks it, which `AbortSignal.any`
  * does not do on Node 20: there a long-lived parent keeps every child.
@@ -28,11 +33,19 @@ export class Lifetime {
   static readonly ended = new Error('ended');
 
   readonly #signal = new Signal();
-  readonly #cleanUps: (() => void)[] = [];
+  #parent: AbortSignal | undefined;
+  #cleanUps: CleanUp | undefined;
   readonly signal: AbortSignal = this.#signal;
 
   constructor(parent?: AbortSignal) {
-    if (parent) this.endWith(parent);
+    this.#parent = parent;
+    if (parent?.aborted) this.end(parent.reason);
+    else parent?.addEventListener('abort', this);
+  }
+
+  /** For its parent to call. An open watch holds a dozen lifetimes, so each does without closures where it can. */
+  handleEvent(): void {
+    this.end(this.#parent?.reason);
   }
 
   endWith(other: AbortSignal): this {
@@ -51,10 +64,10 @@ export class Lifetime {
     return this.defer(live.subscribe(() => test(live.value) && this.end()));
   }
 
-  /** Runs `cleanUp` at the end, or at once if that is past. */
+  /** Runs `cleanUp` at the end, before those that were given earlier, or at once if that is past. */
   defer(cleanUp: () => void): this {
     if (this.signal.aborted) cleanUp();
-    else this.#cleanUps.push(cleanUp);
+    else this.#cleanUps = { run: cleanUp, earlier: this.#cleanUps };
     return this;
   }
 
@@ -69,7 +82,10 @@ export class Lifetime {
 
   end(reason: unknown = Lifetime.ended): void {
     this.#signal.abort(reason);
-    for (const cleanUp of this.#cleanUps.splice(0)) cleanUp();
+    this.#parent?.removeEventListener('abort', this);
+    let cleanUp = this.#cleanUps;
+    this.#cleanUps = undefined;
+    for (; cleanUp; cleanUp = cleanUp.earlier) cleanUp.run();
   }
 }
 

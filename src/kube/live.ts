@@ -33,16 +33,34 @@ export class Cell<T> implements Live<T> {
 export const constant = <T>(value: T): Live<T> => ({ value, subscribe: () => () => {} });
 
 /** Follows `live` through `map`, which runs when the value is read and its input is a new one. */
-export function derive<T, U>(live: Live<T>, map: (value: T) => U): Live<U> {
-  let last: { input: T; output: U } | undefined;
-  return {
-    get value() {
-      const input = live.value;
-      if (!last || last.input !== input) last = { input, output: map(input) };
-      return last.output;
-    },
-    subscribe: (listener) => live.subscribe(listener),
-  };
+export const derive = <T, U>(live: Live<T>, map: (value: T) => U): Live<U> => new Derived(live, map);
+
+const unread = Symbol('unread');
+
+/** A class, since an object literal with a getter takes ten times the memory, and every request makes several. */
+class Derived<T, U> implements Live<U> {
+  readonly #live: Live<T>;
+  readonly #map: (value: T) => U;
+  #input: T | typeof unread = unread;
+  #output: U | undefined;
+
+  constructor(live: Live<T>, map: (value: T) => U) {
+    this.#live = live;
+    this.#map = map;
+  }
+
+  get value(): U {
+    const input = this.#live.value;
+    if (input !== this.#input) {
+      this.#output = this.#map(input);
+      this.#input = input;
+    }
+    return this.#output as U;
+  }
+
+  subscribe(listener: () => void): () => void {
+    return this.#live.subscribe(listener);
+  }
 }
 
 /** Resolves to true once the value passes `test`, or to false when `signal` aborts first. */

@@ -8,13 +8,14 @@ export class Signal implements AbortSignal {
   aborted = false;
   reason: unknown;
   onabort: AbortSignal['onabort'] = null;
-  #listeners: Set<Listener> | undefined;
+  /** Most have only one. */
+  #listeners: Listener | Set<Listener> | undefined;
 
   abort(reason: unknown): void {
     if (this.aborted) return;
     this.aborted = true;
     this.reason = reason;
-    if (this.#listeners || this.onabort) this.dispatchEvent(abortEvent);
+    this.dispatchEvent(abortEvent);
     this.#listeners = undefined;
   }
 
@@ -23,15 +24,21 @@ export class Signal implements AbortSignal {
   }
 
   addEventListener(type: string, listener: Listener): void {
-    if (type === 'abort' && !this.aborted) (this.#listeners ??= new Set()).add(listener);
+    if (type !== 'abort' || this.aborted) return;
+    const known = this.#listeners;
+    this.#listeners = !known ? listener : (known instanceof Set ? known : new Set([known])).add(listener);
   }
 
   removeEventListener(type: string, listener: Listener): void {
-    if (type === 'abort') this.#listeners?.delete(listener);
+    if (type !== 'abort') return;
+    if (this.#listeners instanceof Set) this.#listeners.delete(listener);
+    else if (this.#listeners === listener) this.#listeners = undefined;
   }
 
   dispatchEvent(event: Event): boolean {
-    for (const listener of this.#listeners ?? []) tell(listener, event);
+    const listeners = this.#listeners;
+    if (listeners instanceof Set) for (const listener of listeners) tell(listener, event);
+    else if (listeners) tell(listeners, event);
     if (this.onabort) tell(this.onabort, event);
     return true;
   }

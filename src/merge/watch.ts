@@ -1,4 +1,4 @@
-import pLimit from 'p-limit';
+import pLimit, { type LimitFunction } from 'p-limit';
 import { aborted, backoff, type Clock, Lifetime, sleep, within } from '../kube/clock.ts';
 import { expired } from '../kube/errors.ts';
 import type { Change } from '../kube/item.ts';
@@ -77,7 +77,9 @@ class MergedWatch {
   /** Joins that have sent some of their pages. */
   readonly #joins = new Map<string, { next: Page; downSince?: number }>();
   readonly #followed = new Set<string>();
-  readonly #turns = pLimit(turnsAtOnce);
+  /** Only where there are more sources than turns. */
+  #turns: LimitFunction | undefined;
+  #cancelIdle = (): void => {};
   #listed = new Set<string>();
   #lastSent: number;
   #failure: { error: unknown } | undefined;
@@ -100,7 +102,8 @@ class MergedWatch {
   async run(): Promise<void> {
     this.#lifetime.defer(this.#sources.subscribe(() => this.#followNewSources()));
     this.#followNewSources();
-    this.#spawn(this.#bookmarkWhenIdle());
+    this.#bookmarkWhenIdle();
+    this.#lifetime.defer(() => this.#cancelIdle());
     await aborted(this.#lifetime.signal);
     if (this.#failure) throw this.#failure.error;
     this.#send([]);
@@ -108,6 +111,7 @@ class MergedWatch {
 
   #followNewSources(): void {
     this.#listed = new Set(this.#sources.value.map(({ key }) => key));
+    if (this.#listed.size > turnsAtOnce) this.#turns ??= pLimit(turnsAtOnce);
     for (const source of this.#sources.value) {
       if (this.#followed.has(source.key)) continue;
       this.#followed.add(source.key);
@@ -149,23 +153,26 @@ class MergedWatch {
         if (signal.aborted) break;
         progressed ||= batch.changes.length > 0 || !this.#positions.has(key);
         this.#apply(key, batch);
-        turn.end();
+        turn?.end();
+        turn = undefined;
         if (batch.position === 'unsettled') turn = await this.#turn();
         else await this.#sink.ready(signal);
       }
     } catch (error) {
       if (!signal.aborted) this.#rideOut(key, error);
     } finally {
-      turn.end();
+      turn?.end();
     }
     return progressed || this.#options.clock.now() - started > backoff(Number.POSITIVE_INFINITY);
   }
 
   /** Waits until a further request may go upstream, and the client has room for its answer. */
-  #turn(): Promise<Lifetime> {
+  #turn(): Promise<Lifetime | undefined> {
     const { signal } = this.#lifetime;
+    const turns = this.#turns;
+    if (!turns) return this.#sink.ready(signal).then(() => undefined);
     return new Promise((begin) => {
-      void this.#turns(async () => {
+      void turns(async () => {
         await this.#sink.ready(signal);
         const turn = new Lifetime(signal).endAfter(this.#options.clock, longestTurnMs);
         begin(turn);
@@ -233,14 +240,16 @@ class MergedWatch {
     await within(clock, ms, this.#sources, (current) => idleTries === 0 || current !== known, this.#lifetime.signal);
   }
 
-  async #bookmarkWhenIdle(): Promise<void> {
+  #bookmarkWhenIdle(): void {
     const { clock } = this.#options;
     const { signal } = this.#lifetime;
-    while (!signal.aborted) {
-      if (clock.now() >= this.#lastSent + idleBookmarkMs) this.#send([]);
-      await sleep(clock, this.#lastSent + idleBookmarkMs - clock.now(), signal);
+    const bookmark = async (): Promise<void> => {
       await this.#sink.ready(signal);
-    }
+      if (signal.aborted) return;
+      if (clock.now() >= this.#lastSent + idleBookmarkMs) this.#send([]);
+      this.#bookmarkWhenIdle();
+    };
+    this.#cancelIdle = clock.after(this.#lastSent + idleBookmarkMs - clock.now(), () => this.#spawn(bookmark()));
   }
 
   #send(changes: readonly Change[]): void {

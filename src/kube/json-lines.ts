@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import { JsonNode } from './json.ts';
 import { skipSpace } from './json-scan.ts';
 
@@ -5,24 +6,50 @@ const NEWLINE = 0x0a;
 /** Ten times what etcd stores by default. */
 const longestLine = 16 * 2 ** 20;
 
-/** Yields the values of a stream that has one on each line, as many at a time as have arrived. */
-export async function* readLines(body: AsyncIterable<Buffer>): AsyncGenerator<JsonNode[]> {
-  let pending: Buffer[] = [];
-  let pendingBytes = 0;
-  for await (const chunk of body) {
+/**
+ * Yields the values of a stream that has one on each line, as many at a time as have arrived. The array is only lent:
+ * it is emptied when the next is asked for, or thousands of quiet watches would each hold on to their last events.
+ */
+export async function* readLines(body: Readable): AsyncGenerator<JsonNode[]> {
+  const lines = new Lines();
+  let wake = (): void => {};
+  const stir = (): void => wake();
+  // Not the stream's own iterator, which takes more memory than all of this.
+  body.on('readable', stir).on('end', stir).on('error', stir).on('close', stir);
+  try {
+    while (!body.readableEnded) {
+      if (body.destroyed) throw body.errored ?? new Error('the stream was closed');
+      const values = lines.readFrom(body);
+      if (values) {
+        if (values.length > 0) yield values;
+        values.length = 0;
+        if (lines.pendingBytes > longestLine) throw new RangeError('an event is larger than 16 MiB');
+      } else await new Promise<void>((resolve) => (wake = resolve));
+    }
+  } finally {
+    body.destroy();
+  }
+  if (lines.pendingBytes > 0) throw new SyntaxError('the stream stops in the middle of an event');
+}
+
+class Lines {
+  pendingBytes = 0;
+  readonly #pending: Buffer[] = [];
+
+  /** The values that the stream's next bytes complete. Nothing, if it has no bytes now. */
+  readFrom(body: Readable): JsonNode[] | undefined {
+    const chunk = body.read() as Buffer | null;
+    if (!chunk) return undefined;
     const values: JsonNode[] = [];
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end >= 0; start = end + 1, end = chunk.indexOf(NEWLINE, start)) {
       const tail = chunk.subarray(start, end);
-      const line = pending.length > 0 ? Buffer.concat([...pending, tail]) : tail;
-      pending = [];
-      pendingBytes = 0;
+      const line = this.pendingBytes > 0 ? Buffer.concat([...this.#pending.splice(0), tail]) : tail;
+      this.pendingBytes = 0;
       if (skipSpace(line, 0) < line.length) values.push(JsonNode.parse(line));
     }
-    if (start < chunk.length) pending.push(chunk.subarray(start));
-    pendingBytes += chunk.length - start;
-    if (values.length > 0) yield values;
-    if (pendingBytes > longestLine) throw new RangeError('an event is larger than 16 MiB');
+    if (start < chunk.length) this.#pending.push(chunk.subarray(start));
+    this.pendingBytes += chunk.length - start;
+    return values;
   }
-  if (pending.length > 0) throw new SyntaxError('the stream stops in the middle of an event');
 }

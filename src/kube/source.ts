@@ -36,6 +36,7 @@ export interface Absence {
 }
 
 export interface Batch {
+  /** Only until the next batch is asked for. A source may empty it then, so that a quiet watch holds no objects. */
   changes: readonly Change[];
   /**
    * Where the client is once it has these. `unsettled`: at no position, until a later batch gives one.

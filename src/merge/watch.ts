@@ -63,7 +63,7 @@ export async function mergeWatches(
     if (signal.aborted) return;
     throw expired('member', 'a workspace has left, or its server has changed');
   }
-  await new MergedWatch(sources, from, sink, options, signal).run();
+  return new MergedWatch(sources, from, sink, options, signal).run();
 }
 
 class MergedWatch {

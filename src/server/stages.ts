@@ -95,7 +95,7 @@ async function runStages(
     clock,
     log,
   };
-  await answer(call, await openView(call, view, operation, parts.flatRules), operation);
+  return answer(call, await openView(call, view, operation, parts.flatRules), operation);
 }
 
 /** To a controller, 404 for a named object means that it was deleted. Only its workspace may say that. */

@@ -128,6 +128,7 @@ export class Feed implements Source {
       for await (const events of readLines(streamOf(reply))) {
         const changes = events.flatMap((event) => this.#changesOf(event, state));
         yield { changes, position: [state.version] };
+        changes.length = 0;
         if (state.failure) throw state.failure;
       }
     } catch (error) {

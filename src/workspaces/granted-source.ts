@@ -86,7 +86,9 @@ export class GrantedSource implements Source {
       try {
         turn.signal.throwIfAborted();
         for await (const batch of this.#grants.feed({ sight: held }).watch([version], turn.signal)) {
-          const changes = await this.#shown(batch.changes, held, turn.signal);
+          const sight = held;
+          const isAllShown = batch.changes.every(({ item }) => shows(sight, item));
+          const changes = isAllShown ? batch.changes : await this.#shown(batch.changes, held, turn.signal);
           turn.signal.throwIfAborted();
           [version] = batch.position;
           yield { changes, position: this.#position(version, held) };

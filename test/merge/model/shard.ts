@@ -1,4 +1,4 @@
-import { buffer } from 'node:stream/consumers';
+import { Readable } from 'node:stream';
 import { type Clock, Lifetime, sleep } from '../../../src/kube/clock.ts';
 import { unavailable } from '../../../src/kube/errors.ts';
 import { Cell } from '../../../src/kube/live.ts';
@@ -110,11 +110,8 @@ export class Shard {
     await this.#travel(signal);
     if (this.#network !== 'open' || !(this.hasGrants || this.hasMembers)) throw new Error('connection refused');
     const { code, body } = parameters.has('watch') ? { code: 200, body: undefined } : this.store.list(parameters);
-    return {
-      code,
-      headers: {},
-      body: body ? await buffer(this.#carry(body, parameters, signal)) : this.#carry(body, parameters, signal),
-    };
+    const packets = this.#carry(body, parameters, signal);
+    return { code, headers: {}, body: Readable.from(packets) };
   }
 
   async *#carry(list: string | undefined, parameters: URLSearchParams, signal: AbortSignal): AsyncGenerator<Buffer> {

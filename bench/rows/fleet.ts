@@ -109,9 +109,9 @@ async function listTime({ members, objects, gateway, slowest }: Fleet, rounds: n
   return {
     measure: `List time over the slowest member's ${listMs.slowest} ms`,
     subject: `${members} members of ${objects} objects`,
-    unit: 'x',
+    unit: '×',
     samples,
-    target: { text: 'at most 1.25 x', isMet: median(samples) <= 1.25 },
+    target: { text: 'at most 1.25 ×', isMet: median(samples) <= 1.25 },
   };
 }
 

@@ -1,14 +1,14 @@
 import { join } from 'node:path';
 import { Pool } from 'undici';
-import { Lifetime } from '../../src/kube/clock.ts';
 import { Admin } from '../../src/playground/admin.ts';
-import { startCluster } from '../../src/playground/cluster.ts';
 import { exportEndpoint, installDemo } from '../../src/playground/demo.ts';
 import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { startGateway } from '../gateway.ts';
 import { findFrontProxy, type Peer, startKubectlProxy, startNginx } from '../peers.ts';
+import { realCluster } from '../real/clusters.ts';
+import { untilEnd } from '../real/direct.ts';
 import { interleave, median } from '../samples.ts';
 import { cpuMicrosEach, type Program } from '../usage.ts';
 
@@ -42,7 +42,7 @@ const configMap = {
 export const get: Benchmark = {
   name: 'get',
   title: 'A GET of 2 KB',
-  upstream: 'real kube-apiservers; kcp behind kcp-front-proxy',
+  upstream: 'a real kube-apiserver, and a real kcp for kcp-front-proxy',
   async run(bench) {
     const routes = await startRoutes(bench);
     const [rounds, ms] = bench.trial ? [1, 200] : [7, 2000];
@@ -58,20 +58,15 @@ export const get: Benchmark = {
 };
 
 async function startRoutes(bench: Bench): Promise<Route[]> {
-  const running = new Lifetime();
-  bench.defer(() => running.end());
-  const start = async (name: string) => {
-    const cluster = await startCluster({ name, dir: join(bench.dir, name), binaries: bench.binaries });
-    bench.defer(() => cluster.stop());
-    return { ...cluster, path: name };
-  };
-  const [home, alpha] = [await start('home'), await start('alpha')];
+  const signal = untilEnd(bench);
+  const start = async (name: string) => ({ ...(await realCluster(bench, name)), path: name });
+  const [home, alpha] = await Promise.all([start('home'), start('alpha')]);
   const upstream = join(bench.dir, 'upstream.kubeconfig');
   await writeKubeconfig(upstream, [home, alpha]);
   const gateway = await startGateway(bench, upstream, ['--manage-fleet']);
   // The ConfigMap is read under the export's claim, so a grant and its selector are checked.
-  await installDemo(home, [alpha], running.signal);
-  await new Admin(alpha, running.signal).apply(configMap);
+  await installDemo(home, [alpha], signal);
+  await new Admin(alpha, signal).apply(configMap);
 
   const routes: Route[] = [];
   const add = async (name: string, { program, endpoint }: Peer, protocol: Protocol, namespace = 'default') => {

@@ -143,7 +143,8 @@ async function cpuMicrosPerRead(program: Child, read: Read, leastMicros: number)
 
 function compare({ title }: Collection, ours: number[], theirs: number[]): Figure[] {
   const figure = { measure: `CPU per object, ${title}`, unit: 'µs' };
-  const target = { text: 'at most 0.5 × the API server', isMet: median(ours) <= 0.5 * median(theirs) };
+  const ratio = median(ours) / median(theirs);
+  const target = { text: `at most 0.5 × the API server: ${ratio.toFixed(2)} ×`, isMet: ratio <= 0.5 };
   return [
     { ...figure, subject: 'gateway', samples: ours, target },
     { ...figure, subject: 'API server', samples: theirs },

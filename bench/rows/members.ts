@@ -144,7 +144,7 @@ function startFigures(starts: { subject: Kcp; samples: Served[] }[]): Figure[] {
 }
 
 async function run(bench: Bench): Promise<Figure[]> {
-  const rounds = bench.trial ? 1 : 3;
+  const rounds = bench.trial ? 1 : 5;
   const full: Budget = bench.trial ? { micros: 10_000, ms: 50 } : { micros: 500_000, ms: 1200 };
   const kcps: Kcp[] = [];
   for (const members of bench.trial ? [10, 100] : [100, 1000, 10_000])
@@ -171,7 +171,7 @@ async function run(bench: Bench): Promise<Figure[]> {
     const results = await interleave(all, rounds, (served) => take(served, full));
     return results.map(({ subject, samples }, index) => {
       const [smallest = { subject, samples }] = results;
-      const text = `at most 1.25 x ${sizeOf(smallest.subject.kcp)}`;
+      const text = `at most 1.25 × ${sizeOf(smallest.subject.kcp)}`;
       const target = index > 0 ? { text, isMet: median(samples) <= 1.25 * median(smallest.samples) } : undefined;
       return { measure, subject: sizeOf(subject.kcp), unit: 'µs', samples, target };
     });

@@ -1,5 +1,4 @@
 /** What many open watches take in memory, and whether closing them gives it back. */
-import { readFile } from 'node:fs/promises';
 import { setTimeout as delay } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { Child } from '../../src/playground/child.ts';
@@ -124,22 +123,14 @@ function churnFigures(megabytes: number[]): Figure[] {
   ];
 }
 
-/** Each watch takes a socket in the gateway and one upstream. Both inherit this process's limit. */
-async function assertDescriptors(needed: number): Promise<void> {
-  const limit = Number(/^Max open files\s+(\d+)/m.exec(await readFile('/proc/self/limits', 'utf8'))?.[1]);
-  if (limit < needed) throw new Error(`Only ${limit} files may be open. Run \`ulimit -n ${needed}\` first.`);
-}
-
 async function run(bench: Bench): Promise<Figure[]> {
   const most = bench.trial ? 100 : 5000;
-  await assertDescriptors(2 * most);
   async function startFleet(size: number): Promise<Fleet> {
     const objects = size / members;
     return { size, upstream: await startScripted(bench, { backend: 'fleet', members, objects, namespaces: objects }) };
   }
   const [small, large] = [await startFleet(most / 10), await startFleet(most)];
-  // Thousands of TLS handshakes make a sample slow, and memory hardly varies.
-  const results = await interleave([small, large], bench.trial ? 1 : 2, (fleet) => atRest(bench, fleet));
+  const results = await interleave([small, large], bench.trial ? 1 : 3, (fleet) => atRest(bench, fleet));
   const churned = await (bench.trial ? churn(bench, large, 150, 10) : churn(bench, large, 600, 1000));
 
   const sizeOf = ({ size }: Fleet): string => `${size.toLocaleString('en')} watches`;

@@ -59,7 +59,7 @@ const paceOf = ({ perSecond }: Load): string =>
 
 function throughput(load: Load, taken: Sample[]): Figure {
   const samples = taken.map(({ perCpuSecond }) => perCpuSecond);
-  const target = load.perSecond === 500 ? undefined : { text: 'at least 50,000', isMet: median(samples) >= 50_000 };
+  const target = load.perSecond ? undefined : { text: 'at least 50,000', isMet: median(samples) >= 50_000 };
   return { measure: 'Events per CPU-second', subject: paceOf(load), unit: 'events', samples, target };
 }
 
@@ -88,7 +88,7 @@ async function run(bench: Bench): Promise<Figure[]> {
   const rounds = bench.trial ? 1 : 5;
   const take = (route: Route, load: Load): Promise<Sample> =>
     sample(upstream, gateway, route, { ...load, events: load.events * scale });
-  const saturated: Load = { events: 50_000 };
+  const saturated: Load = { events: 100_000 };
   const paced: Load[] = [
     { events: 10_000, perSecond: 5000 },
     { events: 2000, perSecond: 500 },

@@ -6,23 +6,28 @@ import { messageOf, StatusError } from './status.ts';
 const withoutTimes = (tags: Tags): Tags =>
   tags.filter((tag) => typeof tag === 'string' || !(tag.tag.endsWith(':timestamp') || tag.format === 'TIME'));
 
-const floatStart = /^(?=[-+]?(?:\.?\d|\.(?:inf|Inf|INF|nan|NaN|NAN)))/;
+const numberStarts = {
+  // The library also takes `.` and `e5` for numbers.
+  'tag:yaml.org,2002:float': /^(?=[-+]?(?:\.?\d|\.(?:inf|Inf|INF|nan|NaN|NAN)))/,
+  // Past the range of a float, digits are text to the API server. As a BigInt, a few million would take seconds.
+  'tag:yaml.org,2002:int': /^(?=.{1,310}$)/,
+};
 
-/** The library also takes `.` and `e5` for numbers. */
-const withDigitsInFloats = (tags: Tags): Tags =>
-  tags.map((tag) =>
-    typeof tag !== 'string' && tag.tag.endsWith(':float') && tag.test
-      ? { ...tag, test: new RegExp(floatStart.source + tag.test.source) }
-      : tag,
-  );
+const withStricterNumbers = (tags: Tags): Tags =>
+  tags.map((tag) => {
+    if (typeof tag === 'string' || !tag.test || !(tag.tag in numberStarts)) return tag;
+    return { ...tag, test: new RegExp(numberStarts[tag.tag as keyof typeof numberStarts].source + tag.test.source) };
+  });
 
 const options = {
   version: '1.1',
-  customTags: (tags: Tags) => withDigitsInFloats(withoutTimes(tags)),
+  customTags: (tags: Tags) => withStricterNumbers(withoutTimes(tags)),
   intAsBigInt: true,
   uniqueKeys: false,
   // Quoting the source line for each of many errors takes quadratic time.
   prettyErrors: false,
+  // Its warnings would quote the body on standard error.
+  logLevel: 'error',
 } as const;
 
 /** Parsing holds up every other request. These allow some 25,000 lines of manifest, and JSON has no such limit. */
@@ -34,10 +39,10 @@ export function yamlToJson(body: Buffer, maxBytes: number): Buffer {
   const text = body.toString();
   try {
     checkEffort(text);
-    const document = parseDocument(text, options);
+    const document = withoutStacks(() => parseDocument(text, options));
     const [error] = document.errors;
     if (error) throw new Error(`${error.message} at line ${text.slice(0, error.pos[0]).split('\n').length}`);
-    return join(print(document.toJS()), maxBytes);
+    return toJson(document.toJS(), maxBytes);
   } catch (error) {
     throw error instanceof StatusError ? error : badBody(`it is not YAML (${messageOf(error).slice(0, 300)})`);
   }
@@ -54,30 +59,41 @@ function checkEffort(text: string): void {
   }
 }
 
+/** The library makes an Error of every mistake, and nearly all of that time goes to its stack. */
+function withoutStacks<T>(work: () => T): T {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return work();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
 /** Stops at the limit, since aliases can repeat a large value many times. */
-function join(pieces: Iterable<string>, maxBytes: number): Buffer {
+function toJson(value: unknown, maxBytes: number): Buffer {
   let json = '';
   let size = 0;
-  for (const piece of pieces) {
+  print(value, (piece) => {
     size += Buffer.byteLength(piece);
     if (size > maxBytes) throw tooLarge("The body's size as JSON", maxBytes, 'maxBodyBytes');
     json += piece;
-  }
+  });
   return Buffer.from(json);
 }
 
-function* print(value: unknown): Generator<string> {
+function print(value: unknown, write: (piece: string) => void): void {
   if (typeof value === 'number' && !Number.isFinite(value)) throw new Error(`JSON has no ${value}`);
-  if (typeof value === 'bigint') yield value.toString();
-  else if (Buffer.isBuffer(value)) yield JSON.stringify(value.toString());
-  else if (typeof value !== 'object' || value === null) yield JSON.stringify(value ?? null);
+  if (typeof value === 'bigint') write(value.toString());
+  else if (Buffer.isBuffer(value)) write(JSON.stringify(value.toString()));
+  else if (typeof value !== 'object' || value === null) write(JSON.stringify(value ?? null));
   else {
     const isList = Array.isArray(value);
-    yield isList ? '[' : '{';
+    write(isList ? '[' : '{');
     for (const [index, [key, member]] of Object.entries(value).entries()) {
-      yield (index > 0 ? ',' : '') + (isList ? '' : `${JSON.stringify(key)}:`);
-      yield* print(member);
+      write((index > 0 ? ',' : '') + (isList ? '' : `${JSON.stringify(key)}:`));
+      print(member, write);
     }
-    yield isList ? ']' : '}';
+    write(isList ? ']' : '}');
   }
 }

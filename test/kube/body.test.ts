@@ -8,7 +8,7 @@ import { ProtoMessage } from '../../src/kube/protobuf.ts';
 import { getRequest } from '../../src/kube/resource.ts';
 import { metadata, objectMeta, type Struct } from '../../src/kube/struct.ts';
 import { yamlToJson } from '../../src/kube/yaml.ts';
-import { attempt, fill, limits, secondsFor, seeded } from './checks.ts';
+import { attempt, fill, limits, linearSeconds, secondsFor, seeded } from './checks.ts';
 
 const request = getRequest({ group: '', version: 'v1', resource: 'pods' });
 const checked = (type: string, body: string | Buffer, given = limits) =>
@@ -65,6 +65,7 @@ await t.test('YAML becomes the JSON that the API server would make of it', async
     ['[a', 400],
     ['*missing', 400],
     ['&a [*a]', 400],
+    [`a: ${'1'.repeat(400)}`, `{"a":"${'1'.repeat(400)}"}`],
   ];
   for (const [yaml, json] of table)
     t.equal(
@@ -201,6 +202,6 @@ await t.test('the largest bodies are let in or refused quickly', async (t) => {
   ];
   for (const [name, type, body] of table) {
     const seconds = secondsFor(() => labelAndName(type, body));
-    t.ok(seconds < 5, `${name}: ${seconds} s`);
+    t.ok(seconds < linearSeconds, `${name}: ${seconds} s`);
   }
 });

@@ -14,6 +14,9 @@ export function attempt<T>(action: () => T): T | number {
   }
 }
 
+/** Far more than a linear reader takes on a slow machine. A quadratic one takes minutes on these inputs. */
+export const linearSeconds = 15;
+
 /** Seconds of this process's own processor time, which a busy machine does not stretch. */
 export function secondsFor(action: () => unknown): number {
   const start = process.cpuUsage();

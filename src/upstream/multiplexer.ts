@@ -1,7 +1,11 @@
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
+import { aborted, Lifetime } from '../kube/clock.ts';
 import type { Headers, Reply } from './message.ts';
 import { Session } from './session.ts';
+
+/** Node's HTTP/2 gives up a whole connection over a request of 64 KiB, counting more than its texts. */
+const mostHeaderBytes = 16 * 1024;
 
 /**
  * Carries one server's watches over a few HTTP/2 connections, because a TLS connection takes more memory than all else
@@ -23,12 +27,14 @@ export class Multiplexer {
     this.#isUsable = origin.startsWith('https:');
   }
 
-  /** Gives nothing, and has sent nothing, if the server does not speak HTTP/2 or this is closed. */
+  /** Gives nothing, and has sent nothing, if the server does not speak HTTP/2, the request is large, or this is closed. */
   async get(path: string, headers: Headers, signal: AbortSignal): Promise<Reply | undefined> {
+    if (sizeOf(path, headers) > mostHeaderBytes) return undefined;
     while (this.#isUsable) {
       signal.throwIfAborted();
       for (const session of this.#sessions) if (session.hasRoom) return session.get(path, headers, signal);
-      await (this.#opening ??= this.#open().finally(() => (this.#opening = undefined)));
+      const opening = (this.#opening ??= this.#open().finally(() => (this.#opening = undefined)));
+      await new Lifetime(signal).run((waiting) => Promise.race([opening, aborted(waiting)]));
     }
     return undefined;
   }
@@ -54,3 +60,9 @@ export class Multiplexer {
     if (session.isSpent) throw new Error('it takes no requests on a new connection');
   }
 }
+
+/** As HTTP/2 counts it: each value with its name, and 32 bytes more. */
+const sizeOf = (path: string, headers: Headers): number =>
+  Object.entries(headers)
+    .flatMap(([name, values = []]) => [values].flat().map((value) => name.length + value.length + 32))
+    .reduce((sum, size) => sum + size, path.length);

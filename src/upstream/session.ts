@@ -79,8 +79,8 @@ export class Session {
         reject(waiting.signal.reason);
       };
       waiting.signal.addEventListener('abort', giveUp);
-      stream.on('error', (error) => open.end(error));
-      stream.once('close', () => waiting.end(new Error('it closed the stream')));
+      stream.on('error', (error) => open.end(reset(error.message)));
+      stream.once('close', () => waiting.end(reset('it closed the stream')));
       stream.once('response', ({ ':status': code = 0, ...given }) => {
         waiting.signal.removeEventListener('abort', giveUp);
         waiting.end();
@@ -98,11 +98,14 @@ export class Session {
     if (this.#silence) return;
     let bytesRead = this.#socket.bytesRead;
     // On a busy connection the answer may wait behind events.
-    this.#silence = setTimeout(() => {
+    const look = (): void => {
+      if (!this.#silence) return;
       if (this.#socket.bytesRead === bytesRead) return this.destroy(`no answer within ${silenceMs / 1000} s`);
       bytesRead = this.#socket.bytesRead;
-      this.#silence?.refresh();
-    }, silenceMs);
+      this.#silence.refresh();
+    };
+    // Sockets are read first, in case it was this process that stood still.
+    this.#silence = setTimeout(() => setImmediate(look), silenceMs);
     this.#session.ping((error) => {
       if (error && !this.#session.destroyed) return;
       clearTimeout(this.#silence);
@@ -110,6 +113,9 @@ export class Session {
     });
   }
 }
+
+/** With the code of a closed HTTP/1.1 socket, so that a watch that met a closing connection is sent once more. */
+const reset = (message: string): Error => Object.assign(new Error(message), { code: 'ECONNRESET' });
 
 /** Node lets a stream that was cut off end like a whole one. This one fails then, as a watch must be able to tell. */
 function bodyOf(stream: ClientHttp2Stream, open: Lifetime): Readable {
@@ -124,12 +130,16 @@ function bodyOf(stream: ClientHttp2Stream, open: Lifetime): Readable {
     },
   }).on('error', () => {});
   let isWhole = false;
-  stream.on('data', (chunk: Buffer) => body.destroyed || body.push(chunk) || stream.pause());
+  stream.on('data', (chunk: Buffer) => {
+    if (!body.destroyed && !body.push(chunk)) stream.pause();
+  });
   stream.once('end', () => {
     isWhole = !stream.destroyed && !stream.rstCode;
     if (isWhole) body.push(null);
   });
-  stream.once('close', () => isWhole || open.end(new Error('its connection broke')));
+  stream.once('close', () => {
+    if (!isWhole) open.end(new Error('its connection broke'));
+  });
   open.defer(() => body.destroy(open.signal.reason as Error));
   return body;
 }

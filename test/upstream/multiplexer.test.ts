@@ -2,10 +2,11 @@ import { once } from 'node:events';
 import { constants, createSecureServer, type ServerHttp2Session, type ServerHttp2Stream } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import t, { type Test } from 'tap';
-import { Lifetime } from '../../src/kube/clock.ts';
+import { Lifetime, systemClock } from '../../src/kube/clock.ts';
 import { createAuthority, issueServing } from '../../src/server/certificates.ts';
 import { type Headers, readAll, streamOf } from '../../src/upstream/message.ts';
 import { Server } from '../../src/upstream/server.ts';
+import { send } from '../../src/upstream/upstream.ts';
 import { serveHttps } from '../auth/https.ts';
 import { eventually } from '../support/eventually.ts';
 import { startRelay } from '../support/relay.ts';
@@ -29,7 +30,9 @@ async function start(t: Test, maxConcurrentStreams = 100) {
   const listener = createSecureServer({
     ...(await issueServing(authority, ['127.0.0.1'])),
     settings: { maxConcurrentStreams },
+    allowHTTP1: true,
   });
+  Object.assign(listener, { maxHeaderSize: 2 ** 20 });
   const streams = new Map<string, ServerHttp2Stream>();
   const sessions: ServerHttp2Session[] = [];
   const asked: Headers[] = [];
@@ -38,12 +41,13 @@ async function start(t: Test, maxConcurrentStreams = 100) {
     asked.push(headers);
     streams.set(headers[':path']!, stream);
     stream.on('error', () => {}).once('close', () => streams.delete(headers[':path']!));
-    if (headers[':path'] !== '/unanswered') stream.respond();
+    if (headers[':path'] === '/refused-once' && asked.length === 1) stream.close(constants.NGHTTP2_REFUSED_STREAM);
+    else if (headers[':path'] !== '/unanswered') stream.respond();
   });
   await once(listener.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => void listener.close());
   const relay = await startRelay(t, `https://127.0.0.1:${(listener.address() as AddressInfo).port}`);
-  return { ...watcherOf(t, relay.url, authority.cert), streams, sessions, asked, relay };
+  return { ...watcherOf(t, relay.url, authority.cert), listener, streams, sessions, asked, relay };
 }
 
 t.jobs = 8;
@@ -126,6 +130,29 @@ t.test('a watch that is given up before its answer is cancelled upstream', async
   asking.end(new Error('enough'));
   await t.rejects(answer, /enough/);
   await eventually(() => streams.size === 0);
+});
+
+t.test('a watch that is given up does not wait for its connection', async (t) => {
+  const { server, relay } = await start(t);
+  relay.mute();
+  const asking = new Lifetime();
+  const answer = server.send({ method: 'GET', path: '/', isWatch: true }, undefined, asking.signal);
+  asking.end(new Error('enough'));
+  await t.rejects(answer, /enough/);
+});
+
+t.test('a watch that the server refused unread is sent once more', async (t) => {
+  const { server, asked } = await start(t);
+  const upstream = { name: 'it', server, basePath: '', healthPath: '', clock: systemClock };
+  const { code } = await send(upstream, { method: 'GET', path: '/refused-once', isWatch: true }, new Lifetime().signal);
+  t.strictSame([code, asked.length], [200, 2]);
+});
+
+t.test('a watch that is too large for HTTP/2 goes over HTTP/1.1', async (t) => {
+  const { watch, listener } = await start(t);
+  listener.on('request', (request, response) => response.end(request.httpVersion));
+  for (const { body } of [await watch(`/${'a'.repeat(70_000)}`), await watch('/', { a: Array(600).fill('b') })])
+    t.equal(String(await readAll(body)), '1.1');
 });
 
 t.test('headers arrive as they do over HTTP/1.1, and none can hide another', async (t) => {

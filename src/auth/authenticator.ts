@@ -33,7 +33,7 @@ export const bearerProtocol = 'base64url.bearer.authorization.k8s.io.';
 /** Tells who is calling. There is no anonymous mode. */
 export class Authenticator {
   readonly #options: AuthenticatorOptions;
-  readonly #callers = new LRUCache<string, Caller>({ max: 10_000, ttl: verdictMs });
+  readonly #callers = new LRUCache<string, { caller: Caller; until: number }>({ max: 10_000 });
 
   constructor(options: AuthenticatorOptions) {
     this.#options = options;
@@ -62,10 +62,13 @@ export class Authenticator {
 
   async #bearer(token: string, signal: AbortSignal): Promise<Caller> {
     const known = this.#callers.get(token);
-    if (known && (known.expiresAt ?? Number.POSITIVE_INFINITY) > this.#options.clock.now() && !this.isRevoked(known))
-      return known;
+    const now = this.#options.clock.now();
+    if (known && now < known.until && !this.isRevoked(known.caller)) return known.caller;
     const caller = await this.#verify(token, signal);
-    this.#callers.set(token, caller);
+    this.#callers.set(token, {
+      caller,
+      until: Math.min(now + verdictMs, caller.expiresAt ?? Number.POSITIVE_INFINITY),
+    });
     return caller;
   }
 

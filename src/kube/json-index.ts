@@ -32,8 +32,8 @@ export const NEXT = 3;
 export const KEY_HASH = 4;
 export const ENTRY = 5;
 
-/** Go's own limit. */
-const deepest = 10_000;
+/** Go's limit for an object, and room for the list or event around it. One tenant's must not fail a stream that all share. */
+const deepest = 10_016;
 /** More than the largest answer holds, unless it was made to fill the gateway's memory. */
 const mostValues = 2 ** 24;
 /** Up to this many keys, comparing each with all is faster than a set. */
@@ -82,7 +82,7 @@ export function indexJson(bytes: Buffer): JsonIndex {
       at = skipSpace(bytes, at);
       if (depth === 0) {
         if (at < bytes.length) throw malformed();
-        return { bytes, entries: entries.slice(0, size) };
+        return { bytes, entries: entries === scratch ? entries.slice(0, size) : entries };
       }
       const byte = byteAt(bytes, at++);
       if (byte === COMMA) break;

@@ -1,3 +1,4 @@
+import { onceEach } from './memo.ts';
 import {
   apiVersionOf,
   type GroupResource,
@@ -31,6 +32,18 @@ export const findKind = (
   { group, version, resource }: GroupVersionResource,
 ): Kind | undefined =>
   kinds.find((kind) => kind.resource === resource && kind.group === group && kind.version === version);
+
+const byResource = onceEach((kinds: readonly Kind[]) => {
+  const index = new Map<string, Kind[]>();
+  for (const kind of kinds) if (!index.get(kind.resource)?.push(kind)) index.set(kind.resource, [kind]);
+  return index;
+});
+
+/** The versions of one resource, in their order. It indexes `kinds`, so it is for lists that last, such as a catalogue's. */
+export const versionsOf = (kinds: readonly Kind[], { group, resource }: GroupResource): Kind[] =>
+  byResource(kinds)
+    .get(resource)
+    ?.filter((kind) => kind.group === group) ?? [];
 
 /** Members may differ in verbs and subresources, but not in these. */
 export const agree = (a: Kind, b: Kind): boolean => a.kind === b.kind && a.namespaced === b.namespaced;

@@ -107,19 +107,21 @@ export class Snapshot {
       const finished = index - this.#start.index;
       if (finished < 0) continue;
       // As many sources as will fit, if they are like those before them. One at a time, their delays would add up.
-      const fitting = Math.min((Math.min(room, earlyBudget) * finished) / (given + 1), atOnceEachServer);
-      if (fitting >= 2) this.#readEarly(order.slice(index, index + fitting), Math.min(room, pageSize), signal);
+      const fitting = Math.floor((Math.min(room, earlyBudget) * finished) / (given + 1));
+      if (fitting >= 2)
+        this.#readEarly(
+          order.slice(index, index + Math.min(fitting, atOnceEachServer)),
+          Math.min(room, pageSize),
+          signal,
+        );
       do {
-        let chunk = this.#firstPages.get(key);
-        if (!this.#firstPages.delete(key) && room > 0) {
-          chunk = await this.#early.get(key);
-          this.#early.delete(key);
-        }
+        let chunk = taken(this.#firstPages, key) ?? (room > 0 ? await taken(this.#early, key) : undefined);
         if (!chunk || chunk.size > room) {
           if (room <= 0) {
             this.next = { positions: this.positions, index, continue: token };
             return;
           }
+          // What was read early follows a first page that is not used.
           this.#early.delete(key);
           chunk = await this.#read(key, at, Math.min(room, pageSize), token, signal);
         }
@@ -166,6 +168,12 @@ export class Snapshot {
     this.listKind ??= result.listKind;
     this.columns ??= result.columns;
   }
+}
+
+function taken<T>(map: Map<string, T>, key: string): T | undefined {
+  const value = map.get(key);
+  map.delete(key);
+  return value;
 }
 
 async function firstPage(

@@ -105,8 +105,8 @@ export class FlatView implements View {
     await (member ?? this.#home).catalogue.recent();
     const conflict = member && conflictWith(kind, member);
     if (conflict) throw leftOut(conflict);
-    const isATenants = !findKind(this.#home.catalogue.kinds, kind) && !this.#scope.isExported(kind);
-    if (prefix === undefined && verb === 'get' && !kind.namespaced && isATenants)
+    const seemsInHome = prefix === undefined && verb === 'get' && !kind.namespaced;
+    if (seemsInHome && !findKind(this.#home.catalogue.kinds, kind) && !this.#scope.isExported(kind))
       throw leftOut(`home does not serve ${resourceName(kind)}.`);
   }
 

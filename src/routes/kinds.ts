@@ -1,6 +1,6 @@
 /** What a caller finds served: the baseline, home and the members, each under its grant and in their order of rank. */
 import { fanOut } from '../kube/fan-out.ts';
-import { agree, disagreement, findKind, type Kind, type KindLookup } from '../kube/kinds.ts';
+import { agree, disagreement, findKind, type Kind, type KindLookup, versionsOf } from '../kube/kinds.ts';
 import { memberKind } from '../kube/member.ts';
 import { type GroupVersion, type GroupVersionResource, resourceName, sameResource } from '../kube/resource.ts';
 import { type Contribution, type MergedKinds, mergeKinds } from '../merge/discovery.ts';
@@ -105,7 +105,7 @@ export async function lookUp(
   signal: AbortSignal,
 ): Promise<Kind | undefined> {
   for (const { catalogue, select } of contributors(access, span)) {
-    const versions = select((await catalogue.recent()).kinds.filter((kind) => sameResource(kind, resource)));
+    const versions = select(versionsOf((await catalogue.recent()).kinds, resource));
     const kind = findKind(versions, resource);
     if (kind) return kind;
     if (versions.some((other) => sameResource(other, resource))) break;
@@ -134,8 +134,7 @@ export function conflictWith(
 ): string | undefined {
   const { kinds } = catalogue;
   const own =
-    kinds.find(({ group, resource }) => resource === served.resource && group === served.group) ??
-    kinds.find(({ group, kind }) => kind === served.kind && group === served.group);
+    versionsOf(kinds, served)[0] ?? kinds.find(({ group, kind }) => kind === served.kind && group === served.group);
   if (!own || (own.resource === served.resource && agree(own, served))) return undefined;
   return own.resource === served.resource
     ? disagreement(`workspace ${path}`, own, served)

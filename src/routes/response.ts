@@ -16,6 +16,7 @@ export class Response {
   /** They go with the answer, be it a refusal or not. */
   readonly headers: OutgoingHttpHeaders;
   readonly raw: ServerResponse;
+  readonly id: string;
   readonly #onBegin: (code: number, refusal?: StatusError) => void;
   readonly #warnings: string[] = [];
   #full: Cell<boolean> | undefined;
@@ -24,6 +25,7 @@ export class Response {
   /** `onBegin` is told once how the request was answered. */
   constructor(raw: ServerResponse, id: string, onBegin: (code: number, refusal?: StatusError) => void) {
     this.raw = raw;
+    this.id = id;
     this.headers = { 'audit-id': id };
     this.#onBegin = onBegin;
   }

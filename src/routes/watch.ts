@@ -42,7 +42,7 @@ export async function watch(call: Call, view: View, request: ApiRequest): Promis
     stream.open();
     const onDown = ({ message }: StatusError): void => {
       call.observer.sourceFailed();
-      call.log.debug({ reason: message }, 'a source of a watch is down');
+      call.log.debug({ reqId: call.response.id, reason: message }, 'a source of a watch is down');
     };
     await mergeWatches(collection.sources, from, sink, { clock, single: collection.single, onDown }, lifetime.signal);
     if (access.withdrawn.value) throw expired('member', 'the virtual workspace was deleted');

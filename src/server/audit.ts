@@ -6,6 +6,7 @@ import { type Address, formatEndpoint, type Operation } from '../kube/url.ts';
 
 /** What the stages have learnt of a request so far. */
 export interface Trail {
+  id: string;
   method: string;
   /** Without the query, which can hold a command line. */
   path: string;
@@ -17,7 +18,7 @@ export interface Trail {
 /** Writes a request's one line, when its answer begins. It holds no credential and nothing of a body. */
 export function audit(
   log: Log,
-  { method, path, operation, caller, address }: Trail,
+  { id, method, path, operation, caller, address }: Trail,
   outcome: { code: number; workspace?: WorkspaceId; ms: number },
   refusal?: StatusError,
 ): void {
@@ -28,6 +29,7 @@ export function audit(
     refusal && (denied || outcome.code >= 500 || outcome.code === 429 ? refusal.message : refusal.status.reason);
   log.info(
     {
+      reqId: id,
       method,
       path,
       caller: caller?.user.name,

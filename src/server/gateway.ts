@@ -87,6 +87,7 @@ export async function createGateway(
       activity: new Activity(),
       keys,
       clock,
+      log,
       stopping: serving.signal,
     };
     siblings?.offer(async (signal) => metrics.sample(await gaugesOf(parts, signal)));
@@ -97,13 +98,13 @@ export async function createGateway(
       certificate,
       clientCa,
       maxHeaderBytes,
-      logger: log,
       clock,
       stopping: serving.signal,
       handle: (exchange) => handle(parts, exchange),
     });
 
-    const url = settings.externalUrl?.replace(/\/+$/, '') ?? `https://${reachable(host)}:${listener.port}`;
+    const ownUrl = `https://${reachable(host)}:${listener.port}`;
+    const url = settings.externalUrl?.replace(/\/+$/, '') ?? ownUrl;
     const stopped = run(url, running.signal);
     if (reload) void followTraffic(parts.traffic, settings, reload, { clock, log, signal: running.signal });
     let closed: Promise<void> | undefined;
@@ -114,6 +115,8 @@ export async function createGateway(
       await Promise.all([stopped, oidc?.close()]);
     };
     await state.announce(url).catch(async (error: unknown) => close().then(() => Promise.reject(error)));
+    // Last, so that whoever waits for this line can ask for a kubeconfig at once.
+    log.info({ host }, `listening on ${ownUrl}`);
     return {
       url,
       kubeconfig: (path, options) => clientConfig(state, path, { server: url, ...options }),

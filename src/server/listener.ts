@@ -3,8 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { type IncomingMessage, ServerResponse, STATUS_CODES } from 'node:http';
 import type { Http2ServerRequest, Http2ServerResponse, ServerHttp2Session } from 'node:http2';
 import type { AddressInfo, Socket } from 'node:net';
-import { fastify, LogController } from 'fastify';
-import type { Logger } from 'pino';
+import { fastify } from 'fastify';
 import { type Clock, Lifetime, within } from '../kube/clock.ts';
 import { badHttp, tooLarge } from '../kube/errors.ts';
 import { Cell } from '../kube/live.ts';
@@ -20,7 +19,6 @@ export interface ListenerOptions {
   certificate: KeyPair;
   clientCa?: string;
   maxHeaderBytes: number;
-  logger: Logger;
   clock: Clock;
   stopping: AbortSignal;
   handle(exchange: Exchange): Promise<void>;
@@ -36,7 +34,7 @@ const graceMs = 10_000;
 const idleSessionMs = 72_000;
 
 export async function listen(options: ListenerOptions): Promise<Listener> {
-  const { host, port, certificate, clientCa, maxHeaderBytes, logger, clock, stopping } = options;
+  const { host, port, certificate, clientCa, maxHeaderBytes, clock, stopping } = options;
   const upgrades = new WeakMap<object, Upgrade>();
   const underWay = new Cell(0);
   const countDown = (): void => underWay.set(underWay.value - 1);
@@ -58,8 +56,6 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
       // Past this, HTTP/2 resets the stream without a word. Up to it, the gateway can say what is wrong.
       settings: { maxHeaderListSize: 2 * maxHeaderBytes, maxConcurrentStreams: 1000 },
     },
-    loggerInstance: logger,
-    logController: new LogController({ disableRequestLogging: true }),
     genReqId: () => randomUUID(),
     // The gateway has its own parser, so the router sees only which of its routes is meant.
     rewriteUrl: ({ url }) => (/^\/(livez|readyz)(\?|$)/.test(url) ? url : '/'),
@@ -73,7 +69,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   app.addHook('onRequest', (request, reply, next) => {
     if (request.url !== '/' && (request.method === 'GET' || request.method === 'HEAD')) return next();
     reply.hijack();
-    const { id, log } = request;
+    const { id } = request;
     const raw = request.raw as unknown as IncomingMessage;
     raw.url = request.originalUrl;
     const response = reply.raw as unknown as ServerResponse;
@@ -82,14 +78,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     underWay.set(underWay.value + 1);
     response.on('close', end).on('error', end);
     if (headerBytes(raw) <= maxHeaderBytes)
-      return void options.handle({
-        id,
-        request: raw,
-        response,
-        upgrade: upgrades.get(raw),
-        log,
-        signal: lifetime.signal,
-      });
+      return void options.handle({ id, request: raw, response, upgrade: upgrades.get(raw), signal: lifetime.signal });
     const { code, headers, status } = unreadable('HPE_HEADER_OVERFLOW', maxHeaderBytes);
     response.writeHead(code, { ...headers, 'audit-id': id }).end(JSON.stringify(status));
   });
@@ -119,12 +108,10 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     closeWhenUnused(session, clock);
   });
 
-  await app
-    .listen({ host, port, listenTextResolver: (address) => `listening on ${address}` })
-    .catch((error: NodeJS.ErrnoException) => {
-      const why = error.code === 'EADDRINUSE' ? 'another program has that port' : messageOf(error);
-      throw new SettingsError(`Cannot listen on ${host}:${port}: ${why}. Choose another address with --listen.`);
-    });
+  await app.listen({ host, port }).catch((error: NodeJS.ErrnoException) => {
+    const why = error.code === 'EADDRINUSE' ? 'another program has that port' : messageOf(error);
+    throw new SettingsError(`Cannot listen on ${host}:${port}: ${why}. Choose another address with --listen.`);
+  });
 
   return {
     port: (app.server.address() as AddressInfo).port,

@@ -8,26 +8,24 @@ export function createLog(level: LevelWithSilent, output?: DestinationStream): L
 
 let standardOutput: DestinationStream | undefined;
 
-/** A pipe takes this much in one piece, so that the lines of several workers do not mix. */
-const atomicBytes = 4096;
+const mostCharacters = 32 * 1024;
 const longestWaitMs = 20;
 
 /** Writes several lines at once, since a write costs more than its line. Only SIGKILL loses the ones that wait. */
 function gathered(output: DestinationStream): DestinationStream {
-  let [lines, size] = ['', 0];
+  let lines = '';
   const flush = (): void => {
-    if (size > 0) output.write(lines);
-    [lines, size] = ['', 0];
+    if (lines) output.write(lines);
+    lines = '';
   };
   const timer = setTimeout(flush, longestWaitMs).unref();
-  process.on('exit', flush);
+  // Ahead of pino's own listener, which is the last to write anything.
+  process.prependListener('exit', flush);
   return {
     write(line) {
-      const bytes = Buffer.byteLength(line);
-      if (size + bytes > atomicBytes) flush();
-      if (size === 0) timer.refresh();
+      if (!lines) timer.refresh();
       lines += line;
-      size += bytes;
+      if (lines.length >= mostCharacters) flush();
     },
   };
 }

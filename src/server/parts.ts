@@ -6,6 +6,7 @@ import type { FlatRules } from '../flat/rules.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { Caller } from '../kube/identity.ts';
 import type { Live } from '../kube/live.ts';
+import type { Log } from '../kube/log.ts';
 import type { Address, Operation } from '../kube/url.ts';
 import type { Traffic } from '../routes/traffic/traffic.ts';
 import type { Directory } from '../workspaces/directory.ts';
@@ -27,6 +28,7 @@ export interface Parts {
   activity: Activity;
   keys: Live<Keys>;
   clock: Clock;
+  log: Log;
   /** Aborts when the gateway begins to stop. */
   stopping: AbortSignal;
 }

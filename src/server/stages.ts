@@ -3,7 +3,6 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Lifetime } from '../kube/clock.ts';
 import { forbidden, internal, unavailable } from '../kube/errors.ts';
 import type { Caller } from '../kube/identity.ts';
-import type { Log } from '../kube/log.ts';
 import { type ApiRequest, isEndless, type Upgrade } from '../kube/resource.ts';
 import { hasCode, StatusError } from '../kube/status.ts';
 import { parseUrl } from '../kube/url.ts';
@@ -19,17 +18,17 @@ export interface Exchange {
   request: IncomingMessage;
   response: ServerResponse;
   upgrade?: Upgrade;
-  log: Log;
   /** Aborts when the response is over, or its client gone. */
   signal: AbortSignal;
 }
 
 /** Never rejects: whatever goes wrong becomes a Status, or a broken connection once the answer has begun. */
 export async function handle(parts: Parts, exchange: Exchange): Promise<void> {
-  const { request, log, signal } = exchange;
+  const { id, request, signal } = exchange;
+  const { log } = parts;
   const started = parts.clock.now();
-  const trail: Trail = { method: request.method ?? '', path: request.url?.split('?', 1)[0] ?? '' };
-  const response: Response = new Response(exchange.response, exchange.id, (code, refusal) => {
+  const trail: Trail = { id, method: request.method ?? '', path: request.url?.split('?', 1)[0] ?? '' };
+  const response: Response = new Response(exchange.response, id, (code, refusal) => {
     const now = parts.clock.now();
     audit(log, trail, { code, workspace: response.workspace, ms: now - started }, refusal);
     if (isOwnPage(trail)) return;
@@ -43,8 +42,8 @@ export async function handle(parts: Parts, exchange: Exchange): Promise<void> {
     if (error instanceof StatusError) return response.refuse(error);
     if (error === Lifetime.ended)
       return response.refuse(unavailable('The gateway', 'it is stopping, or the right to this stream has ended'));
-    log.error({ err: error }, 'a request failed');
-    response.refuse(internal(exchange.id));
+    log.error({ reqId: id, err: error }, 'a request failed');
+    response.refuse(internal(id));
   }
 }
 
@@ -53,11 +52,11 @@ const clientLeft = 499;
 
 async function runStages(
   parts: Parts,
-  { request, upgrade, log, signal }: Exchange,
+  { request, upgrade, signal }: Exchange,
   response: Response,
   trail: Trail,
 ): Promise<void> {
-  const { settings, registry, clock } = parts;
+  const { settings, registry, clock, log } = parts;
 
   // Authenticate. It comes first, so that a stranger learns nothing, not even which URLs are well-formed.
   trail.caller = await parts.authenticator.authenticate(request, signal);

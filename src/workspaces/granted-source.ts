@@ -152,13 +152,18 @@ export class GrantedSource implements Source {
       }
       return changes;
     };
-    const changed = held.differences(target);
-    const joined = changed.length > fewJoins ? [] : changed.filter((workspace) => !held.limits.get(workspace));
-    const feeds = joined.flatMap((workspace) => this.#grants.feedOf?.(workspace) ?? []);
+    const feeds = this.#feedsOfJoins(held, target);
     // A member's own endpoint refuses for a moment after it has joined, and once it has left. The whole feed never does.
-    const ofJoins =
-      feeds.length === changed.length && (await fanOut(feeds, differenceIn, signal).catch(() => undefined));
-    return ofJoins ? ofJoins.flat() : differenceIn(this.#grants.feed(), signal);
+    const ofJoins = feeds && (await fanOut(feeds, differenceIn, signal).catch(() => undefined));
+    return ofJoins?.flat() ?? differenceIn(this.#grants.feed(), signal);
+  }
+
+  /** Nothing, unless the whole difference is a few joins, and each of those members can be read alone. */
+  #feedsOfJoins(held: Sight, target: Sight): Feed[] | undefined {
+    const changed = held.differences(target);
+    if (changed.length > fewJoins || changed.some((workspace) => held.limits.get(workspace))) return undefined;
+    const feeds = changed.map((workspace) => this.#grants.feedOf?.(workspace));
+    return feeds.every((feed) => feed !== undefined) ? feeds : undefined;
   }
 
   async #shown(changes: readonly Change[], sight: Sight, signal: AbortSignal): Promise<Change[]> {

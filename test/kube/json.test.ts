@@ -5,7 +5,7 @@ import t from 'tap';
 import { JsonNode } from '../../src/kube/json.ts';
 import { checkJson } from '../../src/kube/json-check.ts';
 import { readLines } from '../../src/kube/json-lines.ts';
-import { attempt, fill, limits, secondsFor, seeded } from './checks.ts';
+import { attempt, fill, limits, linearSeconds, secondsFor, seeded } from './checks.ts';
 
 const parse = (text: string) => JsonNode.parse(Buffer.from(text));
 const check = (text: string, depth = limits.maxDepth) => attempt(() => checkJson(Buffer.from(text), depth));
@@ -169,10 +169,10 @@ await t.test('JsonNode.parse takes just what checkJson takes', async (t) => {
   });
   for (const texts of [damaged, keyed])
     t.doesNotThrow(() => fc.assert(fc.property(texts, agrees), { ...seeded, numRuns: 5000 }));
-  for (const depth of [10_000, 10_001])
+  for (const depth of [10_016, 10_017])
     t.equal(
       passes(() => parse('['.repeat(depth) + ']'.repeat(depth))),
-      depth === 10_000,
+      depth === 10_016,
       `depth ${depth}`,
     );
 });
@@ -208,7 +208,7 @@ await t.test('the largest bodies are checked, read and edited quickly', async (t
       node.set('z', 1);
       node.bytes();
     });
-    t.ok(seconds < 5, `${name}: ${seconds} s`);
+    t.ok(seconds < linearSeconds, `${name}: ${seconds} s`);
   }
 });
 

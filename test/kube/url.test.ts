@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import t from 'tap';
 import { type Location, pathOf } from '../../src/kube/resource.ts';
@@ -11,7 +12,7 @@ import {
   parseLabelSelector,
 } from '../../src/kube/selectors.ts';
 import { type Address, formatAddress, isPathSegment, parseAddress, parseUrl } from '../../src/kube/url.ts';
-import { attempt, secondsFor, seeded } from './checks.ts';
+import { attempt, linearSeconds, secondsFor, seeded } from './checks.ts';
 
 function requestAt(method: string, url: string) {
   const { operation } = parseUrl(method, url);
@@ -130,6 +131,19 @@ await t.test('a printed address and location parse to themselves', async (t) => 
   t.doesNotThrow(() => fc.assert(property, seeded));
 });
 
+await t.test('the shortcuts for plain paths give what decoding and encoding give', async (t) => {
+  const tail = pieces('/', '/', 'a', 'proxy', 'namespaces', '.', ':', '-', '_', '*', '~', ' ');
+  // An escape anywhere turns the shortcut off.
+  const read = (root: string, rest: string) => attempt(() => parseUrl('GET', `${root}/v1/${rest}`).operation);
+  const decoding = fc.property(tail, (rest) => isDeepStrictEqual(read('/api', rest), read('/%61pi', rest)));
+  const encoding = fc.property(fc.oneof(tail, fc.string()), (resource) => {
+    const escaped = encodeURIComponent(resource).replaceAll('%3A', ':');
+    return pathOf({ group: '', version: 'v1', resource }) === `/api/v1/${escaped}`;
+  });
+  for (const property of [decoding, encoding])
+    t.doesNotThrow(() => fc.assert(property, { ...seeded, numRuns: 10_000 }));
+});
+
 await t.test('any URL is refused, or printed so that a URL parser leaves it alone', async (t) => {
   const tail = pieces(
     '/',
@@ -225,6 +239,6 @@ await t.test('URLs and selectors far longer than any header are read quickly', a
       () => parseUrl('GET', `/services/apiexport/a/${text}`),
       () => parseUrl('GET', `/api/v1/nodes/n/proxy/${text}`),
     ];
-    t.ok(Math.max(...readers.map(secondsFor)) < 2, JSON.stringify(unit));
+    t.ok(Math.max(...readers.map(secondsFor)) < linearSeconds, JSON.stringify(unit));
   }
 });

@@ -1,6 +1,5 @@
 import { once } from 'node:events';
 import { connect } from 'node:http2';
-import { pino } from 'pino';
 import t, { type Test } from 'tap';
 import { Lifetime } from '../../src/kube/clock.ts';
 import { createAuthority, issueServing } from '../../src/server/certificates.ts';
@@ -21,7 +20,6 @@ async function startRequest(t: Test) {
     port: 0,
     certificate,
     maxHeaderBytes: 65_536,
-    logger: pino({ level: 'silent' }),
     clock,
     stopping: new Lifetime().signal,
     handle: async (given) => void (exchange = given),

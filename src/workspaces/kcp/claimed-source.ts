@@ -30,12 +30,13 @@ export interface Bindings {
  */
 export function claimedSource({ shard, states, roster, grantOf }: Bindings, query: ListQuery, viewer: Viewer): Source {
   const state = (): ShardState<APIBinding> => stateOf(states.value, shard) ?? { shard, objects: SharedMap.empty };
-  const members = (): SharedMap<Member> => state().shard.membersOf(state().objects, grantOf.value);
+  const members = (): SharedMap<Member> => state().shard.update(state().objects, grantOf.value);
   const [sightOf, sightOfList] = [sights(query, query.verb, viewer), sights(query, 'list', viewer)];
   // A position may come from a list, under rights that differ from those to watch.
   function matching(among: SharedMap<Member>, stamp: string | undefined): Sight | undefined {
-    const sight = sightOf(among);
-    return [sight.stamp === stamp ? sight : sightOfList(among)].find((found) => found.stamp === stamp);
+    const own = sightOf(among);
+    const sight = own.stamp === stamp ? own : sightOfList(among);
+    return sight.stamp === stamp ? sight : undefined;
   }
 
   /** By digest, a version of the bindings that gives the sight. They may have moved on by the time it is stamped. */

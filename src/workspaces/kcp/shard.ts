@@ -35,7 +35,7 @@ export class Shard {
   }
 
   /** Brings the members up to date with the latest objects. One that has not changed keeps its identity. */
-  membersOf<T extends KubeObject>(latest: ByWorkspace<T> | undefined, grantOf: GrantOf<T>): SharedMap<Member> {
+  update<T extends KubeObject>(latest: ByWorkspace<T> | undefined, grantOf: GrantOf<T>): SharedMap<Member> {
     const objects = latest ?? SharedMap.empty;
     const last = this.#last;
     const changed = new Set(objects.differences(last.objects));

@@ -72,7 +72,7 @@ export const unheardAmong = (states: readonly ShardState<unknown>[]): Unheard[] 
 
 /** The members of all shards. Where two have the same one, the later counts. */
 export function membersAmong<T extends KubeObject>(states: readonly ShardState<T>[], grantOf: GrantOf<T>): Members {
-  const shards = states.map(({ shard, objects }) => ({ shard, members: shard.membersOf(objects, grantOf) }));
+  const shards = states.map(({ shard, objects }) => ({ shard, members: shard.update(objects, grantOf) }));
   const get = (id = ''): Member | undefined => shards.findLast(({ members }) => members.get(id))?.members.get(id);
   return {
     get,

@@ -3,7 +3,10 @@ import { type DestinationStream, destination, type LevelWithSilent, type Logger,
 /** JSON lines, to standard output unless there is another `output`. */
 export function createLog(level: LevelWithSilent, output?: DestinationStream): Logger {
   const formatters = { level: (name: string) => ({ level: name }) };
-  return pino({ level, base: null, timestamp, formatters }, output ?? (standardOutput ??= gathered(destination(1))));
+  return pino(
+    { level, base: null, timestamp, formatters },
+    output ?? (standardOutput ??= gathered(destination({ dest: 1, sync: true }))),
+  );
 }
 
 let standardOutput: DestinationStream | undefined;
@@ -19,8 +22,7 @@ function gathered(output: DestinationStream): DestinationStream {
     lines = '';
   };
   const timer = setTimeout(flush, longestWaitMs).unref();
-  // Ahead of pino's own listener, which is the last to write anything.
-  process.prependListener('exit', flush);
+  process.on('exit', flush);
   return {
     write(line) {
       if (!lines) timer.refresh();

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream';
 import type { ConnectionOptions } from 'node:tls';
+import { promisify } from 'node:util';
 import { createGunzip } from 'node:zlib';
 import { buildConnector, Pool } from 'undici';
 import type { Connection, Credentials, ExecPlugin } from './connection.ts';
@@ -132,16 +133,8 @@ export class Server {
     const current = this.#transports.get(use);
     if (current && isSameTls(current.tls, tls)) return current;
 
-    const connect = connectorFor(tls, false);
-    const pool = new Pool(origin, {
-      headersTimeout: this.#timeoutMs,
-      connect: (target, done) =>
-        void connect(target).then(
-          (socket) => done(null, socket),
-          (error: Error) => done(error, null),
-        ),
-    });
-    const connectForWatches = connectorFor(tls, true);
+    const pool = new Pool(origin, { headersTimeout: this.#timeoutMs, connect: connectorFor(tls, false) });
+    const connectForWatches = promisify(connectorFor(tls, true)) as (target: buildConnector.Options) => Promise<Socket>;
     const { protocol, host, hostname, port } = new URL(origin);
     const target = { protocol, host, port, hostname: hostname.replace(/^\[|\]$/g, '') };
     const transport = { tls, pool, watches: new Multiplexer(origin, () => connectForWatches(target), this.#timeoutMs) };
@@ -152,12 +145,10 @@ export class Server {
   }
 }
 
-function connectorFor(tls: ConnectionOptions, allowH2: boolean): (target: buildConnector.Options) => Promise<Socket> {
-  const connector = buildConnector({ ...tls, allowH2, timeout: connectTimeoutMs });
-  return (target) =>
-    new Promise((resolve, reject) => {
-      connector({ ...target, servername: tls.servername ?? target.servername }, (error, socket) =>
-        error ? reject(new NotSent(error.message || 'the connection was refused')) : resolve(socket),
-      );
-    });
+function connectorFor(tls: ConnectionOptions, allowH2: boolean): buildConnector.connector {
+  const connect = buildConnector({ ...tls, allowH2, timeout: connectTimeoutMs });
+  return (target, done) =>
+    connect({ ...target, servername: tls.servername ?? target.servername }, (error, socket) =>
+      error ? done(new NotSent(error.message || 'the connection was refused'), null) : done(null, socket),
+    );
 }

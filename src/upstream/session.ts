@@ -1,5 +1,5 @@
 import { validateHeaderValue } from 'node:http';
-import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants } from 'node:http2';
+import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants, type Settings } from 'node:http2';
 import type { Socket } from 'node:net';
 import { Readable } from 'node:stream';
 import { Lifetime, systemClock } from '../kube/clock.ts';
@@ -33,7 +33,7 @@ export class Session {
     this.#socket = socket;
     this.#timeoutMs = timeoutMs;
     this.ready = new Promise((resolve, reject) => {
-      session.on('remoteSettings', ({ maxConcurrentStreams = mostStreams }) => {
+      session.on('remoteSettings', ({ maxConcurrentStreams = mostStreams }: Settings) => {
         this.#allowed = Math.min(maxConcurrentStreams, mostStreams);
         this.#idle.refresh();
         resolve();
@@ -79,7 +79,7 @@ export class Session {
         reject(waiting.signal.reason);
       };
       waiting.signal.addEventListener('abort', giveUp);
-      stream.on('error', (error) => open.end(reset(error.message)));
+      stream.on('error', (error: Error) => open.end(reset(error.message)));
       stream.once('close', () => waiting.end(reset('it closed the stream')));
       stream.once('response', ({ ':status': code = 0, ...given }) => {
         waiting.signal.removeEventListener('abort', giveUp);

@@ -14,6 +14,10 @@ const OWN_SUITES = ['chaos/', 'clients/', 'package/'];
 const TIMEOUT_SECONDS = 600;
 // Tests on real servers spend much of their time waiting.
 const JOBS = Number(process.env.TEST_JOBS) || Math.min(availableParallelism() + 1, 8);
+// Node can deadlock on its way out while a background thread compiles: nodejs/node#54918.
+const NODE_FLAGS = ['--enable-source-maps', '--no-concurrent-recompilation'];
+// A dozen servers share the cores. These trade their memory, threads and durability for CPU time.
+const THRIFTY_SERVERS = { GOGC: '400', GOMAXPROCS: '1', ETCD_UNSAFE_NO_FSYNC: 'true' };
 
 function filesAt(paths) {
   const isWanted = (file) =>
@@ -28,16 +32,16 @@ function filesAt(paths) {
 /** Gives the file's counts. One that crashes, hangs or asserts nothing has at least one failure. */
 async function run(file) {
   const started = performance.now();
-  const child = spawn(process.execPath, ['--enable-source-maps', ROOT + file], {
-    // The servers trade some memory for a fifth of their CPU time.
-    env: { GOGC: '400', ...process.env, TAP_TIMEOUT: String(TIMEOUT_SECONDS) },
+  const child = spawn(process.execPath, [...NODE_FLAGS, ROOT + file], {
+    env: { ...THRIFTY_SERVERS, ...process.env, TAP_TIMEOUT: String(TIMEOUT_SECONDS) },
     stdio: ['ignore', 'pipe', 'pipe'],
     timeout: (TIMEOUT_SECONDS + 10) * 1000,
     killSignal: 'SIGKILL',
   });
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', (text) => (output += text));
-  const [status] = await once(child, 'close');
+  const [status, signal] = await once(child, 'close');
+  if (signal) output += `It was ended by ${signal}.\n`;
 
   const summary = output.match(/^# \{ total: .*/gm)?.at(-1) ?? '';
   const [pass, fail, skip] = ['pass', 'fail', 'skip'].map((key) =>

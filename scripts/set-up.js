@@ -1,6 +1,5 @@
 // Takes a fresh clone to where `npm start` can run, skipping what is already done. It needs nothing installed.
-//   --install  only the dependencies
-//   --tests    what `npm test` needs: the tests built too, tap's plugins and the server binaries
+//   --tests  what `npm test` needs: the tests built too, tap's plugins and the server binaries
 import { spawnSync } from 'node:child_process';
 import { readFileSync, rmSync, statSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
@@ -47,10 +46,9 @@ async function fetchBinaries() {
 }
 
 async function setUp() {
-  const { values } = parseArgs({ options: { install: { type: 'boolean' }, tests: { type: 'boolean' } } });
+  const { values } = parseArgs({ options: { tests: { type: 'boolean' } } });
   process.chdir(fileURLToPath(new URL('..', import.meta.url)));
   install();
-  if (values.install) return;
   if (!values.tests) return run('Building the gateway', 'node_modules/.bin/tsc');
   buildTests();
   buildTap();

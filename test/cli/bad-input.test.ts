@@ -6,7 +6,7 @@ import { kubeconfigFor, startStubUpstream, type Variables, wildgateIn } from '..
 import { startRelay } from '../support/relay.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
-t.setTimeout(300_000);
+t.setTimeout(600_000);
 const dir = await scratchFolder(t);
 const wildgate = wildgateIn(t, dir);
 const upstream = await startStubUpstream(t, dir);

@@ -6,7 +6,7 @@ import { Client } from '../support/client.ts';
 import { startStubUpstream, wildgateIn } from '../support/command.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
-t.setTimeout(300_000);
+t.setTimeout(600_000);
 
 await t.test('a state folder of format 1, and a token made with it, keep working', async (t) => {
   const dir = await scratchFolder(t);

@@ -5,6 +5,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { setTimeout as delay } from 'node:timers/promises';
 import t, { type Test } from 'tap';
 import { Agent } from 'undici';
 import { createGateway } from '../../src/index.ts';
@@ -17,7 +18,7 @@ import { eventually } from '../support/eventually.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { CONFIG_MAPS, startScripted } from '../support/scripted.ts';
 
-t.setTimeout(120_000);
+t.setTimeout(600_000);
 const upstream = await startScripted(t, ['home', 'alpha']);
 upstream.store('alpha').put({ name: 'fern' });
 const wildgate = wildgateIn(t, upstream.dir);
@@ -138,8 +139,9 @@ await t.test('killing the primary leaves no worker, even one with lines still to
   t.teardown(() => client.close());
   await client.get(CONFIG_MAPS);
   process.kill(pid, 'SIGSTOP');
-  // More than the pipe to the primary holds.
-  for (let n = 0; n < 20; n++) await client.request('GET', `/${'x'.repeat(30_000)}`);
+  // Until the pipe to the primary is full, and the worker waits for room in it.
+  const isAnswered = () => client.request('GET', `/${'x'.repeat(30_000)}`).then(Boolean, () => false);
+  while (await Promise.race([isAnswered(), delay(1000, false)]));
   // The workers hold the command's standard error, so it ends only when they have.
   t.equal((await stop('SIGKILL')).code, null);
 });

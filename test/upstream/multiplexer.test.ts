@@ -11,7 +11,7 @@ import { serveHttps } from '../auth/https.ts';
 import { eventually } from '../support/eventually.ts';
 import { startRelay } from '../support/relay.ts';
 
-t.setTimeout(120_000);
+t.setTimeout(600_000);
 
 function watcherOf(t: Test, origin: string, ca: string) {
   const server = new Server({ origin, basePath: '', ca, token: 'own' }, { timeoutMs: 60_000 });

@@ -13,7 +13,8 @@ import { siblingsOf } from './siblings.ts';
 const running = new Lifetime();
 const start = new Cell<Start | undefined>(undefined);
 const stop = (): void => running.end();
-const send = (message: ToPrimary): void => void process.send?.(message);
+// It fails only when the primary is gone, and Node then ends this process.
+const send = (message: ToPrimary): void => void process.send?.(message, () => {});
 
 async function serve(order: Start): Promise<void> {
   const { index, settings, flags, file } = order;
@@ -33,10 +34,6 @@ async function serve(order: Start): Promise<void> {
 process.on('SIGINT', stop).on('SIGTERM', stop);
 process.on('message', (message: ToWorker) => {
   if (message.type === 'start') start.set(message);
-});
-// The primary was killed. An ordinary exit would try forever to flush the log that it no longer reads.
-process.prependListener('disconnect', () => {
-  if (!cluster.worker?.exitedAfterDisconnect) process.kill(process.pid, 'SIGKILL');
 });
 
 send({ type: 'loaded' });

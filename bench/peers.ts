@@ -1,6 +1,7 @@
 /** The other proxies that a GET can go through. */
 import { writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { extname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { findOnPath } from '../src/playground/binaries.ts';
 import { startChild } from '../src/playground/child.ts';
 import { type Endpoint, type NamedEndpoint, writeKubeconfig } from '../src/playground/kubeconfig.ts';
@@ -9,6 +10,7 @@ import { answers, untilReady } from '../src/playground/readiness.ts';
 import { createAuthority, issueServing } from '../src/server/certificates.ts';
 import { loadKubeconfig } from '../src/upstream/kubeconfig.ts';
 import type { Bench } from './benchmark.ts';
+import type { ForwarderSetup } from './forwarder.ts';
 import { findProgram, type Program } from './usage.ts';
 
 export interface Peer {
@@ -36,6 +38,16 @@ export async function startKubectlProxy(bench: Bench, upstream: NamedEndpoint): 
   const port = await freePort(bench);
   const command = [bench.binaries.kubectl, 'proxy', `--kubeconfig=${kubeconfig}`, `--port=${port}`];
   return start(bench, 'kubectl proxy', command, { ...upstream, url: `http://127.0.0.1:${port}` });
+}
+
+export async function startForwarder(bench: Bench, upstream: Endpoint): Promise<Peer> {
+  const authority = await createAuthority('forwarder');
+  const [port, file] = [await freePort(bench), join(bench.dir, 'forwarder.json')];
+  const setup: ForwarderSetup = { port, tls: await issueServing(authority, ['127.0.0.1']), upstream };
+  await writeFile(file, JSON.stringify(setup));
+  const program = fileURLToPath(new URL(`forwarder${extname(import.meta.url)}`, import.meta.url));
+  const endpoint = { ...upstream, url: `https://127.0.0.1:${port}`, ca: authority.cert };
+  return start(bench, 'forwarder', [process.execPath, program, file], endpoint);
 }
 
 /** With TLS on both sides and an access log. Nothing, unless nginx is on the PATH. */

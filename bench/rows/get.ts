@@ -6,7 +6,7 @@ import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { startGateway } from '../gateway.ts';
-import { findFrontProxy, type Peer, startKubectlProxy, startNginx } from '../peers.ts';
+import { findFrontProxy, type Peer, startForwarder, startKubectlProxy, startNginx } from '../peers.ts';
 import { realCluster } from '../real/clusters.ts';
 import { untilEnd } from '../real/direct.ts';
 import { interleave, median } from '../samples.ts';
@@ -21,7 +21,8 @@ interface Route {
   getDirectly?(): Promise<unknown>;
 }
 
-type Protocol = 'HTTP/1.1' | 'HTTP/2';
+const protocols = ['HTTP/2', 'HTTP/1.1'] as const;
+type Protocol = (typeof protocols)[number];
 
 const inFlight = 8;
 const kubectl = 'kubectl proxy';
@@ -47,7 +48,8 @@ export const get: Benchmark = {
     const routes = await startRoutes(bench);
     const [rounds, ms] = bench.trial ? [1, 200] : [7, 2000];
     bench.progress('Warming up');
-    for (const route of routes) await load(route, 2 * ms);
+    // The direct requests keep their connections from being closed as idle.
+    await interleave(routes, bench.trial ? 1 : 5, (route) => Promise.all([load(route, ms), route.getDirectly?.()]));
     bench.progress('Measuring latency');
     const beside = routes.filter((route) => 'getDirectly' in route);
     const latency = await interleave(beside, rounds, (route) => addedMillis(route, ms / 2));
@@ -78,10 +80,11 @@ async function startRoutes(bench: Bench): Promise<Route[]> {
     ['flat', '/flat', 'alpha--default'],
   ]) {
     const peer = { program: gateway.process, endpoint: await gateway.endpoint(exportEndpoint(home) + path) };
-    for (const protocol of ['HTTP/2', 'HTTP/1.1'] as const)
-      await add(`wildgate, ${view}, ${protocol}`, peer, protocol, namespace);
+    for (const protocol of protocols) await add(`wildgate, ${view}, ${protocol}`, peer, protocol, namespace);
   }
   await add(kubectl, await startKubectlProxy(bench, alpha), 'HTTP/1.1');
+  const forwarder = await startForwarder(bench, alpha);
+  for (const protocol of protocols) await add(`bare Node forwarder, ${protocol}`, forwarder, protocol);
   const nginx = await startNginx(bench, alpha);
   if (nginx) await add('nginx', nginx, 'HTTP/1.1');
   else bench.progress('nginx is not on the PATH, so it is left out');

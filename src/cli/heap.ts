@@ -1,10 +1,24 @@
-import { setFlagsFromString } from 'node:v8';
+import { constants, type NodeGCPerformanceDetail, PerformanceObserver } from 'node:perf_hooks';
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+
+/** Buffers that are about to die count against the heap's limit. With less room, lists spend half their time collecting. */
+const leastRoomBytes = 40 * 2 ** 20;
+const leastRoomPercent = 25;
 
 /** These hold for the whole process, so the commands ask for them and `createGateway` does not. */
 export function tuneHeap(): void {
   // Once objects from some line of code have lived long, as a list's first pages do, V8 would make all later ones in its
   // old generation. There they keep whole pages alive long after they were sent.
   setFlagsFromString('--no-allocation-site-pretenuring');
-  // On a large machine V8 would let the heap grow to four times what is in use.
-  setFlagsFromString('--heap-growing-percent=25');
+  limitGrowth();
+  new PerformanceObserver((list) => {
+    const collections = list.getEntries() as unknown as { detail: NodeGCPerformanceDetail }[];
+    if (collections.some(({ detail }) => detail.kind === constants.NODE_PERFORMANCE_GC_MAJOR)) limitGrowth();
+  }).observe({ type: 'gc' });
+}
+
+/** On a large machine V8 would let the heap grow to four times what is in use. */
+function limitGrowth(): void {
+  const percent = Math.max(leastRoomPercent, Math.round((100 * leastRoomBytes) / getHeapStatistics().used_heap_size));
+  setFlagsFromString(`--heap-growing-percent=${percent}`);
 }

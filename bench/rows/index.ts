@@ -7,6 +7,17 @@ import { longList } from './long-list.ts';
 import { members } from './members.ts';
 import { openWatches } from './open-watches.ts';
 import { watch } from './watch.ts';
+import { workers } from './workers.ts';
 
 /** In the order in which they run. */
-export const benchmarks: readonly Benchmark[] = [get, list, watch, longList, openWatches, members, fleet, controllers];
+export const benchmarks: readonly Benchmark[] = [
+  get,
+  list,
+  watch,
+  longList,
+  openWatches,
+  members,
+  fleet,
+  controllers,
+  workers,
+];

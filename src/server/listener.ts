@@ -11,6 +11,7 @@ import type { Upgrade } from '../kube/resource.ts';
 import { SettingsError } from '../kube/settings-error.ts';
 import { messageOf, StatusError } from '../kube/status.ts';
 import type { KeyPair } from './certificates.ts';
+import { tend } from './http2-session.ts';
 import type { Exchange } from './stages.ts';
 
 export interface ListenerOptions {
@@ -31,7 +32,6 @@ export interface Listener {
 }
 
 const graceMs = 10_000;
-const idleSessionMs = 72_000;
 
 export async function listen(options: ListenerOptions): Promise<Listener> {
   const { host, port, certificate, clientCa, maxHeaderBytes, clock, stopping } = options;
@@ -105,7 +105,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   );
   app.server.on('session', (session) => {
     sessions.add(session.once('close', () => sessions.delete(session)));
-    closeWhenUnused(session, clock);
+    tend(session, clock);
   });
 
   await app.listen({ host, port }).catch((error: NodeJS.ErrnoException) => {
@@ -127,26 +127,6 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
       lastBytes.end();
     },
   };
-}
-
-/** It looks now and then, since a timer for each lull would cost every request of a client that sends one at a time. */
-function closeWhenUnused(session: ServerHttp2Session, clock: Clock): void {
-  let [open, lastUsed] = [0, clock.now()];
-  const closed = (): void => {
-    open--;
-    lastUsed = clock.now();
-  };
-  const look = (): void => {
-    const leftMs = idleSessionMs - (open > 0 ? 0 : clock.now() - lastUsed);
-    if (leftMs > 0) cancel = clock.after(leftMs, look);
-    else session.close();
-  };
-  let cancel = clock.after(idleSessionMs, look);
-  session.once('close', () => cancel());
-  session.on('stream', (stream) => {
-    open++;
-    stream.on('close', closed);
-  });
 }
 
 const headerBytes = ({ rawHeaders }: IncomingMessage): number => rawHeaders.reduce((sum, text) => sum + text.length, 0);

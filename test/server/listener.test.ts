@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { connect } from 'node:http2';
+import { connect, constants, type Http2ServerResponse } from 'node:http2';
 import t, { type Test } from 'tap';
 import { Lifetime } from '../../src/kube/clock.ts';
 import { createAuthority, issueServing } from '../../src/server/certificates.ts';
@@ -44,6 +44,21 @@ await t.test('an HTTP/2 session stays while a request is open, however quiet, an
   await clock.advance(72_000);
   t.ok(await eventually(() => session.closed));
 });
+
+for (const name of ['NGHTTP2_NO_ERROR', 'NGHTTP2_CANCEL'] as const)
+  for (const isWhole of [false, true])
+    await t.test(`${name} from a client that is behind ends ${isWhole ? 'a whole' : 'an open'} answer`, async (t) => {
+      const { clock, session, stream, exchange } = await startRequest(t);
+      stream.pause();
+      exchange.response.write(Buffer.alloc(2 ** 20));
+      if (isWhole) exchange.response.end();
+      await once(stream, 'response');
+      stream.close(constants[name]);
+      await eventually(() => (exchange.response as unknown as Http2ServerResponse).stream.closed);
+      if (isWhole) await clock.advance(72_000);
+      t.ok(await eventually(() => exchange.signal.aborted));
+      t.notOk(session.closed, 'its connection goes on');
+    });
 
 await t.test('a listener that closes lets a request finish', async (t) => {
   const { clock, listener, stream, exchange } = await startRequest(t);

@@ -31,7 +31,7 @@ const checksumDigits = 39;
 const more = 50;
 
 /** `subject` names the virtual workspace and the resource. */
-export function createCursors(secret: Buffer, subject: string): Cursors {
+export function createCursors(secret: string, subject: string): Cursors {
   const seal = (purpose: string, payload: string): string => {
     const mac = createHmac('sha256', secret).update(`${purpose}\n${subject}\n${payload}`).digest('hex');
     return (

@@ -49,7 +49,7 @@ export async function openCollection(call: Call, view: View, given: ApiRequest):
 
   const { workspaces, shard, skipUnavailable } = access.caller.scope;
   const cursors = createCursors(
-    Buffer.from(call.cursorSecret),
+    call.cursorSecret,
     JSON.stringify([formatEndpoint(access.endpoint), resourceName(kind), workspaces, shard]),
   );
   return {

@@ -3,7 +3,7 @@ import t from 'tap';
 import { type Position, sourceKey } from '../../src/kube/source.ts';
 import { createCursors, withPlainVersions } from '../../src/merge/cursor.ts';
 
-const secret = Buffer.from('secret');
+const secret = 'secret';
 const cursors = createCursors(secret, 'widgets');
 
 const number = fc.stringMatching(/^\d{1,39}$/);
@@ -56,7 +56,7 @@ holds(
   (given) => !cursors.read(cursors.writePage(given)) && !cursors.readPage(cursors.write(given.positions)),
 );
 holds('both are bound to their subject and their key', mark, (given) =>
-  [createCursors(secret, 'gadgets'), createCursors(Buffer.from('other'), 'widgets')].every(
+  [createCursors(secret, 'gadgets'), createCursors('other', 'widgets')].every(
     (other) => !other.read(cursors.write(given.positions)) && !other.readPage(cursors.writePage(given)),
   ),
 );

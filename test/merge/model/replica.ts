@@ -31,7 +31,7 @@ export interface Deployment {
   merge: typeof mergeWatches;
 }
 
-export const cursors = createCursors(Buffer.from('the one thing that replicas share'), 'configmaps');
+export const cursors = createCursors('the one thing that replicas share', 'configmaps');
 
 /** A gateway that has just started: the real lists, watches and cursors, without HTTP. */
 export class Replica {

@@ -1,5 +1,6 @@
 /** Reads an API server's discovery documents, in both forms. */
 import { LRUCache } from 'lru-cache';
+import { byText } from './kind-order.ts';
 import type { Kind } from './kinds.ts';
 import type { GroupVersion } from './resource.ts';
 
@@ -31,18 +32,21 @@ export interface AggregatedResource {
 /** `/api` or `/apis`, in any of their forms. */
 export interface RootDocument {
   versions?: string[];
-  groups?: { name: string; versions: { version: string }[] }[] | null;
+  groups?: { name: string; versions: { version: string }[]; preferredVersion?: { version: string } }[] | null;
   items?: {
     metadata?: { name?: string };
     versions?: { version: string; resources?: AggregatedResource[]; freshness?: string }[];
   }[];
 }
 
-/** The group versions that a root names. `kinds` is missing where only the group version's own document can tell. */
+/** The group versions that a root names, in its order. `kinds` is missing where only the group version's own document can tell. */
 export function readRoot({ versions, groups, items }: RootDocument): (GroupVersion & { kinds?: Kind[] })[] {
   return [
     ...(versions ?? []).map((version) => ({ group: '', version })),
-    ...(groups ?? []).flatMap(({ name, versions }) => versions.map(({ version }) => ({ group: name, version }))),
+    ...(groups ?? []).flatMap(({ name, versions, preferredVersion }) => {
+      const rank = ({ version }: { version: string }): number => Number(version !== preferredVersion?.version);
+      return versions.toSorted((a, b) => rank(a) - rank(b)).map(({ version }) => ({ group: name, version }));
+    }),
     ...(items ?? []).flatMap(({ metadata, versions = [] }) =>
       versions.map(({ version, resources = [], freshness }) => {
         const groupVersion = { group: metadata?.name ?? '', version };
@@ -85,10 +89,11 @@ function shared(kind: Kind): Kind {
 }
 
 export function readLegacy({ group, version }: GroupVersion, listed: readonly LegacyResource[]): Kind[] {
-  // kcp lists some entries twice.
+  // kcp lists some entries twice, and kube-apiserver lists custom resources in a new order each time.
   const resources = [...new Map(listed.map((entry) => [entry.name, entry])).values()];
   return resources
     .filter(({ name, kind }) => kind && !name.includes('/'))
+    .sort((a, b) => byText(a.name, b.name))
     .map(({ name, kind, singularName, namespaced, verbs, shortNames, categories }) =>
       shared({
         group,

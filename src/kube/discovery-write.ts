@@ -1,6 +1,7 @@
-/** Writes discovery documents. Both forms come from the same sorted kinds, so they agree. */
+/** Writes discovery documents. Both forms come from the same list of kinds, so they agree. */
 import type { AggregatedResource, LegacyResource } from './discovery-read.ts';
 import type { Kind } from './kinds.ts';
+import { byText } from './kind-order.ts';
 import { apiVersionOf, type GroupVersion } from './resource.ts';
 
 export interface Group {
@@ -9,34 +10,18 @@ export interface Group {
   versions: { version: string; kinds: Kind[] }[];
 }
 
-const byText = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
-const distinct = (texts: readonly string[]): string[] => [...new Set(texts)];
-
-/** Kubernetes' order: `v2`, `v1`, `v2beta1`, `v1beta2`, `v1alpha1`, then all others by name. */
-export function byVersionPriority(a: string, b: string): number {
-  const rank = (version: string): number[] => {
-    const [, major, stage, minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(version) ?? [];
-    return major ? [stage === 'alpha' ? 1 : stage === 'beta' ? 2 : 3, Number(major), Number(minor)] : [0, 0, 0];
-  };
-  const other = rank(b);
-  return (
-    rank(a)
-      .map((part, index) => (other[index] ?? 0) - part)
-      .find(Boolean) ?? byText(a, b)
-  );
-}
-
+/** Groups, versions and resources each stand where their first kind does. Clients resolve short names by that order. */
 export function groupsOf(kinds: readonly Kind[]): Group[] {
-  return distinct(kinds.map(({ group }) => group))
-    .sort(byText)
-    .map((name) => {
-      const own = kinds.filter(({ group }) => group === name).sort((a, b) => byText(a.resource, b.resource));
-      const versions = distinct(own.map(({ version }) => version)).sort(byVersionPriority);
-      return {
-        name,
-        versions: versions.map((version) => ({ version, kinds: own.filter((kind) => kind.version === version) })),
-      };
-    });
+  const groups = new Map<string, Map<string, Kind[]>>();
+  for (const kind of kinds) {
+    const versions = groups.get(kind.group) ?? new Map<string, Kind[]>();
+    groups.set(kind.group, versions);
+    if (!versions.get(kind.version)?.push(kind)) versions.set(kind.version, [kind]);
+  }
+  return Array.from(groups, ([name, versions]) => ({
+    name,
+    versions: Array.from(versions, ([version, own]) => ({ version, kinds: own })),
+  }));
 }
 
 export const apiVersions = (core: Group | undefined): object => ({

@@ -10,8 +10,8 @@ import {
 import { notServed } from '../kube/errors.ts';
 import { apiVersionOf } from '../kube/resource.ts';
 import type { DiscoveryPath } from '../kube/url.ts';
+import { advertised } from './advertised.ts';
 import type { Call, View } from './call.ts';
-import { discover } from './kinds.ts';
 
 export async function discovery(
   { access, response, signal }: Call,
@@ -19,7 +19,7 @@ export async function discovery(
   path: DiscoveryPath,
   accept: string | undefined,
 ): Promise<void> {
-  const { kinds, warnings, failure } = await discover(
+  const { kinds, warnings, failure } = await advertised(
     access,
     span,
     path.type === 'resources' ? path : undefined,

@@ -33,7 +33,7 @@ function isEmptyShard(access: Access): boolean {
 }
 
 /** Lazy, since the first one or two nearly always have the kind that is looked for. */
-function* contributors(access: Access, span: Span): Generator<Contributor> {
+export function* contributors(access: Access, span: Span): Generator<Contributor> {
   const { home, baseline } = access;
   const { one } = span;
   if (access.endpoint.type !== 'root' && (!one || access.isMember(one.id))) {
@@ -58,13 +58,17 @@ function* contributors(access: Access, span: Span): Generator<Contributor> {
 const mayServe = ({ baseline }: Access, span: Span, group: string): boolean =>
   (!span.one && span.home) || baseline.offered.some(({ groups }) => groups.includes(group) || groups.includes('*'));
 
+export interface Discovered extends MergedKinds {
+  contributions: (Contribution & Contributor)[];
+}
+
 /** All that is served, or one group version of it. The latter is always read afresh. */
 export async function discover(
   access: Access,
   span: Span,
   only: GroupVersion | undefined,
   signal: AbortSignal,
-): Promise<MergedKinds & { contributions: (Contribution & Contributor)[] }> {
+): Promise<Discovered> {
   // What can never be served is certainly absent, whoever is down.
   const asks = !only || mayServe(access, span, only.group);
   if (asks && !span.one) await access.settle(signal);

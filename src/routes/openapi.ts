@@ -9,8 +9,8 @@ import { largestParsed, parseAnswer, readReply } from '../upstream/calls.ts';
 import { streamOf } from '../upstream/message.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
 import { asDown } from '../workspaces/feed.ts';
+import { advertised } from './advertised.ts';
 import type { Call, View } from './call.ts';
-import { discover } from './kinds.ts';
 import { relay } from './object.ts';
 
 const documentPath = (groupVersion: GroupVersion): string => `/openapi/v3${groupVersionPath(groupVersion)}`;
@@ -19,7 +19,7 @@ const documentPath = (groupVersion: GroupVersion): string => `/openapi/v3${group
 const sharedSchemas = { group: 'coordination.k8s.io', version: 'v1' };
 
 export async function openApiIndex({ access, response, signal }: Call, { span }: View): Promise<void> {
-  const { kinds, warnings } = await discover(access, span, undefined, signal);
+  const { kinds, warnings } = await advertised(access, span, undefined, signal);
   const entries = kinds.map(
     (kind) => [groupVersionPath(kind).slice(1), { serverRelativeURL: documentPath(kind) }] as const,
   );
@@ -34,7 +34,7 @@ export async function openApiDocument(
   { span }: View,
   groupVersion: GroupVersion,
 ): Promise<void> {
-  const { kinds, warnings, failure, contributions } = await discover(access, span, groupVersion, signal);
+  const { kinds, warnings, failure, contributions } = await advertised(access, span, groupVersion, signal);
   if (kinds.length === 0) throw failure ?? notServed(apiVersionOf(groupVersion));
 
   const documents = new Map<Upstream, Promise<OpenApiDocument | StatusError>>();

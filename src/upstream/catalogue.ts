@@ -4,6 +4,7 @@ import { Lifetime } from '../kube/clock.ts';
 import { type LegacyResource, type RootDocument, readLegacy, readRoot } from '../kube/discovery-read.ts';
 import { unavailable } from '../kube/errors.ts';
 import { fanOut } from '../kube/fan-out.ts';
+import { inCrdOrder } from '../kube/kind-order.ts';
 import { type Kind, kindKey } from '../kube/kinds.ts';
 import { apiVersionOf, type GroupVersion, groupVersionPath } from '../kube/resource.ts';
 import { hasCode, messageOf, type StatusError } from '../kube/status.ts';
@@ -29,14 +30,17 @@ const acceptRoots = [aggregatedMediaType('v2'), aggregatedMediaType('v2beta1'), 
 /** One upstream's discovery, read with the gateway's own credentials. It never shrinks on the word of a server that is starting. */
 export class Catalogue {
   readonly upstream: Upstream;
+  readonly #shuffled: boolean;
   readonly #fetches = new SharedFetch<StatusError | undefined>();
   readonly #roots = new Map<string, { etag: string; root: Root }>();
   #kinds: readonly Kind[] = [];
   #checked: { at: number; failure?: StatusError } | undefined;
   #failing = false;
 
-  constructor(upstream: Upstream) {
+  /** `shuffled`: the server lists its groups in a random order, as kcp's export endpoints do. */
+  constructor(upstream: Upstream, { shuffled = false } = {}) {
     this.upstream = upstream;
+    this.#shuffled = shuffled;
   }
 
   /** Whatever is known by now. */
@@ -67,7 +71,10 @@ export class Catalogue {
         () => this.#fetchGroupVersion(wanted, signal),
         signal,
       );
-      this.#kinds = [...this.#kinds.filter((kind) => !isWanted(kind)), ...kinds];
+      // In place, since the order of groups decides what a short name means.
+      const others = this.#kinds.filter((kind) => !isWanted(kind));
+      const at = this.#kinds.findIndex(isWanted);
+      this.#kinds = at < 0 ? [...others, ...kinds] : [...others.slice(0, at), ...kinds, ...others.slice(at)];
     });
     return { kinds: this.#kinds.filter(isWanted), failure };
   }
@@ -125,7 +132,8 @@ export class Catalogue {
       const roots = (await Promise.all([this.#fetchRoot('/api', signal), this.#fetchRoot('/apis', signal)])).flat();
       const untold = roots.filter(({ kinds }) => !kinds);
       const fetched = await fanOut(untold, (entry) => this.#fetchOrKeep(entry, signal), signal);
-      return roots.flatMap(({ kinds }) => kinds ?? fetched.shift() ?? []);
+      const all = roots.flatMap(({ kinds }) => kinds ?? fetched.shift() ?? []);
+      return this.#shuffled ? inCrdOrder(all) : all;
     };
     this.#kinds = await this.#confirmed(
       this.#checked && !this.#checked.failure ? this.#kinds : undefined,

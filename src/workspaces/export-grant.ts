@@ -7,6 +7,7 @@ import {
   apiBindings,
   type PermissionClaim,
 } from '../kube/kcp.ts';
+import { inCrdOrder } from '../kube/kind-order.ts';
 import type { Kind } from '../kube/kinds.ts';
 import { isWritable, requirementsOf } from '../kube/selectors.ts';
 import { type Grant, type Rule, readVerbs } from './grant.ts';
@@ -66,7 +67,7 @@ export function exportBaseline(apiExport: APIExport, schemas: readonly APIResour
       .flatMap(kindsOf),
   );
   const fromHome = [bindings, ...permissionClaims.flatMap(claimRule)];
-  return { exported, fromHome, offered: [...fromHome, ...resources.map(exportedRule)] };
+  return { exported: inCrdOrder(exported), fromHome, offered: [...fromHome, ...resources.map(exportedRule)] };
 }
 
 const objectVerbs = ['create', 'delete', 'deletecollection', 'get', 'list', 'patch', 'update', 'watch'];

@@ -9,7 +9,7 @@ const pathOf = (apiVersion: string) => (apiVersion.includes('/') ? `/apis/${apiV
 const line = (apiVersion: string, name: string, kind = '', namespaced: boolean, verbs?: readonly string[] | null) =>
   `${apiVersion} ${name} ${kind} ${namespaced} ${verbs?.join()}`;
 
-async function groupVersionsOf(client: Client): Promise<string[]> {
+export async function groupVersionsOf(client: Client): Promise<string[]> {
   const [core, named] = (await Promise.all([client.get('/api'), client.get('/apis')])) as RootDocument[];
   const grouped = named?.groups?.flatMap(({ name, versions }) => versions.map(({ version }) => `${name}/${version}`));
   return [...(core?.versions ?? []), ...(grouped ?? [])];
@@ -74,7 +74,7 @@ export async function formsAgree(t: Test, client: Client): Promise<void> {
   t.same(legacy, [...new Set(legacy)], 'without duplicates');
   const { headers, body } = await client.request<RootDocument>('GET', '/apis');
   const groups = body.groups?.map(({ name }) => name) ?? [];
-  t.same([headers['content-type'], groups], ['application/json', groups.toSorted()]);
+  t.same([headers['content-type'], groups], ['application/json', [...new Set(groups)]]);
 }
 
 /** Follows every link of `/openapi/v3`, checks that no reference dangles, and gives all the text. */

@@ -31,7 +31,7 @@ export class Shard {
   constructor(wildcard: Upstream, { type }: ServiceEndpoint) {
     this.wildcard = wildcard;
     this.#address = new URL(wildcard.server.connection.origin).host;
-    this.#catalogue = type === 'apiexport' ? new Catalogue(wildcard) : undefined;
+    this.#catalogue = type === 'apiexport' ? new Catalogue(wildcard, { shuffled: true }) : undefined;
   }
 
   /** Brings the members up to date with the latest objects. One that has not changed keeps its identity. */

@@ -23,8 +23,17 @@ export function unmark(request: ApiRequest, workspace: WorkspaceId): ApiRequest 
   if (request.verb === 'delete' || request.verb === 'deletecollection') return request;
   return editBody(request, (body) => {
     if (body.format === 'json-patch') return unmarkPatch(body.node, workspace);
+    if (body.format === 'json') return unmarkMetadata(body.node.get('metadata'));
     for (const key of marks) body.object.child(metadata)?.setEntry(objectMeta.annotations, key, undefined);
   });
+}
+
+/** A map that held only marks goes too. Left empty, a server-side apply would own it, and conflict with other appliers. */
+function unmarkMetadata(meta: JsonNode | undefined): void {
+  const annotations = meta?.get('annotations');
+  if (!annotations || !marks.some((key) => annotations.get(key))) return;
+  for (const key of marks) annotations.remove(key);
+  if (annotations.entries().length === 0) meta?.remove(annotations);
 }
 
 function unmarkPatch(patch: JsonNode, workspace: WorkspaceId): void {
@@ -49,8 +58,8 @@ function unmarkOperation(operation: JsonNode, workspace: WorkspaceId): JsonNode[
     const erase = marks.flatMap((key) => ['add', 'remove'].map((op) => ({ op, path: pointerTo(key), value: '' })));
     return [operation, ...erase.map((step) => JsonNode.of(step))];
   }
-  const meta = path === '' ? value?.get('metadata') : path === '/metadata' ? value : undefined;
-  for (const key of marks) (path === annotationsPointer ? value : meta?.get('annotations'))?.remove(key);
+  if (path === annotationsPointer) for (const key of marks) value?.remove(key);
+  else unmarkMetadata(path === '' ? value?.get('metadata') : path === '/metadata' ? value : undefined);
   return [operation];
 }
 

@@ -67,8 +67,11 @@ function* leaves(value: unknown, path: string, ignored: RegExp): Generator<[stri
   if (ignored.test(path)) return;
   if (Array.isArray(value) && value.length > 0) {
     for (const [index, item] of value.entries()) yield* leaves(item, `${path}[${index}]`, ignored);
-  } else if (isRecord(value) && Object.keys(value).length > 0) {
-    for (const key of Object.keys(value).sort()) yield* leaves(value[key], `${path}.${key}`, ignored);
+  } else if (isRecord(value)) {
+    // No annotations are the same as an empty map of them, which is what some captures hold.
+    const keys = Object.keys(value).filter((key) => key !== 'annotations' || JSON.stringify(value[key]) !== '{}');
+    if (keys.length === 0) yield [path, '{}'];
+    for (const key of keys.sort()) yield* leaves(value[key], `${path}.${key}`, ignored);
   } else yield [path, JSON.stringify(value).replace(timestamp, '<time>')];
 }
 

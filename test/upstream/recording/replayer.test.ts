@@ -159,3 +159,11 @@ t.test('Leases and Events are taken as they come', async (t) => {
   t.match(event, { code: 201, body: { kind: 'Event', metadata: { name: /^a\../ } } });
   t.strictSame(report(), { unmatched: [], missing: [] });
 });
+
+t.test('a write that was recorded with an empty map of annotations matches one without', async (t) => {
+  const tape = recording();
+  await tape.exchange(`PATCH ${MAPS}/a`, 'patched', { body: { metadata: { annotations: {} }, data: {} } });
+  const { send } = replaying(t, tape);
+  t.equal((await send(`PATCH ${MAPS}/a`, { body: { metadata: {}, data: {} } })).body, 'patched');
+  t.equal((await send(`PATCH ${MAPS}/a`, { body: { metadata: {} } })).code, 400, 'other empty maps still count');
+});

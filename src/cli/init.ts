@@ -8,8 +8,7 @@ export function initCommand(): Command {
   );
   return withSettings(command, ['stateDir', 'keysFile']).action(async () => {
     const state = new State(await stateSettingsOf(command));
-    await state.ensureAuthority();
-    await state.ensureKeys();
+    for (const warning of await state.ensureSecrets({ withAuthority: true })) console.error(`wildgate: ${warning}`);
     console.log(`The CA is in ${state.caFile}, and the keys are in ${state.keysFile}. Both are secret.`);
   });
 }

@@ -26,7 +26,8 @@ export async function clientConfig(state: State, path: string, options: ClientOp
   const { server, ttlSeconds = defaultTtlSeconds, name: tokenName, as, asGroups = [], format, ...scope } = options;
   const address = checkedAddress(path, options);
   const keys = await state.keys();
-  const { url, ca } = await state.announced();
+  const url = await state.announcedUrl();
+  const ca = format === 'console' ? undefined : await state.clientCa();
   const prefix = formatAddress(address);
   const token = await issueToken(keys, {
     scope: { ...scope, path: prefix || '/' },

@@ -58,6 +58,7 @@ export async function createGateway(
   const { backend, run } = await openBackend(settings, { clock, log, tap });
   const { host, port } = parseListen(settings.listen) ?? { host: '', port: 0 };
   const state = new State(settings);
+  for (const warning of await state.ensureSecrets({ withAuthority: !settings.tlsCertFile })) log.error({}, warning);
   const certificate = await state.servingCertificate(hostsOf(host, settings));
   const clientCa = settings.clientCaFile && (await readSetting(settings.clientCaFile));
   const oidc = await oidcOf(settings);

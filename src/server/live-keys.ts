@@ -13,7 +13,7 @@ export async function followKeys(
   state: State,
   { clock, log, signal }: { clock: Clock; log: Log; signal: AbortSignal },
 ): Promise<{ keys: Live<Keys>; refreshKeys: () => Promise<void> }> {
-  const keys = new Cell(await state.ensureKeys());
+  const keys = new Cell(await state.keys());
   const reads = new SharedFetch<void>();
   let complaint: string | undefined;
   const read = async (): Promise<void> => {

@@ -1,5 +1,6 @@
 /** The state folder: the CA, the serving certificate, the keys, and where the gateway last listened. */
 import { randomUUID, X509Certificate } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { link, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { isIP } from 'node:net';
 import { dirname, join } from 'node:path';
@@ -36,12 +37,38 @@ export class State {
     const text = await readIfThere(this.keysFile);
     if (text !== undefined) return parseKeys(this.keysFile, text);
     throw new SettingsError(
-      `There are no keys at ${this.keysFile}. Run \`wildgate serve\` first, or pass the --state-dir that it runs with.`,
+      this.#hasBeenUsed()
+        ? `${this.keysFile} is missing, though ${this.folder} has been used. Restore it from a backup. Or make new keys with \`wildgate init\`: every token issued so far then stops working.`
+        : `There are no keys at ${this.keysFile}. Run \`wildgate serve\` first, or pass the --state-dir that it runs with.`,
     );
   }
 
-  async ensureKeys(): Promise<Keys> {
-    return parseKeys(this.keysFile, await readOrCreate(this.keysFile, async () => asJson(newKeys())));
+  /**
+   * Makes the keys and, unless a certificate is configured, the CA. Existing ones are kept. Gives a warning for each that
+   * replaces a lost one. Keys come first, so that a replica which starts at the same moment does not take them for lost.
+   */
+  async ensureSecrets({ withAuthority }: { withAuthority: boolean }): Promise<string[]> {
+    const wasUsed = this.#hasBeenUsed();
+    const isLost = (path: string): boolean => wasUsed && !existsSync(path);
+    const replaced = (path: string, what: string, effect: string): string =>
+      `${path} was missing, though ${this.folder} has been used, so it now holds ${what}. ${effect} ` +
+      'Restore the file from a backup and restart the gateway, or give each client a new kubeconfig.';
+    const warnings = [
+      isLost(this.keysFile) && replaced(this.keysFile, 'new keys', 'Every token issued so far gets 401.'),
+      withAuthority &&
+        isLost(this.caFile) &&
+        replaced(this.caFile, 'a new CA', "Every kubeconfig printed so far rejects the gateway's certificate."),
+    ];
+    // A damaged file stops this before a lost one is replaced, or the warning would never be given.
+    if (withAuthority && existsSync(this.caFile)) usable(this.caFile, splitPem(await readSetting(this.caFile)));
+    parseKeys(this.keysFile, await readOrCreate(this.keysFile, async () => asJson(newKeys())));
+    if (withAuthority) await this.#ensureAuthority();
+    return warnings.filter((warning) => warning !== false);
+  }
+
+  /** These files are written only after the keys and the CA. */
+  #hasBeenUsed(): boolean {
+    return ['ca.crt', 'serving.pem', 'server.json'].some((name) => existsSync(join(this.folder, name)));
   }
 
   saveKeys(keys: Keys): Promise<void> {
@@ -49,7 +76,7 @@ export class State {
   }
 
   /** Each pair is one file, so that replicas which start together cannot end up with halves of different ones. */
-  async ensureAuthority(): Promise<KeyPair> {
+  async #ensureAuthority(): Promise<KeyPair> {
     const create = async (): Promise<string> => joinPem(await (await certificates()).createAuthority('wildgate'));
     const ca = usable(this.caFile, splitPem(await readOrCreate(this.caFile, create)));
     const publicFile = join(this.folder, 'ca.crt');
@@ -63,7 +90,7 @@ export class State {
     if (tlsCertFile && tlsKeyFile)
       return usable(tlsCertFile, { cert: await readSetting(tlsCertFile), key: await readSetting(tlsKeyFile) });
 
-    const ca = await this.ensureAuthority();
+    const ca = await this.#ensureAuthority();
     const servingFile = join(this.folder, 'serving.pem');
     const stored = splitPem((await readIfThere(servingFile)) ?? '');
     if (stillServes(stored, ca, hosts)) return stored;
@@ -79,16 +106,51 @@ export class State {
     await put(join(this.folder, 'server.json'), asJson({ formatVersion: 1, url, ca }), rename).catch(() => {});
   }
 
-  /** Where the gateway last listened, and the CA that its clients need, if any. */
-  async announced(): Promise<{ url?: string; ca?: string }> {
+  /** Where the gateway last listened. */
+  async announcedUrl(): Promise<string | undefined> {
+    return (await this.#announcement()).url;
+  }
+
+  /** The CA that the gateway's clients need, if any. Throws rather than give one with which they cannot connect. */
+  async clientCa(): Promise<string | undefined> {
     const { tlsCertFile, tlsCaFile } = this.#settings;
+    if (tlsCaFile) return wholeCertificates(tlsCaFile, await readSetting(tlsCaFile), 'Restore or replace it.');
+    const { url, ca } = await this.#announcement();
+    if (tlsCertFile || ca === null) return undefined;
+    if (ca !== undefined)
+      return wholeCertificates('The tlsCaFile that the gateway started with', ca, 'Mend it, and restart the gateway.');
+
+    const publicFile = join(this.folder, 'ca.crt');
+    const hasAuthority = existsSync(this.caFile);
+    const fix = hasAuthority
+      ? `Run \`wildgate init\`, which writes it again from ${this.caFile}.`
+      : `Restore it, or ${this.caFile} and then run \`wildgate init\`.`;
+    const text = await readIfThere(publicFile);
+    // Keys alone are enough to issue tokens for a gateway whose certificate the system trusts.
+    if (text === undefined && !hasAuthority && url === undefined) return undefined;
+    if (text === undefined)
+      throw new SettingsError(`${publicFile} is missing, so no client could verify the gateway. ${fix}`);
+    wholeCertificates(publicFile, text, fix);
+    // Whoever issues tokens need not be allowed to read the CA's key.
+    const { cert } = splitPem(await readSetting(this.caFile).catch(() => ''));
+    if (!text.includes(cert.trim()))
+      throw new SettingsError(`${publicFile} is not the gateway's CA, so no client could verify the gateway. ${fix}`);
+    return text;
+  }
+
+  async #announcement(): Promise<Partial<z.infer<typeof announcementSchema>>> {
     const path = join(this.folder, 'server.json');
-    const { url, ca } = parseAnnouncement(path, await readIfThere(path));
-    if (tlsCaFile) return { url, ca: await readSetting(tlsCaFile) };
-    return {
-      url,
-      ca: tlsCertFile || ca === null ? undefined : (ca ?? (await readIfThere(join(this.folder, 'ca.crt')))),
-    };
+    return parseAnnouncement(path, await readIfThere(path));
+  }
+}
+
+function wholeCertificates(what: string, pem: string, fix: string): string {
+  const blocks = pem.split(/(?=-----BEGIN CERTIFICATE-----)/).filter((block) => block.includes('-----BEGIN CERT'));
+  try {
+    for (const block of blocks.length > 0 ? blocks : [pem]) new X509Certificate(block);
+    return pem;
+  } catch {
+    throw new SettingsError(`${what} is not a whole certificate in PEM, so no client could verify the gateway. ${fix}`);
   }
 }
 

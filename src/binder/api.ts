@@ -7,6 +7,11 @@ import type { Upstream } from '../upstream/upstream.ts';
 import { mergeConditions } from './conditions.ts';
 import type { Condition, Reconciled } from './objects.ts';
 
+interface Page<T> {
+  items: T[] | null;
+  metadata: { remainingItemCount?: number };
+}
+
 const requestsAtOnce = 8;
 const asBinder = new URLSearchParams({ fieldManager: 'wildgate-binder' });
 
@@ -28,10 +33,24 @@ export class Api {
     return this.#limit(() => findJson<T>(this.#upstream, path, this.#signal));
   }
 
-  async list<T>(resource: GroupVersionResource, labelSelector: string): Promise<T[]> {
-    const path = pathOf(resource, new URLSearchParams({ labelSelector }));
-    const { items } = await this.#limit(() => getJson<{ items: T[] | null }>(this.#upstream, path, this.#signal));
-    return items ?? [];
+  async list<T>(resource: GroupVersionResource, query: Record<string, string>): Promise<T[]> {
+    return (await this.#page<T>(resource, query)).items ?? [];
+  }
+
+  /** How many objects the resource has, in all namespaces. */
+  async count(resource: GroupVersionResource): Promise<number> {
+    const { items, metadata } = await this.#page(resource, { limit: '1' });
+    return (items?.length ?? 0) + (metadata.remainingItemCount ?? 0);
+  }
+
+  /** What had this object's name just before its latest change. Throws 410 once etcd has compacted that away. */
+  async previousVersion<T extends KubeObject>(resource: GroupVersionResource, { metadata }: T): Promise<T | undefined> {
+    const [previous] = await this.list<T>(resource, {
+      fieldSelector: `metadata.name=${metadata.name}`,
+      resourceVersion: String(BigInt(metadata.resourceVersion ?? 0) - 1n),
+      resourceVersionMatch: 'Exact',
+    });
+    return previous;
   }
 
   create<T extends KubeObject>(resource: GroupVersionResource, object: T): Promise<T> {
@@ -86,6 +105,11 @@ export class Api {
     if (isDeepStrictEqual(status, object.status)) return object;
     const path = pathOf({ ...resource, name: object.metadata.name, subresource: 'status' }, asBinder);
     return this.#write({ method: 'PUT', path, body: { ...object, status } });
+  }
+
+  #page<T>(resource: GroupVersionResource, query: Record<string, string>): Promise<Page<T>> {
+    const path = pathOf(resource, new URLSearchParams(query));
+    return this.#limit(() => getJson<Page<T>>(this.#upstream, path, this.#signal));
   }
 
   #write<T>(write: Write): Promise<T> {

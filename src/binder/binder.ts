@@ -78,7 +78,7 @@ function reconcileCluster(cluster: Cluster, fleet: Fleet, options: BinderOptions
       (name, signal) => {
         const pass = async (inputs: Inputs): Promise<Outcome> => {
           const object = inputs.find(collection, name);
-          return object ? reconcile(object, { cluster, fleet, inputs, externalUrl }) : 'settled';
+          return object ? reconcile(object, { cluster, fleet, inputs, externalUrl, log: options.log }) : 'settled';
         };
         void loop({ ...subject, name }, pass, { ...options, signal });
       },

@@ -1,7 +1,15 @@
 /** The CRD that a binding gets for one exported resource. */
 import { crds } from '../kube/kcp.ts';
 import { groupVersionPath, pathOf } from '../kube/resource.ts';
-import { hasCode, type StatusError } from '../kube/status.ts';
+import {
+  allowsLoss,
+  commandToAllowLoss,
+  describeLosses,
+  lossesOf,
+  schemaHeldBack,
+  storageOfCrd,
+} from '../kube/schema-loss.ts';
+import { hasCode, messageOf, type StatusError } from '../kube/status.ts';
 import type { Api } from './api.ts';
 import type { Problem } from './conditions.ts';
 import { crdNameOf, findSchema } from './export.ts';
@@ -10,6 +18,7 @@ import { fleetCrds } from './install.ts';
 import {
   type APIBinding,
   type APIResourceSchema,
+  bindingFinalizer,
   type Condition,
   type Crd,
   crdType,
@@ -29,7 +38,7 @@ export interface Provision {
   problem?: Problem;
 }
 
-/** Creates or updates the CRD, unless its name is taken. */
+/** Creates, takes back or updates the CRD, unless its name is taken or the update would drop data. */
 export async function provide(
   binding: APIBinding,
   provider: Cluster,
@@ -42,10 +51,15 @@ export async function provide(
   const { schema, problem } = findSchema(pass.inputs, provider, resource);
   if (!schema) return { crd: cached && isMadeFor(binding, cached) ? cached : undefined, problem };
 
-  const crd = cached ?? (await api.find<Crd>(pathOf({ ...crds, name })));
-  if (crd && !isMadeFor(binding, crd)) return { problem: takenBy(crd) };
+  let crd = cached ?? (await api.find<Crd>(pathOf({ ...crds, name })));
+  if (crd && !isMadeFor(binding, crd)) {
+    if (!isLeftByEarlierBinding(binding, crd, pass)) return { problem: takenBy(crd) };
+    crd = await api.update(crds, crd, { ...crd, ...crdType, metadata: { name, annotations: ownerMarks(binding) } });
+  }
   if (!crd && (await isServed(api, schema))) return { problem: alreadyServed(schema) };
   if (crd && isCurrent(crd, schema)) return assess(crd);
+  const held = crd && heldBack(crd, schema, provider);
+  if (held) return { crd, problem: held };
   try {
     const wanted = crdFor(binding, schema, crd);
     return assess(await (crd ? api.update(crds, crd, wanted) : api.create(crds, wanted)));
@@ -61,6 +75,54 @@ export async function provide(
 export function isMadeFor(binding: APIBinding, { metadata: { labels, annotations } }: Crd): boolean {
   const owner = Object.entries(ownerMarks(binding));
   return labels?.[marks.purpose] === 'binding' && owner.every(([key, value]) => annotations?.[key] === value);
+}
+
+/** Whether the CRD was made for the same export, by a binding that has gone and left its data. */
+function isLeftByEarlierBinding(binding: APIBinding, { metadata }: Crd, { cluster, inputs }: Pass): boolean {
+  const { [marks.binding]: name, [marks.export]: reference } = metadata.annotations ?? {};
+  const inFull = (text = ''): string => (text.includes(':') ? text : `${cluster.id}:${text}`);
+  if (metadata.labels?.[marks.purpose] !== 'binding' || name === undefined) return false;
+  if (inFull(reference) !== inFull(ownerMarks(binding)[marks.export])) return false;
+  return (
+    name === binding.metadata.name ||
+    !inputs.find(cluster.bindings, name)?.metadata.finalizers?.includes(bindingFinalizer)
+  );
+}
+
+/** Deletes the CRD, and with it all of the tenant's objects of that kind. The log tells of it first. */
+export async function deleteBoundCrd(binding: APIBinding, crd: Crd, { cluster, log }: Pass): Promise<void> {
+  const reason = `APIBinding "${binding.metadata.name}" was deleted without --cascade=orphan`;
+  const objects = await countObjects(cluster.api, crd);
+  log.warn(
+    { workspace: cluster.id, crd: crd.metadata.name, objects, reason },
+    'the binder deletes a CRD and its objects',
+  );
+  await cluster.api.delete(crds, crd);
+}
+
+/** A count that cannot be had must not keep a tenant from leaving, as when the provider's conversion webhook is gone. */
+async function countObjects(api: Api, crd: Crd): Promise<number | string> {
+  if (!isEstablished(crd)) return 0;
+  const { group, names, versions } = crd.spec;
+  const served = versions.filter((version) => version.served);
+  const version = served.find(({ storage }) => storage) ?? served[0];
+  if (!version) return 'unknown: no version is served';
+  return api
+    .count({ group, version: version.name, resource: names.plural })
+    .catch((error: unknown) => `unknown: ${messageOf(error)}`);
+}
+
+/** Why the CRD must not get this schema yet, if that would cost the tenant data. */
+function heldBack(crd: Crd, schema: APIResourceSchema, provider: Cluster): Problem | undefined {
+  const current = crd.metadata.annotations?.[marks.schema] ?? '';
+  const losses = allowsLoss(schema, current) ? [] : lossesOf(storageOfCrd(crd), schema.spec);
+  if (losses.length === 0) return undefined;
+  return {
+    reason: schemaHeldBack,
+    message:
+      `${crd.metadata.name} keeps schema "${current}", because "${schema.metadata.name}" would drop ${describeLosses(losses)}. ` +
+      `If that is meant, the provider says so in cluster ${provider.id}: ${commandToAllowLoss(schema, current)}`,
+  };
 }
 
 export const isEstablished = (crd: Crd): boolean => conditionOf(crd, 'Established')?.status === 'True';
@@ -106,7 +168,7 @@ function assess(crd: Crd): Provision {
   const { name } = crd.metadata;
   const names = conditionOf(crd, 'NamesAccepted');
   if (names?.status === 'False') {
-    const message = `A name of ${name} is taken: ${names.message}. Delete the CRD that has it.`;
+    const message = `A name of ${name} is taken: ${names.message}. Rename it in the export, or delete the CRD that has it, which deletes its objects.`;
     return { crd, problem: { reason: namingConflicts, message } };
   }
   if (isEstablished(crd)) return { crd };
@@ -143,7 +205,7 @@ const alreadyServed = ({ spec: { group, names } }: APIResourceSchema): Problem =
 function takenBy({ metadata: { name, annotations } }: Crd): Problem {
   const other = annotations?.[marks.binding];
   const message = other
-    ? `${name} belongs to APIBinding "${other}" of export ${annotations[marks.export]}. Delete one of the two bindings; if that one is gone, delete the CRD.`
+    ? `${name} belongs to APIBinding "${other}" of export ${annotations[marks.export]}. To keep its objects, delete that binding with --cascade=orphan and bind the same export again. Deleting the CRD deletes them.`
     : `This cluster has a CRD of its own named ${name}. To bind, delete it, which deletes its objects.`;
   return { reason: namingConflicts, message };
 }

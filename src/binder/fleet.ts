@@ -1,6 +1,7 @@
 import { Lifetime } from '../kube/clock.ts';
 import * as kcp from '../kube/kcp.ts';
 import { derive, type Live } from '../kube/live.ts';
+import type { Log } from '../kube/log.ts';
 import type { WorkspaceId } from '../kube/resource.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import { Api } from './api.ts';
@@ -45,6 +46,7 @@ export interface Pass {
   fleet: Fleet;
   inputs: Inputs;
   externalUrl: string | undefined;
+  log: Log;
 }
 
 export const boundCrdSelector = `${marks.purpose}=binding`;

@@ -1,5 +1,6 @@
 import { logicalClusters } from '../kube/kcp.ts';
 import { condition } from './conditions.ts';
+import { goesWithItsCrd } from './deletion.ts';
 import type { Pass } from './fleet.ts';
 import type { Outcome } from './loop.ts';
 import type { LogicalCluster, WorkspaceType } from './objects.ts';
@@ -16,6 +17,16 @@ interface Progress {
 /** Moves a cluster through its phases, as its initializers and terminators strike their names off. */
 export async function reconcileLogicalCluster(found: LogicalCluster, pass: Pass): Promise<Outcome> {
   const { api, id } = pass.cluster;
+  // Terminators clean a cluster out. Uninstalling the gateway's CRDs must not set them to work.
+  const isNewlyDeleted = found.metadata.deletionTimestamp && found.status?.phase !== 'Terminating';
+  if (isNewlyDeleted && (await goesWithItsCrd(api, logicalClusters, found))) {
+    if (found.metadata.finalizers?.includes(finalizer)) {
+      const reason = 'the CRD of LogicalClusters was deleted';
+      pass.log.warn({ workspace: id, reason }, 'the binder lets a LogicalCluster go without running its terminators');
+    }
+    await api.setFinalizer(logicalClusters, found, finalizer, false);
+    return 'settled';
+  }
   const progress = progressOf(found);
   const { phase, initializers = [], terminators = [] } = progress;
   const terminating = phase === 'Terminating';

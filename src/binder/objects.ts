@@ -23,7 +23,7 @@ export type APIBinding = kcp.APIBinding & Reconciled;
 export type APIExport = kcp.APIExport & Reconciled;
 export type LogicalCluster = kcp.LogicalCluster & Reconciled;
 export type WorkspaceType = kcp.WorkspaceType & Reconciled;
-export type APIResourceSchema = kcp.APIResourceSchema & { spec: { conversion?: object } };
+export type APIResourceSchema = kcp.APIResourceSchema;
 export type ExportedResource = NonNullable<NonNullable<APIExport['spec']>['resources']>[number];
 
 export interface EndpointSlice extends Reconciled {
@@ -35,6 +35,9 @@ export interface Crd extends kcp.KubeObject {
   spec: APIResourceSchema['spec'];
   status?: { conditions?: Condition[] | null; storedVersions?: string[] | null };
 }
+
+/** On a binding from before its first CRD is made, until the binder has decided what becomes of its CRDs. */
+export const bindingFinalizer = 'wildgate.dev/bound-resources';
 
 export const crdType = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' };
 

@@ -8,6 +8,7 @@ import { type Binding, checkBound, checkClaims, claimed } from './bindings.ts';
 import { type Examination, nameOf } from './examination.ts';
 import { compareKinds, reportUnserved, type Serving, serves } from './kinds.ts';
 import { checkNeed, needForContent } from './rights.ts';
+import { checkHeldChanges, checkSchemaHistory } from './schema-changes.ts';
 import type { Visit } from './visit.ts';
 import { shellWord } from './wording.ts';
 
@@ -29,6 +30,9 @@ export async function checkExport(exam: Examination, open: OpenExport): Promise<
   if (!apiExport) return;
   checkSchemas(home, apiExport, roster);
   checkEventClaims(home, apiExport);
+  if (exam.onFleet)
+    await Promise.all(members.map(({ visit }) => visit.check('CRDs', () => checkHeldChanges(home, visit, apiExport))));
+  else if (members.length > 0) await checkSchemaHistory(home, apiExport);
 
   const bindings = await Promise.all(open.applicants.map((place) => checkApplicant(exam, open, apiExport, place)));
   if (open.complete && bindings.every((count) => count === 0)) await reportUnbound(exam, open);

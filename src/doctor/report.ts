@@ -11,6 +11,7 @@ export const codes = [
   'not-found',
   'export-schema-missing',
   'export-unbound',
+  'schema-drops-data',
   'binding-denied',
   'binding-not-ready',
   'claim-not-accepted',

@@ -25,6 +25,9 @@ export const crds: GroupVersionResource = {
 /** Every workspace's LogicalCluster has this name. */
 export const logicalClusterName = 'cluster';
 
+/** An API server adds it for `--cascade=orphan`, and the garbage collector removes it moments later. */
+export const orphanFinalizer = 'orphan';
+
 export interface ObjectMeta {
   name: string;
   namespace?: string;
@@ -84,6 +87,7 @@ export interface APIResourceSchema extends KubeObject {
     };
     scope: 'Namespaced' | 'Cluster';
     versions: SchemaVersion[];
+    conversion?: { strategy?: string };
   };
 }
 

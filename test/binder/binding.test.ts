@@ -232,6 +232,10 @@ await t.test('a changed export changes the CRDs, and never costs the tenant its 
   const roseV2 = { ...rose, versions: ['v2'] };
   await home.client.create(SCHEMAS, resourceSchemaManifest(roseV2, 'v2'));
   await setResources('flowers', [entryOf(rose, 'v2')]);
+  const held = await untilReason(alpha, path, 'BindingUpToDate', 'SchemaChangeHeldBack');
+  t.match(conditionOf(held, 'BindingUpToDate')?.message, 'would drop the stored version v1.');
+  const annotations = { 'wildgate.dev/may-drop-data-of': entryOf(rose).schema };
+  await home.client.patch(`${SCHEMAS}/${entryOf(rose, 'v2').schema}`, { metadata: { annotations } });
   await untilServed(alpha, roseV2);
   t.ok(await exists(alpha, `${collectionOf(roseV2, 'default')}/one`), 'an object of the retired version is served');
   const binding = await untilObject(alpha.client, path, (binding) => boundOf(binding).length === 1);

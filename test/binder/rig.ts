@@ -59,6 +59,7 @@ const RULES = [
   rule('core.kcp.io', 'logicalclusters/status', 'update'),
   rule('coordination.k8s.io', 'leases', 'create'),
   { ...rule('coordination.k8s.io', 'leases', 'get update'), resourceNames: ['wildgate-binder'] },
+  { ...rule('', 'serviceaccounts', 'get'), resourceNames: ['default'] },
 ];
 
 /** The binder's way to a workspace, straight there or through the relay at `url`. */

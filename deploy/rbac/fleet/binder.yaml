@@ -56,6 +56,11 @@ rules:
     resources: [leases]
     verbs: [get, update]
     resourceNames: [wildgate-binder]
+  # Tells whether the cluster runs kube-controller-manager, whose garbage collector finishes an orphaning deletion.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get]
+    resourceNames: [default]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

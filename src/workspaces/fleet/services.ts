@@ -9,6 +9,7 @@ import {
   type LogicalCluster,
   logicalClusterName,
   logicalClusters,
+  orphanFinalizer,
   workspaceTypes,
 } from '../../kube/kcp.ts';
 import { combine, derive, eachOf, type Live } from '../../kube/live.ts';
@@ -32,7 +33,9 @@ export function exportRoster(fleet: Fleet, home: Place, name: string, signal: Ab
     resource: apiBindings,
     shape: shapes.apiBinding,
     right: { verb: 'bind', group: apiExports.group, resource: apiExports.resource, name },
-    applies({ spec }: APIBinding, cluster: Place): boolean {
+    applies({ metadata, spec }: APIBinding, cluster: Place): boolean {
+      // An orphaning deletion leaves the provider nothing to clean up.
+      if (metadata.deletionTimestamp && metadata.finalizers?.includes(orphanFinalizer)) return false;
       const wanted = spec?.reference?.export;
       return wanted?.name === name && (wanted.path || cluster.id) === home.id;
     },
@@ -67,7 +70,13 @@ export function lifecycleRoster(
   };
   return followRoster(fleet, home, application, followType(home, name, fleet.log, signal), signal, (type) => {
     const grant = lifecycleGrant({ type: lifecycle, workspace: home.id }, type);
-    return { baseline: lifecycleBaseline(grant), grant: () => (type.spec?.[lifecycles[lifecycle].flag] ? grant : []) };
+    // The binder sets this phase only once it knows that the tenant deleted the LogicalCluster, and not its CRD.
+    const hasBegun = ({ status }: LogicalCluster): boolean =>
+      lifecycle !== 'terminating' || status?.phase === 'Terminating';
+    return {
+      baseline: lifecycleBaseline(grant),
+      grant: (clusters) => (type.spec?.[lifecycles[lifecycle].flag] && clusters.some(hasBegun) ? grant : []),
+    };
   });
 }
 

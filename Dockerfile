@@ -3,6 +3,7 @@ WORKDIR /build
 COPY package.json package-lock.json .npmrc ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
+COPY scripts/bundle-examples.js scripts/
 COPY src src
 COPY examples examples
 RUN npm run build \

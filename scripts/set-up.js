@@ -32,6 +32,8 @@ function buildTests() {
   // tsc removes nothing, so a deleted test would go on running.
   rmSync('dist', { recursive: true, force: true });
   run('Building the gateway and its tests', 'node_modules/.bin/tsc', '-p', 'tsconfig.test.json');
+  // So that the tests run the examples in the form that is shipped.
+  run('Bundling the examples', process.execPath, 'scripts/bundle-examples.js');
 }
 
 /** tap comes built with a plugin that crashes on TypeScript 7, and loads it once more even when told not to. */
@@ -49,6 +51,7 @@ async function setUp() {
   const { values } = parseArgs({ options: { tests: { type: 'boolean' } } });
   process.chdir(fileURLToPath(new URL('..', import.meta.url)));
   install();
+  // A clone has the examples' client installed, so `npm start` need not wait for a bundle.
   if (!values.tests) return run('Building the gateway', 'node_modules/.bin/tsc');
   buildTests();
   buildTap();

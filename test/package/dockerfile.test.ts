@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { cp, mkdir, readdir, readFile, stat } from 'node:fs/promises';
 import { basename, join, posix } from 'node:path';
 import { DockerfileParser, type Instruction } from 'dockerfile-ast';
@@ -7,6 +8,7 @@ import { reservePort } from '../../src/playground/ports.ts';
 import { startStubUpstream, wildgateIn } from '../support/command.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { CHECKOUT, shell } from './checkout.ts';
+import { checkExamples } from './examples.ts';
 
 /** A stage whose file system is the folder `root`. This machine stands in for its base image. */
 interface Stage {
@@ -86,6 +88,8 @@ await t.test(
     t.match(await container.output('wildgate kubeconfig /flat', env), `server: https://127.0.0.1:${port}/flat`);
     t.equal((await gateway.stop()).code, 0);
     t.equal(await health(), 1);
+    t.notOk(existsSync(inside(image, 'node_modules/@kubernetes/client-node')), "the examples' client is left behind");
+    await checkExamples(t, container, 'wildgate example', image.env);
 
     const written = (await readdir(image.root, { recursive: true })).filter((path) => !before.has(path));
     t.same([...new Set(written.map((path) => posix.dirname(`/${path}`)))], [VOLUME]);

@@ -1,10 +1,14 @@
-import { cp, mkdir, readdir, symlink, writeFile } from 'node:fs/promises';
+import { cp, mkdir, readdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import t, { type Test } from 'tap';
 import { findBinaries } from '../../src/playground/binaries.ts';
 import { startStubUpstream, wildgateIn } from '../support/command.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { CHECKOUT, shell } from './checkout.ts';
+import { checkExamples } from './examples.ts';
+
+/** Half of what an install takes with @kubernetes/client-node among the dependencies. */
+const MAX_INSTALLED_KB = 59_000;
 
 const PROGRAM = `
 import { type Config, createGateway, type Gateway } from 'wildgate';
@@ -38,6 +42,12 @@ async function install(t: Test, name: string, source: string) {
 
   const wildgate = wildgateIn(t, project, [join(project, 'node_modules/.bin/wildgate')]);
   t.match(await wildgate.output('--version'), /^\d+\.\d+\.\d+\n$/);
+  await checkExamples(t, wildgate, 'example');
+
+  const installedKb = Number.parseInt(await shell('du -sk node_modules', project), 10);
+  t.ok(installedKb <= MAX_INSTALLED_KB, `the install takes ${installedKb} KB, of at most ${MAX_INSTALLED_KB}`);
+  const notices = await readFile(join(project, 'node_modules/wildgate/dist/examples/THIRD-PARTY-NOTICES.txt'), 'utf8');
+  t.match(notices, /^@kubernetes\/client-node \S+ \(Apache-2\.0\)\s+Apache License/m);
   return { project, wildgate };
 }
 

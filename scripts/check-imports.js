@@ -9,7 +9,7 @@ const downFrom = (layer) => LAYERS.slice(LAYERS.indexOf(layer));
 
 /** What each folder may import beside itself. */
 const ALLOWED = {
-  'index.ts': ['server', 'config'],
+  'index.ts': ['server', 'config', 'kube'],
   cli: [...LAYERS, 'examples'],
   playground: downFrom('server'),
   doctor: downFrom('workspaces'),

@@ -3,6 +3,7 @@ import type { Config } from './config/schema.ts';
 import * as server from './server/gateway.ts';
 
 export type { Config } from './config/schema.ts';
+export { SettingsError } from './kube/settings-error.ts';
 export type { ClientOptions } from './server/client-config.ts';
 export type { Gateway } from './server/gateway.ts';
 
@@ -13,7 +14,7 @@ export interface GatewayOptions {
 
 /**
  * Starts a gateway, and resolves once it listens. `config` has the keys of the config file, and no variable overrides it.
- * A mistake in it rejects with a message that says how to mend it.
+ * A mistake in it rejects with a `SettingsError`, whose message says how to mend it.
  */
 export function createGateway(config: Config, { logs }: GatewayOptions = {}): Promise<server.Gateway> {
   return server.createGateway(config, { logs });

@@ -27,10 +27,16 @@ export async function loadStateSettings(sources: Sources): Promise<Omit<Settings
 }
 
 /** Settings that a program hands over. */
-export const parseSettings = (config: object): Settings =>
-  checked(
-    parse(settingsSchema, [{ values: config as Values, locate: (path) => `The setting ${z.core.toDotPath(path)}` }]),
+export function parseSettings(config: unknown): Settings {
+  if (!isRecord(config))
+    throw new SettingsError("The config must be an object of settings, such as { kubeconfig: 'fleet.kubeconfig' }.");
+  return checked(
+    parse(settingsSchema, [{ values: config, locate: (path) => `The setting ${z.core.toDotPath(path)}` }]),
   );
+}
+
+/** False for null, and for arrays, buffers, URLs and promises too. */
+const isRecord = (value: unknown): value is Values => Object.prototype.toString.call(value) === '[object Object]';
 
 function checked(settings: Settings): Settings {
   const pairs = [
@@ -80,7 +86,7 @@ function parse<T>(schema: z.ZodType<T>, layers: readonly Layer[]): T {
   const unknownKey = issue.code === 'unrecognized_keys' ? issue.keys[0] : undefined;
   const path = unknownKey === undefined ? issue.path : [...issue.path, unknownKey];
   const key = String(path[0]);
-  const layer = layers.findLast(({ values }) => values[key] !== undefined);
+  const layer = layers.findLast(({ values }) => (unknownKey === undefined ? values[key] !== undefined : key in values));
   if (!layer)
     throw new SettingsError(
       `No ${key} is given. Pass ${flagOf(key)}, set ${variableOf(key)}, or put it in the config file.`,

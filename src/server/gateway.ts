@@ -60,7 +60,7 @@ export async function createGateway(
   const state = new State(settings);
   for (const warning of await state.ensureSecrets({ withAuthority: !settings.tlsCertFile })) log.error({}, warning);
   const certificate = await state.servingCertificate(hostsOf(host, settings));
-  const clientCa = settings.clientCaFile && (await readSetting(settings.clientCaFile));
+  const clientCa = settings.clientCaFile && (await readCa(settings.clientCaFile));
   const oidc = await oidcOf(settings);
 
   // Watches end first. What they stand on goes only when the last request has been answered.
@@ -139,6 +139,13 @@ function hostsOf(host: string, { externalUrl }: Settings): string[] {
   return [...new Set(['localhost', '127.0.0.1', '::1', ...(isEveryInterface(host) ? [] : [host]), ...external])];
 }
 
+/** Node ignores a CA that is not PEM, and every handshake that needs it would fail with no word on why. */
+async function readCa(path: string): Promise<string> {
+  const ca = await readSetting(path);
+  if (!ca.includes('-----BEGIN ')) throw new SettingsError(`${path} is not a CA certificate in PEM. Replace it.`);
+  return ca;
+}
+
 async function oidcOf(settings: Settings): Promise<Oidc | undefined> {
   const { oidcIssuer: issuer, oidcAudience: audience, oidcCaFile } = settings;
   if (!issuer || !audience) return undefined;
@@ -155,6 +162,6 @@ async function oidcOf(settings: Settings): Promise<Oidc | undefined> {
     usernameClaim,
     groupsClaim,
     prefix,
-    ca: oidcCaFile && (await readSetting(oidcCaFile)),
+    ca: oidcCaFile && (await readCa(oidcCaFile)),
   });
 }

@@ -11,11 +11,14 @@ import { checkExamples } from './examples.ts';
 const MAX_INSTALLED_KB = 59_000;
 
 const PROGRAM = `
-import { type Config, createGateway, type Gateway } from 'wildgate';
+import { type Config, createGateway, type Gateway, SettingsError } from 'wildgate';
 
 const config: Config = { kubeconfig: 'stub.kubeconfig', listen: '127.0.0.1:0', stateDir: 'state' };
 // @ts-expect-error: the types are real.
 export const wrong: Config = { ...config, maxSources: 'many' };
+await createGateway(wrong).catch((error: unknown) => {
+  if (!(error instanceof SettingsError)) throw error;
+});
 const gateway: Gateway = await createGateway(config, { logs: { write() {} } });
 console.log(await gateway.kubeconfig('/flat', { readOnly: true }));
 await gateway.close();
@@ -58,7 +61,7 @@ await t.test('the packed package has the command, the library and the schema, an
 
   const imported = (specifier: string) =>
     shell(`node -e "import('${specifier}').then(Object.keys, (error) => error.code).then(console.log)"`, project);
-  t.equal(await imported('wildgate'), "[ 'createGateway' ]\n");
+  t.equal(await imported('wildgate'), "[ 'SettingsError', 'createGateway' ]\n");
   t.equal(await imported('wildgate/dist/src/server/state.js'), 'ERR_PACKAGE_PATH_NOT_EXPORTED\n');
   t.match(await shell(`node -p "require('wildgate/config.schema.json').title"`, project), /wildgate/);
   const contents = (await readdir(join(project, 'node_modules/wildgate'))).filter(

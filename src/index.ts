@@ -2,6 +2,7 @@
 import type { Config } from './config/schema.ts';
 import * as server from './server/gateway.ts';
 
+export type { KubeconfigObject } from './config/kubeconfig-object.ts';
 export type { Config } from './config/schema.ts';
 export { SettingsError } from './kube/settings-error.ts';
 export type { ClientOptions } from './server/client-config.ts';
@@ -14,6 +15,7 @@ export interface GatewayOptions {
 
 /**
  * Starts a gateway, and resolves once it listens. `config` has the keys of the config file, and no variable overrides it.
+ * Its `kubeconfig` is a path, or the parsed content of such a file.
  * A mistake in it rejects with a `SettingsError`, whose message says how to mend it.
  */
 export function createGateway(config: Config, { logs }: GatewayOptions = {}): Promise<server.Gateway> {

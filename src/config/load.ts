@@ -3,7 +3,16 @@ import { z } from 'zod';
 import { SettingsError } from '../kube/settings-error.ts';
 import { fileLayer } from './file.ts';
 import { fromText, type Layer, type Path, type Values } from './layer.ts';
-import { flagOf, jsonSchema, type SettingInfo, type Settings, settingsSchema, variableOf } from './schema.ts';
+import {
+  flagOf,
+  isRecord,
+  programSchema,
+  jsonSchema,
+  type SettingInfo,
+  type Settings,
+  settingsSchema,
+  variableOf,
+} from './schema.ts';
 
 export interface Sources {
   /** By config key, as the command line gave them. */
@@ -30,13 +39,8 @@ export async function loadStateSettings(sources: Sources): Promise<Omit<Settings
 export function parseSettings(config: unknown): Settings {
   if (!isRecord(config))
     throw new SettingsError("The config must be an object of settings, such as { kubeconfig: 'fleet.kubeconfig' }.");
-  return checked(
-    parse(settingsSchema, [{ values: config, locate: (path) => `The setting ${z.core.toDotPath(path)}` }]),
-  );
+  return checked(parse(programSchema, [{ values: config, locate: (path) => `The setting ${z.core.toDotPath(path)}` }]));
 }
-
-/** False for null, and for arrays, buffers, URLs and promises too. */
-const isRecord = (value: unknown): value is Values => Object.prototype.toString.call(value) === '[object Object]';
 
 function checked(settings: Settings): Settings {
   const pairs = [

@@ -3,6 +3,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { flatSchema } from './flat.ts';
+import type { KubeconfigObject } from './kubeconfig-object.ts';
 import { trafficSchema } from './traffic.ts';
 
 const text = z.string().min(1);
@@ -121,8 +122,23 @@ export const settingsSchema = z.strictObject({
   maxVirtualWorkspaces: count(256, 'The most exports and lifecycles followed at once. An idle one makes room.'),
 });
 
-export type Settings = z.output<typeof settingsSchema>;
-export type Config = z.input<typeof settingsSchema>;
+/** False for null, and for arrays, buffers, URLs and promises too. */
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  Object.prototype.toString.call(value) === '[object Object]';
+
+/** Refused before it is taken for a path, because a message about that path would show its credentials. */
+const isKubeconfigText = (value: string): boolean => /\n|^\s*\{\s*"/.test(value);
+
+/** The settings as a program may give them. The content of a kubeconfig object is checked when it is loaded. */
+export const programSchema = settingsSchema.extend({
+  kubeconfig: z.custom<string | KubeconfigObject>(
+    (value) => isRecord(value) || (typeof value === 'string' && value !== '' && !isKubeconfigText(value)),
+    "expected a kubeconfig's path, or its content parsed into an object",
+  ),
+});
+
+export type Settings = z.output<typeof programSchema>;
+export type Config = z.input<typeof programSchema>;
 
 const kebab = (key: string): string => key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 

@@ -6,7 +6,7 @@ import type { Clock } from '../kube/clock.ts';
 import { derive } from '../kube/live.ts';
 import type { Log } from '../kube/log.ts';
 import { SettingsError } from '../kube/settings-error.ts';
-import { type Kubeconfig, loadKubeconfig } from '../upstream/kubeconfig.ts';
+import { type Kubeconfig, kubeconfigName, kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
 import { followKubeconfig } from '../upstream/kubeconfig-reload.ts';
 import type { Tap } from '../upstream/server.ts';
 import { fleetBackend } from '../workspaces/fleet/backend.ts';
@@ -32,12 +32,13 @@ interface Surroundings {
 }
 
 export async function openBackend(settings: Settings, { clock, log, tap }: Surroundings): Promise<OpenBackend> {
-  const kubeconfig = await loadKubeconfig(settings.kubeconfig);
+  const source = kubeconfigSource(settings.kubeconfig);
+  const kubeconfig = await loadKubeconfig(source);
   const context = homeContext(kubeconfig, settings);
   const options = { context, timeoutMs: settings.upstreamTimeoutSeconds * 1000, clock, tap };
   const recheckMs = settings.recheckSeconds * 1000;
   const follow = (servers: Clusters | KcpServers, signal: AbortSignal): Promise<void> =>
-    followKubeconfig(settings.kubeconfig, kubeconfig, (next) => servers.apply(next), { clock, log, signal });
+    followKubeconfig(source, kubeconfig, (next) => servers.apply(next), { clock, log, signal });
 
   const connection = kubeconfig.contexts.get(context);
   if ((settings.backend ?? (connection && splitWorkspaceUrl(connection)?.prefix === '' ? 'kcp' : 'fleet')) === 'kcp') {
@@ -88,9 +89,13 @@ function homeContext({ contexts, currentContext }: Kubeconfig, { context, kubeco
   const names = [...contexts.keys()];
   const home = context ?? currentContext ?? (names.length === 1 ? names[0] : undefined);
   if (home === undefined)
-    throw new SettingsError(`${kubeconfig} has no current context. Pass --context with one of: ${names.join(', ')}.`);
+    throw new SettingsError(
+      `${kubeconfigName(kubeconfig)} has no current context. Pass --context with one of: ${names.join(', ')}.`,
+    );
   if (!contexts.has(home))
-    throw new SettingsError(`${kubeconfig} has no context "${home}". Pass --context with one of: ${names.join(', ')}.`);
+    throw new SettingsError(
+      `${kubeconfigName(kubeconfig)} has no context "${home}". Pass --context with one of: ${names.join(', ')}.`,
+    );
   return home;
 }
 

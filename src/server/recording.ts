@@ -6,7 +6,7 @@ import { parseSettings } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
 import { systemClock } from '../kube/clock.ts';
 import type { Live } from '../kube/live.ts';
-import { loadKubeconfig } from '../upstream/kubeconfig.ts';
+import { kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
 import type { Setup } from '../upstream/recording/capture.ts';
 import { CaptureFile } from '../upstream/recording/capture-file.ts';
 import { formatCapture, readCapture } from '../upstream/recording/har.ts';
@@ -39,7 +39,7 @@ export async function startRecording(file: string, config: Config, options: Gate
 
 async function setupOf(config: Config): Promise<Setup> {
   const settings = parseSettings(config);
-  const { contexts, currentContext } = await loadKubeconfig(settings.kubeconfig);
+  const { contexts, currentContext } = await loadKubeconfig(kubeconfigSource(settings.kubeconfig));
   return {
     contexts: Object.fromEntries(
       [...contexts].map(([name, { origin, basePath, as }]) => [name, { server: origin + basePath, as: as?.name }]),

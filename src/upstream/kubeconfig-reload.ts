@@ -3,7 +3,7 @@ import { type Clock, ticks } from '../kube/clock.ts';
 import type { Log } from '../kube/log.ts';
 import { messageOf } from '../kube/status.ts';
 import { decodeText } from '../kube/text.ts';
-import { type Kubeconfig, loadKubeconfig } from './kubeconfig.ts';
+import { type Kubeconfig, kubeconfigName, type KubeconfigSource, loadKubeconfig } from './kubeconfig.ts';
 
 const intervalMs = 1000;
 
@@ -15,7 +15,7 @@ const intervalMs = 1000;
  * polls agree: half of a file that is being written can be a valid kubeconfig with fewer contexts.
  */
 export async function followKubeconfig(
-  paths: string,
+  source: KubeconfigSource,
   first: Kubeconfig,
   apply: (kubeconfig: Kubeconfig) => void,
   { clock, log, signal }: { clock: Clock; log: Log; signal: AbortSignal },
@@ -29,11 +29,11 @@ export async function followKubeconfig(
         if (signal.aborted) return;
         apply(candidate);
         current = candidate;
-        log.info({ kubeconfig: paths }, 'reloaded the kubeconfig');
+        log.info({ kubeconfig: kubeconfigName(source) }, 'reloaded the kubeconfig');
       }
       candidate = undefined;
       if (await isCurrent(current)) complaint = undefined;
-      else candidate = await loadKubeconfig(paths, current);
+      else candidate = await loadKubeconfig(source, current);
     } catch (error) {
       if (complaint !== messageOf(error)) log.error({ reason: messageOf(error) }, 'kept the previous kubeconfig');
       complaint = messageOf(error);

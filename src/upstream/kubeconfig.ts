@@ -22,7 +22,7 @@ export interface Kubeconfig {
 /** A kubeconfig holds no numbers, and a context called `1.10` or `007` must keep its name. */
 const withoutNumbers = (tags: Tags): Tags =>
   tags.filter((tag) => typeof tag === 'string' || !/:(int|float)$/.test(tag.tag));
-const name = z.union([z.string(), z.boolean()]).transform(String);
+const name = z.union([z.string(), z.boolean()], 'Invalid input: expected string').transform(String);
 const optional = <T extends z.ZodType>(type: T) => type.nullish().transform((value) => value ?? undefined);
 const text = optional(z.string());
 const list = <T extends z.ZodType>(type: T) =>
@@ -71,32 +71,48 @@ const fileSchema = z.object({
 
 /** An entry, and the folder that its relative paths start from. */
 type Entry<T> = T & { folder: string };
-type Read = (path: string, what: string) => Promise<string>;
+type Document = Entry<z.infer<typeof fileSchema>>;
+/** Reads the file that `field` of an entry names. */
+type Read = (path: string, what: string, field: string) => Promise<string>;
+
+/** Paths joined as in `KUBECONFIG`, or a kubeconfig that a program gave as an object. */
+export type KubeconfigSource = string | Document;
+
+/** Checks and copies an object, so that later changes to it or to the working directory have no effect. */
+export const kubeconfigSource = (setting: string | object): KubeconfigSource =>
+  typeof setting === 'string' ? setting : { ...checkShape('The kubeconfig object', setting), folder: process.cwd() };
+
+/** What messages and logs call a kubeconfig. An object holds credentials, so it is never shown. */
+export const kubeconfigName = (source: string | object): string =>
+  typeof source === 'string' ? source : 'the kubeconfig object';
 
 /**
  * Loads one file, or several joined as in `KUBECONFIG`, where the first to define a name wins and some may be missing.
  * One that `previous` was made from may not: to controllers, losing its clusters would look like deletion.
+ * For an object, only the files that it names are read.
  */
-export async function loadKubeconfig(paths: string, previous?: Kubeconfig): Promise<Kubeconfig> {
+export async function loadKubeconfig(source: KubeconfigSource, previous?: Kubeconfig): Promise<Kubeconfig> {
   const files = new Map<string, string | undefined>();
-  const read: Read = async (path, what) => {
+  const read: Read = async (path, what, field) => {
     const content = await readFile(path)
       .then(decodeText)
-      .catch((error: unknown) => {
-        throw new SettingsError(
-          `Cannot read ${what} ${path}: ${messageOf(error)}. Check the path and its permissions.`,
-        );
+      .catch((error: NodeJS.ErrnoException) => {
+        // A program can easily put a key or a token where its path belongs, so an object's paths are not quoted.
+        const failure =
+          typeof source === 'string' ? `${path}: ${messageOf(error)}` : `the file that ${field} names: ${error.code}`;
+        throw new SettingsError(`Cannot read ${what} ${failure}. Check the path and its permissions.`);
       });
     files.set(path, content);
     return content;
   };
 
-  const parsed: Entry<z.infer<typeof fileSchema>>[] = [];
-  const listed = paths.split(delimiter).flatMap((path) => (path ? resolve(path) : []));
+  const parsed: Document[] = typeof source === 'string' ? [] : [source];
+  const listed =
+    typeof source === 'string' ? source.split(delimiter).flatMap((path) => (path ? resolve(path) : [])) : [];
   const missing = listed.filter((path) => !existsSync(path) && previous?.files.get(path) === undefined);
   for (const path of listed) {
     if (missing.includes(path) && missing.length < listed.length) files.set(path, undefined);
-    else parsed.push({ ...parseFile(path, await read(path, 'the kubeconfig')), folder: dirname(path) });
+    else parsed.push({ ...parseFile(path, await read(path, 'the kubeconfig', 'kubeconfig')), folder: dirname(path) });
   }
   const clusters = parsed.flatMap(({ clusters, folder }) => clusters.map((entry) => ({ ...entry, folder })));
   const users = parsed.flatMap(({ users, folder }) => users.map((entry) => ({ ...entry, folder })));
@@ -109,7 +125,7 @@ export async function loadKubeconfig(paths: string, previous?: Kubeconfig): Prom
     if (!cluster || (context.user && !user)) {
       const lacking = cluster ? `user "${context.user}"` : `cluster "${context.cluster}"`;
       throw new SettingsError(
-        `Context "${name}" in ${paths} names ${lacking}, which is not defined. Add it, or remove the context.`,
+        `Context "${name}" in ${kubeconfigName(source)} names ${lacking}, which is not defined. Add it, or remove the context.`,
       );
     }
     const connection = {
@@ -120,7 +136,9 @@ export async function loadKubeconfig(paths: string, previous?: Kubeconfig): Prom
     contexts.set(name, connection);
   }
   if (contexts.size === 0)
-    throw new SettingsError(`The kubeconfig ${paths} has no contexts. Add one for each cluster.`);
+    throw new SettingsError(
+      `The kubeconfig ${typeof source === 'string' ? source : 'object'} has no contexts. Add one for each cluster.`,
+    );
   return { currentContext: parsed.map((file) => file['current-context']).find(Boolean), contexts, files };
 }
 
@@ -132,11 +150,15 @@ function parseFile(path: string, content: string): z.infer<typeof fileSchema> {
     // Only the first line: the others quote the file, which holds credentials.
     throw new SettingsError(`The kubeconfig ${path} is not valid YAML: ${messageOf(error).split(':\n')[0]}.`);
   }
-  const { data, error } = fileSchema.safeParse(document ?? {});
+  return checkShape(path, document ?? {});
+}
+
+function checkShape(subject: string, document: unknown): z.infer<typeof fileSchema> {
+  const { data, error } = fileSchema.safeParse(document);
   if (data) return data;
   const [issue] = error.issues;
   throw new SettingsError(
-    `${path} is not a valid kubeconfig: ${z.core.toDotPath(issue?.path ?? []) || 'its top level'}: ${issue?.message}.`,
+    `${subject} is not a valid kubeconfig: ${z.core.toDotPath(issue?.path ?? []) || 'its top level'}: ${issue?.message}.`,
   );
 }
 
@@ -146,9 +168,10 @@ async function inlineOrFile(
   folder: string,
   read: Read,
   what: string,
+  field: string,
 ): Promise<string | undefined> {
   if (data) return Buffer.from(data, 'base64').toString();
-  return path ? read(resolve(folder, path), what) : undefined;
+  return path ? read(resolve(folder, path), what, field) : undefined;
 }
 
 async function serverOf(
@@ -175,6 +198,7 @@ async function serverOf(
       cluster.folder,
       read,
       what,
+      'certificate-authority',
     ),
     insecure: cluster['insecure-skip-tls-verify'],
     serverName: cluster['tls-server-name'],
@@ -193,11 +217,18 @@ async function credentialsOf(
   }
   const { folder, exec } = user;
   const what = `the credentials of context "${context}",`;
-  const token = (await inlineOrFile(undefined, user.tokenFile, folder, read, what)) ?? user.token;
+  const token = (await inlineOrFile(undefined, user.tokenFile, folder, read, what, 'tokenFile')) ?? user.token;
   return {
     token: token?.trim(),
-    cert: await inlineOrFile(user['client-certificate-data'], user['client-certificate'], folder, read, what),
-    key: await inlineOrFile(user['client-key-data'], user['client-key'], folder, read, what),
+    cert: await inlineOrFile(
+      user['client-certificate-data'],
+      user['client-certificate'],
+      folder,
+      read,
+      what,
+      'client-certificate',
+    ),
+    key: await inlineOrFile(user['client-key-data'], user['client-key'], folder, read, what, 'client-key'),
     exec: exec && { ...exec, command: exec.command.includes('/') ? resolve(folder, exec.command) : exec.command },
     as: user.as ? { name: user.as, groups: user['as-groups'] } : undefined,
   };

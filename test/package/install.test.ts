@@ -11,11 +11,19 @@ import { checkExamples } from './examples.ts';
 const MAX_INSTALLED_KB = 59_000;
 
 const PROGRAM = `
-import { type Config, createGateway, type Gateway, SettingsError } from 'wildgate';
+import { type Config, createGateway, type Gateway, type KubeconfigObject, SettingsError } from 'wildgate';
 
 const config: Config = { kubeconfig: 'stub.kubeconfig', listen: '127.0.0.1:0', stateDir: 'state' };
 // @ts-expect-error: the types are real.
 export const wrong: Config = { ...config, maxSources: 'many' };
+const kubeconfig: KubeconfigObject = {
+  kind: 'Config',
+  clusters: [{ name: 'home', cluster: { server: 'https://127.0.0.1:6443', extensions: [] } }],
+  contexts: [{ name: 'home', context: { cluster: 'home', namespace: 'default' } }],
+};
+export const inline: Config = { kubeconfig };
+// @ts-expect-error: a cluster needs its server.
+export const serverless: Config = { kubeconfig: { clusters: [{ name: 'home', cluster: {} }], contexts: [] } };
 await createGateway(wrong).catch((error: unknown) => {
   if (!(error instanceof SettingsError)) throw error;
 });

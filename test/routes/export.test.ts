@@ -16,8 +16,8 @@ const ungranted: Kind = { group: widgets.group, kind: 'Confidence' };
 const offered = [
   'v1 configmaps',
   'v1 events',
-  'apis.kcp.io/v1alpha2 apibindings',
   'events.k8s.io/v1 events',
+  'apis.kcp.io/v1alpha2 apibindings',
   'example.wildgate.dev/v1 widgets',
   'example.wildgate.dev/v1 widgets/status',
   'parts.wildgate.dev/v2 gears',

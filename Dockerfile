@@ -2,15 +2,23 @@ FROM node:24-bookworm-slim AS build
 WORKDIR /build
 COPY package.json package-lock.json .npmrc ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
-COPY tsconfig.json ./
+COPY tsconfig.json index.ts ./
 COPY scripts/bundle-examples.js scripts/
-COPY src src
+COPY auth auth
+COPY cli cli
+COPY config config
+COPY lib lib
+COPY routes routes
+COPY server server
+COPY upstream upstream
+COPY views views
+COPY workspaces workspaces
 COPY examples examples
 RUN npm run build \
  && npm prune --omit=dev --ignore-scripts --no-audit --no-fund \
- && chmod +x dist/src/cli/main.js \
+ && chmod +x dist/cli/main.js \
  && mkdir bin state \
- && ln -s ../dist/src/cli/main.js bin/wildgate
+ && ln -s ../dist/cli/main.js bin/wildgate
 
 FROM node:24-bookworm-slim
 WORKDIR /app

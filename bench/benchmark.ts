@@ -1,4 +1,4 @@
-import type { Binaries } from '../src/playground/binaries.ts';
+import type { Binaries } from '../cli/playground/binaries.ts';
 
 /** One quantity of one subject, as it was sampled. */
 export interface Figure {

@@ -1,7 +1,7 @@
 /** The benchmarks' client. It speaks HTTP/2 over TLS, as client-go does. */
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, type OutgoingHttpHeaders } from 'node:http2';
-import type { Endpoint } from '../src/playground/kubeconfig.ts';
-import { readAll } from '../src/upstream/message.ts';
+import type { Endpoint } from '../cli/playground/kubeconfig.ts';
+import { readAll } from '../upstream/message.ts';
 
 /** One connection. */
 export class Client {

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { createSecureServer } from 'node:http2';
 import { Pool } from 'undici';
-import type { KeyPair } from '../src/server/certificates.ts';
+import type { KeyPair } from '../server/certificates.ts';
 
 export interface ForwarderSetup {
   port: number;

@@ -1,14 +1,14 @@
 import { mkdtemp, readFile } from 'node:fs/promises';
 import { extname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { type Child, startChild } from '../src/playground/child.ts';
-import type { Endpoint } from '../src/playground/kubeconfig.ts';
-import { untilReady } from '../src/playground/readiness.ts';
-import { type ClientOptions, clientConfig } from '../src/server/client-config.ts';
-import { State } from '../src/server/state.ts';
+import { type Child, startChild } from '../cli/playground/child.ts';
+import type { Endpoint } from '../cli/playground/kubeconfig.ts';
+import { untilReady } from '../cli/playground/readiness.ts';
+import { type ClientOptions, clientConfig } from '../server/client-config.ts';
+import { State } from '../server/state.ts';
 import type { Bench } from './benchmark.ts';
 
-export const wildgate = fileURLToPath(new URL(`../src/cli/main${extname(import.meta.url)}`, import.meta.url));
+export const wildgate = fileURLToPath(new URL(`../cli/main${extname(import.meta.url)}`, import.meta.url));
 
 export interface RunningGateway {
   process: Child;

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { availableParallelism, cpus, release, totalmem, type } from 'node:os';
-import type { Binaries } from '../src/playground/binaries.ts';
+import type { Binaries } from '../cli/playground/binaries.ts';
 import { table } from './table.ts';
 
 const versionOf = (program: string, ...args: string[]): string =>

@@ -1,8 +1,8 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { aborted, Lifetime, systemClock } from '../src/kube/clock.ts';
-import { messageOf } from '../src/kube/status.ts';
+import { aborted, Lifetime, systemClock } from '../lib/async/clock.ts';
+import { messageOf } from '../lib/kube/status.ts';
 import type { Bench, Benchmark, Figure } from './benchmark.ts';
 
 /** How long a benchmark that was cut short gets to notice, and to hand over what it was still starting. */

@@ -1,6 +1,6 @@
 /** What a program costs, as Linux's procfs tells it. A program is all of its process group, workers included. */
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import type { Child } from '../src/playground/child.ts';
+import type { Child } from '../cli/playground/child.ts';
 
 /** procfs counts in hundredths of a second on every architecture, so a sample needs about a second of CPU. */
 const microsPerTick = 10_000;

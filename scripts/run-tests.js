@@ -1,7 +1,7 @@
 // Runs compiled tap files, each in a process of its own, and ends with "N passed, N failed".
 // tap's own runner puts module hooks into every Node process that a test starts, which costs each of them seconds.
 //   run-tests.js            every test but the suites that have a script of their own
-//   run-tests.js PATH...    the tests at these paths under test/, such as `chaos` or `merge/model`
+//   run-tests.js PATH...    the tests at these paths under test/, such as `chaos` or `workspaces/sources/model`
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';

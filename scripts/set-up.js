@@ -43,7 +43,7 @@ function buildTap() {
 }
 
 async function fetchBinaries() {
-  const { findBinaries } = await import('../dist/src/playground/binaries.js');
+  const { findBinaries } = await import('../dist/cli/playground/binaries.js');
   await findBinaries({ progress });
 }
 

@@ -1,9 +1,9 @@
-import { Lifetime, systemClock } from '../../src/kube/clock.ts';
-import { Admin } from '../../src/playground/admin.ts';
-import type { NamedEndpoint } from '../../src/playground/kubeconfig.ts';
-import { getJson, type Write, writeJson } from '../../src/upstream/calls.ts';
-import { Server } from '../../src/upstream/server.ts';
-import type { Upstream } from '../../src/upstream/upstream.ts';
+import { Lifetime, systemClock } from '../../lib/async/clock.ts';
+import { Admin } from '../../cli/playground/admin.ts';
+import type { NamedEndpoint } from '../../cli/playground/kubeconfig.ts';
+import { getJson, type Write, writeJson } from '../../upstream/calls.ts';
+import { Server } from '../../upstream/server.ts';
+import type { Upstream } from '../../upstream/upstream.ts';
 import type { Bench } from '../benchmark.ts';
 
 /** Aborts when the benchmark ends, once all that is deferred after this call has been run. */

@@ -2,12 +2,12 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { Lifetime } from '../../src/kube/clock.ts';
-import type { Manifest } from '../../src/playground/admin.ts';
-import { findKcp } from '../../src/playground/binaries.ts';
-import { readCurrentContext, startKcp } from '../../src/playground/kcp.ts';
-import type { Endpoint } from '../../src/playground/kubeconfig.ts';
-import type { DemoWorkspace } from '../../src/playground/workspaces.ts';
+import { Lifetime } from '../../lib/async/clock.ts';
+import type { Manifest } from '../../cli/playground/admin.ts';
+import { findKcp } from '../../cli/playground/binaries.ts';
+import { readCurrentContext, startKcp } from '../../cli/playground/kcp.ts';
+import type { Endpoint } from '../../cli/playground/kubeconfig.ts';
+import type { DemoWorkspace } from '../../cli/playground/workspaces.ts';
 import type { Bench } from '../benchmark.ts';
 import { realCluster } from './clusters.ts';
 import { Direct, untilEnd } from './direct.ts';

@@ -1,8 +1,8 @@
 /** How long discovery and a list take when they span many clusters. */
 import { setTimeout as delay } from 'node:timers/promises';
-import { aggregatedMediaType } from '../../src/kube/accept.ts';
-import { type RootDocument, readRoot } from '../../src/kube/discovery-read.ts';
-import { findKind } from '../../src/kube/kinds.ts';
+import { aggregatedMediaType } from '../../lib/kube/accept.ts';
+import { type RootDocument, readRoot } from '../../lib/kube/discovery-read.ts';
+import { findKind } from '../../lib/kube/kinds.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { startGateway } from '../gateway.ts';

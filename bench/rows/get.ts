@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { Pool } from 'undici';
-import { Admin } from '../../src/playground/admin.ts';
-import { exportEndpoint, installDemo } from '../../src/playground/demo.ts';
-import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
+import { Admin } from '../../cli/playground/admin.ts';
+import { exportEndpoint, installDemo } from '../../cli/playground/demo.ts';
+import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { startGateway } from '../gateway.ts';

@@ -1,10 +1,10 @@
 /** What the gateway adds to a list, against what the API server spends on making it. */
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { pageSize } from '../../src/kube/source.ts';
-import type { Manifest } from '../../src/playground/admin.ts';
-import type { Child } from '../../src/playground/child.ts';
-import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
+import { pageSize } from '../../workspaces/sources/source.ts';
+import type { Manifest } from '../../cli/playground/admin.ts';
+import type { Child } from '../../cli/playground/child.ts';
+import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import type { Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { startGateway } from '../gateway.ts';

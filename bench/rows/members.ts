@@ -1,6 +1,6 @@
 /** Whether the number of an export's members shows in the cost of starting, of a request, and of a join. */
 import { setTimeout as delay } from 'node:timers/promises';
-import { messageOf } from '../../src/kube/status.ts';
+import { messageOf } from '../../lib/kube/status.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { type RunningGateway, startGateway } from '../gateway.ts';

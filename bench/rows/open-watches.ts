@@ -1,7 +1,7 @@
 /** What many open watches take in memory, and whether closing them gives it back. */
 import { setTimeout as delay } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import type { Child } from '../../src/playground/child.ts';
+import type { Child } from '../../cli/playground/child.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { startGateway } from '../gateway.ts';

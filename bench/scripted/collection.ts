@@ -1,5 +1,5 @@
-import type { Kind } from '../../src/kube/kinds.ts';
-import { apiVersionOf } from '../../src/kube/resource.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { apiVersionOf } from '../../lib/kube/resource.ts';
 import { nowMicros } from './script.ts';
 import { type Asked, refuse } from './server.ts';
 

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
-import { aggregatedMediaType, aggregatedVersionOf } from '../../src/kube/accept.ts';
-import { aggregatedList, apiResourceList, groupsOf } from '../../src/kube/discovery-write.ts';
-import type { Kind } from '../../src/kube/kinds.ts';
-import { type GroupVersion, groupVersionPath } from '../../src/kube/resource.ts';
+import { aggregatedMediaType, aggregatedVersionOf } from '../../lib/kube/accept.ts';
+import { aggregatedList, apiResourceList, groupsOf } from '../../lib/kube/discovery-write.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { type GroupVersion, groupVersionPath } from '../../lib/kube/resource.ts';
 import { type Asked, refuse } from './server.ts';
 
 export function kindOf({ group, version }: GroupVersion, kind: string, namespaced = true): Kind {

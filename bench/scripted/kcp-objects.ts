@@ -1,5 +1,5 @@
 /** kcp's objects for one export that claims ConfigMaps. All lack `kind` and `apiVersion`, which a collection adds. */
-import { clusterAnnotation, pathAnnotation } from '../../src/kube/item.ts';
+import { clusterAnnotation, pathAnnotation } from '../../lib/kube/item.ts';
 import { created, deployed, managed, type ObjectField, settings, template, uidOf } from './objects.ts';
 import { exportName, kcpHome, widgetVersion } from './script.ts';
 

@@ -1,4 +1,4 @@
-import type { Kind } from '../../src/kube/kinds.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
 import { Collection, newStore } from './collection.ts';
 import { builtInKinds, configMapKind, discoveryOf, kindOf } from './discovery.ts';
 import * as objects from './kcp-objects.ts';

@@ -1,5 +1,5 @@
 /** What a benchmark and its scripted upstream agree on. */
-import type { KeyPair } from '../../src/server/certificates.ts';
+import type { KeyPair } from '../../server/certificates.ts';
 
 /** Plain clusters that hold ConfigMaps, each on a port of its own. The first is home. */
 export interface FleetScript {

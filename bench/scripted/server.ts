@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createSecureServer, type Http2ServerRequest, type Http2ServerResponse } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
-import { StatusError } from '../../src/kube/status.ts';
+import { StatusError } from '../../lib/kube/status.ts';
 import { type Order, ordersPath, type Setup } from './script.ts';
 
 export interface Asked {

@@ -3,10 +3,10 @@ import { mkdtemp, readFile, writeFile } from 'node:fs/promises';
 import { extname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Pool } from 'undici';
-import { startChild } from '../../src/playground/child.ts';
-import { type NamedEndpoint, writeKubeconfig } from '../../src/playground/kubeconfig.ts';
-import { untilReady } from '../../src/playground/readiness.ts';
-import { createAuthority, issueServing } from '../../src/server/certificates.ts';
+import { startChild } from '../../cli/playground/child.ts';
+import { type NamedEndpoint, writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
+import { untilReady } from '../../cli/playground/readiness.ts';
+import { createAuthority, issueServing } from '../../server/certificates.ts';
 import type { Bench } from '../benchmark.ts';
 import { fleetId, type Order, ordersPath, type Script, type Setup } from './script.ts';
 

@@ -5,7 +5,7 @@ import { Agent, get } from 'node:https';
 import { join } from 'node:path';
 import type { TLSSocket } from 'node:tls';
 import t from 'tap';
-import { createAuthority, issueClient, issueServing } from '../../src/server/certificates.ts';
+import { createAuthority, issueClient, issueServing } from '../../server/certificates.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { MIRROR, startMirrored } from './scripted.ts';
 

@@ -1,5 +1,5 @@
 import t from 'tap';
-import { bearerProtocol } from '../../src/auth/authenticator.ts';
+import { bearerProtocol } from '../../auth/authenticator.ts';
 import { eventually } from '../support/eventually.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { MIRROR, startMirrored } from './scripted.ts';

@@ -3,7 +3,7 @@ import type { IncomingMessage, RequestListener } from 'node:http';
 import { createServer } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
 import type { Test } from 'tap';
-import { createAuthority, issueServing, type KeyPair } from '../../src/server/certificates.ts';
+import { createAuthority, issueServing, type KeyPair } from '../../server/certificates.ts';
 
 /** Serves TLS on loopback until the test ends, and remembers each request. */
 export async function serveHttps(t: Pick<Test, 'teardown'>, listener: RequestListener, signer?: KeyPair) {

@@ -2,7 +2,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import t from 'tap';
-import { createAuthority, issueClient } from '../../src/server/certificates.ts';
+import { createAuthority, issueClient } from '../../server/certificates.ts';
 import { Client, Refusal, type Target } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
 import { bind, createExport } from '../support/exports.ts';

@@ -1,9 +1,9 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import t from 'tap';
-import { rotated } from '../../src/auth/keys.ts';
-import { State } from '../../src/server/state.ts';
-import { shareOf } from '../../src/workspaces/share.ts';
+import { rotated } from '../../auth/keys.ts';
+import { State } from '../../server/state.ts';
+import { shareOf } from '../../workspaces/controller-shards.ts';
 import { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
 import { bind, createExport } from '../support/exports.ts';

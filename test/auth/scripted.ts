@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { Test } from 'tap';
-import type { Config } from '../../src/config/schema.ts';
+import type { Config } from '../../config/schema.ts';
 import { Client, type Target } from '../support/client.ts';
 import { startGateway } from '../support/gateway.ts';
 import { writeContexts } from './accounts.ts';

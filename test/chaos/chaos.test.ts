@@ -2,7 +2,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { KubeConfig, makeInformer } from '@kubernetes/client-node';
 import t, { type Test } from 'tap';
-import { Dice } from '../merge/model/dice.ts';
+import { Dice } from '../workspaces/sources/model/dice.ts';
 import { createWidget, startTenants, WIDGETS } from '../routes/tenants.ts';
 import type { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';

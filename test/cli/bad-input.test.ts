@@ -1,7 +1,7 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import t from 'tap';
-import { reservePort } from '../../src/playground/ports.ts';
+import { reservePort } from '../../cli/playground/ports.ts';
 import { kubeconfigFor, startStubUpstream, type Variables, wildgateIn } from '../support/command.ts';
 import { startRelay } from '../support/relay.ts';
 import { scratchFolder } from '../support/scratch.ts';

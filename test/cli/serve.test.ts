@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { decodeJwt } from 'jose';
 import t from 'tap';
 import { parse } from 'yaml';
-import { reservePort } from '../../src/playground/ports.ts';
+import { reservePort } from '../../cli/playground/ports.ts';
 import { Client } from '../support/client.ts';
 import { wildgateIn } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';

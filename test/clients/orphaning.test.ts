@@ -1,6 +1,6 @@
 // A real garbage collector removes the orphan finalizer within milliseconds, whether or not the binder has seen it.
 import t from 'tap';
-import { untilGone } from '../binder/rig.ts';
+import { untilGone } from '../workspaces/fleet/binder/rig.ts';
 import { eventually } from '../support/eventually.ts';
 import { API_BINDINGS, bind, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';

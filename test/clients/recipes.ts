@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { copyFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { findBinaries } from '../../src/playground/binaries.ts';
-import { CONDA_PACKAGES, installFromConda } from '../../src/playground/conda.ts';
+import { findBinaries } from '../../cli/playground/binaries.ts';
+import { CONDA_PACKAGES, installFromConda } from '../../cli/playground/conda.ts';
 
 /** What a build may use. */
 export interface Workshop {

@@ -3,9 +3,9 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { Command } from 'commander';
 import t from 'tap';
-import { sourcesOf, withSettings } from '../../src/cli/settings.ts';
-import { loadSettings } from '../../src/config/load.ts';
-import { flagOf, jsonSchema, type SettingInfo, variableOf } from '../../src/config/schema.ts';
+import { sourcesOf, withSettings } from '../../cli/settings.ts';
+import { loadSettings } from '../../config/load.ts';
+import { flagOf, jsonSchema, type SettingInfo, variableOf } from '../../config/schema.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
 const dir = await scratchFolder(t);

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import t from 'tap';
-import { publishedSchema, referencePage } from '../../src/config/reference.ts';
+import { publishedSchema, referencePage } from '../../config/reference.ts';
 
 const committed = (path: string) => readFile(new URL(import.meta.resolve(`#package/${path}`)), 'utf8');
 

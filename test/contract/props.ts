@@ -1,5 +1,5 @@
 /** What the scenarios share. */
-import type { Exchange } from '../../src/upstream/recording/capture.ts';
+import type { Exchange } from '../../upstream/recording/capture.ts';
 import type { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
 import type { Export } from '../support/exports.ts';

@@ -3,10 +3,10 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Test } from 'tap';
-import type { Gateway } from '../../src/server/gateway.ts';
-import { startRecording, startReplay } from '../../src/server/recording.ts';
-import type { Exchange } from '../../src/upstream/recording/capture.ts';
-import { readCapture } from '../../src/upstream/recording/har.ts';
+import type { Gateway } from '../../server/gateway.ts';
+import { startRecording, startReplay } from '../../server/recording.ts';
+import type { Exchange } from '../../upstream/recording/capture.ts';
+import { readCapture } from '../../upstream/recording/har.ts';
 import { Client } from '../support/client.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { startWorld, type World } from '../support/world.ts';
@@ -40,7 +40,7 @@ export interface Scenario<Cast = unknown> {
 export const scenario = <Cast>(definition: Scenario<Cast>): Scenario => definition;
 
 export const captureOf = ({ name }: Scenario): string =>
-  fileURLToPath(import.meta.resolve(`#package/test/contract/captures/${name}.har`));
+  fileURLToPath(import.meta.resolve(`#package/test/contract/captures${name}.har`));
 
 const logs = { write: (line: string) => process.env.WILDGATE_TEST_LOGS && process.stderr.write(line) };
 const listen = '127.0.0.1:0';

@@ -4,7 +4,7 @@ import { basename, join, posix } from 'node:path';
 import { DockerfileParser, type Instruction } from 'dockerfile-ast';
 import { validate } from 'dockerfile-utils';
 import t from 'tap';
-import { reservePort } from '../../src/playground/ports.ts';
+import { reservePort } from '../../cli/playground/ports.ts';
 import { startStubUpstream, wildgateIn } from '../support/command.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { CHECKOUT, shell } from './checkout.ts';

@@ -1,7 +1,7 @@
 import { cp, mkdir, readdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import t, { type Test } from 'tap';
-import { findBinaries } from '../../src/playground/binaries.ts';
+import { findBinaries } from '../../cli/playground/binaries.ts';
 import { startStubUpstream, wildgateIn } from '../support/command.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { CHECKOUT, shell } from './checkout.ts';
@@ -70,7 +70,7 @@ await t.test('the packed package has the command, the library and the schema, an
   const imported = (specifier: string) =>
     shell(`node -e "import('${specifier}').then(Object.keys, (error) => error.code).then(console.log)"`, project);
   t.equal(await imported('wildgate'), "[ 'SettingsError', 'createGateway' ]\n");
-  t.equal(await imported('wildgate/dist/src/server/state.js'), 'ERR_PACKAGE_PATH_NOT_EXPORTED\n');
+  t.equal(await imported('wildgate/dist/server/state.js'), 'ERR_PACKAGE_PATH_NOT_EXPORTED\n');
   t.match(await shell(`node -p "require('wildgate/config.schema.json').title"`, project), /wildgate/);
   const contents = (await readdir(join(project, 'node_modules/wildgate'))).filter(
     (name) => !/^(README|node_modules)/.test(name),

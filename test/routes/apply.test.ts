@@ -1,6 +1,6 @@
 // The annotation that chooses a workspace must leave no trace in what server-side apply records.
 import t from 'tap';
-import { mediaTypes } from '../../src/kube/body.ts';
+import { mediaTypes } from '../../lib/kube/body.ts';
 import type { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
 import { bind, createExport } from '../support/exports.ts';

@@ -2,8 +2,8 @@
 import { once } from 'node:events';
 import { connect } from 'node:http2';
 import type { Test } from 'tap';
-import { mediaTypes } from '../../src/kube/body.ts';
-import { readAll } from '../../src/upstream/message.ts';
+import { mediaTypes } from '../../lib/kube/body.ts';
+import { readAll } from '../../upstream/message.ts';
 import { type Answer, Client, type Target } from '../support/client.ts';
 import { CLUSTER_HEADER, CONFIG_MAPS, configMap, refused, type Stage } from './stage.ts';
 

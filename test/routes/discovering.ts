@@ -1,7 +1,7 @@
 /** Reads discovery as clients do, and holds what must be true of it on every view. */
 import type { Test } from 'tap';
-import { aggregatedMediaType } from '../../src/kube/accept.ts';
-import type { LegacyResource, RootDocument } from '../../src/kube/discovery-read.ts';
+import { aggregatedMediaType } from '../../lib/kube/accept.ts';
+import type { LegacyResource, RootDocument } from '../../lib/kube/discovery-read.ts';
 import type { Client } from '../support/client.ts';
 
 const pathOf = (apiVersion: string) => (apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`);

@@ -6,7 +6,7 @@ import type { AddressInfo } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { constants, deflateSync } from 'node:zlib';
 import type { Test } from 'tap';
-import { createAuthority, issueServing } from '../../src/server/certificates.ts';
+import { createAuthority, issueServing } from '../../server/certificates.ts';
 
 export interface Kubelet {
   port: number;

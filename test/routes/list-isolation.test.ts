@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import { connect } from 'node:tls';
 import t from 'tap';
-import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
+import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import { eventually } from '../support/eventually.ts';
 import { CONFIG_MAPS, startScriptedFleet } from '../support/scripted.ts';
 

@@ -1,6 +1,6 @@
 /** Discovery while members gain kinds, disagree and leave. */
 import type { Test } from 'tap';
-import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
+import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import { eventually } from '../support/eventually.ts';
 import { collectionOf, createCrd, type Kind } from '../support/kinds.ts';
 import { formsAgree, mapKind, readOpenApi, servedBy } from './discovering.ts';

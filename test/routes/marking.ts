@@ -1,6 +1,6 @@
 /** On a fleet, the annotations that tell a workspace are the gateway's alone. */
 import type { Test } from 'tap';
-import { mediaTypes } from '../../src/kube/body.ts';
+import { mediaTypes } from '../../lib/kube/body.ts';
 import { CLUSTER, CONFIG_MAPS, configMap, refused, type Stage, within } from './stage.ts';
 import { changes, creates } from './writes.ts';
 

@@ -1,8 +1,8 @@
 /** What reaches an object through the wildcard, and what comes back. The stage must serve Widgets and ConfigMaps. */
 import type { Test } from 'tap';
 import { Agent } from 'undici';
-import { mediaTypes } from '../../src/kube/body.ts';
-import { readAll } from '../../src/upstream/message.ts';
+import { mediaTypes } from '../../lib/kube/body.ts';
+import { readAll } from '../../upstream/message.ts';
 import { collectionOf, widgets } from '../support/kinds.ts';
 import { CLUSTER, CONFIG_MAPS, configMap, holds, refused, type Stage, within } from './stage.ts';
 

@@ -1,7 +1,7 @@
 /** A wildcard request when a member cannot be asked, or the object is replaced under way. */
 import { join } from 'node:path';
 import type { Test } from 'tap';
-import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
+import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import type { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
 import { startGateway } from '../support/gateway.ts';

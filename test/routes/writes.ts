@@ -1,7 +1,7 @@
 /** One change to a ConfigMap, in every way that a client can send it. */
 import { stringify } from 'yaml';
-import { mediaTypes } from '../../src/kube/body.ts';
-import { toProtobuf } from '../flat/protobuf-schema.ts';
+import { mediaTypes } from '../../lib/kube/body.ts';
+import { toProtobuf } from '../views/flat/protobuf-schema.ts';
 import type { Client } from '../support/client.ts';
 import { CONFIG_MAPS, configMap } from './stage.ts';
 

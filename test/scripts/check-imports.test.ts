@@ -36,7 +36,7 @@ await t.test('each import that breaks the layout is reported with its place and 
     ['src/merge/a.ts', "import type {\n  A,\n} from '../upstream/a.ts';", ':3: imports src/upstream/a.ts'],
     ['src/flat/a.ts', "export * from '../merge/a.ts';", ':1: imports src/merge/a.ts, but flat/ may import kube/.'],
     ['src/binder/a.ts', "await import('../workspaces/a.ts');", ':1: imports src/workspaces/a.ts'],
-    ['src/auth/a.ts', "import '#package/src/server/a.ts';", ':1: imports src/server/a.ts'],
+    ['src/auth/a.ts', "import '#package/server/a.ts';", ':1: imports src/server/a.ts'],
     [
       'src/routes/a.ts',
       "import '../workspaces/fleet/a.ts';",

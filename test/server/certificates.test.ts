@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import { connect, createServer, type TLSSocket } from 'node:tls';
 import t from 'tap';
-import { createAuthority, issueClient, issueServing } from '../../src/server/certificates.ts';
+import { createAuthority, issueClient, issueServing } from '../../server/certificates.ts';
 
 const ca = await createAuthority('test authority');
 

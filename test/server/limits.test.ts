@@ -5,8 +5,8 @@ import { connect } from 'node:http2';
 import { extname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import t, { type Test } from 'tap';
-import { clientConfig } from '../../src/server/client-config.ts';
-import { State } from '../../src/server/state.ts';
+import { clientConfig } from '../../server/client-config.ts';
+import { State } from '../../server/state.ts';
 import { type Answer, Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
 import { createExport } from '../support/exports.ts';
@@ -18,7 +18,7 @@ const IN_HOME = `/clusters/home${MAPS}`;
 
 const world = await startWorld(t, 'fleet', { tenants: 1 });
 const stateDir = join(world.dir, 'state');
-const main = fileURLToPath(new URL(`../../src/cli/main${extname(import.meta.url)}`, import.meta.url));
+const main = fileURLToPath(new URL(`../../cli/main${extname(import.meta.url)}`, import.meta.url));
 const flags = ['--kubeconfig', world.kubeconfig, '--listen', '127.0.0.1:0', '--state-dir', stateDir, '--manage-fleet'];
 const limits = ['--max-watches-per-caller', '20', '--max-sources', '1', '--max-virtual-workspaces', '1'];
 const gateway = spawn(process.execPath, ['--max-old-space-size=256', main, 'serve', ...flags, ...limits], {

@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { connect, constants, type Http2ServerResponse } from 'node:http2';
 import t, { type Test } from 'tap';
-import { Lifetime } from '../../src/kube/clock.ts';
-import { createAuthority, issueServing } from '../../src/server/certificates.ts';
-import { listen } from '../../src/server/listener.ts';
-import type { Exchange } from '../../src/server/stages.ts';
-import { VirtualClock } from '../merge/model/virtual-clock.ts';
+import { Lifetime } from '../../lib/async/clock.ts';
+import { createAuthority, issueServing } from '../../server/certificates.ts';
+import { listen } from '../../server/listener.ts';
+import type { Exchange } from '../../server/stages/order.ts';
+import { VirtualClock } from '../workspaces/sources/model/virtual-clock.ts';
 import { eventually } from '../support/eventually.ts';
 
 const authority = await createAuthority('test');

@@ -1,10 +1,10 @@
 import { execFile } from 'node:child_process';
 import fc from 'fast-check';
 import t from 'tap';
-import { createLog } from '../../src/server/log.ts';
-import { seeded } from '../kube/checks.ts';
+import { createLog } from '../../server/log.ts';
+import { seeded } from '../lib/kube/checks.ts';
 
-const module = JSON.stringify(import.meta.resolve('../../src/server/log.js'));
+const module = JSON.stringify(import.meta.resolve('../../server/log.js'));
 const endings = { 'ends by itself': '', exits: 'process.exit(3)', crashes: 'throw new Error("crash")' };
 
 for (const [what, ending] of Object.entries(endings)) {

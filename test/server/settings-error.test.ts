@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import t from 'tap';
-import { type Config, createGateway, SettingsError } from '../../src/index.ts';
+import { type Config, createGateway, SettingsError } from '../../index.ts';
 import { startStubUpstream } from '../support/command.ts';
 import { scratchFolder } from '../support/scratch.ts';
 

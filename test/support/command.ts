@@ -8,7 +8,7 @@ import { fileURLToPath } from 'node:url';
 import type { Test } from 'tap';
 import { eventually } from './eventually.ts';
 
-const MAIN = fileURLToPath(new URL(`../../src/cli/main${extname(import.meta.url)}`, import.meta.url));
+const MAIN = fileURLToPath(new URL(`../../cli/main${extname(import.meta.url)}`, import.meta.url));
 
 export type Wildgate = ReturnType<typeof wildgateIn>;
 export type Variables = Record<string, string | undefined>;

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import type { Test } from 'tap';
-import type { Binaries } from '../../src/playground/binaries.ts';
-import { startCluster } from '../../src/playground/cluster.ts';
-import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
+import type { Binaries } from '../../cli/playground/binaries.ts';
+import { startCluster } from '../../cli/playground/cluster.ts';
+import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import { Client } from './client.ts';
 import { createWhenServed, lifecycleAt, type Workspaces } from './workspace.ts';
 

@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Test } from 'tap';
-import type { Config } from '../../src/config/schema.ts';
-import type { ClientOptions } from '../../src/server/client-config.ts';
-import { createGateway, type GatewayOptions } from '../../src/server/gateway.ts';
+import type { Config } from '../../config/schema.ts';
+import type { ClientOptions } from '../../server/client-config.ts';
+import { createGateway, type GatewayOptions } from '../../server/gateway.ts';
 import { Client } from './client.ts';
 import type { World } from './world.ts';
 

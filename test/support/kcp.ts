@@ -3,7 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Test } from 'tap';
 import { stringify } from 'yaml';
-import { startKcp } from '../../src/playground/kcp.ts';
+import { startKcp } from '../../cli/playground/kcp.ts';
 import { Client, type Target } from './client.ts';
 import { eventually } from './eventually.ts';
 import { createWhenServed, lifecycleAt, untilObject, type Workspace, type Workspaces } from './workspace.ts';

@@ -1,5 +1,5 @@
 import type { Test } from 'tap';
-import { reservePort } from '../../src/playground/ports.ts';
+import { reservePort } from '../../cli/playground/ports.ts';
 import { Client } from './client.ts';
 import { wildgateIn } from './command.ts';
 import { startGateway } from './gateway.ts';

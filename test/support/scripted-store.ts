@@ -1,6 +1,6 @@
-import { type Clock, Lifetime } from '../../src/kube/clock.ts';
-import { Cell, until } from '../../src/kube/live.ts';
-import { StatusError } from '../../src/kube/status.ts';
+import { type Clock, Lifetime } from '../../lib/async/clock.ts';
+import { Cell, until } from '../../lib/async/live.ts';
+import { StatusError } from '../../lib/kube/status.ts';
 
 /** What a test says of a ConfigMap in namespace `default`. */
 export interface Draft {

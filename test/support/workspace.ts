@@ -1,4 +1,4 @@
-import type { Cluster } from '../../src/playground/cluster.ts';
+import type { Cluster } from '../../cli/playground/cluster.ts';
 import { type Client, Refusal } from './client.ts';
 import { eventually } from './eventually.ts';
 import type { KubeObject } from './objects.ts';

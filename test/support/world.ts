@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import tap, { type Test } from 'tap';
-import { type Binaries, findBinaries } from '../../src/playground/binaries.ts';
+import { type Binaries, findBinaries } from '../../cli/playground/binaries.ts';
 import { startFleet } from './fleet.ts';
 import { createKcpWorkspaces } from './kcp.ts';
 import { scratchFolder } from './scratch.ts';

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { join } from 'node:path';
 import type { Test } from 'tap';
-import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
+import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import { serveHttps } from '../auth/https.ts';
 import { startGateway } from '../support/gateway.ts';
 import { scratchFolder } from '../support/scratch.ts';

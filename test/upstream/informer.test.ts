@@ -1,7 +1,7 @@
 import t from 'tap';
-import { Lifetime, systemClock } from '../../src/kube/clock.ts';
-import { inform } from '../../src/upstream/informer.ts';
-import { Server } from '../../src/upstream/server.ts';
+import { Lifetime, systemClock } from '../../lib/async/clock.ts';
+import { inform } from '../../upstream/informer.ts';
+import { Server } from '../../upstream/server.ts';
 import { eventually } from '../support/eventually.ts';
 import { startScripted } from '../support/scripted.ts';
 

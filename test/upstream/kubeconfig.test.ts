@@ -1,7 +1,7 @@
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import t from 'tap';
-import { loadKubeconfig } from '../../src/upstream/kubeconfig.ts';
+import { loadKubeconfig } from '../../upstream/kubeconfig.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
 const dir = await scratchFolder(t);

@@ -1,5 +1,5 @@
 import t from 'tap';
-import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
+import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import { createWidget, WIDGETS } from '../routes/tenants.ts';
 import type { Answer } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';

@@ -1,6 +1,6 @@
 import t from 'tap';
 import { rule, underRbac } from '../auth/accounts.ts';
-import { toProtobuf } from '../flat/protobuf-schema.ts';
+import { toProtobuf } from '../views/flat/protobuf-schema.ts';
 import { eventually } from '../support/eventually.ts';
 import { API_BINDINGS, bind, type ClaimAnswer, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';

@@ -1,7 +1,7 @@
 /** A provider cannot take more than a tenant gave, nor a tenant more than home allows. */
 import { join } from 'node:path';
 import t from 'tap';
-import { writeKubeconfig } from '../../src/playground/kubeconfig.ts';
+import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import { eventually } from '../support/eventually.ts';
 import { API_BINDINGS, bind, bindingManifest, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';

@@ -1,5 +1,5 @@
 import t from 'tap';
-import { writeKubeconfig } from '../../../src/playground/kubeconfig.ts';
+import { writeKubeconfig } from '../../../cli/playground/kubeconfig.ts';
 import { startGateway } from '../../support/gateway.ts';
 import { untilServed } from '../../support/kinds.ts';
 import { startRelay } from '../../support/relay.ts';

@@ -1,7 +1,7 @@
 import { chromium, type Page } from 'playwright-core';
 import type { Test } from 'tap';
-import { findOnPath } from '../../../src/playground/binaries.ts';
-import type { ClientOptions } from '../../../src/server/client-config.ts';
+import { findOnPath } from '../../../cli/playground/binaries.ts';
+import type { ClientOptions } from '../../../server/client-config.ts';
 import { Client } from '../../support/client.ts';
 import { PATIENCE_MS } from '../../support/eventually.ts';
 import { collectionOf, widgets } from '../../support/kinds.ts';

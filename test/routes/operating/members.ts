@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { Test } from 'tap';
-import { writeKubeconfig } from '../../../src/playground/kubeconfig.ts';
+import { writeKubeconfig } from '../../../cli/playground/kubeconfig.ts';
 import { eventually } from '../../support/eventually.ts';
 import { startGateway } from '../../support/gateway.ts';
 import { kubectlOn } from '../../support/kubectl.ts';

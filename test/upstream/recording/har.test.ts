@@ -2,9 +2,9 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import t from 'tap';
-import { SettingsError } from '../../../src/kube/settings-error.ts';
-import { startReplay } from '../../../src/server/recording.ts';
-import { formatCapture, readCapture } from '../../../src/upstream/recording/har.ts';
+import { SettingsError } from '../../../config/settings-error.ts';
+import { startReplay } from '../../../server/recording.ts';
+import { formatCapture, readCapture } from '../../../upstream/recording/har.ts';
 import { scratchFolder } from '../../support/scratch.ts';
 import { MAPS, object, recording, replaying } from './rig.ts';
 

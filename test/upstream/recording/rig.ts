@@ -2,12 +2,12 @@
 import { PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Test } from 'tap';
-import { Lifetime, systemClock } from '../../../src/kube/clock.ts';
-import { type Headers, type Reply, readAll, streamOf } from '../../../src/upstream/message.ts';
-import { Recorder } from '../../../src/upstream/recording/recorder.ts';
-import { Replayer } from '../../../src/upstream/recording/replayer.ts';
-import type { Passing } from '../../../src/upstream/server.ts';
-import { VirtualClock } from '../../merge/model/virtual-clock.ts';
+import { Lifetime, systemClock } from '../../../lib/async/clock.ts';
+import { type Headers, type Reply, readAll, streamOf } from '../../../upstream/message.ts';
+import { Recorder } from '../../../upstream/recording/recorder.ts';
+import { Replayer } from '../../../upstream/recording/replayer.ts';
+import type { Passing } from '../../../upstream/server.ts';
+import { VirtualClock } from '../../workspaces/sources/model/virtual-clock.ts';
 
 export const MAPS = '/api/v1/namespaces/default/configmaps';
 

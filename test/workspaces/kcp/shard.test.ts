@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import t from 'tap';
-import { systemClock } from '../../../src/kube/clock.ts';
-import type { KubeObject } from '../../../src/kube/kcp.ts';
-import { Server } from '../../../src/upstream/server.ts';
-import { Store } from '../../../src/upstream/store.ts';
-import { type ByWorkspace, byWorkspace, Shard } from '../../../src/workspaces/kcp/shard.ts';
-import { membersAmong } from '../../../src/workspaces/kcp/shards.ts';
-import { Sight } from '../../../src/workspaces/sight.ts';
-import { seeded } from '../../kube/checks.ts';
+import { systemClock } from '../../../lib/async/clock.ts';
+import type { KubeObject } from '../../../lib/kube/kcp.ts';
+import { Server } from '../../../upstream/server.ts';
+import { Store } from '../../../upstream/store.ts';
+import { type ByWorkspace, byWorkspace, Shard } from '../../../workspaces/kcp/shard.ts';
+import { membersAmong } from '../../../workspaces/kcp/shards.ts';
+import { Sight } from '../../../workspaces/sources/grant-filter.ts';
+import { seeded } from '../../lib/kube/checks.ts';
 
 const server = new Server({ origin: 'https://shard.invalid', basePath: '' }, { timeoutMs: 0 });
 const wildcard = { name: 'shard', server, basePath: '/clusters/*', healthPath: '', clock: systemClock };

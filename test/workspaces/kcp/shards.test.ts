@@ -3,7 +3,7 @@ import { createServer, type RequestListener } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import t, { type Test } from 'tap';
-import { createAuthority } from '../../../src/server/certificates.ts';
+import { createAuthority } from '../../../server/certificates.ts';
 import { accountToken, rule, underRbac, writeContexts } from '../../auth/accounts.ts';
 import { serveHttps } from '../../auth/https.ts';
 import { Client } from '../../support/client.ts';

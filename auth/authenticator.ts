@@ -1,0 +1,109 @@
+import type { IncomingMessage } from 'node:http';
+import type { TLSSocket } from 'node:tls';
+import { decodeJwt, type JWTPayload } from 'jose';
+import { LRUCache } from 'lru-cache';
+import type { Clock } from '../lib/async/clock.ts';
+import { forbidden, unauthenticated } from '../lib/kube/errors.ts';
+import type { Caller } from '../lib/kube/identity.ts';
+import type { Live } from '../lib/async/live.ts';
+import type { Upstream } from '../upstream/upstream.ts';
+import { certificateCaller } from './certificate.ts';
+import { gatewayIssuer, verifyToken } from './gateway-token.ts';
+import type { Keys } from './keys.ts';
+import type { Oidc } from './oidc.ts';
+import { reviewToken } from './token-review.ts';
+
+export interface AuthenticatorOptions {
+  keys: Live<Keys>;
+  /** Reads the keys again: a token may be signed with one that was added a moment ago. */
+  refreshKeys(): Promise<void>;
+  oidc?: Oidc;
+  /** Who reviews the tokens that are neither the gateway's nor the OIDC issuer's. */
+  reviewer?: () => Upstream;
+  clientCertificates: boolean;
+  clock: Clock;
+}
+
+/** How long a token's verdict is kept. An upstream token that was revoked works at most this much longer. */
+const verdictMs = 10_000;
+
+/** Browsers cannot set headers on a WebSocket, so Kubernetes also takes a token as a subprotocol. */
+export const bearerProtocol = 'base64url.bearer.authorization.k8s.io.';
+
+/** Tells who is calling. There is no anonymous mode. */
+export class Authenticator {
+  readonly #options: AuthenticatorOptions;
+  readonly #callers = new LRUCache<string, { caller: Caller; until: number }>({ max: 10_000 });
+
+  constructor(options: AuthenticatorOptions) {
+    this.#options = options;
+  }
+
+  async authenticate(request: IncomingMessage, signal: AbortSignal): Promise<Caller> {
+    const { clientCertificates, clock } = this.#options;
+    const token = tokenOf(request);
+    const caller = token
+      ? await this.#bearer(token, signal)
+      : clientCertificates && certificateCaller(request.socket as TLSSocket, clock.now());
+    if (!caller) throw unauthenticated('the request has no token or client certificate');
+    // Ignoring them would let `kubectl --as` pass for a test of someone else's rights.
+    if (Object.keys(request.headers).some((name) => name.startsWith('impersonate-'))) {
+      throw forbidden(
+        'the gateway takes no Impersonate-* headers. `wildgate kubeconfig --as` issues a token for another user',
+      );
+    }
+    return caller;
+  }
+
+  /** Whether the key that signed the caller's token has been revoked. */
+  isRevoked({ signedWith }: Caller): boolean {
+    return signedWith !== undefined && !this.#options.keys.value.signingKeys.some(({ kid }) => kid === signedWith);
+  }
+
+  async #bearer(token: string, signal: AbortSignal): Promise<Caller> {
+    const known = this.#callers.get(token);
+    const now = this.#options.clock.now();
+    if (known && now < known.until && !this.isRevoked(known.caller)) return known.caller;
+    const caller = await this.#verify(token, signal);
+    this.#callers.set(token, {
+      caller,
+      until: Math.min(now + verdictMs, caller.expiresAt ?? Number.POSITIVE_INFINITY),
+    });
+    return caller;
+  }
+
+  /** A token goes only to the issuer that it names, so a bad one of ours or of the OIDC issuer never travels upstream. */
+  async #verify(token: string, signal: AbortSignal): Promise<Caller> {
+    const { keys, oidc, reviewer } = this.#options;
+    const { iss, exp } = claimsOf(token);
+    if (iss === gatewayIssuer) {
+      return verifyToken(keys.value, token).catch(async () => {
+        await this.#options.refreshKeys();
+        return verifyToken(keys.value, token);
+      });
+    }
+    if (oidc && iss === oidc.issuer) return oidc.verify(token);
+    if (!reviewer) throw unauthenticated('the token is from an issuer that the gateway does not know');
+    return reviewToken(reviewer(), token, typeof exp === 'number' ? exp * 1000 : undefined, signal);
+  }
+}
+
+function tokenOf({ headers }: IncomingMessage): string | undefined {
+  if (headers.authorization !== undefined) {
+    const token = /^bearer +([!-~]+) *$/i.exec(headers.authorization)?.[1];
+    if (!token) throw unauthenticated('the Authorization header must be "Bearer <token>"');
+    return token;
+  }
+  const offered = headers['sec-websocket-protocol']?.split(',').map((protocol) => protocol.trim());
+  const encoded = offered?.find((protocol) => protocol.startsWith(bearerProtocol))?.slice(bearerProtocol.length);
+  return encoded && Buffer.from(encoded, 'base64url').toString();
+}
+
+/** Unverified: only to choose who verifies. */
+function claimsOf(token: string): JWTPayload {
+  try {
+    return decodeJwt(token);
+  } catch {
+    return {};
+  }
+}

@@ -1,0 +1,69 @@
+import { createPrivateKey, type JsonWebKey, randomUUID } from 'node:crypto';
+import { decodeProtectedHeader, errors, jwtVerify, SignJWT } from 'jose';
+import { z } from 'zod';
+import { unauthenticated } from '../lib/kube/errors.ts';
+import type { Caller, Scope, User } from '../lib/kube/identity.ts';
+import { type Keys, publicKeyOf } from './keys.ts';
+
+export const gatewayIssuer = 'wildgate';
+
+/** The scope is strict: a confinement that this release does not know must refuse the token, never be ignored. */
+const claimsSchema = z.object({
+  formatVersion: z.literal(1),
+  jti: z.string(),
+  name: z.string().optional(),
+  exp: z.number(),
+  as: z.object({ name: z.string(), groups: z.array(z.string()) }).optional(),
+  scope: z.strictObject({
+    path: z.string(),
+    workspaces: z.array(z.string()).optional(),
+    shard: z.strictObject({ index: z.number(), count: z.number() }).optional(),
+    homeNamespaces: z.array(z.string()).optional(),
+    readOnly: z.boolean().optional(),
+    skipUnavailable: z.boolean().optional(),
+  }),
+});
+
+export interface TokenRequest {
+  scope: Scope & { path: string };
+  /** Without it, the token acts with the gateway's own rights. */
+  as?: User;
+  /** What logs and traffic rules call a token without `as`, in place of its random id. */
+  name?: string;
+  ttlSeconds: number;
+}
+
+export function issueToken(keys: Keys, { scope, as, name, ttlSeconds }: TokenRequest): Promise<string> {
+  const [jwk] = keys.signingKeys;
+  return new SignJWT({ formatVersion: 1, as, name, scope })
+    .setProtectedHeader({ alg: 'ES256', kid: jwk?.kid })
+    .setIssuer(gatewayIssuer)
+    .setAudience(gatewayIssuer)
+    .setJti(randomUUID())
+    .setIssuedAt()
+    .setExpirationTime(Math.ceil(Date.now() / 1000 + ttlSeconds))
+    .sign(createPrivateKey({ key: jwk as JsonWebKey, format: 'jwk' }));
+}
+
+export async function verifyToken(keys: Keys, token: string): Promise<Caller> {
+  try {
+    const { kid } = decodeProtectedHeader(token);
+    const key = publicKeyOf(keys, kid);
+    if (!key) throw new errors.JWKSNoMatchingKey();
+    const { payload } = await jwtVerify(token, key, {
+      algorithms: ['ES256'],
+      issuer: gatewayIssuer,
+      audience: gatewayIssuer,
+    });
+    const { jti, name = jti, exp, as, scope } = claimsSchema.parse(payload);
+    const user = as ?? { name: `wildgate:token:${name}`, groups: [] };
+    return { user, rights: { of: as ? 'user' : 'gateway' }, scope, expiresAt: exp * 1000, signedWith: kid };
+  } catch (error) {
+    if (error instanceof errors.JWTExpired) throw unauthenticated('the token has expired');
+    if (error instanceof errors.JWKSNoMatchingKey)
+      throw unauthenticated('the token was signed with a key that this gateway does not have');
+    throw unauthenticated(
+      error instanceof z.ZodError ? 'the token is from a newer release of wildgate' : 'the token is damaged',
+    );
+  }
+}

@@ -1,0 +1,109 @@
+/** What the flat view does with each field of a custom kind. The translation itself is asked, so the two cannot differ. */
+import { inHome, type Passage, verbatim } from '../../views/flat/codecs.ts';
+import { declaredCodec } from '../../views/flat/custom-references.ts';
+import { translateAt, type Step } from '../../views/flat/object.ts';
+import { placementOf } from '../../views/flat/placement.ts';
+import { type Reference, referencesAt } from '../../views/flat/rules.ts';
+import type { FlatScope } from '../../views/flat/scope.ts';
+import { JsonNode } from '../../lib/codec/json.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { resourceName } from '../../lib/kube/resource.ts';
+import type { FlatResource } from './report.ts';
+import type { Schema } from './schema.ts';
+
+interface Field {
+  steps: Step[];
+  schema: Schema;
+  /** The fields of the object that has it. */
+  siblings: string[];
+}
+
+const deepest = 50;
+const sample = 'sample';
+const meanings = { namespace: 'a namespace', name: 'a cluster-scoped name', 'namespace/name': 'namespace/name' };
+
+/** `schemas` are those of all its versions, from any number of members. */
+export function describeResource(kind: Kind, schemas: readonly Schema[], scope: FlatScope): FlatResource {
+  const resource = resourceName(kind);
+  const described: FlatResource = {
+    resource,
+    servedFrom: placementOf(kind, scope),
+    translated: [],
+    undeclared: [],
+    freeForm: [],
+  };
+  if (described.servedFrom === 'home') return described;
+
+  const tree = scope.rules.references.get(resource);
+  for (const [annotation, { here }] of referencesAt(tree, ['metadata', 'annotations'])?.fields ?? []) {
+    described.translated.push({ path: `metadata.annotations.${annotation}`, as: describe(here, scope) });
+  }
+  const fields = new Map(
+    schemas.flatMap((schema) => [...fieldsOf(schema, [])]).map((field) => [format(field.steps), field]),
+  );
+  for (const [path, field] of fields) {
+    const declared =
+      referencesAt(
+        tree,
+        field.steps.filter((step) => step !== 0),
+      )?.here ?? [];
+    const isText = field.schema.type === 'string';
+    const looksLike = resemblance(field);
+    if (field.schema['x-kubernetes-preserve-unknown-fields']) described.freeForm.push(path || '.');
+    if (isText && declared.length > 0) {
+      if (declared.some(({ resolve }) => resolve !== 'ignore'))
+        described.translated.push({ path, as: describe(declared, scope) });
+    } else if (isText && getsPrefix(field, kind, scope))
+      described.translated.push({ path, as: 'a namespace, going by its name' });
+    else if (looksLike && declared.length === 0) described.undeclared.push({ path, looksLike });
+  }
+  return described;
+}
+
+function* fieldsOf(schema: Schema, steps: Step[], siblings: string[] = []): Generator<Field> {
+  if (steps.length > deepest || (steps.length === 1 && steps[0] === 'metadata')) return;
+  yield { steps, schema, siblings };
+  if (schema.items) yield* fieldsOf(schema.items, [...steps, 0], siblings);
+  const properties = schema.properties ?? {};
+  for (const [name, property] of Object.entries(properties))
+    yield* fieldsOf(property, [...steps, name], Object.keys(properties));
+  if (typeof schema.additionalProperties === 'object') yield* fieldsOf(schema.additionalProperties, [...steps, '*']);
+}
+
+/** As `flat.references` writes it. */
+const format = (steps: readonly Step[]): string =>
+  steps
+    .map((step) => (step === 0 ? '[]' : `.${step}`))
+    .join('')
+    .slice(1);
+
+const readFromMember = (scope: FlatScope): Passage => ({ direction: 'read', workspace: `not-${scope.home}`, scope });
+
+const getsPrefix = ({ steps }: Field, kind: Kind, scope: FlatScope): boolean =>
+  translateAt(steps, JsonNode.of(sample), { kind }, readFromMember(scope)).text() !== sample;
+
+function describe(references: readonly Reference[], scope: FlatScope): string {
+  const described = references.map((reference) => {
+    const { type, when } = reference;
+    const codec = declaredCodec({ ...reference, type: 'name' }, readFromMember(scope));
+    const what =
+      codec === verbatim ? 'left alone' : `declared as ${meanings[type]}${codec === inHome ? ' in home' : ''}`;
+    return when ? `${what}, when ${when.field} is ${when.equals}` : what;
+  });
+  return described.join('; ');
+}
+
+/** A name beside a namespace, or in a plain reference such as `secretRef`, is a namespaced object's and needs nothing. */
+function resemblance({ steps, schema, siblings }: Field): string | undefined {
+  const [name = '', parent = ''] = steps.filter((step) => step !== 0).reverse();
+  if (schema.type === 'object' && /namespaceSelector$/i.test(name))
+    return 'a selector across namespaces, which would span tenants';
+  if (schema.type !== 'string') return undefined;
+  if (/namespace(s|Names?|Ref)?$|^ns$/i.test(name) || (name === 'name' && /namespace(s|Refs?)?$/i.test(parent)))
+    return 'a namespace';
+  if (/namespacedName$/i.test(name)) return 'namespace/name';
+  if (/ClassName$|^(node|volume|clusterRole|clusterIssuer)Name$/.test(name)) return 'a cluster-scoped name';
+  if (name !== 'name' || !/Ref(erence)?s?$/.test(parent) || siblings.includes('namespace')) return undefined;
+  if (/^cluster[A-Z]|[cC]lassRef/.test(parent)) return 'a cluster-scoped name';
+  return siblings.includes('kind') ? 'a cluster-scoped name, for some values of kind' : undefined;
+}

@@ -1,0 +1,95 @@
+/** What an examination finds, as `--output json` prints it. */
+import type { Placement } from '../../views/flat/config.ts';
+
+/** Scripts rely on these. They are printed in this order, since an earlier one often explains the later ones. */
+export const codes = [
+  'unreachable',
+  'certificate-untrusted',
+  'not-ready',
+  'credentials-rejected',
+  'credentials-too-narrow',
+  'not-found',
+  'export-schema-missing',
+  'export-unbound',
+  'schema-drops-data',
+  'binding-denied',
+  'binding-not-ready',
+  'claim-not-accepted',
+  'claim-lacks-core-events',
+  'initializer-stuck',
+  'terminator-stuck',
+  'aggregated-api-down',
+  'kind-conflict',
+  'kind-missing',
+  'version-missing',
+  'admission-webhook-unreachable',
+  'conversion-webhook-unreachable',
+  'check-failed',
+] as const;
+
+export type Code = (typeof codes)[number];
+
+export interface Finding {
+  code: Code;
+  /** Its path, or its id. For a shard, the workspace of the export or the type. */
+  workspace: string;
+  object: string;
+  cause: string;
+  fix: string;
+  /** What the fix says to run or to paste. */
+  snippet?: string;
+}
+
+/** Worth knowing, and no fault. */
+export interface Note {
+  workspace: string;
+  text: string;
+}
+
+/** What the flat view does with one custom resource. */
+export interface FlatResource {
+  resource: string;
+  servedFrom: Placement;
+  translated: { path: string; as: string }[];
+  /** Fields that look like references and are not translated. */
+  undeclared: { path: string; looksLike: string }[];
+  /** Fields without a schema, whose content cannot be told in advance. */
+  freeForm: string[];
+}
+
+export interface Report {
+  backend: 'kcp' | 'fleet';
+  checked: { path: string; members: string[] }[];
+  findings: Finding[];
+  notes: Note[];
+  flat: FlatResource[];
+}
+
+const byKey = <T>(entries: ReadonlyMap<string, T>): T[] =>
+  [...entries].sort(([a], [b]) => a.localeCompare(b)).map(([, value]) => value);
+
+/** Collects what the checks say. Many virtual workspaces can lead to one fault, which is kept once. */
+export class Notebook {
+  readonly flat: FlatResource[] = [];
+  readonly #checked = new Map<string, Report['checked'][number]>();
+  readonly #findings = new Map<string, Finding>();
+  readonly #notes = new Map<string, Note>();
+
+  checked(path: string, members: readonly string[]): void {
+    this.#checked.set(path, { path, members: members.toSorted() });
+  }
+
+  add(finding: Finding): void {
+    const key = JSON.stringify([finding.code, finding.object, finding.workspace]);
+    if (!this.#findings.has(key)) this.#findings.set(key, finding);
+  }
+
+  note(workspace: string, text: string): void {
+    this.#notes.set(JSON.stringify([text, workspace]), { workspace, text });
+  }
+
+  report(backend: Report['backend']): Report {
+    const findings = byKey(this.#findings).sort((a, b) => codes.indexOf(a.code) - codes.indexOf(b.code));
+    return { backend, checked: byKey(this.#checked), findings, notes: byKey(this.#notes), flat: this.flat };
+  }
+}

@@ -1,0 +1,61 @@
+/** The OpenAPI schemas of custom kinds. */
+import { crds, type KubeObject } from '../../lib/kube/kcp.ts';
+import type { GroupResource } from '../../lib/kube/resource.ts';
+import type { Visit } from './visit.ts';
+
+export interface Schema {
+  type?: string;
+  properties?: Record<string, Schema>;
+  additionalProperties?: Schema | boolean;
+  items?: Schema;
+  required?: string[];
+  default?: unknown;
+  enum?: unknown[];
+  minimum?: number;
+  minItems?: number;
+  'x-kubernetes-preserve-unknown-fields'?: boolean;
+}
+
+/** Where a webhook is served. */
+export interface ClientConfig {
+  url?: string;
+  service?: { namespace: string; name: string };
+}
+
+export interface Crd extends KubeObject {
+  spec: {
+    group: string;
+    names: { plural: string };
+    versions: { name: string; schema?: { openAPIV3Schema?: Schema } }[];
+    conversion?: { strategy?: string; webhook?: { clientConfig?: ClientConfig } };
+  };
+}
+
+export const listCrds = async (visit: Visit): Promise<Crd[]> =>
+  (await visit.check('CRDs', () => visit.list<Crd>(crds))) ?? [];
+
+export const crdOf = (all: readonly Crd[], { group, resource }: GroupResource): Crd | undefined =>
+  all.find(({ spec }) => spec.group === group && spec.names.plural === resource);
+
+export const schemaOf = (crd: Crd | undefined, version: string): Schema | undefined =>
+  crd?.spec.versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema;
+
+/** The least value that has all that a schema requires. Patterns and rules may still refuse it. */
+export function leastValue(schema: Schema = {}): unknown {
+  if (schema.default !== undefined || schema.enum) return schema.default ?? schema.enum?.[0];
+  switch (schema.type) {
+    case 'string':
+      return 'doctor';
+    case 'integer':
+    case 'number':
+      return schema.minimum ?? 1;
+    case 'boolean':
+      return false;
+    case 'array':
+      return schema.minItems ? [leastValue(schema.items)] : [];
+    default:
+      return Object.fromEntries(
+        (schema.required ?? []).map((field) => [field, leastValue(schema.properties?.[field])]),
+      );
+  }
+}

@@ -1,0 +1,73 @@
+/**
+ * Has an API server call its webhooks, by dry runs. The doctor never calls one itself: tenants write their addresses,
+ * and only the API server's own way to them counts.
+ */
+import type { KubeObject } from '../../lib/kube/kcp.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { apiVersionOf, resourceName } from '../../lib/kube/resource.ts';
+import { formatLabelSelector, type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
+import { StatusError } from '../../lib/kube/status.ts';
+import { leastValue, type Schema } from './schema.ts';
+import type { Visit } from './visit.ts';
+
+export interface Trial {
+  kind: Kind;
+  operation: 'CREATE' | 'UPDATE';
+  /** Unused for a cluster-scoped kind. */
+  namespace: string;
+  selector?: LabelSelector;
+  schema?: Schema;
+}
+
+/** `passed` every step of admission, found `no object` to try it on, or was refused. */
+export type Outcome = 'passed' | 'no object' | StatusError;
+
+export const verbs = { CREATE: 'create', UPDATE: 'patch' };
+
+const name = 'wildgate-doctor';
+const labels = { app: name };
+const pod = { containers: [{ name, image: name }] };
+const workload = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: pod } };
+
+/** Validating webhooks see only valid objects, and these common kinds are not valid when empty. */
+const specs = new Map<string, object>([
+  ['pods', pod],
+  ['services', { clusterIP: 'None' }],
+  ['deployments.apps', workload],
+  ['statefulsets.apps', workload],
+  ['daemonsets.apps', workload],
+  ['jobs.batch', { template: { spec: { ...pod, restartPolicy: 'Never' } } }],
+  ['ingresses.networking.k8s.io', { defaultBackend: { service: { name, port: { number: 80 } } } }],
+]);
+
+export async function runTrial(visit: Visit, trial: Trial): Promise<Outcome> {
+  const { kind, operation, selector = {} } = trial;
+  if (!kind.verbs.includes(verbs[operation])) return 'no object';
+  const collection = { ...kind, namespace: kind.namespaced ? trial.namespace : undefined };
+  const requirements = requirementsOf(selector);
+  const create = async (body: object): Promise<Outcome> => {
+    const refusal = await visit.dryRun('POST', collection, {
+      ...body,
+      apiVersion: apiVersionOf(kind),
+      kind: kind.kind,
+    });
+    // A name is found to be taken only after admission.
+    return !refusal || refusal.status.reason === 'AlreadyExists' ? 'passed' : refusal;
+  };
+
+  let outcome: Outcome = 'no object';
+  if (operation === 'CREATE' && matchesLabels(requirements, selector.matchLabels ?? {})) {
+    const spec = specs.get(resourceName(kind));
+    const content = spec ? { spec } : (leastValue(trial.schema) as object);
+    outcome = await create({ ...content, metadata: { name, labels: selector.matchLabels } });
+    if (outcome === 'passed' || (outcome !== 'no object' && outcome.code !== 422)) return outcome;
+  }
+
+  const stored = await visit
+    .first<KubeObject>(collection, { labelSelector: formatLabelSelector(requirements) })
+    .catch((error: unknown) => (error instanceof StatusError ? error : Promise.reject(error)));
+  if (!stored || stored instanceof StatusError) return stored ?? outcome;
+  const { metadata } = stored;
+  if (operation === 'CREATE') return create({ ...stored, metadata: { name: metadata.name, labels: metadata.labels } });
+  return (await visit.dryRun('PATCH', { ...collection, name: metadata.name }, {})) ?? 'passed';
+}

@@ -1,0 +1,66 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { systemClock } from '../../lib/async/clock.ts';
+import { pathOf } from '../../lib/kube/resource.ts';
+import { messageOf, StatusError } from '../../lib/kube/status.ts';
+import { getJson, writeJson } from '../../upstream/calls.ts';
+import { Server } from '../../upstream/server.ts';
+import type { Upstream } from '../../upstream/upstream.ts';
+import type { NamedEndpoint } from './kubeconfig.ts';
+
+export interface Manifest {
+  apiVersion: string;
+  kind: string;
+  metadata: { name: string; namespace?: string };
+}
+
+const PATIENCE_MS = 120_000;
+const POLL_MS = 100;
+const AS_PLAYGROUND = new URLSearchParams({ fieldManager: 'wildgate-playground', force: 'true' });
+
+/** A patient client for a workspace that is still coming up. Its connections end with `signal`. */
+export class Admin {
+  readonly #upstream: Upstream;
+  readonly #signal: AbortSignal;
+
+  constructor({ name, url, ca, token }: NamedEndpoint, signal: AbortSignal) {
+    const { origin, pathname } = new URL(url);
+    const basePath = pathname.replace(/\/$/, '');
+    const server = new Server({ origin, basePath, ca, token }, { timeoutMs: PATIENCE_MS });
+    signal.addEventListener('abort', () => server.close());
+    this.#upstream = { name, server, basePath, healthPath: '', clock: systemClock };
+    this.#signal = signal;
+  }
+
+  /** A server-side apply, because the API server holds each create of a kind that is new to it for 2 s. */
+  apply(manifest: Manifest): Promise<void> {
+    const { apiVersion, kind, metadata } = manifest;
+    const [version = '', group = ''] = apiVersion.split('/').reverse();
+    const path = pathOf({ group, version, resource: `${kind.toLowerCase()}s`, ...metadata }, AS_PLAYGROUND);
+    const write = { method: 'PATCH', path, body: manifest, contentType: 'application/apply-patch+yaml' } as const;
+    return this.#retry(`apply ${kind} ${metadata.name}`, () => writeJson(this.#upstream, write, this.#signal));
+  }
+
+  /** Reads `path` until its answer satisfies `holds`. */
+  until<T>(path: string, holds: (answer: T) => boolean): Promise<void> {
+    return this.#retry(`see ${path} become ready`, async () =>
+      holds(await getJson(this.#upstream, path, this.#signal)),
+    );
+  }
+
+  async #retry(aim: string, attempt: () => Promise<boolean>): Promise<void> {
+    const deadline = performance.now() + PATIENCE_MS;
+    let reason = '';
+    while (performance.now() < deadline) {
+      this.#signal.throwIfAborted();
+      try {
+        if (await attempt()) return;
+        reason = 'time ran out';
+      } catch (error) {
+        reason = messageOf(error);
+        if (error instanceof StatusError && (error.code === 400 || error.code === 422)) break;
+      }
+      await delay(POLL_MS);
+    }
+    throw new Error(`Could not ${aim} in ${this.#upstream.name}: ${reason.replace(/\.$/, '')}.`);
+  }
+}

@@ -1,0 +1,51 @@
+/** Puts the Widget example's manifests to work. */
+import { readFile } from 'node:fs/promises';
+import { parseAllDocuments } from 'yaml';
+import { Admin, type Manifest } from './admin.ts';
+import type { NamedEndpoint } from './kubeconfig.ts';
+import type { DemoWorkspace } from './workspaces.ts';
+
+interface Binding extends Manifest {
+  spec: { reference: { export: { path: string } } };
+}
+
+interface Widget extends Manifest {
+  spec: { colour: string };
+  status?: { painted?: string };
+}
+
+const COLOURS = ['red', 'blue', 'yellow', 'purple'];
+
+export const exportEndpoint = (home: DemoWorkspace): string => `/services/apiexport/${home.path}/widgets`;
+
+/** Exports Widgets from home, and gives each tenant a binding and a Widget of the same name in a colour of its own. */
+export async function installDemo(home: DemoWorkspace, tenants: DemoWorkspace[], signal: AbortSignal): Promise<void> {
+  const provider = new Admin(home, signal);
+  for (const manifest of await read('export')) await provider.apply(manifest);
+  await Promise.all(
+    tenants.map(async (tenant, index) => {
+      const admin = new Admin(tenant, signal);
+      for (const binding of await read<Binding>('binding')) {
+        binding.spec.reference.export.path = home.path;
+        await admin.apply(binding);
+      }
+      for (const widget of await read<Widget>('widget')) {
+        widget.spec.colour = COLOURS[index % COLOURS.length] ?? widget.spec.colour;
+        await admin.apply(widget);
+      }
+    }),
+  );
+}
+
+/** Waits until a view of the export shows that the controller has served `count` Widgets. */
+export function untilPainted(view: NamedEndpoint, count: number, signal: AbortSignal): Promise<void> {
+  return new Admin(view, signal).until<{ items: Widget[] }>(
+    '/apis/example.wildgate.dev/v1/widgets',
+    ({ items }) => items.filter(({ spec, status }) => status?.painted === spec.colour).length >= count,
+  );
+}
+
+async function read<T extends Manifest>(name: string): Promise<T[]> {
+  const text = await readFile(new URL(import.meta.resolve(`#package/examples/widget/manifests${name}.yaml`)), 'utf8');
+  return parseAllDocuments(text).map((document) => document.toJS() as T);
+}

@@ -1,0 +1,75 @@
+/** The process that holds the port, and starts and stops the workers. It serves no request. */
+import cluster, { type Worker } from 'node:cluster';
+import { extname } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { Sources } from '../../config/load.ts';
+import type { Settings } from '../../config/schema.ts';
+import { aborted, Lifetime } from '../../lib/async/clock.ts';
+import { Cell, until } from '../../lib/async/live.ts';
+import { relayLog } from './logs.ts';
+import type { ToPrimary, ToWorker } from './messages.ts';
+
+const exec = fileURLToPath(new URL(`worker${extname(import.meta.url)}`, import.meta.url));
+
+/**
+ * Runs the workers until `interrupted` aborts or one of them ends, and then stops all. None is replaced, so that the sum of
+ * their counters never falls. Resolves once all are gone, with the first thing that went wrong, if any.
+ */
+export async function runWorkers(
+  settings: Settings,
+  { flags, file }: Sources,
+  interrupted: AbortSignal,
+): Promise<string | undefined> {
+  cluster.setupPrimary({ exec, args: [], stdio: ['inherit', 'pipe', 'inherit', 'ipc'] });
+  const workers = Array.from({ length: settings.workers }, () => cluster.fork());
+  const running = new Lifetime(interrupted);
+  const [loaded, ready] = [new Cell(0), new Cell(0)];
+  const untilAll = (count: Cell<number>): Promise<boolean> =>
+    until(count, (value) => value === workers.length, running.signal);
+  let failure: string | undefined;
+
+  function fail(message: string): void {
+    failure ??= message;
+    running.end();
+  }
+
+  function receive(message: ToPrimary): void {
+    if (message.type === 'loaded') loaded.set(loaded.value + 1);
+    else if (message.type === 'ready') ready.set(ready.value + 1);
+    else if (message.type === 'refused') fail(message.message);
+    else if (message.type === 'answer') tell(workers[message.ask.asker], message);
+    else void untilAll(ready).then(() => workers.forEach((worker) => tell(worker, message)));
+  }
+
+  async function follow(worker: Worker, index: number): Promise<void> {
+    const { stdout, pid } = worker.process;
+    // An error is a failed start or a message to a worker that has ended, and `close` follows either.
+    worker.on('message', receive).on('error', () => {});
+    const relayed = stdout && relayLog(stdout, { announces: index === workers.length - 1 });
+    const ending = await new Promise<number | string | null>((resolve) =>
+      worker.process.once('close', (code, signal) => resolve(signal ?? code)),
+    );
+    // A worker that is still loading dies of the signal.
+    const isOrderly = running.signal.aborted && [0, 'SIGINT', 'SIGTERM'].includes(ending ?? '');
+    const how = typeof ending === 'string' ? ending : `code ${ending}`;
+    if (!isOrderly) fail(`A worker (process ${pid}) ended with ${how}, so the gateway has stopped. Start it again.`);
+    await relayed;
+  }
+
+  const gone = Promise.all(workers.map(follow));
+  await untilAll(loaded);
+  // They start in turn: the first makes the state or meets the mistake, and the last announces all.
+  for (const [index, worker] of workers.entries()) {
+    if (running.signal.aborted) break;
+    tell(worker, { type: 'start', index, settings, flags, file });
+    await until(ready, (count) => count > index, running.signal);
+  }
+  await aborted(running.signal);
+  for (const worker of workers) worker.process.kill('SIGTERM');
+  await gone;
+  return failure;
+}
+
+function tell(worker: Worker | undefined, message: ToWorker): void {
+  if (worker?.isConnected()) worker.send(message);
+}

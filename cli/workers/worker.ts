@@ -1,0 +1,48 @@
+/** The program of each worker: one gateway, started and stopped at the primary's word. */
+import cluster from 'node:cluster';
+import { loadSettings } from '../../config/load.ts';
+import { aborted, Lifetime } from '../../lib/async/clock.ts';
+import { Cell, until } from '../../lib/async/live.ts';
+import { SettingsError } from '../../config/settings-error.ts';
+import { createGateway } from '../../server/gateway.ts';
+import { tuneHeap } from '../heap.ts';
+import { probeUpstreams } from '../serve.ts';
+import type { Start, ToPrimary, ToWorker } from './messages.ts';
+import { siblingsOf } from './siblings.ts';
+
+const running = new Lifetime();
+const start = new Cell<Start | undefined>(undefined);
+const stop = (): void => running.end();
+// It fails only when the primary is gone, and Node then ends this process.
+const send = (message: ToPrimary): void => void process.send?.(message, () => {});
+
+async function serve(order: Start): Promise<void> {
+  const { index, settings, flags, file } = order;
+  if (index === 0) await probeUpstreams(settings, running.signal);
+  if (running.signal.aborted) return;
+  const gateway = await createGateway(settings, {
+    reload: () => loadSettings({ flags, file, env: process.env }),
+    siblings: siblingsOf(order, send),
+  });
+  tuneHeap();
+  send({ type: 'ready' });
+  await aborted(running.signal);
+  await gateway.close();
+}
+
+// After Ctrl-C the primary's SIGTERM is a second signal, and must not cut the stop short.
+process.on('SIGINT', stop).on('SIGTERM', stop);
+process.on('message', (message: ToWorker) => {
+  if (message.type === 'start') start.set(message);
+});
+
+send({ type: 'loaded' });
+await until(start, (order) => order !== undefined, running.signal);
+try {
+  if (start.value) await serve(start.value);
+} catch (error) {
+  if (!(error instanceof SettingsError)) throw error;
+  send({ type: 'refused', message: error.message });
+  await aborted(running.signal);
+}
+cluster.worker?.disconnect();

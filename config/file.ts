@@ -1,0 +1,66 @@
+/** The config file. */
+import { readFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
+import { z } from 'zod';
+import { SettingsError } from './settings-error.ts';
+import { messageOf } from '../lib/kube/status.ts';
+import { decodeText } from '../lib/codec/text.ts';
+import { fromText, type Layer, type Path, type Values } from './layer.ts';
+import { jsonSchema } from './schema.ts';
+
+export async function fileLayer(path: string): Promise<Layer> {
+  const bytes = await readFile(path).catch((error: unknown) => {
+    throw new SettingsError(
+      `Cannot read the config file ${path}: ${messageOf(error)}. Check the path and its permissions.`,
+    );
+  });
+  const lineCounter = new LineCounter();
+  const document = parseDocument(decodeText(bytes), {
+    lineCounter,
+    prettyErrors: false,
+    merge: true,
+    stringKeys: true,
+    logLevel: 'error',
+  });
+  const line = (offset: number): string => `${path}:${lineCounter.linePos(offset).line}`;
+  const [error] = document.errors;
+  if (error) {
+    const reason = error.code === 'MULTIPLE_DOCS' ? 'a second document begins, and only one is read' : error.message;
+    throw new SettingsError(`${line(error.pos[0])} is not valid YAML or JSON: ${reason}.`);
+  }
+
+  const { $schema: _forEditors, ...values } = mapOf(document, path);
+  for (const [key, info] of Object.entries(jsonSchema().properties ?? {})) {
+    const node = document.get(key, true);
+    // As it was typed: a context called 1.10 is no number, and templates put quotes around real ones.
+    const value = isScalar(node) && info.type === 'string' ? node.source : values[key];
+    if (values[key] === null) delete values[key];
+    else if (typeof value === 'string') values[key] = fromText(key, value, info, dirname(path));
+  }
+  return { values, locate: (keys) => `${line(offsetOf(document, keys))}: ${z.core.toDotPath(keys)}` };
+}
+
+function mapOf(document: Document, path: string): Values {
+  let content: unknown;
+  try {
+    content = document.toJS() ?? {};
+  } catch (error) {
+    throw new SettingsError(
+      `${path} is not valid YAML: ${messageOf(error)}. Put quotes around text that starts with *.`,
+    );
+  }
+  if (typeof content === 'object' && !Array.isArray(content)) return content as Values;
+  throw new SettingsError(`${path} must be a map of settings, such as "listen: 127.0.0.1:8443".`);
+}
+
+/** Where the deepest key of `path` that exists stands. */
+function offsetOf(document: Document, path: Path): number {
+  if (path.length === 0) return 0;
+  const parent = document.getIn(path.slice(0, -1), true);
+  const pair = isMap(parent)
+    ? parent.items.find(({ key }) => isScalar(key) && String(key.value) === path.at(-1))
+    : undefined;
+  const node = pair?.key ?? document.getIn(path, true);
+  return (isNode(node) ? node.range?.[0] : undefined) ?? offsetOf(document, path.slice(0, -1));
+}

@@ -1,0 +1,55 @@
+import { onceEach } from '../memo.ts';
+
+/** Someone, as Kubernetes' authorizers know them. */
+export interface User {
+  name: string;
+  groups: readonly string[];
+  uid?: string;
+  extra?: Readonly<Record<string, readonly string[]>>;
+}
+
+/** Who a fleet member is when it binds an export or uses a type in another cluster. */
+export const memberUser = (id: string): User => ({ name: `wildgate:workspace:${id}`, groups: ['wildgate:workspaces'] });
+
+/** One of `count` shares of the members, counted from 0. */
+export interface Share {
+  index: number;
+  count: number;
+  /** Shares that the gateway's settings fix, by a workspace's id or path. No token holds these. */
+  pins?: Readonly<Record<string, number>>;
+}
+
+/** What a gateway token is confined to. Other callers have the empty scope, and only RBAC confines them. */
+export interface Scope {
+  /** A virtual workspace and view, such as `/flat`. */
+  path?: string;
+  /** Ids or paths. */
+  workspaces?: readonly string[];
+  shard?: Share;
+  homeNamespaces?: readonly string[];
+  readOnly?: boolean;
+  skipUnavailable?: boolean;
+}
+
+export interface Caller {
+  user: User;
+  /**
+   * `gateway`: a token that acts with the gateway's own rights. `user`: someone whom the gateway vouches for.
+   * `home`: someone whom the kubeconfig's current context vouched for, by reviewing `token`.
+   */
+  rights: { of: 'gateway' } | { of: 'user' } | { of: 'home'; token: string };
+  scope: Scope;
+  /** When open watches and tunnels end, in milliseconds since the epoch. */
+  expiresAt?: number;
+  /** The key of a gateway token. Revoking it ends them too. */
+  signedWith?: string;
+}
+
+/** Tells callers apart. Tokens with different scopes may share a name, as do service accounts in different kcp workspaces. */
+export const callerKey = onceEach(({ user, scope }: Caller): string =>
+  JSON.stringify([user.name, user.uid, scope.path, scope.workspaces, scope.shard?.index]),
+);
+
+/** Whether this is a token with the gateway's own rights over every workspace, from which nothing here is hidden. */
+export const isOperator = ({ rights, scope }: Caller): boolean =>
+  rights.of === 'gateway' && scope.path === '/' && !scope.workspaces && !scope.shard;

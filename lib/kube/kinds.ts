@@ -1,0 +1,58 @@
+import { onceEach } from '../memo.ts';
+import {
+  apiVersionOf,
+  type GroupResource,
+  type GroupVersion,
+  type GroupVersionResource,
+  resourceName,
+} from './resource.ts';
+
+export interface Subresource {
+  name: string;
+  verbs: readonly string[];
+  /** What it answers with; `scale`, for one, differs from its parent. */
+  responseKind: GroupVersion & { kind: string };
+}
+
+/** One resource in one version, as discovery tells it. */
+export interface Kind extends GroupVersionResource {
+  kind: string;
+  singular: string;
+  namespaced: boolean;
+  verbs: readonly string[];
+  shortNames?: readonly string[];
+  categories?: readonly string[];
+  subresources: readonly Subresource[];
+}
+
+export const kindKey = (kind: GroupVersionResource): string => `${apiVersionOf(kind)}/${kind.resource}`;
+
+export const findKind = (
+  kinds: readonly Kind[],
+  { group, version, resource }: GroupVersionResource,
+): Kind | undefined =>
+  kinds.find((kind) => kind.resource === resource && kind.group === group && kind.version === version);
+
+const byResource = onceEach((kinds: readonly Kind[]) => {
+  const index = new Map<string, Kind[]>();
+  for (const kind of kinds) if (!index.get(kind.resource)?.push(kind)) index.set(kind.resource, [kind]);
+  return index;
+});
+
+/** The versions of one resource, in their order. It indexes `kinds`, so it is for lists that last, such as a catalogue's. */
+export const versionsOf = (kinds: readonly Kind[], { group, resource }: GroupResource): Kind[] =>
+  byResource(kinds)
+    .get(resource)
+    ?.filter((kind) => kind.group === group) ?? [];
+
+/** Members may differ in verbs and subresources, but not in these. */
+export const agree = (a: Kind, b: Kind): boolean => a.kind === b.kind && a.namespaced === b.namespaced;
+
+/** The warning for a member whose kind does not agree with the one that is served. */
+export function disagreement(name: string, own: Kind, winner: Kind): string {
+  const describe = ({ kind, namespaced }: Kind): string => `${namespaced ? 'namespaced' : 'cluster-scoped'} ${kind}`;
+  return `${name} is left out of ${resourceName(own)}: it serves a ${describe(own)}, not a ${describe(winner)}.`;
+}
+
+/** The kind of a reference, which has no resource name. */
+export type KindLookup = (group: string, kind: string) => (GroupResource & { namespaced: boolean }) | undefined;

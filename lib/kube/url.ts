@@ -1,0 +1,251 @@
+/** The one parser of gateway URLs: `<virtual workspace><view><Kubernetes path>`. */
+import { badPath, methodNotAllowed } from './errors.ts';
+import { onceEachText } from '../memo.ts';
+import { type ApiRequest, type GroupVersion, type Location, requestFor, type Verb } from './resource.ts';
+import { formatFieldSelector } from './selectors.ts';
+
+export type Lifecycle = 'initializing' | 'terminating';
+
+/** A virtual workspace. `workspace` holds the export or the type, and is an id or a path. */
+export type Endpoint = { type: 'root' } | { type: 'apiexport' | Lifecycle; workspace: string; name: string };
+
+export type ViewName = { type: 'wildcard' } | { type: 'flat' } | { type: 'member'; workspace: string };
+
+export interface Address {
+  endpoint: Endpoint;
+  /** Missing when the URL names none. */
+  view?: ViewName;
+}
+
+export type DiscoveryPath =
+  { type: 'versions' } | { type: 'groups' } | { type: 'group'; group: string } | ({ type: 'resources' } & GroupVersion);
+
+export type Operation =
+  | { type: 'resource'; request: ApiRequest }
+  | { type: 'discovery'; path: DiscoveryPath }
+  | { type: 'openapi'; groupVersion?: GroupVersion; query: URLSearchParams }
+  | { type: 'document'; path: '/version' | '/openapi/v2' }
+  | { type: 'health' }
+  | { type: 'unknown'; path: string };
+
+const services = {
+  apiexport: 'apiexport',
+  initializing: 'initializingworkspaces',
+  terminating: 'terminatingworkspaces',
+} as const;
+
+const workspacePattern = /^[a-z0-9][a-z0-9-]*(:[a-z0-9][a-z0-9-]*)*$/;
+const objectNamePattern = /^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/;
+
+/** Whether the text can be a workspace's id or path. */
+export const isWorkspaceName = (text: string): boolean => text.length <= 1024 && workspacePattern.test(text);
+
+export function parseUrl(method: string, url: string): { address: Address; operation: Operation } {
+  const mark = url.indexOf('?');
+  const path = mark < 0 ? url : url.slice(0, mark);
+  const segments = new Segments(path);
+  const address = readAddress(segments);
+  return { address, operation: readOperation(method, segments, new URLSearchParams(url.slice(path.length))) };
+}
+
+/** Parses a virtual workspace and view with nothing after them, such as `/flat`. */
+export const parseAddress = onceEachText((path): Address => {
+  const segments = new Segments(path);
+  const address = readAddress(segments);
+  if (segments.peek() !== undefined) {
+    throw badPath(path, 'expected a virtual workspace and a view, such as /flat or /services/apiexport/home/widgets');
+  }
+  return address;
+});
+
+export function formatAddress({ endpoint, view }: Address): string {
+  const suffix =
+    view?.type === 'member' ? `/clusters/${view.workspace}` : view?.type === 'flat' ? '/flat' : '/clusters/*';
+  return formatEndpoint(endpoint) + (view ? suffix : '');
+}
+
+export function formatEndpoint(endpoint: Endpoint): string {
+  if (endpoint.type === 'root') return '';
+  const separator = endpoint.type === 'apiexport' ? '/' : ':';
+  return `/services/${services[endpoint.type]}/${endpoint.workspace}${separator}${endpoint.name}`;
+}
+
+/** A path, read one decoded segment at a time. */
+class Segments {
+  readonly path: string;
+  readonly #raw: string[];
+  /** Most paths have nothing to decode or to refuse, which one look at the whole shows. */
+  readonly #isPlain: boolean;
+  #next = 1;
+
+  constructor(path: string) {
+    if (!path.startsWith('/')) throw badPath(path, 'it must start with a slash');
+    this.path = path;
+    this.#raw = path.split('/');
+    this.#isPlain = /^(?:\/[\w*-][\w.:-]*)+$/.test(path);
+    // kubectl joins a server URL that ends in a slash to a path that starts with one.
+    while (this.#raw[this.#next] === '' && this.#next < this.#raw.length - 1) this.#next++;
+  }
+
+  peek(ahead = 0): string | undefined {
+    const index = this.#next + ahead;
+    const raw = this.#raw[index];
+    if (raw === undefined || (raw === '' && index === this.#raw.length - 1)) return undefined;
+    if (this.#isPlain) return raw;
+    const segment = this.#decode(raw);
+    if (!isPathSegment(segment)) throw badPath(this.path, `${JSON.stringify(segment)} cannot be a segment`);
+    return segment;
+  }
+
+  take(): string | undefined {
+    const segment = this.peek();
+    if (segment !== undefined) this.#next++;
+    return segment;
+  }
+
+  skip(word: string): boolean {
+    return this.peek() === word && this.take() !== undefined;
+  }
+
+  /** All that is left, as it came. It cannot climb out of the path before it. */
+  rest(): string {
+    const rest = this.#raw
+      .slice(this.#next)
+      .map((raw) => `/${raw}`)
+      .join('');
+    if (/\/\.\.?(\/|$)/.test(this.#decode(rest))) throw badPath(this.path, 'it has a dot segment');
+    return rest;
+  }
+
+  #decode(raw: string): string {
+    try {
+      return decodeURIComponent(raw);
+    } catch {
+      throw badPath(this.path, 'it has a broken percent escape');
+    }
+  }
+}
+
+/** Whether the text stays one segment when it is put in a path, as Kubernetes demands of every name. */
+export const isPathSegment = (text: string): boolean =>
+  text !== '' && text !== '.' && text !== '..' && !/[/%\p{Cc}\p{Cs}]/u.test(text);
+
+function readAddress(segments: Segments): Address {
+  const endpoint = segments.skip('services') ? readService(segments) : { type: 'root' as const };
+  if (segments.skip('flat')) return { endpoint, view: { type: 'flat' } };
+  if (!segments.skip('clusters')) return { endpoint };
+  const workspace = segments.take() ?? '';
+  if (workspace === '*') return { endpoint, view: { type: 'wildcard' } };
+  if (!isWorkspaceName(workspace)) throw badPath(segments.path, "/clusters/ needs a workspace's id or path, or *");
+  return { endpoint, view: { type: 'member', workspace } };
+}
+
+function readService(segments: Segments): Endpoint {
+  const service = segments.take();
+  const first = segments.take() ?? '';
+  const named = (endpoint: Exclude<Endpoint, { type: 'root' }>, shape: string): Endpoint => {
+    if (isWorkspaceName(endpoint.workspace) && objectNamePattern.test(endpoint.name)) return endpoint;
+    throw badPath(segments.path, `expected /services/${service}/${shape}`);
+  };
+  if (service === services.apiexport) {
+    return named({ type: 'apiexport', workspace: first, name: segments.take() ?? '' }, '<workspace>/<export>');
+  }
+  if (service !== services.initializing && service !== services.terminating) {
+    throw badPath(segments.path, `the services are ${Object.values(services).join(', ')}`);
+  }
+  const type = service === services.initializing ? 'initializing' : 'terminating';
+  const colon = first.lastIndexOf(':');
+  return named(
+    { type, workspace: first.slice(0, Math.max(colon, 0)), name: first.slice(colon + 1) },
+    '<workspace>:<type>',
+  );
+}
+
+function readOperation(method: string, segments: Segments, query: URLSearchParams): Operation {
+  const root = segments.take();
+  let operation: Operation | undefined;
+  if (root === 'api' || root === 'apis') {
+    const path = readDiscoveryPath(root, segments);
+    if (path.type === 'resources' && segments.peek() !== undefined) {
+      return { type: 'resource', request: readRequest(method, path, segments, query) };
+    }
+    operation = { type: 'discovery', path };
+  } else if (root === 'openapi') operation = readOpenApi(segments, query);
+  else if (root === 'version') operation = { type: 'document', path: '/version' };
+  else if (root === 'healthz' || root === 'livez' || root === 'readyz') operation = { type: 'health' };
+
+  if (!operation || segments.peek() !== undefined) return { type: 'unknown', path: segments.path };
+  if (method !== 'GET' && method !== 'HEAD') throw methodNotAllowed(method, segments.path);
+  return operation;
+}
+
+function readDiscoveryPath(root: 'api' | 'apis', segments: Segments): DiscoveryPath {
+  const group = root === 'api' ? '' : segments.take();
+  if (group === undefined) return { type: 'groups' };
+  const version = segments.take();
+  if (version !== undefined) return { type: 'resources', group, version };
+  return group ? { type: 'group', group } : { type: 'versions' };
+}
+
+function readOpenApi(segments: Segments, query: URLSearchParams): Operation | undefined {
+  if (segments.skip('v2')) return { type: 'document', path: '/openapi/v2' };
+  if (!segments.skip('v3')) return undefined;
+  const root = segments.take();
+  if (root === undefined) return { type: 'openapi', query };
+  const path = root === 'api' || root === 'apis' ? readDiscoveryPath(root, segments) : undefined;
+  if (path?.type !== 'resources') return undefined;
+  return { type: 'openapi', groupVersion: { group: path.group, version: path.version }, query };
+}
+
+function readRequest(
+  method: string,
+  groupVersion: GroupVersion,
+  segments: Segments,
+  query: URLSearchParams,
+): ApiRequest {
+  const legacyWatch = method === 'GET' && segments.peek(1) !== undefined && segments.skip('watch');
+  const location = readLocation(groupVersion, segments);
+  if (legacyWatch) {
+    if (location.subresource !== undefined) throw badPath(segments.path, 'a subresource cannot be watched');
+    if (location.name !== undefined) {
+      query.set('fieldSelector', formatFieldSelector([{ field: 'metadata.name', equal: true, value: location.name }]));
+    }
+    return requestFor({ ...location, name: undefined }, method, 'watch', query);
+  }
+  const verb = verbOf(method, location, query);
+  if (!verb) throw methodNotAllowed(method, segments.path);
+  return requestFor(location, method, verb, query);
+}
+
+function readLocation({ group, version }: GroupVersion, segments: Segments): Location {
+  const third = segments.peek() === 'namespaces' ? segments.peek(2) : undefined;
+  const namespaced = third !== undefined && third !== 'status' && third !== 'finalize';
+  const namespace = namespaced && segments.skip('namespaces') ? segments.take() : undefined;
+  const [resource = '', name, subresource] = [segments.take(), segments.take(), segments.take()];
+  const location = { group, version, namespace, resource, name, subresource };
+  if (subresource === 'proxy') return { ...location, rest: segments.rest() };
+  if (segments.peek() !== undefined) throw badPath(segments.path, 'only the proxy subresource takes a further path');
+  return location;
+}
+
+function verbOf(method: string, { name, subresource }: Location, query: URLSearchParams): Verb | undefined {
+  const named = name !== undefined;
+  switch (method) {
+    case 'GET':
+      return named ? 'get' : isTrue(query.get('watch')) ? 'watch' : 'list';
+    case 'POST':
+      return named && subresource === undefined ? undefined : 'create';
+    case 'PUT':
+      return named ? 'update' : undefined;
+    case 'PATCH':
+      return named ? 'patch' : undefined;
+    case 'DELETE':
+      return named ? 'delete' : 'deletecollection';
+    default:
+      return subresource === 'proxy' ? 'get' : undefined;
+  }
+}
+
+/** Reads a boolean query parameter as the API server does: anything but `0` and `false` is true. */
+export const isTrue = (value: string | null): boolean =>
+  value !== null && value !== '0' && value.toLowerCase() !== 'false';

@@ -1,0 +1,70 @@
+import { formOf } from '../lib/kube/accept.ts';
+import { badParameter, tooLarge } from '../lib/kube/errors.ts';
+import type { Live } from '../lib/async/live.ts';
+import { type ApiRequest, resourceName } from '../lib/kube/resource.ts';
+import { parseFieldSelector, parseLabelSelector } from '../lib/kube/selectors.ts';
+import { formatEndpoint } from '../lib/kube/url.ts';
+import { type Cursors, createCursors, withPlainVersions } from '../workspaces/sources/cursor.ts';
+import type { SnapshotOptions } from '../workspaces/sources/merged-list.ts';
+import type { Source } from '../workspaces/sources/source.ts';
+import type { ListQuery } from '../workspaces/sources/upstream-source.ts';
+import type { Call, CollectionPlan, View } from './request-context.ts';
+
+/** What a list and a watch have in common. */
+export interface Collection extends Omit<CollectionPlan, 'sources'> {
+  query: ListQuery;
+  sources: Live<readonly Source[]>;
+  /** The route can only ever mean one workspace. */
+  single: boolean;
+  cursors: Cursors;
+  snapshotOptions: SnapshotOptions;
+}
+
+export async function openCollection(call: Call, view: View, given: ApiRequest): Promise<Collection> {
+  const { access, settings } = call;
+  const plan = await view.collection(given);
+  const { request, kind, span } = plan;
+  const labelSelector = request.query.get('labelSelector')?.trim() ?? '';
+  parseLabelSelector(labelSelector);
+  const form = formOf(request.headers.accept);
+  const query: ListQuery = {
+    kind,
+    verb: request.verb === 'watch' ? 'watch' : 'list',
+    namespace: request.namespace,
+    labelSelector,
+    fields: parseFieldSelector(request.query.get('fieldSelector') ?? ''),
+    form,
+    wholeObjects: form.as === 'Table' && request.query.get('includeObject') === 'Object',
+    headers: request.headers,
+    heartbeatSeconds: settings.heartbeatSeconds,
+  };
+
+  const single = span.one !== undefined || !span.members;
+  if (!single) await access.settle(call.signal);
+  call.response.workspace = span.one?.id;
+  const sources = plan.sources?.(query) ?? access.sources(query, span);
+  const [only, ...others] = sources.value;
+  if (others.length >= settings.maxSources)
+    throw tooLarge('The number of sources to merge', settings.maxSources, 'maxSources');
+
+  const { workspaces, shard, skipUnavailable } = access.caller.scope;
+  const cursors = createCursors(
+    call.cursorSecret,
+    JSON.stringify([formatEndpoint(access.endpoint), resourceName(kind), workspaces, shard]),
+  );
+  return {
+    ...plan,
+    query,
+    sources,
+    single,
+    cursors: single && only && others.length === 0 ? withPlainVersions(cursors, only.key) : cursors,
+    snapshotOptions: { skipUnavailable: skipUnavailable && !span.one, whenNowhere: plan.whenNowhere },
+  };
+}
+
+/** A count from the query. Zero, like none, means no bound. */
+export function countParameter({ query }: ApiRequest, name: string): number | undefined {
+  const text = query.get(name) || '0';
+  if (!/^\d{1,18}$/.test(text)) throw badParameter(name, text, 'it must be a whole number');
+  return Number(text) || undefined;
+}

@@ -1,0 +1,50 @@
+import { aggregatedMediaType, aggregatedVersionOf } from '../lib/kube/accept.ts';
+import {
+  aggregatedList,
+  apiGroup,
+  apiGroupList,
+  apiResourceList,
+  apiVersions,
+  groupsOf,
+} from '../lib/kube/discovery-write.ts';
+import { notServed } from '../lib/kube/errors.ts';
+import { apiVersionOf } from '../lib/kube/resource.ts';
+import type { DiscoveryPath } from '../lib/kube/url.ts';
+import { advertised } from '../workspaces/discovery/advertised.ts';
+import type { Call, View } from './request-context.ts';
+
+export async function discovery(
+  { access, response, signal }: Call,
+  { span }: View,
+  path: DiscoveryPath,
+  accept: string | undefined,
+): Promise<void> {
+  const { kinds, warnings, failure } = await advertised(
+    access,
+    span,
+    path.type === 'resources' ? path : undefined,
+    signal,
+  );
+  response.workspace = span.one?.id;
+  response.warn(warnings);
+  const groups = groupsOf(kinds);
+
+  if (path.type === 'resources' || path.type === 'group') {
+    const group = groups.find(({ name }) => name === path.group);
+    if (group)
+      return response.json(
+        path.type === 'group' ? apiGroup(group) : apiResourceList(path, group.versions[0]?.kinds ?? []),
+      );
+    if (failure) throw failure;
+    // Clients take the core group for granted, and many ask for it unseen.
+    if (path.type === 'resources' && apiVersionOf(path) === 'v1') return response.json(apiResourceList(path, []));
+    throw notServed(path.type === 'group' ? path.group : apiVersionOf(path));
+  }
+
+  if (failure && kinds.length === 0) throw failure;
+  const own = groups.filter(({ name }) => (name === '') === (path.type === 'versions'));
+  const form = aggregatedVersionOf(accept);
+  response.headers.vary = 'Accept';
+  if (form) response.json(aggregatedList(own, form), aggregatedMediaType(form));
+  else response.json(path.type === 'versions' ? apiVersions(own[0]) : apiGroupList(own));
+}

@@ -1,0 +1,82 @@
+import type { Http2ServerResponse } from 'node:http2';
+import { type WebSocket, WebSocketServer } from 'ws';
+import { Lifetime } from '../lib/async/clock.ts';
+import { JsonNode, type JsonParts } from '../lib/codec/json.ts';
+import type { Upgrade } from '../lib/kube/resource.ts';
+import type { Response } from './response.ts';
+
+/** Carries a watch's events, each a line of JSON. */
+export interface EventStream {
+  /** Sends the headers, if they are not out yet. */
+  open(): void;
+  send(events: readonly JsonParts[]): void;
+  /** Shows relays that the connection is in use, where the protocol can do that without an event. */
+  keepAlive(): void;
+  /** Resolves when the client has room for more, or `signal` aborts. */
+  ready(signal: AbortSignal): Promise<void>;
+  close(): void;
+}
+
+export function httpEvents(response: Response, contentType: string): EventStream {
+  const open = (): void => {
+    if (response.begun) return;
+    response.beginStream(200, { 'content-type': contentType, 'cache-control': 'no-cache, private' });
+  };
+  return {
+    open,
+    send(events) {
+      open();
+      response.write(JsonNode.join(events.flat()));
+    },
+    keepAlive() {
+      const { session } = (response.raw as Partial<Pick<Http2ServerResponse, 'stream'>>).stream ?? {};
+      if (session && !session.destroyed) session.ping(() => {});
+    },
+    ready: (signal) => response.ready(signal),
+    close() {
+      open();
+      response.raw.end();
+    },
+  };
+}
+
+/** Clients have nothing to say on a watch. */
+const sockets = new WebSocketServer({
+  noServer: true,
+  clientTracking: false,
+  maxPayload: 1024,
+  handleProtocols: (offered) => [...offered].find((protocol) => !protocol.startsWith('base64url.bearer.')) ?? false,
+});
+
+/** One event a message, as fabric8 expects. */
+export function webSocketEvents(response: Response, { request, socket, head }: Upgrade): EventStream {
+  let webSocket: WebSocket | undefined;
+  const open = (): void => {
+    if (response.begun) return;
+    sockets.handleUpgrade(request, socket, head, (accepted) => {
+      webSocket = accepted.on('error', () => socket.destroy());
+    });
+    response.note(webSocket ? 101 : 400);
+  };
+  return {
+    open,
+    send(events) {
+      open();
+      for (const event of events) webSocket?.send(JsonNode.join(event), { binary: false });
+    },
+    keepAlive: () => webSocket?.ping(),
+    async ready(signal) {
+      if (!socket.writableNeedDrain) return;
+      await new Promise<void>((resolve) => {
+        const waiting = new Lifetime(signal).defer(resolve);
+        const drained = (): void => waiting.end();
+        socket.once('drain', drained);
+        waiting.defer(() => socket.off('drain', drained));
+      });
+    },
+    close() {
+      open();
+      webSocket?.close(1000);
+    },
+  };
+}

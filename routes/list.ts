@@ -1,0 +1,81 @@
+import { mediaTypeOf } from '../lib/kube/accept.ts';
+import { expired, invalid } from '../lib/kube/errors.ts';
+import type { ApiRequest } from '../lib/kube/resource.ts';
+import { hasCode } from '../lib/kube/status.ts';
+import { Snapshot } from '../workspaces/sources/merged-list.ts';
+import type { Call, View } from './request-context.ts';
+import { type Collection, countParameter, openCollection } from './collection.ts';
+import { ListRenderer } from './render.ts';
+
+const freshTries = 3;
+
+export async function list(call: Call, view: View, request: ApiRequest): Promise<void> {
+  const collection = await openCollection(call, view, request);
+  const limit = countParameter(request, 'limit');
+  const pinned = pinnedSnapshot(collection, limit);
+  if (pinned) return write(call, collection, pinned);
+
+  for (let tries = 1; ; tries++) {
+    try {
+      return await write(
+        call,
+        collection,
+        await Snapshot.take(collection.sources.value, { ...collection.snapshotOptions, limit }, call.signal),
+      );
+    } catch (error) {
+      // A grant shrank under the list. The client named no version, so none can be too old for it.
+      if (!hasCode(error, 410) || call.response.begun || tries === freshTries) throw error;
+    }
+  }
+}
+
+/** The snapshot that the client names, if it does. Any other version is satisfied by the latest. */
+function pinnedSnapshot({ request, cursors, sources }: Collection, limit: number | undefined): Snapshot | undefined {
+  const [token, version, match] = ['continue', 'resourceVersion', 'resourceVersionMatch'].map((name) =>
+    request.query.get(name),
+  );
+  if (
+    match &&
+    (!version || (match !== 'Exact' && match !== 'NotOlderThan') || (match === 'Exact' && version === '0'))
+  ) {
+    throw invalid('resourceVersionMatch', 'it must be Exact or NotOlderThan, with a resourceVersion');
+  }
+  if (token) {
+    const mark = cursors.readPage(token);
+    if (!mark) throw expired('version', 'the continue token is damaged, or belongs to another list');
+    return new Snapshot(sources.value, mark, limit);
+  }
+  if (match !== 'Exact') return undefined;
+  const positions = cursors.read(version ?? '');
+  if (!positions) throw expired('version', "only a list's own resourceVersion can be read exactly across workspaces");
+  return new Snapshot(sources.value, { positions, index: 0 }, limit);
+}
+
+async function write(
+  { response, signal }: Call,
+  { kind, query, cursors, outbound }: Collection,
+  snapshot: Snapshot,
+): Promise<void> {
+  const renderer = new ListRenderer(kind, query.form);
+  // As late as can be: until then a failure is still a Status.
+  const begin = (): void => {
+    if (response.begun) return;
+    response.warn(snapshot.warnings);
+    response.begin(200, { 'content-type': mediaTypeOf(query.form, 'list') });
+    response.write(renderer.start(snapshot.listKind));
+  };
+  for await (const page of snapshot.pages(signal)) {
+    const items = Array.from(page).filter(outbound);
+    if (items.length === 0) continue;
+    begin();
+    response.write(renderer.items(items));
+    await response.ready(signal);
+    signal.throwIfAborted();
+  }
+  begin();
+  const metadata = {
+    resourceVersion: cursors.write(snapshot.positions),
+    continue: snapshot.next && cursors.writePage(snapshot.next),
+  };
+  response.raw.end(renderer.end(metadata, snapshot.columns));
+}

@@ -1,0 +1,108 @@
+import { mediaTypes } from '../lib/kube/body.ts';
+import { notServed } from '../lib/kube/errors.ts';
+import { agree, findKind, type Kind, kindKey } from '../lib/kube/kinds.ts';
+import { memberKind, memberSchema } from '../workspaces/members-api/member-kind.ts';
+import { apiVersionOf, type GroupVersion, groupVersionPath } from '../lib/kube/resource.ts';
+import { hasCode, StatusError } from '../lib/kube/status.ts';
+import { describeKind, mergeOpenApi, type OpenApiDocument, pathsOf } from '../workspaces/discovery/merge-openapi.ts';
+import { largestParsed, parseAnswer, readReply } from '../upstream/calls.ts';
+import { streamOf } from '../upstream/message.ts';
+import { send, type Upstream } from '../upstream/upstream.ts';
+import { asDown } from '../workspaces/sources/upstream-source.ts';
+import { advertised } from '../workspaces/discovery/advertised.ts';
+import type { Call, View } from './request-context.ts';
+import { relay } from './object.ts';
+
+const documentPath = (groupVersion: GroupVersion): string => `/openapi/v3${groupVersionPath(groupVersion)}`;
+
+/** Small, always there, and holds `ObjectMeta`. */
+const sharedSchemas = { group: 'coordination.k8s.io', version: 'v1' };
+
+export async function openApiIndex({ access, response, signal }: Call, { span }: View): Promise<void> {
+  const { kinds, warnings } = await advertised(access, span, undefined, signal);
+  const entries = kinds.map(
+    (kind) => [groupVersionPath(kind).slice(1), { serverRelativeURL: documentPath(kind) }] as const,
+  );
+  response.workspace = span.one?.id;
+  response.warn(warnings);
+  response.json({ paths: Object.fromEntries(entries.toSorted(([a], [b]) => (a < b ? -1 : 1))) });
+}
+
+/** Each kind is described by whoever ranks first among those who serve it. */
+export async function openApiDocument(
+  { access, response, signal }: Call,
+  { span }: View,
+  groupVersion: GroupVersion,
+): Promise<void> {
+  const { kinds, warnings, failure, contributions } = await advertised(access, span, groupVersion, signal);
+  if (kinds.length === 0) throw failure ?? notServed(apiVersionOf(groupVersion));
+
+  const documents = new Map<Upstream, Promise<OpenApiDocument | StatusError>>();
+  const documentOf = (upstream: Upstream): Promise<OpenApiDocument | StatusError> => {
+    const document = documents.get(upstream) ?? fetchDocument(upstream, groupVersion, signal);
+    documents.set(upstream, document);
+    return document;
+  };
+  const own = [...access.baseline.exported, { ...memberKind, schema: memberSchema }];
+  let needsShared = false;
+  const describe = async (kind: Kind): Promise<{ kind: Kind; document: OpenApiDocument } | StatusError> => {
+    const defined = own.find((each) => findKind([each], kind));
+    const servers = defined ? [] : contributions.filter((each) => each.kinds.some((other) => isSame(other, kind)));
+    let down: StatusError | undefined;
+    for (const { catalogue } of servers) {
+      const document = await documentOf(catalogue.upstream);
+      if (document instanceof StatusError) down ??= document;
+      else if (pathsOf(document, kind).length > 0) return { kind, document };
+    }
+    // With a made-up schema for a built-in kind, kubectl apply would replace the lists that it should merge.
+    if (down) return down;
+    // A server's OpenAPI lags behind its discovery, and an export has its kinds before any server does.
+    needsShared = true;
+    return { kind, document: describeKind(kind, defined?.schema) };
+  };
+  const outcomes = await Promise.all(kinds.map(describe));
+  const parts = outcomes.flatMap((outcome) => (outcome instanceof StatusError ? [] : [outcome]));
+  const failures = outcomes.filter((outcome) => outcome instanceof StatusError);
+  if (failures[0] && parts.length === 0) throw failures[0];
+
+  const shared = needsShared ? await fetchDocument(access.home.catalogue.upstream, sharedSchemas, signal) : {};
+  response.workspace = span.one?.id;
+  response.warn([...warnings, ...failures.map(({ message }) => `${message} Its kinds are not described.`)]);
+  response.json(mergeOpenApi(groupVersion, parts, shared instanceof StatusError ? {} : shared));
+}
+
+const isSame = (a: Kind, b: Kind): boolean => kindKey(a) === kindKey(b) && agree(a, b);
+
+/** Empty if the server has none for the gateway, and a 503 if it could not say. */
+async function fetchDocument(
+  upstream: Upstream,
+  groupVersion: GroupVersion,
+  signal: AbortSignal,
+): Promise<OpenApiDocument | StatusError> {
+  try {
+    const request = { method: 'GET', path: documentPath(groupVersion), headers: { accept: mediaTypes.json } };
+    const body = await readReply(upstream.name, await send(upstream, request, signal), largestParsed);
+    // For a few group versions, kcp answers 200 with nothing.
+    return body.length === 0 ? {} : parseAnswer<OpenApiDocument>(upstream.name, body);
+  } catch (error) {
+    return hasCode(error, 403, 404) ? {} : asDown(upstream, error);
+  }
+}
+
+/** `/version` and `/openapi/v2` cannot be merged. They are home's, unless the view is one whole cluster. */
+export async function homeDocument(
+  call: Call,
+  { span }: View,
+  path: string,
+  accept: string | undefined,
+): Promise<void> {
+  const { access, signal } = call;
+  const workspace = (access.endpoint.type === 'root' && span.one) || access.home;
+  const { upstream } = workspace.catalogue;
+  const reply = await send(upstream, { method: 'GET', path, headers: { accept } }, signal);
+  if (reply.code !== 200)
+    await readReply(upstream.name, reply).catch((error: unknown) =>
+      Promise.reject(reply.code === 406 ? error : asDown(upstream, error)),
+    );
+  await relay(call, workspace.name, reply.code, { 'content-type': reply.headers['content-type'] }, streamOf(reply));
+}

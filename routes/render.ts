@@ -1,0 +1,103 @@
+/** Items as the bytes of a list, a Table or a watch event, in the form that the client asked for. */
+import type { Form } from '../lib/kube/accept.ts';
+import type { Change, Column, Item, Row } from '../lib/kube/item.ts';
+import { metaText } from '../lib/kube/item.ts';
+import { JsonNode, type JsonParts } from '../lib/codec/json.ts';
+import type { Kind } from '../lib/kube/kinds.ts';
+import { apiVersionOf } from '../lib/kube/resource.ts';
+
+const members = (value: object): string => JSON.stringify(value).slice(1, -1);
+
+function typeOf(kind: Kind, form: Form): { kind: string; apiVersion: string } {
+  return form.as === 'object'
+    ? { kind: kind.kind, apiVersion: apiVersionOf(kind) }
+    : { kind: form.as, apiVersion: `meta.k8s.io/${form.version}` };
+}
+
+/** Workspaces may print different columns. The first row's are the Table's, and other rows are fitted to them by name. */
+class Columns {
+  definitions: readonly Column[] | undefined;
+
+  row({ object, row }: Item): JsonParts {
+    return [`{"cells":${JSON.stringify(row ? this.#fit(row) : [])},"object":`, object, '}'];
+  }
+
+  #fit({ columns, cells }: Row): unknown[] {
+    this.definitions ??= columns;
+    return this.definitions.map(
+      ({ name }, index) =>
+        cells[columns[index]?.name === name ? index : columns.findIndex((own) => own.name === name)] ?? null,
+    );
+  }
+}
+
+/** Everything but the items comes last, when it is known. */
+export class ListRenderer {
+  readonly #kind: Kind;
+  readonly #form: Form;
+  readonly #columns = new Columns();
+  #count = 0;
+
+  constructor(kind: Kind, form: Form) {
+    this.#kind = kind;
+    this.#form = form;
+  }
+
+  start(listKind: string | undefined): Buffer {
+    const type = typeOf(this.#kind, this.#form);
+    if (this.#form.as === 'Table') return Buffer.from(`{${members(type)},"rows":[`);
+    return Buffer.from(`{${members({ ...type, kind: listKind ?? `${type.kind}List` })},"items":[`);
+  }
+
+  items(items: readonly Item[]): Buffer {
+    const parts: (JsonNode | string)[] = [];
+    for (const item of items) {
+      if (this.#count++ > 0) parts.push(',');
+      if (this.#form.as === 'Table') parts.push(...this.#columns.row(item));
+      else parts.push(item.object);
+    }
+    return JsonNode.join(parts);
+  }
+
+  end(metadata: { resourceVersion: string; continue?: string }, columnsIfEmpty: readonly Column[] = []): Buffer {
+    const columnDefinitions = this.#form.as === 'Table' ? (this.#columns.definitions ?? columnsIfEmpty) : undefined;
+    return Buffer.from(`],${members({ columnDefinitions, metadata })}}\n`);
+  }
+}
+
+export class EventRenderer {
+  readonly #type: { kind: string; apiVersion: string };
+  readonly #columns = new Columns();
+
+  constructor(kind: Kind, form: Form) {
+    this.#type = typeOf(kind, form);
+  }
+
+  change({ type, item }: Change): JsonParts {
+    const start = `{"type":"${type}","object":`;
+    if (item.row) return [start, ...tableOf(item, this.#type, this.#columns), '}\n'];
+    // The items of a built-in kind's list come without their type, which an event must have.
+    if (!item.object.get('kind')) for (const [key, value] of Object.entries(this.#type)) item.object.set(key, value);
+    return [start, item.object, '}\n'];
+  }
+
+  bookmark(resourceVersion: string, annotations?: Record<string, string>): JsonParts {
+    const rows = this.#type.kind === 'Table' && this.#type.apiVersion.startsWith('meta.k8s.io/') ? [] : undefined;
+    return eventOf('BOOKMARK', { ...this.#type, metadata: { resourceVersion, annotations }, rows });
+  }
+}
+
+export const eventOf = (type: 'BOOKMARK' | 'ERROR', object: object): JsonParts => [
+  `${JSON.stringify({ type, object })}\n`,
+];
+
+function tableOf(item: Item, type: object, columns: Columns): JsonParts {
+  const row = columns.row(item);
+  const metadata = { resourceVersion: metaText(item.object, 'resourceVersion') };
+  return [`{${members({ ...type, metadata, columnDefinitions: columns.definitions })},"rows":[`, ...row, ']}'];
+}
+
+export function renderObject(item: Item, form: Form): Buffer {
+  if (!item.row || form.as !== 'Table') return item.object.bytes();
+  return JsonNode.join(tableOf(item, { kind: form.as, apiVersion: `meta.k8s.io/${form.version}` }, new Columns()));
+}

@@ -1,0 +1,147 @@
+import { mediaTypeOf } from '../lib/kube/accept.ts';
+import { Lifetime } from '../lib/async/clock.ts';
+import { expired, invalid } from '../lib/kube/errors.ts';
+import type { Change } from '../lib/kube/item.ts';
+import type { ApiRequest } from '../lib/kube/resource.ts';
+import { hasCode, StatusError } from '../lib/kube/status.ts';
+import { isTrue } from '../lib/kube/url.ts';
+import { Snapshot } from '../workspaces/sources/merged-list.ts';
+import type { Positions } from '../workspaces/sources/source.ts';
+import { mergeWatches, type Sink } from '../workspaces/sources/merged-watch.ts';
+import type { Call, View } from './request-context.ts';
+import { type Collection, countParameter, openCollection } from './collection.ts';
+import { type EventStream, httpEvents, webSocketEvents } from './event-stream.ts';
+import { EventRenderer, eventOf } from './render.ts';
+
+/** The headers wait no longer than this for a refusal that would still fit in them. */
+const refusalWindowMs = 400;
+/** As long as an API server keeps a watch. Rights that only a new request checks are checked this often. */
+const longestSeconds = 3600;
+const initialEventsEnd = { 'k8s.io/initial-events-end': 'true' };
+
+export async function watch(call: Call, view: View, request: ApiRequest): Promise<void> {
+  const { response, clock, access } = call;
+  const seconds = Math.min(countParameter(request, 'timeoutSeconds') ?? longestSeconds, longestSeconds);
+  const start = startOf(request);
+  const collection = await openCollection(call, view, request);
+  const stream = request.upgrade
+    ? webSocketEvents(response, request.upgrade)
+    : httpEvents(response, mediaTypeOf(collection.query.form, 'one'));
+  // kubectl would print a bookmark in a Table as if it were an object.
+  const unasked = call.settings.alwaysBookmarks && collection.query.form.as !== 'Table';
+  const sink = new EventSink(collection, stream, isTrue(request.query.get('allowWatchBookmarks')) || unasked);
+
+  const lifetime = new Lifetime(call.closing).endAfter(clock, seconds * 1000).endWhen(access.withdrawn, Boolean);
+  // The warning that a source was skipped is a header too, and worth any wait.
+  if (!collection.snapshotOptions.skipUnavailable) lifetime.defer(clock.after(refusalWindowMs, () => stream.open()));
+  try {
+    const from =
+      typeof start === 'object'
+        ? resume(collection, start.version)
+        : await begin(call, collection, sink, start, lifetime.signal);
+    stream.open();
+    const onDown = ({ message }: StatusError): void => {
+      call.observer.sourceFailed();
+      call.log.debug({ reqId: call.response.id, reason: message }, 'a source of a watch is down');
+    };
+    await mergeWatches(collection.sources, from, sink, { clock, single: collection.single, onDown }, lifetime.signal);
+    if (access.withdrawn.value) throw expired('member', 'the virtual workspace was deleted');
+  } catch (error) {
+    const endsInStream =
+      lifetime.signal.aborted || hasCode(error, 410) || (error instanceof StatusError && response.begun);
+    if (!endsInStream) throw error;
+    // kube-rs retries an HTTP 410 for ever and kopf dies of any other ERROR event, so a watch ends with this one or none.
+    const end = hasCode(error, 410)
+      ? error
+      : sink.hasSent
+        ? expired('upstream', 'the initial events broke off')
+        : undefined;
+    if (end && !call.signal.aborted) {
+      call.observer.expired(end);
+      stream.send([eventOf('ERROR', end.status)]);
+    }
+  } finally {
+    lifetime.end();
+  }
+  stream.close();
+}
+
+/** `streamed`: the objects and then the bookmark that ends them. `objects`: without that bookmark. */
+type Start = 'streamed' | 'objects' | 'now' | { version: string };
+
+function startOf({ query }: ApiRequest): Start {
+  const version = query.get('resourceVersion');
+  const initial = query.get('sendInitialEvents');
+  if (initial === null ? query.get('resourceVersionMatch') : query.get('resourceVersionMatch') !== 'NotOlderThan') {
+    throw invalid('resourceVersionMatch', 'on a watch it goes with sendInitialEvents, and must be NotOlderThan');
+  }
+  if (isTrue(initial)) return 'streamed';
+  if (version && version !== '0') return { version };
+  return initial === null ? 'objects' : 'now';
+}
+
+function resume({ cursors }: Collection, version: string): Positions {
+  const positions = cursors.read(version);
+  if (!positions)
+    throw expired(
+      'version',
+      'a watch across workspaces resumes only from the resourceVersion of its list or of a bookmark',
+    );
+  return positions;
+}
+
+/** Lists, whatever the upstream could stream: its initial events come in no order that gives a position. */
+async function begin(
+  { response }: Call,
+  { sources, snapshotOptions }: Collection,
+  sink: EventSink,
+  start: Start,
+  signal: AbortSignal,
+): Promise<Positions> {
+  const snapshot = await Snapshot.take(
+    sources.value,
+    { ...snapshotOptions, limit: start === 'now' ? 1 : undefined },
+    signal,
+  );
+  response.warn(snapshot.warnings);
+  for await (const page of start === 'now' ? [] : snapshot.pages(signal)) {
+    sink.send(Array.from(page, (item) => ({ type: 'ADDED', item })));
+    await sink.ready(signal);
+    signal.throwIfAborted();
+  }
+  if (start === 'streamed') sink.endInitialEvents(snapshot.positions);
+  else sink.send([], snapshot.positions);
+  return snapshot.positions;
+}
+
+class EventSink implements Sink {
+  hasSent = false;
+  readonly #collection: Collection;
+  readonly #stream: EventStream;
+  readonly #bookmarks: boolean;
+  readonly #renderer: EventRenderer;
+
+  constructor(collection: Collection, stream: EventStream, bookmarks: boolean) {
+    this.#collection = collection;
+    this.#stream = stream;
+    this.#bookmarks = bookmarks;
+    this.#renderer = new EventRenderer(collection.kind, collection.query.form);
+  }
+
+  ready(signal: AbortSignal): Promise<void> {
+    return this.#stream.ready(signal);
+  }
+
+  send(changes: readonly Change[], positions?: Positions): void {
+    const { outbound, cursors } = this.#collection;
+    const events = changes.filter(({ item }) => outbound(item)).map((change) => this.#renderer.change(change));
+    this.hasSent ||= events.length > 0;
+    if (positions && this.#bookmarks) events.push(this.#renderer.bookmark(cursors.write(positions)));
+    if (events.length > 0) this.#stream.send(events);
+    else if (changes.length === 0) this.#stream.keepAlive();
+  }
+
+  endInitialEvents(positions: Positions): void {
+    this.#stream.send([this.#renderer.bookmark(this.#collection.cursors.write(positions), initialEventsEnd)]);
+  }
+}

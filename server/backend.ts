@@ -1,0 +1,112 @@
+/** Picks the backend that a kubeconfig stands for, and keeps it in step with that file. */
+import { closest } from 'fastest-levenshtein';
+import { runBinder } from '../workspaces/fleet/binder/binder.ts';
+import type { Settings } from '../config/schema.ts';
+import type { Clock } from '../lib/async/clock.ts';
+import { derive } from '../lib/async/live.ts';
+import type { Log } from '../lib/log.ts';
+import { SettingsError } from '../config/settings-error.ts';
+import { type Kubeconfig, kubeconfigName, kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
+import { followKubeconfig } from '../upstream/kubeconfig-reload.ts';
+import type { Tap } from '../upstream/server.ts';
+import { fleetBackend } from '../workspaces/fleet/backend.ts';
+import { Clusters } from '../workspaces/fleet/clusters.ts';
+import { kcpBackend } from '../workspaces/kcp/backend.ts';
+import { KcpServers, splitWorkspaceUrl } from '../workspaces/kcp/servers.ts';
+import type { Backend } from '../workspaces/membership.ts';
+import { assertOneAnswers, greet } from './startup-check.ts';
+
+export interface OpenBackend {
+  type: 'kcp' | 'fleet';
+  backend: Backend;
+  /** Starts all that talks to upstreams unasked. Resolves once that has stopped, after `signal` aborts. */
+  run: (externalUrl: string, signal: AbortSignal) => Promise<void>;
+  /** In place of `run`: rejects unless at least one upstream answers. */
+  probe: (signal: AbortSignal) => Promise<void>;
+}
+
+interface Surroundings {
+  clock: Clock;
+  log: Log;
+  tap?: Tap;
+}
+
+export async function openBackend(settings: Settings, { clock, log, tap }: Surroundings): Promise<OpenBackend> {
+  const source = kubeconfigSource(settings.kubeconfig);
+  const kubeconfig = await loadKubeconfig(source);
+  const context = homeContext(kubeconfig, settings);
+  const options = { context, timeoutMs: settings.upstreamTimeoutSeconds * 1000, clock, tap };
+  const recheckMs = settings.recheckSeconds * 1000;
+  const follow = (servers: Clusters | KcpServers, signal: AbortSignal): Promise<void> =>
+    followKubeconfig(source, kubeconfig, (next) => servers.apply(next), { clock, log, signal });
+
+  const connection = kubeconfig.contexts.get(context);
+  if ((settings.backend ?? (connection && splitWorkspaceUrl(connection)?.prefix === '' ? 'kcp' : 'fleet')) === 'kcp') {
+    if (settings.manageFleet)
+      throw new SettingsError(
+        `Context "${context}" is a kcp, which has exports and lifecycles of its own. Leave out --manage-fleet.`,
+      );
+    const servers = new KcpServers(kubeconfig, { ...options, shardContext: settings.shardContext });
+    const backend = kcpBackend(servers, log);
+    return {
+      type: 'kcp',
+      backend,
+      probe: (signal) => assertOneAnswers([backend.current], signal).finally(() => servers.close()),
+      async run(_externalUrl, signal) {
+        warnOfAbsent(kubeconfig, [], log);
+        void greet(backend.current, 'kcp', log, signal);
+        await follow(servers, signal);
+        servers.close();
+      },
+    };
+  }
+
+  const clusters = new Clusters(kubeconfig, { ...options, renames: settings.workspaces });
+  // A recording holds what the binder did to the clusters, and not its requests, which no replay could repeat.
+  const untapped = tap && new Clusters(kubeconfig, { ...options, renames: settings.workspaces, tap: undefined });
+  const upstreams = derive(
+    (untapped ?? clusters).places,
+    (places) => new Map([...places].map(([id, { upstream }]) => [id, upstream])),
+  );
+  return {
+    type: 'fleet',
+    backend: fleetBackend(clusters, { recheckMs, log }),
+    probe: (signal) => assertOneAnswers([...upstreams.value.values()], signal).finally(() => clusters.close()),
+    async run(externalUrl, signal) {
+      warnOfAbsent(kubeconfig, Object.keys(settings.workspaces), log);
+      for (const { upstream } of clusters.places.value.values()) void greet(upstream, 'fleet', log, signal);
+      const binding =
+        settings.manageFleet &&
+        runBinder({ clusters: upstreams, home: clusters.homeId, recheckMs, externalUrl, clock, log, signal });
+      await Promise.all([follow(clusters, signal), untapped && follow(untapped, signal), Promise.resolve(binding)]);
+      clusters.close();
+      untapped?.close();
+    },
+  };
+}
+
+function homeContext({ contexts, currentContext }: Kubeconfig, { context, kubeconfig }: Settings): string {
+  const names = [...contexts.keys()];
+  const home = context ?? currentContext ?? (names.length === 1 ? names[0] : undefined);
+  if (home === undefined)
+    throw new SettingsError(
+      `${kubeconfigName(kubeconfig)} has no current context. Pass --context with one of: ${names.join(', ')}.`,
+    );
+  if (!contexts.has(home))
+    throw new SettingsError(
+      `${kubeconfigName(kubeconfig)} has no context "${home}". Pass --context with one of: ${names.join(', ')}.`,
+    );
+  return home;
+}
+
+/** Neither stops the gateway, because a file or a context may be added while it runs. */
+function warnOfAbsent({ files, contexts }: Kubeconfig, configured: string[], log: Log): void {
+  for (const [file, content] of files)
+    if (content === undefined) log.warn({ file }, 'this kubeconfig is missing. It is read once it appears');
+  for (const key of configured.filter((name) => !contexts.has(name))) {
+    log.warn(
+      { key, nearest: closest(key, [...contexts.keys()]) },
+      'this key under "workspaces" names no context, so it has no effect until one of that name is added',
+    );
+  }
+}

@@ -1,0 +1,86 @@
+/** Kubeconfigs for the gateway's clients. */
+import { stringify } from 'yaml';
+import { issueToken } from '../auth/gateway-token.ts';
+import type { Scope } from '../lib/kube/identity.ts';
+import { SettingsError } from '../config/settings-error.ts';
+import { messageOf } from '../lib/kube/status.ts';
+import { type Address, formatAddress, isWorkspaceName, parseAddress } from '../lib/kube/url.ts';
+import { consoleLink } from './console/sign-in.ts';
+import type { State } from './state.ts';
+
+export interface ClientOptions extends Omit<Scope, 'path'> {
+  /** By default, where the gateway last listened. */
+  server?: string;
+  ttlSeconds?: number;
+  /** Logs and traffic rules call the token `wildgate:token:<name>`. */
+  name?: string;
+  as?: string;
+  asGroups?: readonly string[];
+  format?: 'kubeconfig' | 'secret' | 'console';
+}
+
+export const defaultTtlSeconds = 24 * 3600;
+
+/** A kubeconfig, a Secret in the shape of a service account's, or a link to the console, with a token that is confined to `path`. */
+export async function clientConfig(state: State, path: string, options: ClientOptions = {}): Promise<string> {
+  const { server, ttlSeconds = defaultTtlSeconds, name: tokenName, as, asGroups = [], format, ...scope } = options;
+  const address = checkedAddress(path, options);
+  const keys = await state.keys();
+  const url = await state.announcedUrl();
+  const ca = format === 'console' ? undefined : await state.clientCa();
+  const prefix = formatAddress(address);
+  const token = await issueToken(keys, {
+    scope: { ...scope, path: prefix || '/' },
+    as: as ? { name: as, groups: asGroups } : undefined,
+    name: tokenName,
+    ttlSeconds,
+  });
+
+  const namespace = scope.homeNamespaces?.[0];
+  if (format === 'secret') {
+    const stringData = { token, 'ca.crt': ca, namespace: namespace ?? 'default' };
+    return stringify(
+      { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'wildgate' }, type: 'Opaque', stringData },
+      { lineWidth: 0 },
+    );
+  }
+  const base = (server ?? url)?.replace(/\/+$/, '');
+  if (!base)
+    throw new SettingsError(`No gateway has listened with the state in ${state.folder}. Pass its URL with --server.`);
+  if (format === 'console') return `${consoleLink(base, token)}\n`;
+  const name = 'wildgate';
+  const cluster = { server: base + prefix, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64') };
+  return stringify(
+    {
+      apiVersion: 'v1',
+      kind: 'Config',
+      clusters: [{ name, cluster }],
+      users: [{ name, user: { token } }],
+      contexts: [{ name, context: { cluster: name, user: name, namespace } }],
+      'current-context': name,
+    },
+    { lineWidth: 0, version: '1.1', directives: false },
+  );
+}
+
+function checkedAddress(path: string, { workspaces, homeNamespaces, as, asGroups }: ClientOptions): Address {
+  let address: Address;
+  try {
+    address = parseAddress(path);
+  } catch (error) {
+    throw new SettingsError(messageOf(error));
+  }
+  const badWorkspace = workspaces?.find((name) => !isWorkspaceName(name));
+  const badNamespace = homeNamespaces?.find((name) => !/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(name));
+  const badUser = [as ?? '-', ...(asGroups ?? [])].find((name) => /^$|^\s|\s$|\p{Cc}/u.test(name));
+  if (badWorkspace !== undefined)
+    throw new SettingsError(`--workspace ${JSON.stringify(badWorkspace)} is not a workspace's id or path.`);
+  if (badNamespace !== undefined)
+    throw new SettingsError(`--home-namespace ${JSON.stringify(badNamespace)} is not a namespace's name.`);
+  if (badUser !== undefined)
+    throw new SettingsError(`${JSON.stringify(badUser)} cannot be the name of a user or a group.`);
+  if (asGroups?.length && !as) throw new SettingsError('--as-group needs --as.');
+  if (workspaces && address.view?.type === 'member')
+    throw new SettingsError(`${path} is one workspace already. Leave out --workspace.`);
+  return address;
+}

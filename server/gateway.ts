@@ -1,0 +1,167 @@
+import type { DestinationStream } from 'pino';
+import { Authenticator } from '../auth/authenticator.ts';
+import { Oidc } from '../auth/oidc.ts';
+import { parseSettings } from '../config/load.ts';
+import { type Config, parseListen, type Settings } from '../config/schema.ts';
+import { compileRules } from '../views/flat/rules.ts';
+import { type Clock, Lifetime, systemClock } from '../lib/async/clock.ts';
+import { SettingsError } from '../config/settings-error.ts';
+import { Traffic } from './traffic/rules.ts';
+import type { Tap } from '../upstream/server.ts';
+import { Directory } from '../workspaces/members-api/members-api.ts';
+import { Registry } from '../workspaces/registry.ts';
+import { openBackend } from './backend.ts';
+import { type ClientOptions, clientConfig } from './client-config.ts';
+import { Activity } from './console/activity.ts';
+import { followKeys } from './keys-reload.ts';
+import { listen } from './listener.ts';
+import { followTraffic } from './traffic/reload.ts';
+import { createLog } from './log.ts';
+import { Metrics, type Siblings } from './metrics.ts';
+import { OpenStreams } from './open-streams.ts';
+import { gaugesOf } from './console/route.ts';
+import type { Parts } from './services.ts';
+import { handle } from './stages/order.ts';
+import { readSetting, State } from './state.ts';
+
+export interface Gateway {
+  /** Where clients reach it. */
+  url: string;
+  /** A kubeconfig whose token is confined to `path`, a virtual workspace and view such as `/flat`. */
+  kubeconfig(path: string, options?: ClientOptions): Promise<string>;
+  /** Ends watches after a last bookmark, lets other requests finish, and lets go of everything. */
+  close(): Promise<void>;
+}
+
+export interface GatewayOptions {
+  /** Gets the JSON log lines, in place of standard output. */
+  logs?: DestinationStream;
+  /** Reads the settings again. It is asked every second, and changes to `traffic` apply at once. */
+  reload?: () => Promise<Config>;
+  clock?: Clock;
+  /** Sees or answers every upstream request, to record or to replay it. */
+  tap?: Tap;
+  /** Makes this gateway one of several workers. Without it, `workers` must be 1. */
+  siblings?: Siblings;
+}
+
+/** Starts a gateway, and resolves once it listens. A mistake in `config` rejects with a message that says how to mend it. */
+export async function createGateway(
+  config: Config,
+  { logs, reload, clock = systemClock, tap, siblings }: GatewayOptions = {},
+): Promise<Gateway> {
+  const settings = parseSettings(config);
+  if (settings.workers > 1 && !siblings)
+    throw new SettingsError(`Only \`wildgate serve\` can run ${settings.workers} workers. Set workers to 1 here.`);
+  const log = createLog(settings.logLevel, logs);
+  const flatRules = compileRules(settings.flat);
+  const { backend, run } = await openBackend(settings, { clock, log, tap });
+  const { host, port } = parseListen(settings.listen) ?? { host: '', port: 0 };
+  const state = new State(settings);
+  for (const warning of await state.ensureSecrets({ withAuthority: !settings.tlsCertFile })) log.error({}, warning);
+  const certificate = await state.servingCertificate(hostsOf(host, settings));
+  const clientCa = settings.clientCaFile && (await readCa(settings.clientCaFile));
+  const oidc = await oidcOf(settings);
+
+  // Watches end first. What they stand on goes only when the last request has been answered.
+  const [serving, running] = [new Lifetime(), new Lifetime()];
+  try {
+    const { keys, refreshKeys } = await followKeys(state, { clock, log, signal: running.signal });
+    const reviewer = settings.upstreamTokens ? () => backend.current : undefined;
+    const metrics = new Metrics(siblings);
+    const parts: Parts = {
+      settings,
+      authenticator: new Authenticator({
+        keys,
+        refreshKeys,
+        oidc,
+        reviewer,
+        clientCertificates: clientCa !== undefined,
+        clock,
+      }),
+      registry: new Registry(backend, { ...settings, clock, signal: running.signal }),
+      openStreams: new OpenStreams(settings.maxWatchesPerCaller),
+      flatRules,
+      directory: new Directory(settings.workspaces),
+      traffic: new Traffic(settings.traffic, { clock, log, onHit: (type, rule) => metrics.ruleHit(type, rule) }),
+      metrics,
+      activity: new Activity(),
+      keys,
+      clock,
+      log,
+      stopping: serving.signal,
+    };
+    siblings?.offer(async (signal) => metrics.sample(await gaugesOf(parts, signal)));
+    const { maxHeaderBytes } = settings;
+    const listener = await listen({
+      host,
+      port,
+      certificate,
+      clientCa,
+      maxHeaderBytes,
+      clock,
+      stopping: serving.signal,
+      handle: (exchange) => handle(parts, exchange),
+    });
+
+    const ownUrl = `https://${reachable(host)}:${listener.port}`;
+    const url = settings.externalUrl?.replace(/\/+$/, '') ?? ownUrl;
+    const stopped = run(url, running.signal);
+    if (reload) void followTraffic(parts.traffic, settings, reload, { clock, log, signal: running.signal });
+    let closed: Promise<void> | undefined;
+    const close = async (): Promise<void> => {
+      serving.end();
+      await listener.close();
+      running.end();
+      await Promise.all([stopped, oidc?.close()]);
+    };
+    await state.announce(url).catch(async (error: unknown) => close().then(() => Promise.reject(error)));
+    // Last, so that whoever waits for this line can ask for a kubeconfig at once.
+    log.info({ host }, `listening on ${ownUrl}`);
+    return {
+      url,
+      kubeconfig: (path, options) => clientConfig(state, path, { server: url, ...options }),
+      close: () => (closed ??= close()),
+    };
+  } catch (error) {
+    running.end();
+    throw error;
+  }
+}
+
+const isEveryInterface = (host: string): boolean => host === '0.0.0.0' || host === '::';
+
+const reachable = (host: string): string =>
+  isEveryInterface(host) ? '127.0.0.1' : host.includes(':') ? `[${host}]` : host;
+
+function hostsOf(host: string, { externalUrl }: Settings): string[] {
+  const external = externalUrl ? [new URL(externalUrl).hostname.replace(/^\[|\]$/g, '')] : [];
+  return [...new Set(['localhost', '127.0.0.1', '::1', ...(isEveryInterface(host) ? [] : [host]), ...external])];
+}
+
+/** Node ignores a CA that is not PEM, and every handshake that needs it would fail with no word on why. */
+async function readCa(path: string): Promise<string> {
+  const ca = await readSetting(path);
+  if (!ca.includes('-----BEGIN ')) throw new SettingsError(`${path} is not a CA certificate in PEM. Replace it.`);
+  return ca;
+}
+
+async function oidcOf(settings: Settings): Promise<Oidc | undefined> {
+  const { oidcIssuer: issuer, oidcAudience: audience, oidcCaFile } = settings;
+  if (!issuer || !audience) return undefined;
+  const {
+    oidcAlgorithms: algorithms,
+    oidcUsernameClaim: usernameClaim,
+    oidcGroupsClaim: groupsClaim,
+    oidcPrefix: prefix,
+  } = settings;
+  return new Oidc({
+    issuer,
+    audience,
+    algorithms,
+    usernameClaim,
+    groupsClaim,
+    prefix,
+    ca: oidcCaFile && (await readCa(oidcCaFile)),
+  });
+}

@@ -1,0 +1,97 @@
+/** A gateway that records its upstream traffic, and one that has a recording for its upstream. */
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseSettings } from '../config/load.ts';
+import type { Config } from '../config/schema.ts';
+import { systemClock } from '../lib/async/clock.ts';
+import type { Live } from '../lib/async/live.ts';
+import { kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
+import type { Setup } from '../upstream/recording/capture.ts';
+import { CaptureFile } from '../upstream/recording/capture-file.ts';
+import { formatCapture, readCapture } from '../upstream/recording/har.ts';
+import { Recorder } from '../upstream/recording/recorder.ts';
+import { Replayer, type Report } from '../upstream/recording/replayer.ts';
+import { createGateway, type Gateway, type GatewayOptions } from './gateway.ts';
+
+/** The settings that shape upstream requests. A capture holds them, and they win in its replay. */
+const recordedSettings = ['context', 'backend', 'shardContext', 'workspaces', 'flat'] as const;
+
+const recordedPart = (settings: Record<string, unknown>): Record<string, unknown> =>
+  Object.fromEntries(recordedSettings.map((key) => [key, settings[key]]));
+
+/** Starts a gateway that keeps `file` up to date with its upstream traffic, until it is closed. */
+export async function startRecording(file: string, config: Config, options: GatewayOptions = {}): Promise<Gateway> {
+  const { clock = systemClock } = options;
+  const setup = await setupOf(config);
+  const { version } = JSON.parse(await readFile(new URL(import.meta.resolve('#package/package.json')), 'utf8')) as {
+    version: string;
+  };
+  const recorder: Recorder = new Recorder(clock, () => capture.touch());
+  const capture = new CaptureFile(file, () => formatCapture(setup, recorder.exchanges, version));
+
+  // The gateway starts first, so that a port in use does not cost an earlier capture.
+  const gateway = await createGateway(config, { ...options, tap: (passing) => recorder.tap(passing) });
+  await capture.open(clock).catch((error: unknown) => gateway.close().then(() => Promise.reject(error)));
+  let closed: Promise<void> | undefined;
+  return { ...gateway, close: () => (closed ??= gateway.close().finally(() => capture.close())) };
+}
+
+async function setupOf(config: Config): Promise<Setup> {
+  const settings = parseSettings(config);
+  const { contexts, currentContext } = await loadKubeconfig(kubeconfigSource(settings.kubeconfig));
+  return {
+    contexts: Object.fromEntries(
+      [...contexts].map(([name, { origin, basePath, as }]) => [name, { server: origin + basePath, as: as?.name }]),
+    ),
+    currentContext,
+    settings: recordedPart(settings),
+  };
+}
+
+export interface Replay extends Gateway {
+  report: Live<Report>;
+}
+
+/** Starts a gateway whose upstream is the capture in `file`. What a binder did is in there, so none runs. */
+export async function startReplay(
+  file: string,
+  config: Omit<Config, 'kubeconfig'>,
+  options: GatewayOptions = {},
+): Promise<Replay> {
+  const { setup, exchanges } = await readCapture(file);
+  const replayer = new Replayer(exchanges, options.clock ?? systemClock);
+  const folder = await mkdtemp(join(tmpdir(), 'wildgate-replay-'));
+  const cleanUp = (): Promise<void> => {
+    replayer.close();
+    return rm(folder, { recursive: true, force: true });
+  };
+  try {
+    const kubeconfig = join(folder, 'kubeconfig');
+    await writeFile(kubeconfig, JSON.stringify(kubeconfigOf(setup)));
+    const gateway = await createGateway(
+      { ...config, ...recordedPart(setup.settings), kubeconfig, manageFleet: false },
+      { ...options, tap: (passing) => replayer.tap(passing) },
+    );
+    return { ...gateway, report: replayer.report, close: () => gateway.close().finally(cleanUp) };
+  } catch (error) {
+    await cleanUp();
+    throw error;
+  }
+}
+
+/** The gateway trusts kcp's shards only under a CA. No connection is ever made, so an empty one does. */
+const noAuthority = Buffer.from('-----BEGIN CERTIFICATE-----\n-----END CERTIFICATE-----\n').toString('base64');
+
+function kubeconfigOf({ contexts, currentContext }: Setup): object {
+  const servers = Object.entries(contexts);
+  return {
+    'current-context': currentContext,
+    clusters: servers.map(([name, { server }]) => ({
+      name,
+      cluster: { server, 'certificate-authority-data': noAuthority },
+    })),
+    users: servers.map(([name, { as }]) => ({ name, user: { as } })),
+    contexts: servers.map(([name]) => ({ name, context: { cluster: name, user: name } })),
+  };
+}

@@ -1,0 +1,75 @@
+/** Completes a parsed request with the parts of the client's message that may go further. */
+import type { IncomingMessage } from 'node:http';
+import { bearerProtocol } from '../../auth/authenticator.ts';
+import { type BodyLimits, withCheckedBody } from '../../lib/kube/body.ts';
+import { badHttp, tooLarge } from '../../lib/kube/errors.ts';
+import { type ApiRequest, isEndless, isRead, type Upgrade } from '../../lib/kube/resource.ts';
+
+const forApiServers = /^(accept|content-type|user-agent|kubectl-(command|session)|traceparent|tracestate|baggage)$/;
+const forTunnels = /^(sec-websocket-(key|version|protocol|extensions)|x-stream-protocol-version)$/;
+/** Credentials, claims of identity, and what belongs to this connection. A workload gets all else. */
+const notForWorkloads =
+  /^(:.*|authorization|cookie|impersonate-.*|x-remote-.*|x-forwarded-.*|forwarded|x-real-ip|x-kubernetes-cluster|proxy-.*|host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|http2-settings)$/;
+
+export async function readRequest(
+  parsed: ApiRequest,
+  raw: IncomingMessage,
+  offered: Upgrade | undefined,
+  limits: BodyLimits,
+): Promise<ApiRequest> {
+  const switches = parsed.verb === 'watch' ? offered?.protocol.toLowerCase() === 'websocket' : isEndless(parsed);
+  const upgrade = switches ? offered : undefined;
+  const request = {
+    ...parsed,
+    headers: headersOf(raw, parsed, upgrade !== undefined && parsed.verb !== 'watch'),
+    upgrade,
+  };
+  if (offered && !upgrade && !isRead(parsed))
+    throw badHttp(400, `a ${parsed.verb} cannot upgrade its connection; leave out the Upgrade header`);
+  if (upgrade || isRead(parsed)) return request;
+  if (parsed.subresource === 'proxy') return { ...request, body: raw };
+  return withCheckedBody(request, await readBody(raw, limits.maxBodyBytes), limits);
+}
+
+function headersOf({ headers }: IncomingMessage, request: ApiRequest, tunnels: boolean): Record<string, string> {
+  const travels = (name: string): boolean =>
+    request.subresource === 'proxy'
+      ? !notForWorkloads.test(name) &&
+        (tunnels || !forTunnels.test(name)) &&
+        !(name === 'content-length' && isRead(request))
+      : forApiServers.test(name) || (tunnels && forTunnels.test(name));
+  const passed: Record<string, string> = {};
+  for (const name in headers) {
+    const value = travels(name) ? String(headers[name] ?? '') : '';
+    const text = name === 'sec-websocket-protocol' ? withoutToken(value) : value;
+    if (text) passed[name] = text;
+  }
+  return passed;
+}
+
+const withoutToken = (protocols: string): string =>
+  protocols
+    .split(',')
+    .filter((protocol) => !protocol.trim().startsWith(bearerProtocol))
+    .join(',')
+    .trim();
+
+/** What is over the limit is dropped as it comes, so that the client gets to read the refusal. */
+function readBody(raw: IncomingMessage, limit: number): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    const declared = Number(raw.headers['content-length']);
+    let size = 0;
+    raw.on('data', (chunk: Buffer) => {
+      size += chunk.length;
+      if (size <= limit && !(declared > limit)) return void chunks.push(chunk);
+      chunks.length = 0;
+      reject(tooLarge("The body's size in bytes", limit, 'maxBodyBytes'));
+    });
+    if (declared > limit) reject(tooLarge("The body's size in bytes", limit, 'maxBodyBytes'));
+    const cutOff = (): void => reject(badHttp(400, 'its body broke off'));
+    // Over HTTP/2 a reset stream ends like a whole one.
+    raw.once('end', () => (raw.aborted || size < declared ? cutOff() : resolve(Buffer.concat(chunks))));
+    raw.once('error', cutOff).once('close', cutOff);
+  });
+}

@@ -1,0 +1,35 @@
+import type { Limit } from '../../config/traffic.ts';
+import { type ApiRequest, isLease, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
+
+/** A request whose workspace has been found. A list or a watch across members has none. */
+export interface Subject {
+  /** `key` tells apart callers that share a name. */
+  caller: { name: string; key: string };
+  workspace?: { id: WorkspaceId; path?: string };
+  request: Pick<ApiRequest, 'verb' | 'group' | 'resource' | 'subresource'>;
+}
+
+const fits = (pattern: string, value: string): boolean =>
+  pattern.endsWith('*') ? value.startsWith(pattern.slice(0, -1)) : value === pattern;
+
+const any = (patterns: readonly string[] | undefined, ...values: (string | undefined)[]): boolean =>
+  patterns?.some((pattern) => values.some((value) => value !== undefined && fits(pattern, value))) ?? true;
+
+export function matches(match: Limit['match'], { caller, workspace, request }: Subject): boolean {
+  const { verb, group, resource, subresource } = request;
+  // A leader whose renewal is held up stops working altogether, so no broad rule may catch one.
+  if (isLease(request) && !match.resources?.includes(resource)) return false;
+  return (
+    any(match.callers, caller.name) &&
+    any(match.workspaces, workspace?.id, workspace?.path) &&
+    any(match.groups, group) &&
+    any(match.resources, resource, subresource && `${resource}/${subresource}`) &&
+    any(match.verbs, verb)
+  );
+}
+
+/** Which of a rule's counts the request goes to. */
+export function countKey(per: Limit['per'], { caller, workspace, request }: Subject): string {
+  const parts = { caller: caller.key, workspace: workspace?.id, resource: resourceName(request) };
+  return JSON.stringify(per.map((part) => parts[part]));
+}

@@ -1,0 +1,140 @@
+import { Readable } from 'node:stream';
+import { type Clock, Lifetime, sleep } from '../../../../lib/async/clock.ts';
+import { unavailable } from '../../../../lib/kube/errors.ts';
+import { Cell } from '../../../../lib/async/live.ts';
+import { type Position, type Source, sourceKey } from '../../../../workspaces/sources/source.ts';
+import type { Upstream } from '../../../../upstream/upstream.ts';
+import { Feed } from '../../../../workspaces/sources/upstream-source.ts';
+import type { Limit } from '../../../../workspaces/grants/grant.ts';
+import { GrantedSource } from '../../../../workspaces/sources/granted-source.ts';
+import { plainQuery } from '../../../../workspaces/kcp/shard-sources.ts';
+import { withName } from '../../../../workspaces/sources/member-source.ts';
+import { Sight } from '../../../../workspaces/sources/grant-filter.ts';
+import { type Revision, ScriptedStore } from '../../../support/scripted-store.ts';
+import type { Dice } from './dice.ts';
+
+const query = { ...plainQuery({ group: '', version: 'v1', resource: 'configmaps' }), heartbeatSeconds: 20 };
+
+/**
+ * An API server in memory, behind a network that is slow and can fail. With one workspace it is read as it is, like a
+ * cluster of a fleet. With several it is read through their grants, like a kcp shard.
+ */
+export class Shard {
+  readonly key: string;
+  readonly workspaces: string[];
+  readonly store = new ScriptedStore();
+  readonly sight = new Cell(Sight.nothing);
+  /** By stamp. They stand in for the history of bindings, from which any replica recalls a sight. */
+  readonly #sights = new Map<string, Sight>();
+  readonly #clock: Clock;
+  readonly #dice: Dice;
+  #network: 'open' | 'cut' | 'muted' = 'open';
+  #connections = new Lifetime();
+
+  constructor(workspaces: string[], clock: Clock, dice: Dice) {
+    this.key = sourceKey(workspaces.join());
+    this.workspaces = workspaces;
+    this.#clock = clock;
+    this.#dice = dice;
+    this.store.pageLimit = () => dice.pick([1, 2, 5, 500]);
+  }
+
+  get hasGrants(): boolean {
+    return this.workspaces.length > 1;
+  }
+
+  get hasMembers(): boolean {
+    return this.sight.value.limits.size > 0;
+  }
+
+  /** Without limits, the workspace leaves. */
+  grant(workspace: string, limits: Limit[]): void {
+    const sight = this.sight.value.with([[workspace, limits]]);
+    this.sight.set(sight);
+    if (!this.hasGrants && !this.hasMembers) this.#dropConnections();
+  }
+
+  /** `muted`: open watches neither deliver nor close, ever again. */
+  setNetwork(state: 'open' | 'cut' | 'muted'): void {
+    this.#network = state;
+    if (state === 'cut') this.#dropConnections();
+  }
+
+  /** What a client at `position` should hold; by default, one that has caught up. It shares no logic with the gateway. */
+  expected(position?: Position): Revision[] {
+    const objects = this.store.at(position && Number(position[0]));
+    if (position && !this.hasGrants) return objects;
+    return objects.filter((object) => this.shows(object, position && this.#sights.get(position[1]!)));
+  }
+
+  shows({ workspace = '', name, labels }: Revision, sight = this.sight.value): boolean {
+    return (sight.limits.get(workspace) ?? []).some(
+      ({ names, selector }) =>
+        (names?.includes(name) ?? true) && (!selector || selector.matchLabels?.colour === labels?.colour),
+    );
+  }
+
+  /** As a replica makes it for one request, with no memory of earlier ones. */
+  source(): Source {
+    const server = { connection: {}, send: this.#answer.bind(this) };
+    const upstream = { name: this.workspaces.join(), server, basePath: '', healthPath: '', clock: this.#clock };
+    const feed = (narrowing?: object, only?: string) =>
+      new Feed({
+        key: this.key,
+        upstream: upstream as unknown as Upstream,
+        query: narrowing && 'name' in narrowing ? withName(query, String(narrowing.name)) : query,
+        keep: ({ workspace }) => only === undefined || workspace === only,
+      });
+    if (!this.hasGrants) return feed();
+    return new GrantedSource(this.key, {
+      sight: this.sight,
+      whyUnknown: () => unavailable(upstream.name, 'its grants are not known'),
+      stamp: (sight) => {
+        this.#sights.set(sight.stamp, sight);
+        return [sight.stamp];
+      },
+      recall: async ([, stamp = '']) => this.#sights.get(stamp),
+      feed,
+      feedOf: (id) => feed(undefined, id),
+      clock: this.#clock,
+    });
+  }
+
+  #dropConnections(): void {
+    this.#connections.end(new Error('connection reset'));
+    this.#connections = new Lifetime();
+  }
+
+  async #answer({ path }: { path: string }, _token: unknown, signal: AbortSignal) {
+    const parameters = new URLSearchParams(path.split('?')[1]);
+    await this.#travel(signal);
+    if (this.#network !== 'open' || !(this.hasGrants || this.hasMembers)) throw new Error('connection refused');
+    const { code, body } = parameters.has('watch') ? { code: 200, body: undefined } : this.store.list(parameters);
+    const packets = this.#carry(body, parameters, signal);
+    return { code, headers: {}, body: Readable.from(packets) };
+  }
+
+  async *#carry(list: string | undefined, parameters: URLSearchParams, signal: AbortSignal): AsyncGenerator<Buffer> {
+    const connection = new Lifetime(signal).endWith(this.#connections.signal);
+    try {
+      for await (const text of list ? [list] : this.store.watch(parameters, this.#clock, connection.signal)) {
+        // A packet may end anywhere.
+        const split = this.#dice.below(text.length);
+        for (const packet of [text.slice(0, split), text.slice(split)]) {
+          if (this.#network === 'muted' && !list) await sleep(this.#clock, 3_600_000, connection.signal);
+          await this.#travel(connection.signal);
+          yield Buffer.from(packet);
+        }
+      }
+      connection.signal.throwIfAborted();
+    } finally {
+      connection.end();
+    }
+  }
+
+  async #travel(signal: AbortSignal): Promise<void> {
+    const ms = this.#dice.pick([0, 0, 0, 5, 40]);
+    if (ms > 0) await sleep(this.#clock, ms, signal);
+    signal.throwIfAborted();
+  }
+}

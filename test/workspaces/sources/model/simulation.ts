@@ -1,0 +1,108 @@
+import assert from 'node:assert/strict';
+import { mock } from 'node:test';
+import { Lifetime } from '../../../../lib/async/clock.ts';
+import { Cell } from '../../../../lib/async/live.ts';
+import { mergeWatches } from '../../../../workspaces/sources/merged-watch.ts';
+import type { Limit } from '../../../../workspaces/grants/grant.ts';
+import { Dice } from './dice.ts';
+import { Reflector } from './reflector.ts';
+import { Shard } from './shard.ts';
+import { VirtualClock } from './virtual-clock.ts';
+
+const workspacesByShard = [['a'], ['b'], ['c'], ['d1', 'd2', 'd3'], ['e1', 'e2']];
+const names = ['one', 'two', 'three', 'four', 'five'];
+const colours = ['red', 'blue'];
+const grants: Limit[][] = [[{}], [{}], [{ selector: { matchLabels: { colour: 'red' } } }], [{ names: ['one', 'two'] }]];
+const stepsBetweenRests = 250;
+
+interface Scene {
+  dice: Dice;
+  clock: VirtualClock;
+  reflector: Reflector;
+  /** Both are picked anew for each step. */
+  shard: Shard;
+  workspace: string;
+}
+
+function breakNetwork({ shard, clock, dice }: Scene, state: 'cut' | 'muted'): void {
+  shard.setNetwork(state);
+  clock.after(dice.pick([10, 300, 1500]), () => shard.setNetwork('open'));
+}
+
+function write({ shard, workspace, dice }: Scene): void {
+  shard.store.put({ workspace, name: dice.pick(names), labels: { colour: dice.pick(colours) } });
+}
+
+function join({ shard, workspace, dice }: Scene): void {
+  if (!shard.sight.value.limits.get(workspace)) shard.grant(workspace, shard.hasGrants ? dice.pick(grants) : [{}]);
+}
+
+const steps = {
+  write,
+  delete: ({ shard, workspace, dice }) => shard.store.delete({ workspace, name: dice.pick(names) }),
+  join,
+  joinAndCut(scene) {
+    const { shard, workspace, clock, dice } = scene;
+    if (shard.hasMembers) return;
+    for (const name of names) shard.store.put({ workspace, name, labels: { colour: 'red' } });
+    join(scene);
+    clock.after(dice.below(100), () => breakNetwork(scene, 'cut'));
+  },
+  leave: ({ shard, workspace }) => shard.grant(workspace, []),
+  changeGrant: ({ shard, workspace, dice }) => shard.hasGrants && shard.grant(workspace, dice.pick(grants)),
+  cut: (scene) => breakNetwork(scene, 'cut'),
+  muteAndWrite(scene) {
+    breakNetwork(scene, 'muted');
+    write(scene);
+  },
+  compact: ({ shard, dice }) => shard.store.compact(shard.store.version - dice.below(10)),
+  stall: ({ reflector }) => reflector.stall(),
+  readSome: ({ reflector, dice }) => reflector.read(1 + dice.below(6)),
+  readOn: ({ reflector }) => reflector.read(),
+  breakConnection: ({ reflector }) => reflector.breakConnection(),
+  breakConnectionAtBookmark: ({ reflector }) => reflector.canResume && reflector.breakConnection(),
+  endConnection: ({ reflector }) => reflector.endConnection(),
+} satisfies Record<string, (scene: Scene) => unknown>;
+
+/** How often each step is taken. */
+export type Weights = Partial<Record<keyof typeof steps, number>>;
+
+export interface Simulation {
+  seed: number;
+  length: number;
+  weights: Weights;
+  merge?: typeof mergeWatches;
+}
+
+/** Takes random steps, and rejects at the first broken guarantee. Gives what the client went through. */
+export async function simulate({ seed, length, weights, merge = mergeWatches }: Simulation) {
+  const dice = new Dice(seed);
+  const clock = new VirtualClock();
+  const shards = workspacesByShard.map((workspaces) => new Shard(workspaces, clock, dice));
+  const members = new Cell<readonly Shard[]>([]);
+  for (const { sight } of shards) sight.subscribe(() => members.set(shards.filter((shard) => shard.hasMembers)));
+  const reflector = new Reflector({ shards, members, clock, merge }, dice);
+  const deck = Object.entries(weights).flatMap(([name, count]) => Array<keyof Weights>(count).fill(name as never));
+
+  const jitter = mock.method(Math, 'random', () => dice.fraction());
+  const running = new Lifetime();
+  reflector.run(running.signal).catch((error: unknown) => running.end(error));
+  try {
+    for (let step = 1; step <= length; step++) {
+      const shard = dice.pick(shards);
+      steps[dice.pick(deck)]({ dice, clock, reflector, shard, workspace: dice.pick(shard.workspaces) });
+      await clock.advance(dice.pick([0, 0, 10, 50, 300]));
+      const rests = step % stepsBetweenRests === 0 || step === length;
+      if (rests) reflector.read();
+      if (rests) await clock.advance(45_000);
+      running.signal.throwIfAborted();
+      if (rests) reflector.cache.checkCaughtUp();
+    }
+  } finally {
+    running.end();
+    jitter.mock.restore();
+  }
+  await clock.advance(0);
+  assert.equal(clock.pendingTimers, 0, 'a timer outlives its watch');
+  return reflector.counts;
+}

@@ -1,0 +1,85 @@
+/** JSON calls for the gateway's own use. Each throws a `StatusError`: upstream's refusal, or a 503. */
+import { mediaTypes } from '../lib/kube/body.ts';
+import { unavailable } from '../lib/kube/errors.ts';
+import type { User } from '../lib/kube/identity.ts';
+import { hasCode, messageOf, readStatus } from '../lib/kube/status.ts';
+import { type HttpRequest, type Reply, readAll } from './message.ts';
+import { assertReady, send, type Upstream } from './upstream.ts';
+
+/** Reads a successful answer whole, and throws any other as a Status. */
+export async function readReply(name: string, reply: Reply, maxBytes?: number): Promise<Buffer> {
+  const body = await readAll(reply.body, maxBytes).catch((error: unknown) => {
+    throw unavailable(name, `its answer broke off (${messageOf(error)})`);
+  });
+  if (reply.code < 300) return body;
+  const refusal = readStatus(reply.code, body);
+  const retryAfterSeconds = Number(reply.headers['retry-after']);
+  if (retryAfterSeconds > 0) refusal.status.details = { ...refusal.status.details, retryAfterSeconds };
+  throw refusal;
+}
+
+export function parseAnswer<T>(name: string, body: Buffer): T {
+  try {
+    return JSON.parse(body.toString()) as T;
+  } catch {
+    throw unavailable(name, 'its answer is not JSON; check that the URL is that of a Kubernetes API server');
+  }
+}
+
+/** These answers are parsed, which takes several times their size on the heap. */
+export const largestParsed = 32 * 2 ** 20;
+
+async function call<T>(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<T> {
+  const reply = await send(upstream, { ...request, headers: { accept: mediaTypes.json, ...request.headers } }, signal);
+  return parseAnswer<T>(upstream.name, await readReply(upstream.name, reply, largestParsed));
+}
+
+export const getJson = <T>(upstream: Upstream, path: string, signal: AbortSignal): Promise<T> =>
+  call<T>(upstream, { method: 'GET', path }, signal);
+
+/** Like `getJson`, but a 404 gives `undefined`. */
+export const findJson = <T>(upstream: Upstream, path: string, signal: AbortSignal): Promise<T | undefined> =>
+  getJson<T>(upstream, path, signal).catch((error: unknown) =>
+    hasCode(error, 404) ? undefined : Promise.reject(error),
+  );
+
+export interface Write {
+  method: 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  path: string;
+  body: unknown;
+  contentType?: string;
+}
+
+export function writeJson<T>(upstream: Upstream, write: Write, signal: AbortSignal): Promise<T> {
+  const { method, path, body, contentType = method === 'PATCH' ? mediaTypes.mergePatch : mediaTypes.json } = write;
+  return call<T>(
+    upstream,
+    { method, path, headers: { 'content-type': contentType }, body: Buffer.from(JSON.stringify(body)) },
+    signal,
+  );
+}
+
+export interface ResourceAttributes {
+  verb: string;
+  group: string;
+  resource: string;
+  subresource?: string;
+  name: string;
+}
+
+export type Right = ResourceAttributes | { verb: string; path: string };
+
+/** Asks the upstream's authorizers, with a SubjectAccessReview. */
+export async function isAllowed(upstream: Upstream, user: User, right: Right, signal: AbortSignal): Promise<boolean> {
+  const attributes = 'path' in right ? { nonResourceAttributes: right } : { resourceAttributes: right };
+  const spec = { user: user.name, groups: user.groups, uid: user.uid, extra: user.extra, ...attributes };
+  const body = { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', spec };
+  const review = async (): Promise<boolean> => {
+    const write = { method: 'POST', path: '/apis/authorization.k8s.io/v1/subjectaccessreviews', body } as const;
+    return (await writeJson<{ status: { allowed: boolean } }>(upstream, write, signal)).status.allowed;
+  };
+  if (await review()) return true;
+  // A server that is starting has not read its RBAC yet.
+  await assertReady(upstream, signal);
+  return review();
+}

@@ -1,0 +1,43 @@
+import { createSecureContext } from 'node:tls';
+import type { User } from '../lib/kube/identity.ts';
+import { SettingsError } from '../config/settings-error.ts';
+import { messageOf } from '../lib/kube/status.ts';
+
+export interface Credentials {
+  token?: string;
+  cert?: string;
+  key?: string;
+}
+
+export interface ExecPlugin {
+  apiVersion: string;
+  command: string;
+  args: readonly string[];
+  env: readonly { name: string; value: string }[];
+  provideClusterInfo?: boolean;
+}
+
+/** How to reach one API server and log in: a kubeconfig context, with its files read. */
+export interface Connection extends Credentials {
+  origin: string;
+  /** Empty, or the server URL's path without a trailing slash. */
+  basePath: string;
+  ca?: string;
+  insecure?: boolean;
+  serverName?: string;
+  exec?: ExecPlugin;
+  as?: User;
+}
+
+/** Refuses what would fail every handshake, such as a certificate that was rotated ahead of its key. */
+export function checkConnection(context: string, { ca, cert, key, token }: Connection): void {
+  try {
+    if (ca !== undefined && !ca.includes('-----BEGIN ')) throw new Error('the CA is not PEM');
+    if (token !== undefined && /[^ -~]/.test(token))
+      throw new Error('the token has characters that no header can hold');
+    if (!cert !== !key) throw new Error('a client certificate and its key go together');
+    if (cert) createSecureContext({ cert, key });
+  } catch (error) {
+    throw new SettingsError(`The certificates or token of context "${context}" cannot be used: ${messageOf(error)}.`);
+  }
+}

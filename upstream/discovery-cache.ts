@@ -1,0 +1,179 @@
+import { aggregatedMediaType } from '../lib/kube/accept.ts';
+import { mediaTypes } from '../lib/kube/body.ts';
+import { Lifetime } from '../lib/async/clock.ts';
+import { type LegacyResource, type RootDocument, readLegacy, readRoot } from '../lib/kube/discovery-read.ts';
+import { unavailable } from '../lib/kube/errors.ts';
+import { fanOut } from '../lib/async/fan-out.ts';
+import { inCrdOrder } from '../lib/kube/kind-order.ts';
+import { type Kind, kindKey } from '../lib/kube/kinds.ts';
+import { apiVersionOf, type GroupVersion, groupVersionPath } from '../lib/kube/resource.ts';
+import { hasCode, messageOf, type StatusError } from '../lib/kube/status.ts';
+import { findJson, parseAnswer, readReply } from './calls.ts';
+import { drain } from './message.ts';
+import { SharedFetch } from '../lib/async/shared-fetch.ts';
+import { assertReady, send, type Upstream } from './upstream.ts';
+
+/** What a server serves: the last that was known, when there is a `failure`. */
+export interface Served {
+  kinds: readonly Kind[];
+  failure?: StatusError;
+}
+
+type Root = ReturnType<typeof readRoot>;
+
+const fetchTimeoutMs = 15_000;
+/** How long a caller waits for news before it makes do with the old, and how long after a failure. */
+const patienceMs = { healthy: 5000, failing: 500 };
+const recentMs = 10_000;
+const acceptRoots = [aggregatedMediaType('v2'), aggregatedMediaType('v2beta1'), mediaTypes.json].join(',');
+
+/** One upstream's discovery, read with the gateway's own credentials. It never shrinks on the word of a server that is starting. */
+export class Catalogue {
+  readonly upstream: Upstream;
+  readonly #shuffled: boolean;
+  readonly #fetches = new SharedFetch<StatusError | undefined>();
+  readonly #roots = new Map<string, { etag: string; root: Root }>();
+  #kinds: readonly Kind[] = [];
+  #checked: { at: number; failure?: StatusError } | undefined;
+  #failing = false;
+
+  /** `shuffled`: the server lists its groups in a random order, as kcp's export endpoints do. */
+  constructor(upstream: Upstream, { shuffled = false } = {}) {
+    this.upstream = upstream;
+    this.#shuffled = shuffled;
+  }
+
+  /** Whatever is known by now. */
+  get kinds(): readonly Kind[] {
+    return this.#kinds;
+  }
+
+  /** All kinds, as of at most `maxAgeMs` ago. */
+  async all(maxAgeMs: number): Promise<Served> {
+    const failure =
+      this.#age() < maxAgeMs ? this.#checked?.failure : await this.#refresh('/', (signal) => this.#fetchAll(signal));
+    return { kinds: this.#kinds, failure };
+  }
+
+  /** All kinds without waiting, once they have been read. Old ones are renewed for the next caller. */
+  async recent(): Promise<Served> {
+    if (!this.#checked) return this.all(0);
+    if (this.#age() >= recentMs && !this.#fetches.isBusy('/')) void this.all(0);
+    return { kinds: this.#kinds, failure: this.#checked.failure };
+  }
+
+  /** The kinds of one group version, as of no sooner than this call. */
+  async groupVersion(wanted: GroupVersion): Promise<Served> {
+    const isWanted = ({ group, version }: Kind): boolean => group === wanted.group && version === wanted.version;
+    const failure = await this.#refresh(apiVersionOf(wanted), async (signal) => {
+      const kinds = await this.#confirmed(
+        this.#kinds.filter(isWanted),
+        () => this.#fetchGroupVersion(wanted, signal),
+        signal,
+      );
+      // In place, since the order of groups decides what a short name means.
+      const others = this.#kinds.filter((kind) => !isWanted(kind));
+      const at = this.#kinds.findIndex(isWanted);
+      this.#kinds = at < 0 ? [...others, ...kinds] : [...others.slice(0, at), ...kinds, ...others.slice(at)];
+    });
+    return { kinds: this.#kinds.filter(isWanted), failure };
+  }
+
+  #age(): number {
+    return this.upstream.clock.now() - (this.#checked?.at ?? Number.NEGATIVE_INFINITY);
+  }
+
+  /** Runs `fetch` for all who ask, and returns how it failed. */
+  async #refresh(key: string, fetch: (signal: AbortSignal) => Promise<void>): Promise<StatusError | undefined> {
+    const { clock, name } = this.upstream;
+    const fetched = this.#fetches.run(key, async () => {
+      const at = clock.now();
+      const failure = await new Lifetime()
+        .endAfter(clock, fetchTimeoutMs)
+        .run(fetch)
+        .then(
+          () => undefined,
+          (error: unknown) =>
+            hasCode(error, 503) && error.message.startsWith(name)
+              ? error
+              : unavailable(name, `its discovery failed (${messageOf(error)})`),
+        );
+      if (key === '/') this.#checked = { at, failure };
+      this.#failing = failure !== undefined;
+      return failure;
+    });
+    return new Promise((resolve) => {
+      const cancel = clock.after(this.#failing ? patienceMs.failing : patienceMs.healthy, () => {
+        this.#failing = true;
+        resolve(unavailable(name, 'its discovery does not answer'));
+      });
+      void fetched.then(resolve).finally(cancel);
+    });
+  }
+
+  /** A first answer, or one that lacks a known kind, counts only when the server is ready. */
+  async #confirmed(
+    known: readonly Kind[] | undefined,
+    fetch: () => Promise<Kind[]>,
+    signal: AbortSignal,
+  ): Promise<Kind[]> {
+    if (known) {
+      const kinds = await fetch();
+      if (known.every((kind, index) => kind === kinds[index])) return kinds;
+      const keys = new Set(kinds.map(kindKey));
+      if (known.every((kind) => keys.has(kindKey(kind)))) return kinds;
+    }
+    await assertReady(this.upstream, signal);
+    return fetch();
+  }
+
+  async #fetchAll(signal: AbortSignal): Promise<void> {
+    const fetch = async (): Promise<Kind[]> => {
+      const roots = (await Promise.all([this.#fetchRoot('/api', signal), this.#fetchRoot('/apis', signal)])).flat();
+      const untold = roots.filter(({ kinds }) => !kinds);
+      const fetched = await fanOut(untold, (entry) => this.#fetchOrKeep(entry, signal), signal);
+      const all = roots.flatMap(({ kinds }) => kinds ?? fetched.shift() ?? []);
+      return this.#shuffled ? inCrdOrder(all) : all;
+    };
+    this.#kinds = await this.#confirmed(
+      this.#checked && !this.#checked.failure ? this.#kinds : undefined,
+      fetch,
+      signal,
+    );
+  }
+
+  async #fetchRoot(path: string, signal: AbortSignal): Promise<Root> {
+    const { name } = this.upstream;
+    const known = this.#roots.get(path);
+    const reply = await send(
+      this.upstream,
+      { method: 'GET', path, headers: { accept: acceptRoots, 'if-none-match': known?.etag } },
+      signal,
+    );
+    if ((reply.code === 304 && known) || (reply.code === 404 && path === '/api')) {
+      drain(reply);
+      return (reply.code === 304 && known?.root) || [];
+    }
+    const root = readRoot(parseAnswer<RootDocument>(name, await readReply(name, reply)));
+    const { etag } = reply.headers;
+    if (typeof etag === 'string') this.#roots.set(path, { etag, root });
+    return root;
+  }
+
+  /** An aggregated API server that is down takes nothing else with it. */
+  #fetchOrKeep({ group, version }: GroupVersion, signal: AbortSignal): Promise<Kind[]> {
+    return this.#fetchGroupVersion({ group, version }, signal).catch((error: unknown) => {
+      if (!hasCode(error, 503) || error.message.startsWith(this.upstream.name)) throw error;
+      return this.#kinds.filter((kind) => kind.group === group && kind.version === version);
+    });
+  }
+
+  async #fetchGroupVersion(groupVersion: GroupVersion, signal: AbortSignal): Promise<Kind[]> {
+    const list = await findJson<{ resources?: LegacyResource[] | null }>(
+      this.upstream,
+      groupVersionPath(groupVersion),
+      signal,
+    );
+    return readLegacy(groupVersion, list?.resources ?? []);
+  }
+}

@@ -1,0 +1,60 @@
+import { Lifetime, sleep } from '../lib/async/clock.ts';
+import { Cell, type Live } from '../lib/async/live.ts';
+import type { Readiness } from '../workspaces/members-api/member-kind.ts';
+import { messageOf } from '../lib/kube/status.ts';
+import type { Server } from './server.ts';
+import { assertReady, type Upstream } from './upstream.ts';
+
+interface Probe {
+  readiness: Cell<Readiness>;
+  /** The last that was found, which outlasts the probing. */
+  last?: Readiness;
+  users: number;
+  running?: Lifetime;
+}
+
+const intervalMs = 2000;
+const unknown: Readiness = { status: 'Unknown', reason: 'NotProbedYet' };
+
+/** Whether servers are ready. Each is probed only while somebody wants to know, and once for all of them. */
+export class Health {
+  readonly #probes = new WeakMap<Server, Map<string, Probe>>();
+
+  /** Follows the upstream's server until `signal` aborts. */
+  follow(upstream: Upstream, signal: AbortSignal): Live<Readiness> {
+    const probe = this.#probeOf(upstream);
+    if (probe.users++ === 0) {
+      probe.running = new Lifetime();
+      void keepProbing(upstream, probe, probe.running.signal);
+    }
+    new Lifetime(signal).defer(() => {
+      if (--probe.users > 0) return;
+      probe.running?.end();
+      probe.readiness.set(unknown);
+    });
+    return probe.readiness;
+  }
+
+  #probeOf({ server, healthPath }: Upstream): Probe {
+    const probes = this.#probes.get(server) ?? new Map<string, Probe>();
+    const probe = probes.get(healthPath) ?? { readiness: new Cell(unknown), users: 0 };
+    this.#probes.set(server, probes.set(healthPath, probe));
+    return probe;
+  }
+}
+
+async function keepProbing(upstream: Upstream, probe: Probe, signal: AbortSignal): Promise<void> {
+  const { clock } = upstream;
+  for (; !signal.aborted; await sleep(clock, intervalMs, signal)) {
+    // Members on one kcp shard share the probe, so its message must name none of them.
+    const found = await assertReady({ ...upstream, name: 'The server' }, signal).then(
+      (): Readiness => ({ status: 'True', reason: 'Ready' }),
+      (error: unknown): Readiness => ({ status: 'False', reason: 'Unavailable', message: messageOf(error) }),
+    );
+    if (signal.aborted) return;
+    if (probe.last?.status !== found.status) {
+      probe.last = { ...found, lastTransitionTime: new Date(clock.now()).toISOString().replace(/\.\d+/, '') };
+    }
+    if (probe.readiness.value !== probe.last) probe.readiness.set(probe.last);
+  }
+}

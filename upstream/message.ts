@@ -1,0 +1,57 @@
+import { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
+import type { Upgrade } from '../lib/kube/resource.ts';
+
+export type Headers = Readonly<Record<string, string | string[] | undefined>>;
+
+export interface HttpRequest {
+  method: string;
+  /** With its query. */
+  path: string;
+  headers?: Headers;
+  body?: Buffer | Readable;
+  upgrade?: Upgrade;
+  /** The answer may stay silent for ever once it has begun: a watch, a log. */
+  endless?: boolean;
+  /** It is endless, and may share its connection. */
+  isWatch?: boolean;
+  /** The answer is a workload's, not the API server's, so its status code says nothing about the server. */
+  opaque?: boolean;
+}
+
+/** Code 101 means that the client's socket has become a tunnel. A body that is a stream must be read or discarded. */
+export interface Reply {
+  code: number;
+  headers: Headers;
+  body: Buffer | Readable;
+}
+
+export const streamOf = ({ body }: Reply): Readable => (Buffer.isBuffer(body) ? Readable.from([body]) : body);
+
+/** A tenant runs its own server, and must not be able to fill the gateway's memory with one answer. */
+const largestAnswer = 256 * 2 ** 20;
+
+export async function readAll(body: Buffer | Readable, maxBytes = largestAnswer): Promise<Buffer> {
+  const tooLarge = (): RangeError => new RangeError(`it is larger than ${maxBytes / 2 ** 20} MiB`);
+  if (Buffer.isBuffer(body)) return body.length <= maxBytes ? body : Promise.reject(tooLarge());
+  const chunks: Buffer[] = [];
+  let size = 0;
+  // Not `for await`, which joins the chunks that have gathered, and so copies them once more.
+  body.on('data', (chunk: Buffer) => {
+    size += chunk.length;
+    if (size > maxBytes) body.destroy(tooLarge());
+    else chunks.push(chunk);
+  });
+  await finished(body.resume(), { writable: false });
+  return chunks.length === 1 ? (chunks.pop() as Buffer) : Buffer.concat(chunks.splice(0));
+}
+
+/** Lets go of an answer that will not be read. */
+export function discard({ body }: Reply): void {
+  if (!Buffer.isBuffer(body)) body.on('error', () => {}).destroy();
+}
+
+/** Like `discard`, for a short answer: its connection can then be used again. */
+export function drain({ body }: Reply): void {
+  if (!Buffer.isBuffer(body)) body.on('error', () => {}).resume();
+}

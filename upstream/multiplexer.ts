@@ -1,0 +1,68 @@
+import type { Socket } from 'node:net';
+import type { TLSSocket } from 'node:tls';
+import { aborted, Lifetime } from '../lib/async/clock.ts';
+import type { Headers, Reply } from './message.ts';
+import { Session } from './session.ts';
+
+/** Node's HTTP/2 gives up a whole connection over a request of 64 KiB, counting more than its texts. */
+const mostHeaderBytes = 16 * 1024;
+
+/**
+ * Carries one server's watches over a few HTTP/2 connections, because a TLS connection takes more memory than all else
+ * that a watch needs. Short requests are cheaper over HTTP/1.1.
+ */
+export class Multiplexer {
+  readonly #origin: string;
+  readonly #connect: () => Promise<Socket>;
+  readonly #timeoutMs: number;
+  readonly #sessions = new Set<Session>();
+  #opening: Promise<void> | undefined;
+  #isUsable: boolean;
+
+  /** `connect` must offer HTTP/2. */
+  constructor(origin: string, connect: () => Promise<Socket>, timeoutMs: number) {
+    this.#origin = origin;
+    this.#connect = connect;
+    this.#timeoutMs = timeoutMs;
+    this.#isUsable = origin.startsWith('https:');
+  }
+
+  /** Gives nothing, and has sent nothing, if the server does not speak HTTP/2, the request is large, or this is closed. */
+  async get(path: string, headers: Headers, signal: AbortSignal): Promise<Reply | undefined> {
+    if (sizeOf(path, headers) > mostHeaderBytes) return undefined;
+    while (this.#isUsable) {
+      signal.throwIfAborted();
+      for (const session of this.#sessions) if (session.hasRoom) return session.get(path, headers, signal);
+      const opening = (this.#opening ??= this.#open().finally(() => (this.#opening = undefined)));
+      await new Lifetime(signal).run((waiting) => Promise.race([opening, aborted(waiting)]));
+    }
+    return undefined;
+  }
+
+  /** Takes no more watches. Those that are open go on. */
+  close(): void {
+    this.#isUsable = false;
+  }
+
+  destroy(why: string): void {
+    this.close();
+    for (const session of this.#sessions) session.destroy(why);
+  }
+
+  async #open(): Promise<void> {
+    const socket = await this.#connect();
+    this.#isUsable &&= (socket as TLSSocket).alpnProtocol === 'h2';
+    if (!this.#isUsable) return void socket.destroy();
+    const session = new Session(this.#origin, socket, this.#timeoutMs, () => this.#sessions.delete(session));
+    this.#sessions.add(session);
+    await session.ready;
+    // Without this, a server that allows no streams would be connected to without end.
+    if (session.isSpent) throw new Error('it takes no requests on a new connection');
+  }
+}
+
+/** As HTTP/2 counts it: each value with its name, and 32 bytes more. */
+const sizeOf = (path: string, headers: Headers): number =>
+  Object.entries(headers)
+    .flatMap(([name, values = []]) => [values].flat().map((value) => name.length + value.length + 32))
+    .reduce((sum, size) => sum + size, path.length);

@@ -1,0 +1,135 @@
+/** A capture as a HAR 1.2 file. Our own fields begin with `_`, as HAR asks. */
+import { readFile } from 'node:fs/promises';
+import { STATUS_CODES } from 'node:http';
+import { z } from 'zod';
+import { SettingsError } from '../../config/settings-error.ts';
+import { messageOf } from '../../lib/kube/status.ts';
+import { decodeText } from '../../lib/codec/text.ts';
+import { at, type Capture, type Exchange, parseJson, type Setup } from './capture.ts';
+
+/** Goes up when an older release would misread the file. Every earlier format must still open. */
+const formatVersion = 1;
+
+const headers = z
+  .array(z.object({ name: z.string(), value: z.string() }))
+  .transform((pairs) => Object.fromEntries(pairs.map(({ name, value }) => [name, value])));
+const eventLine = z.string().refine((line) => parseJson(line) !== undefined, 'expected JSON');
+
+const harSchema = z.object({
+  log: z.object({
+    _wildgate: z.object({
+      formatVersion: z.literal(formatVersion),
+      contexts: z.record(z.string(), z.object({ server: z.url(), as: z.string().optional() })),
+      currentContext: z.string().optional(),
+      settings: z.record(z.string(), z.unknown()),
+    }),
+    entries: z.array(
+      z.object({
+        _moment: z.int(),
+        startedDateTime: z.string(),
+        time: z.number(),
+        request: z.object({
+          method: z.string(),
+          url: z.url(),
+          headers,
+          postData: z.object({ text: z.string() }).optional(),
+        }),
+        response: z.object({
+          status: z.int().min(0).max(599),
+          headers,
+          content: z.object({ text: z.string(), encoding: z.literal('base64').optional() }),
+        }),
+        _events: z.array(z.object({ moment: z.int(), line: eventLine.optional() })).optional(),
+      }),
+    ),
+  }),
+});
+
+/** Throws a `SettingsError` for a file that cannot be replayed. */
+export async function readCapture(file: string): Promise<Capture> {
+  const text = await readFile(file)
+    .then(decodeText)
+    .catch((error: unknown) => {
+      throw new SettingsError(`Cannot read the capture ${file}: ${messageOf(error)}.`);
+    });
+  const damaged = (why: string): SettingsError =>
+    new SettingsError(`The capture ${file} is damaged: ${why}. Restore it, or record it again.`);
+  const document = parseJson(text);
+  if (document === undefined) throw damaged('it is not JSON, or is cut short');
+
+  const format = at(document, 'log', '_wildgate', 'formatVersion');
+  if (format === undefined) throw new SettingsError(`${file} is not a capture. Make one with \`wildgate record\`.`);
+  if (typeof format === 'number' && format > formatVersion) {
+    throw new SettingsError(
+      `The capture ${file} has format ${format}, and this wildgate reads up to ${formatVersion}. Upgrade wildgate, or record it again.`,
+    );
+  }
+  const { data, error } = harSchema.safeParse(document);
+  if (!data) throw damaged(`${z.core.toDotPath(error.issues[0]?.path ?? [])}: ${error.issues[0]?.message}`);
+
+  const exchanges = data.log.entries.map(
+    ({ request, response, ...entry }): Exchange => ({
+      moment: entry._moment,
+      startedAt: entry.startedDateTime,
+      milliseconds: entry.time,
+      question: { method: request.method, url: request.url, headers: request.headers, body: request.postData?.text },
+      answer: {
+        code: response.status,
+        headers: response.headers,
+        body: response.content.text,
+        encoding: response.content.encoding,
+      },
+      events: entry._events,
+    }),
+  );
+  return { setup: data.log._wildgate, exchanges: exchanges.sort((a, b) => a.moment - b.moment) };
+}
+
+/** The file's text in pieces, with one entry on each line. */
+export function* formatCapture(setup: Setup, exchanges: readonly Exchange[], release: string): Generator<string> {
+  const head = {
+    version: '1.2',
+    creator: { name: 'wildgate', version: release },
+    _wildgate: { formatVersion, ...setup },
+  };
+  yield `{"log":${JSON.stringify(head).slice(0, -1)},"entries":[`;
+  for (const [index, exchange] of exchanges.entries())
+    yield `${index > 0 ? ',' : ''}\n${JSON.stringify(entryOf(exchange))}`;
+  yield '\n]}}\n';
+}
+
+function entryOf({ moment, startedAt, milliseconds, question, answer, events }: Exchange): object {
+  const pairs = (entries: Iterable<[string, string]>): object[] =>
+    Array.from(entries, ([name, value]) => ({ name, value }));
+  const message = { httpVersion: 'HTTP/1.1', cookies: [], headersSize: -1, bodySize: -1 };
+  const mimeType = ({ headers }: typeof question | typeof answer): string => headers['content-type'] ?? '';
+  return {
+    _moment: moment,
+    request: {
+      method: question.method,
+      url: question.url,
+      queryString: pairs(new URL(question.url).searchParams),
+      headers: pairs(Object.entries(question.headers)),
+      postData: question.body === undefined ? undefined : { mimeType: mimeType(question), text: question.body },
+      ...message,
+    },
+    response: {
+      status: answer.code,
+      statusText: STATUS_CODES[answer.code] ?? '',
+      headers: pairs(Object.entries(answer.headers)),
+      content: {
+        size: Buffer.byteLength(answer.body, answer.encoding),
+        mimeType: mimeType(answer),
+        text: answer.body,
+        encoding: answer.encoding,
+      },
+      redirectURL: '',
+      ...message,
+    },
+    _events: events,
+    startedDateTime: startedAt,
+    time: milliseconds,
+    timings: { send: 0, wait: milliseconds, receive: 0 },
+    cache: {},
+  };
+}

@@ -1,0 +1,91 @@
+/** What makes two requests the same, and what part each plays in a replay. */
+import { mediaTypes } from '../../lib/kube/body.ts';
+import type { ApiRequest } from '../../lib/kube/resource.ts';
+import { isRecord, parseJson, type Question } from './capture.ts';
+import { targetOf } from './target.ts';
+
+/**
+ * - `read`, `write`: answered in order.
+ * - `lookup`: what the gateway caches, and so asks for any number of times. Answered as of the replay's moment.
+ * - `probe`: a lookup that may never come.
+ * - `watch`: served from its collection's history.
+ * - `scratch`: Leases and Events, which are never the same twice.
+ */
+export type Role = 'read' | 'write' | 'lookup' | 'probe' | 'watch' | 'scratch';
+
+export interface Match {
+  role: Role;
+  target: ApiRequest | undefined;
+  /** Origin and path. */
+  place: string;
+  /** All that is compared, by name. */
+  terms: ReadonlyMap<string, string>;
+  key: string;
+  /** The same for all lists and watches that select the same objects. */
+  collection: string;
+}
+
+const patienceParameters = ['timeout', 'timeoutSeconds', 'allowWatchBookmarks'];
+const positionParameters = ['watch', 'limit', 'continue', 'resourceVersion', 'resourceVersionMatch'];
+const timestamp = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)/g;
+/** `resourceVersion` and `managedFields`, which tell when the writer last looked, in JSON and in protobuf. */
+const bookkeeping = /^body(\.metadata\.(resourceVersion|managedFields)|\.preconditions\.resourceVersion)$/;
+const protobufBookkeeping = /^body\.1\[0\]\.(6|17)$/;
+
+export function matchOf(question: Question): Match {
+  const { method, headers, body } = question;
+  const url = new URL(question.url);
+  const place = url.origin + url.pathname;
+  url.searchParams.sort();
+  const query = [...new Set(url.searchParams.keys())]
+    .filter((name) => !patienceParameters.includes(name))
+    .map((name): [string, string] => [`?${name}`, url.searchParams.getAll(name).join()]);
+  // A list asks for PartialObjectMetadataList, and its watch for PartialObjectMetadata.
+  const form = /(?<=;as=)(Table|PartialObjectMetadata)|proto-openapi/.exec(headers.accept ?? '')?.[0] ?? '';
+  const address: [string, string][] = [
+    ['method', method],
+    ['URL', place],
+    ...query,
+    ['form', form],
+    ['user', headers['impersonate-user'] ?? ''],
+  ];
+  const given = address.filter(([, value]) => value !== '');
+  const ignored = headers['content-type']?.startsWith(mediaTypes.protobuf) ? protobufBookkeeping : bookkeeping;
+  const terms = new Map([...given, ...(body === undefined ? [] : leaves(parseJson(body) ?? body, 'body', ignored))]);
+  const target = targetOf(question);
+  return {
+    role: roleOf(url, target),
+    target,
+    place,
+    terms,
+    key: JSON.stringify([...terms]),
+    collection: JSON.stringify(given.filter(([name]) => !positionParameters.includes(name.slice(1)))),
+  };
+}
+
+function* leaves(value: unknown, path: string, ignored: RegExp): Generator<[string, string]> {
+  if (ignored.test(path)) return;
+  if (Array.isArray(value) && value.length > 0) {
+    for (const [index, item] of value.entries()) yield* leaves(item, `${path}[${index}]`, ignored);
+  } else if (isRecord(value)) {
+    // No annotations are the same as an empty map of them, which is what some captures hold.
+    const keys = Object.keys(value).filter((key) => key !== 'annotations' || JSON.stringify(value[key]) !== '{}');
+    if (keys.length === 0) yield [path, '{}'];
+    for (const key of keys.sort()) yield* leaves(value[key], `${path}.${key}`, ignored);
+  } else yield [path, JSON.stringify(value).replace(timestamp, '<time>')];
+}
+
+function roleOf({ pathname, searchParams }: URL, target: ApiRequest | undefined): Role {
+  if (!target) return pathname.endsWith('/readyz') ? 'probe' : 'lookup';
+  const { verb, group, resource } = target;
+  if (verb === 'watch') return 'watch';
+  if (verb === 'list') return searchParams.get('limit') === '1' && !hasPosition(searchParams) ? 'probe' : 'read';
+  if (['coordination.k8s.io/leases', '/events', 'events.k8s.io/events'].includes(`${group}/${resource}`))
+    return 'scratch';
+  if (group === 'authorization.k8s.io' || group === 'authentication.k8s.io') return 'lookup';
+  if (verb !== 'get') return 'write';
+  // This is how the gateway finds a workspace's id.
+  return resource === 'logicalclusters' && !pathname.includes('/services/') ? 'lookup' : 'read';
+}
+
+const hasPosition = (query: URLSearchParams): boolean => Boolean(query.get('continue') || query.get('resourceVersion'));

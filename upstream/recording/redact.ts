@@ -1,0 +1,138 @@
+/**
+ * Takes secrets out of what is recorded. Every secret becomes the same word, since even a hash can be guessed at, and
+ * redacting twice changes nothing. So a replayed request, redacted alike, equals the recorded one.
+ */
+import { isUtf8 } from 'node:buffer';
+import { mediaTypes } from '../../lib/kube/body.ts';
+import { readStatus } from '../../lib/kube/status.ts';
+import type { Headers, Reply } from '../message.ts';
+import type { Passing } from '../server.ts';
+import { type Answer, at, isRecord, jsonAnswer, parseJson, type Question, textAt } from './capture.ts';
+import { protobufTree } from './protobuf-tree.ts';
+
+const redacted = 'redacted';
+const redactedBase64 = Buffer.from(redacted).toString('base64');
+
+const requestHeaders = ['accept', 'content-type', 'impersonate-user'];
+const replyHeaders = ['content-type', 'retry-after', 'warning'];
+
+/** JSON web tokens and PEM private keys, which are secret wherever they are. */
+const credentials =
+  /\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|-----BEGIN [A-Z ]*PRIVATE KEY-----[^"]*?-----END [A-Z ]*PRIVATE KEY-----/g;
+/** A shorter token is as likely to be a name or a word. */
+const shortestToken = 12;
+/** The API server's messages for these name objects and fields. Any other may quote a value. */
+const harmlessReasons = ['NotFound', 'AlreadyExists', 'Expired'];
+
+/** What is secret in the bodies that go to and from a URL. */
+type Secrets = 'data' | 'token' | 'none';
+
+function secretsAt(url: string): Secrets {
+  const { pathname } = new URL(url);
+  if (/\/api\/v1\/(namespaces\/[^/]+\/)?secrets(\/|$)/.test(pathname)) return 'data';
+  return /\/tokenreviews$|\/serviceaccounts\/[^/]+\/token$/.test(pathname) ? 'token' : 'none';
+}
+
+/** Logs, tunnels and proxied requests carry a workload's bytes, in which no secret could be found. */
+export function isRecordable({ request: { upgrade, opaque, endless, path } }: Passing): boolean {
+  return !upgrade && !opaque && (!endless || /[?&]watch=true(&|$)/.test(path));
+}
+
+export function redactRequest({ origin, request, token }: Passing): Question {
+  const question = {
+    method: request.method,
+    url: scrub(origin + request.path, token),
+    headers: pick(request.headers ?? {}, requestHeaders, token),
+  };
+  if (!Buffer.isBuffer(request.body) || request.body.length === 0) return question;
+  const secrets = secretsAt(question.url);
+  const text = question.headers['content-type']?.startsWith(mediaTypes.protobuf)
+    ? JSON.stringify(redactTree(protobufTree(request.body), secrets))
+    : request.body.toString();
+  return { ...question, body: redactText(text, secrets, token) };
+}
+
+export function redactReply({ origin, request, token }: Passing, { code, headers }: Reply, body: Buffer): Answer {
+  const secrets = secretsAt(origin + request.path);
+  const quotesValues = secrets !== 'none';
+  if (quotesValues && code >= 400) return jsonAnswer(code, redactFailure(readStatus(code, body).status, token));
+  if (request.path.includes('/openapi/') && !isUtf8(body))
+    return { code, headers: pick(headers, replyHeaders, token), body: body.toString('base64'), encoding: 'base64' };
+  const kept = replyHeaders.filter((name) => name !== 'warning' || !quotesValues);
+  return { code, headers: pick(headers, kept, token), body: redactText(body.toString(), secrets, token) };
+}
+
+export function redactEvent({ origin, request, token }: Passing, line: string): string {
+  const secrets = secretsAt(origin + request.path);
+  const event = secrets === 'none' ? undefined : parseJson(line);
+  if (textAt(event, 'type') !== 'ERROR') return redactText(line, secrets, token);
+  return JSON.stringify({ type: 'ERROR', object: redactFailure(at(event, 'object'), token) });
+}
+
+function pick(headers: Headers, names: readonly string[], token: string | undefined): Record<string, string> {
+  return Object.fromEntries(
+    names.flatMap((name) => (headers[name] ? [[name, scrub([headers[name]].flat().join(', '), token)]] : [])),
+  );
+}
+
+function scrub(text: string, token: string | undefined): string {
+  return (token && token.length >= shortestToken ? text.replaceAll(token, redacted) : text).replace(
+    credentials,
+    redacted,
+  );
+}
+
+function redactFailure(status: unknown, token: string | undefined): object {
+  const reason = textAt(status, 'reason') ?? '';
+  const message = harmlessReasons.includes(reason) ? scrub(textAt(status, 'message') ?? '', token) : redacted;
+  return { kind: 'Status', apiVersion: 'v1', status: 'Failure', code: at(status, 'code'), reason, message };
+}
+
+/** Text that holds no secret keeps its bytes, and with them its 64-bit integers. */
+function redactText(text: string, secrets: Secrets, token?: string): string {
+  if (secrets === 'none' && !/"Secret\\*"/.test(text)) return scrub(text, token);
+  const value = parseJson(text);
+  if (value === undefined) return text && redacted;
+  const clean = JSON.stringify(redactValue(value, secrets));
+  return scrub(clean === JSON.stringify(value) && secrets === 'none' ? text : clean, token);
+}
+
+/** Goes by keys at any depth, so lists, events, Table rows and patches need no rules of their own. */
+function redactValue(value: unknown, around: Secrets): unknown {
+  // Tools keep copies of an object in its annotations, as `kubectl apply` does.
+  if (typeof value === 'string') return /^\s*\{/.test(value) ? redactText(value, around) : value;
+  if (Array.isArray(value)) return value.map((item) => redactValue(item, around));
+  if (!isRecord(value)) return value;
+
+  const secrets = value.kind === 'Secret' ? 'data' : around;
+  const patched = typeof value.op === 'string' ? textAt(value, 'path')?.split('/')[1] : undefined;
+  const redactField = (key: string, field: unknown): unknown => {
+    if (secrets === 'token' && (key === 'token' || key === 'error')) return blank(field, redacted);
+    if (secrets === 'data' && key === 'data') return blank(field, redactedBase64);
+    if (secrets === 'data' && key === 'stringData') return blank(field, redacted);
+    return redactValue(field, secrets);
+  };
+  return mapValues(value, (field, key) => redactField(key === 'value' && patched ? patched : key, field));
+}
+
+/** `null` stays: in a patch it removes a key. */
+function blank(value: unknown, word: string): unknown {
+  if (isRecord(value)) return mapValues(value, (field, key) => (key === '$patch' ? field : blank(field, word)));
+  return value === null ? null : word;
+}
+
+/** A Secret's `data` is field 2 and its `stringData` 4. A TokenReview's `spec` is 2, and a TokenRequest's `status` 3. */
+function redactTree(object: unknown, secrets: Secrets): unknown {
+  if (secrets === 'none') return object;
+  if (!isRecord(object)) return redacted;
+  const redactEntry = (entry: unknown): unknown => ({ 1: at(entry, 1), 2: [redacted] });
+  return mapValues(object, (values, number) => {
+    if (secrets === 'token') return number === '1' ? values : redacted;
+    return ['2', '4'].includes(number) && Array.isArray(values)
+      ? values.map((entry) => (isRecord(entry) ? redactEntry(entry) : redacted))
+      : values;
+  });
+}
+
+const mapValues = (record: Record<string, unknown>, map: (value: unknown, key: string) => unknown): object =>
+  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));

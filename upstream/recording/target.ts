@@ -1,0 +1,16 @@
+import type { ApiRequest } from '../../lib/kube/resource.ts';
+import { parseUrl } from '../../lib/kube/url.ts';
+
+/** What comes before the Kubernetes path. An export may be called `api`, so its name is stepped over. */
+const basePath = /^(?:\/services\/apiexport\/[^/]+\/[^/]+)?.*?(?=\/apis?\/)/;
+
+/** The resource that an upstream URL names, if it names one. */
+export function targetOf({ method, url }: { method: string; url: string }): ApiRequest | undefined {
+  const { pathname, search } = new URL(url);
+  try {
+    const { operation } = parseUrl(method, pathname.replace(basePath, '') + search);
+    return operation.type === 'resource' ? operation.request : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,145 @@
+import { validateHeaderValue } from 'node:http';
+import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants, type Settings } from 'node:http2';
+import type { Socket } from 'node:net';
+import { Readable } from 'node:stream';
+import { Lifetime, systemClock } from '../lib/async/clock.ts';
+import type { Headers, Reply } from './message.ts';
+
+/** Servers may allow more, but a connection that breaks takes all its watches with it. */
+const mostStreams = 250;
+/** What a watch that is not being read can leave in memory. */
+const streamWindow = 256 * 1024;
+/** A connection that has been asked something and then says nothing at all for this long is dead. */
+const silenceMs = 5000;
+/** Long enough for a watch that has ended to be opened again. */
+const idleMs = 4000;
+
+/** One HTTP/2 connection to an API server. It closes by itself once it is unused. */
+export class Session {
+  /** Resolves once the server has said how many streams it allows. */
+  readonly ready: Promise<void>;
+  readonly #session: ClientHttp2Session;
+  readonly #socket: Socket;
+  readonly #timeoutMs: number;
+  readonly #idle = setTimeout(() => this.#streams === 0 && this.destroy('its connection stayed unused'), idleMs);
+  #silence: NodeJS.Timeout | undefined;
+  #allowed = 0;
+  #streams = 0;
+
+  constructor(origin: string, socket: Socket, timeoutMs: number, onClose: () => void) {
+    const settings = { enablePush: false, initialWindowSize: streamWindow };
+    const session = connect(origin, { createConnection: () => socket, settings });
+    this.#session = session;
+    this.#socket = socket;
+    this.#timeoutMs = timeoutMs;
+    this.ready = new Promise((resolve, reject) => {
+      session.on('remoteSettings', ({ maxConcurrentStreams = mostStreams }: Settings) => {
+        this.#allowed = Math.min(maxConcurrentStreams, mostStreams);
+        this.#idle.refresh();
+        resolve();
+      });
+      session.on('error', reject).once('close', () => {
+        clearTimeout(this.#idle);
+        clearTimeout(this.#silence);
+        reject(new Error('it closed the connection'));
+        onClose();
+      });
+    });
+    session.once('connect', () => {
+      if (session.destroyed) return;
+      session.setLocalWindowSize(mostStreams * streamWindow);
+      this.#checkAlive();
+    });
+  }
+
+  get hasRoom(): boolean {
+    return this.#streams < this.#allowed && !this.isSpent;
+  }
+
+  /** Whether it will never take another request. */
+  get isSpent(): boolean {
+    return this.#session.closed || this.#session.destroyed || this.#allowed === 0;
+  }
+
+  get(path: string, headers: Headers, signal: AbortSignal): Promise<Reply> {
+    // Unlike HTTP/1.1 clients, Node's HTTP/2 sends any character.
+    for (const [name, value] of Object.entries(headers)) validateHeaderValue(name, String(value));
+    const stream = this.#session.request({ ...headers, ':path': path });
+    const open = new Lifetime(signal).defer(() => stream.close(constants.NGHTTP2_CANCEL));
+    this.#streams++;
+    stream.once('close', () => {
+      if (--this.#streams === 0) this.#idle.refresh();
+    });
+    // Every watch is renewed now and then, so no dead connection goes unnoticed for longer than that.
+    this.#checkAlive();
+    return new Promise((resolve, reject) => {
+      const waiting = new Lifetime(open.signal).endAfter(systemClock, this.#timeoutMs);
+      const giveUp = (): void => {
+        open.end(waiting.signal.reason);
+        reject(waiting.signal.reason);
+      };
+      waiting.signal.addEventListener('abort', giveUp);
+      stream.on('error', (error: Error) => open.end(reset(error.message)));
+      stream.once('close', () => waiting.end(reset('it closed the stream')));
+      stream.once('response', ({ ':status': code = 0, ...given }) => {
+        waiting.signal.removeEventListener('abort', giveUp);
+        waiting.end();
+        resolve({ code, headers: given, body: bodyOf(stream, open) });
+      });
+    });
+  }
+
+  destroy(why: string): void {
+    this.#session.destroy(new Error(why));
+    this.#socket.destroy();
+  }
+
+  #checkAlive(): void {
+    if (this.#silence) return;
+    let bytesRead = this.#socket.bytesRead;
+    // On a busy connection the answer may wait behind events.
+    const look = (): void => {
+      if (!this.#silence) return;
+      if (this.#socket.bytesRead === bytesRead) return this.destroy(`no answer within ${silenceMs / 1000} s`);
+      bytesRead = this.#socket.bytesRead;
+      this.#silence.refresh();
+    };
+    // Sockets are read first, in case it was this process that stood still.
+    this.#silence = setTimeout(() => setImmediate(look), silenceMs);
+    this.#session.ping((error) => {
+      if (error && !this.#session.destroyed) return;
+      clearTimeout(this.#silence);
+      this.#silence = undefined;
+    });
+  }
+}
+
+/** With the code of a closed HTTP/1.1 socket, so that a watch that met a closing connection is sent once more. */
+const reset = (message: string): Error => Object.assign(new Error(message), { code: 'ECONNRESET' });
+
+/** Node lets a stream that was cut off end like a whole one. This one fails then, as a watch must be able to tell. */
+function bodyOf(stream: ClientHttp2Stream, open: Lifetime): Readable {
+  const body = new Readable({
+    highWaterMark: 64 * 1024,
+    read: () => void stream.resume(),
+    destroy(error, done) {
+      open.end();
+      // Node keeps a closed stream until all of it has been read.
+      stream.resume();
+      done(error);
+    },
+  }).on('error', () => {});
+  let isWhole = false;
+  stream.on('data', (chunk: Buffer) => {
+    if (!body.destroyed && !body.push(chunk)) stream.pause();
+  });
+  stream.once('end', () => {
+    isWhole = !stream.destroyed && !stream.rstCode;
+    if (isWhole) body.push(null);
+  });
+  stream.once('close', () => {
+    if (!isWhole) open.end(new Error('its connection broke'));
+  });
+  open.defer(() => body.destroy(open.signal.reason as Error));
+  return body;
+}

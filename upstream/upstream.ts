@@ -1,0 +1,130 @@
+import { createHash } from 'node:crypto';
+import { type Clock, Lifetime, sleep } from '../lib/async/clock.ts';
+import { outcomeUnknown, unavailable } from '../lib/kube/errors.ts';
+import type { User } from '../lib/kube/identity.ts';
+import { onceEach } from '../lib/memo.ts';
+import { messageOf } from '../lib/kube/status.ts';
+import type { Connection } from './connection.ts';
+import { discard, drain, type Headers, type HttpRequest, type Reply, streamOf } from './message.ts';
+import { NotSent, type Server } from './server.ts';
+
+/** Whose rights a request uses, when not the gateway's own. */
+export type Delegation = { impersonate: User; token?: undefined } | { token: string; impersonate?: undefined };
+
+/** One API space on one server: a cluster, a kcp workspace, or a shard's virtual endpoint. */
+export interface Upstream {
+  /** What messages call it. */
+  name: string;
+  server: Server;
+  /** Goes before every Kubernetes path. */
+  basePath: string;
+  /** Goes before `/readyz`. */
+  healthPath: string;
+  as?: Delegation;
+  clock: Clock;
+}
+
+const readinessTimeoutMs = 3000;
+const throttledTries = 4;
+/** An eviction that a budget blocks is a 429 too, with a longer wait. That one is for the client to see. */
+const longestThrottleMs = 2000;
+
+export const originOf = ({ server }: Upstream): string => server.connection.origin;
+
+/** Tells API spaces apart, alike in every replica. It changes with the server, and not with the credentials. */
+export function upstreamKey(upstream: Upstream): string {
+  return keyWith(upstream.server.connection)(upstream);
+}
+
+const keyWith = onceEach(({ origin, ca = '' }: Connection) =>
+  onceEach(({ basePath }: Upstream) =>
+    createHash('sha256').update(`${origin}${basePath}\n${ca.trim()}`).digest('base64url'),
+  ),
+);
+
+/**
+ * Sends a request and returns the server's answer, whatever its code. Throws a 503 when there is none to believe.
+ *
+ * A server that is starting answers 403 and 404 for things that exist, and a controller takes a missing object for a
+ * deleted one. So those two count only when the server is ready and says the same again.
+ */
+export async function send(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
+  const reply = await sendPatiently(upstream, request, signal);
+  if ((reply.code !== 403 && reply.code !== 404) || request.opaque) return reply;
+  drain(reply);
+  await assertReady(upstream, signal);
+  return sendPatiently(upstream, request, signal);
+}
+
+export async function assertReady(upstream: Upstream, signal: AbortSignal): Promise<void> {
+  const { server, healthPath, name, clock } = upstream;
+  const code = await new Lifetime(signal).endAfter(clock, readinessTimeoutMs).run(async (probing) => {
+    try {
+      const reply = await server.send({ method: 'GET', path: `${healthPath}/readyz` }, undefined, probing);
+      await streamOf(reply).forEach(() => {});
+      return reply.code;
+    } catch (error) {
+      signal.throwIfAborted();
+      throw unavailable(name, messageOf(error));
+    }
+  });
+  if (code !== 200) throw unavailable(name, `it is not ready (/readyz answers ${code})`);
+}
+
+/** A 429 means that nothing was done, so even a write may be sent again. */
+async function sendPatiently(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
+  for (let tries = 1; ; tries++) {
+    const reply = await sendOnce(upstream, request, signal);
+    if (reply.code !== 429 || request.opaque || tries === throttledTries) return reply;
+    const waitMs = Number(reply.headers['retry-after'] ?? 0.25) * 1000;
+    if (!(waitMs <= longestThrottleMs)) return reply;
+    discard(reply);
+    await sleep(upstream.clock, waitMs, signal);
+  }
+}
+
+async function sendOnce(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
+  const { server, basePath, name, as } = upstream;
+  const impersonate = as ? as.impersonate : server.connection.as;
+  const headers = impersonate ? { ...request.headers, ...impersonationHeaders(impersonate) } : request.headers;
+  const attempt = (): Promise<Reply> =>
+    server.send({ ...request, path: basePath + request.path, headers }, as?.token, signal);
+  const harmless = request.method === 'GET' && !request.opaque && !request.upgrade;
+
+  let reply: Reply;
+  try {
+    // The server may have closed a pooled socket just as it was taken.
+    reply = await attempt().catch((error: unknown) => (harmless && isReset(error) ? attempt() : Promise.reject(error)));
+  } catch (error) {
+    signal.throwIfAborted();
+    throw (request.method === 'GET' || error instanceof NotSent ? unavailable : outcomeUnknown)(name, messageOf(error));
+  }
+
+  const redirects = reply.code >= 300 && reply.code < 400 && reply.code !== 304;
+  const rejected = reply.code === 401 && as?.token === undefined && !request.opaque;
+  if (!redirects && !rejected) return reply;
+  discard(reply);
+  if (rejected) throw unavailable(name, "it rejects the credentials in the gateway's kubeconfig");
+  throw (request.method === 'GET' ? unavailable : outcomeUnknown)(
+    name,
+    'it sent a redirect, which the gateway does not follow',
+  );
+}
+
+const isReset = (error: unknown): boolean =>
+  ['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'].includes((error as { code?: string }).code ?? '');
+
+function impersonationHeaders({ name, groups, uid, extra = {} }: User): Headers {
+  // Header values go out one byte a character, and the API server reads them as UTF-8.
+  const bytes = (text: string): string => Buffer.from(text).toString('latin1');
+  const escaped = (key: string): string =>
+    encodeURIComponent(key).replace(/[()]/g, (sign) => `%${sign.charCodeAt(0).toString(16)}`);
+  return {
+    'impersonate-user': bytes(name),
+    'impersonate-group': groups.length > 0 ? groups.map(bytes) : undefined,
+    'impersonate-uid': uid && bytes(uid),
+    ...Object.fromEntries(
+      Object.entries(extra).map(([key, values]) => [`impersonate-extra-${escaped(key)}`, values.map(bytes)]),
+    ),
+  };
+}

@@ -1,0 +1,142 @@
+/** Finds the one workspace of a wildcard request that no header or token has narrowed. It never guesses. */
+import { contentTypeOf, mediaTypes } from '../lib/kube/body.ts';
+import {
+  ambiguousName,
+  badParameter,
+  leftOut,
+  noContext,
+  noSuchReferent,
+  notFound,
+  notGranted,
+  notOffered,
+} from '../lib/kube/errors.ts';
+import { fanOut } from '../lib/async/fan-out.ts';
+import { clusterAnnotation } from '../lib/kube/item.ts';
+import { withPreconditions } from '../lib/kube/preconditions.ts';
+import {
+  type ApiRequest,
+  isConnect,
+  isEvent,
+  isLease,
+  isReview,
+  type Location,
+  type Verb,
+} from '../lib/kube/resource.ts';
+import { hasCode, type StatusError } from '../lib/kube/status.ts';
+import { isWorkspaceName } from '../lib/kube/url.ts';
+import { unheardOf } from '../workspaces/sources/member-source.ts';
+import { originOf } from '../upstream/upstream.ts';
+import type { Finding, Workspace } from '../workspaces/workspace-client.ts';
+import type { Call, ObjectPlan } from '../routes/request-context.ts';
+import { cluesOf, type Referent, type Referents } from './workspace-hints.ts';
+import { discover, kindLookup, whyLeftOut } from '../workspaces/discovery/served-kinds.ts';
+import { namedMember } from './member-view.ts';
+
+export async function resolve(call: Call, request: ApiRequest): Promise<ObjectPlan> {
+  const { access } = call;
+  const { annotation, uid, referent } = cluesOf(request);
+  const { home } = access;
+  // Leader election also reports on its Lease, in an Event.
+  const belongsHome = isLease(request) || isReview(request) || (isEvent(request) && referent?.some(isALease));
+
+  if (annotation !== undefined && !(belongsHome && [home.id, home.path].includes(annotation))) {
+    if (!isWorkspaceName(annotation))
+      throw badParameter(`The ${clusterAnnotation} annotation`, annotation, "it must be a workspace's id or path");
+    return { request, workspace: await namedMember(call, annotation, request) };
+  }
+  if (request.verb === 'deletecollection') throw noContext(request);
+  if (belongsHome) return { request, workspace: home };
+  if (!access.offers(request)) throw notOffered(request);
+  if (referent && !uid) return { request, workspace: await holderOf(call, request, referent) };
+  if (request.name === undefined) throw noContext(request);
+
+  const { found, refusal } = await findOne(call, request, request.verb, {
+    uid,
+    certain: request.verb !== 'get' || isConnect(request),
+  });
+  if (!found) throw refusal ?? missing(call, request, request.name, uid);
+  const pins = request.verb === 'update' || request.verb === 'patch' || request.verb === 'delete';
+  return {
+    request: pins && !isConnect(request) ? withPreconditions(request, { uid: found.uid }) : request,
+    workspace: found.workspace,
+  };
+}
+
+const isALease = ({ group, kind }: Referent): boolean => group === 'coordination.k8s.io' && kind === 'Lease';
+
+function missing({ access }: Call, request: ApiRequest, name: string, uid: string | undefined): StatusError {
+  const members = access.members().map((member) => access.workspaceOf(member));
+  const [first] = members;
+  const isExported = access.baseline.exported.some(
+    ({ resource, group }) => resource === request.resource && group === request.group,
+  );
+  // Nobody was asked, so nobody has said that it does not exist.
+  if (first && !isExported && !members.some((member) => member.allows(request))) return notGranted(request, first.id);
+  return contentTypeOf(request) === mediaTypes.apply && request.verb === 'patch' && !uid && !request.subresource
+    ? noContext(request)
+    : notFound(request, name);
+}
+
+/** The workspace of an Event's subject, or of the first owner that exists. */
+export async function holderOf(call: Call, request: ApiRequest, referents: Referents): Promise<Workspace> {
+  for (const referent of referents) {
+    const location = await locate(call, referent);
+    const { found } = location ? await findOne(call, location, 'get', { uid: referent.uid, certain: true }) : {};
+    if (found) return found.workspace;
+  }
+  throw noSuchReferent(request, referents[0].kind, referents[0].name);
+}
+
+async function locate({ access, signal }: Call, referent: Referent): Promise<Location | undefined> {
+  const { group, version, name } = referent;
+  if (![group || 'core', version].every((part) => /^[a-z0-9][a-z0-9.-]*$/.test(part))) return undefined;
+  let kind = kindLookup(access, access.members())(group, referent.kind);
+  if (!kind) {
+    const { failure } = await discover(access, { members: true, home: false }, referent, signal);
+    kind = kindLookup(access, access.members())(group, referent.kind);
+    if (!kind && failure) throw failure;
+  }
+  const namespace = kind?.namespaced ? referent.namespace : undefined;
+  return kind && { group, version, resource: kind.resource, namespace, name };
+}
+
+interface Search {
+  found?: { workspace: Workspace; uid: string };
+  /** Why finding nothing does not mean that there is nothing. */
+  refusal?: StatusError;
+}
+
+/** `certain`: every member must answer, even when one has the object. */
+async function findOne(
+  { access, response, signal }: Call,
+  location: Location,
+  verb: Verb,
+  { uid: wanted, certain }: { uid?: string; certain: boolean },
+): Promise<Search> {
+  const candidates = await access.candidates(location, signal);
+  const failures: StatusError[] = access.unheard().length > 0 ? [unheardOf()] : [];
+  const ask = async (workspace: Workspace, asking: AbortSignal): Promise<Finding & { workspace: Workspace }> => {
+    try {
+      return { workspace, ...(await workspace.seek(location, verb, asking)) };
+    } catch (error) {
+      if (!hasCode(error, 503)) throw error;
+      failures.push(error);
+      return { workspace };
+    }
+  };
+  const findings = await fanOut(candidates, ask, signal, ({ catalogue }) => originOf(catalogue.upstream));
+  const holders = findings.flatMap(({ workspace, uid, refusal }) => {
+    if (uid === undefined || uid !== (wanted ?? uid)) return [];
+    const conflict = whyLeftOut(access, workspace, location);
+    return [{ workspace, uid, refusal: refusal ?? (conflict === undefined ? undefined : leftOut(conflict)) }];
+  });
+  const granted = holders.filter(({ refusal }) => !refusal);
+  const names = granted.map(({ workspace }) => workspace.name);
+  if (names.length > 1) throw ambiguousName(location, location.name ?? '', names);
+  if (failures[0] && (certain || granted.length === 0)) throw failures[0];
+  response.warn(failures.map(({ message }) => `${message} It may hold an object of this name too.`));
+
+  // As in a list, a member that denies the caller is left out, unless all do.
+  const allDeny = findings.every(({ uid, refusal }) => refusal && uid === undefined);
+  return { found: granted[0], refusal: (allDeny ? findings : holders)[0]?.refusal };
+}

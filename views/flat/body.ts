@@ -1,0 +1,74 @@
+/** Translates a request's body for the workspace that it goes to. */
+import { type Body, contentTypeOf, mediaTypes } from '../../lib/kube/body.ts';
+import type { JsonNode } from '../../lib/codec/json.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { type ApiRequest, isEvent, isReview, type WorkspaceId } from '../../lib/kube/resource.ts';
+import { metadata, objectMeta } from '../../lib/kube/struct.ts';
+import type { Passage } from './codecs.ts';
+import { differsFromPath } from './errors.ts';
+import { withPrefix } from './names.ts';
+import { type Shape, type Step, translateAt, translateObject } from './object.ts';
+import type { FlatScope } from './scope.ts';
+
+const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';
+
+/** Edits `body`, which belongs to the still untranslated `request`, and returns warnings for the client. */
+export function translateBody(
+  body: Body,
+  request: ApiRequest,
+  kind: Kind,
+  workspace: WorkspaceId,
+  scope: FlatScope,
+): string[] {
+  const shape = { kind, subresource: request.subresource };
+  const partial = request.verb === 'patch' && contentTypeOf(request) !== mediaTypes.apply;
+  const passage: Passage = { direction: 'write', workspace, scope, partial };
+  if (body.format === 'json-patch') {
+    for (const operation of body.node.items()) translateOperation(operation, shape, passage);
+  } else {
+    checkAgainstPath(body, request, kind);
+    // A strategic merge patch needs no more: no directive or merge key of a built-in kind holds a translated name.
+    translateObject(body, shape, passage);
+  }
+  const worthWarning = workspace !== scope.home && !isEvent(kind) && !isReview(kind);
+  return worthWarning && storesPrefix(body, workspace) ? [storedPrefixWarning(workspace)] : [];
+}
+
+/** Upstream makes this check too, but by then `default` and `alpha--default` look the same. */
+function checkAgainstPath({ object }: Body, request: ApiRequest, kind: Kind): void {
+  const field = kind.namespaced ? 'namespace' : 'name';
+  const inBody = object?.child(metadata)?.text(objectMeta[field]);
+  const inPath = request[field];
+  if (inBody && inPath !== undefined && inBody !== inPath) throw differsFromPath(field, inBody, inPath);
+}
+
+/** `move` and `copy` have no value. They act on stored names, which get their prefix when they are next read. */
+function translateOperation(operation: JsonNode, shape: Shape, passage: Passage): void {
+  const pointer = operation.get('path')?.text();
+  const value = operation.get('value');
+  if (pointer === undefined || !value) return;
+  const translated = translateAt(stepsOf(pointer), value, shape, passage);
+  if (!translated.bytes().equals(value.bytes())) value.replace(translated);
+}
+
+/** A pointer does not say whether `0` is an index or a key. It matters only for annotations, which are never a list. */
+function stepsOf(pointer: string): Step[] {
+  const isAnnotation = pointer.startsWith('/metadata/annotations/');
+  return pointer
+    .split('/')
+    .slice(1)
+    .map((token) =>
+      !isAnnotation && /^(-|[-+]?\d+)$/.test(token) ? 0 : token.replaceAll('~1', '/').replaceAll('~0', '~'),
+    );
+}
+
+/** kubectl's record of what was applied must keep its flat names, to be compared with the next flat manifest. */
+function storesPrefix(body: Body, workspace: WorkspaceId): boolean {
+  const count = (text = ''): number => text.split(withPrefix(workspace, '')).length - 1;
+  const stored = count(body.bytes().toString('latin1'));
+  return stored > 0 && stored > count(body.object?.child(metadata)?.entries(objectMeta.annotations)[lastApplied]);
+}
+
+const storedPrefixWarning = (workspace: WorkspaceId): string =>
+  `this write stores the prefix ${withPrefix(workspace, '')} in text that the flat view does not translate, ` +
+  `where it means nothing to workspace ${workspace}. Declare the field in flat.references, or use /clusters/${workspace}`;

@@ -1,0 +1,112 @@
+/** The fields of built-in kinds that name a namespace or a cluster-scoped object. */
+import { type GroupResource, parseApiVersion } from '../../lib/kube/resource.ts';
+import { eventSubject, type Field, objectReference, type Struct } from '../../lib/kube/struct.ts';
+import { clusterRoles, clusterScopedKind, nodes, persistentVolumes, storageClasses } from './built-in-kinds.ts';
+import { type Codec, inMember, type Passage, serviceAccount, translateField, verbatim } from './codecs.ts';
+import { comesFromMembers } from './placement.ts';
+import type { FlatScope } from './scope.ts';
+
+type Rule = (struct: Struct, passage: Passage) => void;
+
+/** The codec for the name of a cluster-scoped object of this resource. */
+export const nameOf = (resource: GroupResource, scope: FlatScope): Codec =>
+  comesFromMembers(resource, scope) ? inMember : verbatim;
+
+/** What an ObjectReference or an OwnerReference points at, as far as discovery or the built-in kinds tell. */
+export function referredKind(reference: Struct, scope: FlatScope): ReturnType<FlatScope['kindOf']> {
+  const { group } = parseApiVersion(reference.text(objectReference.apiVersion) ?? '');
+  const kind = reference.text(objectReference.kind) ?? '';
+  return scope.kindOf(group, kind) ?? clusterScopedKind(group, kind);
+}
+
+/**
+ * Whether an ObjectReference's name takes a prefix. The kind decides before the namespace does, because kopf gives
+ * cluster-scoped objects a namespace too. An unknown kind without one is kept inside its member.
+ */
+export function hasFlatName(reference: Struct, scope: FlatScope): boolean {
+  const kind = referredKind(reference, scope);
+  return kind ? !kind.namespaced && comesFromMembers(kind, scope) : !reference.text(objectReference.namespace);
+}
+
+const all =
+  (...rules: Rule[]): Rule =>
+  (struct, passage) => {
+    for (const rule of rules) rule(struct, passage);
+  };
+
+const at =
+  (field: Field, ...rules: Rule[]): Rule =>
+  (struct, passage) => {
+    const child = struct.child(field);
+    if (child) for (const rule of rules) rule(child, passage);
+  };
+
+const each =
+  (field: Field, ...rules: Rule[]): Rule =>
+  (struct, passage) => {
+    for (const child of struct.children(field)) for (const rule of rules) rule(child, passage);
+  };
+
+const text =
+  (field: Field, codec: Codec): Rule =>
+  (struct, passage) =>
+    translateField(struct, field, codec, passage);
+
+const name =
+  (field: Field, resource: GroupResource): Rule =>
+  (struct, passage) =>
+    translateField(struct, field, nameOf(resource, passage.scope), passage);
+
+const when =
+  (holds: (struct: Struct, scope: FlatScope) => boolean, rule: Rule): Rule =>
+  (struct, passage) => {
+    if (holds(struct, passage.scope)) rule(struct, passage);
+  };
+
+const spec: Field = ['spec', 2];
+const namespace = text(objectReference.namespace, inMember);
+const reference = all(when(hasFlatName, text(objectReference.name, inMember)), namespace);
+const address = all(at(['targetRef', 2], reference), name(['nodeName', 4], nodes));
+const binding = at(['target', 2], name(objectReference.name, nodes));
+
+const roleBinding = all(
+  each(['subjects', 2], text(['name', 3], serviceAccount), text(['namespace', 4], inMember)),
+  at(
+    ['roleRef', 3],
+    when((role) => role.text(['kind', 2]) !== 'Role', name(['name', 3], clusterRoles)),
+  ),
+);
+
+const boundObject = when((bound) => bound.text(['kind', 1]) === 'Node', name(['name', 3], nodes));
+
+/** By resource name, or by `resource/subresource` where that has a kind of its own. */
+export const builtInReferences: ReadonlyMap<string, Rule> = new Map([
+  ['bindings', binding],
+  ['clusterrolebindings.rbac.authorization.k8s.io', roleBinding],
+  ['cronjobs.batch', at(['status', 3], each(['active', 1], namespace))],
+  ['endpoints', each(['subsets', 2], each(['addresses', 1], address), each(['notReadyAddresses', 2], address))],
+  [
+    'endpointslices.discovery.k8s.io',
+    each(['endpoints', 2], at(['targetRef', 4], reference), name(['nodeName', 6], nodes)),
+  ],
+  ['events', all(at(eventSubject(''), reference), at(['related', 13], reference))],
+  ['events.events.k8s.io', all(at(eventSubject('events.k8s.io'), reference), at(['related', 9], reference))],
+  [
+    'persistentvolumeclaims',
+    at(spec, name(['volumeName', 3], persistentVolumes), name(['storageClassName', 5], storageClasses)),
+  ],
+  ['persistentvolumes', at(spec, at(['claimRef', 4], namespace), name(['storageClassName', 6], storageClasses))],
+  ['pods', at(spec, name(['nodeName', 10], nodes))],
+  ['pods/binding', binding],
+  ['rolebindings.rbac.authorization.k8s.io', roleBinding],
+  ['serviceaccounts/token', at(spec, at(['boundObjectRef', 3], boundObject))],
+]);
+
+export const reviewedNamespace: Field = ['namespace', 1];
+
+/** The part of an access review or a rules review that has `reviewedNamespace`. */
+export function reviewQuestion(review: Struct, { group, resource }: GroupResource): Struct | undefined {
+  if (group !== 'authorization.k8s.io') return undefined;
+  const question = review.child(spec);
+  return resource === 'selfsubjectrulesreviews' ? question : question?.child(['resourceAttributes', 1]);
+}

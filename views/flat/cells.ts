@@ -1,0 +1,84 @@
+/** Translates an object's line in a Table. It goes by column, since the object beside it is usually only metadata. */
+import type { Column, Row } from '../../lib/kube/item.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
+import { clusterRoles, isBuiltIn, namespaces, nodes, persistentVolumes, storageClasses } from './built-in-kinds.ts';
+import { nameOf } from './built-in-references.ts';
+import {
+  beforeSlash,
+  type Codec,
+  inMember,
+  inOwnWorkspace,
+  likelyNamespace,
+  type Passage,
+  serviceAccount,
+  translate,
+  verbatim,
+  within,
+} from './codecs.ts';
+import type { FlatScope } from './scope.ts';
+
+type Columns = ReadonlyMap<string, (scope: FlatScope) => Codec>;
+
+const named = (resource: GroupResource) => (scope: FlatScope) => nameOf(resource, scope);
+const qualified = beforeSlash(inMember);
+
+const roleBinding: Columns = new Map([
+  ['Role', (scope: FlatScope) => within(/^(ClusterRole\/)(.*)/, nameOf(clusterRoles, scope))],
+  ['Users', () => serviceAccount],
+  ['Groups', () => serviceAccount],
+  ['ServiceAccounts', () => qualified],
+]);
+
+/** The cell is `<kind in lower case>/<name>`, which tells the scope only for kinds known by heart. */
+const eventObject = (scope: FlatScope): Codec =>
+  [namespaces, nodes, persistentVolumes].reduce(
+    (otherwise, kind) => within(new RegExp(`^(${kind.resource.slice(0, -1)}/)(.*)`), nameOf(kind, scope), otherwise),
+    verbatim,
+  );
+
+const builtInColumns: ReadonlyMap<string, Columns> = new Map([
+  ['clusterrolebindings.rbac.authorization.k8s.io', roleBinding],
+  ['events', new Map([['Object', eventObject]])],
+  ['events.events.k8s.io', new Map([['Object', eventObject]])],
+  [
+    'persistentvolumeclaims',
+    new Map([
+      ['Volume', named(persistentVolumes)],
+      ['StorageClass', named(storageClasses)],
+    ]),
+  ],
+  [
+    'persistentvolumes',
+    new Map([
+      ['Claim', () => qualified],
+      ['StorageClass', named(storageClasses)],
+    ]),
+  ],
+  ['pods', new Map([['Node', named(nodes)]])],
+  ['rolebindings.rbac.authorization.k8s.io', roleBinding],
+]);
+
+export function translateCells({ columns, cells }: Row, kind: Kind, passage: Passage): void {
+  for (const [index, column] of columns.entries()) {
+    const cell = cells[index];
+    if (typeof cell !== 'string') continue;
+    const read = (codec: Codec, text: string): string => translate(codec, text, passage, column.name);
+    if (column.format === 'name' || column.name === 'Name') {
+      if (!kind.namespaced) cells[index] = read(inOwnWorkspace(passage), cell);
+      continue;
+    }
+    const codec = passage.workspace === passage.scope.home ? undefined : referenceCodec(column, kind, passage.scope);
+    // The API server writes `<none>` and the like for an empty field, and joins a list with commas.
+    if (codec && !cell.startsWith('<'))
+      cells[index] = cell
+        .split(', ')
+        .map((text) => read(codec, text))
+        .join(', ');
+  }
+}
+
+function referenceCodec({ name }: Column, kind: Kind, scope: FlatScope): Codec | undefined {
+  if (isBuiltIn(kind)) return builtInColumns.get(resourceName(kind))?.get(name)?.(scope);
+  return /namespace$/i.test(name) ? likelyNamespace : undefined;
+}

@@ -1,0 +1,84 @@
+/** References in custom kinds: the declared ones, fields named like a namespace, and the guard on all other strings. */
+import type { JsonNode } from '../../lib/codec/json.ts';
+import {
+  beforeSlash,
+  type Codec,
+  guarded,
+  inHome,
+  inMember,
+  likelyNamespace,
+  type Passage,
+  translate,
+  verbatim,
+} from './codecs.ts';
+import { separator } from './names.ts';
+import { comesFromMembers } from './placement.ts';
+import type { Reference, ReferenceTree } from './rules.ts';
+
+/** Where the walk stands. The elements of a list stand where the list does. */
+interface Place {
+  field: string;
+  declared: ReferenceTree | undefined;
+  /** The object that has the field. */
+  parent: JsonNode;
+  /** For a string that no other rule claims. */
+  fallback: Codec;
+  inLabels: boolean;
+}
+
+const labelMap = /^(labels|annotations|nodeSelector)$|(Labels|Annotations)$/;
+
+/** Any key or string that a rule without a declaration could apply to holds one of these, if only as an escape. */
+const signs = ['amespace', separator, '\\u00'].map((sign) => Buffer.from(sign));
+
+const isNamespaceField = (field: string): boolean => field === 'namespace' || field.endsWith('Namespace');
+
+/** Translates all of a member's custom object but its metadata. */
+export function translateCustom(object: JsonNode, tree: ReferenceTree | undefined, passage: Passage): void {
+  for (const [field, node] of object.entries()) {
+    if (field === 'metadata') continue;
+    const fallback = field === 'spec' ? guarded : verbatim;
+    visitField(node, { field, declared: tree?.fields.get(field), parent: object, fallback, inLabels: false }, passage);
+  }
+}
+
+export function declaredCodec({ type, resolve, to }: Reference, { scope }: Passage): Codec {
+  if (resolve === 'ignore') return verbatim;
+  const codec = resolve === 'home' || (to && !comesFromMembers(to, scope)) ? inHome : inMember;
+  return type === 'namespace/name' ? beforeSlash(codec) : codec;
+}
+
+/** Translates the node in place if it is a string. */
+export function translateNode(node: JsonNode, codec: Codec, passage: Passage, field: string): void {
+  const value = codec === verbatim ? undefined : node.text();
+  if (value === undefined) return;
+  const translated = translate(codec, value, passage, field);
+  if (translated !== value) node.replace(translated);
+}
+
+function visitField(node: JsonNode, place: Place, passage: Passage): void {
+  const reference = place.declared?.here.find(({ when }) => holds(when, place.parent, passage));
+  const namesNamespace = !node.isArray && !place.inLabels && isNamespaceField(place.field);
+  const undeclared = namesNamespace ? likelyNamespace : place.fallback;
+  visit(node, reference ? declaredCodec(reference, passage) : undeclared, place, passage);
+}
+
+function visit(node: JsonNode, codec: Codec, place: Place, passage: Passage): void {
+  if (!node.isObject && !node.isArray) return translateNode(node, codec, passage, place.field);
+  if (!place.declared && !mayHoldNames(node.bytes())) return;
+  for (const item of node.items()) visit(item, codec, place, passage);
+  const { declared, fallback } = place;
+  const inLabels = labelMap.test(place.field);
+  for (const [field, child] of node.entries()) {
+    visitField(child, { field, declared: declared?.fields.get(field), parent: node, fallback, inLabels }, passage);
+  }
+}
+
+const mayHoldNames = (bytes: Buffer): boolean => signs.some((sign) => bytes.includes(sign));
+
+/** A patch that leaves the sibling out is taken to mean a reference: only then would the value have had a prefix. */
+function holds(when: Reference['when'], parent: JsonNode, { partial = false }: Passage): boolean {
+  if (!when) return true;
+  const sibling = parent.get(when.field);
+  return sibling ? sibling.text() === when.equals : partial;
+}

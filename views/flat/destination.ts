@@ -1,0 +1,75 @@
+/** Finds the workspace of a request for one object. */
+import { contentTypeOf, mediaTypes } from '../../lib/kube/body.ts';
+import { clusterAnnotation } from '../../lib/kube/item.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { type ApiRequest, isEvent, isReview, type WorkspaceId } from '../../lib/kube/resource.ts';
+import {
+  eventSubject,
+  metadata,
+  objectMeta,
+  objectReference,
+  ownerReference,
+  type Struct,
+} from '../../lib/kube/struct.ts';
+import { hasFlatName, referredKind, reviewedNamespace, reviewQuestion } from './built-in-references.ts';
+import { prefixOf } from './names.ts';
+import { placementOf } from './placement.ts';
+import type { FlatScope } from './scope.ts';
+
+/** The flat name that says where the object is: from the path, or else from the body of a create. */
+export function decidingName(request: ApiRequest, object: Struct | undefined, kind: Kind): string | undefined {
+  if (kind.namespaced) return request.namespace;
+  if (request.name !== undefined || !object) return request.name;
+  if (isReview(kind)) return reviewQuestion(object, kind)?.text(reviewedNamespace);
+  const meta = object.child(metadata);
+  return meta?.text(objectMeta.name) || meta?.text(objectMeta.generateName);
+}
+
+/** The workspace that a request without a prefix goes to in place of home, if any. */
+export function followed(
+  request: ApiRequest,
+  object: Struct | undefined,
+  kind: Kind,
+  scope: FlatScope,
+): WorkspaceId | undefined {
+  const followsSubject = isEvent(kind) && placementOf(kind, scope) !== 'home';
+  const ofSubject = followsSubject ? subjectWorkspace(request, object, scope) : undefined;
+  if (ofSubject !== undefined || !isLifecycleCreate(request, scope)) return ofSubject;
+  const meta = object?.child(metadata);
+  return meta?.entries(objectMeta.annotations)[clusterAnnotation] || ownerWorkspace(meta, scope);
+}
+
+/** Whether only the UID of an owner can tell where the object belongs. */
+export const needsOwnerLookup = (request: ApiRequest, object: Struct | undefined, scope: FlatScope): boolean =>
+  request.verb === 'create' && isLifecycleCreate(request, scope) && ownersOf(object?.child(metadata)).length > 0;
+
+/** Server-side apply creates too. */
+const isLifecycleCreate = (request: ApiRequest, { lifecycle }: FlatScope): boolean =>
+  lifecycle &&
+  request.subresource === undefined &&
+  !isReview(request) &&
+  (request.verb === 'create' || contentTypeOf(request) === mediaTypes.apply);
+
+const ownersOf = (meta: Struct | undefined): Struct[] => meta?.children(objectMeta.ownerReferences) ?? [];
+
+function ownerWorkspace(meta: Struct | undefined, scope: FlatScope): WorkspaceId | undefined {
+  return ownersOf(meta)
+    .filter((owner) => !referredKind(owner, scope)?.namespaced)
+    .map((owner) => prefixOf(owner.text(ownerReference.name) ?? ''))
+    .find((prefix) => prefix !== undefined);
+}
+
+/**
+ * Recorders file the Events of cluster-scoped objects under a fixed namespace. They count a repeat with a patch
+ * there that has no subject, but the Event's name starts with the subject's.
+ */
+function subjectWorkspace(request: ApiRequest, event: Struct | undefined, scope: FlatScope): WorkspaceId | undefined {
+  if (request.verb === 'patch' && (request.namespace === 'default' || request.namespace === 'kube-system')) {
+    const prefix = prefixOf(request.name ?? '');
+    return prefix !== undefined && scope.isMember(prefix) ? prefix : undefined;
+  }
+  const subject = request.verb === 'create' ? event?.child(eventSubject(request.group)) : undefined;
+  if (!subject) return undefined;
+  const ofName = hasFlatName(subject, scope) ? prefixOf(subject.text(objectReference.name) ?? '') : undefined;
+  return prefixOf(subject.text(objectReference.namespace) ?? '') ?? ofName;
+}

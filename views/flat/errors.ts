@@ -1,0 +1,54 @@
+/** The flat view's own refusals. */
+import { badBody, badParameter, forbidden, invalid } from '../../lib/kube/errors.ts';
+import { type GroupResource, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
+import { StatusError } from '../../lib/kube/status.ts';
+
+const quote = (text: string): string => JSON.stringify(text.slice(0, 300));
+
+export const crossesWorkspaces = (field: string, value: string, workspace: WorkspaceId): StatusError =>
+  invalid(field, `${quote(value)} is in another workspace, and an object in ${workspace} can only refer to its own`);
+
+export const impossibleName = (field: string, value: string): StatusError =>
+  invalid(
+    field,
+    `nothing can be called ${quote(value)} in the flat view. A member's name is <id>--<name>, ` +
+      "and home's has no prefix unless the name itself holds --",
+  );
+
+export const differsFromPath = (field: string, value: string, expected: string): StatusError =>
+  badBody(`its ${field} is ${quote(value)}, but the path says ${quote(expected)}`);
+
+/** Never 404: the object may well exist, and a garbage collector would delete what it owns. */
+export const servedFromHomeOnly = (resource: GroupResource, workspace: WorkspaceId): StatusError =>
+  forbidden(
+    `the flat view serves ${resourceName(resource)} from home only. ` +
+      `Use /clusters/${workspace}, or change flat.placement in the gateway's config`,
+  );
+
+export const servedFromMembersOnly = (resource: GroupResource): StatusError =>
+  forbidden(
+    `the flat view serves ${resourceName(resource)} from members only, and a name without a prefix means home. ` +
+      "Put a member's id before the namespace or cluster-scoped name, as in <id>--default",
+  );
+
+export const inexactSelector = (parameter: string, term: string): StatusError =>
+  badParameter(
+    parameter,
+    term,
+    'the flat view cannot apply it exactly, because workspaces store this value under different names. ' +
+      'Ask within one namespace, filter in the client, or use /clusters/<workspace>',
+  );
+
+export const deletesAcrossWorkspaces = (resource: GroupResource): StatusError =>
+  new StatusError(
+    400,
+    `This deletecollection of ${resourceName(resource)} is not confined to one workspace. ` +
+      'Give a namespace, delete by name, or use /clusters/<workspace>.',
+  );
+
+/** 404 makes the namespace controller fall back to a list, which is empty, and go on. */
+export const nothingToDelete = (resource: GroupResource): StatusError =>
+  new StatusError(404, `The flat view can hold no ${resourceName(resource)} that match this deletecollection.`);
+
+export const pathTooDeep = (limit: number): StatusError =>
+  new StatusError(400, `A path in a JSON patch or a field selector has more than ${limit} steps.`);

@@ -1,0 +1,119 @@
+/** From a request in flat names to one for upstream, and where it goes. */
+import { openBody } from '../../lib/kube/body.ts';
+import { notFound, notServed } from '../../lib/kube/errors.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { type ApiRequest, isConnect, isReview, pathOf, type WorkspaceId } from '../../lib/kube/resource.ts';
+import type { StatusError } from '../../lib/kube/status.ts';
+import { isPathSegment } from '../../lib/kube/url.ts';
+import { translateBody } from './body.ts';
+import type { Placement } from './config.ts';
+import { decidingName, followed, needsOwnerLookup } from './destination.ts';
+import {
+  deletesAcrossWorkspaces,
+  impossibleName,
+  nothingToDelete,
+  servedFromHomeOnly,
+  servedFromMembersOnly,
+} from './errors.ts';
+import { type Located, parseFlatName, prefixOf } from './names.ts';
+import { isServedFrom, placementOf } from './placement.ts';
+import type { FlatScope } from './scope.ts';
+import { type Keep, translateSelectors } from './selectors.ts';
+
+export type Target =
+  /** `workspace` is whatever the client's prefix said. The caller must refuse one that is neither home nor a member. */
+  | { type: 'one'; workspace: WorkspaceId; keep?: Keep }
+  | { type: 'all'; placement: Placement; keep?: Keep }
+  /** A list or watch that nothing can match. */
+  | { type: 'none' }
+  /** The request is untranslated. Find its owner by UID, then translate it again with that workspace. */
+  | { type: 'owner' };
+
+export interface Inbound {
+  request: ApiRequest;
+  target: Target;
+  warnings: string[];
+}
+
+/** Throws a `StatusError` for what the flat view refuses. `ownerWorkspace` answers an earlier `owner` target. */
+export function translateIn(request: ApiRequest, kind: Kind, scope: FlatScope, ownerWorkspace?: WorkspaceId): Inbound {
+  if (!kind.namespaced && request.namespace !== undefined) throw notServed(pathOf(request));
+  if (request.verb === 'list' || request.verb === 'watch') return translateCollection(request, kind, scope);
+  if (request.verb === 'deletecollection') return translateDeleteCollection(request, kind, scope);
+  return translateSingle(request, kind, scope, ownerWorkspace);
+}
+
+/** `only` is the workspace to ask when the path names none. */
+function translateCollection(request: ApiRequest, kind: Kind, scope: FlatScope, only?: WorkspaceId): Inbound {
+  const nothing: Inbound = { request, target: { type: 'none' }, warnings: [] };
+  const path = request.namespace === undefined ? undefined : locate(request.namespace, scope);
+  if (path && isStranger(path.workspace, scope)) return toStranger(request, path.workspace);
+  if (path && path.name === undefined) return nothing;
+  const selection = translateSelectors({ request, kind, scope }, path?.workspace ?? only);
+  if (!selection) return nothing;
+  const { query, workspace, keep } = selection;
+  if (workspace !== undefined && isStranger(workspace, scope)) return toStranger(request, workspace);
+  if (workspace !== undefined && !isServedFrom(workspace, kind, scope)) return nothing;
+  const target: Target =
+    workspace === undefined ? { type: 'all', placement: placementOf(kind, scope) } : { type: 'one', workspace };
+  return {
+    request: { ...request, namespace: path?.name, query },
+    target: { ...target, ...(keep && { keep }) },
+    warnings: [],
+  };
+}
+
+function translateDeleteCollection(request: ApiRequest, kind: Kind, scope: FlatScope): Inbound {
+  const only = placementOf(kind, scope) === 'home' ? scope.home : undefined;
+  const inbound = translateCollection(request, kind, scope, only);
+  const { target } = inbound;
+  if (target.type === 'none') throw nothingToDelete(kind);
+  if (target.type !== 'one' || target.keep) throw deletesAcrossWorkspaces(kind);
+  return inbound;
+}
+
+function translateSingle(request: ApiRequest, kind: Kind, scope: FlatScope, ownerWorkspace?: WorkspaceId): Inbound {
+  // DeleteOptions hold no names, and what is sent into a workload is not ours to read.
+  const body = request.verb === 'delete' || isConnect(request) ? undefined : openBody(request);
+  const flat = decidingName(request, body?.object, kind) || undefined;
+  const prefixed = flat !== undefined && prefixOf(flat) !== undefined;
+  const diverted = prefixed ? undefined : (ownerWorkspace ?? followed(request, body?.object, kind, scope));
+  if (!prefixed && diverted === undefined && needsOwnerLookup(request, body?.object, scope)) {
+    return { request, target: { type: 'owner' }, warnings: [] };
+  }
+
+  const { workspace, name } = prefixed ? locate(flat, scope) : { workspace: diverted ?? scope.home, name: flat };
+  if (isStranger(workspace, scope)) return toStranger(request, workspace);
+  if (prefixed && name === undefined) throw namesNothing(request, kind, flat);
+  if (diverted === undefined && !isReview(kind) && !isServedFrom(workspace, kind, scope)) {
+    throw workspace === scope.home ? servedFromMembersOnly(kind) : servedFromHomeOnly(kind, workspace);
+  }
+
+  const warnings = body ? translateBody(body, request, kind, workspace, scope) : [];
+  const path = kind.namespaced ? { namespace: name } : request.name === undefined ? {} : { name };
+  return {
+    request: { ...request, ...path, ...(body && { body: body.bytes() }) },
+    target: { type: 'one', workspace },
+    warnings,
+  };
+}
+
+/** Like `parseFlatName`, for a name that goes into a path, where `alpha--..` must not become `..`. */
+function locate(flat: string, scope: FlatScope): Located {
+  const { workspace, name } = parseFlatName(flat, scope.home);
+  return name !== undefined && isPathSegment(name) ? { workspace, name } : { workspace };
+}
+
+const isStranger = (workspace: WorkspaceId, scope: FlatScope): boolean =>
+  workspace !== scope.home && !scope.isMember(workspace);
+
+const toStranger = (request: ApiRequest, workspace: WorkspaceId): Inbound => ({
+  request,
+  target: { type: 'one', workspace },
+  warnings: [],
+});
+
+function namesNothing(request: ApiRequest, kind: Kind, flat: string): StatusError {
+  if (request.name !== undefined) return notFound(kind, request.name);
+  return impossibleName(kind.namespaced || isReview(kind) ? 'namespace' : 'metadata.name', flat);
+}

@@ -1,0 +1,80 @@
+/** Translates what every kind has: its name, namespace, owners and annotations. */
+import type { JsonNode } from '../../lib/codec/json.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { entryKey, entryValue } from '../../lib/codec/protobuf.ts';
+import { parseApiVersion, sameResource } from '../../lib/kube/resource.ts';
+import { metadata, objectMeta, ownerReference, type Struct } from '../../lib/kube/struct.ts';
+import { isBuiltIn, namespaces } from './built-in-kinds.ts';
+import { referredKind } from './built-in-references.ts';
+import {
+  type Codec,
+  guarded,
+  inOwnWorkspace,
+  ofUnknownScope,
+  type Passage,
+  translate,
+  translateField,
+  verbatim,
+} from './codecs.ts';
+import { declaredCodec, translateNode } from './custom-references.ts';
+import { type ReferenceTree, referencesAt } from './rules.ts';
+
+/** An object, whole or in part, open for editing. One that came as protobuf has no `node`. */
+export interface Document {
+  object: Struct;
+  node?: JsonNode;
+}
+
+/** The label in which a Namespace repeats its name. */
+export const nameLabel = 'kubernetes.io/metadata.name';
+
+export function translateIdentity(meta: Struct, kind: Kind, passage: Passage): void {
+  const codec = inOwnWorkspace(passage);
+  if (kind.namespaced) translateField(meta, objectMeta.namespace, codec, passage);
+  else {
+    translateField(meta, objectMeta.name, codec, passage);
+    translateField(meta, objectMeta.generateName, codec, passage);
+  }
+  if (sameResource(kind, namespaces)) translateNameLabel(meta, passage);
+  for (const owner of meta.children(objectMeta.ownerReferences)) {
+    translateField(owner, ownerReference.name, kind.namespaced ? ownerCodec(owner, passage) : codec, passage);
+  }
+}
+
+export function translateAnnotations(
+  { object, node }: Document,
+  tree: ReferenceTree | undefined,
+  passage: Passage,
+): void {
+  const declared = referencesAt(tree, ['metadata', 'annotations']);
+  const codecOf = (key: string): Codec => {
+    const reference = declared?.fields.get(key)?.here[0];
+    return reference ? declaredCodec(reference, passage) : guarded;
+  };
+  // `setEntry` searches the map each time, which a tenant could make quadratic.
+  if (node) {
+    for (const [key, value] of node.get('metadata')?.get('annotations')?.entries() ?? []) {
+      translateNode(value, codecOf(key), passage, key);
+    }
+  } else {
+    for (const entry of object.child(metadata)?.children(objectMeta.annotations) ?? []) {
+      translateField(entry, entryValue, codecOf(entry.text(entryKey) ?? ''), passage);
+    }
+  }
+}
+
+function translateNameLabel(meta: Struct, passage: Passage): void {
+  const value = meta.entries(objectMeta.labels)[nameLabel] ?? '';
+  const translated = translate(inOwnWorkspace(passage), value, passage, nameLabel);
+  if (translated !== value) meta.setEntry(objectMeta.labels, nameLabel, translated);
+}
+
+/** Placement plays no part: without its prefix, a garbage collector would look for the owner in home and miss it. */
+function ownerCodec(owner: Struct, passage: Passage): Codec {
+  const kind = referredKind(owner, passage.scope);
+  if (kind) return kind.namespaced ? verbatim : inOwnWorkspace(passage);
+  const apiVersion = owner.text(ownerReference.apiVersion);
+  return apiVersion && owner.text(ownerReference.kind) && isBuiltIn(parseApiVersion(apiVersion))
+    ? verbatim
+    : ofUnknownScope;
+}

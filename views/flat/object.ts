@@ -1,0 +1,58 @@
+/** Translates one object, by the same rules in both directions and for every encoding. */
+import { JsonNode } from '../../lib/codec/json.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { isEvent, isReview, resourceName } from '../../lib/kube/resource.ts';
+import { eventSubject, jsonStruct, metadata, objectReference } from '../../lib/kube/struct.ts';
+import { isBuiltIn } from './built-in-kinds.ts';
+import { builtInReferences, reviewedNamespace, reviewQuestion } from './built-in-references.ts';
+import { inHome, inOwnWorkspace, type Passage, translateField } from './codecs.ts';
+import { translateCustom } from './custom-references.ts';
+import { pathTooDeep } from './errors.ts';
+import { type Document, translateAnnotations, translateIdentity } from './metadata.ts';
+
+/** What a document is: an object of `kind`, or what its subresource takes and gives. */
+export interface Shape {
+  kind: Kind;
+  subresource?: string;
+}
+
+/** A key in an object, or `0` for any element of a list. */
+export type Step = string | 0;
+
+/** Other subresources carry the object itself. */
+const ofAnotherKind = new Set(['binding', 'eviction', 'scale', 'token']);
+const maxSteps = 200;
+
+export function translateObject(document: Document, shape: Shape, passage: Passage): void {
+  const { object } = document;
+  const { kind } = shape;
+  const meta = object.child(metadata);
+  if (meta) translateIdentity(meta, kind, passage);
+  if (isReview(kind)) translateField(reviewQuestion(object, kind), reviewedNamespace, inOwnWorkspace(passage), passage);
+  else if (passage.workspace !== passage.scope.home) translateReferences(document, shape, passage);
+  else if (isEvent(kind)) {
+    // Home's references are left alone, but the API server wants this one to equal the Event's own namespace.
+    translateField(object.child(eventSubject(kind.group)), objectReference.namespace, inHome, passage);
+  }
+}
+
+/** Translates a lone value as if it stood at `path` in an otherwise unknown object. */
+export function translateAt(path: readonly Step[], value: JsonNode, shape: Shape, passage: Passage): JsonNode {
+  if (path.length > maxSteps) throw pathTooDeep(maxSteps);
+  const before = path.map((step) => (step === 0 ? '[' : `{${JSON.stringify(step)}:`));
+  const after = path.map((step) => (step === 0 ? ']' : '}')).reverse();
+  const node = JsonNode.parse(
+    Buffer.concat([Buffer.from(before.join('')), value.bytes(), Buffer.from(after.join(''))]),
+  );
+  translateObject({ object: jsonStruct(node), node }, shape, { ...passage, partial: true });
+  return path.reduce((parent, step) => (step === 0 ? parent.items()[0] : parent.get(step)) ?? value, node);
+}
+
+function translateReferences(document: Document, { kind, subresource = '' }: Shape, passage: Passage): void {
+  const name = resourceName(kind);
+  const declared = passage.scope.rules.references.get(name);
+  translateAnnotations(document, declared, passage);
+  if (ofAnotherKind.has(subresource)) builtInReferences.get(`${name}/${subresource}`)?.(document.object, passage);
+  else if (isBuiltIn(kind)) builtInReferences.get(name)?.(document.object, passage);
+  else if (document.node) translateCustom(document.node, declared, passage);
+}

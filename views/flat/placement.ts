@@ -1,0 +1,32 @@
+import { apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
+import { type GroupResource, resourceName, sameResource, type WorkspaceId } from '../../lib/kube/resource.ts';
+import { namespaces, nodes, persistentVolumes } from './built-in-kinds.ts';
+import type { Placement } from './config.ts';
+import type { FlatScope } from './scope.ts';
+
+type Scoped = GroupResource & { namespaced: boolean };
+
+const inMembers = [apiBindings, logicalClusters];
+const inBoth = [namespaces, nodes, persistentVolumes];
+
+/**
+ * Where the flat view serves a resource from. Most cluster-scoped kinds come from home alone, because controllers
+ * trust them as an administrator's input: a tenant's ClusterRole would be aggregated into everyone's `view`.
+ */
+export function placementOf(resource: Scoped, scope: FlatScope): Placement {
+  const configured = scope.rules.placement.get(resourceName(resource));
+  if (configured) return configured;
+  const isAmong = (resources: GroupResource[]): boolean => resources.some((other) => sameResource(resource, other));
+  if (scope.isExported(resource) || isAmong(inMembers)) return 'members';
+  return resource.namespaced || isAmong(inBoth) ? 'both' : 'home';
+}
+
+/** Whether the placement takes in this workspace, given that it is home or a member. */
+export function isServedFrom(workspace: WorkspaceId, resource: Scoped, scope: FlatScope): boolean {
+  const placement = placementOf(resource, scope);
+  return workspace === scope.home ? placement !== 'members' || scope.isMember(workspace) : placement !== 'home';
+}
+
+/** Whether members' objects of a cluster-scoped resource are in the view, so that references to them need a prefix. */
+export const comesFromMembers = ({ group, resource }: GroupResource, scope: FlatScope): boolean =>
+  placementOf({ group, resource, namespaced: false }, scope) !== 'home';

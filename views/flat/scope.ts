@@ -1,0 +1,18 @@
+import type { KindLookup } from '../../lib/kube/kinds.ts';
+import type { GroupResource, WorkspaceId } from '../../lib/kube/resource.ts';
+import type { FlatRules } from './rules.ts';
+
+/** All that translation needs to know about one caller's virtual workspace. */
+export interface FlatScope {
+  rules: FlatRules;
+  home: WorkspaceId;
+  /** Whether the caller may reach this member now. Home may or may not be one. */
+  isMember(id: WorkspaceId): boolean;
+  /** Whether the virtual workspace has this member, even outside the caller's token. */
+  isKnown(id: WorkspaceId): boolean;
+  /** Whether this is an initializer's or a terminator's endpoint. */
+  lifecycle: boolean;
+  isExported(resource: GroupResource): boolean;
+  /** Has no answer for a kind that discovery has not seen. */
+  kindOf: KindLookup;
+}

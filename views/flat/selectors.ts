@@ -1,0 +1,184 @@
+/** Turns selectors over flat names into ones that upstreams understand, and a filter for what is left. */
+import { type Item, metaText } from '../../lib/kube/item.ts';
+import { JsonNode } from '../../lib/codec/json.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { type ApiRequest, isEvent, resourceName, sameResource, type WorkspaceId } from '../../lib/kube/resource.ts';
+import {
+  type FieldRequirement,
+  formatFieldSelector,
+  formatLabelSelector,
+  type LabelRequirement,
+  parseFieldSelector,
+  parseLabelSelector,
+} from '../../lib/kube/selectors.ts';
+import { hasCode } from '../../lib/kube/status.ts';
+import { eventSubject } from '../../lib/kube/struct.ts';
+import { isBuiltIn, namespaces } from './built-in-kinds.ts';
+import type { Passage } from './codecs.ts';
+import { inexactSelector } from './errors.ts';
+import { nameLabel } from './metadata.ts';
+import { parseFlatName, separator } from './names.ts';
+import { translateAt } from './object.ts';
+import { isServedFrom } from './placement.ts';
+import { referencesAt } from './rules.ts';
+import type { FlatScope } from './scope.ts';
+
+/** Whether an item that has been translated out belongs in the answer. */
+export type Keep = (item: Item) => boolean;
+
+export interface Selection {
+  query: URLSearchParams;
+  /** Set when only one workspace can hold a match. */
+  workspace?: WorkspaceId;
+  keep?: Keep;
+}
+
+interface Question {
+  request: ApiRequest;
+  kind: Kind;
+  scope: FlatScope;
+}
+
+/** What becomes of one term. With nothing set, it holds for every object. */
+interface Outcome<Term> {
+  send?: Term;
+  keep?: Keep;
+  impossible?: boolean;
+}
+
+/** Stands for every member that a value does not name. No real id looks like it. */
+const anyMember = '*';
+
+/** Returns nothing when no object can match. `within` is the workspace of the path's namespace. */
+export function translateSelectors(question: Question, within: WorkspaceId | undefined): Selection | undefined {
+  const { request, kind, scope } = question;
+  const query = new URLSearchParams(request.query);
+  const fields = parseFieldSelector(query.get('fieldSelector') ?? '');
+  const labels = sameResource(kind, namespaces) ? parseLabelSelector(query.get('labelSelector') ?? '') : [];
+  const workspace = [
+    within,
+    ...fields.map((term) => fieldWorkspace(term, question)),
+    ...labels.map((term) => labelWorkspace(term, scope)),
+  ].find((id) => id !== undefined);
+
+  const byField = fields.map((term) => fieldOutcome(term, workspace, question));
+  const byLabel = labels.map((term) => labelOutcome(term, workspace, scope));
+  const outcomes = [...byField, ...byLabel];
+  if (outcomes.some(({ impossible }) => impossible)) return undefined;
+  rewrite(query, 'fieldSelector', fields, byField, formatFieldSelector);
+  rewrite(query, 'labelSelector', labels, byLabel, formatLabelSelector);
+  const filters = outcomes.flatMap(({ keep }) => keep ?? []);
+  return { query, workspace, keep: filters.length > 0 ? (item) => filters.every((keep) => keep(item)) : undefined };
+}
+
+function rewrite<Term>(
+  query: URLSearchParams,
+  parameter: string,
+  terms: Term[],
+  outcomes: Outcome<Term>[],
+  format: (terms: Term[]) => string,
+): void {
+  const selector = format(outcomes.flatMap(({ send }) => (send ? [send] : [])));
+  if (selector === format(terms)) return;
+  if (selector) query.set(parameter, selector);
+  else query.delete(parameter);
+}
+
+/** What a workspace must store for the field to read as the term's value, if anything does. */
+function storedValue(term: FieldRequirement, workspace: WorkspaceId, { kind, scope }: Question): string | undefined {
+  const pass = (direction: Passage['direction'], value: JsonNode): JsonNode =>
+    translateAt(term.field.split('.'), value, { kind }, { direction, workspace, scope });
+  try {
+    const stored = pass('write', JsonNode.of(term.value));
+    return pass('read', stored).text() === term.value ? stored.text() : undefined;
+  } catch (error) {
+    if (hasCode(error, 422)) return undefined;
+    throw error;
+  }
+}
+
+function fieldWorkspace(term: FieldRequirement, question: Question): WorkspaceId | undefined {
+  const { kind, scope } = question;
+  if (!term.equal || dependsOnSibling(term, question)) return undefined;
+  if (storedValue(term, anyMember, question) !== undefined) return undefined;
+  const { workspace } = parseFlatName(term.value, scope.home);
+  if (storedValue(term, scope.home, question) === undefined) return workspace;
+  if (workspace === scope.home || !scope.isKnown(workspace)) return scope.home;
+  // A custom object in home may well refer into a member. A Pod in home never runs on a member's Node.
+  return isBuiltIn(kind) || !isServedFrom(scope.home, kind, scope) ? workspace : undefined;
+}
+
+function fieldOutcome(
+  term: FieldRequirement,
+  workspace: WorkspaceId | undefined,
+  question: Question,
+): Outcome<FieldRequirement> {
+  if (workspace !== undefined && (workspace === question.scope.home || !dependsOnSibling(term, question))) {
+    const value = storedValue(term, workspace, question);
+    return value === undefined ? { impossible: term.equal } : { send: { ...term, value } };
+  }
+  const plain = !term.value.includes(separator);
+  // A plain name also matches the cluster-scoped subjects of members, which read with a prefix.
+  if (isSubjectName(term, question) && term.equal && plain) return { send: term, keep: keepBy(term) };
+  const alike = storedValue(term, anyMember, question) === term.value;
+  if (alike && (plain || !dependsOnSibling(term, question))) return { send: term };
+  if (canFilter(term, question)) return { keep: keepBy(term) };
+  throw inexactSelector('fieldSelector', formatFieldSelector([term]));
+}
+
+const subjectField = ({ kind }: Question, field: string): string | undefined =>
+  isEvent(kind) ? `${eventSubject(kind.group)[0]}.${field}` : undefined;
+
+const isSubjectName = ({ field }: FieldRequirement, question: Question): boolean =>
+  field === subjectField(question, 'name');
+
+function dependsOnSibling(term: FieldRequirement, question: Question): boolean {
+  const tree = question.scope.rules.references.get(resourceName(question.kind));
+  const declared = referencesAt(tree, term.field.split('.'))?.here ?? [];
+  return isSubjectName(term, question) || declared.some(({ when }) => when);
+}
+
+/** A filter must see the field, and the field must never change, or a watch would miss an object that stops matching. */
+function canFilter(term: FieldRequirement, question: Question): boolean {
+  if (term.field === 'metadata.name' || term.field === 'metadata.namespace') return true;
+  const wholeObjects = !question.request.headers.accept?.includes('as=');
+  return wholeObjects && (isSubjectName(term, question) || term.field === subjectField(question, 'namespace'));
+}
+
+/** An item that lacks the field's parent is only metadata, such as a tombstone, and is kept. */
+function keepBy({ field, equal, value }: FieldRequirement): Keep {
+  const [parentName = '', name = ''] = field.split('.');
+  return ({ object }) => {
+    const parent = object.get(parentName);
+    return !parent || ((parent.get(name)?.text() ?? '') === value) === equal;
+  };
+}
+
+function labelWorkspace({ key, operator, values = [] }: LabelRequirement, scope: FlatScope): WorkspaceId | undefined {
+  if (key !== nameLabel || operator !== 'In') return undefined;
+  const [only, ...others] = new Set(values.map((value) => parseFlatName(value, scope.home).workspace));
+  return others.length === 0 ? only : undefined;
+}
+
+function labelOutcome(
+  term: LabelRequirement,
+  workspace: WorkspaceId | undefined,
+  { home }: FlatScope,
+): Outcome<LabelRequirement> {
+  const { key, operator, values } = term;
+  if (key !== nameLabel || !values) return { send: term };
+  if (operator !== 'In' && operator !== 'NotIn') throw inexactSelector('labelSelector', formatLabelSelector([term]));
+  const wanted = operator === 'In';
+  const stored = values
+    .map((value) => parseFlatName(value, home))
+    .filter((located) => workspace === undefined || located.workspace === workspace)
+    .flatMap(({ name }) => name ?? []);
+  if (stored.length === 0) return { impossible: wanted };
+  const send = { ...term, values: [...new Set(stored)] };
+  if (workspace !== undefined) return { send };
+  const names = new Set(values);
+  return {
+    send: wanted ? send : undefined,
+    keep: ({ object }) => names.has(metaText(object, 'name') ?? '') === wanted,
+  };
+}

@@ -1,0 +1,65 @@
+import { within } from '../lib/async/clock.ts';
+import { notFound, notGranted, notServed } from '../lib/kube/errors.ts';
+import { logicalClusters } from '../lib/kube/kcp.ts';
+import { type ApiRequest, pathOf, sameResource } from '../lib/kube/resource.ts';
+import { hasCode } from '../lib/kube/status.ts';
+import type { Access, Span } from '../workspaces/virtual-workspace-client.ts';
+import type { Workspace } from '../workspaces/workspace-client.ts';
+import type { Call, CollectionPlan, View } from '../routes/request-context.ts';
+import { isInBaseline, lookUp } from '../workspaces/discovery/served-kinds.ts';
+
+/** One member, with its names as they are. */
+export function memberView(call: Call, workspace: Workspace): View {
+  const span = { one: workspace };
+  return {
+    span,
+    async collection(request) {
+      if (!workspace.allows(request)) throw notGranted(request, workspace.id);
+      return planAsItIs(call, span, request);
+    },
+    object: async (request) => ({ request, workspace }),
+  };
+}
+
+/** A list or a watch that needs no translation. */
+export async function planAsItIs({ access, signal }: Call, span: Span, request: ApiRequest): Promise<CollectionPlan> {
+  const kind = await lookUp(access, span, request, signal);
+  const missing = notServed(pathOf(request));
+  if (!kind || (request.namespace !== undefined && !kind.namespaced)) throw missing;
+  return {
+    request,
+    kind,
+    span,
+    whenNowhere: isInBaseline(access, kind, request.verb) ? undefined : missing,
+    outbound: () => true,
+  };
+}
+
+/** The member that a request names. To an initializer or a terminator, the LogicalCluster of one that has left is gone. */
+export async function namedMember({ access, signal }: Call, name: string, request?: ApiRequest): Promise<Workspace> {
+  try {
+    return await access.member(name, signal);
+  } catch (error) {
+    const wasInScope = access.caller.scope.workspaces?.includes(name) ?? !access.isMember(name);
+    throw hasCode(error, 403) && request && isAwaitedCluster(access, request) && wasInScope
+      ? notFound(request, request.name ?? '')
+      : error;
+  }
+}
+
+/** kcp closes a workspace to its initializer a moment before the gateway hears that it has left. */
+const leavingMs = 1000;
+
+/** Whether a workspace refused the request for its LogicalCluster only because it has just left. */
+export async function hasJustLeft(
+  { access, clock, signal }: Call,
+  { membership }: Workspace,
+  request: ApiRequest,
+): Promise<boolean> {
+  return isAwaitedCluster(access, request) && within(clock, leavingMs, membership, (member) => !member, signal);
+}
+
+const isAwaitedCluster = ({ endpoint }: Access, request: ApiRequest): boolean =>
+  (endpoint.type === 'initializing' || endpoint.type === 'terminating') &&
+  request.name !== undefined &&
+  sameResource(request, logicalClusters);

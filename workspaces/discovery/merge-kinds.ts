@@ -1,0 +1,55 @@
+import { agree, disagreement, type Kind, kindKey, type Subresource } from '../../lib/kube/kinds.ts';
+import { resourceName } from '../../lib/kube/resource.ts';
+import type { StatusError } from '../../lib/kube/status.ts';
+
+/** What one member, home or the baseline serves. */
+export interface Contribution {
+  name: string;
+  /** The last that were known, if it is down. */
+  kinds: readonly Kind[];
+  failure?: StatusError;
+}
+
+export interface MergedKinds {
+  kinds: Kind[];
+  warnings: string[];
+  /** If anyone is down, a kind that is missing may exist all the same. */
+  failure?: StatusError;
+}
+
+/** The union of what is served. Where contributions disagree on a resource, the earliest wins. */
+export function mergeKinds(ranked: readonly Contribution[]): MergedKinds {
+  const merged = new Map<string, Kind>();
+  const winners = new Map<string, Kind>();
+  const warnings = new Set<string>();
+  const taken = new Set<Kind>();
+  for (const { name, kinds, failure } of ranked) {
+    if (failure) warnings.add(`${failure.message} Its kinds may be missing or stale.`);
+    for (const kind of kinds) {
+      if (taken.has(kind)) continue;
+      const winner = winners.get(resourceName(kind)) ?? kind;
+      winners.set(resourceName(kind), winner);
+      const known = merged.get(kindKey(kind));
+      if (agree(winner, kind)) {
+        merged.set(kindKey(kind), known ? unite(known, kind) : kind);
+        taken.add(kind);
+      } else warnings.add(disagreement(name, kind, winner));
+    }
+  }
+  return {
+    kinds: [...merged.values()],
+    warnings: [...warnings],
+    failure: ranked.find(({ failure }) => failure)?.failure,
+  };
+}
+
+const union = (a: readonly string[], b: readonly string[]): string[] => [...new Set([...a, ...b])];
+
+function unite(first: Kind, second: Kind): Kind {
+  const subresources = new Map<string, Subresource>();
+  for (const subresource of [...first.subresources, ...second.subresources]) {
+    const known = subresources.get(subresource.name) ?? subresource;
+    subresources.set(subresource.name, { ...known, verbs: union(known.verbs, subresource.verbs) });
+  }
+  return { ...first, verbs: union(first.verbs, second.verbs), subresources: [...subresources.values()] };
+}

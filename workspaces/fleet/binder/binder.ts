@@ -1,0 +1,101 @@
+/** The fleet's controller: it gives plain clusters kcp's exports, bindings and lifecycles. */
+import { type Clock, Lifetime } from '../../../lib/async/clock.ts';
+import { apiBindings, apiExports, endpointSlices, logicalClusters, workspaceTypes } from '../../../lib/kube/kcp.ts';
+import type { Live } from '../../../lib/async/live.ts';
+import type { Log } from '../../../lib/log.ts';
+import type { GroupResource, WorkspaceId } from '../../../lib/kube/resource.ts';
+import type { Upstream } from '../../../upstream/upstream.ts';
+import { reconcileBinding } from './binding.ts';
+import type { Collection } from './collection.ts';
+import { reconcileSlice, reconcileType } from './endpoints.ts';
+import { reconcileExport } from './export.ts';
+import { type Cluster, type Fleet, type Pass, watchFleet } from './fleet.ts';
+import type { Inputs } from './inputs.ts';
+import { keepInstalled } from './install.ts';
+import { whileLeading } from './lease.ts';
+import { reconcileLogicalCluster } from './logical-cluster.ts';
+import { forEachKey, loop, type Outcome } from './loop.ts';
+
+export interface BinderOptions {
+  /** An `Upstream` is replaced only when its server changes. */
+  clusters: Live<ReadonlyMap<WorkspaceId, Upstream>>;
+  /** The cluster that holds the Lease. */
+  home: WorkspaceId;
+  /** How long a right to `bind` or `use` is believed. */
+  recheckMs: number;
+  /** The gateway's URL, for statuses. Without it they hold no URLs. */
+  externalUrl?: string;
+  clock: Clock;
+  log: Log;
+  signal: AbortSignal;
+}
+
+/**
+ * Installs the fleet's kinds in every cluster and, while it holds the Lease, reconciles their objects.
+ * Never rejects. Resolves after `signal` aborts and the Lease is released.
+ */
+export function runBinder(options: BinderOptions): Promise<void> {
+  const { clusters } = options;
+  forEachKey(
+    clusters,
+    (all) => all.values(),
+    options.signal,
+    (upstream, signal) => keepInstalled(upstream, { ...options, signal }),
+  );
+
+  return whileLeading({ ...options, home: () => homeOf(options) }, (term) => {
+    const fleet = watchFleet(clusters, term);
+    forEachKey(
+      fleet,
+      (all) => all.values(),
+      term,
+      (cluster, signal) => reconcileCluster(cluster, fleet, { ...options, signal }),
+    );
+  });
+}
+
+function homeOf({ clusters, home }: BinderOptions): Upstream {
+  const upstream = clusters.value.get(home);
+  if (!upstream) throw new Error(`home (${home}) is not in the fleet; put its context back in the kubeconfig`);
+  return upstream;
+}
+
+/** Every object has a loop of its own, so that none can hold up another. */
+function reconcileCluster(cluster: Cluster, fleet: Fleet, options: BinderOptions): void {
+  const externalUrl = options.externalUrl?.replace(/\/+$/, '');
+
+  function reconcileAll<T>(
+    { resource }: GroupResource,
+    collection: Collection<T>,
+    reconcile: (object: T, pass: Pass) => Promise<Outcome>,
+  ): void {
+    const subject = { workspace: cluster.id, resource };
+    logFailures(subject, collection, options);
+    forEachKey(
+      collection,
+      ({ byName }) => byName?.keys() ?? [],
+      options.signal,
+      (name, signal) => {
+        const pass = async (inputs: Inputs): Promise<Outcome> => {
+          const object = inputs.find(collection, name);
+          return object ? reconcile(object, { cluster, fleet, inputs, externalUrl, log: options.log }) : 'settled';
+        };
+        void loop({ ...subject, name }, pass, { ...options, signal });
+      },
+    );
+  }
+
+  reconcileAll(apiExports, cluster.exports, reconcileExport);
+  reconcileAll(endpointSlices, cluster.slices, reconcileSlice);
+  reconcileAll(apiBindings, cluster.bindings, reconcileBinding);
+  reconcileAll(workspaceTypes, cluster.types, reconcileType);
+  reconcileAll(logicalClusters, cluster.logicalClusters, reconcileLogicalCluster);
+}
+
+function logFailures(subject: object, collection: Collection<unknown>, { log, signal }: BinderOptions): void {
+  const unsubscribe = collection.subscribe(() => {
+    const reason = collection.value.failure;
+    if (reason !== undefined) log.warn({ ...subject, reason }, 'the binder cannot watch a resource, and will retry');
+  });
+  new Lifetime(signal).defer(unsubscribe);
+}

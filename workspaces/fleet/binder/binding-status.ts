@@ -1,0 +1,94 @@
+/** What a binding's status says, given what the binder found. */
+import type { PermissionClaim } from '../../../lib/kube/kcp.ts';
+import { resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
+import { isEstablished, type Provision } from './bound-crd.ts';
+import { condition, type Problem } from './conditions.ts';
+import { identityOf } from './export.ts';
+import { type APIBinding, type APIExport, type Condition, type Crd, marks } from './objects.ts';
+
+export interface BindingStatus {
+  fields: object;
+  conditions: Condition[];
+}
+
+/** For a binding that may have its export. Once Bound it stays so, while the export's changes are brought in. */
+export function grantedStatus(
+  binding: APIBinding,
+  provider: WorkspaceId,
+  exported: APIExport,
+  provisions: readonly Provision[],
+): BindingStatus {
+  const problems = provisions.flatMap(({ problem }) => problem ?? []);
+  const served = provisions.flatMap(({ crd }) => (crd && isEstablished(crd) ? [crd] : []));
+  const bound = binding.status?.phase === 'Bound' || problems.length === 0;
+  const asked = exported.spec?.permissionClaims ?? [];
+  const accepted = (binding.spec?.permissionClaims ?? []).filter(({ state }) => state === 'Accepted');
+  const isAsked = (claim: PermissionClaim): boolean => asked.some((other) => nameOf(other) === nameOf(claim));
+  return {
+    fields: {
+      phase: bound ? 'Bound' : 'Binding',
+      apiExportClusterName: provider,
+      boundResources: unlessEmpty(served.map((crd) => boundResource(crd, identityOf(provider, exported)))),
+      exportPermissionClaims: unlessEmpty(asked),
+      appliedPermissionClaims: unlessEmpty(accepted.filter(isAsked).map(({ state: _state, ...claim }) => claim)),
+    },
+    conditions: [
+      condition('Ready', ...problems),
+      condition('APIExportValid'),
+      condition('InitialBindingCompleted', ...(bound ? [] : problems)),
+      condition('BindingUpToDate', ...problems),
+      condition('PermissionClaimsValid', ...accepted.filter((claim) => !isAsked(claim)).map(notAsked)),
+      condition('PermissionClaimsApplied'),
+    ],
+  };
+}
+
+/** For a binding that cannot have its export. It grants nothing, whatever the status said before. */
+export function refusedStatus(problem: Problem): BindingStatus {
+  return {
+    fields: {
+      phase: 'Binding',
+      apiExportClusterName: undefined,
+      boundResources: undefined,
+      exportPermissionClaims: undefined,
+      appliedPermissionClaims: undefined,
+    },
+    conditions: [
+      condition('Ready', problem),
+      condition('APIExportValid', problem),
+      ...['InitialBindingCompleted', 'BindingUpToDate', 'PermissionClaimsValid', 'PermissionClaimsApplied'].map(
+        (type): Condition => ({ type, status: 'Unknown', reason: problem.reason }),
+      ),
+    ],
+  };
+}
+
+/** For a binding whose provider gives no answer. An outage takes nothing from one that had its export. */
+export const undecidedStatus = (binding: APIBinding, problem: Problem): BindingStatus =>
+  binding.status?.apiExportClusterName ? { fields: {}, conditions: [] } : refusedStatus(problem);
+
+export function deletionCondition(remaining: readonly Crd[]): Condition {
+  const names = remaining.map(({ metadata }) => metadata.name).join(', ');
+  return condition('BindingResourceDeleteSuccess', {
+    reason: 'ResourcesRemaining',
+    message: `Waiting until the objects of ${names} are gone. If the provider's controller does not remove their finalizers, remove them by hand.`,
+  });
+}
+
+function boundResource({ metadata: { annotations }, spec, status }: Crd, identityHash: string): object {
+  return {
+    group: spec.group,
+    resource: spec.names.plural,
+    schema: { name: annotations?.[marks.schema], UID: annotations?.[marks.schemaUid], identityHash },
+    storageVersions: status?.storedVersions ?? undefined,
+  };
+}
+
+const nameOf = ({ group = '', resource }: PermissionClaim): string => resourceName({ group, resource });
+
+const notAsked = (claim: PermissionClaim): Problem => ({
+  reason: 'InvalidPermissionClaims',
+  message: `The export does not claim ${nameOf(claim)}, so accepting it grants nothing. Remove it from spec.permissionClaims.`,
+});
+
+const unlessEmpty = <T>(items: readonly T[]): readonly T[] | undefined => (items.length > 0 ? items : undefined);

@@ -1,0 +1,211 @@
+/** The CRD that a binding gets for one exported resource. */
+import { crds } from '../../../lib/kube/kcp.ts';
+import { groupVersionPath, pathOf } from '../../../lib/kube/resource.ts';
+import {
+  allowsLoss,
+  commandToAllowLoss,
+  describeLosses,
+  lossesOf,
+  schemaHeldBack,
+  storageOfCrd,
+} from '../../../lib/kube/schema-loss.ts';
+import { hasCode, messageOf, type StatusError } from '../../../lib/kube/status.ts';
+import type { Api } from './api.ts';
+import type { Problem } from './conditions.ts';
+import { crdNameOf, findSchema } from './export.ts';
+import type { Cluster, Pass } from './fleet.ts';
+import { fleetCrds } from './install.ts';
+import {
+  type APIBinding,
+  type APIResourceSchema,
+  bindingFinalizer,
+  type Condition,
+  type Crd,
+  crdType,
+  type ExportedResource,
+  marks,
+} from './objects.ts';
+
+/** Kubernetes demands it of CRDs in its own groups, such as those of the Gateway API. */
+const approval = 'api-approved.kubernetes.io';
+
+export const namingConflicts = 'NamingConflicts';
+
+/** Both can be there: a CRD goes on serving when its next schema is missing or refused. */
+export interface Provision {
+  /** Always one that was made for this binding. */
+  crd?: Crd;
+  problem?: Problem;
+}
+
+/** Creates, takes back or updates the CRD, unless its name is taken or the update would drop data. */
+export async function provide(
+  binding: APIBinding,
+  provider: Cluster,
+  resource: ExportedResource,
+  pass: Pass,
+): Promise<Provision> {
+  const { api, boundCrds, refusals } = pass.cluster;
+  const name = crdNameOf(resource);
+  const cached = pass.inputs.find(boundCrds, name);
+  const { schema, problem } = findSchema(pass.inputs, provider, resource);
+  if (!schema) return { crd: cached && isMadeFor(binding, cached) ? cached : undefined, problem };
+
+  let crd = cached ?? (await api.find<Crd>(pathOf({ ...crds, name })));
+  if (crd && !isMadeFor(binding, crd)) {
+    if (!isLeftByEarlierBinding(binding, crd, pass)) return { problem: takenBy(crd) };
+    crd = await api.update(crds, crd, { ...crd, ...crdType, metadata: { name, annotations: ownerMarks(binding) } });
+  }
+  if (!crd && (await isServed(api, schema))) return { problem: alreadyServed(schema) };
+  if (crd && isCurrent(crd, schema)) return assess(crd);
+  const held = crd && heldBack(crd, schema, provider);
+  if (held) return { crd, problem: held };
+  try {
+    const wanted = crdFor(binding, schema, crd);
+    return assess(await (crd ? api.update(crds, crd, wanted) : api.create(crds, wanted)));
+  } catch (error) {
+    if (!hasCode(error, 400, 403, 413, 422)) throw error;
+    const problem = refusals.get(schema) ?? refused(schema, error);
+    refusals.set(schema, problem);
+    return { crd, problem };
+  }
+}
+
+/** By names and not by UID, so that a binding restored from a backup finds its data again. */
+export function isMadeFor(binding: APIBinding, { metadata: { labels, annotations } }: Crd): boolean {
+  const owner = Object.entries(ownerMarks(binding));
+  return labels?.[marks.purpose] === 'binding' && owner.every(([key, value]) => annotations?.[key] === value);
+}
+
+/** Whether the CRD was made for the same export, by a binding that has gone and left its data. */
+function isLeftByEarlierBinding(binding: APIBinding, { metadata }: Crd, { cluster, inputs }: Pass): boolean {
+  const { [marks.binding]: name, [marks.export]: reference } = metadata.annotations ?? {};
+  const inFull = (text = ''): string => (text.includes(':') ? text : `${cluster.id}:${text}`);
+  if (metadata.labels?.[marks.purpose] !== 'binding' || name === undefined) return false;
+  if (inFull(reference) !== inFull(ownerMarks(binding)[marks.export])) return false;
+  return (
+    name === binding.metadata.name ||
+    !inputs.find(cluster.bindings, name)?.metadata.finalizers?.includes(bindingFinalizer)
+  );
+}
+
+/** Deletes the CRD, and with it all of the tenant's objects of that kind. The log tells of it first. */
+export async function deleteBoundCrd(binding: APIBinding, crd: Crd, { cluster, log }: Pass): Promise<void> {
+  const reason = `APIBinding "${binding.metadata.name}" was deleted without --cascade=orphan`;
+  const objects = await countObjects(cluster.api, crd);
+  log.warn(
+    { workspace: cluster.id, crd: crd.metadata.name, objects, reason },
+    'the binder deletes a CRD and its objects',
+  );
+  await cluster.api.delete(crds, crd);
+}
+
+/** A count that cannot be had must not keep a tenant from leaving, as when the provider's conversion webhook is gone. */
+async function countObjects(api: Api, crd: Crd): Promise<number | string> {
+  if (!isEstablished(crd)) return 0;
+  const { group, names, versions } = crd.spec;
+  const served = versions.filter((version) => version.served);
+  const version = served.find(({ storage }) => storage) ?? served[0];
+  if (!version) return 'unknown: no version is served';
+  return api
+    .count({ group, version: version.name, resource: names.plural })
+    .catch((error: unknown) => `unknown: ${messageOf(error)}`);
+}
+
+/** Why the CRD must not get this schema yet, if that would cost the tenant data. */
+function heldBack(crd: Crd, schema: APIResourceSchema, provider: Cluster): Problem | undefined {
+  const current = crd.metadata.annotations?.[marks.schema] ?? '';
+  const losses = allowsLoss(schema, current) ? [] : lossesOf(storageOfCrd(crd), schema.spec);
+  if (losses.length === 0) return undefined;
+  return {
+    reason: schemaHeldBack,
+    message:
+      `${crd.metadata.name} keeps schema "${current}", because "${schema.metadata.name}" would drop ${describeLosses(losses)}. ` +
+      `If that is meant, the provider says so in cluster ${provider.id}: ${commandToAllowLoss(schema, current)}`,
+  };
+}
+
+export const isEstablished = (crd: Crd): boolean => conditionOf(crd, 'Established')?.status === 'True';
+
+const conditionOf = ({ status }: Crd, type: string): Condition | undefined =>
+  status?.conditions?.find((condition) => condition.type === type);
+
+const isCurrent = (crd: Crd, schema: APIResourceSchema): boolean =>
+  crd.metadata.annotations?.[marks.schemaUid] === schema.metadata.uid;
+
+function ownerMarks({ metadata, spec }: APIBinding): Record<string, string> {
+  const { path, name } = spec?.reference?.export ?? {};
+  return { [marks.binding]: metadata.name, [marks.export]: [path, name].filter(Boolean).join(':') };
+}
+
+function crdFor(binding: APIBinding, { metadata, spec }: APIResourceSchema, current: Crd | undefined): Crd {
+  const { group, names, scope, conversion } = spec;
+  const approved = metadata.annotations?.[approval];
+  const versions = spec.versions.map((version) => ({ ...version, schema: { openAPIV3Schema: version.schema } }));
+  // A CRD may not drop a version that objects could still be stored in.
+  const retired = (current?.spec.versions ?? [])
+    .filter(
+      ({ name }) => current?.status?.storedVersions?.includes(name) && !versions.some((kept) => kept.name === name),
+    )
+    .map((version) => ({ ...version, served: false, storage: false }));
+  return {
+    ...crdType,
+    metadata: {
+      name: `${names.plural}.${group}`,
+      labels: { [marks.purpose]: 'binding' },
+      annotations: {
+        ...ownerMarks(binding),
+        [marks.schema]: metadata.name,
+        [marks.schemaUid]: metadata.uid ?? '',
+        ...(approved && { [approval]: approved }),
+      },
+    },
+    spec: { group, names, scope, conversion, versions: [...versions, ...retired] },
+  };
+}
+
+function assess(crd: Crd): Provision {
+  const { name } = crd.metadata;
+  const names = conditionOf(crd, 'NamesAccepted');
+  if (names?.status === 'False') {
+    const message = `A name of ${name} is taken: ${names.message}. Rename it in the export, or delete the CRD that has it, which deletes its objects.`;
+    return { crd, problem: { reason: namingConflicts, message } };
+  }
+  if (isEstablished(crd)) return { crd };
+  return { crd, problem: { reason: 'WaitingForEstablished', message: `The API server does not serve ${name} yet.` } };
+}
+
+/** Asks discovery, which also knows built-in and aggregated resources. A CRD of such a name would pass for theirs. */
+async function isServed(api: Api, { spec: { group, names } }: APIResourceSchema): Promise<boolean> {
+  if (fleetCrds.some(({ spec }) => spec.group === group && spec.names.plural === names.plural)) return true;
+  const path = group ? `/apis/${encodeURIComponent(group)}` : undefined;
+  const versions = path ? (await api.find<{ versions: { version: string }[] }>(path))?.versions : [{ version: 'v1' }];
+  for (const { version } of versions ?? []) {
+    const list = await api.find<{ resources?: { name: string; kind: string }[] }>(groupVersionPath({ group, version }));
+    const resources = list?.resources?.filter(({ name }) => !name.includes('/'));
+    if (resources?.some(({ name, kind }) => name === names.plural || kind === names.kind)) return true;
+  }
+  return false;
+}
+
+function refused({ metadata }: APIResourceSchema, { code, message }: StatusError): Problem {
+  const fix =
+    code === 403 ? "Check the binder's rights here, and admission policies." : 'The export must name another.';
+  return {
+    reason: 'APIResourceSchemaInvalid',
+    message: `This cluster refuses schema "${metadata.name}". ${fix} The API server says: ${message}.`,
+  };
+}
+
+const alreadyServed = ({ spec: { group, names } }: APIResourceSchema): Problem => ({
+  reason: namingConflicts,
+  message: `This cluster already serves ${names.plural} or the kind ${names.kind} in API group "${group}". Remove that API, or have the export use other names.`,
+});
+
+function takenBy({ metadata: { name, annotations } }: Crd): Problem {
+  const other = annotations?.[marks.binding];
+  const message = other
+    ? `${name} belongs to APIBinding "${other}" of export ${annotations[marks.export]}. To keep its objects, delete that binding with --cascade=orphan and bind the same export again. Deleting the CRD deletes them.`
+    : `This cluster has a CRD of its own named ${name}. To bind, delete it, which deletes its objects.`;
+  return { reason: namingConflicts, message };
+}

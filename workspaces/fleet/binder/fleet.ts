@@ -1,0 +1,89 @@
+import { Lifetime } from '../../../lib/async/clock.ts';
+import * as kcp from '../../../lib/kube/kcp.ts';
+import { derive, type Live } from '../../../lib/async/live.ts';
+import type { Log } from '../../../lib/log.ts';
+import type { WorkspaceId } from '../../../lib/kube/resource.ts';
+import type { Upstream } from '../../../upstream/upstream.ts';
+import { Api } from './api.ts';
+import { type Collection, watchCollection } from './collection.ts';
+import type { Problem } from './conditions.ts';
+import type { Inputs } from './inputs.ts';
+import {
+  type APIBinding,
+  type APIExport,
+  type APIResourceSchema,
+  type Crd,
+  type EndpointSlice,
+  type LogicalCluster,
+  marks,
+  type WorkspaceType,
+} from './objects.ts';
+import { type Rights, rightsOf } from './rights.ts';
+
+/** One cluster, as the binder that holds the Lease sees it. */
+export interface Cluster {
+  id: WorkspaceId;
+  upstream: Upstream;
+  api: Api;
+  /** What it may do in other clusters. */
+  may: Rights;
+  /** Why it first refused a schema. The wording varies between tries, and would rewrite a status each time. */
+  refusals: WeakMap<APIResourceSchema, Problem>;
+  schemas: Collection<APIResourceSchema>;
+  exports: Collection<APIExport>;
+  slices: Collection<EndpointSlice>;
+  bindings: Collection<APIBinding>;
+  boundCrds: Collection<Crd>;
+  types: Collection<WorkspaceType>;
+  logicalClusters: Collection<LogicalCluster>;
+}
+
+export type Fleet = Live<ReadonlyMap<WorkspaceId, Cluster>>;
+
+/** What a reconciler works with, for one look at one object of `cluster`. */
+export interface Pass {
+  cluster: Cluster;
+  fleet: Fleet;
+  inputs: Inputs;
+  externalUrl: string | undefined;
+  log: Log;
+}
+
+export const boundCrdSelector = `${marks.purpose}=binding`;
+
+/** Watches every cluster, for as long as it is in the fleet with the same server. */
+export function watchFleet(upstreams: Live<ReadonlyMap<WorkspaceId, Upstream>>, signal: AbortSignal): Fleet {
+  const watched = new Map<WorkspaceId, Cluster>();
+
+  function clusterAt(id: WorkspaceId, upstream: Upstream): Cluster {
+    const known = watched.get(id);
+    if (known?.upstream === upstream) return known;
+    const lifetime = new Lifetime(signal).endWhen(upstreams, (current) => current.get(id) !== upstream);
+    const cluster = watchCluster(id, upstream, lifetime.signal);
+    watched.set(id, cluster);
+    lifetime.defer(() => watched.get(id) === cluster && watched.delete(id));
+    return cluster;
+  }
+
+  return derive(upstreams, (current) => new Map([...current].map(([id, upstream]) => [id, clusterAt(id, upstream)])));
+}
+
+function watchCluster(id: WorkspaceId, upstream: Upstream, signal: AbortSignal): Cluster {
+  return {
+    id,
+    upstream,
+    api: new Api(upstream, signal),
+    may: rightsOf(id, signal),
+    refusals: new WeakMap(),
+    schemas: watchCollection(upstream, kcp.apiResourceSchemas, { signal }),
+    exports: watchCollection(upstream, kcp.apiExports, { signal }),
+    slices: watchCollection(upstream, kcp.endpointSlices, { signal }),
+    bindings: watchCollection(upstream, kcp.apiBindings, { signal }),
+    boundCrds: watchCollection(upstream, kcp.crds, { labelSelector: boundCrdSelector, signal }),
+    types: watchCollection(upstream, kcp.workspaceTypes, { signal }),
+    logicalClusters: watchCollection(upstream, kcp.logicalClusters, { name: kcp.logicalClusterName, signal }),
+  };
+}
+
+export const findCluster = ({ fleet, inputs }: Pass, id: WorkspaceId): Cluster | undefined =>
+  inputs.read(fleet, (clusters) => clusters.get(id));

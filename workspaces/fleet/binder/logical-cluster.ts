@@ -1,0 +1,75 @@
+import { logicalClusters } from '../../../lib/kube/kcp.ts';
+import { condition } from './conditions.ts';
+import { goesWithItsCrd } from './deletion.ts';
+import type { Pass } from './fleet.ts';
+import type { Outcome } from './loop.ts';
+import type { LogicalCluster, WorkspaceType } from './objects.ts';
+import { aType, outcomeOf, type Resolution, resolve } from './reference.ts';
+
+const finalizer = 'wildgate.dev/terminators';
+
+interface Progress {
+  phase: 'Initializing' | 'Ready' | 'Terminating';
+  initializers?: string[];
+  terminators?: string[];
+}
+
+/** Moves a cluster through its phases, as its initializers and terminators strike their names off. */
+export async function reconcileLogicalCluster(found: LogicalCluster, pass: Pass): Promise<Outcome> {
+  const { api, id } = pass.cluster;
+  // Terminators clean a cluster out. Uninstalling the gateway's CRDs must not set them to work.
+  const isNewlyDeleted = found.metadata.deletionTimestamp && found.status?.phase !== 'Terminating';
+  if (isNewlyDeleted && (await goesWithItsCrd(api, logicalClusters, found))) {
+    if (found.metadata.finalizers?.includes(finalizer)) {
+      const reason = 'the CRD of LogicalClusters was deleted';
+      pass.log.warn({ workspace: id, reason }, 'the binder lets a LogicalCluster go without running its terminators');
+    }
+    await api.setFinalizer(logicalClusters, found, finalizer, false);
+    return 'settled';
+  }
+  const progress = progressOf(found);
+  const { phase, initializers = [], terminators = [] } = progress;
+  const terminating = phase === 'Terminating';
+  const held = terminating ? found : await api.setFinalizer(logicalClusters, found, finalizer, terminators.length > 0);
+
+  const [starters, finishers] = await Promise.all([
+    resolveTypes(pass, 'initializer', phase === 'Initializing' ? initializers : []),
+    resolveTypes(pass, 'terminator', terminators),
+  ]);
+  const fields = { ...progress, URL: pass.externalUrl && `${pass.externalUrl}/clusters/${id}` };
+  const written = await api.setStatus(logicalClusters, held, fields, [
+    condition('InitializersValid', ...starters.map(({ problem }) => problem)),
+    condition('TerminatorsValid', ...finishers.map(({ problem }) => problem)),
+  ]);
+  if (terminating && terminators.length === 0) await api.setFinalizer(logicalClusters, written, finalizer, false);
+  return outcomeOf([...starters, ...finishers]);
+}
+
+/** The names come from the spec only while there is no phase, and are written together with the first one. */
+function progressOf({ metadata, spec, status }: LogicalCluster): Progress {
+  const { initializers, terminators } = status?.phase
+    ? status
+    : { initializers: distinct(spec?.initializers), terminators: distinct(spec?.terminators) };
+  const waiting = status?.phase !== 'Ready' && Boolean(initializers?.length);
+  const phase = metadata.deletionTimestamp ? 'Terminating' : waiting ? 'Initializing' : 'Ready';
+  return { phase, initializers, terminators };
+}
+
+const distinct = (names: readonly string[] = []): string[] | undefined =>
+  names.length > 0 ? [...new Set(names)] : undefined;
+
+function resolveTypes(
+  pass: Pass,
+  role: 'initializer' | 'terminator',
+  names: readonly string[],
+): Promise<Resolution<WorkspaceType>[]> {
+  return Promise.all(
+    names.map(async (name): Promise<Resolution<WorkspaceType>> => {
+      const colon = name.lastIndexOf(':');
+      const type = await resolve(pass, aType, name.slice(0, Math.max(colon, 0)), name.slice(colon + 1));
+      if (type.state !== 'granted' || type.object.spec?.[role]) return type;
+      const message = `WorkspaceType ${name} has no ${role}. Set its spec.${role} to true.`;
+      return { state: 'missing', problem: { reason: 'WorkspaceTypeInvalid', message } };
+    }),
+  );
+}

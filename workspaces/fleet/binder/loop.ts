@@ -1,0 +1,95 @@
+import { aborted, type Clock, Lifetime, sleep } from '../../../lib/async/clock.ts';
+import type { Live } from '../../../lib/async/live.ts';
+import type { Log } from '../../../lib/log.ts';
+import { hasCode, messageOf } from '../../../lib/kube/status.ts';
+import { Inputs, NotListed } from './inputs.ts';
+
+/** `blocked` is for what can clear with no event that the binder sees, such as a denial. It is tried again sooner. */
+export type Outcome = 'settled' | 'blocked';
+
+export interface LoopOptions {
+  recheckMs: number;
+  clock: Clock;
+  log: Log;
+  signal: AbortSignal;
+}
+
+const firstRetryMs = 100;
+const longestRetryMs = 5000;
+/** The most passes that one object gets, so that a fight with another writer stays cheap. */
+const pace = { burst: 30, everyMs: 200 };
+
+/**
+ * Repeats `pass` until `signal` aborts: as soon as something that it read changes, after a growing pause when it fails
+ * or is blocked, and otherwise every `recheckMs`. `subject` goes into the log with each new failure.
+ */
+export async function loop(
+  subject: object,
+  pass: (inputs: Inputs) => Promise<Outcome>,
+  { recheckMs, clock, log, signal }: LoopOptions,
+): Promise<void> {
+  const turn = pacer(clock, signal);
+  let retries = 0;
+  let complaint: string | undefined;
+
+  async function attempt(inputs: Inputs): Promise<Outcome> {
+    try {
+      const outcome = await pass(inputs);
+      complaint = undefined;
+      return outcome;
+    } catch (error) {
+      if (signal.aborted || isRoutine(error) || complaint === messageOf(error)) return 'blocked';
+      complaint = messageOf(error);
+      log.warn({ ...subject, reason: complaint }, 'the binder could not reconcile an object, and will retry');
+      return 'blocked';
+    }
+  }
+
+  for (await turn(); !signal.aborted; await turn()) {
+    const fresh = new Lifetime(signal);
+    retries = (await attempt(new Inputs(fresh))) === 'settled' ? 0 : retries + 1;
+    const pauseMs = retries === 0 ? recheckMs : Math.min(firstRetryMs * 2 ** (retries - 1), longestRetryMs, recheckMs);
+    await aborted(fresh.endAfter(clock, pauseMs).signal);
+  }
+}
+
+/** Whether the pass only acted on a copy that was behind. */
+const isRoutine = (error: unknown): boolean => error instanceof NotListed || hasCode(error, 404, 409);
+
+/** Returns a function that resolves at once for a burst of calls, and then at a steady pace: a token bucket. */
+function pacer(clock: Clock, signal: AbortSignal): () => Promise<void> {
+  let tokens = pace.burst;
+  let counted = clock.now();
+  return async () => {
+    const now = clock.now();
+    tokens = Math.min(tokens + Math.max(now - counted, 0) / pace.everyMs, pace.burst) - 1;
+    counted = now;
+    if (tokens < 0) await sleep(clock, -tokens * pace.everyMs, signal);
+  };
+}
+
+/** Calls `start` for each key that `live` has or gains, with a signal that aborts when the key goes. */
+export function forEachKey<T, Key>(
+  live: Live<T>,
+  keysOf: (value: T) => Iterable<Key>,
+  signal: AbortSignal,
+  start: (key: Key, signal: AbortSignal) => void,
+): void {
+  const running = new Map<Key, Lifetime>();
+  const follow = (): void => {
+    const keys = new Set(keysOf(live.value));
+    for (const [key, lifetime] of running) {
+      if (keys.has(key)) continue;
+      running.delete(key);
+      lifetime.end();
+    }
+    for (const key of keys) {
+      if (running.has(key)) continue;
+      const lifetime = new Lifetime(signal);
+      running.set(key, lifetime);
+      start(key, lifetime.signal);
+    }
+  };
+  new Lifetime(signal).defer(live.subscribe(follow));
+  if (!signal.aborted) follow();
+}

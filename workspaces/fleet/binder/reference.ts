@@ -1,0 +1,89 @@
+/** Follows a member's reference to an export or a type, which may be in any cluster of the fleet. */
+import { memberUser } from '../../../lib/kube/identity.ts';
+import { apiExports, workspaceTypes } from '../../../lib/kube/kcp.ts';
+import { type GroupResource, resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
+import type { Collection } from './collection.ts';
+import type { Problem } from './conditions.ts';
+import { type Cluster, findCluster, type Pass } from './fleet.ts';
+import { NotListed } from './inputs.ts';
+import type { Outcome } from './loop.ts';
+import type { APIExport, WorkspaceType } from './objects.ts';
+
+interface Referent<T> extends GroupResource {
+  kind: string;
+  /** What a member must be allowed to do with it. */
+  verb: string;
+  in: (cluster: Cluster) => Collection<T>;
+}
+
+export const anExport: Referent<APIExport> = {
+  ...apiExports,
+  kind: 'APIExport',
+  verb: 'bind',
+  in: (cluster) => cluster.exports,
+};
+
+export const aType: Referent<WorkspaceType> = {
+  ...workspaceTypes,
+  kind: 'WorkspaceType',
+  verb: 'use',
+  in: (cluster) => cluster.types,
+};
+
+/** `unknown` means that the provider gave no answer: it neither grants nor takes away. */
+export type Resolution<T> =
+  | { state: 'granted'; provider: Cluster; object: T; problem?: undefined }
+  | { state: 'missing' | 'denied'; problem: Problem }
+  | { state: 'unknown'; problem: Problem; error: unknown };
+
+export async function resolve<T>(
+  pass: Pass,
+  referent: Referent<T>,
+  id: WorkspaceId,
+  name: string,
+): Promise<Resolution<T>> {
+  const { kind, verb, group, resource } = referent;
+  const provider = findCluster(pass, id);
+  if (!provider) {
+    const message = `The fleet has no cluster "${id}". Refer to the ${kind} by the id of the cluster that holds it.`;
+    return { state: 'missing', problem: { reason: `${kind}NotFound`, message } };
+  }
+  try {
+    const object = pass.inputs.find(referent.in(provider), name);
+    if (!object) return { state: 'missing', problem: notFound(kind, id, name) };
+    if (await pass.cluster.may(provider.upstream, { verb, group, resource, name })) {
+      return { state: 'granted', provider, object };
+    }
+    return { state: 'denied', problem: denied(pass.cluster.id, referent, id, name) };
+  } catch (error) {
+    if (error instanceof NotListed) throw error;
+    return { state: 'unknown', problem: unanswered(id), error };
+  }
+}
+
+export const notFound = (kind: string, id: WorkspaceId, name: string): Problem => ({
+  reason: `${kind}NotFound`,
+  message: `Cluster ${id} has no ${kind} "${name}". Create it there, or refer to another.`,
+});
+
+function denied<T>(member: WorkspaceId, referent: Referent<T>, id: WorkspaceId, name: string): Problem {
+  const user = memberUser(member);
+  return {
+    reason: 'Forbidden',
+    message:
+      `This cluster may not ${referent.verb} ${referent.kind} "${name}". In cluster ${id}, give user ${user.name} ` +
+      `or group ${user.groups.join(' or ')} the verb ${referent.verb} on ${resourceName(referent)} of that name.`,
+  };
+}
+
+/** The error itself is for the log: it can hold the provider's address, which is none of a tenant's business. */
+const unanswered = (id: WorkspaceId): Problem => ({
+  reason: 'ClusterUnavailable',
+  message: `Cluster ${id} does not answer the binder, which keeps trying. The gateway's log has the cause.`,
+});
+
+/** Ends a pass once its status is written. A provider's failure is thrown, so that it is logged and retried. */
+export function outcomeOf(resolutions: readonly Resolution<unknown>[]): Outcome {
+  for (const resolution of resolutions) if (resolution.state === 'unknown') throw resolution.error;
+  return resolutions.some(({ state }) => state === 'denied') ? 'blocked' : 'settled';
+}

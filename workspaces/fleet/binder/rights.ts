@@ -1,0 +1,26 @@
+import pLimit, { type LimitFunction } from 'p-limit';
+import { Lifetime } from '../../../lib/async/clock.ts';
+import { memberUser } from '../../../lib/kube/identity.ts';
+import type { WorkspaceId } from '../../../lib/kube/resource.ts';
+import { isAllowed, type ResourceAttributes } from '../../../upstream/calls.ts';
+import type { Upstream } from '../../../upstream/upstream.ts';
+
+const reviewsAtOnce = 4;
+const reviewTimeoutMs = 5000;
+
+/** Asks `provider` whether a member may do something there. Throws when it cannot tell. */
+export type Rights = (provider: Upstream, attributes: ResourceAttributes) => Promise<boolean>;
+
+/** Each pair of member and provider has its own queue, so neither a busy member nor a mute provider delays the rest. */
+export function rightsOf(member: WorkspaceId, signal: AbortSignal): Rights {
+  const queues = new WeakMap<Upstream, LimitFunction>();
+  return (provider, attributes) => {
+    const queue = queues.get(provider) ?? pLimit(reviewsAtOnce);
+    queues.set(provider, queue);
+    return queue(() =>
+      new Lifetime(signal)
+        .endAfter(provider.clock, reviewTimeoutMs)
+        .run((limit) => isAllowed(provider, memberUser(member), attributes, limit)),
+    );
+  };
+}

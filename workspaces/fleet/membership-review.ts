@@ -1,0 +1,89 @@
+import type { ZodType } from 'zod';
+import { backoff, Lifetime, sleep, within } from '../../lib/async/clock.ts';
+import { memberUser } from '../../lib/kube/identity.ts';
+import type { KubeObject } from '../../lib/kube/kcp.ts';
+import { Cell, combine, derive, type Live, until } from '../../lib/async/live.ts';
+import type { Log } from '../../lib/log.ts';
+import type { GroupVersionResource } from '../../lib/kube/resource.ts';
+import { messageOf } from '../../lib/kube/status.ts';
+import { isAllowed, type ResourceAttributes } from '../../upstream/calls.ts';
+import { inform } from '../../upstream/informer.ts';
+import type { Place } from '../membership.ts';
+
+export interface Application<T> {
+  /** What a cluster asks for membership with. */
+  resource: GroupVersionResource;
+  shape: ZodType;
+  applies(object: T, cluster: Place): boolean;
+  /** What it must be allowed in home. */
+  right: ResourceAttributes;
+  home: Place;
+  recheckMs: number;
+  log: Log;
+}
+
+/** A member's own objects, none for a cluster that is no member, or why neither is known. */
+export type Standing<T> = readonly T[] | 'pending' | 'failed';
+
+const unread = ['unread'];
+
+/**
+ * Follows whether one cluster is a member. A tenant administers its cluster, so what it writes there is only a request:
+ * the right is asked of home, and asked again for as long as the request stands.
+ */
+export function followApplicant<T extends KubeObject>(
+  cluster: Place,
+  application: Application<T>,
+  signal: AbortSignal,
+): Live<Standing<T>> {
+  const informed = inform<T>(cluster.upstream, application.resource, {
+    shape: application.shape,
+    log: application.log,
+    signal,
+  });
+  const requests = derive(informed, ({ objects }) => objects?.filter((object) => application.applies(object, cluster)));
+  const verdict = new Cell<boolean | 'pending' | 'failed'>('pending');
+  // A cluster that cannot be read may be asking. If it has no right anyway, nobody need wait for it.
+  const claims = derive(informed, ({ failure }) => requests.value ?? (failure ? unread : undefined));
+  void keepChecking(cluster, claims, verdict, application, signal);
+
+  return combine([requests, verdict], () => {
+    if (requests.value?.length === 0 || verdict.value === false) return [];
+    if (!requests.value) return verdict.value === 'pending' ? 'pending' : 'failed';
+    return verdict.value === true ? requests.value : verdict.value;
+  });
+}
+
+async function keepChecking<T>(
+  cluster: Place,
+  requests: Live<readonly unknown[] | undefined>,
+  verdict: Cell<boolean | 'pending' | 'failed'>,
+  { home, right, recheckMs, log }: Application<T>,
+  signal: AbortSignal,
+): Promise<void> {
+  const { clock } = home.upstream;
+  const stands = (objects: readonly unknown[] | undefined): boolean => Boolean(objects?.length);
+  let refusals = 0;
+  while (!signal.aborted && (await until(requests, stands, signal))) {
+    const asked = requests.value;
+    let allowed = false;
+    try {
+      allowed = await new Lifetime(signal).run((asking) =>
+        isAllowed(home.upstream, memberUser(cluster.id), right, asking),
+      );
+      if (allowed !== verdict.value) verdict.set(allowed);
+    } catch (error) {
+      // While home is down the last verdict holds.
+      if (verdict.value === 'pending' && !signal.aborted) {
+        log.warn({ workspace: cluster.id, reason: messageOf(error) }, 'cannot check whether a cluster may be a member');
+        verdict.set('failed');
+      }
+    }
+    refusals = allowed ? 0 : refusals + 1;
+    const isNews = (objects: readonly unknown[] | undefined): boolean =>
+      allowed ? !stands(objects) : objects !== asked;
+    if (!allowed) await sleep(clock, backoff(0), signal);
+    await within(clock, allowed ? recheckMs : Math.min(100 * 2 ** refusals, recheckMs), requests, isNews, signal);
+    if (!stands(requests.value)) verdict.set('pending');
+  }
+}

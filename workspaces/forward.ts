@@ -1,0 +1,64 @@
+import type { Readable } from 'node:stream';
+import { formOf, mediaTypeOf } from '../lib/kube/accept.ts';
+import { mediaTypes } from '../lib/kube/body.ts';
+import { outcomeUnknown } from '../lib/kube/errors.ts';
+import type { Item } from '../lib/kube/item.ts';
+import { JsonNode } from '../lib/codec/json.ts';
+import { type ApiRequest, isEndless, isRead, pathOf, type WorkspaceId } from '../lib/kube/resource.ts';
+import { messageOf } from '../lib/kube/status.ts';
+import { columnsOf, isTable, rowsOf } from '../lib/kube/table.ts';
+import { readReply } from '../upstream/calls.ts';
+import { type Headers, streamOf } from '../upstream/message.ts';
+import { send, type Upstream } from '../upstream/upstream.ts';
+import { asDown } from './sources/upstream-source.ts';
+
+/** A success: an object (or a Status, or the list that `deletecollection` gives), or bytes that are none of the gateway's business. */
+export type Answer = { code: number; headers: Headers } & (
+  | { item: Item; stream?: undefined }
+  | { stream: Readable; item?: undefined }
+);
+
+/** Sends one request that is no list or watch, with no regard to grants. The API server's refusal is thrown. */
+export async function exchange(
+  upstream: Upstream,
+  workspace: WorkspaceId,
+  request: ApiRequest,
+  signal: AbortSignal,
+): Promise<Answer> {
+  const { method, body, upgrade } = request;
+  const streams = isEndless(request);
+  const opaque = request.subresource === 'proxy';
+  // A row's object is what tells its workspace and its labels.
+  const hidesRows = !streams && request.query.get('includeObject') === 'None';
+  const query = hidesRows
+    ? new URLSearchParams([...request.query].filter(([name]) => name !== 'includeObject'))
+    : request.query;
+  const headers = streams ? request.headers : { ...request.headers, accept: acceptFor(request) };
+  const reply = await send(
+    upstream,
+    { method, path: pathOf(request, query), headers, body, upgrade, opaque, endless: streams },
+    signal,
+  );
+
+  const isJson = !streams && String(reply.headers['content-type']).startsWith(mediaTypes.json);
+  // An object must never go by unread: in another encoding, a tenant's own server could give it any name.
+  const isObject = [undefined, 'status', 'scale'].includes(request.subresource);
+  if (!isJson && !isObject && (reply.code < 300 || opaque))
+    return { code: reply.code, headers: reply.headers, stream: streamOf(reply) };
+  const object = await readReply(upstream.name, reply)
+    .then((bytes) => JsonNode.parse(bytes))
+    .catch((error: unknown) => {
+      const isItsRefusal = reply.code >= 300 && (Buffer.isBuffer(reply.body) || !reply.body.errored);
+      if (isItsRefusal) throw error;
+      throw isRead(request) ? asDown(upstream, error) : outcomeUnknown(upstream.name, messageOf(error));
+    });
+  const [row] = isTable(object) ? rowsOf(object, columnsOf(object)) : [];
+  return { code: reply.code, headers: reply.headers, item: { workspace, object, ...row } };
+}
+
+function acceptFor({ headers, verb }: ApiRequest): string {
+  const form = formOf(headers.accept);
+  return form.as === 'object' || verb === 'deletecollection'
+    ? mediaTypes.json
+    : `${mediaTypeOf(form, 'one')},${mediaTypes.json}`;
+}

@@ -1,0 +1,96 @@
+/** What a member lets a virtual workspace reach. Pure policy: `workspace.ts` and `granted-source.ts` enforce it. */
+import { labelsOf, metaText } from '../../lib/kube/item.ts';
+import type { JsonNode } from '../../lib/codec/json.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { onceEach } from '../../lib/memo.ts';
+import { type ApiRequest, type GroupResource, sameResource } from '../../lib/kube/resource.ts';
+import { type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
+
+/** Which objects of a resource. Each part that is given must hold. */
+export interface Limit {
+  names?: readonly string[];
+  namespaces?: readonly string[];
+  selector?: LabelSelector;
+}
+
+/** Verbs, groups and resources read as in RBAC: `*` is any, and `widgets/status` a subresource. */
+export interface Rule extends Limit {
+  verbs: readonly string[];
+  groups: readonly string[];
+  resources: readonly string[];
+  except?: GroupResource;
+  /** Throws unless a write may turn `before` into `after`. */
+  judge?: (before: JsonNode, after: JsonNode) => void;
+}
+
+/** Allows what any of its rules allows. */
+export type Grant = readonly Rule[];
+
+export const everything: Grant = [{ verbs: ['*'], groups: ['*'], resources: ['*'] }];
+
+export const readVerbs = ['get', 'list', 'watch'];
+
+type Action = GroupResource & { verb: string; subresource?: string };
+
+const has = (list: readonly string[], value: string): boolean => list.includes(value) || list.includes('*');
+
+/** The rules that allow the action on some objects. */
+export function rulesFor(grant: Grant, action: Action): Rule[] {
+  const { verb, group, resource, subresource } = action;
+  const isNamed = ({ resources }: Rule): boolean =>
+    subresource === undefined
+      ? has(resources, resource)
+      : has(resources, `${resource}/${subresource}`) || resources.includes(`*/${subresource}`);
+  return grant.filter(
+    (rule) =>
+      isNamed(rule) &&
+      has(rule.groups, group) &&
+      has(rule.verbs, verb) &&
+      !(rule.except && sameResource(rule.except, action)),
+  );
+}
+
+/** The rules that allow the request as far as its URL tells. Selectors and judges need the object. */
+export function rulesForRequest(grant: Grant, request: Action & Pick<ApiRequest, 'name' | 'namespace'>): Rule[] {
+  return rulesFor(grant, request).filter((rule) => isWithin(rule, request.name, request.namespace));
+}
+
+const isWithin = ({ names, namespaces }: Limit, name = '', namespace = ''): boolean =>
+  (!names || names.includes(name)) && (!namespaces || namespaces.includes(namespace));
+
+export const isUnlimited = ({ names, namespaces, selector }: Limit): boolean => !names && !namespaces && !selector;
+
+const demandsOf = onceEach(requirementsOf);
+
+export function admits(limits: readonly Limit[] | undefined, object: JsonNode): boolean {
+  return (limits ?? []).some(
+    (limit) =>
+      isUnlimited(limit) ||
+      (isWithin(limit, limit.names && metaText(object, 'name'), limit.namespaces && metaText(object, 'namespace')) &&
+        (!limit.selector || matchesLabels(demandsOf(limit.selector), labelsOf(object)))),
+  );
+}
+
+/** The kind with just the verbs and subresources that one of the grants allows, or nothing. */
+export function grantedPart(kind: Kind, grants: readonly Grant[]): readonly Kind[] {
+  if (grants.includes(everything)) return [kind];
+  const [only] = grants;
+  return only && grants.length === 1 ? partUnder(only)(kind) : partOf(kind, grants);
+}
+
+/** Every request asks this of its kind. */
+const partUnder = onceEach((grant: Grant) => onceEach((kind: Kind) => partOf(kind, [grant])));
+
+function partOf(kind: Kind, grants: readonly Grant[]): Kind[] {
+  const allowed = (verbs: readonly string[], subresource?: string): string[] =>
+    verbs.filter((verb) =>
+      grants.some(
+        (grant) => rulesFor(grant, { group: kind.group, resource: kind.resource, verb, subresource }).length > 0,
+      ),
+    );
+  const verbs = allowed(kind.verbs);
+  const subresources = kind.subresources
+    .map((sub) => ({ ...sub, verbs: allowed(sub.verbs, sub.name) }))
+    .filter((sub) => sub.verbs.length > 0);
+  return verbs.length > 0 || subresources.length > 0 ? [{ ...kind, verbs, subresources }] : [];
+}

@@ -1,0 +1,136 @@
+/** Writes under rules that depend on the object. They must hold before the write and after it, with no gap to slip through. */
+import { contentTypeOf, editBody, mediaTypes, openBody } from '../../lib/kube/body.ts';
+import { badBody, replacedMeanwhile } from '../../lib/kube/errors.ts';
+import { metaText } from '../../lib/kube/item.ts';
+import type { JsonNode } from '../../lib/codec/json.ts';
+import { preconditionsOf, withPreconditions } from '../../lib/kube/preconditions.ts';
+import type { ApiRequest } from '../../lib/kube/resource.ts';
+import { formatLabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
+import { hasCode, type StatusError } from '../../lib/kube/status.ts';
+import { metadata, objectMeta } from '../../lib/kube/struct.ts';
+import type { Answer } from '../forward.ts';
+import { admits, type Rule } from './grant.ts';
+
+export interface Guard {
+  /** Those that allow the request by its URL. Not empty. */
+  rules: readonly Rule[];
+  /** Those that allow creating the object, which an update or an apply does when it is missing. */
+  createRules: readonly Rule[];
+  refusal(): StatusError;
+  /** Reads the object as it is now, with no regard to the rules. */
+  stored(): Promise<JsonNode>;
+  /** Sends with no regard to the rules. */
+  send(request: ApiRequest): Promise<Answer>;
+}
+
+const isUnconditional = ({ selector, judge }: Rule): boolean => !selector && !judge;
+const isApply = (request: ApiRequest): boolean => contentTypeOf(request) === mediaTypes.apply;
+const mayCreate = (request: ApiRequest): boolean =>
+  !request.subresource && (request.verb === 'update' || isApply(request));
+const conflictTries = 5;
+
+export function sendWrite(request: ApiRequest, guard: Guard): Promise<Answer> {
+  const free = guard.rules.some(isUnconditional) && (!mayCreate(request) || guard.createRules.some(isUnconditional));
+  if (free) return guard.send(request);
+  if (request.verb === 'deletecollection') return guard.send(withSelector(request, guard.rules));
+  return request.verb === 'create' ? create(request, guard.rules, guard) : change(request, guard);
+}
+
+function withSelector(request: ApiRequest, [rule]: readonly Rule[]): ApiRequest {
+  const query = new URLSearchParams(request.query);
+  const own = formatLabelSelector(requirementsOf(rule?.selector ?? {}));
+  query.set('labelSelector', [own, query.get('labelSelector')?.trim()].filter(Boolean).join(','));
+  return { ...request, query };
+}
+
+/** Adds the labels that the selector asks for, so that a controller which knows nothing of it keeps its own objects in sight. */
+function withLabels(request: ApiRequest, rules: readonly Rule[]): ApiRequest {
+  if (request.subresource || rules.some(isUnconditional)) return request;
+  return editBody(request, ({ object }) => {
+    const meta = object?.ensure(metadata);
+    const given = meta?.entries(objectMeta.labels) ?? {};
+    for (const [key, value] of Object.entries(rules[0]?.selector?.matchLabels ?? {})) {
+      if (!(key in given)) meta?.setEntry(objectMeta.labels, key, value);
+    }
+  });
+}
+
+async function create(given: ApiRequest, rules: readonly Rule[], guard: Guard): Promise<Answer> {
+  const request = withLabels(given, rules);
+  const labels = openBody(request)?.object?.child(metadata)?.entries(objectMeta.labels) ?? {};
+  if (!rules.some(({ selector = {} }) => matchesLabels(requirementsOf(selector), labels))) throw guard.refusal();
+  return guard.send(request);
+}
+
+/**
+ * Reads the object, tries the write as a dry run, and then sends it pinned to the version that was read.
+ * A conflict with that pin means that nothing was written, so it starts over.
+ */
+async function change(given: ApiRequest, guard: Guard): Promise<Answer> {
+  const request = given.verb === 'delete' ? given : withLabels(given, guard.rules);
+  const demanded = preconditionsOf(request).resourceVersion;
+  for (let tries = 1; ; tries++) {
+    const before = await guard.stored().catch((error: unknown) => {
+      if (hasCode(error, 404) && mayCreate(request) && (isApply(request) || guard.createRules.length > 0))
+        return undefined;
+      throw error;
+    });
+    const rules = before ? guard.rules.filter((rule) => admits([rule], before)) : guard.createRules;
+    if (rules.length === 0) throw guard.refusal();
+    const resourceVersion = before && metaText(before, 'resourceVersion');
+    if (before && demanded && demanded !== resourceVersion) throw replacedMeanwhile(request, request.name ?? '');
+    try {
+      if (!before) return await createInstead(request, guard);
+      const pinned = withPreconditions(request, { resourceVersion });
+      if (request.verb !== 'delete') judge(before, await dryRun(pinned, guard), rules, guard);
+      return await guard.send(pinned);
+    } catch (error) {
+      if (!hasCode(error, 409) || demanded || error.status.details?.causes || tries === conflictTries) throw error;
+    }
+  }
+}
+
+function judge(before: JsonNode, after: JsonNode, rules: readonly Rule[], guard: Guard): void {
+  const holding = rules.filter((rule) => admits([rule], after));
+  if (holding.length === 0) throw guard.refusal();
+  if (holding.every((rule) => rule.judge)) holding[0]?.judge?.(before, after);
+}
+
+/** No object has this version, and an API server overlooks it in an apply that creates. So it says "still missing". */
+const noVersion = '1';
+
+/** Writes a missing object in a way that fails if it has appeared meanwhile. */
+async function createInstead(request: ApiRequest, guard: Guard): Promise<Answer> {
+  const object = await dryRun(request, guard);
+  if (metaText(object, 'resourceVersion')) throw replacedMeanwhile(request, request.name ?? '');
+  // A create would make the applier an updater, whose fields conflict with its next apply. kcp's endpoints do so anyway.
+  if (isOwnedByApply(object)) {
+    if (!admits(guard.createRules, object)) throw guard.refusal();
+    return guard.send(withPreconditions(request, { resourceVersion: noVersion }));
+  }
+  for (const key of ['uid', 'creationTimestamp', 'generation']) object.get('metadata')?.remove(key);
+  const query = new URLSearchParams([...request.query].filter(([key]) => key !== 'force'));
+  const headers = { ...request.headers, 'content-type': mediaTypes.json };
+  return create(
+    { ...request, method: 'POST', verb: 'create', name: undefined, query, headers, body: object.bytes() },
+    guard.createRules,
+    guard,
+  );
+}
+
+function isOwnedByApply(object: JsonNode): boolean {
+  const owners = object.get('metadata')?.get('managedFields')?.items() ?? [];
+  return owners.some((owner) => owner.get('operation')?.text() === 'Apply');
+}
+
+async function dryRun(request: ApiRequest, guard: Guard): Promise<JsonNode> {
+  const query = new URLSearchParams(request.query);
+  query.set('dryRun', 'All');
+  return objectOf(await guard.send({ ...request, query, headers: { ...request.headers, accept: mediaTypes.json } }));
+}
+
+export function objectOf({ item, stream }: Answer): JsonNode {
+  stream?.resume();
+  if (!item) throw badBody('the server did not answer it with an object');
+  return item.object;
+}

@@ -1,0 +1,19 @@
+import { crds } from '../../lib/kube/kcp.ts';
+import { type Grant, readVerbs } from './grant.ts';
+
+const running: Grant = [
+  { verbs: ['*'], groups: ['coordination.k8s.io'], resources: ['leases'] },
+  { verbs: ['*'], groups: ['', 'events.k8s.io'], resources: ['events'] },
+  { verbs: ['create'], groups: ['authentication.k8s.io', 'authorization.k8s.io'], resources: ['*'] },
+  { verbs: readVerbs, groups: [crds.group], resources: [crds.resource] },
+];
+
+/** What a token with the gateway's own rights may do in a home that is no member: what a controller needs to run. */
+export function homeGrant(namespaces: readonly string[] = []): Grant {
+  if (namespaces.length === 0) return running;
+  return [
+    ...running,
+    { verbs: ['*'], groups: ['*'], resources: ['*'], namespaces },
+    { verbs: readVerbs, groups: [''], resources: ['namespaces'], names: namespaces },
+  ];
+}

@@ -1,0 +1,142 @@
+/** Lists and watches on shards' wildcard endpoints: one stream for all the members of a shard. */
+import { asObjects } from '../../lib/kube/accept.ts';
+import { fanOut } from '../../lib/async/fan-out.ts';
+import { annotationOf, type Item, metaText, pathAnnotation } from '../../lib/kube/item.ts';
+import { derive, type Live } from '../../lib/async/live.ts';
+import type { Location } from '../../lib/kube/resource.ts';
+import { type Batch, isAbsent, type Position, pageSize, type Source, sourceKey } from '../sources/source.ts';
+import { upstreamKey } from '../../upstream/upstream.ts';
+import { Feed, type ListQuery } from '../sources/upstream-source.ts';
+import { withName } from '../sources/member-source.ts';
+import type { Member, Viewer } from '../membership.ts';
+import { overlapping } from './overlapping-watch.ts';
+import type { Shard } from './shard.ts';
+import type { ShardState } from './shards.ts';
+
+type States = Live<readonly ShardState<unknown>[]>;
+
+export const shardKey = (shard: Shard): string => sourceKey(upstreamKey(shard.wildcard));
+
+/** The state of a shard. One that left and came back is the same shard. */
+export const stateOf = <T>(states: readonly ShardState<T>[], { wildcard }: Shard): ShardState<T> | undefined =>
+  states.find(
+    ({ shard }) => shard.wildcard.server === wildcard.server && shard.wildcard.basePath === wildcard.basePath,
+  );
+
+/** One source for each shard, made when the shard is first listed. */
+export function perShard(states: States, make: (shard: Shard) => Source): Live<readonly Source[]> {
+  const known = new WeakMap<Shard, Source>();
+  return derive(states, (current) =>
+    current.map(({ shard }) => {
+      const source = known.get(shard) ?? make(shard);
+      known.set(shard, source);
+      return source;
+    }),
+  );
+}
+
+/** kcp refuses a namespace in a wildcard's path, and finds nothing for one in a selector. So the gateway picks them. */
+export function shardFeed(shard: Shard, query: ListQuery, viewer: Viewer, upstream = shard.wildcard): Feed {
+  const terms = query.fields.filter(({ field }) => field === 'metadata.namespace');
+  if (query.namespace !== undefined) terms.push({ field: 'metadata.namespace', equal: true, value: query.namespace });
+  const keep = ({ workspace, object }: Item): boolean =>
+    viewer.sees({ id: workspace, path: annotationOf(object, pathAnnotation) }) &&
+    terms.every(({ equal, value }) => ((metaText(object, 'namespace') ?? '') === value) === equal);
+  const fields = query.fields.filter((term) => !terms.includes(term));
+  return new Feed({
+    key: shardKey(shard),
+    upstream: { ...upstream, as: viewer.as },
+    query: { ...query, namespace: undefined, fields },
+    keep,
+  });
+}
+
+/** Long enough to tell a stream that had caught up from one that kcp cut off for being slow. */
+const caughtUpMs = 100;
+/** How much longer than a heartbeat a stream stays open if it gets no successor: time for its shard to leave the list. */
+const overlapSeconds = 5;
+
+/**
+ * A shard's own kinds, which kcp deletes before their workspace leaves, so they need no filter.
+ *
+ * When its last member leaves, a shard goes from the list and refuses new requests, while the last `DELETED` events may
+ * still be on their way. The open stream is read to its end: if kcp closes it at rest, all of them have arrived.
+ */
+export function selfCleaningSource(shard: Shard, query: ListQuery, viewer: Viewer, states: States): Source {
+  const { clock } = shard.wildcard;
+  const feed = shardFeed(shard, { ...query, heartbeatSeconds: query.heartbeatSeconds + overlapSeconds }, viewer);
+  const isListed = (): boolean => stateOf(states.value, shard) !== undefined;
+  // A shard that has a first member again is listed seconds before it serves the kind.
+  const isUnserved = async (signal: AbortSignal): Promise<boolean> => {
+    const head = await feed.list({ limit: 1 }, signal);
+    return isAbsent(head) && head.refusal?.code === 404;
+  };
+  return {
+    key: feed.key,
+    list: (page, signal) => feed.list(page, signal),
+    async *watch(from: Position, signal: AbortSignal): AsyncGenerator<Batch> {
+      let waitingSince = clock.now();
+      let hasLeft = !isListed();
+      const unsubscribe = states.subscribe(() => (hasLeft ||= !isListed()));
+      try {
+        for await (const batch of overlapping(feed, from, { clock, everyMs: query.heartbeatSeconds * 1000 }, signal)) {
+          yield batch;
+          if (batch.changes.length > 0) waitingSince = clock.now();
+        }
+      } finally {
+        unsubscribe();
+      }
+      if (hasLeft && clock.now() - waitingSince >= caughtUpMs && (await isUnserved(signal)))
+        yield { changes: [], position: 'gone' };
+    },
+  };
+}
+
+/** A query of the gateway's own, which needs no discovery. */
+export function plainQuery({ group, version, resource, namespace }: Location): ListQuery {
+  const kind = {
+    group,
+    version,
+    resource,
+    kind: '',
+    singular: '',
+    namespaced: namespace !== undefined,
+    verbs: [],
+    subresources: [],
+  };
+  return {
+    kind,
+    verb: 'list',
+    namespace,
+    labelSelector: '',
+    fields: [],
+    form: asObjects,
+    wholeObjects: false,
+    headers: {},
+    heartbeatSeconds: 0,
+  };
+}
+
+export const gatewayViewer: Viewer = { as: undefined, sees: () => true };
+
+/** Asks each shard once who has an object of this name. Where that fails, each of its members has to be asked. */
+export async function holdersOf(
+  states: States,
+  location: Location,
+  signal: AbortSignal,
+): Promise<(member: Member) => boolean> {
+  const query: ListQuery = {
+    ...withName(plainQuery(location), location.name ?? ''),
+    form: { as: 'PartialObjectMetadata', version: 'v1' },
+  };
+  const ask = async ({ shard }: ShardState<unknown>): Promise<(member: Member) => boolean> => {
+    const chunk = await shardFeed(shard, query, gatewayViewer)
+      .list({ limit: pageSize }, signal)
+      .catch(() => undefined);
+    if (!chunk || isAbsent(chunk) || chunk.continue) return ({ upstream }) => upstream.server === shard.wildcard.server;
+    const holders = new Set(chunk.items.map(({ workspace }) => workspace));
+    return ({ id }) => holders.has(id);
+  };
+  const tests = await fanOut(states.value, ask, signal);
+  return (member) => tests.some((test) => test(member));
+}

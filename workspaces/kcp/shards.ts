@@ -1,0 +1,87 @@
+import type { KubeObject } from '../../lib/kube/kcp.ts';
+import { constant, derive, eachOf, type Live } from '../../lib/async/live.ts';
+import type { Log } from '../../lib/log.ts';
+import type { GroupVersionResource } from '../../lib/kube/resource.ts';
+import { formatEndpoint } from '../../lib/kube/url.ts';
+import { type Informed, informAs } from '../../upstream/informer.ts';
+import { Server } from '../../upstream/server.ts';
+import type { Member, Members, ServiceEndpoint, Unheard } from '../membership.ts';
+import type { KcpServers } from './servers.ts';
+import { type ByWorkspace, byWorkspace, type GrantOf, Shard } from './shard.ts';
+
+export interface ShardState<T> extends Informed<T, ByWorkspace<T>> {
+  shard: Shard;
+}
+
+/** Follows the objects that stand for members, on each shard that `urls` names. */
+export function followShards<T extends KubeObject>(
+  { servers, log }: { servers: KcpServers; log: Log },
+  endpoint: ServiceEndpoint,
+  urls: Live<readonly string[]>,
+  { resource, trim }: { resource: GroupVersionResource; trim: (object: T) => T },
+  signal: AbortSignal,
+): Live<readonly ShardState<T>[]> {
+  const follow = (text: string, following: AbortSignal): Live<ShardState<T>> => {
+    const url = URL.parse(text);
+    const suffix = formatEndpoint(endpoint);
+    const path = url?.pathname.replaceAll(/%3a/gi, ':') ?? '';
+    const healthPath = path.slice(0, -suffix.length);
+    // What comes first must not lead into a workspace or another virtual one.
+    const isItsOwn = path.endsWith(suffix) && !/%|\/(clusters|services)(\/|$)/.test(healthPath);
+    const server = url && isItsOwn ? servers.shard(url.origin) : undefined;
+    const wildcard = {
+      name: `shard ${url?.host}`,
+      server: server ?? untrusted(servers, text),
+      basePath: `${path}/clusters/*`,
+      healthPath,
+      clock: servers.clock,
+    };
+    const shard = new Shard(wildcard, endpoint);
+    if (server) {
+      const informed = informAs<T, ByWorkspace<T>>(
+        wildcard,
+        resource,
+        { log, signal: following },
+        { trim, collect: (_store, revisions, previous) => byWorkspace(revisions, previous) },
+      );
+      return derive(informed, (state) => ({ ...state, shard }));
+    }
+    log.error(
+      { url: text },
+      "refused an endpoint: it must be this virtual workspace's, over HTTPS, and the kubeconfig must have kcp's CA or a context for its server",
+    );
+    return constant({ shard, failure: 'its URL is not trusted' });
+  };
+  return derive(eachOf(urls, follow, signal), (states) => [...states.values()]);
+}
+
+/** A server that is closed, so its shard counts as down and nothing is ever sent there. */
+function untrusted({ front }: KcpServers, url: string): Server {
+  const server = new Server(
+    { origin: URL.parse(url)?.origin ?? front.connection.origin, basePath: '' },
+    { timeoutMs: 0 },
+  );
+  server.close("its URL is not trusted; the gateway's log says why");
+  return server;
+}
+
+export const unheardAmong = (states: readonly ShardState<unknown>[]): Unheard[] =>
+  states
+    .filter(({ objects }) => !objects)
+    .map(({ shard, failure }) => ({ upstream: shard.wildcard, pending: !failure }));
+
+/** The members of all shards. Where two have the same one, the later counts. */
+export function membersAmong<T extends KubeObject>(states: readonly ShardState<T>[], grantOf: GrantOf<T>): Members {
+  const shards = states.map(({ shard, objects }) => ({ shard, members: shard.update(objects, grantOf) }));
+  const get = (id = ''): Member | undefined => shards.findLast(({ members }) => members.get(id))?.members.get(id);
+  return {
+    get,
+    has: (id) => get(id) !== undefined,
+    values: () => new Map(shards.flatMap(({ members }) => [...members])).values(),
+    withPath: (path) =>
+      shards
+        .flatMap(({ shard }) => shard.idsAt(path))
+        .map(get)
+        .find((member) => member?.path === path),
+  };
+}

@@ -1,0 +1,69 @@
+import { LRUCache } from 'lru-cache';
+import { clusterAnnotation, pathAnnotation } from '../../lib/kube/item.ts';
+import { type LogicalCluster, logicalClusterName, logicalClusters } from '../../lib/kube/kcp.ts';
+import { pathOf } from '../../lib/kube/resource.ts';
+import { hasCode } from '../../lib/kube/status.ts';
+import { getJson } from '../../upstream/calls.ts';
+import { Catalogue } from '../../upstream/discovery-cache.ts';
+import type { Upstream } from '../../upstream/upstream.ts';
+import { asDown } from '../sources/upstream-source.ts';
+import type { Place } from '../membership.ts';
+import type { KcpServers } from './servers.ts';
+
+/** A path gets a new id when its workspace is deleted and made again. */
+const trustMs = 5000;
+
+/** kcp's workspaces by id or by path, reached through the kubeconfig's server. */
+export class Places {
+  readonly #servers: KcpServers;
+  readonly #known = new LRUCache<string, { place: Place; at: number }>({ max: 1000 });
+
+  constructor(servers: KcpServers) {
+    this.#servers = servers;
+  }
+
+  /** kcp does not tell a workspace that is missing from one that may not be entered. */
+  async find(name: string, signal: AbortSignal): Promise<Place | undefined> {
+    const { clock } = this.#servers;
+    const known = this.#known.get(name);
+    if (known && clock.now() - known.at < trustMs) return known.place;
+
+    const { upstream } = this.unresolved(name);
+    let place = known?.place;
+    try {
+      const { metadata } = await getJson<LogicalCluster>(
+        upstream,
+        pathOf({ ...logicalClusters, name: logicalClusterName }),
+        signal,
+      );
+      // A new workspace can be reached before it has its path annotation.
+      const asked = name.includes(':') ? name : undefined;
+      const { [clusterAnnotation]: id = name, [pathAnnotation]: path = asked } = metadata.annotations ?? {};
+      if (place?.id !== id || place.path !== path) place = this.#at(id, path);
+    } catch (error) {
+      if (hasCode(error, 403, 404)) return void this.#known.delete(name);
+      // The shards may well be up while the front-proxy is not.
+      if (!place) throw asDown(upstream, error);
+    }
+    this.#known.set(name, { place, at: clock.now() });
+    return place;
+  }
+
+  /** A workspace that may not exist, so that only the front-proxy can be asked whether it is ready. */
+  unresolved(name: string): Place {
+    const upstream = { ...this.upstream(name), healthPath: this.#servers.prefix };
+    return { id: name, upstream, catalogue: new Catalogue(upstream) };
+  }
+
+  #at(id: string, path?: string): Place {
+    const upstream = { ...this.upstream(id), name: `workspace ${path ?? id}` };
+    return { id, path, upstream, catalogue: new Catalogue(upstream) };
+  }
+
+  upstream(name: string): Upstream {
+    const { front, prefix, clock } = this.#servers;
+    // Under a workspace, /readyz is that of its shard and not the front-proxy's.
+    const basePath = `${prefix}/clusters/${name}`;
+    return { name: `workspace ${name}`, server: front, basePath, healthPath: basePath, clock };
+  }
+}

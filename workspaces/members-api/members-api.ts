@@ -1,0 +1,82 @@
+import { createHash } from 'node:crypto';
+import { Lifetime, within } from '../../lib/async/clock.ts';
+import { clusterAnnotation } from '../../lib/kube/item.ts';
+import { Cell, type Live } from '../../lib/async/live.ts';
+import { type MemberObject, memberKind, type Readiness } from './member-kind.ts';
+import { apiVersionOf } from '../../lib/kube/resource.ts';
+import type { Labels } from '../../lib/kube/selectors.ts';
+import { fingerprint } from '../sources/source.ts';
+import { Health } from '../../upstream/health.ts';
+import type { Upstream } from '../../upstream/upstream.ts';
+import type { Access } from '../virtual-workspace-client.ts';
+import { RecentStates } from './source.ts';
+import type { Place } from '../membership.ts';
+
+/** A little longer than a probe may take. */
+const firstProbeMs = 3500;
+
+/** Describes members as Member objects. */
+export class Directory {
+  readonly health = new Health();
+  readonly recent = new RecentStates();
+  readonly #settings: Readonly<Record<string, { labels?: Labels }>>;
+
+  /** `settings` are by context name on a fleet, and by path or id on kcp. */
+  constructor(settings: Readonly<Record<string, { labels?: Labels }>>) {
+    this.#settings = settings;
+  }
+
+  /** The members that the caller may see, until `signal` aborts. Resolves once each server has been probed. */
+  async follow(access: Access, signal: AbortSignal): Promise<Live<readonly MemberObject[]>> {
+    const objects = new Cell<readonly MemberObject[]>([]);
+    const probes = new Map<Upstream['server'], { readiness: Live<Readiness>; lifetime: Lifetime }>();
+    const readinessOf = ({ upstream }: Place): Readiness => {
+      let probe = probes.get(upstream.server);
+      if (!probe) {
+        const lifetime = new Lifetime(signal);
+        probe = { readiness: this.health.follow(upstream, lifetime.signal), lifetime };
+        probes.set(upstream.server, probe);
+        lifetime.defer(probe.readiness.subscribe(update));
+      }
+      return probe.readiness.value;
+    };
+    const update = (): void => {
+      if (signal.aborted) return;
+      const members = access.members();
+      const servers = new Set(members.map(({ upstream }) => upstream.server));
+      for (const [server, { lifetime }] of probes) if (!servers.has(server) && probes.delete(server)) lifetime.end();
+      objects.set(
+        members.map((member) => this.#describe(member, readinessOf(member), access.endpoint.type === 'root')),
+      );
+    };
+    new Lifetime(signal).defer(access.onChange(update));
+    update();
+
+    const probed = (all: readonly MemberObject[]): boolean =>
+      all.every(({ status }) => status.conditions[0].status !== 'Unknown');
+    await within(access.home.catalogue.upstream.clock, firstProbeMs, objects, probed, signal);
+    return objects;
+  }
+
+  #describe({ id, path, context, shard, upstream }: Place, readiness: Readiness, atRoot: boolean): MemberObject {
+    const { origin, ca } = upstream.server.connection;
+    const server = atRoot
+      ? { url: origin + upstream.basePath, caData: ca && Buffer.from(ca).toString('base64') }
+      : undefined;
+    const spec = { id, path, shard, server };
+    const labels = (this.#settings[context ?? path ?? id] ?? this.#settings[context ?? id])?.labels ?? {};
+    // Replicas share no counter, so the version stands for the content.
+    const resourceVersion = `1${fingerprint(JSON.stringify([spec, labels, readiness.status]), 15)}`;
+    const uid = createHash('sha256')
+      .update(id)
+      .digest('hex')
+      .replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
+    return {
+      apiVersion: apiVersionOf(memberKind),
+      kind: memberKind.kind,
+      metadata: { name: id, uid, resourceVersion, labels, annotations: { [clusterAnnotation]: id } },
+      spec,
+      status: { conditions: [{ type: 'Ready', ...readiness }] },
+    };
+  }
+}

@@ -1,0 +1,159 @@
+import { LRUCache } from 'lru-cache';
+import { type Clock, Lifetime, sleep, within } from '../lib/async/clock.ts';
+import { forbidden, tooMany, unavailable } from '../lib/kube/errors.ts';
+import { fanOut } from '../lib/async/fan-out.ts';
+import type { Caller } from '../lib/kube/identity.ts';
+import { apiExports, workspaceTypes } from '../lib/kube/kcp.ts';
+import { type Endpoint, formatEndpoint } from '../lib/kube/url.ts';
+import { isAllowed, type ResourceAttributes, type Right } from '../upstream/calls.ts';
+import { upstreamKey } from '../upstream/upstream.ts';
+import { Access } from './virtual-workspace-client.ts';
+import { asDown } from './sources/upstream-source.ts';
+import { lifecycles } from './grants/lifecycle.ts';
+import type { Backend, Place, ServiceEndpoint, VirtualWorkspace } from './membership.ts';
+
+export interface RegistryOptions {
+  maxVirtualWorkspaces: number;
+  idleSeconds: number;
+  clock: Clock;
+  signal: AbortSignal;
+}
+
+interface Entry {
+  endpoint: ServiceEndpoint;
+  virtual: VirtualWorkspace;
+  lifetime: Lifetime;
+  users: number;
+  lastUsed: number;
+}
+
+const openingMs = 10_000;
+/** A denial is kept for less time: rights are often given just before they are used. */
+const verdictMs = { allowed: 10_000, denied: 500 };
+
+/** Authorizes callers, and follows each virtual workspace from its first use until it has been idle for a while. */
+export class Registry {
+  readonly #backend: Backend;
+  readonly #options: RegistryOptions;
+  readonly #entries = new Map<string, Entry>();
+  readonly #verdicts = new LRUCache<string, boolean>({ max: 10_000, ttl: verdictMs.allowed });
+
+  constructor(backend: Backend, options: RegistryOptions) {
+    this.#backend = backend;
+    this.#options = options;
+  }
+
+  /** Whether two endpoints are one, though one may name its workspace by id and the other by path. */
+  async isSame(a: Endpoint, b: Endpoint, signal: AbortSignal): Promise<boolean> {
+    if (a.type === 'root' || b.type === 'root') return a.type === b.type;
+    if (a.type !== b.type || a.name !== b.name) return false;
+    if (a.workspace === b.workspace) return true;
+    const [first, second] = await Promise.all([a, b].map(({ workspace }) => this.#backend.place(workspace, signal)));
+    return first !== undefined && first.id === second?.id;
+  }
+
+  /** The access lasts until `signal` aborts. A caller who is refused has started no watch. */
+  async authorize(endpoint: Endpoint, caller: Caller, verb: string, signal: AbortSignal): Promise<Access> {
+    if (endpoint.type === 'root')
+      return new Access(endpoint, await this.#backend.root(signal, caller), this.#backend, caller);
+
+    const home = await this.#backend.place(endpoint.workspace, signal);
+    const right = rightTo(endpoint, verb);
+    if (!home && caller.rights.of === 'gateway') {
+      throw forbidden(`workspace "${endpoint.workspace}" does not exist, or the gateway's credentials cannot enter it`);
+    }
+    if (!home || (caller.rights.of !== 'gateway' && !(await this.#mayUse(home, caller, right, signal)))) {
+      const resource = [right.resource, right.subresource].filter(Boolean).join('/');
+      throw forbidden(
+        `user ${JSON.stringify(caller.user.name)} needs the verb ${right.verb} on ${resource} "${right.name}" in workspace "${endpoint.workspace}"`,
+      );
+    }
+
+    const canonical = { type: endpoint.type, workspace: home.id, name: endpoint.name };
+    const virtual = this.#hold(canonical, home, signal);
+    const loaded = await within(this.#options.clock, openingMs, virtual.roster, ({ loading }) => !loading, signal);
+    const { refusal } = virtual.roster.value;
+    if (refusal || !loaded) throw refusal ?? unavailable(home.upstream.name, 'it does not answer');
+    return new Access(canonical, virtual, this.#backend, caller);
+  }
+
+  /** The exports and lifecycles that are being followed and that the caller may read. Looking does not count as use. */
+  async inUse(caller: Caller, signal: AbortSignal): Promise<Access[]> {
+    const entries = [...this.#entries.values()].filter(
+      ({ virtual }) => !virtual.roster.value.refusal && !virtual.roster.value.loading,
+    );
+    const look = async ({ endpoint, virtual }: Entry): Promise<Access[]> => {
+      const may =
+        caller.rights.of === 'gateway' ||
+        (await this.#mayUse(virtual.home, caller, rightTo(endpoint, 'list'), signal).catch(() => false));
+      return may ? [new Access(endpoint, virtual, this.#backend, caller)] : [];
+    };
+    return (await fanOut(entries, look, signal)).flat();
+  }
+
+  /** Whether the kubeconfig's current context lets the caller get a path that is no resource. */
+  async mayGet(path: string, caller: Caller, signal: AbortSignal): Promise<boolean> {
+    if (caller.rights.of === 'gateway') return false;
+    return this.#mayUse((await this.#backend.root(signal, caller)).home, caller, { verb: 'get', path }, signal);
+  }
+
+  async #mayUse(home: Place, caller: Caller, right: Right, signal: AbortSignal): Promise<boolean> {
+    const given = this.#backend.userIn(home.id, caller);
+    const user = { ...given, groups: [...new Set([...given.groups, 'system:authenticated'])] };
+    const key = JSON.stringify([upstreamKey(home.upstream), user, right]);
+    const known = this.#verdicts.get(key);
+    if (known !== undefined) return known;
+    const allowed = await isAllowed(home.upstream, user, right, signal).catch((error: unknown) =>
+      Promise.reject(asDown(home.upstream, error)),
+    );
+    this.#verdicts.set(key, allowed, { ttl: allowed ? verdictMs.allowed : verdictMs.denied });
+    return allowed;
+  }
+
+  #hold(endpoint: ServiceEndpoint, home: Place, signal: AbortSignal): VirtualWorkspace {
+    const key = `${upstreamKey(home.upstream)}${formatEndpoint(endpoint)}`;
+    const entry = this.#entries.get(key) ?? this.#open(key, endpoint, home);
+    const release = (): void => {
+      const { refusal, loading } = entry.virtual.roster.value;
+      entry.lastUsed = this.#options.clock.now();
+      if (--entry.users === 0 && (refusal || loading)) entry.lifetime.end();
+    };
+    entry.users++;
+    if (signal.aborted) release();
+    else signal.addEventListener('abort', release);
+    return entry.virtual;
+  }
+
+  #open(key: string, endpoint: ServiceEndpoint, home: Place): Entry {
+    const { maxVirtualWorkspaces, signal } = this.#options;
+    if (this.#entries.size >= maxVirtualWorkspaces) {
+      const idle = [...this.#entries.values()].find(({ users }) => users === 0);
+      if (!idle) throw tooMany('virtual workspaces in use', maxVirtualWorkspaces, 'maxVirtualWorkspaces');
+      idle.lifetime.end();
+    }
+    const lifetime = new Lifetime(signal);
+    const virtual = this.#backend.open(endpoint, home, lifetime.signal);
+    const entry: Entry = { endpoint, virtual, lifetime, users: 0, lastUsed: 0 };
+    this.#entries.set(key, entry);
+    lifetime.defer(() => this.#entries.delete(key));
+    void this.#endWhenIdle(entry);
+    return entry;
+  }
+
+  async #endWhenIdle(entry: Entry): Promise<void> {
+    const { clock, idleSeconds } = this.#options;
+    const { signal } = entry.lifetime;
+    for (let idleMs = 0; idleMs < idleSeconds * 1000 && !signal.aborted; ) {
+      await sleep(clock, idleSeconds * 1000 - idleMs, signal);
+      idleMs = entry.users > 0 ? 0 : clock.now() - entry.lastUsed;
+    }
+    entry.lifetime.end();
+  }
+}
+
+/** kcp's rules, on both backends. */
+function rightTo({ type, name }: ServiceEndpoint, verb: string): ResourceAttributes {
+  if (type === 'apiexport')
+    return { verb, group: apiExports.group, resource: apiExports.resource, subresource: 'content', name };
+  return { verb: lifecycles[type].verb, group: workspaceTypes.group, resource: workspaceTypes.resource, name };
+}

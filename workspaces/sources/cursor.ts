@@ -1,0 +1,106 @@
+/**
+ * Cursors and continue tokens: where a client is in many sources, as text that any replica can resume.
+ *
+ *     cursor = format(1) checksum(39) { key(11) { length(2) number }... }...
+ *
+ * A length above 50 says that another number of the same source follows. The checksum is keyed, because a made-up
+ * position would show the names of objects from a time when they were not granted.
+ */
+import { createHmac, timingSafeEqual } from 'node:crypto';
+import { isObjectVersion, keyDigits, type Position, type Positions } from './source.ts';
+
+/** Where the next page of a list starts. */
+export interface PageMark {
+  positions: Positions;
+  /** Of a source in `positions`. */
+  index: number;
+  /** That source's own continue token, if some of it has been sent. */
+  continue?: string;
+}
+
+/** Reading gives `undefined` for anything that was not written for the same virtual workspace and resource. */
+export interface Cursors {
+  write(positions: Positions): string;
+  read(text: string): Positions | undefined;
+  writePage(mark: PageMark): string;
+  readPage(text: string): PageMark | undefined;
+}
+
+const format = '1';
+const checksumDigits = 39;
+const more = 50;
+
+/** `subject` names the virtual workspace and the resource. */
+export function createCursors(secret: string, subject: string): Cursors {
+  const seal = (purpose: string, payload: string): string => {
+    const mac = createHmac('sha256', secret).update(`${purpose}\n${subject}\n${payload}`).digest('hex');
+    return (
+      format +
+      BigInt(`0x${mac.slice(0, 32)}`)
+        .toString()
+        .padStart(checksumDigits, '0') +
+      payload
+    );
+  };
+  const open = (purpose: string, text: string): string | undefined => {
+    const payload = text.slice(format.length + checksumDigits);
+    const [given, expected] = [Buffer.from(text), Buffer.from(seal(purpose, payload))];
+    return given.length === expected.length && timingSafeEqual(given, expected) ? payload : undefined;
+  };
+  return {
+    write: (positions) => seal('cursor', encode(positions)),
+    read(text) {
+      const payload = open('cursor', text);
+      return payload === undefined ? undefined : decode(payload);
+    },
+    writePage: (mark) =>
+      seal('page', `${encode(mark.positions)}.${mark.index}.${Buffer.from(mark.continue ?? '').toString('base64url')}`),
+    readPage(text) {
+      const [positions, index, token = ''] = open('page', text)?.split('.') ?? [];
+      if (positions === undefined) return undefined;
+      return {
+        positions: decode(positions),
+        index: Number(index),
+        continue: Buffer.from(token, 'base64url').toString() || undefined,
+      };
+    },
+  };
+}
+
+/** For a route that can only ever mean one source: its own versions go both ways, wherever they say it all. */
+export function withPlainVersions(cursors: Cursors, key: string): Cursors {
+  return {
+    ...cursors,
+    write(positions) {
+      const position = positions.get(key);
+      return position?.length === 1 ? position[0] : cursors.write(positions);
+    },
+    read: (text) => (isObjectVersion(text) ? new Map([[key, [text]]]) : cursors.read(text)),
+  };
+}
+
+function encode(positions: Positions): string {
+  let text = '';
+  for (const [key, position] of positions) {
+    text += key;
+    for (const [index, number] of position.entries()) {
+      text += String(number.length + (index < position.length - 1 ? more : 0)).padStart(2, '0') + number;
+    }
+  }
+  return text;
+}
+
+function decode(text: string): Positions {
+  const positions = new Map<string, Position>();
+  let at = 0;
+  const take = (digits: number): string => {
+    at += digits;
+    return text.slice(at - digits, at);
+  };
+  const numbers = (): Position => {
+    const length = Number(take(2));
+    return length > more ? [take(length - more), ...numbers()] : [take(length)];
+  };
+  while (at < text.length) positions.set(take(keyDigits), numbers());
+  return positions;
+}

@@ -1,0 +1,85 @@
+import { createHash } from 'node:crypto';
+import { onceEach } from '../../lib/memo.ts';
+import type { WorkspaceId } from '../../lib/kube/resource.ts';
+import { SharedMap } from '../../lib/shared-map.ts';
+import { fingerprint } from './source.ts';
+import type { ListQuery } from './upstream-source.ts';
+import { type Grant, isUnlimited, type Limit, rulesFor } from '../grants/grant.ts';
+
+type Limits = SharedMap<readonly Limit[]>;
+
+/** Which objects of one resource the grants show, in each workspace that shows any. */
+export class Sight {
+  static readonly nothing = new Sight(SharedMap.empty);
+
+  readonly limits: Limits;
+  #digest: string | undefined;
+  #stamp: string | undefined;
+
+  /** No workspace may have an empty list. */
+  constructor(limits: Limits) {
+    this.limits = limits;
+  }
+
+  /** Equal for equal sights, in every replica. */
+  get digest(): string {
+    this.#digest ??= hash(
+      [...this.limits.parts]
+        .sort(([a], [b]) => a - b)
+        .map(([, part]) => digestOf(part))
+        .join(),
+    );
+    return this.#digest;
+  }
+
+  /** Short enough for a cursor. */
+  get stamp(): string {
+    this.#stamp ??= fingerprint(this.digest, 9);
+    return this.#stamp;
+  }
+
+  with(changes: readonly (readonly [WorkspaceId, readonly Limit[] | undefined])[]): Sight {
+    return new Sight(this.limits.with(changes.map(([id, limits]) => [id, limits?.length ? limits : undefined])));
+  }
+
+  agreesOn(workspace: WorkspaceId, other: Sight): boolean {
+    return JSON.stringify(this.limits.get(workspace)) === JSON.stringify(other.limits.get(workspace));
+  }
+
+  /** The workspaces of which the two show different objects. */
+  differences(other: Sight): WorkspaceId[] {
+    return this.limits.differences(other.limits).filter((workspace) => !this.agreesOn(workspace, other));
+  }
+
+  equals(other: Sight): boolean {
+    return this.differences(other).length === 0;
+  }
+
+  /** Whether `other` shows just the same of every workspace here. It may show further ones. */
+  isPartOf(other: Sight): boolean {
+    return this.differences(other).every((workspace) => !this.limits.get(workspace));
+  }
+}
+
+const hash = (text: string): string => createHash('sha256').update(text).digest('base64');
+
+const digestOf = onceEach((part: ReadonlyMap<WorkspaceId, readonly Limit[]>) =>
+  hash(JSON.stringify([...part].sort(([a], [b]) => (a < b ? -1 : 1)))),
+);
+
+const unlimited: readonly Limit[] = [{}];
+
+/** The objects that a grant shows to a query, in one spelling. */
+export function limitsFor(grant: Grant, { kind, namespace }: ListQuery, verb: ListQuery['verb']): readonly Limit[] {
+  const limits = rulesFor(grant, { group: kind.group, resource: kind.resource, verb })
+    .filter(
+      ({ namespaces }) =>
+        !namespaces || (kind.namespaced && (namespace === undefined || namespaces.includes(namespace))),
+    )
+    .map(({ names, namespaces, selector }) => ({
+      names,
+      namespaces: namespace === undefined ? namespaces : undefined,
+      selector,
+    }));
+  return limits.some(isUnlimited) ? unlimited : limits;
+}

@@ -1,0 +1,100 @@
+import { unavailable } from '../../lib/kube/errors.ts';
+import { agree, disagreement, findKind } from '../../lib/kube/kinds.ts';
+import { derive, type Live } from '../../lib/async/live.ts';
+import { resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { formatLabelSelector, requirementsOf } from '../../lib/kube/selectors.ts';
+import type { StatusError } from '../../lib/kube/status.ts';
+import { type Absence, type Chunk, isAbsent, type Source, sourceKey } from './source.ts';
+import { originOf, upstreamKey } from '../../upstream/upstream.ts';
+import { Feed, type ListQuery } from './upstream-source.ts';
+import { type Grant, isUnlimited } from '../grants/grant.ts';
+import { GrantedSource } from './granted-source.ts';
+import type { Place } from '../membership.ts';
+import { limitsFor, Sight } from './grant-filter.ts';
+
+/** It may be no member at all, so it goes unnamed. */
+export const unheardOf = (): StatusError =>
+  unavailable(
+    'A server that may hold members',
+    "it has not answered since the gateway started; the gateway's log names it",
+  );
+
+/** One workspace as a source, under its live grant. */
+export function memberSource(
+  place: Place,
+  grant: Live<Grant | undefined>,
+  query: ListQuery,
+  marksObjects: boolean,
+): Source {
+  const { id, upstream } = place;
+  const key = sourceKey(`${id}\n${upstreamKey(upstream)}`);
+  const sightOf = (rules: Grant, verb: ListQuery['verb']): Sight =>
+    Sight.nothing.with([[id, limitsFor(rules, query, verb)]]);
+  const stamp = (sight: Sight): string[] => (sight.limits.get(id)?.some(isUnlimited) ? [] : [sight.stamp]);
+
+  const source = new GrantedSource(key, {
+    sight: derive(grant, (rules) => rules && sightOf(rules, query.verb)),
+    whyUnknown: unheardOf,
+    stamp,
+    // A position may come from a list, under rights that differ from those to watch.
+    recall: async ([, ...given]) =>
+      [query.verb, 'list' as const]
+        .map((verb) => sightOf(grant.value ?? [], verb))
+        .find((sight) => stamp(sight).join() === given.join()),
+    feed(narrowing) {
+      const narrowed = !narrowing
+        ? query
+        : 'name' in narrowing
+          ? withName(query, narrowing.name)
+          : pushedDown(query, narrowing.sight, id);
+      return new Feed({ key, upstream, query: narrowed, workspace: id, marksObjects });
+    },
+    clock: upstream.clock,
+  });
+  return {
+    key,
+    origin: originOf(upstream),
+    watch: (from, signal) => source.watch(from, signal),
+    async list(page, signal) {
+      const result = await source.list(page, signal);
+      return page.at ? result : unlessItDisagrees(result, place, query);
+    },
+  };
+}
+
+export const withName = (query: ListQuery, value: string): ListQuery => ({
+  ...query,
+  fields: [...query.fields, { field: 'metadata.name', equal: true, value }],
+});
+
+/** Lets the upstream do the filtering, where one request can say it. */
+function pushedDown(query: ListQuery, sight: Sight, id: string): ListQuery {
+  const [limit, ...others] = sight.limits.get(id) ?? [];
+  if (!limit || others.length > 0) return query;
+  const only = (values: readonly string[] = []): string | undefined => (values.length === 1 ? values[0] : undefined);
+  const labelSelector = [formatLabelSelector(requirementsOf(limit.selector ?? {})), query.labelSelector]
+    .filter(Boolean)
+    .join(',');
+  const narrowed = { ...query, labelSelector, namespace: query.namespace ?? only(limit.namespaces) };
+  const name = only(limit.names);
+  return name === undefined ? narrowed : withName(narrowed, name);
+}
+
+/** A member that serves another kind under the resource's name, or lacks the version, is left out with a warning. */
+async function unlessItDisagrees(
+  result: Chunk | Absence,
+  { upstream, catalogue }: Place,
+  { kind }: ListQuery,
+): Promise<Chunk | Absence> {
+  if (isAbsent(result) && result.refusal?.code !== 404) return result;
+  const { kinds } = await catalogue.recent();
+  let own = findKind(kinds, kind);
+  if (own ? !agree(own, kind) : !isAbsent(result)) own = findKind((await catalogue.groupVersion(kind)).kinds, kind);
+
+  if (own && !agree(own, kind)) return { absent: true, warnings: [disagreement(upstream.name, own, kind)] };
+  if (own || !isAbsent(result) || !kinds.some((other) => sameResource(other, kind))) return result;
+  return {
+    ...result,
+    warnings: [`${upstream.name} is left out of ${resourceName(kind)}: it does not serve version ${kind.version}.`],
+  };
+}

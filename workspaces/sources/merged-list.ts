@@ -1,0 +1,198 @@
+import { Lifetime } from '../../lib/async/clock.ts';
+import { expired, sourceDown } from '../../lib/kube/errors.ts';
+import { atOnceEachServer, fanOut } from '../../lib/async/fan-out.ts';
+import type { Column, Item } from '../../lib/kube/item.ts';
+import { hasCode, type StatusError } from '../../lib/kube/status.ts';
+import type { PageMark } from './cursor.ts';
+import {
+  type Absence,
+  type Chunk,
+  isAbsent,
+  Objection,
+  type Position,
+  type Positions,
+  pageSize,
+  type Source,
+} from './source.ts';
+
+export interface SnapshotOptions {
+  /** The most items to give; all of them without it. */
+  limit?: number;
+  skipUnavailable?: boolean;
+  /** What to answer when no source has the resource. Without it, that is an empty list. */
+  whenNowhere?: StatusError;
+}
+
+/** The objects held at once by the first pages of all sources together. */
+const firstPagesBudget = { whole: 10_000, paged: 2000 };
+/** About as many are read before their turn. */
+const earlyBudget = 2000;
+
+/**
+ * All sources, each at one fixed position. A source joins it whole or not at all, so it is never silently short.
+ * It holds at most a few pages, however long the list is.
+ */
+export class Snapshot {
+  readonly positions: Positions;
+  readonly warnings = new Set<string>();
+  listKind: string | undefined;
+  columns: readonly Column[] | undefined;
+  /** Set once `pages` has stopped at the limit. */
+  next: PageMark | undefined;
+
+  readonly #sources: ReadonlyMap<string, Source>;
+  readonly #start: PageMark;
+  readonly #limit: number;
+  readonly #firstPages = new Map<string, Chunk>();
+  /** For some sources, the page after those in `#firstPages`. */
+  readonly #early = new Map<string, Promise<Chunk>>();
+
+  /** Reads every source's first page, which fixes the positions and shows who is down before any byte is sent. */
+  static async take(sources: readonly Source[], options: SnapshotOptions, signal: AbortSignal): Promise<Snapshot> {
+    const share = Math.ceil(firstPagesBudget[options.limit ? 'paged' : 'whole'] / sources.length);
+    const limit = Math.min(share, pageSize, options.limit ?? pageSize);
+    const answers = await fanOut(
+      sources,
+      (source, reading) => firstPage(source, limit, options, reading),
+      signal,
+      ({ origin }) => origin,
+    );
+    const isTaken = answers.some(({ result }) => !(result instanceof Objection) && !isAbsent(result));
+    const results = answers.map(({ key, result, skipped }) => {
+      if (!(result instanceof Objection)) return { key, result, skipped };
+      if (!isTaken) throw result;
+      return { key, ...skip(result.down, options) };
+    });
+
+    const positions = new Map<string, Position>();
+    const snapshot = new Snapshot(sources, { positions, index: 0 }, options.limit);
+    for (const { key, result } of results) {
+      snapshot.#note(result);
+      if (isAbsent(result)) continue;
+      positions.set(key, result.position);
+      snapshot.#firstPages.set(key, result);
+    }
+    if (positions.size === 0 && !results.some(({ skipped }) => skipped)) {
+      const denial = results.map(({ result }) => (result as Absence).refusal).find((refusal) => refusal?.code === 403);
+      const refusal = denial ?? options.whenNowhere;
+      if (refusal) throw refusal;
+    }
+    return snapshot;
+  }
+
+  /** Goes on from `start`. Sources that have joined since are left for the watch. */
+  constructor(sources: readonly Source[], start: PageMark, limit = Number.POSITIVE_INFINITY) {
+    this.#sources = new Map(sources.map((source) => [source.key, source]));
+    if (this.#sources.size < sources.length) throw new Error('two sources have the same key');
+    this.positions = start.positions;
+    this.#start = start;
+    this.#limit = limit;
+  }
+
+  /** Each page must be sent as soon as it is yielded. */
+  async *pages(signal: AbortSignal): AsyncGenerator<Iterable<Item>> {
+    const reading = new Lifetime(signal);
+    try {
+      yield* this.#pages(reading.signal);
+    } finally {
+      reading.end();
+    }
+  }
+
+  async *#pages(signal: AbortSignal): AsyncGenerator<Iterable<Item>> {
+    const order = [...this.positions];
+    let [room, given] = [this.#limit, 0];
+    let token = this.#start.continue;
+    for (const [index, [key, at]] of order.entries()) {
+      const finished = index - this.#start.index;
+      if (finished < 0) continue;
+      // As many sources as will fit, if they are like those before them. One at a time, their delays would add up.
+      const fitting = Math.floor((Math.min(room, earlyBudget) * finished) / (given + 1));
+      if (fitting >= 2)
+        this.#readEarly(
+          order.slice(index, index + Math.min(fitting, atOnceEachServer)),
+          Math.min(room, pageSize),
+          signal,
+        );
+      do {
+        let chunk = taken(this.#firstPages, key) ?? (room > 0 ? await taken(this.#early, key) : undefined);
+        if (!chunk || chunk.size > room) {
+          if (room <= 0) {
+            this.next = { positions: this.positions, index, continue: token };
+            return;
+          }
+          // What was read early follows a first page that is not used.
+          this.#early.delete(key);
+          chunk = await this.#read(key, at, Math.min(room, pageSize), token, signal);
+        }
+        yield chunk.items;
+        room -= chunk.size;
+        given += chunk.size;
+        token = chunk.continue;
+        // Filling the last few places through a filter could take a request for each object that it drops.
+        if (token && chunk.size === 0 && room < Math.min(this.#limit, pageSize) / 2) room = 0;
+      } while (token);
+    }
+  }
+
+  #readEarly(sources: [string, Position][], limit: number, signal: AbortSignal): void {
+    for (const [key, at] of sources) {
+      const first = this.#firstPages.get(key);
+      if (this.#early.has(key) || (first && !first.continue)) continue;
+      const page = this.#read(key, at, limit, first?.continue, signal);
+      // A failure counts when its turn comes.
+      page.catch(() => {});
+      this.#early.set(key, page);
+    }
+  }
+
+  async #read(
+    key: string,
+    at: Position,
+    limit: number,
+    token: string | undefined,
+    signal: AbortSignal,
+  ): Promise<Chunk> {
+    const result = await this.#sources
+      .get(key)
+      ?.list({ limit, at, continue: token }, signal)
+      .catch((error: unknown) => Promise.reject(hasCode(error, 503) ? sourceDown(error) : error));
+    if (!result || isAbsent(result)) throw expired('member', 'a workspace left while the list was read');
+    this.#note(result);
+    return result;
+  }
+
+  #note(result: Chunk | Absence): void {
+    for (const warning of result.warnings ?? []) this.warnings.add(warning);
+    if (isAbsent(result)) return;
+    this.listKind ??= result.listKind;
+    this.columns ??= result.columns;
+  }
+}
+
+function taken<T>(map: Map<string, T>, key: string): T | undefined {
+  const value = map.get(key);
+  map.delete(key);
+  return value;
+}
+
+async function firstPage(
+  source: Source,
+  limit: number,
+  options: SnapshotOptions,
+  signal: AbortSignal,
+): Promise<{ key: string; result: Chunk | Absence | Objection; skipped?: true }> {
+  const { key } = source;
+  try {
+    return { key, result: await source.list({ limit }, signal) };
+  } catch (error) {
+    if (error instanceof Objection) return { key, result: error };
+    if (!hasCode(error, 503)) throw error;
+    return { key, ...skip(error, options) };
+  }
+}
+
+function skip(down: StatusError, { skipUnavailable }: SnapshotOptions): { result: Absence; skipped: true } {
+  if (!skipUnavailable) throw sourceDown(down);
+  return { result: { absent: true, warnings: [`${down.message} It is left out.`] }, skipped: true };
+}

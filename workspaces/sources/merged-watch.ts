@@ -1,0 +1,251 @@
+import pLimit, { type LimitFunction } from 'p-limit';
+import { aborted, backoff, type Clock, Lifetime, sleep, within } from '../../lib/async/clock.ts';
+import { expired } from '../../lib/kube/errors.ts';
+import type { Change } from '../../lib/kube/item.ts';
+import type { Live } from '../../lib/async/live.ts';
+import { hasCode, StatusError } from '../../lib/kube/status.ts';
+import { type Batch, isAbsent, type Page, type Position, type Positions, pageSize, type Source } from './source.ts';
+
+/** The client's end of a watch. */
+export interface Sink {
+  /** Resolves when the client has room for more, or `signal` aborts. */
+  ready(signal: AbortSignal): Promise<void>;
+  /** Writes at once, without waiting. With `positions`, a bookmark may follow the changes. */
+  send(changes: readonly Change[], positions?: Positions): void;
+}
+
+export interface WatchOptions {
+  clock: Clock;
+  /** Ends the watch when its source is gone, for a route that can have no other. */
+  single?: boolean;
+  /** Told of each failure that is ridden out. */
+  onDown?(error: StatusError): void;
+}
+
+const idleBookmarkMs = 30_000;
+/** The replica that wrote a cursor may have heard of a member this much sooner than this one. */
+const replicaLagMs = 1000;
+/** Sources are asked this many at a time. One that takes longer than `longestTurnMs` no longer holds the others up. */
+const turnsAtOnce = 16;
+const longestTurnMs = 1000;
+/** How long a source may stay down in the middle of its join. No bookmark can be sent meanwhile. */
+const joinPatienceMs = 20_000;
+
+/**
+ * Sends all that happens in `sources` after `from`, until `signal` aborts; then a last bookmark.
+ * Rejects with 410 as soon as that can no longer be done exactly.
+ *
+ * Each source has a follower, which waits for room in the sink *before* it takes a batch and then sends it at once.
+ * So a slow client slows the upstreams, and no event waits in a queue while its grant is withdrawn.
+ */
+export async function mergeWatches(
+  sources: Live<readonly Source[]>,
+  from: Positions,
+  sink: Sink,
+  options: WatchOptions,
+  signal: AbortSignal,
+): Promise<void> {
+  const hasAll = (current: readonly Source[]): boolean => {
+    const keys = new Set(current.map(({ key }) => key));
+    return [...from.keys()].every((key) => keys.has(key));
+  };
+  await within(options.clock, replicaLagMs, sources, hasAll, signal);
+  // Asked again with no wait before the run: a source that left in between would keep its objects for ever.
+  if (!hasAll(sources.value)) {
+    if (signal.aborted) return;
+    throw expired('member', 'a workspace has left, or its server has changed');
+  }
+  return new MergedWatch(sources, from, sink, options, signal).run();
+}
+
+class MergedWatch {
+  readonly #sources: Live<readonly Source[]>;
+  readonly #sink: Sink;
+  readonly #options: WatchOptions;
+  readonly #lifetime: Lifetime;
+  readonly #positions: Map<string, Position>;
+  /** Sources of which the client has a part of a join or of a change of grant. No cursor can say that. */
+  readonly #unsettled = new Set<string>();
+  /** Joins that have sent some of their pages. */
+  readonly #joins = new Map<string, { next: Page; downSince?: number }>();
+  readonly #followed = new Set<string>();
+  /** Only where there are more sources than turns. */
+  #turns: LimitFunction | undefined;
+  #cancelIdle = (): void => {};
+  #listed = new Set<string>();
+  #lastSent: number;
+  #failure: { error: unknown } | undefined;
+
+  constructor(
+    sources: Live<readonly Source[]>,
+    from: Positions,
+    sink: Sink,
+    options: WatchOptions,
+    signal: AbortSignal,
+  ) {
+    this.#sources = sources;
+    this.#sink = sink;
+    this.#options = options;
+    this.#lifetime = new Lifetime(signal);
+    this.#positions = new Map(from);
+    this.#lastSent = options.clock.now();
+  }
+
+  async run(): Promise<void> {
+    this.#lifetime.defer(this.#sources.subscribe(() => this.#followNewSources()));
+    this.#followNewSources();
+    this.#bookmarkWhenIdle();
+    this.#lifetime.defer(() => this.#cancelIdle());
+    await aborted(this.#lifetime.signal);
+    if (this.#failure) throw this.#failure.error;
+    this.#send([]);
+  }
+
+  #followNewSources(): void {
+    this.#listed = new Set(this.#sources.value.map(({ key }) => key));
+    if (this.#listed.size > turnsAtOnce) this.#turns ??= pLimit(turnsAtOnce);
+    for (const source of this.#sources.value) {
+      if (this.#followed.has(source.key)) continue;
+      this.#followed.add(source.key);
+      this.#spawn(this.#follow(source));
+    }
+  }
+
+  #spawn(task: Promise<void>): void {
+    task.catch((error: unknown) => {
+      if (!this.#lifetime.signal.aborted) this.#failure = { error };
+      this.#lifetime.end();
+    });
+  }
+
+  /** A source that is no longer listed is followed on until it has taken its objects back. */
+  async #follow(source: Source): Promise<void> {
+    const { key } = source;
+    const { signal } = this.#lifetime;
+    let idleTries = 0;
+    while (!signal.aborted && (this.#listed.has(key) || this.#holdsObjects(key))) {
+      const known = this.#sources.value;
+      const position = this.#positions.get(key);
+      const progressed = await this.#deliver(key, position ? source.watch(position, signal) : this.#join(source));
+      idleTries = progressed ? 0 : idleTries + 1;
+      if (position || !progressed) await this.#pause(idleTries, known);
+    }
+    this.#followed.delete(key);
+  }
+
+  /** Returns whether the source moved on, by a batch or by living out its time. */
+  async #deliver(key: string, batches: AsyncIterable<Batch>): Promise<boolean> {
+    const { signal } = this.#lifetime;
+    let turn = await this.#turn();
+    const started = this.#options.clock.now();
+    let progressed = false;
+    try {
+      signal.throwIfAborted();
+      for await (const batch of batches) {
+        if (signal.aborted) break;
+        progressed ||= batch.changes.length > 0 || !this.#positions.has(key);
+        this.#apply(key, batch);
+        turn?.end();
+        turn = undefined;
+        if (batch.position === 'unsettled') turn = await this.#turn();
+        else await this.#sink.ready(signal);
+      }
+    } catch (error) {
+      if (!signal.aborted) this.#rideOut(key, error);
+    } finally {
+      turn?.end();
+    }
+    return progressed || this.#options.clock.now() - started > backoff(Number.POSITIVE_INFINITY);
+  }
+
+  /** Waits until a further request may go upstream, and the client has room for its answer. */
+  #turn(): Promise<Lifetime | undefined> {
+    const { signal } = this.#lifetime;
+    const turns = this.#turns;
+    if (!turns) return this.#sink.ready(signal).then(() => undefined);
+    return new Promise((begin) => {
+      void turns(async () => {
+        await this.#sink.ready(signal);
+        const turn = new Lifetime(signal).endAfter(this.#options.clock, longestTurnMs);
+        begin(turn);
+        await aborted(turn.signal);
+      });
+    });
+  }
+
+  /** All that a source has, as `ADDED` events, from where its last try broke off. Nothing if it lacks the resource. */
+  async *#join(source: Source): AsyncGenerator<Batch> {
+    let page: Page = this.#joins.get(source.key)?.next ?? { limit: pageSize };
+    do {
+      const chunk = await source.list(page, this.#lifetime.signal);
+      if (isAbsent(chunk)) {
+        if (page.continue) throw expired('member', 'a workspace left while its objects were sent');
+        return;
+      }
+      const changes = Array.from(chunk.items, (item): Change => ({ type: 'ADDED', item }));
+      const at = page.at ?? chunk.position;
+      page = { limit: pageSize, at, continue: chunk.continue };
+      if (page.continue) this.#joins.set(source.key, { next: page });
+      else this.#joins.delete(source.key);
+      yield { changes, position: page.continue ? 'unsettled' : at };
+    } while (page.continue);
+  }
+
+  #holdsObjects(key: string): boolean {
+    return this.#positions.has(key) || this.#unsettled.has(key);
+  }
+
+  #apply(key: string, { changes, position }: Batch): void {
+    const wasUnsettled = this.#unsettled.delete(key);
+    if (position === 'unsettled') this.#unsettled.add(key);
+    else if (position === 'gone') this.#positions.delete(key);
+    else this.#positions.set(key, position);
+    if (changes.length > 0 || wasUnsettled) this.#send(changes);
+    if (position === 'gone' && this.#options.single) this.#lifetime.end();
+  }
+
+  #rideOut(key: string, error: unknown): void {
+    if (!(error instanceof StatusError)) throw error;
+    const holdsObjects = this.#holdsObjects(key);
+    if (hasCode(error, 410) && holdsObjects) throw error;
+    if (this.#unsettled.has(key) && !this.#mayResumeJoin(key))
+      throw expired('upstream', 'a workspace failed while its objects were sent');
+    if (holdsObjects && !this.#listed.has(key)) throw expired('member', 'a workspace has left');
+    // A list repeats the request, and can say what is wrong with it.
+    if (holdsObjects && !hasCode(error, 503)) throw expired('upstream', error.message);
+    this.#options.onDown?.(error);
+  }
+
+  #mayResumeJoin(key: string): boolean {
+    const join = this.#joins.get(key);
+    if (!join) return false;
+    const now = this.#options.clock.now();
+    join.downSince ??= now;
+    return now - join.downSince < joinPatienceMs;
+  }
+
+  /** Many sources that lack the resource are asked less often. News of the members cuts the wait short. */
+  async #pause(idleTries: number, known: readonly Source[]): Promise<void> {
+    const ms = backoff(idleTries) * Math.min(Math.ceil(known.length / 20), 5);
+    const { clock } = this.#options;
+    await sleep(clock, backoff(0), this.#lifetime.signal);
+    await within(clock, ms, this.#sources, (current) => idleTries === 0 || current !== known, this.#lifetime.signal);
+  }
+
+  #bookmarkWhenIdle(): void {
+    const { clock } = this.#options;
+    const { signal } = this.#lifetime;
+    const bookmark = async (): Promise<void> => {
+      await this.#sink.ready(signal);
+      if (signal.aborted) return;
+      if (clock.now() >= this.#lastSent + idleBookmarkMs) this.#send([]);
+      this.#bookmarkWhenIdle();
+    };
+    this.#cancelIdle = clock.after(this.#lastSent + idleBookmarkMs - clock.now(), () => this.#spawn(bookmark()));
+  }
+
+  #send(changes: readonly Change[]): void {
+    this.#lastSent = this.#options.clock.now();
+    this.#sink.send(changes, this.#unsettled.size === 0 ? this.#positions : undefined);
+  }
+}

@@ -1,0 +1,88 @@
+import { createHash } from 'node:crypto';
+import type { Change, Column, Item } from '../../lib/kube/item.ts';
+import { StatusError } from '../../lib/kube/status.ts';
+
+/** How far a client has come in one source: decimal numbers, of which the first is the upstream's resource version. */
+export type Position = readonly [version: string, ...rest: string[]];
+
+/** A position for each source that the client holds objects of, by the source's key. */
+export type Positions = ReadonlyMap<string, Position>;
+
+export interface Page {
+  limit: number;
+  /** Reads the state at this position, not the latest. */
+  at?: Position;
+  continue?: string;
+}
+
+export interface Chunk {
+  position: Position;
+  continue?: string;
+  /** No fewer than there are items. */
+  size: number;
+  /** To be read once, just as they are sent: a grant that has shrunk by then makes it throw 410. */
+  items: Iterable<Item>;
+  listKind?: string;
+  columns?: readonly Column[];
+  warnings?: readonly string[];
+}
+
+/** The source certainly has nothing for this caller. */
+export interface Absence {
+  absent: true;
+  /** The upstream's 403 or 404, if it was asked. */
+  refusal?: StatusError;
+  warnings?: readonly string[];
+}
+
+export interface Batch {
+  /** Only until the next batch is asked for. A source may empty it then, so that a quiet watch holds no objects. */
+  changes: readonly Change[];
+  /**
+   * Where the client is once it has these. `unsettled`: at no position, until a later batch gives one.
+   * `gone`: it holds nothing of this source any more, and the stream ends.
+   */
+  position: Position | 'unsettled' | 'gone';
+}
+
+/**
+ * One upstream list/watch stream, already bound to a caller, a resource, selectors and a grant.
+ * It fails with 503 when it is down, 410 when a position cannot be served, and with an `Objection` to a bad request.
+ */
+export interface Source {
+  key: string;
+  /** Sources of one origin share its server, and so are asked only a few at a time. */
+  origin?: string;
+  list(page: Page, signal: AbortSignal): Promise<Chunk | Absence>;
+  /** Yields a first batch as soon as the upstream accepts. It may end at any time, to be called again. */
+  watch(from: Position, signal: AbortSignal): AsyncIterable<Batch>;
+}
+
+/** One source's 4xx to the request itself. If others take the same request, the fault is this source's: it is `down`. */
+export class Objection extends StatusError {
+  readonly down: StatusError;
+
+  constructor({ status }: StatusError, down: StatusError) {
+    super(status.code, status.message, status);
+    this.down = down;
+  }
+}
+
+export const keyDigits = 11;
+
+/** The most objects asked of an upstream at once, which bounds what a request holds in memory. */
+export const pageSize = 500;
+
+/** A number of `digits` digits that stands for `text`. */
+export const fingerprint = (text: string, digits: number): string =>
+  (createHash('sha256').update(text).digest().readBigUInt64BE() % 10n ** BigInt(digits))
+    .toString()
+    .padStart(digits, '0');
+
+/** A source's key, from all that tells it from other sources. */
+export const sourceKey = (identity: string): string => fingerprint(identity, keyDigits);
+
+/** A server's own resource versions fit 128 bits. Every cursor is longer. */
+export const isObjectVersion = (text: string): boolean => /^\d{1,39}$/.test(text);
+
+export const isAbsent = (result: Chunk | Absence): result is Absence => 'absent' in result;

@@ -1,0 +1,75 @@
+/** Follows the export or the type that defines a virtual workspace. Both backends keep them in home, in the same shapes. */
+import { noSuchVirtualWorkspace } from '../../lib/kube/errors.ts';
+import { shapes } from '../../lib/kube/kcp-shapes.ts';
+import {
+  type APIExport,
+  type APIResourceSchema,
+  apiExports,
+  apiResourceSchemas,
+  type KubeObject,
+  type WorkspaceType,
+  workspaceTypes,
+} from '../../lib/kube/kcp.ts';
+import { combine, derive, type Live } from '../../lib/async/live.ts';
+import type { Log } from '../../lib/log.ts';
+import { type Informed, inform, isSettled } from '../../upstream/informer.ts';
+import { exportBaseline } from '../grants/export.ts';
+import { asDown } from '../sources/upstream-source.ts';
+import { type Baseline, emptyRoster, type Place, type Roster } from '../membership.ts';
+
+/** The object, or the roster to serve for want of it. */
+export type Definition<T> = { object: T; lacking?: undefined } | { lacking: Roster };
+
+/** The roster to serve while one of these has never been read. */
+export function whileUnread(home: Place, ...informed: Informed<unknown>[]): Roster | undefined {
+  if (!informed.every(isSettled)) return { ...emptyRoster, loading: true };
+  const failed = informed.find(({ objects }) => !objects);
+  return failed && { ...emptyRoster, refusal: asDown(home.upstream, failed.failure) };
+}
+
+function define<T extends KubeObject>(
+  home: Place,
+  what: string,
+  informed: Informed<T>,
+  ...others: Informed<unknown>[]
+): Definition<T> {
+  const unread = whileUnread(home, informed, ...others);
+  const object = informed.objects?.[0];
+  if (object && !unread) return { object };
+  const why = `workspace ${home.path ?? home.id} has no ${what}. Create it; on a fleet, the gateway needs --manage-fleet for that`;
+  return { lacking: unread ?? { ...emptyRoster, refusal: noSuchVirtualWorkspace(why) } };
+}
+
+export function followExport(
+  home: Place,
+  name: string,
+  log: Log,
+  signal: AbortSignal,
+): Live<Definition<{ apiExport: APIExport; baseline: Baseline }>> {
+  const exports = inform<APIExport>(home.upstream, apiExports, { name, shape: shapes.apiExport, log, signal });
+  const schemas = inform<APIResourceSchema>(home.upstream, apiResourceSchemas, {
+    shape: shapes.apiResourceSchema,
+    log,
+    signal,
+  });
+  return combine([exports, schemas], () => {
+    const definition = define(home, `APIExport "${name}"`, exports.value, schemas.value);
+    if (definition.lacking) return definition;
+    return {
+      object: {
+        apiExport: definition.object,
+        baseline: exportBaseline(definition.object, schemas.value.objects ?? []),
+      },
+    };
+  });
+}
+
+export function followType(home: Place, name: string, log: Log, signal: AbortSignal): Live<Definition<WorkspaceType>> {
+  const types = inform<WorkspaceType>(home.upstream, workspaceTypes, {
+    name,
+    shape: shapes.workspaceType,
+    log,
+    signal,
+  });
+  return derive(types, (informed) => define(home, `WorkspaceType "${name}"`, informed));
+}

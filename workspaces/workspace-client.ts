@@ -1,0 +1,190 @@
+import { asObjects, type Form, mediaTypeOf } from '../lib/kube/accept.ts';
+import { Lifetime } from '../lib/async/clock.ts';
+import { notFound, notGranted } from '../lib/kube/errors.ts';
+import { metaText } from '../lib/kube/item.ts';
+import type { JsonNode } from '../lib/codec/json.ts';
+import { derive, type Live } from '../lib/async/live.ts';
+import {
+  type ApiRequest,
+  getRequest,
+  isEndless,
+  isRead,
+  type Location,
+  type Verb,
+  type WorkspaceId,
+} from '../lib/kube/resource.ts';
+import { formatFieldSelector } from '../lib/kube/selectors.ts';
+import { hasCode, type StatusError } from '../lib/kube/status.ts';
+import type { Source } from './sources/source.ts';
+import type { Catalogue } from '../upstream/discovery-cache.ts';
+import type { Delegation, Upstream } from '../upstream/upstream.ts';
+import { type Answer, exchange } from './forward.ts';
+import { asDown, type ListQuery } from './sources/upstream-source.ts';
+import { admits, type Grant, type Rule, rulesFor, rulesForRequest } from './grants/grant.ts';
+import { objectOf, sendWrite } from './grants/guarded-write.ts';
+import { withImpliedKind } from './implied-kind.ts';
+import { mark, needsAnnotations, unmark, withAnnotationsMade } from './cluster-annotations.ts';
+import { memberSource } from './sources/member-source.ts';
+import type { Place } from './membership.ts';
+
+export interface WorkspaceOptions {
+  /** Undefined while it is not known whether the workspace is a member. */
+  grant: Live<Grant | undefined>;
+  as: Delegation | undefined;
+  marksObjects: boolean;
+}
+
+/** What a workspace says of a name. With both, it has the object outside the grant; with a refusal alone, it will not tell. */
+export interface Finding {
+  uid?: string;
+  refusal?: StatusError;
+}
+
+/** Every request without a workspace waits for every member, so a mute one gets less time than usual. */
+const findMs = 8000;
+
+const reachOf = ({ names, namespaces, selector }: Rule): string => JSON.stringify([names, namespaces, selector]);
+
+/** One workspace as one caller may use it. There is no way to send around its grant. */
+export class Workspace {
+  readonly id: WorkspaceId;
+  readonly path: string | undefined;
+  readonly catalogue: Catalogue;
+  readonly #upstream: Upstream;
+  readonly #options: WorkspaceOptions;
+
+  constructor(place: Place, options: WorkspaceOptions) {
+    this.id = place.id;
+    this.path = place.path;
+    this.catalogue = place.catalogue;
+    this.#upstream = options.as === place.upstream.as ? place.upstream : { ...place.upstream, as: options.as };
+    this.#options = options;
+  }
+
+  get grant(): Grant {
+    return this.#options.grant.value ?? [];
+  }
+
+  /** What people call it. */
+  get name(): string {
+    return this.path ?? this.id;
+  }
+
+  /** Turns false when the workspace leaves. */
+  get membership(): Live<boolean> {
+    return derive(this.#options.grant, (grant) => grant?.length !== 0);
+  }
+
+  /** Whether the grant allows the request on at least some objects. */
+  allows(request: ApiRequest): boolean {
+    const spans = request.verb === 'list' || request.verb === 'watch';
+    return (spans ? rulesFor : rulesForRequest)(this.grant, request).length > 0;
+  }
+
+  /** Sends any request but a list or a watch. A stream or a tunnel lasts until `signal` aborts or the grant is lost. */
+  async send(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
+    const rules = this.#rules(request);
+    if (isEndless(request)) {
+      const open = new Lifetime(signal).endWhen(this.#options.grant, () => !this.allows(request));
+      return exchange(this.#upstream, this.id, request, open.signal);
+    }
+    const answer = isRead(request) ? await this.#read(request, signal) : await this.#write(request, rules, signal);
+    if (answer.item && this.#options.marksObjects) {
+      const { object } = answer.item;
+      for (const each of request.verb === 'deletecollection' ? (object.get('items')?.items() ?? []) : [object])
+        mark(each, this.id);
+    }
+    return answer;
+  }
+
+  /**
+   * The UID of the object, if it exists here and may be reached with `verb`.
+   * Throws 503 if that is not certain, and 403 if it is outside the grant or the caller's own rights.
+   */
+  async find(location: Location, verb: Verb, signal: AbortSignal): Promise<string | undefined> {
+    const { uid, refusal } = await this.seek(location, verb, signal);
+    if (refusal) throw refusal;
+    return uid;
+  }
+
+  /** Like `find`, but gives a 403 in place of throwing it. */
+  async seek(location: Location, verb: Verb, signal: AbortSignal): Promise<Finding> {
+    const rules = (): Rule[] => rulesForRequest(this.grant, { ...location, verb });
+    if (rules().length === 0) return {};
+    try {
+      const object = await new Lifetime(signal)
+        .endAfter(this.#upstream.clock, findMs)
+        .run((finding) => this.#stored(location, { as: 'PartialObjectMetadata', version: 'v1' }, finding));
+      if (rules().length === 0) return {};
+      const uid = metaText(object, 'uid') ?? '';
+      if (admits(rules(), object)) return { uid };
+      return { uid, refusal: notGranted({ ...getRequest(location), verb }, this.id) };
+    } catch (error) {
+      signal.throwIfAborted();
+      if (hasCode(error, 404) || rules().length === 0) return {};
+      if (hasCode(error, 403) && this.#upstream.as) return { refusal: error };
+      throw asDown(this.#upstream, error);
+    }
+  }
+
+  source(query: ListQuery): Source {
+    const { grant, marksObjects } = this.#options;
+    return memberSource(
+      { id: this.id, upstream: this.#upstream, catalogue: this.catalogue },
+      grant,
+      query,
+      marksObjects,
+    );
+  }
+
+  #rules(request: ApiRequest): Rule[] {
+    const rules = rulesForRequest(this.grant, request);
+    if (rules.length === 0) throw notGranted(request, this.id);
+    return rules;
+  }
+
+  /** Reads an object for the gateway's own checks. The right to change one often comes with that to list, and not to get. */
+  async #stored(location: Location, form: Form, signal: AbortSignal): Promise<JsonNode> {
+    const get = getRequest(location);
+    const read = async (request: ApiRequest): Promise<JsonNode> =>
+      objectOf(await exchange(this.#upstream, this.id, request, signal));
+    try {
+      return await read({ ...get, headers: { accept: mediaTypeOf(form, 'one') } });
+    } catch (error) {
+      if (!hasCode(error, 403) || !this.allows({ ...get, verb: 'list' })) throw error;
+      const name = location.name ?? '';
+      const fieldSelector = formatFieldSelector([{ field: 'metadata.name', equal: true, value: name }]);
+      const query = new URLSearchParams({ fieldSelector });
+      const list = await read({ ...get, name: undefined, query }).catch(() => Promise.reject(error));
+      const [object] = list.get('items')?.items() ?? [];
+      if (object) return object;
+      throw notFound(location, name);
+    }
+  }
+
+  async #read(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
+    const answer = await exchange(this.#upstream, this.id, request, signal);
+    // Asked again: the grant may have shrunk while the answer was on its way.
+    const rules = this.#rules(request);
+    if (rules.some(({ selector }) => !selector) || (answer.item && admits(rules, answer.item.object))) return answer;
+    throw notGranted(request, this.id);
+  }
+
+  async #write(given: ApiRequest, rules: readonly Rule[], signal: AbortSignal): Promise<Answer> {
+    const send = (request: ApiRequest): Promise<Answer> => {
+      const now = this.#rules(given).map(reachOf);
+      if (!rules.every((rule) => now.includes(reachOf(rule)))) throw notGranted(given, this.id);
+      return exchange(this.#upstream, this.id, request, signal);
+    };
+    let request = await withImpliedKind(given, this.catalogue);
+    if (this.#options.marksObjects) {
+      request = unmark(request, this.id);
+      const stored = needsAnnotations(request) ? await send(getRequest(request)).catch(() => undefined) : undefined;
+      if (stored?.item && !stored.item.object.get('metadata')?.get('annotations'))
+        request = withAnnotationsMade(request);
+    }
+    const createRules = rulesForRequest(this.grant, { ...request, verb: 'create' });
+    const stored = (): Promise<JsonNode> => this.#stored(request, asObjects, signal);
+    return sendWrite(request, { rules, createRules, stored, send, refusal: () => notGranted(given, this.id) });
+  }
+}

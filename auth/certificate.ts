@@ -1,7 +1,7 @@
 import type { PeerCertificate, TLSSocket } from 'node:tls';
 import { unauthenticated } from '../lib/kube/errors.ts';
 import type { Caller } from '../lib/kube/identity.ts';
-import { outsider } from './external-user.ts';
+import { externalUser } from './external-user.ts';
 
 /** The caller that the connection's client certificate names, if it has one. */
 export function certificateCaller(socket: TLSSocket, now: number): Caller | undefined {
@@ -11,5 +11,5 @@ export function certificateCaller(socket: TLSSocket, now: number): Caller | unde
   if (!socket.authorized) throw unauthenticated("the client certificate is not valid under the gateway's clientCaFile");
   const expiresAt = Date.parse(validTo);
   if (!(expiresAt > now)) throw unauthenticated('the client certificate has expired');
-  return outsider({ name: [subject.CN ?? ''].flat().at(-1) ?? '', groups: [subject.O ?? []].flat() }, expiresAt);
+  return externalUser({ name: [subject.CN ?? ''].flat().at(-1) ?? '', groups: [subject.O ?? []].flat() }, expiresAt);
 }

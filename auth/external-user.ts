@@ -5,7 +5,7 @@ import type { Caller, User } from '../lib/kube/identity.ts';
  * A caller whom an OIDC issuer or a client CA vouches for. Neither may hand out Kubernetes' own identities or the
  * gateway's, nor a name that would turn into one when a header is trimmed.
  */
-export function outsider(user: User, expiresAt: number): Caller {
+export function externalUser(user: User, expiresAt: number): Caller {
   const groups = user.groups.filter((group) => group !== 'system:authenticated');
   const refused = [user.name, ...groups].find((name) => /^$|^(system|wildgate):|^\s|\s$|\p{Cc}/u.test(name));
   if (refused !== undefined)

@@ -11,7 +11,7 @@ import { Agent, fetch } from 'undici';
 import { unauthenticated, unavailable } from '../lib/kube/errors.ts';
 import type { Caller } from '../lib/kube/identity.ts';
 import { messageOf } from '../lib/kube/status.ts';
-import { outsider } from './external-user.ts';
+import { externalUser } from './external-user.ts';
 
 export interface OidcOptions {
   issuer: string;
@@ -69,7 +69,10 @@ export class Oidc {
       throw unauthenticated(`the ID token's ${groupsClaim} claim is not a list of names`);
     if (usernameClaim === 'email' && (claims.email_verified ?? true) !== true)
       throw unauthenticated("the ID token's email is not verified");
-    return outsider({ name: prefix + name, groups: groups.map((group) => prefix + group) }, (claims.exp ?? 0) * 1000);
+    return externalUser(
+      { name: prefix + name, groups: groups.map((group) => prefix + group) },
+      (claims.exp ?? 0) * 1000,
+    );
   }
 
   #keySet(): Promise<JWTVerifyGetKey> {

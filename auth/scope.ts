@@ -1,6 +1,6 @@
 import { forbidden } from '../lib/kube/errors.ts';
 import type { Caller } from '../lib/kube/identity.ts';
-import { onceEach } from '../lib/memo.ts';
+import { memoize } from '../lib/memo.ts';
 import { type ApiRequest, isConnect, isRead, isReview } from '../lib/kube/resource.ts';
 import { type Address, type Endpoint, type Operation, parseAddress, type ViewName } from '../lib/kube/url.ts';
 
@@ -36,7 +36,7 @@ export async function confine(
   return { caller: narrowed(caller), endpoint, view };
 }
 
-const narrowed = onceEach((caller: Caller): Caller => {
+const narrowed = memoize((caller: Caller): Caller => {
   const { view } = parseAddress(caller.scope.path ?? '/');
   return view?.type === 'member' ? { ...caller, scope: { ...caller.scope, workspaces: [view.workspace] } } : caller;
 });

@@ -1,5 +1,5 @@
 /** `compute`, run once for each object. Neither the object nor the result may be changed afterwards. */
-export function onceEach<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
+export function memoize<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
   const known = new WeakMap<Key, Value>();
   return (key) => {
     let value = known.get(key);
@@ -9,7 +9,7 @@ export function onceEach<Key extends object, Value>(compute: (key: Key) => Value
 }
 
 /** `parse`, for texts that callers send again and again. The results are shared, so they must not be changed. */
-export function onceEachText<Value extends object>(parse: (text: string) => Value): (text: string) => Value {
+export function memoizeByText<Value extends object>(parse: (text: string) => Value): (text: string) => Value {
   const known = new Map<string, Value>();
   return (text) => {
     let value = known.get(text);

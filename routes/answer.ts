@@ -20,7 +20,7 @@ import { wildcardView } from '../views/wildcard-view.ts';
 /** The view that a request asks for, with all that wraps it. */
 export async function openView(call: Call, name: ViewName, operation: Operation, rules: FlatRules): Promise<View> {
   const view = underTrafficRules(call, withShardLeases(call, await plainView(call, name, operation, rules)));
-  return name.type === 'member' ? view : { ...view, span: { withDirectory: true, ...view.span } };
+  return name.type === 'member' ? view : { ...view, coverage: { withMembersApi: true, ...view.coverage } };
 }
 
 /** On the wildcard, the header and then the token may narrow the view to one member. */
@@ -32,7 +32,7 @@ async function plainView(call: Call, name: ViewName, operation: Operation, rules
   const header = call.response.raw.req.headers[clusterHeader]?.toString();
   if (header !== undefined && !isWorkspaceName(header))
     throw badParameter('X-Kubernetes-Cluster', header, "it must be a workspace's id or path");
-  const scoped = call.access.caller.scope.workspaces;
+  const scoped = call.virtualWorkspace.caller.scope.workspaces;
   const narrowed = header ?? (scoped?.length === 1 ? scoped[0] : undefined);
   return wildcardView(call, narrowed === undefined ? undefined : await namedMember(call, narrowed, request));
 }
@@ -42,7 +42,7 @@ export async function answer(call: Call, view: View, operation: Operation): Prom
   switch (operation.type) {
     case 'resource': {
       const { request } = operation;
-      if (view.span.withDirectory && sameResource(request, memberKind)) return members(call, view, request);
+      if (view.coverage.withMembersApi && sameResource(request, memberKind)) return members(call, view, request);
       return (request.verb === 'list' ? list : request.verb === 'watch' ? watch : object)(call, view, request);
     }
     case 'discovery':

@@ -21,9 +21,9 @@ export interface Collection extends Omit<CollectionPlan, 'sources'> {
 }
 
 export async function openCollection(call: Call, view: View, given: ApiRequest): Promise<Collection> {
-  const { access, settings } = call;
+  const { virtualWorkspace, settings } = call;
   const plan = await view.collection(given);
-  const { request, kind, span } = plan;
+  const { request, kind, coverage } = plan;
   const labelSelector = request.query.get('labelSelector')?.trim() ?? '';
   parseLabelSelector(labelSelector);
   const form = formOf(request.headers.accept);
@@ -39,18 +39,18 @@ export async function openCollection(call: Call, view: View, given: ApiRequest):
     heartbeatSeconds: settings.heartbeatSeconds,
   };
 
-  const single = span.one !== undefined || !span.members;
-  if (!single) await access.settle(call.signal);
-  call.response.workspace = span.one?.id;
-  const sources = plan.sources?.(query) ?? access.sources(query, span);
+  const single = coverage.one !== undefined || !coverage.members;
+  if (!single) await virtualWorkspace.settle(call.signal);
+  call.response.workspace = coverage.one?.id;
+  const sources = plan.sources?.(query) ?? virtualWorkspace.sources(query, coverage);
   const [only, ...others] = sources.value;
   if (others.length >= settings.maxSources)
     throw tooLarge('The number of sources to merge', settings.maxSources, 'maxSources');
 
-  const { workspaces, shard, skipUnavailable } = access.caller.scope;
+  const { workspaces, shard, skipUnavailable } = virtualWorkspace.caller.scope;
   const cursors = createCursors(
     call.cursorSecret,
-    JSON.stringify([formatEndpoint(access.endpoint), resourceName(kind), workspaces, shard]),
+    JSON.stringify([formatEndpoint(virtualWorkspace.endpoint), resourceName(kind), workspaces, shard]),
   );
   return {
     ...plan,
@@ -58,7 +58,7 @@ export async function openCollection(call: Call, view: View, given: ApiRequest):
     sources,
     single,
     cursors: single && only && others.length === 0 ? withPlainVersions(cursors, only.key) : cursors,
-    snapshotOptions: { skipUnavailable: skipUnavailable && !span.one, whenNowhere: plan.whenNowhere },
+    snapshotOptions: { skipUnavailable: skipUnavailable && !coverage.one, whenNowhere: plan.whenNowhere },
   };
 }
 

@@ -14,18 +14,18 @@ import { advertised } from '../workspaces/discovery/advertised.ts';
 import type { Call, View } from './request-context.ts';
 
 export async function discovery(
-  { access, response, signal }: Call,
-  { span }: View,
+  { virtualWorkspace, response, signal }: Call,
+  { coverage }: View,
   path: DiscoveryPath,
   accept: string | undefined,
 ): Promise<void> {
   const { kinds, warnings, failure } = await advertised(
-    access,
-    span,
+    virtualWorkspace,
+    coverage,
     path.type === 'resources' ? path : undefined,
     signal,
   );
-  response.workspace = span.one?.id;
+  response.workspace = coverage.one?.id;
   response.warn(warnings);
   const groups = groupsOf(kinds);
 

@@ -41,9 +41,9 @@ function pinnedSnapshot({ request, cursors, sources }: Collection, limit: number
     throw invalid('resourceVersionMatch', 'it must be Exact or NotOlderThan, with a resourceVersion');
   }
   if (token) {
-    const mark = cursors.readPage(token);
-    if (!mark) throw expired('version', 'the continue token is damaged, or belongs to another list');
-    return new Snapshot(sources.value, mark, limit);
+    const start = cursors.readPage(token);
+    if (!start) throw expired('version', 'the continue token is damaged, or belongs to another list');
+    return new Snapshot(sources.value, start, limit);
   }
   if (match !== 'Exact') return undefined;
   const positions = cursors.read(version ?? '');

@@ -3,8 +3,8 @@ import { methodNotAllowed, notFound, notServed } from '../lib/kube/errors.ts';
 import { constant, derive } from '../lib/async/live.ts';
 import { memberKind } from '../workspaces/members-api/member-kind.ts';
 import { type ApiRequest, isRead, pathOf } from '../lib/kube/resource.ts';
-import { directorySource, memberItem } from '../workspaces/members-api/source.ts';
-import { unheardOf } from '../workspaces/sources/member-source.ts';
+import { membersSource, memberItem } from '../workspaces/members-api/source.ts';
+import { serverNotSynced } from '../workspaces/sources/member-source.ts';
 import type { Call, View } from './request-context.ts';
 import { list } from './list.ts';
 import { renderObject } from './render.ts';
@@ -12,21 +12,21 @@ import { watch } from './watch.ts';
 
 /** The Members API, which the gateway answers itself. */
 export async function members(call: Call, view: View, request: ApiRequest): Promise<void> {
-  const { access, directory, response, signal } = call;
+  const { virtualWorkspace, membersApi, response, signal } = call;
   if (request.version !== memberKind.version || request.namespace !== undefined || request.subresource !== undefined) {
     throw notServed(pathOf(request));
   }
   if (!isRead(request)) throw methodNotAllowed(request.method, pathOf(request));
 
-  await access.settle(signal);
-  const { one } = view.span;
-  const visible = derive(await directory.follow(access, signal), (all) =>
+  await virtualWorkspace.settle(signal);
+  const { one } = view.coverage;
+  const visible = derive(await membersApi.follow(virtualWorkspace, signal), (all) =>
     all.filter(({ spec }) => !one || spec.id === one.id),
   );
-  const unheard = access.unheard().length > 0 ? unheardOf() : undefined;
+  const unsynced = virtualWorkspace.unsynced().length > 0 ? serverNotSynced() : undefined;
   if (request.name !== undefined) {
     const member = visible.value.find(({ spec }) => spec.id === request.name);
-    if (!member) throw unheard ?? notFound(request, request.name);
+    if (!member) throw unsynced ?? notFound(request, request.name);
     const form = formOf(request.headers.accept);
     return response.send(
       200,
@@ -36,14 +36,14 @@ export async function members(call: Call, view: View, request: ApiRequest): Prom
   }
 
   // This list is how people find out what is down, so it does not fail for that.
-  if (unheard) response.warn([unheard.message]);
+  if (unsynced) response.warn([unsynced.message]);
   const own: View = {
     ...view,
     collection: async () => ({
       request,
       kind: memberKind,
-      span: { members: true, home: false },
-      sources: (query) => constant([directorySource(visible, query, directory.recent)]),
+      coverage: { members: true, home: false },
+      sources: (query) => constant([membersSource(visible, query, membersApi.recent)]),
       outbound: () => true,
     }),
   };

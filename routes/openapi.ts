@@ -8,7 +8,7 @@ import { describeKind, mergeOpenApi, type OpenApiDocument, pathsOf } from '../wo
 import { largestParsed, parseAnswer, readReply } from '../upstream/calls.ts';
 import { streamOf } from '../upstream/message.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
-import { asDown } from '../workspaces/sources/upstream-source.ts';
+import { asUnavailable } from '../workspaces/sources/upstream-source.ts';
 import { advertised } from '../workspaces/discovery/advertised.ts';
 import type { Call, View } from './request-context.ts';
 import { relay } from './object.ts';
@@ -18,23 +18,28 @@ const documentPath = (groupVersion: GroupVersion): string => `/openapi/v3${group
 /** Small, always there, and holds `ObjectMeta`. */
 const sharedSchemas = { group: 'coordination.k8s.io', version: 'v1' };
 
-export async function openApiIndex({ access, response, signal }: Call, { span }: View): Promise<void> {
-  const { kinds, warnings } = await advertised(access, span, undefined, signal);
+export async function openApiIndex({ virtualWorkspace, response, signal }: Call, { coverage }: View): Promise<void> {
+  const { kinds, warnings } = await advertised(virtualWorkspace, coverage, undefined, signal);
   const entries = kinds.map(
     (kind) => [groupVersionPath(kind).slice(1), { serverRelativeURL: documentPath(kind) }] as const,
   );
-  response.workspace = span.one?.id;
+  response.workspace = coverage.one?.id;
   response.warn(warnings);
   response.json({ paths: Object.fromEntries(entries.toSorted(([a], [b]) => (a < b ? -1 : 1))) });
 }
 
 /** Each kind is described by whoever ranks first among those who serve it. */
 export async function openApiDocument(
-  { access, response, signal }: Call,
-  { span }: View,
+  { virtualWorkspace, response, signal }: Call,
+  { coverage }: View,
   groupVersion: GroupVersion,
 ): Promise<void> {
-  const { kinds, warnings, failure, contributions } = await advertised(access, span, groupVersion, signal);
+  const { kinds, warnings, failure, contributions } = await advertised(
+    virtualWorkspace,
+    coverage,
+    groupVersion,
+    signal,
+  );
   if (kinds.length === 0) throw failure ?? notServed(apiVersionOf(groupVersion));
 
   const documents = new Map<Upstream, Promise<OpenApiDocument | StatusError>>();
@@ -43,14 +48,14 @@ export async function openApiDocument(
     documents.set(upstream, document);
     return document;
   };
-  const own = [...access.baseline.exported, { ...memberKind, schema: memberSchema }];
+  const own = [...virtualWorkspace.baseline.exported, { ...memberKind, schema: memberSchema }];
   let needsShared = false;
   const describe = async (kind: Kind): Promise<{ kind: Kind; document: OpenApiDocument } | StatusError> => {
     const defined = own.find((each) => findKind([each], kind));
     const servers = defined ? [] : contributions.filter((each) => each.kinds.some((other) => isSame(other, kind)));
     let down: StatusError | undefined;
-    for (const { catalogue } of servers) {
-      const document = await documentOf(catalogue.upstream);
+    for (const { discoveryCache } of servers) {
+      const document = await documentOf(discoveryCache.upstream);
       if (document instanceof StatusError) down ??= document;
       else if (pathsOf(document, kind).length > 0) return { kind, document };
     }
@@ -65,8 +70,10 @@ export async function openApiDocument(
   const failures = outcomes.filter((outcome) => outcome instanceof StatusError);
   if (failures[0] && parts.length === 0) throw failures[0];
 
-  const shared = needsShared ? await fetchDocument(access.home.catalogue.upstream, sharedSchemas, signal) : {};
-  response.workspace = span.one?.id;
+  const shared = needsShared
+    ? await fetchDocument(virtualWorkspace.home.discoveryCache.upstream, sharedSchemas, signal)
+    : {};
+  response.workspace = coverage.one?.id;
   response.warn([...warnings, ...failures.map(({ message }) => `${message} Its kinds are not described.`)]);
   response.json(mergeOpenApi(groupVersion, parts, shared instanceof StatusError ? {} : shared));
 }
@@ -85,24 +92,24 @@ async function fetchDocument(
     // For a few group versions, kcp answers 200 with nothing.
     return body.length === 0 ? {} : parseAnswer<OpenApiDocument>(upstream.name, body);
   } catch (error) {
-    return hasCode(error, 403, 404) ? {} : asDown(upstream, error);
+    return hasCode(error, 403, 404) ? {} : asUnavailable(upstream, error);
   }
 }
 
 /** `/version` and `/openapi/v2` cannot be merged. They are home's, unless the view is one whole cluster. */
 export async function homeDocument(
   call: Call,
-  { span }: View,
+  { coverage }: View,
   path: string,
   accept: string | undefined,
 ): Promise<void> {
-  const { access, signal } = call;
-  const workspace = (access.endpoint.type === 'root' && span.one) || access.home;
-  const { upstream } = workspace.catalogue;
+  const { virtualWorkspace, signal } = call;
+  const workspace = (virtualWorkspace.endpoint.type === 'root' && coverage.one) || virtualWorkspace.home;
+  const { upstream } = workspace.discoveryCache;
   const reply = await send(upstream, { method: 'GET', path, headers: { accept } }, signal);
   if (reply.code !== 200)
     await readReply(upstream.name, reply).catch((error: unknown) =>
-      Promise.reject(reply.code === 406 ? error : asDown(upstream, error)),
+      Promise.reject(reply.code === 406 ? error : asUnavailable(upstream, error)),
     );
   await relay(call, workspace.name, reply.code, { 'content-type': reply.headers['content-type'] }, streamOf(reply));
 }

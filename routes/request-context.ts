@@ -6,10 +6,10 @@ import type { Log } from '../lib/log.ts';
 import type { ApiRequest } from '../lib/kube/resource.ts';
 import type { Source } from '../workspaces/sources/source.ts';
 import type { StatusError } from '../lib/kube/status.ts';
-import type { Access, Span } from '../workspaces/virtual-workspace-client.ts';
-import type { Directory } from '../workspaces/members-api/members-api.ts';
+import type { VirtualWorkspaceClient, Coverage } from '../workspaces/virtual-workspace-client.ts';
+import type { MembersApi } from '../workspaces/members-api/members-api.ts';
 import type { ListQuery } from '../workspaces/sources/upstream-source.ts';
-import type { Workspace } from '../workspaces/workspace-client.ts';
+import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import type { Response } from './response.ts';
 import type { Traffic } from '../server/traffic/rules.ts';
 
@@ -27,14 +27,14 @@ export interface Observer {
 
 /** An authenticated, authorized request, and all that a route needs to answer it. */
 export interface Call {
-  access: Access;
+  virtualWorkspace: VirtualWorkspaceClient;
   response: Response;
   /** Aborts when the response is over, for whatever reason. */
   signal: AbortSignal;
   /** Also aborts when an endless answer should come to its end: the token expires, or the gateway stops. */
   closing: AbortSignal;
   cursorSecret: string;
-  directory: Directory;
+  membersApi: MembersApi;
   traffic: Traffic;
   observer: Observer;
   settings: RouteSettings;
@@ -45,7 +45,7 @@ export interface Call {
 /** How a virtual workspace is shown. A view decides where a request goes, and how its answer reads. */
 export interface View {
   /** Whom discovery covers. */
-  span: Span;
+  coverage: Coverage;
   collection(request: ApiRequest): Promise<CollectionPlan>;
   object(request: ApiRequest): Promise<ObjectPlan>;
 }
@@ -53,7 +53,7 @@ export interface View {
 export interface CollectionPlan {
   request: ApiRequest;
   kind: Kind;
-  span: Span;
+  coverage: Coverage;
   /** In place of the span's. */
   sources?: (query: ListQuery) => Live<readonly Source[]>;
   /** The answer when no source has the resource, if that is not an empty list. */
@@ -64,7 +64,7 @@ export interface CollectionPlan {
 
 export interface ObjectPlan {
   request: ApiRequest;
-  workspace: Workspace;
+  workspace: WorkspaceClient;
   outbound?: (item: Item) => void;
   /** The workspace's refusal, as the client should read it. */
   explain?: (refusal: StatusError) => StatusError;

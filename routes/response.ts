@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Http2ServerResponse } from 'node:http2';
 import { mediaTypes } from '../lib/kube/body.ts';
-import { Cell, until } from '../lib/async/live.ts';
+import { LiveValue, until } from '../lib/async/live.ts';
 import type { WorkspaceId } from '../lib/kube/resource.ts';
 import type { StatusError } from '../lib/kube/status.ts';
 
@@ -19,7 +19,7 @@ export class Response {
   readonly id: string;
   readonly #onBegin: (code: number, refusal?: StatusError) => void;
   readonly #warnings: string[] = [];
-  #full: Cell<boolean> | undefined;
+  #full: LiveValue<boolean> | undefined;
   #begun = false;
 
   /** `onBegin` is told once how the request was answered. */
@@ -83,7 +83,7 @@ export class Response {
 
   write(bytes: Buffer): void {
     if (this.raw.write(bytes) || this.#full?.value) return;
-    const full = (this.#full ??= new Cell(false));
+    const full = (this.#full ??= new LiveValue(false));
     full.set(true);
     this.raw.once('drain', () => full.set(false));
   }

@@ -20,7 +20,7 @@ const longestSeconds = 3600;
 const initialEventsEnd = { 'k8s.io/initial-events-end': 'true' };
 
 export async function watch(call: Call, view: View, request: ApiRequest): Promise<void> {
-  const { response, clock, access } = call;
+  const { response, clock, virtualWorkspace } = call;
   const seconds = Math.min(countParameter(request, 'timeoutSeconds') ?? longestSeconds, longestSeconds);
   const start = startOf(request);
   const collection = await openCollection(call, view, request);
@@ -31,7 +31,9 @@ export async function watch(call: Call, view: View, request: ApiRequest): Promis
   const unasked = call.settings.alwaysBookmarks && collection.query.form.as !== 'Table';
   const sink = new EventSink(collection, stream, isTrue(request.query.get('allowWatchBookmarks')) || unasked);
 
-  const lifetime = new Lifetime(call.closing).endAfter(clock, seconds * 1000).endWhen(access.withdrawn, Boolean);
+  const lifetime = new Lifetime(call.closing)
+    .endAfter(clock, seconds * 1000)
+    .endWhen(virtualWorkspace.withdrawn, Boolean);
   // The warning that a source was skipped is a header too, and worth any wait.
   if (!collection.snapshotOptions.skipUnavailable) lifetime.defer(clock.after(refusalWindowMs, () => stream.open()));
   try {
@@ -45,7 +47,7 @@ export async function watch(call: Call, view: View, request: ApiRequest): Promis
       call.log.debug({ reqId: call.response.id, reason: message }, 'a source of a watch is down');
     };
     await mergeWatches(collection.sources, from, sink, { clock, single: collection.single, onDown }, lifetime.signal);
-    if (access.withdrawn.value) throw expired('member', 'the virtual workspace was deleted');
+    if (virtualWorkspace.withdrawn.value) throw expired('member', 'the virtual workspace was deleted');
   } catch (error) {
     const endsInStream =
       lifetime.signal.aborted || hasCode(error, 410) || (error instanceof StatusError && response.begun);

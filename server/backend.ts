@@ -8,13 +8,13 @@ import type { Log } from '../lib/log.ts';
 import { SettingsError } from '../config/settings-error.ts';
 import { type Kubeconfig, kubeconfigName, kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
 import { followKubeconfig } from '../upstream/kubeconfig-reload.ts';
-import type { Tap } from '../upstream/server.ts';
+import type { Interceptor } from '../upstream/server.ts';
 import { fleetBackend } from '../workspaces/fleet/backend.ts';
 import { Clusters } from '../workspaces/fleet/clusters.ts';
 import { kcpBackend } from '../workspaces/kcp/backend.ts';
 import { KcpServers, splitWorkspaceUrl } from '../workspaces/kcp/servers.ts';
 import type { Backend } from '../workspaces/membership.ts';
-import { assertOneAnswers, greet } from './startup-check.ts';
+import { assertOneAnswers, checkAtStartup } from './startup-check.ts';
 
 export interface OpenBackend {
   type: 'kcp' | 'fleet';
@@ -28,14 +28,14 @@ export interface OpenBackend {
 interface Surroundings {
   clock: Clock;
   log: Log;
-  tap?: Tap;
+  interceptor?: Interceptor;
 }
 
-export async function openBackend(settings: Settings, { clock, log, tap }: Surroundings): Promise<OpenBackend> {
+export async function openBackend(settings: Settings, { clock, log, interceptor }: Surroundings): Promise<OpenBackend> {
   const source = kubeconfigSource(settings.kubeconfig);
   const kubeconfig = await loadKubeconfig(source);
   const context = homeContext(kubeconfig, settings);
-  const options = { context, timeoutMs: settings.upstreamTimeoutSeconds * 1000, clock, tap };
+  const options = { context, timeoutMs: settings.upstreamTimeoutSeconds * 1000, clock, interceptor };
   const recheckMs = settings.recheckSeconds * 1000;
   const follow = (servers: Clusters | KcpServers, signal: AbortSignal): Promise<void> =>
     followKubeconfig(source, kubeconfig, (next) => servers.apply(next), { clock, log, signal });
@@ -54,7 +54,7 @@ export async function openBackend(settings: Settings, { clock, log, tap }: Surro
       probe: (signal) => assertOneAnswers([backend.current], signal).finally(() => servers.close()),
       async run(_externalUrl, signal) {
         warnOfAbsent(kubeconfig, [], log);
-        void greet(backend.current, 'kcp', log, signal);
+        void checkAtStartup(backend.current, 'kcp', log, signal);
         await follow(servers, signal);
         servers.close();
       },
@@ -63,10 +63,11 @@ export async function openBackend(settings: Settings, { clock, log, tap }: Surro
 
   const clusters = new Clusters(kubeconfig, { ...options, renames: settings.workspaces });
   // A recording holds what the binder did to the clusters, and not its requests, which no replay could repeat.
-  const untapped = tap && new Clusters(kubeconfig, { ...options, renames: settings.workspaces, tap: undefined });
+  const unrecorded =
+    interceptor && new Clusters(kubeconfig, { ...options, renames: settings.workspaces, interceptor: undefined });
   const upstreams = derive(
-    (untapped ?? clusters).places,
-    (places) => new Map([...places].map(([id, { upstream }]) => [id, upstream])),
+    (unrecorded ?? clusters).workspaces,
+    (workspaces) => new Map([...workspaces].map(([id, { upstream }]) => [id, upstream])),
   );
   return {
     type: 'fleet',
@@ -74,13 +75,14 @@ export async function openBackend(settings: Settings, { clock, log, tap }: Surro
     probe: (signal) => assertOneAnswers([...upstreams.value.values()], signal).finally(() => clusters.close()),
     async run(externalUrl, signal) {
       warnOfAbsent(kubeconfig, Object.keys(settings.workspaces), log);
-      for (const { upstream } of clusters.places.value.values()) void greet(upstream, 'fleet', log, signal);
+      for (const { upstream } of clusters.workspaces.value.values())
+        void checkAtStartup(upstream, 'fleet', log, signal);
       const binding =
         settings.manageFleet &&
         runBinder({ clusters: upstreams, home: clusters.homeId, recheckMs, externalUrl, clock, log, signal });
-      await Promise.all([follow(clusters, signal), untapped && follow(untapped, signal), Promise.resolve(binding)]);
+      await Promise.all([follow(clusters, signal), unrecorded && follow(unrecorded, signal), Promise.resolve(binding)]);
       clusters.close();
-      untapped?.close();
+      unrecorded?.close();
     },
   };
 }

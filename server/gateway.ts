@@ -7,8 +7,8 @@ import { compileRules } from '../views/flat/rules.ts';
 import { type Clock, Lifetime, systemClock } from '../lib/async/clock.ts';
 import { SettingsError } from '../config/settings-error.ts';
 import { Traffic } from './traffic/rules.ts';
-import type { Tap } from '../upstream/server.ts';
-import { Directory } from '../workspaces/members-api/members-api.ts';
+import type { Interceptor } from '../upstream/server.ts';
+import { MembersApi } from '../workspaces/members-api/members-api.ts';
 import { Registry } from '../workspaces/registry.ts';
 import { openBackend } from './backend.ts';
 import { type ClientOptions, clientConfig } from './client-config.ts';
@@ -17,10 +17,10 @@ import { followKeys } from './keys-reload.ts';
 import { listen } from './listener.ts';
 import { followTraffic } from './traffic/reload.ts';
 import { createLog } from './log.ts';
-import { Metrics, type Siblings } from './metrics.ts';
+import { Metrics, type WorkerGroup } from './metrics.ts';
 import { OpenStreams } from './open-streams.ts';
 import { gaugesOf } from './console/route.ts';
-import type { Parts } from './services.ts';
+import type { Services } from './services.ts';
 import { handle } from './stages/order.ts';
 import { readSetting, State } from './state.ts';
 
@@ -40,22 +40,22 @@ export interface GatewayOptions {
   reload?: () => Promise<Config>;
   clock?: Clock;
   /** Sees or answers every upstream request, to record or to replay it. */
-  tap?: Tap;
+  interceptor?: Interceptor;
   /** Makes this gateway one of several workers. Without it, `workers` must be 1. */
-  siblings?: Siblings;
+  workerGroup?: WorkerGroup;
 }
 
 /** Starts a gateway, and resolves once it listens. A mistake in `config` rejects with a message that says how to mend it. */
 export async function createGateway(
   config: Config,
-  { logs, reload, clock = systemClock, tap, siblings }: GatewayOptions = {},
+  { logs, reload, clock = systemClock, interceptor, workerGroup }: GatewayOptions = {},
 ): Promise<Gateway> {
   const settings = parseSettings(config);
-  if (settings.workers > 1 && !siblings)
+  if (settings.workers > 1 && !workerGroup)
     throw new SettingsError(`Only \`wildgate serve\` can run ${settings.workers} workers. Set workers to 1 here.`);
   const log = createLog(settings.logLevel, logs);
   const flatRules = compileRules(settings.flat);
-  const { backend, run } = await openBackend(settings, { clock, log, tap });
+  const { backend, run } = await openBackend(settings, { clock, log, interceptor });
   const { host, port } = parseListen(settings.listen) ?? { host: '', port: 0 };
   const state = new State(settings);
   for (const warning of await state.ensureSecrets({ withAuthority: !settings.tlsCertFile })) log.error({}, warning);
@@ -68,8 +68,8 @@ export async function createGateway(
   try {
     const { keys, refreshKeys } = await followKeys(state, { clock, log, signal: running.signal });
     const reviewer = settings.upstreamTokens ? () => backend.current : undefined;
-    const metrics = new Metrics(siblings);
-    const parts: Parts = {
+    const metrics = new Metrics(workerGroup);
+    const parts: Services = {
       settings,
       authenticator: new Authenticator({
         keys,
@@ -82,7 +82,7 @@ export async function createGateway(
       registry: new Registry(backend, { ...settings, clock, signal: running.signal }),
       openStreams: new OpenStreams(settings.maxWatchesPerCaller),
       flatRules,
-      directory: new Directory(settings.workspaces),
+      membersApi: new MembersApi(settings.workspaces),
       traffic: new Traffic(settings.traffic, { clock, log, onHit: (type, rule) => metrics.ruleHit(type, rule) }),
       metrics,
       activity: new Activity(),
@@ -91,7 +91,7 @@ export async function createGateway(
       log,
       stopping: serving.signal,
     };
-    siblings?.offer(async (signal) => metrics.sample(await gaugesOf(parts, signal)));
+    workerGroup?.offer(async (signal) => metrics.sample(await gaugesOf(parts, signal)));
     const { maxHeaderBytes } = settings;
     const listener = await listen({
       host,

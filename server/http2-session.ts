@@ -8,7 +8,7 @@ const idleMs = 72_000;
  * When a client resets a stream with NO_ERROR, as Node's own does, Node waits to send what is queued on it. That can
  * never happen, so the stream would stay, and with it a watch and its upstreams.
  */
-export function tend(session: ServerHttp2Session, clock: Clock): void {
+export function cleanUpSession(session: ServerHttp2Session, clock: Clock): void {
   const open = new Set<ServerHttp2Stream>();
   let lastUsed = clock.now();
   function forget(this: ServerHttp2Stream): void {

@@ -1,6 +1,6 @@
 import type { Keys } from '../auth/keys.ts';
 import { type Clock, ticks } from '../lib/async/clock.ts';
-import { Cell, type Live } from '../lib/async/live.ts';
+import { LiveValue, type Live } from '../lib/async/live.ts';
 import type { Log } from '../lib/log.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import { SharedFetch } from '../lib/async/shared-fetch.ts';
@@ -13,7 +13,7 @@ export async function followKeys(
   state: State,
   { clock, log, signal }: { clock: Clock; log: Log; signal: AbortSignal },
 ): Promise<{ keys: Live<Keys>; refreshKeys: () => Promise<void> }> {
-  const keys = new Cell(await state.keys());
+  const keys = new LiveValue(await state.keys());
   const reads = new SharedFetch<void>();
   let complaint: string | undefined;
   const read = async (): Promise<void> => {

@@ -6,12 +6,12 @@ import type { AddressInfo, Socket } from 'node:net';
 import { fastify } from 'fastify';
 import { type Clock, Lifetime, within } from '../lib/async/clock.ts';
 import { badHttp, tooLarge } from '../lib/kube/errors.ts';
-import { Cell } from '../lib/async/live.ts';
+import { LiveValue } from '../lib/async/live.ts';
 import type { Upgrade } from '../lib/kube/resource.ts';
 import { SettingsError } from '../config/settings-error.ts';
 import { messageOf, StatusError } from '../lib/kube/status.ts';
 import type { KeyPair } from './certificates.ts';
-import { tend } from './http2-session.ts';
+import { cleanUpSession } from './http2-session.ts';
 import type { Exchange } from './stages/order.ts';
 
 export interface ListenerOptions {
@@ -36,7 +36,7 @@ const graceMs = 10_000;
 export async function listen(options: ListenerOptions): Promise<Listener> {
   const { host, port, certificate, clientCa, maxHeaderBytes, clock, stopping } = options;
   const upgrades = new WeakMap<object, Upgrade>();
-  const underWay = new Cell(0);
+  const underWay = new LiveValue(0);
   const countDown = (): void => underWay.set(underWay.value - 1);
   const sockets = new Set<Socket>();
   const sessions = new Set<ServerHttp2Session>();
@@ -105,7 +105,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   );
   app.server.on('session', (session) => {
     sessions.add(session.once('close', () => sessions.delete(session)));
-    tend(session, clock);
+    cleanUpSession(session, clock);
   });
 
   await app.listen({ host, port }).catch((error: NodeJS.ErrnoException) => {

@@ -3,7 +3,7 @@ import type { Readiness } from '../workspaces/members-api/member-kind.ts';
 import type { StatusError } from '../lib/kube/status.ts';
 import { type Endpoint, formatEndpoint } from '../lib/kube/url.ts';
 import type { Observer } from '../routes/request-context.ts';
-import type { Trail } from './stages/audit.ts';
+import type { RequestTrail } from './stages/audit.ts';
 import type { OpenStream } from './open-streams.ts';
 import { RequestTallies } from './request-tallies.ts';
 
@@ -27,7 +27,7 @@ export interface Sample {
 export type Sampler = (signal: AbortSignal) => Promise<Sample>;
 
 /** The workers that share a port, this one included. */
-export interface Siblings {
+export interface WorkerGroup {
   /** Says how this worker takes its sample. */
   offer(sampler: Sampler): void;
   /** A sample from each, always in the same order. Rejects rather than leave one out. */
@@ -43,7 +43,7 @@ let processMetrics: Registry | undefined;
 
 /** No label holds anything that a caller or a tenant chooses, so the number of series is bounded. */
 export class Metrics implements Observer {
-  readonly siblings: Siblings | undefined;
+  readonly workerGroup: WorkerGroup | undefined;
   readonly #registry = new Registry();
   readonly #requests = new RequestTallies(this.#registry);
   readonly #denials = this.#counter('denials', 'Requests refused for want of credentials or of rights.', ['reason']);
@@ -64,11 +64,11 @@ export class Metrics implements Observer {
     registers: [this.#registry],
   });
 
-  constructor(siblings?: Siblings) {
-    this.siblings = siblings;
+  constructor(workerGroup?: WorkerGroup) {
+    this.workerGroup = workerGroup;
   }
 
-  answered({ address, operation }: Trail, code: number, ms: number, refusal?: StatusError): void {
+  answered({ address, operation }: RequestTrail, code: number, ms: number, refusal?: StatusError): void {
     const verb = operation?.type === 'resource' ? operation.request.verb : (operation?.type ?? 'none');
     this.#requests.add(address?.endpoint.type ?? 'none', address?.view?.type ?? 'none', verb, code, ms / 1000);
     if (code === 401 || code === 403) this.#denials.inc({ reason: code === 401 ? 'unauthenticated' : 'forbidden' });

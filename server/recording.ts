@@ -31,7 +31,10 @@ export async function startRecording(file: string, config: Config, options: Gate
   const capture = new CaptureFile(file, () => formatCapture(setup, recorder.exchanges, version));
 
   // The gateway starts first, so that a port in use does not cost an earlier capture.
-  const gateway = await createGateway(config, { ...options, tap: (passing) => recorder.tap(passing) });
+  const gateway = await createGateway(config, {
+    ...options,
+    interceptor: (intercepted) => recorder.interceptor(intercepted),
+  });
   await capture.open(clock).catch((error: unknown) => gateway.close().then(() => Promise.reject(error)));
   let closed: Promise<void> | undefined;
   return { ...gateway, close: () => (closed ??= gateway.close().finally(() => capture.close())) };
@@ -71,7 +74,7 @@ export async function startReplay(
     await writeFile(kubeconfig, JSON.stringify(kubeconfigOf(setup)));
     const gateway = await createGateway(
       { ...config, ...recordedPart(setup.settings), kubeconfig, manageFleet: false },
-      { ...options, tap: (passing) => replayer.tap(passing) },
+      { ...options, interceptor: (intercepted) => replayer.interceptor(intercepted) },
     );
     return { ...gateway, report: replayer.report, close: () => gateway.close().finally(cleanUp) };
   } catch (error) {

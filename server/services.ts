@@ -9,20 +9,20 @@ import type { Live } from '../lib/async/live.ts';
 import type { Log } from '../lib/log.ts';
 import type { Address, Operation } from '../lib/kube/url.ts';
 import type { Traffic } from './traffic/rules.ts';
-import type { Directory } from '../workspaces/members-api/members-api.ts';
+import type { MembersApi } from '../workspaces/members-api/members-api.ts';
 import type { Registry } from '../workspaces/registry.ts';
 import type { Activity } from './console/activity.ts';
 import type { Metrics } from './metrics.ts';
 import type { OpenStreams } from './open-streams.ts';
 
 /** What a gateway is made of, and what its requests share. */
-export interface Parts {
+export interface Services {
   settings: Settings;
   authenticator: Authenticator;
   registry: Registry;
   openStreams: OpenStreams;
   flatRules: FlatRules;
-  directory: Directory;
+  membersApi: MembersApi;
   traffic: Traffic;
   metrics: Metrics;
   activity: Activity;
@@ -35,7 +35,7 @@ export interface Parts {
 
 /** Holds a request to its token, and gives a shard's token the pins from the settings. */
 export async function scoped(
-  { registry, settings }: Parts,
+  { registry, settings }: Services,
   given: Caller,
   url: { address: Address; operation: Operation },
   signal: AbortSignal,

@@ -16,7 +16,7 @@ async function versionOf(upstream: Upstream, asking: Lifetime): Promise<string> 
 }
 
 /** Only logs: the gateway serves the other upstreams while one is down. */
-export async function greet(
+export async function checkAtStartup(
   upstream: Upstream,
   backend: 'kcp' | 'fleet',
   log: Log,

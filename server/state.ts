@@ -194,12 +194,16 @@ async function readOrCreate(path: string, create: () => Promise<string>): Promis
 }
 
 /** Nobody ever reads half of the file, or anybody else any of it. */
-async function put(path: string, content: string, place: (from: string, to: string) => Promise<void>): Promise<void> {
+async function put(
+  path: string,
+  content: string,
+  workspace: (from: string, to: string) => Promise<void>,
+): Promise<void> {
   const temporary = `${path}.${randomUUID()}`;
   try {
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     await writeFile(temporary, content, { mode: 0o600, flush: true });
-    await place(temporary, path);
+    await workspace(temporary, path);
   } catch (error) {
     throw new SettingsError(
       `Cannot write ${path}: ${messageOf(error)}. Pass a --state-dir that the gateway may write to.`,

@@ -28,7 +28,7 @@ const recentMs = 10_000;
 const acceptRoots = [aggregatedMediaType('v2'), aggregatedMediaType('v2beta1'), mediaTypes.json].join(',');
 
 /** One upstream's discovery, read with the gateway's own credentials. It never shrinks on the word of a server that is starting. */
-export class Catalogue {
+export class DiscoveryCache {
   readonly upstream: Upstream;
   readonly #shuffled: boolean;
   readonly #fetches = new SharedFetch<StatusError | undefined>();

@@ -1,12 +1,12 @@
 import { Lifetime, sleep } from '../lib/async/clock.ts';
-import { Cell, type Live } from '../lib/async/live.ts';
+import { LiveValue, type Live } from '../lib/async/live.ts';
 import type { Readiness } from '../workspaces/members-api/member-kind.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import type { Server } from './server.ts';
 import { assertReady, type Upstream } from './upstream.ts';
 
 interface Probe {
-  readiness: Cell<Readiness>;
+  readiness: LiveValue<Readiness>;
   /** The last that was found, which outlasts the probing. */
   last?: Readiness;
   users: number;
@@ -37,7 +37,7 @@ export class Health {
 
   #probeOf({ server, healthPath }: Upstream): Probe {
     const probes = this.#probes.get(server) ?? new Map<string, Probe>();
-    const probe = probes.get(healthPath) ?? { readiness: new Cell(unknown), users: 0 };
+    const probe = probes.get(healthPath) ?? { readiness: new LiveValue(unknown), users: 0 };
     this.#probes.set(server, probes.set(healthPath, probe));
     return probe;
   }

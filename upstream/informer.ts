@@ -3,7 +3,7 @@ import { mediaTypes } from '../lib/kube/body.ts';
 import { backoff, Lifetime, sleep } from '../lib/async/clock.ts';
 import { readLines } from '../lib/codec/json-lines.ts';
 import type { KubeObject } from '../lib/kube/kcp.ts';
-import { Cell, type Live } from '../lib/async/live.ts';
+import { LiveValue, type Live } from '../lib/async/live.ts';
 import type { Log } from '../lib/log.ts';
 import { type GroupVersionResource, pathOf } from '../lib/kube/resource.ts';
 import { hasCode, messageOf, type Status, StatusError } from '../lib/kube/status.ts';
@@ -13,7 +13,7 @@ import { type Revision, Store } from './store.ts';
 import { send, type Upstream } from './upstream.ts';
 
 /** What is known of a collection. A resource that is not installed is an empty one. */
-export interface Informed<T, Objects = readonly T[]> {
+export interface InformerState<T, Objects = readonly T[]> {
   /** The last state seen, which outlasts a failure. Missing until the first list. */
   objects?: Objects;
   /** The resource version at which a list gives just these objects. */
@@ -40,7 +40,7 @@ type Event<T> = { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T
 const watchSeconds = 60;
 const muteAfterMs = (watchSeconds + 15) * 1000;
 
-export const isSettled = (informed: Informed<unknown, unknown>): boolean =>
+export const isSettled = (informed: InformerState<unknown, unknown>): boolean =>
   informed.objects !== undefined || informed.failure !== undefined;
 
 /** Keeps a copy of a small collection, across all namespaces, until `signal` aborts. */
@@ -48,12 +48,12 @@ export function inform<T extends KubeObject>(
   upstream: Upstream,
   resource: GroupVersionResource,
   options: InformerOptions,
-): Live<Informed<T>> {
+): Live<InformerState<T>> {
   return informAs<T, readonly T[]>(upstream, resource, options, { collect: (store) => store.all() });
 }
 
 /** How the objects are kept. */
-export interface Keeping<T extends KubeObject, Objects> {
+export interface StoreOptions<T extends KubeObject, Objects> {
   /** Drops what will never be read. */
   trim?: (object: T) => T;
   /** Gives the objects after these revisions. After a list, there are no `previous` ones. */
@@ -65,26 +65,26 @@ export function informAs<T extends KubeObject, Objects>(
   upstream: Upstream,
   resource: GroupVersionResource,
   options: InformerOptions,
-  keeping: Keeping<T, Objects>,
-): Live<Informed<T, Objects>> {
+  keeping: StoreOptions<T, Objects>,
+): Live<InformerState<T, Objects>> {
   const informer = new Informer(upstream, resource, options, keeping);
   void informer.run();
   return informer.state;
 }
 
 class Informer<T extends KubeObject, Objects> {
-  readonly state = new Cell<Informed<T, Objects>>({});
+  readonly state = new LiveValue<InformerState<T, Objects>>({});
   readonly #upstream: Upstream;
   readonly #resource: GroupVersionResource;
   readonly #options: InformerOptions;
-  readonly #keeping: Keeping<T, Objects>;
+  readonly #keeping: StoreOptions<T, Objects>;
   #store = new Store<T>(undefined);
 
   constructor(
     upstream: Upstream,
     resource: GroupVersionResource,
     options: InformerOptions,
-    keeping: Keeping<T, Objects>,
+    keeping: StoreOptions<T, Objects>,
   ) {
     this.#upstream = upstream;
     this.#resource = resource;

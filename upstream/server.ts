@@ -22,9 +22,9 @@ export class NotSent extends Error {}
 type Use = 'own' | 'forwarded';
 
 /** Stands between the gateway and every server: it may watch a request go by, or answer in the server's place. */
-export type Tap = (passing: Passing) => Promise<Reply>;
+export type Interceptor = (intercepted: InterceptedRequest) => Promise<Reply>;
 
-export interface Passing {
+export interface InterceptedRequest {
   origin: string;
   request: HttpRequest;
   /** The bearer token that goes with the request. */
@@ -50,15 +50,15 @@ const isSameTls = (a: ConnectionOptions, b: ConnectionOptions): boolean =>
 export class Server {
   #connection: Connection;
   readonly #timeoutMs: number;
-  readonly #tap: Tap | undefined;
+  readonly #interceptor: Interceptor | undefined;
   readonly #transports = new Map<Use, Transport>();
   #plugin: Promise<Credentials & { expiresAt: number }> | undefined;
   #closedBecause: string | undefined;
 
-  constructor(connection: Connection, { timeoutMs, tap }: { timeoutMs: number; tap?: Tap }) {
+  constructor(connection: Connection, { timeoutMs, interceptor }: { timeoutMs: number; interceptor?: Interceptor }) {
     this.#connection = connection;
     this.#timeoutMs = timeoutMs;
-    this.#tap = tap;
+    this.#interceptor = interceptor;
   }
 
   get connection(): Connection {
@@ -84,7 +84,9 @@ export class Server {
     const forward = (): Promise<Reply> =>
       this.#forward(request, token === undefined ? 'own' : 'forwarded', credentials, signal);
     const { origin } = this.#connection;
-    return this.#tap ? this.#tap({ origin, request, token: credentials.token, signal, forward }) : forward();
+    return this.#interceptor
+      ? this.#interceptor({ origin, request, token: credentials.token, signal, forward })
+      : forward();
   }
 
   async #forward(request: HttpRequest, use: Use, credentials: Credentials, signal: AbortSignal): Promise<Reply> {

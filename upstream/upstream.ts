@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { type Clock, Lifetime, sleep } from '../lib/async/clock.ts';
 import { outcomeUnknown, unavailable } from '../lib/kube/errors.ts';
 import type { User } from '../lib/kube/identity.ts';
-import { onceEach } from '../lib/memo.ts';
+import { memoize } from '../lib/memo.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import type { Connection } from './connection.ts';
 import { discard, drain, type Headers, type HttpRequest, type Reply, streamOf } from './message.ts';
@@ -36,8 +36,8 @@ export function upstreamKey(upstream: Upstream): string {
   return keyWith(upstream.server.connection)(upstream);
 }
 
-const keyWith = onceEach(({ origin, ca = '' }: Connection) =>
-  onceEach(({ basePath }: Upstream) =>
+const keyWith = memoize(({ origin, ca = '' }: Connection) =>
+  memoize(({ basePath }: Upstream) =>
     createHash('sha256').update(`${origin}${basePath}\n${ca.trim()}`).digest('base64url'),
   ),
 );

@@ -24,18 +24,18 @@ import {
 } from '../lib/kube/resource.ts';
 import { hasCode, type StatusError } from '../lib/kube/status.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
-import { unheardOf } from '../workspaces/sources/member-source.ts';
+import { serverNotSynced } from '../workspaces/sources/member-source.ts';
 import { originOf } from '../upstream/upstream.ts';
-import type { Finding, Workspace } from '../workspaces/workspace-client.ts';
+import type { LookupResult, WorkspaceClient } from '../workspaces/workspace-client.ts';
 import type { Call, ObjectPlan } from '../routes/request-context.ts';
-import { cluesOf, type Referent, type Referents } from './workspace-hints.ts';
+import { workspaceHintsOf, type Referent, type Referents } from './workspace-hints.ts';
 import { discover, kindLookup, whyLeftOut } from '../workspaces/discovery/served-kinds.ts';
 import { namedMember } from './member-view.ts';
 
 export async function resolve(call: Call, request: ApiRequest): Promise<ObjectPlan> {
-  const { access } = call;
-  const { annotation, uid, referent } = cluesOf(request);
-  const { home } = access;
+  const { virtualWorkspace } = call;
+  const { annotation, uid, referent } = workspaceHintsOf(request);
+  const { home } = virtualWorkspace;
   // Leader election also reports on its Lease, in an Event.
   const belongsHome = isLease(request) || isReview(request) || (isEvent(request) && referent?.some(isALease));
 
@@ -46,8 +46,8 @@ export async function resolve(call: Call, request: ApiRequest): Promise<ObjectPl
   }
   if (request.verb === 'deletecollection') throw noContext(request);
   if (belongsHome) return { request, workspace: home };
-  if (!access.offers(request)) throw notOffered(request);
-  if (referent && !uid) return { request, workspace: await holderOf(call, request, referent) };
+  if (!virtualWorkspace.offers(request)) throw notOffered(request);
+  if (referent && !uid) return { request, workspace: await workspaceOfReferent(call, request, referent) };
   if (request.name === undefined) throw noContext(request);
 
   const { found, refusal } = await findOne(call, request, request.verb, {
@@ -64,10 +64,10 @@ export async function resolve(call: Call, request: ApiRequest): Promise<ObjectPl
 
 const isALease = ({ group, kind }: Referent): boolean => group === 'coordination.k8s.io' && kind === 'Lease';
 
-function missing({ access }: Call, request: ApiRequest, name: string, uid: string | undefined): StatusError {
-  const members = access.members().map((member) => access.workspaceOf(member));
+function missing({ virtualWorkspace }: Call, request: ApiRequest, name: string, uid: string | undefined): StatusError {
+  const members = virtualWorkspace.members().map((member) => virtualWorkspace.workspaceOf(member));
   const [first] = members;
-  const isExported = access.baseline.exported.some(
+  const isExported = virtualWorkspace.baseline.exported.some(
     ({ resource, group }) => resource === request.resource && group === request.group,
   );
   // Nobody was asked, so nobody has said that it does not exist.
@@ -78,7 +78,11 @@ function missing({ access }: Call, request: ApiRequest, name: string, uid: strin
 }
 
 /** The workspace of an Event's subject, or of the first owner that exists. */
-export async function holderOf(call: Call, request: ApiRequest, referents: Referents): Promise<Workspace> {
+export async function workspaceOfReferent(
+  call: Call,
+  request: ApiRequest,
+  referents: Referents,
+): Promise<WorkspaceClient> {
   for (const referent of referents) {
     const location = await locate(call, referent);
     const { found } = location ? await findOne(call, location, 'get', { uid: referent.uid, certain: true }) : {};
@@ -87,13 +91,13 @@ export async function holderOf(call: Call, request: ApiRequest, referents: Refer
   throw noSuchReferent(request, referents[0].kind, referents[0].name);
 }
 
-async function locate({ access, signal }: Call, referent: Referent): Promise<Location | undefined> {
+async function locate({ virtualWorkspace, signal }: Call, referent: Referent): Promise<Location | undefined> {
   const { group, version, name } = referent;
   if (![group || 'core', version].every((part) => /^[a-z0-9][a-z0-9.-]*$/.test(part))) return undefined;
-  let kind = kindLookup(access, access.members())(group, referent.kind);
+  let kind = kindLookup(virtualWorkspace, virtualWorkspace.members())(group, referent.kind);
   if (!kind) {
-    const { failure } = await discover(access, { members: true, home: false }, referent, signal);
-    kind = kindLookup(access, access.members())(group, referent.kind);
+    const { failure } = await discover(virtualWorkspace, { members: true, home: false }, referent, signal);
+    kind = kindLookup(virtualWorkspace, virtualWorkspace.members())(group, referent.kind);
     if (!kind && failure) throw failure;
   }
   const namespace = kind?.namespaced ? referent.namespace : undefined;
@@ -101,33 +105,36 @@ async function locate({ access, signal }: Call, referent: Referent): Promise<Loc
 }
 
 interface Search {
-  found?: { workspace: Workspace; uid: string };
+  found?: { workspace: WorkspaceClient; uid: string };
   /** Why finding nothing does not mean that there is nothing. */
   refusal?: StatusError;
 }
 
 /** `certain`: every member must answer, even when one has the object. */
 async function findOne(
-  { access, response, signal }: Call,
+  { virtualWorkspace, response, signal }: Call,
   location: Location,
   verb: Verb,
   { uid: wanted, certain }: { uid?: string; certain: boolean },
 ): Promise<Search> {
-  const candidates = await access.candidates(location, signal);
-  const failures: StatusError[] = access.unheard().length > 0 ? [unheardOf()] : [];
-  const ask = async (workspace: Workspace, asking: AbortSignal): Promise<Finding & { workspace: Workspace }> => {
+  const candidates = await virtualWorkspace.candidates(location, signal);
+  const failures: StatusError[] = virtualWorkspace.unsynced().length > 0 ? [serverNotSynced()] : [];
+  const ask = async (
+    workspace: WorkspaceClient,
+    asking: AbortSignal,
+  ): Promise<LookupResult & { workspace: WorkspaceClient }> => {
     try {
-      return { workspace, ...(await workspace.seek(location, verb, asking)) };
+      return { workspace, ...(await workspace.lookUp(location, verb, asking)) };
     } catch (error) {
       if (!hasCode(error, 503)) throw error;
       failures.push(error);
       return { workspace };
     }
   };
-  const findings = await fanOut(candidates, ask, signal, ({ catalogue }) => originOf(catalogue.upstream));
-  const holders = findings.flatMap(({ workspace, uid, refusal }) => {
+  const results = await fanOut(candidates, ask, signal, ({ discoveryCache }) => originOf(discoveryCache.upstream));
+  const holders = results.flatMap(({ workspace, uid, refusal }) => {
     if (uid === undefined || uid !== (wanted ?? uid)) return [];
-    const conflict = whyLeftOut(access, workspace, location);
+    const conflict = whyLeftOut(virtualWorkspace, workspace, location);
     return [{ workspace, uid, refusal: refusal ?? (conflict === undefined ? undefined : leftOut(conflict)) }];
   });
   const granted = holders.filter(({ refusal }) => !refusal);
@@ -137,6 +144,6 @@ async function findOne(
   response.warn(failures.map(({ message }) => `${message} It may hold an object of this name too.`));
 
   // As in a list, a member that denies the caller is left out, unless all do.
-  const allDeny = findings.every(({ uid, refusal }) => refusal && uid === undefined);
-  return { found: granted[0], refusal: (allDeny ? findings : holders)[0]?.refusal };
+  const allDeny = results.every(({ uid, refusal }) => refusal && uid === undefined);
+  return { found: granted[0], refusal: (allDeny ? results : holders)[0]?.refusal };
 }

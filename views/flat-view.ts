@@ -11,34 +11,34 @@ import { crds } from '../lib/kube/kcp.ts';
 import { findKind, type Kind } from '../lib/kube/kinds.ts';
 import { type ApiRequest, pathOf, resourceName, sameResource, type WorkspaceId } from '../lib/kube/resource.ts';
 import { hasCode, type Status, StatusError } from '../lib/kube/status.ts';
-import type { Span } from '../workspaces/virtual-workspace-client.ts';
-import type { Workspace } from '../workspaces/workspace-client.ts';
+import type { Coverage } from '../workspaces/virtual-workspace-client.ts';
+import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import type { Call, CollectionPlan, ObjectPlan, View } from '../routes/request-context.ts';
-import { cluesOf } from './workspace-hints.ts';
+import { workspaceHintsOf } from './workspace-hints.ts';
 import { conflictWith, kindLookup, lookUp } from '../workspaces/discovery/served-kinds.ts';
 import { namedMember } from './member-view.ts';
-import { holderOf } from './find-workspace.ts';
+import { workspaceOfReferent } from './find-workspace.ts';
 
 /** All members as one ordinary cluster. `flat/` translates; this finds the workspaces that its names point to. */
 export class FlatView implements View {
-  readonly span: Span = { members: true, home: true };
+  readonly coverage: Coverage = { members: true, home: true };
   readonly #call: Call;
   readonly #scope: FlatScope;
   readonly #scopes = new Map<WorkspaceId, FlatScope>();
-  readonly #home: Workspace;
+  readonly #home: WorkspaceClient;
 
   constructor(call: Call, rules: FlatRules) {
-    const { access } = call;
+    const { virtualWorkspace } = call;
     this.#call = call;
-    this.#home = access.home;
+    this.#home = virtualWorkspace.home;
     this.#scope = {
       rules,
       home: this.#home.id,
-      isMember: (id) => access.memberById(id) !== undefined,
-      isKnown: (id) => access.isMember(id),
-      lifecycle: access.endpoint.type === 'initializing' || access.endpoint.type === 'terminating',
-      isExported: (resource) => access.baseline.exported.some((kind) => sameResource(kind, resource)),
-      kindOf: kindLookup(access, []),
+      isMember: (id) => virtualWorkspace.memberById(id) !== undefined,
+      isKnown: (id) => virtualWorkspace.isMember(id),
+      lifecycle: virtualWorkspace.endpoint.type === 'initializing' || virtualWorkspace.endpoint.type === 'terminating',
+      isExported: (resource) => virtualWorkspace.baseline.exported.some((kind) => sameResource(kind, resource)),
+      kindOf: kindLookup(virtualWorkspace, []),
     };
   }
 
@@ -50,16 +50,19 @@ export class FlatView implements View {
       translateOut(item, kind, this.#scopeIn(item.workspace));
       return keep?.(item) ?? true;
     };
-    let span: Span = { members: false, home: false };
-    if (target.type === 'all') span = { members: target.placement !== 'home', home: target.placement !== 'members' };
+    let coverage: Coverage = { members: false, home: false };
+    if (target.type === 'all')
+      coverage = { members: target.placement !== 'home', home: target.placement !== 'members' };
     if (target.type === 'one')
-      span = this.#isHome(target.workspace, kind)
+      coverage = this.#isHome(target.workspace, kind)
         ? { members: false, home: true }
         : { one: await this.#member(target.workspace, request) };
     // Members that are asked say this themselves.
-    if (!span.one && !span.members)
-      this.#call.response.warn(this.#call.access.members().flatMap((member) => conflictWith(kind, member) ?? []));
-    return { request, kind, span, outbound };
+    if (!coverage.one && !coverage.members)
+      this.#call.response.warn(
+        this.#call.virtualWorkspace.members().flatMap((member) => conflictWith(kind, member) ?? []),
+      );
+    return { request, kind, coverage, outbound };
   }
 
   async object(given: ApiRequest): Promise<ObjectPlan> {
@@ -90,23 +93,25 @@ export class FlatView implements View {
   }
 
   async #kindOf(request: ApiRequest): Promise<Kind> {
-    const { access, signal } = this.#call;
-    const kind = await lookUp(access, this.span, request, signal);
+    const { virtualWorkspace, signal } = this.#call;
+    const kind = await lookUp(virtualWorkspace, this.coverage, request, signal);
     if (kind) return kind;
-    throw request.name === undefined || access.offers(request) ? notServed(pathOf(request)) : notOffered(request);
+    throw request.name === undefined || virtualWorkspace.offers(request)
+      ? notServed(pathOf(request))
+      : notOffered(request);
   }
 
   /** When a tenant's kind has won a conflict, the objects of the others must not seem to be gone. */
   async #assertAgrees({ name, namespace, verb }: ApiRequest, kind: Kind): Promise<void> {
     if (name === undefined) return;
-    const { access } = this.#call;
+    const { virtualWorkspace } = this.#call;
     const prefix = prefixOf(namespace ?? name);
-    const member = prefix === undefined ? undefined : access.memberById(prefix);
-    await (member ?? this.#home).catalogue.recent();
+    const member = prefix === undefined ? undefined : virtualWorkspace.memberById(prefix);
+    await (member ?? this.#home).discoveryCache.recent();
     const conflict = member && conflictWith(kind, member);
     if (conflict) throw leftOut(conflict);
     const seemsInHome = prefix === undefined && verb === 'get' && !kind.namespaced;
-    if (seemsInHome && !findKind(this.#home.catalogue.kinds, kind) && !this.#scope.isExported(kind))
+    if (seemsInHome && !findKind(this.#home.discoveryCache.kinds, kind) && !this.#scope.isExported(kind))
       throw leftOut(`home does not serve ${resourceName(kind)}.`);
   }
 
@@ -123,7 +128,7 @@ export class FlatView implements View {
     // A stranger is refused here, unless it is just now joining, or an annotation named a member by its path.
     const workspace =
       target.type === 'one' ? await this.#member(target.workspace, request) : await this.#ownerOf(request);
-    await workspace.catalogue.recent();
+    await workspace.discoveryCache.recent();
     const isFollowed = target.type === 'owner' || target.workspace !== workspace.id;
     const final = translateIn(request, kind, this.#scopeIn(workspace.id), isFollowed ? workspace.id : undefined);
     if (
@@ -135,18 +140,18 @@ export class FlatView implements View {
     throw notAMember(final.target.workspace);
   }
 
-  #ownerOf(request: ApiRequest): Promise<Workspace> {
-    const { referent } = cluesOf(request);
+  #ownerOf(request: ApiRequest): Promise<WorkspaceClient> {
+    const { referent } = workspaceHintsOf(request);
     if (!referent) throw noContext(request);
-    return holderOf(this.#call, request, referent);
+    return workspaceOfReferent(this.#call, request, referent);
   }
 
   #scopeIn(id: WorkspaceId): FlatScope {
-    const { access } = this.#call;
+    const { virtualWorkspace } = this.#call;
     let scope = this.#scopes.get(id);
     if (!scope) {
-      const member = access.memberById(id);
-      scope = member ? { ...this.#scope, kindOf: kindLookup(access, [member]) } : this.#scope;
+      const member = virtualWorkspace.memberById(id);
+      scope = member ? { ...this.#scope, kindOf: kindLookup(virtualWorkspace, [member]) } : this.#scope;
       if (member) this.#scopes.set(id, scope);
     }
     return scope;
@@ -157,14 +162,17 @@ export class FlatView implements View {
     return id === this.#home.id && !(placementOf(kind, this.#scope) === 'members' && this.#scope.isMember(id));
   }
 
-  #member(id: WorkspaceId, request: ApiRequest): Promise<Workspace> {
+  #member(id: WorkspaceId, request: ApiRequest): Promise<WorkspaceClient> {
     return namedMember(this.#call, id, request);
   }
 
   /** Controllers read their CRD by its real name, and only members may have it. */
-  async #crdHolder(request: ApiRequest): Promise<Workspace> {
-    const { access, signal } = this.#call;
-    for (const workspace of [this.#home, ...access.members().map((member) => access.workspaceOf(member))]) {
+  async #crdHolder(request: ApiRequest): Promise<WorkspaceClient> {
+    const { virtualWorkspace, signal } = this.#call;
+    for (const workspace of [
+      this.#home,
+      ...virtualWorkspace.members().map((member) => virtualWorkspace.workspaceOf(member)),
+    ]) {
       const uid = await workspace
         .find(request, 'get', signal)
         .catch((error: unknown) => (hasCode(error, 403) ? undefined : Promise.reject(error)));

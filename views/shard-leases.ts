@@ -9,10 +9,10 @@ import { StatusError } from '../lib/kube/status.ts';
 import { metadata, objectMeta } from '../lib/kube/struct.ts';
 import type { Call, View } from '../routes/request-context.ts';
 
-export function withShardLeases({ access }: Call, view: View): View {
-  const { shard } = access.caller.scope;
+export function withShardLeases({ virtualWorkspace }: Call, view: View): View {
+  const { shard } = virtualWorkspace.caller.scope;
   if (!shard) return view;
-  const home = access.home.id;
+  const home = virtualWorkspace.home.id;
   // Without the count, so that old and new replicas of a share exclude each other while the count changes.
   const suffix = `-shard-${shard.index}`;
 
@@ -27,7 +27,7 @@ export function withShardLeases({ access }: Call, view: View): View {
   };
 
   return {
-    span: view.span,
+    coverage: view.coverage,
     async collection(given) {
       const plan = await view.collection(given);
       if (!isLease(given)) return plan;

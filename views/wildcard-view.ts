@@ -1,6 +1,6 @@
 import { notOffered } from '../lib/kube/errors.ts';
 import type { Column, Item } from '../lib/kube/item.ts';
-import type { Workspace } from '../workspaces/workspace-client.ts';
+import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import type { Call, View } from '../routes/request-context.ts';
 import { memberView, planAsItIs } from './member-view.ts';
 import { resolve } from './find-workspace.ts';
@@ -14,29 +14,29 @@ const workspaceColumn: Column = {
 };
 
 /** All members with their names as they are, or the one to which a header or the token has `narrowed` them. */
-export function wildcardView(call: Call, narrowed: Workspace | undefined): View {
+export function wildcardView(call: Call, narrowed: WorkspaceClient | undefined): View {
   const view = narrowed ? memberView(call, narrowed) : allMembers(call);
   const outbound = ({ workspace, row }: Item): boolean => {
     if (!row) return true;
     row.columns = [workspaceColumn, ...row.columns];
-    row.cells.unshift(narrowed?.name ?? call.access.memberById(workspace)?.path ?? workspace);
+    row.cells.unshift(narrowed?.name ?? call.virtualWorkspace.memberById(workspace)?.path ?? workspace);
     return true;
   };
   return {
-    span: view.span,
+    coverage: view.coverage,
     collection: async (request) => ({ ...(await view.collection(request)), outbound }),
     object: async (request) => ({ ...(await view.object(request)), outbound }),
   };
 }
 
 function allMembers(call: Call): View {
-  const { access } = call;
-  const span = { members: true, home: false };
+  const { virtualWorkspace } = call;
+  const coverage = { members: true, home: false };
   return {
-    span,
+    coverage,
     async collection(request) {
-      if (!access.offers(request)) throw notOffered(request);
-      return planAsItIs(call, span, request);
+      if (!virtualWorkspace.offers(request)) throw notOffered(request);
+      return planAsItIs(call, coverage, request);
     },
     object: (request) => resolve(call, request),
   };

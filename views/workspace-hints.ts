@@ -24,7 +24,7 @@ export interface Referent extends GroupVersion {
   uid?: string;
 }
 
-export interface Clues {
+export interface WorkspaceHints {
   annotation?: string;
   /** That of the object itself. */
   uid?: string;
@@ -37,7 +37,7 @@ export type Referents = readonly [Referent, ...Referent[]];
 /** Each may cost a request to every member. */
 const mostOwners = 8;
 
-export function cluesOf(request: ApiRequest): Clues {
+export function workspaceHintsOf(request: ApiRequest): WorkspaceHints {
   if (request.verb === 'deletecollection') return {};
   if (request.verb === 'delete') return { uid: preconditionsOf(request).uid };
   const body = openBody(request);

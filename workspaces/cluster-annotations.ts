@@ -5,61 +5,61 @@ import { JsonNode } from '../lib/codec/json.ts';
 import type { ApiRequest, WorkspaceId } from '../lib/kube/resource.ts';
 import { metadata, objectMeta } from '../lib/kube/struct.ts';
 
-const marks = [clusterAnnotation, pathAnnotation];
+const keys = [clusterAnnotation, pathAnnotation];
 const annotationsPointer = '/metadata/annotations';
 const pointerTo = (key: string): string => `${annotationsPointer}/${key.replace('/', '~1')}`;
 
 export const clusterPointer = pointerTo(clusterAnnotation);
 
 /** Overwrites whatever a tenant stored under these keys. */
-export function mark(object: JsonNode, workspace: WorkspaceId): void {
+export function addClusterAnnotations(object: JsonNode, workspace: WorkspaceId): void {
   const meta = object.get('metadata');
   if (!meta?.get('name')) return;
   const annotations = meta.ensure('annotations');
-  for (const key of marks) annotations.set(key, workspace);
+  for (const key of keys) annotations.set(key, workspace);
 }
 
-export function unmark(request: ApiRequest, workspace: WorkspaceId): ApiRequest {
+export function stripClusterAnnotations(request: ApiRequest, workspace: WorkspaceId): ApiRequest {
   if (request.verb === 'delete' || request.verb === 'deletecollection') return request;
   return editBody(request, (body) => {
-    if (body.format === 'json-patch') return unmarkPatch(body.node, workspace);
-    if (body.format === 'json') return unmarkMetadata(body.node.get('metadata'));
-    for (const key of marks) body.object.child(metadata)?.setEntry(objectMeta.annotations, key, undefined);
+    if (body.format === 'json-patch') return stripFromPatch(body.node, workspace);
+    if (body.format === 'json') return stripFromMetadata(body.node.get('metadata'));
+    for (const key of keys) body.object.child(metadata)?.setEntry(objectMeta.annotations, key, undefined);
   });
 }
 
 /** A map that held only marks goes too. Left empty, a server-side apply would own it, and conflict with other appliers. */
-function unmarkMetadata(meta: JsonNode | undefined): void {
+function stripFromMetadata(meta: JsonNode | undefined): void {
   const annotations = meta?.get('annotations');
-  if (!annotations || !marks.some((key) => annotations.get(key))) return;
-  for (const key of marks) annotations.remove(key);
+  if (!annotations || !keys.some((key) => annotations.get(key))) return;
+  for (const key of keys) annotations.remove(key);
   if (annotations.entries().length === 0) meta?.remove(annotations);
 }
 
-function unmarkPatch(patch: JsonNode, workspace: WorkspaceId): void {
-  const operations = patch.items().flatMap((operation) => unmarkOperation(operation, workspace));
+function stripFromPatch(patch: JsonNode, workspace: WorkspaceId): void {
+  const operations = patch.items().flatMap((operation) => stripFromOperation(operation, workspace));
   patch.replace([]);
   for (const operation of operations) patch.push(operation);
 }
 
-const isMark = (pointer: string | undefined): boolean => marks.some((key) => pointer === pointerTo(key));
+const isClusterAnnotation = (pointer: string | undefined): boolean => keys.some((key) => pointer === pointerTo(key));
 
 /** What has the same effect on the stored object as `operation` has on the one that the client sees. */
-function unmarkOperation(operation: JsonNode, workspace: WorkspaceId): JsonNode[] {
+function stripFromOperation(operation: JsonNode, workspace: WorkspaceId): JsonNode[] {
   const [op, path, from] = ['op', 'path', 'from'].map((key) => operation.get(key)?.text());
   const value = operation.get('value');
   // A test for another workspace stays, and fails upstream as it should.
-  if (isMark(path)) return op === 'test' && value?.text() !== workspace ? [operation] : [];
+  if (isClusterAnnotation(path)) return op === 'test' && value?.text() !== workspace ? [operation] : [];
 
   const takes = op === 'copy' || op === 'move';
-  if (takes && isMark(from)) return [JsonNode.of({ op: 'add', path, value: workspace })];
+  if (takes && isClusterAnnotation(from)) return [JsonNode.of({ op: 'add', path, value: workspace })];
   if (takes && path === annotationsPointer) {
     // Only the server sees what is moved here. Removing a key fails unless it is there.
-    const erase = marks.flatMap((key) => ['add', 'remove'].map((op) => ({ op, path: pointerTo(key), value: '' })));
+    const erase = keys.flatMap((key) => ['add', 'remove'].map((op) => ({ op, path: pointerTo(key), value: '' })));
     return [operation, ...erase.map((step) => JsonNode.of(step))];
   }
-  if (path === annotationsPointer) for (const key of marks) value?.remove(key);
-  else unmarkMetadata(path === '' ? value?.get('metadata') : path === '/metadata' ? value : undefined);
+  if (path === annotationsPointer) for (const key of keys) value?.remove(key);
+  else stripFromMetadata(path === '' ? value?.get('metadata') : path === '/metadata' ? value : undefined);
   return [operation];
 }
 

@@ -1,15 +1,15 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Share } from '../lib/kube/identity.ts';
-import type { Place } from './membership.ts';
+import type { ControllerShard } from '../lib/kube/identity.ts';
+import type { Workspace } from './membership.ts';
 
 /** A sharded controller's every event asks, and hashing costs more than the rest of the event. */
 const hashed = new LRUCache<string, number>({ max: 30_000 });
 
 /** Which share has a workspace. Rendezvous hashing: one more share takes from all, and moves nothing else. */
-export function shareOf(
-  { id, path = id }: Pick<Place, 'id' | 'path'>,
-  { count, pins = {} }: Omit<Share, 'index'>,
+export function controllerShardOf(
+  { id, path = id }: Pick<Workspace, 'id' | 'path'>,
+  { count, pins = {} }: Omit<ControllerShard, 'index'>,
 ): number {
   const pinned = [id, path]
     .map((name) => (Object.hasOwn(pins, name) ? pins[name] : undefined))

@@ -10,7 +10,7 @@ import { columnsOf, isTable, rowsOf } from '../lib/kube/table.ts';
 import { readReply } from '../upstream/calls.ts';
 import { type Headers, streamOf } from '../upstream/message.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
-import { asDown } from './sources/upstream-source.ts';
+import { asUnavailable } from './sources/upstream-source.ts';
 
 /** A success: an object (or a Status, or the list that `deletecollection` gives), or bytes that are none of the gateway's business. */
 export type Answer = { code: number; headers: Headers } & (
@@ -19,7 +19,7 @@ export type Answer = { code: number; headers: Headers } & (
 );
 
 /** Sends one request that is no list or watch, with no regard to grants. The API server's refusal is thrown. */
-export async function exchange(
+export async function forward(
   upstream: Upstream,
   workspace: WorkspaceId,
   request: ApiRequest,
@@ -50,7 +50,7 @@ export async function exchange(
     .catch((error: unknown) => {
       const isItsRefusal = reply.code >= 300 && (Buffer.isBuffer(reply.body) || !reply.body.errored);
       if (isItsRefusal) throw error;
-      throw isRead(request) ? asDown(upstream, error) : outcomeUnknown(upstream.name, messageOf(error));
+      throw isRead(request) ? asUnavailable(upstream, error) : outcomeUnknown(upstream.name, messageOf(error));
     });
   const [row] = isTable(object) ? rowsOf(object, columnsOf(object)) : [];
   return { code: reply.code, headers: reply.headers, item: { workspace, object, ...row } };

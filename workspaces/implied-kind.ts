@@ -1,15 +1,15 @@
 import { editBody, openBody } from '../lib/kube/body.ts';
 import { findKind } from '../lib/kube/kinds.ts';
 import { type ApiRequest, apiVersionOf } from '../lib/kube/resource.ts';
-import type { Catalogue } from '../upstream/discovery-cache.ts';
+import type { DiscoveryCache } from '../upstream/discovery-cache.ts';
 
 /**
  * kube-apiserver takes a built-in object's `apiVersion` and `kind` from the URL, so clients leave them out, as kopf
  * does in its Events. kcp's export endpoints refuse such a body, so it gets them here.
  */
-export async function withImpliedKind(request: ApiRequest, catalogue: Catalogue): Promise<ApiRequest> {
+export async function withImpliedKind(request: ApiRequest, discoveryCache: DiscoveryCache): Promise<ApiRequest> {
   if (!sendsBuiltInObject(request) || !lacksKind(request)) return request;
-  const kind = findKind((await catalogue.recent()).kinds, request);
+  const kind = findKind((await discoveryCache.recent()).kinds, request);
   if (!kind) return request;
   return editBody(request, (body) => {
     if (body.format !== 'json') return;

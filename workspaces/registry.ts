@@ -7,10 +7,10 @@ import { apiExports, workspaceTypes } from '../lib/kube/kcp.ts';
 import { type Endpoint, formatEndpoint } from '../lib/kube/url.ts';
 import { isAllowed, type ResourceAttributes, type Right } from '../upstream/calls.ts';
 import { upstreamKey } from '../upstream/upstream.ts';
-import { Access } from './virtual-workspace-client.ts';
-import { asDown } from './sources/upstream-source.ts';
+import { VirtualWorkspaceClient } from './virtual-workspace-client.ts';
+import { asUnavailable } from './sources/upstream-source.ts';
 import { lifecycles } from './grants/lifecycle.ts';
-import type { Backend, Place, ServiceEndpoint, VirtualWorkspace } from './membership.ts';
+import type { Backend, Workspace, ServiceEndpoint, VirtualWorkspace } from './membership.ts';
 
 export interface RegistryOptions {
   maxVirtualWorkspaces: number;
@@ -48,16 +48,23 @@ export class Registry {
     if (a.type === 'root' || b.type === 'root') return a.type === b.type;
     if (a.type !== b.type || a.name !== b.name) return false;
     if (a.workspace === b.workspace) return true;
-    const [first, second] = await Promise.all([a, b].map(({ workspace }) => this.#backend.place(workspace, signal)));
+    const [first, second] = await Promise.all(
+      [a, b].map(({ workspace }) => this.#backend.findWorkspace(workspace, signal)),
+    );
     return first !== undefined && first.id === second?.id;
   }
 
   /** The access lasts until `signal` aborts. A caller who is refused has started no watch. */
-  async authorize(endpoint: Endpoint, caller: Caller, verb: string, signal: AbortSignal): Promise<Access> {
+  async authorize(
+    endpoint: Endpoint,
+    caller: Caller,
+    verb: string,
+    signal: AbortSignal,
+  ): Promise<VirtualWorkspaceClient> {
     if (endpoint.type === 'root')
-      return new Access(endpoint, await this.#backend.root(signal, caller), this.#backend, caller);
+      return new VirtualWorkspaceClient(endpoint, await this.#backend.root(signal, caller), this.#backend, caller);
 
-    const home = await this.#backend.place(endpoint.workspace, signal);
+    const home = await this.#backend.findWorkspace(endpoint.workspace, signal);
     const right = rightTo(endpoint, verb);
     if (!home && caller.rights.of === 'gateway') {
       throw forbidden(`workspace "${endpoint.workspace}" does not exist, or the gateway's credentials cannot enter it`);
@@ -71,22 +78,22 @@ export class Registry {
 
     const canonical = { type: endpoint.type, workspace: home.id, name: endpoint.name };
     const virtual = this.#hold(canonical, home, signal);
-    const loaded = await within(this.#options.clock, openingMs, virtual.roster, ({ loading }) => !loading, signal);
-    const { refusal } = virtual.roster.value;
+    const loaded = await within(this.#options.clock, openingMs, virtual.membership, ({ loading }) => !loading, signal);
+    const { refusal } = virtual.membership.value;
     if (refusal || !loaded) throw refusal ?? unavailable(home.upstream.name, 'it does not answer');
-    return new Access(canonical, virtual, this.#backend, caller);
+    return new VirtualWorkspaceClient(canonical, virtual, this.#backend, caller);
   }
 
   /** The exports and lifecycles that are being followed and that the caller may read. Looking does not count as use. */
-  async inUse(caller: Caller, signal: AbortSignal): Promise<Access[]> {
+  async inUse(caller: Caller, signal: AbortSignal): Promise<VirtualWorkspaceClient[]> {
     const entries = [...this.#entries.values()].filter(
-      ({ virtual }) => !virtual.roster.value.refusal && !virtual.roster.value.loading,
+      ({ virtual }) => !virtual.membership.value.refusal && !virtual.membership.value.loading,
     );
-    const look = async ({ endpoint, virtual }: Entry): Promise<Access[]> => {
+    const look = async ({ endpoint, virtual }: Entry): Promise<VirtualWorkspaceClient[]> => {
       const may =
         caller.rights.of === 'gateway' ||
         (await this.#mayUse(virtual.home, caller, rightTo(endpoint, 'list'), signal).catch(() => false));
-      return may ? [new Access(endpoint, virtual, this.#backend, caller)] : [];
+      return may ? [new VirtualWorkspaceClient(endpoint, virtual, this.#backend, caller)] : [];
     };
     return (await fanOut(entries, look, signal)).flat();
   }
@@ -97,24 +104,24 @@ export class Registry {
     return this.#mayUse((await this.#backend.root(signal, caller)).home, caller, { verb: 'get', path }, signal);
   }
 
-  async #mayUse(home: Place, caller: Caller, right: Right, signal: AbortSignal): Promise<boolean> {
+  async #mayUse(home: Workspace, caller: Caller, right: Right, signal: AbortSignal): Promise<boolean> {
     const given = this.#backend.userIn(home.id, caller);
     const user = { ...given, groups: [...new Set([...given.groups, 'system:authenticated'])] };
     const key = JSON.stringify([upstreamKey(home.upstream), user, right]);
     const known = this.#verdicts.get(key);
     if (known !== undefined) return known;
     const allowed = await isAllowed(home.upstream, user, right, signal).catch((error: unknown) =>
-      Promise.reject(asDown(home.upstream, error)),
+      Promise.reject(asUnavailable(home.upstream, error)),
     );
     this.#verdicts.set(key, allowed, { ttl: allowed ? verdictMs.allowed : verdictMs.denied });
     return allowed;
   }
 
-  #hold(endpoint: ServiceEndpoint, home: Place, signal: AbortSignal): VirtualWorkspace {
+  #hold(endpoint: ServiceEndpoint, home: Workspace, signal: AbortSignal): VirtualWorkspace {
     const key = `${upstreamKey(home.upstream)}${formatEndpoint(endpoint)}`;
     const entry = this.#entries.get(key) ?? this.#open(key, endpoint, home);
     const release = (): void => {
-      const { refusal, loading } = entry.virtual.roster.value;
+      const { refusal, loading } = entry.virtual.membership.value;
       entry.lastUsed = this.#options.clock.now();
       if (--entry.users === 0 && (refusal || loading)) entry.lifetime.end();
     };
@@ -124,7 +131,7 @@ export class Registry {
     return entry.virtual;
   }
 
-  #open(key: string, endpoint: ServiceEndpoint, home: Place): Entry {
+  #open(key: string, endpoint: ServiceEndpoint, home: Workspace): Entry {
     const { maxVirtualWorkspaces, signal } = this.#options;
     if (this.#entries.size >= maxVirtualWorkspaces) {
       const idle = [...this.#entries.values()].find(({ users }) => users === 0);

@@ -16,26 +16,31 @@ import {
 import { formatFieldSelector } from '../lib/kube/selectors.ts';
 import { hasCode, type StatusError } from '../lib/kube/status.ts';
 import type { Source } from './sources/source.ts';
-import type { Catalogue } from '../upstream/discovery-cache.ts';
+import type { DiscoveryCache } from '../upstream/discovery-cache.ts';
 import type { Delegation, Upstream } from '../upstream/upstream.ts';
-import { type Answer, exchange } from './forward.ts';
-import { asDown, type ListQuery } from './sources/upstream-source.ts';
+import { type Answer, forward } from './forward.ts';
+import { asUnavailable, type ListQuery } from './sources/upstream-source.ts';
 import { admits, type Grant, type Rule, rulesFor, rulesForRequest } from './grants/grant.ts';
 import { objectOf, sendWrite } from './grants/guarded-write.ts';
 import { withImpliedKind } from './implied-kind.ts';
-import { mark, needsAnnotations, unmark, withAnnotationsMade } from './cluster-annotations.ts';
+import {
+  addClusterAnnotations,
+  needsAnnotations,
+  stripClusterAnnotations,
+  withAnnotationsMade,
+} from './cluster-annotations.ts';
 import { memberSource } from './sources/member-source.ts';
-import type { Place } from './membership.ts';
+import type { Workspace } from './membership.ts';
 
-export interface WorkspaceOptions {
+export interface WorkspaceClientOptions {
   /** Undefined while it is not known whether the workspace is a member. */
   grant: Live<Grant | undefined>;
   as: Delegation | undefined;
-  marksObjects: boolean;
+  annotatesObjects: boolean;
 }
 
 /** What a workspace says of a name. With both, it has the object outside the grant; with a refusal alone, it will not tell. */
-export interface Finding {
+export interface LookupResult {
   uid?: string;
   refusal?: StatusError;
 }
@@ -46,18 +51,19 @@ const findMs = 8000;
 const reachOf = ({ names, namespaces, selector }: Rule): string => JSON.stringify([names, namespaces, selector]);
 
 /** One workspace as one caller may use it. There is no way to send around its grant. */
-export class Workspace {
+export class WorkspaceClient {
   readonly id: WorkspaceId;
   readonly path: string | undefined;
-  readonly catalogue: Catalogue;
+  readonly discoveryCache: DiscoveryCache;
   readonly #upstream: Upstream;
-  readonly #options: WorkspaceOptions;
+  readonly #options: WorkspaceClientOptions;
 
-  constructor(place: Place, options: WorkspaceOptions) {
-    this.id = place.id;
-    this.path = place.path;
-    this.catalogue = place.catalogue;
-    this.#upstream = options.as === place.upstream.as ? place.upstream : { ...place.upstream, as: options.as };
+  constructor(workspace: Workspace, options: WorkspaceClientOptions) {
+    this.id = workspace.id;
+    this.path = workspace.path;
+    this.discoveryCache = workspace.discoveryCache;
+    this.#upstream =
+      options.as === workspace.upstream.as ? workspace.upstream : { ...workspace.upstream, as: options.as };
     this.#options = options;
   }
 
@@ -71,7 +77,7 @@ export class Workspace {
   }
 
   /** Turns false when the workspace leaves. */
-  get membership(): Live<boolean> {
+  get isMember(): Live<boolean> {
     return derive(this.#options.grant, (grant) => grant?.length !== 0);
   }
 
@@ -86,13 +92,13 @@ export class Workspace {
     const rules = this.#rules(request);
     if (isEndless(request)) {
       const open = new Lifetime(signal).endWhen(this.#options.grant, () => !this.allows(request));
-      return exchange(this.#upstream, this.id, request, open.signal);
+      return forward(this.#upstream, this.id, request, open.signal);
     }
     const answer = isRead(request) ? await this.#read(request, signal) : await this.#write(request, rules, signal);
-    if (answer.item && this.#options.marksObjects) {
+    if (answer.item && this.#options.annotatesObjects) {
       const { object } = answer.item;
       for (const each of request.verb === 'deletecollection' ? (object.get('items')?.items() ?? []) : [object])
-        mark(each, this.id);
+        addClusterAnnotations(each, this.id);
     }
     return answer;
   }
@@ -102,13 +108,13 @@ export class Workspace {
    * Throws 503 if that is not certain, and 403 if it is outside the grant or the caller's own rights.
    */
   async find(location: Location, verb: Verb, signal: AbortSignal): Promise<string | undefined> {
-    const { uid, refusal } = await this.seek(location, verb, signal);
+    const { uid, refusal } = await this.lookUp(location, verb, signal);
     if (refusal) throw refusal;
     return uid;
   }
 
   /** Like `find`, but gives a 403 in place of throwing it. */
-  async seek(location: Location, verb: Verb, signal: AbortSignal): Promise<Finding> {
+  async lookUp(location: Location, verb: Verb, signal: AbortSignal): Promise<LookupResult> {
     const rules = (): Rule[] => rulesForRequest(this.grant, { ...location, verb });
     if (rules().length === 0) return {};
     try {
@@ -123,17 +129,17 @@ export class Workspace {
       signal.throwIfAborted();
       if (hasCode(error, 404) || rules().length === 0) return {};
       if (hasCode(error, 403) && this.#upstream.as) return { refusal: error };
-      throw asDown(this.#upstream, error);
+      throw asUnavailable(this.#upstream, error);
     }
   }
 
   source(query: ListQuery): Source {
-    const { grant, marksObjects } = this.#options;
+    const { grant, annotatesObjects } = this.#options;
     return memberSource(
-      { id: this.id, upstream: this.#upstream, catalogue: this.catalogue },
+      { id: this.id, upstream: this.#upstream, discoveryCache: this.discoveryCache },
       grant,
       query,
-      marksObjects,
+      annotatesObjects,
     );
   }
 
@@ -147,7 +153,7 @@ export class Workspace {
   async #stored(location: Location, form: Form, signal: AbortSignal): Promise<JsonNode> {
     const get = getRequest(location);
     const read = async (request: ApiRequest): Promise<JsonNode> =>
-      objectOf(await exchange(this.#upstream, this.id, request, signal));
+      objectOf(await forward(this.#upstream, this.id, request, signal));
     try {
       return await read({ ...get, headers: { accept: mediaTypeOf(form, 'one') } });
     } catch (error) {
@@ -163,7 +169,7 @@ export class Workspace {
   }
 
   async #read(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
-    const answer = await exchange(this.#upstream, this.id, request, signal);
+    const answer = await forward(this.#upstream, this.id, request, signal);
     // Asked again: the grant may have shrunk while the answer was on its way.
     const rules = this.#rules(request);
     if (rules.some(({ selector }) => !selector) || (answer.item && admits(rules, answer.item.object))) return answer;
@@ -174,11 +180,11 @@ export class Workspace {
     const send = (request: ApiRequest): Promise<Answer> => {
       const now = this.#rules(given).map(reachOf);
       if (!rules.every((rule) => now.includes(reachOf(rule)))) throw notGranted(given, this.id);
-      return exchange(this.#upstream, this.id, request, signal);
+      return forward(this.#upstream, this.id, request, signal);
     };
-    let request = await withImpliedKind(given, this.catalogue);
-    if (this.#options.marksObjects) {
-      request = unmark(request, this.id);
+    let request = await withImpliedKind(given, this.discoveryCache);
+    if (this.#options.annotatesObjects) {
+      request = stripClusterAnnotations(request, this.id);
       const stored = needsAnnotations(request) ? await send(getRequest(request)).catch(() => undefined) : undefined;
       if (stored?.item && !stored.item.object.get('metadata')?.get('annotations'))
         request = withAnnotationsMade(request);

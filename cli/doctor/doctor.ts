@@ -2,7 +2,7 @@
 import pLimit from 'p-limit';
 import { type Address, formatAddress, type ViewName } from '../../lib/kube/url.ts';
 import { everything } from '../../workspaces/grants/grant.ts';
-import type { Place } from '../../workspaces/membership.ts';
+import type { Workspace } from '../../workspaces/membership.ts';
 import { Examination, isShown, nameOf, type Patience, type Subject, those } from './examination.ts';
 import { canReach } from './reach.ts';
 import type { Report } from './report.ts';
@@ -19,7 +19,7 @@ export async function examine(subject: Subject, address: Address | undefined, pa
   const exam = new Examination(subject, patience);
   try {
     const fleet = exam.onFleet ? await subject.backend.root(new AbortController().signal) : undefined;
-    const clusters = [...(fleet?.roster.value.members.values() ?? [])];
+    const clusters = [...(fleet?.membership.value.members.values() ?? [])];
     const { endpoint, view } = address ?? { endpoint: { type: 'root' } };
     const home = await locate(
       exam,
@@ -43,58 +43,61 @@ const kcpRoot = ({ backend }: Examination, view: ViewName | undefined): string =
   view?.type === 'member' ? view.workspace : (backend.current.basePath.split('/').at(-1) ?? '');
 
 /** Reports why a workspace cannot be found, if it cannot. */
-async function locate(exam: Examination, name: string, clusters: readonly Place[]): Promise<Place | undefined> {
+async function locate(exam: Examination, name: string, clusters: readonly Workspace[]): Promise<Workspace | undefined> {
   const finding = { code: 'not-found', workspace: name, object: `workspace ${name}` } as const;
   if (exam.onFleet) {
-    const place = clusters.find(({ id }) => id === name);
+    const workspace = clusters.find(({ id }) => id === name);
     const cause = `No context of the kubeconfig has this id. The ids are ${inWords(clusters.map(nameOf))}.`;
-    if (!place) exam.notebook.add({ ...finding, cause, fix: 'Correct the path, or add a context for that cluster.' });
-    return place;
+    if (!workspace)
+      exam.notebook.add({ ...finding, cause, fix: 'Correct the path, or add a context for that cluster.' });
+    return workspace;
   }
   const visit = exam.visitByName(name);
   if (!(await canReach(visit, 'proxy'))) return undefined;
   return visit.check('its LogicalCluster', async () => {
-    const place = await visit.locate(exam.backend);
-    if (!place) {
+    const workspace = await visit.locate(exam.backend);
+    if (!workspace) {
       exam.notebook.add({
         ...finding,
         cause: "It does not exist, or the kubeconfig's user may not get its LogicalCluster: kcp answers both alike.",
         fix: 'Correct the path, or give the user the rights in deploy/rbac/kcp/workspace.yaml there.',
       });
     }
-    return place;
+    return workspace;
   });
 }
 
 /** Gives the members that answer. */
 async function examineRoot(
   exam: Examination,
-  home: Place,
-  places: readonly Place[],
+  home: Workspace,
+  workspaces: readonly Workspace[],
   view: ViewName | undefined,
-): Promise<Place[]> {
-  const shown = places.filter((place) => isShown(view, place));
+): Promise<Workspace[]> {
+  const shown = workspaces.filter((workspace) => isShown(view, workspace));
   exam.notebook.checked(formatAddress({ endpoint: { type: 'root' }, view }) || '/', shown.map(nameOf));
-  if (view?.type === 'member' && shown.length === 0 && !(await locate(exam, view.workspace, places))) return [];
-  const reachable = await those(places, (place) => canReach(exam.visit(place)));
+  if (view?.type === 'member' && shown.length === 0 && !(await locate(exam, view.workspace, workspaces))) return [];
+  const reachable = await those(workspaces, (workspace) => canReach(exam.visit(workspace)));
   await checkRoot(
     exam,
     home,
-    reachable.map((place) => ({ ...place, grant: everything })),
+    reachable.map((workspace) => ({ ...workspace, grant: everything })),
     view,
   );
   return reachable;
 }
 
-async function findServices(exam: Examination, members: readonly Place[]): Promise<Service[]> {
-  const places = exam.onFleet ? members : (await Promise.all(members.map((top) => workspacesUnder(exam, top)))).flat();
-  return (await Promise.all(places.map((place) => servicesIn(exam, place)))).flat();
+async function findServices(exam: Examination, members: readonly Workspace[]): Promise<Service[]> {
+  const workspaces = exam.onFleet
+    ? members
+    : (await Promise.all(members.map((top) => workspacesUnder(exam, top)))).flat();
+  return (await Promise.all(workspaces.map((workspace) => servicesIn(exam, workspace)))).flat();
 }
 
 async function checkServices(
   exam: Examination,
   services: readonly Service[],
-  clusters: readonly Place[],
+  clusters: readonly Workspace[],
 ): Promise<void> {
   await pLimit(servicesAtOnce).map(services, (service) =>
     exam.visit(service.home).check(formatAddress(service), () => checkService(exam, service, clusters)),
@@ -102,7 +105,7 @@ async function checkServices(
 }
 
 /** A view of one member depends on no other, only on that member and on the workspace of its export or type. */
-function narrowed(report: Report, view: ViewName | undefined, home: Place | undefined): Report {
+function narrowed(report: Report, view: ViewName | undefined, home: Workspace | undefined): Report {
   if (view?.type !== 'member' || !home) return report;
   const [checked] = report.checked;
   const concerned = [

@@ -4,7 +4,7 @@ import { compileRules, type FlatRules } from '../../views/flat/rules.ts';
 import type { Endpoint, ViewName } from '../../lib/kube/url.ts';
 import type { Server } from '../../upstream/server.ts';
 import { type Upstream, upstreamKey } from '../../upstream/upstream.ts';
-import type { Backend, Place } from '../../workspaces/membership.ts';
+import type { Backend, Workspace } from '../../workspaces/membership.ts';
 import { Notebook, type Report } from './report.ts';
 import { Visit } from './visit.ts';
 
@@ -24,9 +24,9 @@ export interface Patience {
 /** A mute server holds only a few of the places in the queue, and only until its first request times out. */
 const requestsAtOnce = { toOneServer: 8, inAll: 128 };
 
-export const nameOf = ({ id, path }: Pick<Place, 'id' | 'path'>): string => path ?? id;
+export const nameOf = ({ id, path }: Pick<Workspace, 'id' | 'path'>): string => path ?? id;
 
-export const isShown = (view: ViewName | undefined, { id, path }: Place): boolean =>
+export const isShown = (view: ViewName | undefined, { id, path }: Workspace): boolean =>
   view?.type !== 'member' || view.workspace === id || view.workspace === path;
 
 /** What the checks of one run share. */
@@ -54,8 +54,8 @@ export class Examination {
     return this.onFleet || type === 'root' || type === 'initializing';
   }
 
-  visit(place: Place): Visit {
-    return this.visitServer(place.upstream, nameOf(place));
+  visit(workspace: Workspace): Visit {
+    return this.visitServer(workspace.upstream, nameOf(workspace));
   }
 
   /** For an upstream that is not known to be a workspace. Its findings are filed under `workspace`. */

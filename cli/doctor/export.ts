@@ -3,7 +3,7 @@ import { memberUser } from '../../lib/kube/identity.ts';
 import { type APIExport, apiBindings, apiExports, endpointSlices } from '../../lib/kube/kcp.ts';
 import { apiVersionOf, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { grantedPart, rulesFor } from '../../workspaces/grants/grant.ts';
-import type { Place, Roster } from '../../workspaces/membership.ts';
+import type { Workspace, Membership } from '../../workspaces/membership.ts';
 import { type Binding, checkBound, checkClaims, claimed } from './bindings.ts';
 import { type Examination, nameOf } from './examination.ts';
 import { compareKinds, reportUnserved, type Serving, serves } from './kinds.ts';
@@ -14,30 +14,36 @@ import { shellWord } from './wording.ts';
 
 export interface OpenExport {
   name: string;
-  home: Place;
-  roster: Roster;
+  home: Workspace;
+  membership: Membership;
   members: readonly Serving[];
   /** The workspaces whose bindings can be read: on a fleet every cluster that answers, and on kcp the members. */
-  applicants: readonly Place[];
+  requesters: readonly Workspace[];
   /** Whether no other workspace can have a binding. */
   complete: boolean;
 }
 
 export async function checkExport(exam: Examination, open: OpenExport): Promise<void> {
-  const { name, roster, members } = open;
+  const { name, membership, members } = open;
   const home = exam.visit(open.home);
   const [apiExport] = await home.list<APIExport>(apiExports, { fieldSelector: `metadata.name=${name}` });
   if (!apiExport) return;
-  checkSchemas(home, apiExport, roster);
+  checkSchemas(home, apiExport, membership);
   checkEventClaims(home, apiExport);
   if (exam.onFleet)
     await Promise.all(members.map(({ visit }) => visit.check('CRDs', () => checkHeldChanges(home, visit, apiExport))));
   else if (members.length > 0) await checkSchemaHistory(home, apiExport);
 
-  const bindings = await Promise.all(open.applicants.map((place) => checkApplicant(exam, open, apiExport, place)));
+  const bindings = await Promise.all(
+    open.requesters.map((workspace) => checkRequester(exam, open, apiExport, workspace)),
+  );
   if (open.complete && bindings.every((count) => count === 0)) await reportUnbound(exam, open);
 
-  compareKinds(members, roster.baseline.exported, (kind, { member }) => grantedPart(kind, [member.grant]).length > 0);
+  compareKinds(
+    members,
+    membership.baseline.exported,
+    (kind, { member }) => grantedPart(kind, [member.grant]).length > 0,
+  );
   for (const { member, visit, kinds } of members) {
     for (const resource of (apiExport.spec?.permissionClaims ?? []).map(claimed)) {
       const isGranted = rulesFor(member.grant, { ...resource, verb: 'list' }).length > 0;
@@ -48,21 +54,21 @@ export async function checkExport(exam: Examination, open: OpenExport): Promise<
 }
 
 /** Gives the number of its bindings to the export, if they can be read. */
-async function checkApplicant(
+async function checkRequester(
   exam: Examination,
   open: OpenExport,
   apiExport: APIExport,
-  place: Place,
+  workspace: Workspace,
 ): Promise<number | undefined> {
-  const { name, home, roster } = open;
-  const visit = exam.visit(place);
+  const { name, home, membership } = open;
+  const visit = exam.visit(workspace);
   const isOwn = ({ spec, status }: Binding): boolean =>
     spec?.reference?.export?.name === name &&
-    (exam.onFleet ? spec.reference.export.path || place.id : status?.apiExportClusterName) === home.id;
+    (exam.onFleet ? spec.reference.export.path || workspace.id : status?.apiExportClusterName) === home.id;
   return visit.check('APIBindings', async () => {
     const bindings = (await visit.list<Binding>(apiBindings)).filter(isOwn);
     for (const binding of bindings) {
-      if (roster.members.has(place.id)) {
+      if (membership.members.has(workspace.id)) {
         checkBound(visit, binding);
         checkClaims(visit, apiExport, binding);
       } else reportDenied(visit, binding, open);
@@ -71,7 +77,7 @@ async function checkApplicant(
   });
 }
 
-function checkSchemas(home: Visit, { metadata, spec }: APIExport, { baseline }: Roster): void {
+function checkSchemas(home: Visit, { metadata, spec }: APIExport, { baseline }: Membership): void {
   for (const { group, name: resource, schema } of spec?.resources ?? []) {
     if (baseline.exported.some((kind) => sameResource(kind, { group, resource }))) continue;
     home.report({

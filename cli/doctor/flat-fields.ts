@@ -1,5 +1,5 @@
 /** What the flat view does with each field of a custom kind. The translation itself is asked, so the two cannot differ. */
-import { inHome, type Passage, verbatim } from '../../views/flat/codecs.ts';
+import { inHome, type TranslationContext, verbatim } from '../../views/flat/codecs.ts';
 import { declaredCodec } from '../../views/flat/custom-references.ts';
 import { translateAt, type Step } from '../../views/flat/object.ts';
 import { placementOf } from '../../views/flat/placement.ts';
@@ -15,7 +15,7 @@ interface Field {
   steps: Step[];
   schema: Schema;
   /** The fields of the object that has it. */
-  siblings: string[];
+  workerGroup: string[];
 }
 
 const deepest = 50;
@@ -60,10 +60,10 @@ export function describeResource(kind: Kind, schemas: readonly Schema[], scope: 
   return described;
 }
 
-function* fieldsOf(schema: Schema, steps: Step[], siblings: string[] = []): Generator<Field> {
+function* fieldsOf(schema: Schema, steps: Step[], workerGroup: string[] = []): Generator<Field> {
   if (steps.length > deepest || (steps.length === 1 && steps[0] === 'metadata')) return;
-  yield { steps, schema, siblings };
-  if (schema.items) yield* fieldsOf(schema.items, [...steps, 0], siblings);
+  yield { steps, schema, workerGroup };
+  if (schema.items) yield* fieldsOf(schema.items, [...steps, 0], workerGroup);
   const properties = schema.properties ?? {};
   for (const [name, property] of Object.entries(properties))
     yield* fieldsOf(property, [...steps, name], Object.keys(properties));
@@ -77,7 +77,11 @@ const format = (steps: readonly Step[]): string =>
     .join('')
     .slice(1);
 
-const readFromMember = (scope: FlatScope): Passage => ({ direction: 'read', workspace: `not-${scope.home}`, scope });
+const readFromMember = (scope: FlatScope): TranslationContext => ({
+  direction: 'read',
+  workspace: `not-${scope.home}`,
+  scope,
+});
 
 const getsPrefix = ({ steps }: Field, kind: Kind, scope: FlatScope): boolean =>
   translateAt(steps, JsonNode.of(sample), { kind }, readFromMember(scope)).text() !== sample;
@@ -94,7 +98,7 @@ function describe(references: readonly Reference[], scope: FlatScope): string {
 }
 
 /** A name beside a namespace, or in a plain reference such as `secretRef`, is a namespaced object's and needs nothing. */
-function resemblance({ steps, schema, siblings }: Field): string | undefined {
+function resemblance({ steps, schema, workerGroup }: Field): string | undefined {
   const [name = '', parent = ''] = steps.filter((step) => step !== 0).reverse();
   if (schema.type === 'object' && /namespaceSelector$/i.test(name))
     return 'a selector across namespaces, which would span tenants';
@@ -103,7 +107,7 @@ function resemblance({ steps, schema, siblings }: Field): string | undefined {
     return 'a namespace';
   if (/namespacedName$/i.test(name)) return 'namespace/name';
   if (/ClassName$|^(node|volume|clusterRole|clusterIssuer)Name$/.test(name)) return 'a cluster-scoped name';
-  if (name !== 'name' || !/Ref(erence)?s?$/.test(parent) || siblings.includes('namespace')) return undefined;
+  if (name !== 'name' || !/Ref(erence)?s?$/.test(parent) || workerGroup.includes('namespace')) return undefined;
   if (/^cluster[A-Z]|[cC]lassRef/.test(parent)) return 'a cluster-scoped name';
-  return siblings.includes('kind') ? 'a cluster-scoped name, for some values of kind' : undefined;
+  return workerGroup.includes('kind') ? 'a cluster-scoped name, for some values of kind' : undefined;
 }

@@ -4,7 +4,7 @@ import type { FlatScope } from '../../views/flat/scope.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { resourceName, sameResource } from '../../lib/kube/resource.ts';
 import type { Endpoint } from '../../lib/kube/url.ts';
-import type { Place, Roster } from '../../workspaces/membership.ts';
+import type { Workspace, Membership } from '../../workspaces/membership.ts';
 import type { Examination } from './examination.ts';
 import { describeResource } from './flat-fields.ts';
 import type { Serving } from './kinds.ts';
@@ -12,18 +12,21 @@ import { crdOf, listCrds, type Schema, schemaOf } from './schema.ts';
 
 export interface Flattened {
   endpoint: Endpoint;
-  home: Place;
-  roster: Roster;
+  home: Workspace;
+  membership: Membership;
   members: readonly Serving[];
 }
 
-export async function describeFlat(exam: Examination, { endpoint, home, roster, members }: Flattened): Promise<void> {
-  const { exported } = roster.baseline;
+export async function describeFlat(
+  exam: Examination,
+  { endpoint, home, membership, members }: Flattened,
+): Promise<void> {
+  const { exported } = membership.baseline;
   const scope: FlatScope = {
     rules: exam.flatRules,
     home: home.id,
-    isMember: (id) => roster.members.has(id),
-    isKnown: (id) => roster.members.has(id),
+    isMember: (id) => membership.members.has(id),
+    isKnown: (id) => membership.members.has(id),
     lifecycle: endpoint.type === 'initializing' || endpoint.type === 'terminating',
     isExported: (resource) => exported.some((kind) => sameResource(kind, resource)),
     kindOf: () => undefined,

@@ -42,7 +42,7 @@ export async function readKinds(exam: Examination, members: readonly Member[], h
   const ranked = members.toSorted((a, b) => (rank(a) < rank(b) ? -1 : 1));
   const read = ranked.map(async (member) => {
     const visit = exam.visit(member);
-    const kinds = await visit.check('discovery', () => visit.kinds(member.catalogue));
+    const kinds = await visit.check('discovery', () => visit.kinds(member.discoveryCache));
     return kinds ? [{ member, visit, kinds: kinds.flatMap((kind) => grantedPart(kind, [member.grant])) }] : [];
   });
   return (await Promise.all(read)).flat();

@@ -2,7 +2,7 @@
 import { apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import type { ViewName } from '../../lib/kube/url.ts';
-import { emptyRoster, type Member, type Place } from '../../workspaces/membership.ts';
+import { emptyMembership, type Member, type Workspace } from '../../workspaces/membership.ts';
 import { type Binding, checkBound } from './bindings.ts';
 import { type Examination, isShown } from './examination.ts';
 import { describeFlat } from './flat.ts';
@@ -14,7 +14,7 @@ import { checkDeclaredWebhooks } from './webhooks.ts';
 /** `reachable` are the members that answer. All are compared, but with a view of one, only that one is looked into. */
 export async function checkRoot(
   exam: Examination,
-  home: Place,
+  home: Workspace,
   reachable: readonly Member[],
   view: ViewName | undefined,
 ): Promise<void> {
@@ -27,8 +27,8 @@ export async function checkRoot(
     ...shown.filter(({ member }) => member.id === home.id).map(({ visit }) => noteOptionalRights(exam, visit)),
   ]);
   if (view?.type === 'flat') {
-    const roster = { ...emptyRoster, members: new Map(reachable.map((member) => [member.id, member])) };
-    await describeFlat(exam, { endpoint: { type: 'root' }, home, roster, members });
+    const membership = { ...emptyMembership, members: new Map(reachable.map((member) => [member.id, member])) };
+    await describeFlat(exam, { endpoint: { type: 'root' }, home, membership, members });
   }
 }
 

@@ -11,7 +11,7 @@ import {
 import { hasCode } from '../../lib/kube/status.ts';
 import { formatAddress, type ViewName } from '../../lib/kube/url.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
-import type { Place, Roster, ServiceEndpoint, Unheard } from '../../workspaces/membership.ts';
+import type { Workspace, Membership, ServiceEndpoint, UnsyncedServer } from '../../workspaces/membership.ts';
 import { type Examination, isShown, nameOf, those } from './examination.ts';
 import { checkExport } from './export.ts';
 import { describeFlat } from './flat.ts';
@@ -26,11 +26,11 @@ import { inWords, said } from './wording.ts';
 export interface Service {
   endpoint: ServiceEndpoint;
   view?: ViewName;
-  home: Place;
+  home: Workspace;
 }
 
 /** `clusters` are all those of a fleet, and none on kcp. */
-export async function checkService(exam: Examination, service: Service, clusters: readonly Place[]): Promise<void> {
+export async function checkService(exam: Examination, service: Service, clusters: readonly Workspace[]): Promise<void> {
   const { endpoint, view, home } = service;
   const visit = exam.visit(home);
   const path = formatAddress({ endpoint, view });
@@ -46,12 +46,13 @@ export async function checkService(exam: Examination, service: Service, clusters
       !(await checkNeed(there, needInFleet(endpoint))).some(({ subresource }) => !subresource)
     );
   });
-  const isAwaited = ({ place }: Unheard): boolean => !place || usable.some(({ id }) => id === place.id);
-  const roster = await readRoster(exam, service, isAwaited);
-  await Promise.all(roster.unheard.filter(isAwaited).map((unheard) => explainSilence(exam, service, unheard)));
+  const isAwaited = ({ workspace }: UnsyncedServer): boolean =>
+    !workspace || usable.some(({ id }) => id === workspace.id);
+  const membership = await readMembership(exam, service, isAwaited);
+  await Promise.all(membership.unsynced.filter(isAwaited).map((unsynced) => explainSilence(exam, service, unsynced)));
 
-  const all = [...roster.members.values()];
-  const complete = roster.unheard.length === 0;
+  const all = [...membership.members.values()];
+  const complete = membership.unsynced.length === 0;
   exam.notebook.checked(path, all.filter((member) => isShown(view, member)).map(nameOf));
   if (view?.type === 'member' && complete && !all.some((member) => isShown(view, member)))
     reportStranger(visit, view.workspace, endpoint);
@@ -60,24 +61,24 @@ export async function checkService(exam: Examination, service: Service, clusters
   const shown = members.filter(({ member }) => isShown(view, member));
   if (exam.seesInside(endpoint)) await Promise.all(shown.map(checkDeclaredWebhooks));
   if (endpoint.type === 'apiexport') {
-    const applicants = exam.onFleet
-      ? usable.filter(({ id }) => !roster.unheard.some(({ place }) => place?.id === id))
+    const requesters = exam.onFleet
+      ? usable.filter(({ id }) => !membership.unsynced.some(({ workspace }) => workspace?.id === id))
       : all;
-    await checkExport(exam, { name: endpoint.name, home, roster, members, applicants, complete });
-    await Promise.all(shown.map((member) => checkGrantedWrites(member, roster.baseline.exported)));
+    await checkExport(exam, { name: endpoint.name, home, membership, members, requesters, complete });
+    await Promise.all(shown.map((member) => checkGrantedWrites(member, membership.baseline.exported)));
   } else {
     // What a new workspace lacks may be just what its initializer brings.
     compareKinds(members, [], () => false);
     const awaited = { lifecycle: endpoint.type, name: `${home.id}:${endpoint.name}` };
     // On a fleet, a cluster that may not use the type waits for it too, without being a member.
     const waiting = (exam.onFleet ? usable : all)
-      .filter((place) => isShown(view, place))
-      .map((place) => exam.visit(place));
+      .filter((workspace) => isShown(view, workspace))
+      .map((workspace) => exam.visit(workspace));
     await Promise.all(
       waiting.map((there) => there.check('its lifecycle', () => checkProgress(exam, ownProgress(there), awaited))),
     );
   }
-  if (view?.type === 'flat') await describeFlat(exam, { endpoint, home, roster, members });
+  if (view?.type === 'flat') await describeFlat(exam, { endpoint, home, membership, members });
 }
 
 /** Reports an export or a type that is not there, with those that are. */
@@ -103,21 +104,21 @@ async function isDefined(home: Visit, { type, name }: ServiceEndpoint): Promise<
   return false;
 }
 
-function readRoster(
+function readMembership(
   exam: Examination,
   { endpoint, home }: Service,
-  isAwaited: (unheard: Unheard) => boolean,
-): Promise<Roster> {
-  const isSettled = ({ loading, unheard }: Roster): boolean =>
-    !loading && !unheard.some((each) => each.pending && isAwaited(each));
+  isAwaited: (unsynced: UnsyncedServer) => boolean,
+): Promise<Membership> {
+  const isSettled = ({ loading, unsynced }: Membership): boolean =>
+    !loading && !unsynced.some((each) => each.pending && isAwaited(each));
   return new Lifetime().run(async (signal) => {
     // A fleet knows its own places by identity, and kcp's shards know a workspace only by id.
-    const own = (exam.onFleet && (await exam.backend.place(home.id, signal))) || home;
-    const { roster } = exam.backend.open({ ...endpoint, workspace: home.id }, own, signal);
-    await within(home.upstream.clock, exam.patience.timeoutMs, roster, isSettled, signal);
-    if (roster.value.loading) throw new Error(`${home.upstream.name} did not tell its definition in time`);
-    if (roster.value.refusal) throw roster.value.refusal;
-    return roster.value;
+    const own = (exam.onFleet && (await exam.backend.findWorkspace(home.id, signal))) || home;
+    const { membership } = exam.backend.open({ ...endpoint, workspace: home.id }, own, signal);
+    await within(home.upstream.clock, exam.patience.timeoutMs, membership, isSettled, signal);
+    if (membership.value.loading) throw new Error(`${home.upstream.name} did not tell its definition in time`);
+    if (membership.value.refusal) throw membership.value.refusal;
+    return membership.value;
   });
 }
 
@@ -125,10 +126,10 @@ function readRoster(
 async function explainSilence(
   exam: Examination,
   { endpoint, home }: Service,
-  { upstream, place, pending }: Unheard,
+  { upstream, workspace, pending }: UnsyncedServer,
 ): Promise<void> {
-  const visit = exam.visitServer(upstream, nameOf(place ?? home));
-  if (!(await canReach(visit, place ? 'context' : 'shard'))) return;
+  const visit = exam.visitServer(upstream, nameOf(workspace ?? home));
+  if (!(await canReach(visit, workspace ? 'context' : 'shard'))) return;
   await visit.check(`the members on ${upstream.name}`, async () => {
     try {
       await visit.list(endpoint.type === 'apiexport' ? apiBindings : logicalClusters);

@@ -2,7 +2,7 @@
 import { apiExports, type KubeObject, type WorkspaceType, workspaceTypes } from '../../lib/kube/kcp.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
-import type { Place } from '../../workspaces/membership.ts';
+import type { Workspace } from '../../workspaces/membership.ts';
 import { type Examination, nameOf } from './examination.ts';
 import { serves } from './kinds.ts';
 import { checkProgress, type Progress } from './lifecycle.ts';
@@ -11,8 +11,8 @@ import type { Service } from './service.ts';
 const workspaces = { ...workspaceTypes, resource: 'workspaces' };
 const mostWorkspaces = 500;
 
-export async function servicesIn(exam: Examination, home: Place): Promise<Service[]> {
-  if (exam.onFleet && !serves(home.catalogue, apiExports)) return [];
+export async function servicesIn(exam: Examination, home: Workspace): Promise<Service[]> {
+  if (exam.onFleet && !serves(home.discoveryCache, apiExports)) return [];
   const visit = exam.visit(home);
   const workspace = nameOf(home);
   const exports = (await visit.check('APIExports', () => visit.list<KubeObject>(apiExports))) ?? [];
@@ -32,12 +32,12 @@ export async function servicesIn(exam: Examination, home: Place): Promise<Servic
 }
 
 /** A kcp workspace and those under it that can be entered, nearest first. One that is not ready is checked for why. */
-export async function workspacesUnder(exam: Examination, top: Place): Promise<Place[]> {
+export async function workspacesUnder(exam: Examination, top: Workspace): Promise<Workspace[]> {
   const found = [top];
   for (let level = found.slice(); level.length > 0 && found.length < mostWorkspaces; found.push(...level)) {
     const children = (await Promise.all(level.map((parent) => childrenOf(exam, parent)))).flat();
     const entered = children.slice(0, mostWorkspaces - found.length).map((path) => enter(exam, path));
-    level = (await Promise.all(entered)).filter((place) => place !== undefined);
+    level = (await Promise.all(entered)).filter((workspace) => workspace !== undefined);
   }
   if (found.length >= mostWorkspaces)
     exam
@@ -46,7 +46,7 @@ export async function workspacesUnder(exam: Examination, top: Place): Promise<Pl
   return found;
 }
 
-async function childrenOf(exam: Examination, parent: Place): Promise<string[]> {
+async function childrenOf(exam: Examination, parent: Workspace): Promise<string[]> {
   const visit = exam.visit(parent);
   const pathOfChild = ({ metadata }: Progress): string => `${nameOf(parent)}:${metadata.name}`;
   const isReady = ({ metadata, status }: Progress): boolean => status?.phase === 'Ready' && !metadata.deletionTimestamp;
@@ -65,7 +65,7 @@ async function childrenOf(exam: Examination, parent: Place): Promise<string[]> {
   return children ?? [];
 }
 
-function enter(exam: Examination, path: string): Promise<Place | undefined> {
+function enter(exam: Examination, path: string): Promise<Workspace | undefined> {
   const visit = exam.visitByName(path);
   return visit.check('its LogicalCluster', () => visit.locate(exam.backend));
 }

@@ -3,9 +3,9 @@ import type { Kind } from '../../lib/kube/kinds.ts';
 import { type Location, pathOf, resourceName } from '../../lib/kube/resource.ts';
 import { hasCode, messageOf, StatusError } from '../../lib/kube/status.ts';
 import { findJson, type ResourceAttributes, type Write, writeJson } from '../../upstream/calls.ts';
-import type { Catalogue } from '../../upstream/discovery-cache.ts';
+import type { DiscoveryCache } from '../../upstream/discovery-cache.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
-import type { Backend, Place } from '../../workspaces/membership.ts';
+import type { Backend, Workspace } from '../../workspaces/membership.ts';
 import type { Finding, Notebook } from './report.ts';
 import { said } from './wording.ts';
 import { streamOf } from '../../upstream/message.ts';
@@ -129,15 +129,15 @@ export class Visit {
   }
 
   /** The workspace of this name, as the backend knows it. */
-  locate(backend: Backend): Promise<Place | undefined> {
-    return this.#ask('place', (signal) => backend.place(this.workspace, signal));
+  locate(backend: Backend): Promise<Workspace | undefined> {
+    return this.#ask('workspace', (signal) => backend.findWorkspace(this.workspace, signal));
   }
 
-  kinds(catalogue: Catalogue): Promise<readonly Kind[]> {
+  kinds(discoveryCache: DiscoveryCache): Promise<readonly Kind[]> {
     return this.#ask('discovery', async (signal) => {
       for (;;) {
         // The catalogue is less patient than the doctor, and goes on reading after it has given up on a caller.
-        const { kinds, failure } = await catalogue.all(Number.POSITIVE_INFINITY);
+        const { kinds, failure } = await discoveryCache.all(Number.POSITIVE_INFINITY);
         if (!failure) return kinds;
         if (signal.aborted || !failure.message.includes('does not answer')) throw failure;
       }

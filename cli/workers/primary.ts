@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import type { Sources } from '../../config/load.ts';
 import type { Settings } from '../../config/schema.ts';
 import { aborted, Lifetime } from '../../lib/async/clock.ts';
-import { Cell, until } from '../../lib/async/live.ts';
+import { LiveValue, until } from '../../lib/async/live.ts';
 import { relayLog } from './logs.ts';
 import type { ToPrimary, ToWorker } from './messages.ts';
 
@@ -23,8 +23,8 @@ export async function runWorkers(
   cluster.setupPrimary({ exec, args: [], stdio: ['inherit', 'pipe', 'inherit', 'ipc'] });
   const workers = Array.from({ length: settings.workers }, () => cluster.fork());
   const running = new Lifetime(interrupted);
-  const [loaded, ready] = [new Cell(0), new Cell(0)];
-  const untilAll = (count: Cell<number>): Promise<boolean> =>
+  const [loaded, ready] = [new LiveValue(0), new LiveValue(0)];
+  const untilAll = (count: LiveValue<number>): Promise<boolean> =>
     until(count, (value) => value === workers.length, running.signal);
   let failure: string | undefined;
 

@@ -2,16 +2,16 @@
 import cluster from 'node:cluster';
 import { loadSettings } from '../../config/load.ts';
 import { aborted, Lifetime } from '../../lib/async/clock.ts';
-import { Cell, until } from '../../lib/async/live.ts';
+import { LiveValue, until } from '../../lib/async/live.ts';
 import { SettingsError } from '../../config/settings-error.ts';
 import { createGateway } from '../../server/gateway.ts';
 import { tuneHeap } from '../heap.ts';
 import { probeUpstreams } from '../serve.ts';
 import type { Start, ToPrimary, ToWorker } from './messages.ts';
-import { siblingsOf } from './siblings.ts';
+import { workerGroupOf } from './worker-group.ts';
 
 const running = new Lifetime();
-const start = new Cell<Start | undefined>(undefined);
+const start = new LiveValue<Start | undefined>(undefined);
 const stop = (): void => running.end();
 // It fails only when the primary is gone, and Node then ends this process.
 const send = (message: ToPrimary): void => void process.send?.(message, () => {});
@@ -22,7 +22,7 @@ async function serve(order: Start): Promise<void> {
   if (running.signal.aborted) return;
   const gateway = await createGateway(settings, {
     reload: () => loadSettings({ flags, file, env: process.env }),
-    siblings: siblingsOf(order, send),
+    workerGroup: workerGroupOf(order, send),
   });
   tuneHeap();
   send({ type: 'ready' });

@@ -7,7 +7,7 @@ export interface Live<T> {
   subscribe(listener: () => void): () => void;
 }
 
-export class Cell<T> implements Live<T> {
+export class LiveValue<T> implements Live<T> {
   #value: T;
   readonly #listeners = new Set<() => void>();
 
@@ -81,7 +81,7 @@ export function until<T>(live: Live<T>, test: (value: T) => boolean, signal: Abo
 
 /** Computes anew whenever an input changes, for as long as the inputs live. */
 export function combine<T>(inputs: readonly Live<unknown>[], compute: () => T): Live<T> {
-  const cell = new Cell(compute());
+  const cell = new LiveValue(compute());
   for (const input of inputs) input.subscribe(() => cell.set(compute()));
   return cell;
 }
@@ -93,7 +93,7 @@ export function eachOf<K, V>(
   signal: AbortSignal,
 ): Live<ReadonlyMap<K, V>> {
   const running = new Map<K, { live: Live<V>; own: Signal }>();
-  const cell = new Cell<ReadonlyMap<K, V>>(new Map());
+  const cell = new LiveValue<ReadonlyMap<K, V>>(new Map());
   const publish = (): void => cell.set(new Map([...running].map(([key, { live }]) => [key, live.value])));
   const follow = (): void => {
     const wanted = new Set(signal.aborted ? [] : keys.value);

@@ -1,7 +1,7 @@
 /** Content negotiation. The gateway always answers in JSON, which every client reads by its Content-Type. */
 import { mediaTypes } from './body.ts';
 import { notAcceptable } from './errors.ts';
-import { onceEachText } from '../memo.ts';
+import { memoizeByText } from '../memo.ts';
 
 /** The shape in which objects are wanted. `version` is that of `meta.k8s.io`. */
 export type Form = { as: 'object' } | { as: 'Table' | 'PartialObjectMetadata'; version: string };
@@ -21,7 +21,7 @@ function jsonChoices(accept: string): Record<string, string | undefined>[] {
 
 export const formOf = (accept = ''): Form => parseForm(accept);
 
-const parseForm = onceEachText((accept): Form => {
+const parseForm = memoizeByText((accept): Form => {
   for (const { as, g, v: version = '' } of jsonChoices(accept)) {
     if (as === undefined) return asObjects;
     if (g !== 'meta.k8s.io' || (version !== 'v1' && version !== 'v1beta1')) continue;

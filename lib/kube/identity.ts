@@ -1,4 +1,4 @@
-import { onceEach } from '../memo.ts';
+import { memoize } from '../memo.ts';
 
 /** Someone, as Kubernetes' authorizers know them. */
 export interface User {
@@ -12,7 +12,7 @@ export interface User {
 export const memberUser = (id: string): User => ({ name: `wildgate:workspace:${id}`, groups: ['wildgate:workspaces'] });
 
 /** One of `count` shares of the members, counted from 0. */
-export interface Share {
+export interface ControllerShard {
   index: number;
   count: number;
   /** Shares that the gateway's settings fix, by a workspace's id or path. No token holds these. */
@@ -25,7 +25,7 @@ export interface Scope {
   path?: string;
   /** Ids or paths. */
   workspaces?: readonly string[];
-  shard?: Share;
+  shard?: ControllerShard;
   homeNamespaces?: readonly string[];
   readOnly?: boolean;
   skipUnavailable?: boolean;
@@ -46,7 +46,7 @@ export interface Caller {
 }
 
 /** Tells callers apart. Tokens with different scopes may share a name, as do service accounts in different kcp workspaces. */
-export const callerKey = onceEach(({ user, scope }: Caller): string =>
+export const callerKey = memoize(({ user, scope }: Caller): string =>
   JSON.stringify([user.name, user.uid, scope.path, scope.workspaces, scope.shard?.index]),
 );
 

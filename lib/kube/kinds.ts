@@ -1,4 +1,4 @@
-import { onceEach } from '../memo.ts';
+import { memoize } from '../memo.ts';
 import {
   apiVersionOf,
   type GroupResource,
@@ -33,7 +33,7 @@ export const findKind = (
 ): Kind | undefined =>
   kinds.find((kind) => kind.resource === resource && kind.group === group && kind.version === version);
 
-const byResource = onceEach((kinds: readonly Kind[]) => {
+const byResource = memoize((kinds: readonly Kind[]) => {
   const index = new Map<string, Kind[]>();
   for (const kind of kinds) if (!index.get(kind.resource)?.push(kind)) index.set(kind.resource, [kind]);
   return index;

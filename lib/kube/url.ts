@@ -1,6 +1,6 @@
 /** The one parser of gateway URLs: `<virtual workspace><view><Kubernetes path>`. */
 import { badPath, methodNotAllowed } from './errors.ts';
-import { onceEachText } from '../memo.ts';
+import { memoizeByText } from '../memo.ts';
 import { type ApiRequest, type GroupVersion, type Location, requestFor, type Verb } from './resource.ts';
 import { formatFieldSelector } from './selectors.ts';
 
@@ -49,7 +49,7 @@ export function parseUrl(method: string, url: string): { address: Address; opera
 }
 
 /** Parses a virtual workspace and view with nothing after them, such as `/flat`. */
-export const parseAddress = onceEachText((path): Address => {
+export const parseAddress = memoizeByText((path): Address => {
   const segments = new Segments(path);
   const address = readAddress(segments);
   if (segments.peek() !== undefined) {

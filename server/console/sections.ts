@@ -1,19 +1,19 @@
 /** The console's content. */
-import type { Share } from '../../lib/kube/identity.ts';
+import type { ControllerShard } from '../../lib/kube/identity.ts';
 import type { MemberObject } from '../../workspaces/members-api/member-kind.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, requirementsOf } from '../../lib/kube/selectors.ts';
 import { type Endpoint, formatEndpoint } from '../../lib/kube/url.ts';
-import type { Access } from '../../workspaces/virtual-workspace-client.ts';
+import type { VirtualWorkspaceClient } from '../../workspaces/virtual-workspace-client.ts';
 import type { Grant, Rule } from '../../workspaces/grants/grant.ts';
-import { shareOf } from '../../workspaces/controller-shards.ts';
+import { controllerShardOf } from '../../workspaces/controller-shards.ts';
 import type { OpenStream } from '../open-streams.ts';
 import { activitySeconds, type Second } from './activity.ts';
 import { type Content, type Html, html, table } from './html.ts';
 
 /** A virtual workspace, as far as the caller may see it. */
 export interface Overview {
-  access: Access;
+  virtualWorkspace: VirtualWorkspaceClient;
   members: readonly MemberObject[];
 }
 
@@ -39,9 +39,9 @@ export function plotSection(history: readonly Second[]): Html {
   </section>`;
 }
 
-export function workspaceSection({ access, members }: Overview, streams: readonly OpenStream[]): Html {
-  const title = titleOf(access.endpoint);
-  const claims = access.endpoint.type === 'apiexport' ? access.baseline.offered : [];
+export function workspaceSection({ virtualWorkspace, members }: Overview, streams: readonly OpenStream[]): Html {
+  const title = titleOf(virtualWorkspace.endpoint);
+  const claims = virtualWorkspace.endpoint.type === 'apiexport' ? virtualWorkspace.baseline.offered : [];
   const headings = ['Member', 'Health', 'Labels', ...claims.map(resourceOf)];
   const rows = members.map(({ metadata, spec, status }) => {
     const [{ status: ready, reason, message }] = status.conditions;
@@ -51,15 +51,15 @@ export function workspaceSection({ access, members }: Overview, streams: readonl
       Object.entries(metadata.labels)
         .map(([key, value]) => `${key}=${value}`)
         .join(', '),
-      ...claims.map((claim) => claimCell(access.memberById(spec.id)?.grant ?? [], claim)),
+      ...claims.map((claim) => claimCell(virtualWorkspace.memberById(spec.id)?.grant ?? [], claim)),
     ];
   });
-  const unheard = access.unheard().length;
+  const unsynced = virtualWorkspace.unsynced().length;
   const own = streams.filter(({ endpoint }) => titleOf(endpoint) === title);
   return html`<section data-workspace="${title}">
-    <h2><code>${title}</code> <span class="quiet">home: ${access.home.name}</span></h2>
+    <h2><code>${title}</code> <span class="quiet">home: ${virtualWorkspace.home.name}</span></h2>
     ${table(headings, rows, 'No members.')}
-    ${unheard > 0 && html`<p class="errors">${unheard} more servers have not answered, and may hold members.</p>`}
+    ${unsynced > 0 && html`<p class="errors">${unsynced} more servers have not answered, and may hold members.</p>`}
     ${shardTable(members, own)}
   </section>`;
 }
@@ -79,9 +79,9 @@ function claimCell(grant: Grant, claim: Rule): Content {
 /** A shard is known from the watches that its controller has open. One without any has members that nobody serves. */
 function shardTable(members: readonly MemberObject[], streams: readonly OpenStream[]): Content {
   const shares = streams.flatMap(({ caller }) => caller.scope.shard ?? []);
-  const byCount = new Map<number, Share>(shares.map((share) => [share.count, share]));
+  const byCount = new Map<number, ControllerShard>(shares.map((share) => [share.count, share]));
   const rows = [...byCount.values()].flatMap((layout) => {
-    const owners = members.map(({ spec }) => ({ name: spec.path ?? spec.id, index: shareOf(spec, layout) }));
+    const owners = members.map(({ spec }) => ({ name: spec.path ?? spec.id, index: controllerShardOf(spec, layout) }));
     return Array.from({ length: layout.count }, (_, index) => {
       const watches = shares.filter((share) => share.count === layout.count && share.index === index).length;
       const names = owners.filter((owner) => owner.index === index).map(({ name }) => name);

@@ -5,7 +5,7 @@ import type { StatusError } from '../../lib/kube/status.ts';
 import { type Address, formatEndpoint, type Operation } from '../../lib/kube/url.ts';
 
 /** What the stages have learnt of a request so far. */
-export interface Trail {
+export interface RequestTrail {
   id: string;
   method: string;
   /** Without the query, which can hold a command line. */
@@ -18,7 +18,7 @@ export interface Trail {
 /** Writes a request's one line, when its answer begins. It holds no credential and nothing of a body. */
 export function audit(
   log: Log,
-  { id, method, path, operation, caller, address }: Trail,
+  { id, method, path, operation, caller, address }: RequestTrail,
   outcome: { code: number; workspace?: WorkspaceId; ms: number },
   refusal?: StatusError,
 ): void {

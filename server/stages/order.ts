@@ -8,10 +8,10 @@ import { hasCode, StatusError } from '../../lib/kube/status.ts';
 import { parseUrl } from '../../lib/kube/url.ts';
 import { answer, openView } from '../../routes/answer.ts';
 import { Response } from '../../routes/response.ts';
-import { audit, type Trail } from './audit.ts';
+import { audit, type RequestTrail } from './audit.ts';
 import { readRequest } from './read-body.ts';
 import { isOwnPage, serveOwnPage } from '../console/route.ts';
-import { type Parts, scoped } from '../services.ts';
+import { type Services, scoped } from '../services.ts';
 
 export interface Exchange {
   id: string;
@@ -23,11 +23,11 @@ export interface Exchange {
 }
 
 /** Never rejects: whatever goes wrong becomes a Status, or a broken connection once the answer has begun. */
-export async function handle(parts: Parts, exchange: Exchange): Promise<void> {
+export async function handle(parts: Services, exchange: Exchange): Promise<void> {
   const { id, request, signal } = exchange;
   const { log } = parts;
   const started = parts.clock.now();
-  const trail: Trail = { id, method: request.method ?? '', path: request.url?.split('?', 1)[0] ?? '' };
+  const trail: RequestTrail = { id, method: request.method ?? '', path: request.url?.split('?', 1)[0] ?? '' };
   const response: Response = new Response(exchange.response, id, (code, refusal) => {
     const now = parts.clock.now();
     audit(log, trail, { code, workspace: response.workspace, ms: now - started }, refusal);
@@ -51,10 +51,10 @@ export async function handle(parts: Parts, exchange: Exchange): Promise<void> {
 const clientLeft = 499;
 
 async function runStages(
-  parts: Parts,
+  parts: Services,
   { request, upgrade, signal }: Exchange,
   response: Response,
-  trail: Trail,
+  trail: RequestTrail,
 ): Promise<void> {
   const { settings, registry, clock, log } = parts;
 
@@ -72,22 +72,28 @@ async function runStages(
   trail.address = { endpoint, view };
 
   // Authorize. Only then is a body read.
-  const access = await registry.authorize(endpoint, caller, parsed?.verb ?? 'get', signal).catch(unlessNamed(parsed));
+  const virtualWorkspace = await registry
+    .authorize(endpoint, caller, parsed?.verb ?? 'get', signal)
+    .catch(unlessNamed(parsed));
   const operation = parsed
     ? { type: 'resource' as const, request: await readRequest(parsed, request, upgrade, settings) }
     : url.operation;
   const endless = parsed !== undefined && isEndless(parsed);
-  if (endless) parts.openStreams.admit({ caller: access.caller, endpoint: access.endpoint, request: parsed }, signal);
+  if (endless)
+    parts.openStreams.admit(
+      { caller: virtualWorkspace.caller, endpoint: virtualWorkspace.endpoint, request: parsed },
+      signal,
+    );
 
   // Translate in, resolve, send or merge, translate out.
   const closing = endless ? closingSignal(parts, caller, signal) : signal;
   const call = {
-    access,
+    virtualWorkspace,
     response,
     signal,
     closing,
     cursorSecret: parts.keys.value.cursorSecret,
-    directory: parts.directory,
+    membersApi: parts.membersApi,
     traffic: parts.traffic,
     observer: parts.metrics,
     settings,
@@ -106,7 +112,7 @@ const unlessNamed =
 
 /** Aborts when the caller's credential ends, or the gateway stops. */
 function closingSignal(
-  { authenticator, keys, clock, stopping }: Parts,
+  { authenticator, keys, clock, stopping }: Services,
   caller: Caller,
   signal: AbortSignal,
 ): AbortSignal {

@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import type { Breaker, Limit } from '../../config/traffic.ts';
 
 /** One rule's counts, by key. Asking and counting are apart, so that a request which another rule refuses costs nothing here. */
-export interface Gate {
+export interface Limiter {
   readonly rule: Limit | Breaker;
   /** How long until a request may pass: 0 if it may now, and infinite if only a reset will let it. */
   waitMs(key: string, now: number): number;
@@ -12,7 +12,7 @@ export interface Gate {
 
 const mostKeys = 50_000;
 
-export function buckets(rule: Limit): Gate {
+export function buckets(rule: Limit): Limiter {
   const { perSecond, burst = Math.ceil(perSecond) } = rule;
   const levels = new LRUCache<string, { tokens: number; at: number }>({ maxSize: mostKeys, sizeCalculation: () => 1 });
   const tokensOf = (key: string, now: number): number => {
@@ -26,7 +26,7 @@ export function buckets(rule: Limit): Gate {
   };
 }
 
-export function breakers(rule: Breaker, onTrip: (key: string) => void): Gate {
+export function breakers(rule: Breaker, onTrip: (key: string) => void): Limiter {
   const { requests, windowSeconds, recoverSeconds = Number.POSITIVE_INFINITY } = rule;
   const passed = new LRUCache<string, number[]>({ maxSize: mostKeys, sizeCalculation: () => 1 });
   /** Never evicted: other traffic must not close a breaker. */

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import t from 'tap';
 import { rotated } from '../../auth/keys.ts';
 import { State } from '../../server/state.ts';
-import { shareOf } from '../../workspaces/controller-shards.ts';
+import { controllerShardOf } from '../../workspaces/controller-shards.ts';
 import { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
 import { bind, createExport } from '../support/exports.ts';
@@ -79,13 +79,14 @@ for (const backend of backends) {
 
     await t.test('shards split the members between them', async (t) => {
       const count =
-        [2, 3, 4, 5, 6, 7, 8].find((each) => shareOf(alpha, { count: each }) !== shareOf(beta, { count: each })) ??
-        1000;
+        [2, 3, 4, 5, 6, 7, 8].find(
+          (each) => controllerShardOf(alpha, { count: each }) !== controllerShardOf(beta, { count: each }),
+        ) ?? 1000;
       for (const [own, other] of [
         [alpha, beta],
         [beta, alpha],
       ] as const) {
-        const client = await gateway.client(endpoint, { shard: { index: shareOf(own, { count }), count } });
+        const client = await gateway.client(endpoint, { shard: { index: controllerShardOf(own, { count }), count } });
         t.same(await listed(client, named('map')), mapsOf(own));
         t.equal(await statusOf(client, `/clusters/${other.id}${MAPS}/map`), 403);
       }
@@ -157,8 +158,8 @@ for (const backend of backends) {
       const confined = await mighty.client('/', { workspaces: [alpha.id, home.id] });
       for (const path of ['/apis', '/flat/apis', '/openapi/v3'])
         t.notMatch(JSON.stringify(await confined.get(path)), widgets.group);
-      const outsider = backend === 'kcp' ? await mighty.client('/', { as: 'eve' }) : confined;
-      const { status, headers } = await outsider.request('GET', `/clusters/${beta.path}${group}`);
+      const externalUser = backend === 'kcp' ? await mighty.client('/', { as: 'eve' }) : confined;
+      const { status, headers } = await externalUser.request('GET', `/clusters/${beta.path}${group}`);
       t.same([status, headers['x-kubernetes-cluster']], [403, undefined]);
     });
 

@@ -1,5 +1,5 @@
 import { type Clock, Lifetime } from '../../lib/async/clock.ts';
-import { Cell, until } from '../../lib/async/live.ts';
+import { LiveValue, until } from '../../lib/async/live.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 
 /** What a test says of a ConfigMap in namespace `default`. */
@@ -27,7 +27,7 @@ export class ScriptedStore {
   pageLimit = () => Number.POSITIVE_INFINITY;
   readonly #log: Revision[] = [];
   readonly #latest = new Map<string, Revision>();
-  readonly #version = new Cell(1);
+  readonly #version = new LiveValue(1);
   #oldest = 1;
 
   get version(): number {

@@ -2,25 +2,28 @@ import t from 'tap';
 import { systemClock } from '../../lib/async/clock.ts';
 import { constant } from '../../lib/async/live.ts';
 import { parseUrl } from '../../lib/kube/url.ts';
-import { Access } from '../../workspaces/virtual-workspace-client.ts';
+import { VirtualWorkspaceClient } from '../../workspaces/virtual-workspace-client.ts';
 import { everything } from '../../workspaces/grants/grant.ts';
-import { emptyRoster } from '../../workspaces/membership.ts';
+import { emptyMembership } from '../../workspaces/membership.ts';
 
 const home = { id: 'home', upstream: { clock: systemClock }, grant: everything };
-const roster = constant({ ...emptyRoster, members: new Map([['home', home]]) });
+const membership = constant({ ...emptyMembership, members: new Map([['home', home]]) });
 const accessOf = (scope, reach?) =>
-  new Access(
+  new VirtualWorkspaceClient(
     { type: 'root' },
-    { home, roster, reach },
+    { home, membership, reach },
     { delegation: () => undefined },
     { rights: { of: 'user' }, scope },
   );
 
 t.test("text that is no workspace's name is refused before it can reach a URL", async (t) => {
   const asked = [];
-  const access = accessOf({}, async (name) => asked.push(name) && { ...home, id: name });
-  await t.rejects(access.member('root/api/v1/secrets?watch=true&x=', new AbortController().signal), /not a member/);
-  await access.member('root:other', new AbortController().signal);
+  const virtualWorkspace = accessOf({}, async (name) => asked.push(name) && { ...home, id: name });
+  await t.rejects(
+    virtualWorkspace.member('root/api/v1/secrets?watch=true&x=', new AbortController().signal),
+    /not a member/,
+  );
+  await virtualWorkspace.member('root:other', new AbortController().signal);
   t.same(asked, ['root:other']);
 });
 

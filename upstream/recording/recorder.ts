@@ -3,7 +3,7 @@ import type { Clock } from '../../lib/async/clock.ts';
 import { readLines } from '../../lib/codec/json-lines.ts';
 import { messageOf } from '../../lib/kube/status.ts';
 import { discard, type Reply, readAll, streamOf } from '../message.ts';
-import type { Passing } from '../server.ts';
+import type { InterceptedRequest } from '../server.ts';
 import { type Answer, type Exchange, isSuccess, type WatchEvent } from './capture.ts';
 import { matchOf } from './match.ts';
 import { isRecordable, redactEvent, redactReply, redactRequest } from './redact.ts';
@@ -28,28 +28,29 @@ export class Recorder {
     return this.#exchanges.toSorted((a, b) => a.moment - b.moment);
   }
 
-  async tap(passing: Passing): Promise<Reply> {
-    if (!isRecordable(passing)) return passing.forward();
-    const [moment, began, question] = [++this.#moment, this.#clock.now(), redactRequest(passing)];
+  async interceptor(intercepted: InterceptedRequest): Promise<Reply> {
+    if (!isRecordable(intercepted)) return intercepted.forward();
+    const [moment, began, question] = [++this.#moment, this.#clock.now(), redactRequest(intercepted)];
     const keep = (answer: Answer, events?: WatchEvent[]): void => {
       const [startedAt, milliseconds] = [new Date(began).toISOString(), this.#clock.now() - began];
       this.#keep({ moment, startedAt, milliseconds, question, answer, events });
     };
     try {
-      const reply = await passing.forward();
-      if (passing.request.endless && reply.code === 200) {
+      const reply = await intercepted.forward();
+      if (intercepted.request.endless && reply.code === 200) {
         const events: WatchEvent[] = [];
-        keep(redactReply(passing, reply, nothing), events);
-        const body = Readable.from(this.#follow(passing, reply, events), { highWaterMark: 0 });
+        keep(redactReply(intercepted, reply, nothing), events);
+        const body = Readable.from(this.#follow(intercepted, reply, events), { highWaterMark: 0 });
         return { ...reply, body: body.once('close', () => discard(reply)) };
       }
       const body = await readAll(reply.body);
       // "Not modified" only repeats an answer that is kept already.
-      if (reply.code !== 304) keep(redactReply(passing, reply, body));
+      if (reply.code !== 304) keep(redactReply(intercepted, reply, body));
       return { ...reply, body };
     } catch (error) {
       // A write that was given up on may have been made all the same.
-      if (!passing.signal.aborted || question.method !== 'GET') keep({ code: 0, headers: {}, body: messageOf(error) });
+      if (!intercepted.signal.aborted || question.method !== 'GET')
+        keep({ code: 0, headers: {}, body: messageOf(error) });
       throw error;
     }
   }
@@ -84,7 +85,7 @@ export class Recorder {
     return repeats;
   }
 
-  async *#follow(passing: Passing, reply: Reply, events: WatchEvent[]): AsyncGenerator<Buffer> {
+  async *#follow(intercepted: InterceptedRequest, reply: Reply, events: WatchEvent[]): AsyncGenerator<Buffer> {
     const note = (line?: string): void => {
       events.push({ moment: ++this.#moment, line });
       this.#changed();
@@ -92,12 +93,12 @@ export class Recorder {
     try {
       for await (const batch of readLines(streamOf(reply))) {
         const lines = batch.map((event) => event.bytes().toString());
-        for (const line of lines) note(redactEvent(passing, line));
+        for (const line of lines) note(redactEvent(intercepted, line));
         yield Buffer.from(`${lines.join('\n')}\n`);
       }
       note();
     } catch (error) {
-      if (!passing.signal.aborted) note();
+      if (!intercepted.signal.aborted) note();
       throw error;
     }
   }

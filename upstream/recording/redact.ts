@@ -6,7 +6,7 @@ import { isUtf8 } from 'node:buffer';
 import { mediaTypes } from '../../lib/kube/body.ts';
 import { readStatus } from '../../lib/kube/status.ts';
 import type { Headers, Reply } from '../message.ts';
-import type { Passing } from '../server.ts';
+import type { InterceptedRequest } from '../server.ts';
 import { type Answer, at, isRecord, jsonAnswer, parseJson, type Question, textAt } from './capture.ts';
 import { protobufTree } from './protobuf-tree.ts';
 
@@ -34,11 +34,11 @@ function secretsAt(url: string): Secrets {
 }
 
 /** Logs, tunnels and proxied requests carry a workload's bytes, in which no secret could be found. */
-export function isRecordable({ request: { upgrade, opaque, endless, path } }: Passing): boolean {
+export function isRecordable({ request: { upgrade, opaque, endless, path } }: InterceptedRequest): boolean {
   return !upgrade && !opaque && (!endless || /[?&]watch=true(&|$)/.test(path));
 }
 
-export function redactRequest({ origin, request, token }: Passing): Question {
+export function redactRequest({ origin, request, token }: InterceptedRequest): Question {
   const question = {
     method: request.method,
     url: scrub(origin + request.path, token),
@@ -52,7 +52,11 @@ export function redactRequest({ origin, request, token }: Passing): Question {
   return { ...question, body: redactText(text, secrets, token) };
 }
 
-export function redactReply({ origin, request, token }: Passing, { code, headers }: Reply, body: Buffer): Answer {
+export function redactReply(
+  { origin, request, token }: InterceptedRequest,
+  { code, headers }: Reply,
+  body: Buffer,
+): Answer {
   const secrets = secretsAt(origin + request.path);
   const quotesValues = secrets !== 'none';
   if (quotesValues && code >= 400) return jsonAnswer(code, redactFailure(readStatus(code, body).status, token));
@@ -62,7 +66,7 @@ export function redactReply({ origin, request, token }: Passing, { code, headers
   return { code, headers: pick(headers, kept, token), body: redactText(body.toString(), secrets, token) };
 }
 
-export function redactEvent({ origin, request, token }: Passing, line: string): string {
+export function redactEvent({ origin, request, token }: InterceptedRequest, line: string): string {
   const secrets = secretsAt(origin + request.path);
   const event = secrets === 'none' ? undefined : parseJson(line);
   if (textAt(event, 'type') !== 'ERROR') return redactText(line, secrets, token);

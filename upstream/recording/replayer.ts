@@ -1,8 +1,8 @@
 import { type Clock, Lifetime } from '../../lib/async/clock.ts';
-import { Cell, type Live } from '../../lib/async/live.ts';
+import { LiveValue, type Live } from '../../lib/async/live.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import type { Reply } from '../message.ts';
-import type { Passing } from '../server.ts';
+import type { InterceptedRequest } from '../server.ts';
 import { type Answer, at, type Exchange, isRecord, isSuccess, jsonAnswer, parseJson } from './capture.ts';
 import { asVersion, History, versionOf } from './history.ts';
 import { type Match, matchOf } from './match.ts';
@@ -28,22 +28,22 @@ export class Replayer {
   readonly #clock: Clock;
   readonly #scratch = new Scratch();
   readonly #histories = new Map<string, History>();
-  readonly #report: Cell<Report>;
+  readonly #report: LiveValue<Report>;
 
   constructor(exchanges: readonly Exchange[], clock: Clock) {
     this.#script = new Script(exchanges, clock);
     this.#clock = clock;
-    this.#report = new Cell<Report>({ unmatched: [], missing: this.#missing() });
+    this.#report = new LiveValue<Report>({ unmatched: [], missing: this.#missing() });
   }
 
   get report(): Live<Report> {
     return this.#report;
   }
 
-  async tap(passing: Passing): Promise<Reply> {
-    passing.signal.throwIfAborted();
-    const question = redactRequest(passing);
-    if (!isRecordable(passing))
+  async interceptor(intercepted: InterceptedRequest): Promise<Reply> {
+    intercepted.signal.throwIfAborted();
+    const question = redactRequest(intercepted);
+    if (!isRecordable(intercepted))
       return replyOf(
         this.#refuse(`${describe(question)} is a log, a tunnel or a proxy request, which no capture holds.`),
       );
@@ -55,7 +55,7 @@ export class Replayer {
     if (match.role === 'write') this.#report.set({ ...this.#report.value, missing: this.#missing() });
     // A recording may stop between a list and its watch.
     if (match.role === 'watch' && (cue ? cue.events : this.#cuesOf(match).length > 0))
-      return this.#watch(match, passing.signal);
+      return this.#watch(match, intercepted.signal);
     const answer = match.role === 'probe' ? this.#probe(match, cue) : (cue?.answer ?? this.#exactList(match));
     return replyOf(answer ?? this.#refuse(explainMismatch({ question, match }, this.#script.cues)));
   }

@@ -4,7 +4,7 @@ import type { JsonNode } from '../../lib/codec/json.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { type ApiRequest, isEvent, isReview, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { metadata, objectMeta } from '../../lib/kube/struct.ts';
-import type { Passage } from './codecs.ts';
+import type { TranslationContext } from './codecs.ts';
 import { differsFromPath } from './errors.ts';
 import { withPrefix } from './names.ts';
 import { type Shape, type Step, translateAt, translateObject } from './object.ts';
@@ -22,13 +22,13 @@ export function translateBody(
 ): string[] {
   const shape = { kind, subresource: request.subresource };
   const partial = request.verb === 'patch' && contentTypeOf(request) !== mediaTypes.apply;
-  const passage: Passage = { direction: 'write', workspace, scope, partial };
+  const context: TranslationContext = { direction: 'write', workspace, scope, partial };
   if (body.format === 'json-patch') {
-    for (const operation of body.node.items()) translateOperation(operation, shape, passage);
+    for (const operation of body.node.items()) translateOperation(operation, shape, context);
   } else {
     checkAgainstPath(body, request, kind);
     // A strategic merge patch needs no more: no directive or merge key of a built-in kind holds a translated name.
-    translateObject(body, shape, passage);
+    translateObject(body, shape, context);
   }
   const worthWarning = workspace !== scope.home && !isEvent(kind) && !isReview(kind);
   return worthWarning && storesPrefix(body, workspace) ? [storedPrefixWarning(workspace)] : [];
@@ -43,11 +43,11 @@ function checkAgainstPath({ object }: Body, request: ApiRequest, kind: Kind): vo
 }
 
 /** `move` and `copy` have no value. They act on stored names, which get their prefix when they are next read. */
-function translateOperation(operation: JsonNode, shape: Shape, passage: Passage): void {
+function translateOperation(operation: JsonNode, shape: Shape, context: TranslationContext): void {
   const pointer = operation.get('path')?.text();
   const value = operation.get('value');
   if (pointer === undefined || !value) return;
-  const translated = translateAt(stepsOf(pointer), value, shape, passage);
+  const translated = translateAt(stepsOf(pointer), value, shape, context);
   if (!translated.bytes().equals(value.bytes())) value.replace(translated);
 }
 

@@ -2,11 +2,11 @@
 import { type GroupResource, parseApiVersion } from '../../lib/kube/resource.ts';
 import { eventSubject, type Field, objectReference, type Struct } from '../../lib/kube/struct.ts';
 import { clusterRoles, clusterScopedKind, nodes, persistentVolumes, storageClasses } from './built-in-kinds.ts';
-import { type Codec, inMember, type Passage, serviceAccount, translateField, verbatim } from './codecs.ts';
+import { type Codec, inMember, type TranslationContext, serviceAccount, translateField, verbatim } from './codecs.ts';
 import { comesFromMembers } from './placement.ts';
 import type { FlatScope } from './scope.ts';
 
-type Rule = (struct: Struct, passage: Passage) => void;
+type Rule = (struct: Struct, context: TranslationContext) => void;
 
 /** The codec for the name of a cluster-scoped object of this resource. */
 export const nameOf = (resource: GroupResource, scope: FlatScope): Codec =>
@@ -30,37 +30,37 @@ export function hasFlatName(reference: Struct, scope: FlatScope): boolean {
 
 const all =
   (...rules: Rule[]): Rule =>
-  (struct, passage) => {
-    for (const rule of rules) rule(struct, passage);
+  (struct, context) => {
+    for (const rule of rules) rule(struct, context);
   };
 
 const at =
   (field: Field, ...rules: Rule[]): Rule =>
-  (struct, passage) => {
+  (struct, context) => {
     const child = struct.child(field);
-    if (child) for (const rule of rules) rule(child, passage);
+    if (child) for (const rule of rules) rule(child, context);
   };
 
 const each =
   (field: Field, ...rules: Rule[]): Rule =>
-  (struct, passage) => {
-    for (const child of struct.children(field)) for (const rule of rules) rule(child, passage);
+  (struct, context) => {
+    for (const child of struct.children(field)) for (const rule of rules) rule(child, context);
   };
 
 const text =
   (field: Field, codec: Codec): Rule =>
-  (struct, passage) =>
-    translateField(struct, field, codec, passage);
+  (struct, context) =>
+    translateField(struct, field, codec, context);
 
 const name =
   (field: Field, resource: GroupResource): Rule =>
-  (struct, passage) =>
-    translateField(struct, field, nameOf(resource, passage.scope), passage);
+  (struct, context) =>
+    translateField(struct, field, nameOf(resource, context.scope), context);
 
 const when =
   (holds: (struct: Struct, scope: FlatScope) => boolean, rule: Rule): Rule =>
-  (struct, passage) => {
-    if (holds(struct, passage.scope)) rule(struct, passage);
+  (struct, context) => {
+    if (holds(struct, context.scope)) rule(struct, context);
   };
 
 const spec: Field = ['spec', 2];

@@ -10,7 +10,7 @@ import {
   inMember,
   inOwnWorkspace,
   likelyNamespace,
-  type Passage,
+  type TranslationContext,
   serviceAccount,
   translate,
   verbatim,
@@ -59,16 +59,16 @@ const builtInColumns: ReadonlyMap<string, Columns> = new Map([
   ['rolebindings.rbac.authorization.k8s.io', roleBinding],
 ]);
 
-export function translateCells({ columns, cells }: Row, kind: Kind, passage: Passage): void {
+export function translateCells({ columns, cells }: Row, kind: Kind, context: TranslationContext): void {
   for (const [index, column] of columns.entries()) {
     const cell = cells[index];
     if (typeof cell !== 'string') continue;
-    const read = (codec: Codec, text: string): string => translate(codec, text, passage, column.name);
+    const read = (codec: Codec, text: string): string => translate(codec, text, context, column.name);
     if (column.format === 'name' || column.name === 'Name') {
-      if (!kind.namespaced) cells[index] = read(inOwnWorkspace(passage), cell);
+      if (!kind.namespaced) cells[index] = read(inOwnWorkspace(context), cell);
       continue;
     }
-    const codec = passage.workspace === passage.scope.home ? undefined : referenceCodec(column, kind, passage.scope);
+    const codec = context.workspace === context.scope.home ? undefined : referenceCodec(column, kind, context.scope);
     // The API server writes `<none>` and the like for an empty field, and joins a list with commas.
     if (codec && !cell.startsWith('<'))
       cells[index] = cell

@@ -9,7 +9,7 @@ import { flatName, parseFlatName, prefixOf, separator, withoutPrefix, withPrefix
 import type { FlatScope } from './scope.ts';
 
 /** One object's passage: read from a workspace, or written to it. */
-export interface Passage {
+export interface TranslationContext {
   direction: 'read' | 'write';
   workspace: WorkspaceId;
   scope: FlatScope;
@@ -18,19 +18,24 @@ export interface Passage {
 }
 
 export interface Codec {
-  read(stored: string, passage: Passage): string;
+  read(stored: string, context: TranslationContext): string;
   /** Throws a 422 that names `field`. */
-  write(flat: string, passage: Passage, field: string): string;
+  write(flat: string, context: TranslationContext, field: string): string;
 }
 
-export const translate = (codec: Codec, value: string, passage: Passage, field: string): string =>
-  value === '' ? value : codec[passage.direction](value, passage, field);
+export const translate = (codec: Codec, value: string, context: TranslationContext, field: string): string =>
+  value === '' ? value : codec[context.direction](value, context, field);
 
 /** Translates a string field in place. One that needs no change keeps its bytes. */
-export function translateField(struct: Struct | undefined, field: Field, codec: Codec, passage: Passage): void {
+export function translateField(
+  struct: Struct | undefined,
+  field: Field,
+  codec: Codec,
+  context: TranslationContext,
+): void {
   const value = struct?.text(field);
   if (value === undefined) return;
-  const translated = translate(codec, value, passage, field[0]);
+  const translated = translate(codec, value, context, field[0]);
   if (translated !== value) struct?.setText(field, translated);
 }
 
@@ -39,31 +44,32 @@ export const verbatim: Codec = { read: (stored) => stored, write: (flat) => flat
 /** A namespace or a cluster-scoped name in the object's own member. */
 export const inMember: Codec = {
   read: (stored, { workspace }) => withPrefix(workspace, stored),
-  write(flat, passage, field) {
-    const name = withoutPrefix(passage.workspace, flat);
+  write(flat, context, field) {
+    const name = withoutPrefix(context.workspace, flat);
     if (name === '') throw impossibleName(field, flat);
-    return name ?? refuseForeign(flat, passage, field);
+    return name ?? refuseForeign(flat, context, field);
   },
 };
 
 /** A namespace or a cluster-scoped name in home. */
 export const inHome: Codec = {
   read: (stored, { scope }) => flatName(scope.home, stored, scope.home),
-  write(flat, passage, field) {
-    const { workspace, name } = parseFlatName(flat, passage.scope.home);
-    if (workspace !== passage.scope.home) return refuseForeign(flat, passage, field);
+  write(flat, context, field) {
+    const { workspace, name } = parseFlatName(flat, context.scope.home);
+    if (workspace !== context.scope.home) return refuseForeign(flat, context, field);
     if (name === undefined) throw impossibleName(field, flat);
     return name;
   },
 };
 
 /** For names that are certain to be in the object's own workspace, which may be home. */
-export const inOwnWorkspace = ({ workspace, scope }: Passage): Codec => (workspace === scope.home ? inHome : inMember);
+export const inOwnWorkspace = ({ workspace, scope }: TranslationContext): Codec =>
+  workspace === scope.home ? inHome : inMember;
 
 /** A string that a controller might take for a name. It changes only if it would then name another member. */
 export const guarded: Codec = {
-  read: (stored, passage) => (hidesForeign(stored, passage) ? withPrefix(passage.workspace, stored) : stored),
-  write: (flat, passage) => (hidesForeign(flat, passage) ? (withoutPrefix(passage.workspace, flat) ?? flat) : flat),
+  read: (stored, context) => (hidesForeign(stored, context) ? withPrefix(context.workspace, stored) : stored),
+  write: (flat, context) => (hidesForeign(flat, context) ? (withoutPrefix(context.workspace, flat) ?? flat) : flat),
 };
 
 /**
@@ -71,27 +77,27 @@ export const guarded: Codec = {
  * the scope turns out to be, while a prefix stored in an owner's name gets the object collected.
  */
 export const ofUnknownScope: Codec = {
-  read(stored, passage) {
+  read(stored, context) {
     const prefix = prefixOf(stored);
-    const ambiguous = prefix !== undefined && (prefix === passage.workspace || isForeign(prefix, passage));
-    return ambiguous ? inOwnWorkspace(passage).read(stored, passage) : stored;
+    const ambiguous = prefix !== undefined && (prefix === context.workspace || isForeign(prefix, context));
+    return ambiguous ? inOwnWorkspace(context).read(stored, context) : stored;
   },
-  write: (flat, passage, field) => inOwnWorkspace(passage).write(flat, passage, field),
+  write: (flat, context, field) => inOwnWorkspace(context).write(flat, context, field),
 };
 
 /** A field that is only named like a namespace: it is one if its value could be. */
 export const likelyNamespace: Codec = {
-  read: (stored, passage) => (isLabel(stored, passage) ? inMember : guarded).read(stored, passage),
-  write: (flat, passage, field) =>
-    (isLabel(withoutPrefix(passage.workspace, flat) ?? flat, passage) ? inMember : guarded).write(flat, passage, field),
+  read: (stored, context) => (isLabel(stored, context) ? inMember : guarded).read(stored, context),
+  write: (flat, context, field) =>
+    (isLabel(withoutPrefix(context.workspace, flat) ?? flat, context) ? inMember : guarded).write(flat, context, field),
 };
 
 /** Applies `inner` to what the pattern's second group takes, the first being all before it; else `otherwise`. */
 export function within(pattern: RegExp, inner: Codec, otherwise = verbatim): Codec {
-  const apply = (value: string, passage: Passage, field = ''): string => {
+  const apply = (value: string, context: TranslationContext, field = ''): string => {
     const [whole, before = '', part = ''] = pattern.exec(value) ?? [];
-    if (whole === undefined) return translate(otherwise, value, passage, field);
-    return before + translate(inner, part, passage, field) + value.slice(before.length + part.length);
+    if (whole === undefined) return translate(otherwise, value, context, field);
+    return before + translate(inner, part, context, field) + value.slice(before.length + part.length);
   };
   return { read: apply, write: apply };
 }
@@ -102,18 +108,18 @@ export const beforeSlash = (namespace: Codec): Codec => within(/^()([^/]*)\//, n
 /** `system:serviceaccount:<namespace>:<name>`, or the group `system:serviceaccounts:<namespace>`. */
 export const serviceAccount = within(/^(system:serviceaccounts?:)([^:]*)/, inMember);
 
-const isForeign = (prefix: string | undefined, { workspace, scope }: Passage): boolean =>
+const isForeign = (prefix: string | undefined, { workspace, scope }: TranslationContext): boolean =>
   prefix !== undefined && prefix !== workspace && scope.isKnown(prefix);
 
-function refuseForeign(flat: string, passage: Passage, field: string): string {
-  if (isForeign(prefixOf(flat), passage)) throw crossesWorkspaces(field, flat, passage.workspace);
+function refuseForeign(flat: string, context: TranslationContext, field: string): string {
+  if (isForeign(prefixOf(flat), context)) throw crossesWorkspaces(field, flat, context.workspace);
   return flat;
 }
 
-const hidesForeign = (value: string, passage: Passage): boolean =>
-  isForeign(prefixOf(value, afterOwnPrefixes(value, passage)), passage);
+const hidesForeign = (value: string, context: TranslationContext): boolean =>
+  isForeign(prefixOf(value, afterOwnPrefixes(value, context)), context);
 
-function afterOwnPrefixes(value: string, { workspace }: Passage): number {
+function afterOwnPrefixes(value: string, { workspace }: TranslationContext): number {
   const prefix = workspace + separator;
   let at = 0;
   while (value.startsWith(prefix, at)) at += prefix.length;
@@ -121,5 +127,5 @@ function afterOwnPrefixes(value: string, { workspace }: Passage): number {
 }
 
 /** The member's own prefixes do not count towards the 63 characters, or a write could not tell what a read had done. */
-const isLabel = (value: string, passage: Passage): boolean =>
-  value.length - afterOwnPrefixes(value, passage) <= 63 && /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/.test(value);
+const isLabel = (value: string, context: TranslationContext): boolean =>
+  value.length - afterOwnPrefixes(value, context) <= 63 && /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/.test(value);

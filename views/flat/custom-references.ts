@@ -7,7 +7,7 @@ import {
   inHome,
   inMember,
   likelyNamespace,
-  type Passage,
+  type TranslationContext,
   translate,
   verbatim,
 } from './codecs.ts';
@@ -34,50 +34,50 @@ const signs = ['amespace', separator, '\\u00'].map((sign) => Buffer.from(sign));
 const isNamespaceField = (field: string): boolean => field === 'namespace' || field.endsWith('Namespace');
 
 /** Translates all of a member's custom object but its metadata. */
-export function translateCustom(object: JsonNode, tree: ReferenceTree | undefined, passage: Passage): void {
+export function translateCustom(object: JsonNode, tree: ReferenceTree | undefined, context: TranslationContext): void {
   for (const [field, node] of object.entries()) {
     if (field === 'metadata') continue;
     const fallback = field === 'spec' ? guarded : verbatim;
-    visitField(node, { field, declared: tree?.fields.get(field), parent: object, fallback, inLabels: false }, passage);
+    visitField(node, { field, declared: tree?.fields.get(field), parent: object, fallback, inLabels: false }, context);
   }
 }
 
-export function declaredCodec({ type, resolve, to }: Reference, { scope }: Passage): Codec {
+export function declaredCodec({ type, resolve, to }: Reference, { scope }: TranslationContext): Codec {
   if (resolve === 'ignore') return verbatim;
   const codec = resolve === 'home' || (to && !comesFromMembers(to, scope)) ? inHome : inMember;
   return type === 'namespace/name' ? beforeSlash(codec) : codec;
 }
 
 /** Translates the node in place if it is a string. */
-export function translateNode(node: JsonNode, codec: Codec, passage: Passage, field: string): void {
+export function translateNode(node: JsonNode, codec: Codec, context: TranslationContext, field: string): void {
   const value = codec === verbatim ? undefined : node.text();
   if (value === undefined) return;
-  const translated = translate(codec, value, passage, field);
+  const translated = translate(codec, value, context, field);
   if (translated !== value) node.replace(translated);
 }
 
-function visitField(node: JsonNode, place: Place, passage: Passage): void {
-  const reference = place.declared?.here.find(({ when }) => holds(when, place.parent, passage));
+function visitField(node: JsonNode, place: Place, context: TranslationContext): void {
+  const reference = place.declared?.here.find(({ when }) => holds(when, place.parent, context));
   const namesNamespace = !node.isArray && !place.inLabels && isNamespaceField(place.field);
   const undeclared = namesNamespace ? likelyNamespace : place.fallback;
-  visit(node, reference ? declaredCodec(reference, passage) : undeclared, place, passage);
+  visit(node, reference ? declaredCodec(reference, context) : undeclared, place, context);
 }
 
-function visit(node: JsonNode, codec: Codec, place: Place, passage: Passage): void {
-  if (!node.isObject && !node.isArray) return translateNode(node, codec, passage, place.field);
+function visit(node: JsonNode, codec: Codec, place: Place, context: TranslationContext): void {
+  if (!node.isObject && !node.isArray) return translateNode(node, codec, context, place.field);
   if (!place.declared && !mayHoldNames(node.bytes())) return;
-  for (const item of node.items()) visit(item, codec, place, passage);
+  for (const item of node.items()) visit(item, codec, place, context);
   const { declared, fallback } = place;
   const inLabels = labelMap.test(place.field);
   for (const [field, child] of node.entries()) {
-    visitField(child, { field, declared: declared?.fields.get(field), parent: node, fallback, inLabels }, passage);
+    visitField(child, { field, declared: declared?.fields.get(field), parent: node, fallback, inLabels }, context);
   }
 }
 
 const mayHoldNames = (bytes: Buffer): boolean => signs.some((sign) => bytes.includes(sign));
 
 /** A patch that leaves the sibling out is taken to mean a reference: only then would the value have had a prefix. */
-function holds(when: Reference['when'], parent: JsonNode, { partial = false }: Passage): boolean {
+function holds(when: Reference['when'], parent: JsonNode, { partial = false }: TranslationContext): boolean {
   if (!when) return true;
   const sibling = parent.get(when.field);
   return sibling ? sibling.text() === when.equals : partial;

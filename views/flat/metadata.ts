@@ -11,7 +11,7 @@ import {
   guarded,
   inOwnWorkspace,
   ofUnknownScope,
-  type Passage,
+  type TranslationContext,
   translate,
   translateField,
   verbatim,
@@ -28,51 +28,51 @@ export interface Document {
 /** The label in which a Namespace repeats its name. */
 export const nameLabel = 'kubernetes.io/metadata.name';
 
-export function translateIdentity(meta: Struct, kind: Kind, passage: Passage): void {
-  const codec = inOwnWorkspace(passage);
-  if (kind.namespaced) translateField(meta, objectMeta.namespace, codec, passage);
+export function translateIdentity(meta: Struct, kind: Kind, context: TranslationContext): void {
+  const codec = inOwnWorkspace(context);
+  if (kind.namespaced) translateField(meta, objectMeta.namespace, codec, context);
   else {
-    translateField(meta, objectMeta.name, codec, passage);
-    translateField(meta, objectMeta.generateName, codec, passage);
+    translateField(meta, objectMeta.name, codec, context);
+    translateField(meta, objectMeta.generateName, codec, context);
   }
-  if (sameResource(kind, namespaces)) translateNameLabel(meta, passage);
+  if (sameResource(kind, namespaces)) translateNameLabel(meta, context);
   for (const owner of meta.children(objectMeta.ownerReferences)) {
-    translateField(owner, ownerReference.name, kind.namespaced ? ownerCodec(owner, passage) : codec, passage);
+    translateField(owner, ownerReference.name, kind.namespaced ? ownerCodec(owner, context) : codec, context);
   }
 }
 
 export function translateAnnotations(
   { object, node }: Document,
   tree: ReferenceTree | undefined,
-  passage: Passage,
+  context: TranslationContext,
 ): void {
   const declared = referencesAt(tree, ['metadata', 'annotations']);
   const codecOf = (key: string): Codec => {
     const reference = declared?.fields.get(key)?.here[0];
-    return reference ? declaredCodec(reference, passage) : guarded;
+    return reference ? declaredCodec(reference, context) : guarded;
   };
   // `setEntry` searches the map each time, which a tenant could make quadratic.
   if (node) {
     for (const [key, value] of node.get('metadata')?.get('annotations')?.entries() ?? []) {
-      translateNode(value, codecOf(key), passage, key);
+      translateNode(value, codecOf(key), context, key);
     }
   } else {
     for (const entry of object.child(metadata)?.children(objectMeta.annotations) ?? []) {
-      translateField(entry, entryValue, codecOf(entry.text(entryKey) ?? ''), passage);
+      translateField(entry, entryValue, codecOf(entry.text(entryKey) ?? ''), context);
     }
   }
 }
 
-function translateNameLabel(meta: Struct, passage: Passage): void {
+function translateNameLabel(meta: Struct, context: TranslationContext): void {
   const value = meta.entries(objectMeta.labels)[nameLabel] ?? '';
-  const translated = translate(inOwnWorkspace(passage), value, passage, nameLabel);
+  const translated = translate(inOwnWorkspace(context), value, context, nameLabel);
   if (translated !== value) meta.setEntry(objectMeta.labels, nameLabel, translated);
 }
 
 /** Placement plays no part: without its prefix, a garbage collector would look for the owner in home and miss it. */
-function ownerCodec(owner: Struct, passage: Passage): Codec {
-  const kind = referredKind(owner, passage.scope);
-  if (kind) return kind.namespaced ? verbatim : inOwnWorkspace(passage);
+function ownerCodec(owner: Struct, context: TranslationContext): Codec {
+  const kind = referredKind(owner, context.scope);
+  if (kind) return kind.namespaced ? verbatim : inOwnWorkspace(context);
   const apiVersion = owner.text(ownerReference.apiVersion);
   return apiVersion && owner.text(ownerReference.kind) && isBuiltIn(parseApiVersion(apiVersion))
     ? verbatim

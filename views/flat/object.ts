@@ -5,7 +5,7 @@ import { isEvent, isReview, resourceName } from '../../lib/kube/resource.ts';
 import { eventSubject, jsonStruct, metadata, objectReference } from '../../lib/kube/struct.ts';
 import { isBuiltIn } from './built-in-kinds.ts';
 import { builtInReferences, reviewedNamespace, reviewQuestion } from './built-in-references.ts';
-import { inHome, inOwnWorkspace, type Passage, translateField } from './codecs.ts';
+import { inHome, inOwnWorkspace, type TranslationContext, translateField } from './codecs.ts';
 import { translateCustom } from './custom-references.ts';
 import { pathTooDeep } from './errors.ts';
 import { type Document, translateAnnotations, translateIdentity } from './metadata.ts';
@@ -23,36 +23,41 @@ export type Step = string | 0;
 const ofAnotherKind = new Set(['binding', 'eviction', 'scale', 'token']);
 const maxSteps = 200;
 
-export function translateObject(document: Document, shape: Shape, passage: Passage): void {
+export function translateObject(document: Document, shape: Shape, context: TranslationContext): void {
   const { object } = document;
   const { kind } = shape;
   const meta = object.child(metadata);
-  if (meta) translateIdentity(meta, kind, passage);
-  if (isReview(kind)) translateField(reviewQuestion(object, kind), reviewedNamespace, inOwnWorkspace(passage), passage);
-  else if (passage.workspace !== passage.scope.home) translateReferences(document, shape, passage);
+  if (meta) translateIdentity(meta, kind, context);
+  if (isReview(kind)) translateField(reviewQuestion(object, kind), reviewedNamespace, inOwnWorkspace(context), context);
+  else if (context.workspace !== context.scope.home) translateReferences(document, shape, context);
   else if (isEvent(kind)) {
     // Home's references are left alone, but the API server wants this one to equal the Event's own namespace.
-    translateField(object.child(eventSubject(kind.group)), objectReference.namespace, inHome, passage);
+    translateField(object.child(eventSubject(kind.group)), objectReference.namespace, inHome, context);
   }
 }
 
 /** Translates a lone value as if it stood at `path` in an otherwise unknown object. */
-export function translateAt(path: readonly Step[], value: JsonNode, shape: Shape, passage: Passage): JsonNode {
+export function translateAt(
+  path: readonly Step[],
+  value: JsonNode,
+  shape: Shape,
+  context: TranslationContext,
+): JsonNode {
   if (path.length > maxSteps) throw pathTooDeep(maxSteps);
   const before = path.map((step) => (step === 0 ? '[' : `{${JSON.stringify(step)}:`));
   const after = path.map((step) => (step === 0 ? ']' : '}')).reverse();
   const node = JsonNode.parse(
     Buffer.concat([Buffer.from(before.join('')), value.bytes(), Buffer.from(after.join(''))]),
   );
-  translateObject({ object: jsonStruct(node), node }, shape, { ...passage, partial: true });
+  translateObject({ object: jsonStruct(node), node }, shape, { ...context, partial: true });
   return path.reduce((parent, step) => (step === 0 ? parent.items()[0] : parent.get(step)) ?? value, node);
 }
 
-function translateReferences(document: Document, { kind, subresource = '' }: Shape, passage: Passage): void {
+function translateReferences(document: Document, { kind, subresource = '' }: Shape, context: TranslationContext): void {
   const name = resourceName(kind);
-  const declared = passage.scope.rules.references.get(name);
-  translateAnnotations(document, declared, passage);
-  if (ofAnotherKind.has(subresource)) builtInReferences.get(`${name}/${subresource}`)?.(document.object, passage);
-  else if (isBuiltIn(kind)) builtInReferences.get(name)?.(document.object, passage);
-  else if (document.node) translateCustom(document.node, declared, passage);
+  const declared = context.scope.rules.references.get(name);
+  translateAnnotations(document, declared, context);
+  if (ofAnotherKind.has(subresource)) builtInReferences.get(`${name}/${subresource}`)?.(document.object, context);
+  else if (isBuiltIn(kind)) builtInReferences.get(name)?.(document.object, context);
+  else if (document.node) translateCustom(document.node, declared, context);
 }

@@ -6,7 +6,7 @@ import { type ApiRequest, resourceName, type WorkspaceId } from '../../lib/kube/
 import { jsonStruct } from '../../lib/kube/struct.ts';
 import { namespaces } from './built-in-kinds.ts';
 import { translateCells } from './cells.ts';
-import type { Passage } from './codecs.ts';
+import type { TranslationContext } from './codecs.ts';
 import { flatName } from './names.ts';
 import { translateObject } from './object.ts';
 import type { FlatScope } from './scope.ts';
@@ -18,9 +18,9 @@ export function translateOut(
   scope: FlatScope,
   subresource?: string,
 ): void {
-  const passage: Passage = { direction: 'read', workspace, scope };
-  translateObject({ object: jsonStruct(object), node: object }, { kind, subresource }, passage);
-  if (row) translateCells(row, kind, passage);
+  const context: TranslationContext = { direction: 'read', workspace, scope };
+  translateObject({ object: jsonStruct(object), node: object }, { kind, subresource }, context);
+  if (row) translateCells(row, kind, context);
 }
 
 /** A word, then a name that may be in quotes: `nodes "a"`, `in the namespace "a"`, `namespace a is being terminated`. */

@@ -14,7 +14,7 @@ import {
 import { hasCode } from '../../lib/kube/status.ts';
 import { eventSubject } from '../../lib/kube/struct.ts';
 import { isBuiltIn, namespaces } from './built-in-kinds.ts';
-import type { Passage } from './codecs.ts';
+import type { TranslationContext } from './codecs.ts';
 import { inexactSelector } from './errors.ts';
 import { nameLabel } from './metadata.ts';
 import { parseFlatName, separator } from './names.ts';
@@ -86,7 +86,7 @@ function rewrite<Term>(
 
 /** What a workspace must store for the field to read as the term's value, if anything does. */
 function storedValue(term: FieldRequirement, workspace: WorkspaceId, { kind, scope }: Question): string | undefined {
-  const pass = (direction: Passage['direction'], value: JsonNode): JsonNode =>
+  const pass = (direction: TranslationContext['direction'], value: JsonNode): JsonNode =>
     translateAt(term.field.split('.'), value, { kind }, { direction, workspace, scope });
   try {
     const stored = pass('write', JsonNode.of(term.value));

@@ -3,28 +3,29 @@ import { type Kind, kindKey } from '../../lib/kube/kinds.ts';
 import { memberKind } from '../members-api/member-kind.ts';
 import { type GroupVersion, resourceName } from '../../lib/kube/resource.ts';
 import { type Capture, inOrderOf, withoutCaptures } from './short-names.ts';
-import type { Access, Span } from '../virtual-workspace-client.ts';
+import type { VirtualWorkspaceClient, Coverage } from '../virtual-workspace-client.ts';
 import { contributors, type Discovered, discover } from './served-kinds.ts';
 
 /** Home's kinds in home's order, then the export's and the gateway's own, and last what only members have. */
 export async function advertised(
-  access: Access,
-  span: Span,
+  virtualWorkspace: VirtualWorkspaceClient,
+  coverage: Coverage,
   only: GroupVersion | undefined,
   signal: AbortSignal,
 ): Promise<Discovered> {
-  const discovered = await discover(access, span, only, signal);
-  const { catalogue: homeCatalogue } = access.home;
+  const discovered = await discover(virtualWorkspace, coverage, only, signal);
+  const { discoveryCache: homeCache } = virtualWorkspace.home;
   // One whole cluster keeps its own order. A member of an export shows only what the export in home defines.
-  const leading = span.one && access.endpoint.type !== 'apiexport' ? span.one.catalogue : homeCatalogue;
-  const membersApi = span.withDirectory ? [memberKind] : [];
-  const precedence = [...leading.kinds, ...access.baseline.exported, ...membersApi];
+  const leading =
+    coverage.one && virtualWorkspace.endpoint.type !== 'apiexport' ? coverage.one.discoveryCache : homeCache;
+  const membersApi = coverage.withMembersApi ? [memberKind] : [];
+  const precedence = [...leading.kinds, ...virtualWorkspace.baseline.exported, ...membersApi];
   const ordered = inOrderOf(precedence, discovered.kinds);
-  if (span.one) return { ...discovered, kinds: ordered };
+  if (coverage.one) return { ...discovered, kinds: ordered };
 
-  const homeKinds = [...contributors(access, span)]
-    .filter(({ catalogue }) => catalogue === homeCatalogue)
-    .flatMap(({ select }) => select(homeCatalogue.kinds));
+  const homeKinds = [...contributors(virtualWorkspace, coverage)]
+    .filter(({ discoveryCache }) => discoveryCache === homeCache)
+    .flatMap(({ select }) => select(homeCache.kinds));
   const { kinds, captures } = withoutCaptures(inOrderOf(precedence, [...homeKinds, ...membersApi]), ordered);
   const warnings = captures.map((capture) => warningOf(capture, discovered));
   return { ...discovered, kinds, warnings: [...discovered.warnings, ...warnings] };

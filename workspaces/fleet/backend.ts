@@ -3,22 +3,22 @@ import { derive } from '../../lib/async/live.ts';
 import type { Log } from '../../lib/log.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import { everything } from '../grants/grant.ts';
-import { type Backend, emptyRoster, type VirtualWorkspace } from '../membership.ts';
+import { type Backend, emptyMembership, type VirtualWorkspace } from '../membership.ts';
 import type { Clusters } from './clusters.ts';
-import { exportRoster, lifecycleRoster } from './members.ts';
+import { exportMembership, lifecycleMembership } from './members.ts';
 
 const homePrefix = 'wildgate:home:';
 
 /** Each context of a kubeconfig is a workspace. */
 export function fleetBackend(clusters: Clusters, options: { recheckMs: number; log: Log }): Backend {
-  const fleet = { places: clusters.places, ...options };
+  const fleet = { workspaces: clusters.workspaces, ...options };
   const root: VirtualWorkspace = {
     get home() {
       return clusters.home;
     },
-    roster: derive(clusters.places, (places) => ({
-      ...emptyRoster,
-      members: new Map([...places].map(([id, place]) => [id, { ...place, grant: everything }])),
+    membership: derive(clusters.workspaces, (workspaces) => ({
+      ...emptyMembership,
+      members: new Map([...workspaces].map(([id, workspace]) => [id, { ...workspace, grant: everything }])),
     })),
   };
 
@@ -29,18 +29,18 @@ export function fleetBackend(clusters: Clusters, options: { recheckMs: number; l
       : user;
 
   return {
-    marksObjects: true,
+    annotatesObjects: true,
     get current() {
       return clusters.home.upstream;
     },
     root: async () => root,
-    place: async (name) => clusters.places.value.get(name),
+    findWorkspace: async (name) => clusters.workspaces.value.get(name),
     open: ({ type, name }, home, signal) => ({
       home,
-      roster:
+      membership:
         type === 'apiexport'
-          ? exportRoster(fleet, home, name, signal)
-          : lifecycleRoster(fleet, home, type, name, signal),
+          ? exportMembership(fleet, home, name, signal)
+          : lifecycleMembership(fleet, home, type, name, signal),
     }),
     userIn,
     // A provider has no account in its tenants' clusters: there the grant stands in for RBAC.

@@ -1,12 +1,12 @@
 import type { Clock } from '../../lib/async/clock.ts';
-import { Cell, type Live } from '../../lib/async/live.ts';
+import { LiveValue, type Live } from '../../lib/async/live.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import { SettingsError } from '../../config/settings-error.ts';
-import { Catalogue } from '../../upstream/discovery-cache.ts';
+import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
 import type { Connection } from '../../upstream/connection.ts';
 import type { Kubeconfig } from '../../upstream/kubeconfig.ts';
-import { Server, type Tap } from '../../upstream/server.ts';
-import type { Place } from '../membership.ts';
+import { Server, type Interceptor } from '../../upstream/server.ts';
+import type { Workspace } from '../membership.ts';
 
 export interface ClusterOptions {
   /** The context that is home. */
@@ -15,7 +15,7 @@ export interface ClusterOptions {
   renames: Readonly<Record<string, { id?: string }>>;
   timeoutMs: number;
   clock: Clock;
-  tap?: Tap;
+  interceptor?: Interceptor;
 }
 
 export const idOfContext = (name: string): string =>
@@ -28,9 +28,9 @@ export const idOfContext = (name: string): string =>
 export class Clusters {
   readonly homeId: WorkspaceId;
   readonly #options: ClusterOptions;
-  readonly #current = new Cell<ReadonlyMap<WorkspaceId, Place>>(new Map());
+  readonly #current = new LiveValue<ReadonlyMap<WorkspaceId, Workspace>>(new Map());
   /** Also those that were removed, so that one which comes back is the same to the watches that knew it. */
-  readonly #known = new Map<string, Place>();
+  readonly #known = new Map<string, Workspace>();
 
   constructor(kubeconfig: Kubeconfig, options: ClusterOptions) {
     this.#options = options;
@@ -38,12 +38,12 @@ export class Clusters {
     this.apply(kubeconfig);
   }
 
-  get places(): Live<ReadonlyMap<WorkspaceId, Place>> {
+  get workspaces(): Live<ReadonlyMap<WorkspaceId, Workspace>> {
     return this.#current;
   }
 
-  get home(): Place {
-    return this.#current.value.get(this.homeId) as Place;
+  get home(): Workspace {
+    return this.#current.value.get(this.homeId) as Workspace;
   }
 
   /** Takes a new state of the kubeconfig whole, or throws and changes nothing. */
@@ -63,9 +63,11 @@ export class Clusters {
     }
 
     const previous = this.#current.value;
-    const places = new Map([...byId].map(([id, { name, connection }]) => [id, this.#placeOf(id, name, connection)]));
-    this.#current.set(places);
-    for (const [id, place] of previous) if (places.get(id) !== place) place.upstream.server.close();
+    const workspaces = new Map(
+      [...byId].map(([id, { name, connection }]) => [id, this.#workspaceOf(id, name, connection)]),
+    );
+    this.#current.set(workspaces);
+    for (const [id, workspace] of previous) if (workspaces.get(id) !== workspace) workspace.upstream.server.close();
   }
 
   close(): void {
@@ -80,24 +82,24 @@ export class Clusters {
     );
   }
 
-  #placeOf(id: WorkspaceId, context: string, connection: Connection): Place {
+  #workspaceOf(id: WorkspaceId, context: string, connection: Connection): Workspace {
     const { origin, basePath, ca } = connection;
     const identity = JSON.stringify([id, origin, basePath, ca?.trim()]);
-    let place = this.#known.get(identity);
-    if (!place) {
-      const { timeoutMs, clock, tap } = this.#options;
+    let workspace = this.#known.get(identity);
+    if (!workspace) {
+      const { timeoutMs, clock, interceptor } = this.#options;
       const upstream = {
         name: `workspace ${id}`,
-        server: new Server(connection, { timeoutMs, tap }),
+        server: new Server(connection, { timeoutMs, interceptor }),
         basePath,
         healthPath: basePath,
         clock,
       };
-      place = { id, path: id, upstream, catalogue: new Catalogue(upstream) };
-      this.#known.set(identity, place);
+      workspace = { id, path: id, upstream, discoveryCache: new DiscoveryCache(upstream) };
+      this.#known.set(identity, workspace);
     }
-    place.context = context;
-    place.upstream.server.rotate(connection);
-    return place;
+    workspace.context = context;
+    workspace.upstream.server.rotate(connection);
+    return workspace;
   }
 }

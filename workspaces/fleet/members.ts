@@ -19,31 +19,38 @@ import { type Definition, followExport, followType } from '../virtual/home-objec
 import { exportGrant } from '../grants/export.ts';
 import type { Grant } from '../grants/grant.ts';
 import { isWaitingFor, lifecycleBaseline, lifecycleGrant, lifecycles } from '../grants/lifecycle.ts';
-import { type Baseline, emptyRoster, type Member, type Place, type Roster, type Unheard } from '../membership.ts';
-import { type Application, followApplicant } from './membership-review.ts';
+import {
+  type Baseline,
+  emptyMembership,
+  type Member,
+  type Workspace,
+  type Membership,
+  type UnsyncedServer,
+} from '../membership.ts';
+import { type MembershipRequest, reviewMembership } from './membership-review.ts';
 
 export interface Fleet {
-  places: Live<ReadonlyMap<string, Place>>;
+  workspaces: Live<ReadonlyMap<string, Workspace>>;
   recheckMs: number;
   log: Log;
 }
 
-export function exportRoster(fleet: Fleet, home: Place, name: string, signal: AbortSignal): Live<Roster> {
-  const application = {
+export function exportMembership(fleet: Fleet, home: Workspace, name: string, signal: AbortSignal): Live<Membership> {
+  const request = {
     resource: apiBindings,
     shape: shapes.apiBinding,
     right: { verb: 'bind', group: apiExports.group, resource: apiExports.resource, name },
-    applies({ metadata, spec }: APIBinding, cluster: Place): boolean {
+    applies({ metadata, spec }: APIBinding, cluster: Workspace): boolean {
       // An orphaning deletion leaves the provider nothing to clean up.
       if (metadata.deletionTimestamp && metadata.finalizers?.includes(orphanFinalizer)) return false;
       const wanted = spec?.reference?.export;
       return wanted?.name === name && (wanted.path || cluster.id) === home.id;
     },
   };
-  return followRoster(
+  return followMembers(
     fleet,
     home,
-    application,
+    request,
     followExport(home, name, fleet.log, signal),
     signal,
     ({ apiExport, baseline }) => ({
@@ -53,22 +60,22 @@ export function exportRoster(fleet: Fleet, home: Place, name: string, signal: Ab
   );
 }
 
-export function lifecycleRoster(
+export function lifecycleMembership(
   fleet: Fleet,
-  home: Place,
+  home: Workspace,
   lifecycle: Lifecycle,
   name: string,
   signal: AbortSignal,
-): Live<Roster> {
+): Live<Membership> {
   const fullName = `${home.id}:${name}`;
-  const application = {
+  const request = {
     resource: logicalClusters,
     shape: shapes.logicalCluster,
     right: { verb: 'use', group: workspaceTypes.group, resource: workspaceTypes.resource, name },
     applies: (cluster: LogicalCluster): boolean =>
       cluster.metadata.name === logicalClusterName && isWaitingFor(lifecycle, fullName, cluster),
   };
-  return followRoster(fleet, home, application, followType(home, name, fleet.log, signal), signal, (type) => {
+  return followMembers(fleet, home, request, followType(home, name, fleet.log, signal), signal, (type) => {
     const grant = lifecycleGrant({ type: lifecycle, workspace: home.id }, type);
     // The binder sets this phase only once it knows that the tenant deleted the LogicalCluster, and not its CRD.
     const hasBegun = ({ status }: LogicalCluster): boolean =>
@@ -80,33 +87,33 @@ export function lifecycleRoster(
   });
 }
 
-function followRoster<T extends KubeObject, D>(
-  { places, recheckMs, log }: Fleet,
-  home: Place,
-  asking: Pick<Application<T>, 'resource' | 'shape' | 'right' | 'applies'>,
+function followMembers<T extends KubeObject, D>(
+  { workspaces, recheckMs, log }: Fleet,
+  home: Workspace,
+  asking: Pick<MembershipRequest<T>, 'resource' | 'shape' | 'right' | 'applies'>,
   definition: Live<Definition<D>>,
   signal: AbortSignal,
   termsOf: (defined: D) => { baseline: Baseline; grant(requests: readonly T[]): Grant },
-): Live<Roster> {
-  const application = { ...asking, home, recheckMs, log };
-  const clusters = derive(places, (current) => [...current.values()]);
-  const standings = eachOf(clusters, (cluster, following) => followApplicant(cluster, application, following), signal);
+): Live<Membership> {
+  const request = { ...asking, home, recheckMs, log };
+  const clusters = derive(workspaces, (current) => [...current.values()]);
+  const results = eachOf(clusters, (cluster, following) => reviewMembership(cluster, request, following), signal);
 
-  return combine([definition, standings], (): Roster => {
-    if (places.value.get(home.id) !== home)
-      return { ...emptyRoster, refusal: noSuchVirtualWorkspace(`workspace ${home.id} has left the fleet`) };
+  return combine([definition, results], (): Membership => {
+    if (workspaces.value.get(home.id) !== home)
+      return { ...emptyMembership, refusal: noSuchVirtualWorkspace(`workspace ${home.id} has left the fleet`) };
     if (definition.value.lacking) return definition.value.lacking;
     const terms = termsOf(definition.value.object);
     const members = new Map<string, Member>();
-    const unheard: Unheard[] = [];
-    for (const [place, standing] of standings.value) {
-      if (typeof standing === 'string')
-        unheard.push({ place, upstream: place.upstream, pending: standing === 'pending' });
-      else if (standing.length > 0) {
-        const grant = terms.grant(standing);
-        if (grant.length > 0) members.set(place.id, { ...place, grant });
+    const unsynced: UnsyncedServer[] = [];
+    for (const [workspace, result] of results.value) {
+      if (typeof result === 'string')
+        unsynced.push({ workspace, upstream: workspace.upstream, pending: result === 'pending' });
+      else if (result.length > 0) {
+        const grant = terms.grant(result);
+        if (grant.length > 0) members.set(workspace.id, { ...workspace, grant });
       }
     }
-    return { members, unheard, baseline: terms.baseline };
+    return { members, unsynced, baseline: terms.baseline };
   });
 }

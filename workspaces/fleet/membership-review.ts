@@ -2,28 +2,28 @@ import type { ZodType } from 'zod';
 import { backoff, Lifetime, sleep, within } from '../../lib/async/clock.ts';
 import { memberUser } from '../../lib/kube/identity.ts';
 import type { KubeObject } from '../../lib/kube/kcp.ts';
-import { Cell, combine, derive, type Live, until } from '../../lib/async/live.ts';
+import { LiveValue, combine, derive, type Live, until } from '../../lib/async/live.ts';
 import type { Log } from '../../lib/log.ts';
 import type { GroupVersionResource } from '../../lib/kube/resource.ts';
 import { messageOf } from '../../lib/kube/status.ts';
 import { isAllowed, type ResourceAttributes } from '../../upstream/calls.ts';
 import { inform } from '../../upstream/informer.ts';
-import type { Place } from '../membership.ts';
+import type { Workspace } from '../membership.ts';
 
-export interface Application<T> {
+export interface MembershipRequest<T> {
   /** What a cluster asks for membership with. */
   resource: GroupVersionResource;
   shape: ZodType;
-  applies(object: T, cluster: Place): boolean;
+  applies(object: T, cluster: Workspace): boolean;
   /** What it must be allowed in home. */
   right: ResourceAttributes;
-  home: Place;
+  home: Workspace;
   recheckMs: number;
   log: Log;
 }
 
 /** A member's own objects, none for a cluster that is no member, or why neither is known. */
-export type Standing<T> = readonly T[] | 'pending' | 'failed';
+export type ReviewResult<T> = readonly T[] | 'pending' | 'failed';
 
 const unread = ['unread'];
 
@@ -31,21 +31,21 @@ const unread = ['unread'];
  * Follows whether one cluster is a member. A tenant administers its cluster, so what it writes there is only a request:
  * the right is asked of home, and asked again for as long as the request stands.
  */
-export function followApplicant<T extends KubeObject>(
-  cluster: Place,
-  application: Application<T>,
+export function reviewMembership<T extends KubeObject>(
+  cluster: Workspace,
+  request: MembershipRequest<T>,
   signal: AbortSignal,
-): Live<Standing<T>> {
-  const informed = inform<T>(cluster.upstream, application.resource, {
-    shape: application.shape,
-    log: application.log,
+): Live<ReviewResult<T>> {
+  const informed = inform<T>(cluster.upstream, request.resource, {
+    shape: request.shape,
+    log: request.log,
     signal,
   });
-  const requests = derive(informed, ({ objects }) => objects?.filter((object) => application.applies(object, cluster)));
-  const verdict = new Cell<boolean | 'pending' | 'failed'>('pending');
+  const requests = derive(informed, ({ objects }) => objects?.filter((object) => request.applies(object, cluster)));
+  const verdict = new LiveValue<boolean | 'pending' | 'failed'>('pending');
   // A cluster that cannot be read may be asking. If it has no right anyway, nobody need wait for it.
   const claims = derive(informed, ({ failure }) => requests.value ?? (failure ? unread : undefined));
-  void keepChecking(cluster, claims, verdict, application, signal);
+  void keepChecking(cluster, claims, verdict, request, signal);
 
   return combine([requests, verdict], () => {
     if (requests.value?.length === 0 || verdict.value === false) return [];
@@ -55,10 +55,10 @@ export function followApplicant<T extends KubeObject>(
 }
 
 async function keepChecking<T>(
-  cluster: Place,
+  cluster: Workspace,
   requests: Live<readonly unknown[] | undefined>,
-  verdict: Cell<boolean | 'pending' | 'failed'>,
-  { home, right, recheckMs, log }: Application<T>,
+  verdict: LiveValue<boolean | 'pending' | 'failed'>,
+  { home, right, recheckMs, log }: MembershipRequest<T>,
   signal: AbortSignal,
 ): Promise<void> {
   const { clock } = home.upstream;

@@ -2,7 +2,7 @@
 import { labelsOf, metaText } from '../../lib/kube/item.ts';
 import type { JsonNode } from '../../lib/codec/json.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
-import { onceEach } from '../../lib/memo.ts';
+import { memoize } from '../../lib/memo.ts';
 import { type ApiRequest, type GroupResource, sameResource } from '../../lib/kube/resource.ts';
 import { type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 
@@ -20,7 +20,7 @@ export interface Rule extends Limit {
   resources: readonly string[];
   except?: GroupResource;
   /** Throws unless a write may turn `before` into `after`. */
-  judge?: (before: JsonNode, after: JsonNode) => void;
+  validate?: (before: JsonNode, after: JsonNode) => void;
 }
 
 /** Allows what any of its rules allows. */
@@ -60,7 +60,7 @@ const isWithin = ({ names, namespaces }: Limit, name = '', namespace = ''): bool
 
 export const isUnlimited = ({ names, namespaces, selector }: Limit): boolean => !names && !namespaces && !selector;
 
-const demandsOf = onceEach(requirementsOf);
+const demandsOf = memoize(requirementsOf);
 
 export function admits(limits: readonly Limit[] | undefined, object: JsonNode): boolean {
   return (limits ?? []).some(
@@ -79,7 +79,7 @@ export function grantedPart(kind: Kind, grants: readonly Grant[]): readonly Kind
 }
 
 /** Every request asks this of its kind. */
-const partUnder = onceEach((grant: Grant) => onceEach((kind: Kind) => partOf(kind, [grant])));
+const partUnder = memoize((grant: Grant) => memoize((kind: Kind) => partOf(kind, [grant])));
 
 function partOf(kind: Kind, grants: readonly Grant[]): Kind[] {
   const allowed = (verbs: readonly string[], subresource?: string): string[] =>

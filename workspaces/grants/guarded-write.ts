@@ -23,7 +23,7 @@ export interface Guard {
   send(request: ApiRequest): Promise<Answer>;
 }
 
-const isUnconditional = ({ selector, judge }: Rule): boolean => !selector && !judge;
+const isUnconditional = ({ selector, validate }: Rule): boolean => !selector && !validate;
 const isApply = (request: ApiRequest): boolean => contentTypeOf(request) === mediaTypes.apply;
 const mayCreate = (request: ApiRequest): boolean =>
   !request.subresource && (request.verb === 'update' || isApply(request));
@@ -82,7 +82,7 @@ async function change(given: ApiRequest, guard: Guard): Promise<Answer> {
     try {
       if (!before) return await createInstead(request, guard);
       const pinned = withPreconditions(request, { resourceVersion });
-      if (request.verb !== 'delete') judge(before, await dryRun(pinned, guard), rules, guard);
+      if (request.verb !== 'delete') validate(before, await dryRun(pinned, guard), rules, guard);
       return await guard.send(pinned);
     } catch (error) {
       if (!hasCode(error, 409) || demanded || error.status.details?.causes || tries === conflictTries) throw error;
@@ -90,10 +90,10 @@ async function change(given: ApiRequest, guard: Guard): Promise<Answer> {
   }
 }
 
-function judge(before: JsonNode, after: JsonNode, rules: readonly Rule[], guard: Guard): void {
+function validate(before: JsonNode, after: JsonNode, rules: readonly Rule[], guard: Guard): void {
   const holding = rules.filter((rule) => admits([rule], after));
   if (holding.length === 0) throw guard.refusal();
-  if (holding.every((rule) => rule.judge)) holding[0]?.judge?.(before, after);
+  if (holding.every((rule) => rule.validate)) holding[0]?.validate?.(before, after);
 }
 
 /** No object has this version, and an API server overlooks it in an apply that creates. So it says "still missing". */

@@ -30,13 +30,13 @@ export function lifecycleGrant(
   { type: lifecycle, workspace }: { type: Lifecycle; workspace: string },
   type: WorkspaceType,
 ): Grant {
-  const judge = onlyRemoving(lifecycle, `${workspace}:${type.metadata.name}`);
+  const validate = onlyRemoving(lifecycle, `${workspace}:${type.metadata.name}`);
   const permissions = type.spec?.[lifecycles[lifecycle].permissions] ?? [];
   const content = permissions.length > 0 ? permissions : [{ verbs: ['*'], apiGroups: ['*'], resources: ['*'] }];
   const groups = [logicalClusters.group];
   return [
     { verbs: readVerbs, groups, resources: ['logicalclusters', 'logicalclusters/status'] },
-    { verbs: ['update', 'patch'], groups, resources: ['logicalclusters/status'], judge },
+    { verbs: ['update', 'patch'], groups, resources: ['logicalclusters/status'], validate },
     ...content.map(({ verbs = [], apiGroups = [], resources = [], resourceNames }): Rule => {
       return {
         verbs,
@@ -50,7 +50,7 @@ export function lifecycleGrant(
 }
 
 /** Lets a status write remove `name` from its list and report conditions, and nothing else. kcp alone would let it set the phase. */
-function onlyRemoving(lifecycle: Lifecycle, name: string): NonNullable<Rule['judge']> {
+function onlyRemoving(lifecycle: Lifecycle, name: string): NonNullable<Rule['validate']> {
   const others = (object: JsonNode, list: 'initializers' | 'terminators'): string => {
     const names = (object.value() as LogicalCluster).status?.[list] ?? [];
     return JSON.stringify(names.filter((other) => other !== name || list !== lifecycles[lifecycle].list).sort());

@@ -5,13 +5,13 @@ import { constant } from '../../lib/async/live.ts';
 import type { Log } from '../../lib/log.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import { getJson } from '../../upstream/calls.ts';
-import { Catalogue } from '../../upstream/discovery-cache.ts';
+import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
 import type { Delegation } from '../../upstream/upstream.ts';
 import { everything } from '../grants/grant.ts';
-import { type Backend, emptyRoster, type Place } from '../membership.ts';
+import { type Backend, emptyMembership, type Workspace } from '../membership.ts';
 import { openExport } from '../virtual/apiexport.ts';
 import { openLifecycle } from '../virtual/lifecycles.ts';
-import { Places } from './workspaces.ts';
+import { KcpWorkspaces } from './workspaces.ts';
 import type { KcpServers } from './servers.ts';
 
 const delegationOf = ({ user, rights }: Caller): Delegation | undefined =>
@@ -22,34 +22,34 @@ const enteredMs = 10_000;
 
 /** One kcp, with any number of shards. */
 export function kcpBackend(servers: KcpServers, log: Log): Backend {
-  const places = new Places(servers);
-  const current = places.upstream(servers.workspace);
-  const entered = new LRUCache<string, Place>({ max: 1000, ttl: enteredMs });
+  const workspaces = new KcpWorkspaces(servers);
+  const current = workspaces.upstream(servers.workspace);
+  const entered = new LRUCache<string, Workspace>({ max: 1000, ttl: enteredMs });
 
   /** A workspace's id and kinds are only for those who may enter it, and they may where the gateway itself may not. */
-  async function reach(name: string, as: Delegation | undefined, signal: AbortSignal): Promise<Place> {
-    const found = await places.find(name, signal);
+  async function reach(name: string, as: Delegation | undefined, signal: AbortSignal): Promise<Workspace> {
+    const found = await workspaces.find(name, signal);
     if (found && !as) return found;
     const key = JSON.stringify([found?.id ?? name, as]);
-    let place = entered.get(key);
-    if (!place) {
-      const unresolved = places.unresolved(name);
+    let workspace = entered.get(key);
+    if (!workspace) {
+      const unresolved = workspaces.unresolved(name);
       const upstream = { ...unresolved.upstream, as };
       await getJson(upstream, '/api', signal).catch((error: unknown) => {
         throw hasCode(error, 403, 404) ? notAMember(name) : error;
       });
-      place = { ...unresolved, catalogue: new Catalogue(upstream) };
-      entered.set(key, place);
+      workspace = { ...unresolved, discoveryCache: new DiscoveryCache(upstream) };
+      entered.set(key, workspace);
     }
-    return found ?? place;
+    return found ?? workspace;
   }
 
   return {
-    marksObjects: false,
+    annotatesObjects: false,
     current,
-    place: (name, signal) => places.find(name, signal),
+    findWorkspace: (name, signal) => workspaces.find(name, signal),
     async root(signal, caller) {
-      const home = await places.find(servers.workspace, signal);
+      const home = await workspaces.find(servers.workspace, signal);
       if (!home)
         throw unavailable(
           current.name,
@@ -57,7 +57,7 @@ export function kcpBackend(servers: KcpServers, log: Log): Backend {
         );
       return {
         home,
-        roster: constant({ ...emptyRoster, members: new Map([[home.id, { ...home, grant: everything }]]) }),
+        membership: constant({ ...emptyMembership, members: new Map([[home.id, { ...home, grant: everything }]]) }),
         reach: async (name, asking) => ({
           ...(await reach(name, caller && delegationOf(caller), asking)),
           grant: everything,

@@ -1,25 +1,25 @@
 import { type APIBinding, apiBindings } from '../../lib/kube/kcp.ts';
 import { derive, type Live } from '../../lib/async/live.ts';
-import { onceEach } from '../../lib/memo.ts';
+import { memoize } from '../../lib/memo.ts';
 import { mapChanges, SharedMap } from '../../lib/shared-map.ts';
 import type { Position, Source } from '../sources/source.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import type { Revision } from '../../upstream/store.ts';
-import { asDown, type ListQuery } from '../sources/upstream-source.ts';
+import { asUnavailable, type ListQuery } from '../sources/upstream-source.ts';
 import type { Grant, Limit } from '../grants/grant.ts';
 import { GrantedSource, itemsAt } from '../sources/granted-source.ts';
 import { withName } from '../sources/member-source.ts';
-import type { Member, Roster, Viewer } from '../membership.ts';
-import { limitsFor, Sight } from '../sources/grant-filter.ts';
+import type { Member, Membership, WildcardReader } from '../membership.ts';
+import { limitsFor, GrantFilter } from '../sources/grant-filter.ts';
 import { byWorkspace, type GrantOf, type Shard } from './shard.ts';
-import { gatewayViewer, plainQuery, shardFeed, shardKey, stateOf } from './shard-sources.ts';
+import { gatewayReader, plainQuery, shardSource, shardKey, stateOf } from './shard-sources.ts';
 import type { ShardState } from './shards.ts';
 
 export interface Bindings {
   shard: Shard;
   states: Live<readonly ShardState<APIBinding>[]>;
   /** Changes with the export too. */
-  roster: Live<Roster>;
+  membership: Live<Membership>;
   grantOf: Live<GrantOf<APIBinding>>;
 }
 
@@ -28,71 +28,79 @@ export interface Bindings {
  * rejection, so the gateway filters them by the bindings. A position also holds the version of those bindings: from it,
  * any replica can work out what the client was allowed to see.
  */
-export function claimedSource({ shard, states, roster, grantOf }: Bindings, query: ListQuery, viewer: Viewer): Source {
+export function claimedSource(
+  { shard, states, membership, grantOf }: Bindings,
+  query: ListQuery,
+  reader: WildcardReader,
+): Source {
   const state = (): ShardState<APIBinding> => stateOf(states.value, shard) ?? { shard, objects: SharedMap.empty };
   const members = (): SharedMap<Member> => state().shard.update(state().objects, grantOf.value);
-  const [sightOf, sightOfList] = [sights(query, query.verb, viewer), sights(query, 'list', viewer)];
+  const [filterOf, filterOfList] = [filters(query, query.verb, reader), filters(query, 'list', reader)];
   // A position may come from a list, under rights that differ from those to watch.
-  function matching(among: SharedMap<Member>, stamp: string | undefined): Sight | undefined {
-    const own = sightOf(among);
-    const sight = own.stamp === stamp ? own : sightOfList(among);
-    return sight.stamp === stamp ? sight : undefined;
+  function matching(among: SharedMap<Member>, stamp: string | undefined): GrantFilter | undefined {
+    const own = filterOf(among);
+    const filter = own.stamp === stamp ? own : filterOfList(among);
+    return filter.stamp === stamp ? filter : undefined;
   }
 
   /** By digest, a version of the bindings that gives the sight. They may have moved on by the time it is stamped. */
   const versions = new Map<string, string>();
-  function seenAt(version: string | undefined, sight: Sight | undefined): Sight | undefined {
-    if (sight && version) versions.set(sight.digest, version);
-    return sight;
+  function seenAt(version: string | undefined, filter: GrantFilter | undefined): GrantFilter | undefined {
+    if (filter && version) versions.set(filter.digest, version);
+    return filter;
   }
 
   async function membersAt(version: string, signal: AbortSignal): Promise<SharedMap<Member>> {
     const bindings: Revision<APIBinding>[] = [];
-    for await (const { object } of itemsAt(shardFeed(shard, plainQuery(apiBindings), gatewayViewer), version, signal))
+    for await (const { object } of itemsAt(shardSource(shard, plainQuery(apiBindings), gatewayReader), version, signal))
       bindings.push({ after: object.value() as APIBinding });
     return SharedMap.empty.with(
       Array.from(byWorkspace(bindings), ([id, own]) => [id, state().shard.memberOf(id, own, grantOf.value)]),
     );
   }
 
-  const unfiltered = { ...viewer, sees: () => true };
+  const unfiltered = { ...reader, sees: () => true };
   return new GrantedSource(shardKey(shard), {
-    sight: derive(roster, () => seenAt(state().version, state().objects && sightOf(members()))),
-    whyUnknown: () => asDown(shard.wildcard, state().failure ?? 'it has not said which workspaces it holds'),
-    stamp: (sight) => [sight.stamp, versions.get(sight.digest) ?? state().version ?? '0'],
+    filter: derive(membership, () => seenAt(state().version, state().objects && filterOf(members()))),
+    whyUnknown: () => asUnavailable(shard.wildcard, state().failure ?? 'it has not said which workspaces it holds'),
+    stamp: (filter) => [filter.stamp, versions.get(filter.digest) ?? state().version ?? '0'],
     async recall([version, stamp, bindingsVersion = '0']: Position, signal) {
-      let sight = seenAt(state().version, matching(members(), stamp));
+      let filter = seenAt(state().version, matching(members(), stamp));
       // Bindings that last changed long ago are compacted at their own version, but the same at the objects'.
       for (const at of [bindingsVersion, version]) {
-        sight ??= await membersAt(at, signal).then(
+        filter ??= await membersAt(at, signal).then(
           (earlier) => seenAt(at, matching(earlier, stamp)),
           (error: unknown) => (hasCode(error, 410) ? undefined : Promise.reject(error)),
         );
       }
       // Another replica has seen later bindings. Going by these would bring back what it has taken away.
       const own = state().version;
-      if (sight && own && BigInt(own) < BigInt(bindingsVersion) && !matching(members(), stamp))
-        throw asDown(shard.wildcard, 'its latest bindings have not arrived yet');
-      return sight;
+      if (filter && own && BigInt(own) < BigInt(bindingsVersion) && !matching(members(), stamp))
+        throw asUnavailable(shard.wildcard, 'its latest bindings have not arrived yet');
+      return filter;
     },
-    feed: (narrowing) =>
-      shardFeed(shard, narrowing && 'name' in narrowing ? withName(query, narrowing.name) : query, unfiltered),
+    upstream: (narrowing) =>
+      shardSource(shard, narrowing && 'name' in narrowing ? withName(query, narrowing.name) : query, unfiltered),
     // kcp refuses all impersonation in one member of an export.
-    feedOf(id) {
-      const member = viewer.as?.impersonate ? undefined : members().get(id);
-      return member && shardFeed(shard, query, unfiltered, member.upstream);
+    upstreamOfMember(id) {
+      const member = reader.as?.impersonate ? undefined : members().get(id);
+      return member && shardSource(shard, query, unfiltered, member.upstream);
     },
     clock: shard.wildcard.clock,
   });
 }
 
 /** What a query is shown of one version of the members after another. */
-function sights(query: ListQuery, verb: ListQuery['verb'], viewer: Viewer): (members: SharedMap<Member>) => Sight {
-  const limitsOf = onceEach((grant: Grant) => limitsFor(grant, query, verb));
+function filters(
+  query: ListQuery,
+  verb: ListQuery['verb'],
+  reader: WildcardReader,
+): (members: SharedMap<Member>) => GrantFilter {
+  const limitsOf = memoize((grant: Grant) => limitsFor(grant, query, verb));
   const shown = mapChanges((member: Member): readonly Limit[] | undefined => {
-    const limits = viewer.sees(member) ? limitsOf(member.grant) : [];
+    const limits = reader.sees(member) ? limitsOf(member.grant) : [];
     return limits.length > 0 ? limits : undefined;
   });
-  const sightOf = onceEach((limits: Sight['limits']) => new Sight(limits));
-  return (members) => sightOf(shown(members));
+  const filterOf = memoize((limits: GrantFilter['limits']) => new GrantFilter(limits));
+  return (members) => filterOf(shown(members));
 }

@@ -1,20 +1,20 @@
 import { type Clock, Lifetime } from '../../lib/async/clock.ts';
 import type { Batch, Position } from '../sources/source.ts';
-import type { Feed } from '../sources/upstream-source.ts';
+import type { UpstreamSource } from '../sources/upstream-source.ts';
 
 type Step = IteratorResult<Batch & { position: Position }>;
 
 /** One upstream watch that has been accepted. */
 class Stream {
   readonly #lifetime: Lifetime;
-  readonly #batches: ReturnType<Feed['watch']>;
+  readonly #batches: ReturnType<UpstreamSource['watch']>;
   #pending: Promise<Step> | undefined;
   #isDue = false;
   #wake = (): void => {};
 
-  constructor(feed: Feed, from: Position, signal: AbortSignal) {
+  constructor(source: UpstreamSource, from: Position, signal: AbortSignal) {
     this.#lifetime = new Lifetime(signal);
-    this.#batches = feed.watch(from, this.#lifetime.signal);
+    this.#batches = source.watch(from, this.#lifetime.signal);
   }
 
   /** Resolves once the upstream has accepted the watch, which is due `ms` later. */
@@ -59,13 +59,13 @@ class Stream {
  * the upstream stops taking watches, there is still an open one to read to its end.
  */
 export async function* overlapping(
-  feed: Feed,
+  source: UpstreamSource,
   from: Position,
   { clock, everyMs }: { clock: Clock; everyMs: number },
   signal: AbortSignal,
 ): AsyncGenerator<Batch> {
   let position = from;
-  const open = (): Promise<Stream> => new Stream(feed, position, signal).open(clock, everyMs);
+  const open = (): Promise<Stream> => new Stream(source, position, signal).open(clock, everyMs);
   let stream = await open();
   try {
     yield { changes: [], position };

@@ -2,7 +2,7 @@ import type { Clock } from '../../lib/async/clock.ts';
 import { SettingsError } from '../../config/settings-error.ts';
 import type { Connection } from '../../upstream/connection.ts';
 import type { Kubeconfig } from '../../upstream/kubeconfig.ts';
-import { Server, type Tap } from '../../upstream/server.ts';
+import { Server, type Interceptor } from '../../upstream/server.ts';
 
 export interface ServerOptions {
   context: string;
@@ -10,7 +10,7 @@ export interface ServerOptions {
   shardContext?: string;
   timeoutMs: number;
   clock: Clock;
-  tap?: Tap;
+  interceptor?: Interceptor;
 }
 
 /** Splits `<prefix>/clusters/<workspace>`, the path of a kcp context's server. */

@@ -6,9 +6,9 @@ import { derive, type Live } from '../../lib/async/live.ts';
 import type { Location } from '../../lib/kube/resource.ts';
 import { type Batch, isAbsent, type Position, pageSize, type Source, sourceKey } from '../sources/source.ts';
 import { upstreamKey } from '../../upstream/upstream.ts';
-import { Feed, type ListQuery } from '../sources/upstream-source.ts';
+import { UpstreamSource, type ListQuery } from '../sources/upstream-source.ts';
 import { withName } from '../sources/member-source.ts';
-import type { Member, Viewer } from '../membership.ts';
+import type { Member, WildcardReader } from '../membership.ts';
 import { overlapping } from './overlapping-watch.ts';
 import type { Shard } from './shard.ts';
 import type { ShardState } from './shards.ts';
@@ -36,16 +36,21 @@ export function perShard(states: States, make: (shard: Shard) => Source): Live<r
 }
 
 /** kcp refuses a namespace in a wildcard's path, and finds nothing for one in a selector. So the gateway picks them. */
-export function shardFeed(shard: Shard, query: ListQuery, viewer: Viewer, upstream = shard.wildcard): Feed {
+export function shardSource(
+  shard: Shard,
+  query: ListQuery,
+  reader: WildcardReader,
+  upstream = shard.wildcard,
+): UpstreamSource {
   const terms = query.fields.filter(({ field }) => field === 'metadata.namespace');
   if (query.namespace !== undefined) terms.push({ field: 'metadata.namespace', equal: true, value: query.namespace });
   const keep = ({ workspace, object }: Item): boolean =>
-    viewer.sees({ id: workspace, path: annotationOf(object, pathAnnotation) }) &&
+    reader.sees({ id: workspace, path: annotationOf(object, pathAnnotation) }) &&
     terms.every(({ equal, value }) => ((metaText(object, 'namespace') ?? '') === value) === equal);
   const fields = query.fields.filter((term) => !terms.includes(term));
-  return new Feed({
+  return new UpstreamSource({
     key: shardKey(shard),
-    upstream: { ...upstream, as: viewer.as },
+    upstream: { ...upstream, as: reader.as },
     query: { ...query, namespace: undefined, fields },
     keep,
   });
@@ -62,24 +67,29 @@ const overlapSeconds = 5;
  * When its last member leaves, a shard goes from the list and refuses new requests, while the last `DELETED` events may
  * still be on their way. The open stream is read to its end: if kcp closes it at rest, all of them have arrived.
  */
-export function selfCleaningSource(shard: Shard, query: ListQuery, viewer: Viewer, states: States): Source {
+export function exportedKindSource(shard: Shard, query: ListQuery, reader: WildcardReader, states: States): Source {
   const { clock } = shard.wildcard;
-  const feed = shardFeed(shard, { ...query, heartbeatSeconds: query.heartbeatSeconds + overlapSeconds }, viewer);
+  const source = shardSource(shard, { ...query, heartbeatSeconds: query.heartbeatSeconds + overlapSeconds }, reader);
   const isListed = (): boolean => stateOf(states.value, shard) !== undefined;
   // A shard that has a first member again is listed seconds before it serves the kind.
   const isUnserved = async (signal: AbortSignal): Promise<boolean> => {
-    const head = await feed.list({ limit: 1 }, signal);
+    const head = await source.list({ limit: 1 }, signal);
     return isAbsent(head) && head.refusal?.code === 404;
   };
   return {
-    key: feed.key,
-    list: (page, signal) => feed.list(page, signal),
+    key: source.key,
+    list: (page, signal) => source.list(page, signal),
     async *watch(from: Position, signal: AbortSignal): AsyncGenerator<Batch> {
       let waitingSince = clock.now();
       let hasLeft = !isListed();
       const unsubscribe = states.subscribe(() => (hasLeft ||= !isListed()));
       try {
-        for await (const batch of overlapping(feed, from, { clock, everyMs: query.heartbeatSeconds * 1000 }, signal)) {
+        for await (const batch of overlapping(
+          source,
+          from,
+          { clock, everyMs: query.heartbeatSeconds * 1000 },
+          signal,
+        )) {
           yield batch;
           if (batch.changes.length > 0) waitingSince = clock.now();
         }
@@ -117,7 +127,7 @@ export function plainQuery({ group, version, resource, namespace }: Location): L
   };
 }
 
-export const gatewayViewer: Viewer = { as: undefined, sees: () => true };
+export const gatewayReader: WildcardReader = { as: undefined, sees: () => true };
 
 /** Asks each shard once who has an object of this name. Where that fails, each of its members has to be asked. */
 export async function holdersOf(
@@ -130,7 +140,7 @@ export async function holdersOf(
     form: { as: 'PartialObjectMetadata', version: 'v1' },
   };
   const ask = async ({ shard }: ShardState<unknown>): Promise<(member: Member) => boolean> => {
-    const chunk = await shardFeed(shard, query, gatewayViewer)
+    const chunk = await shardSource(shard, query, gatewayReader)
       .list({ limit: pageSize }, signal)
       .catch(() => undefined);
     if (!chunk || isAbsent(chunk) || chunk.continue) return ({ upstream }) => upstream.server === shard.wildcard.server;

@@ -2,7 +2,7 @@ import { clusterAnnotation, pathAnnotation } from '../../lib/kube/item.ts';
 import type { KubeObject } from '../../lib/kube/kcp.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import { SharedMap } from '../../lib/shared-map.ts';
-import { Catalogue } from '../../upstream/discovery-cache.ts';
+import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
 import type { Revision } from '../../upstream/store.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
 import type { Grant } from '../grants/grant.ts';
@@ -19,7 +19,7 @@ export class Shard {
   /** Its `/clusters/*`. */
   readonly wildcard: Upstream;
   readonly #address: string;
-  readonly #catalogue: Catalogue | undefined;
+  readonly #discoveryCache: DiscoveryCache | undefined;
   /** A workspace that is deleted and made again can be a member twice for a moment. */
   readonly #idsByPath = new Map<string, readonly WorkspaceId[]>();
   #last: { objects: ByWorkspace<unknown>; grantOf?: unknown; members: SharedMap<Member> } = {
@@ -31,7 +31,7 @@ export class Shard {
   constructor(wildcard: Upstream, { type }: ServiceEndpoint) {
     this.wildcard = wildcard;
     this.#address = new URL(wildcard.server.connection.origin).host;
-    this.#catalogue = type === 'apiexport' ? new Catalogue(wildcard, { shuffled: true }) : undefined;
+    this.#discoveryCache = type === 'apiexport' ? new DiscoveryCache(wildcard, { shuffled: true }) : undefined;
   }
 
   /** Brings the members up to date with the latest objects. One that has not changed keeps its identity. */
@@ -69,8 +69,8 @@ export class Shard {
       healthPath,
       clock,
     };
-    const catalogue = known?.catalogue ?? this.#catalogue ?? new Catalogue(upstream);
-    return { id, path, shard: this.#address, upstream, catalogue, grant };
+    const discoveryCache = known?.discoveryCache ?? this.#discoveryCache ?? new DiscoveryCache(upstream);
+    return { id, path, shard: this.#address, upstream, discoveryCache, grant };
   }
 
   idsAt(path: string): readonly WorkspaceId[] {

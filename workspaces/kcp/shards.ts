@@ -3,13 +3,13 @@ import { constant, derive, eachOf, type Live } from '../../lib/async/live.ts';
 import type { Log } from '../../lib/log.ts';
 import type { GroupVersionResource } from '../../lib/kube/resource.ts';
 import { formatEndpoint } from '../../lib/kube/url.ts';
-import { type Informed, informAs } from '../../upstream/informer.ts';
+import { type InformerState, informAs } from '../../upstream/informer.ts';
 import { Server } from '../../upstream/server.ts';
-import type { Member, Members, ServiceEndpoint, Unheard } from '../membership.ts';
+import type { Member, Members, ServiceEndpoint, UnsyncedServer } from '../membership.ts';
 import type { KcpServers } from './servers.ts';
 import { type ByWorkspace, byWorkspace, type GrantOf, Shard } from './shard.ts';
 
-export interface ShardState<T> extends Informed<T, ByWorkspace<T>> {
+export interface ShardState<T> extends InformerState<T, ByWorkspace<T>> {
   shard: Shard;
 }
 
@@ -65,7 +65,7 @@ function untrusted({ front }: KcpServers, url: string): Server {
   return server;
 }
 
-export const unheardAmong = (states: readonly ShardState<unknown>[]): Unheard[] =>
+export const unsyncedAmong = (states: readonly ShardState<unknown>[]): UnsyncedServer[] =>
   states
     .filter(({ objects }) => !objects)
     .map(({ shard, failure }) => ({ upstream: shard.wildcard, pending: !failure }));

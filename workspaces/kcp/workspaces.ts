@@ -4,32 +4,32 @@ import { type LogicalCluster, logicalClusterName, logicalClusters } from '../../
 import { pathOf } from '../../lib/kube/resource.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import { getJson } from '../../upstream/calls.ts';
-import { Catalogue } from '../../upstream/discovery-cache.ts';
+import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
-import { asDown } from '../sources/upstream-source.ts';
-import type { Place } from '../membership.ts';
+import { asUnavailable } from '../sources/upstream-source.ts';
+import type { Workspace } from '../membership.ts';
 import type { KcpServers } from './servers.ts';
 
 /** A path gets a new id when its workspace is deleted and made again. */
 const trustMs = 5000;
 
 /** kcp's workspaces by id or by path, reached through the kubeconfig's server. */
-export class Places {
+export class KcpWorkspaces {
   readonly #servers: KcpServers;
-  readonly #known = new LRUCache<string, { place: Place; at: number }>({ max: 1000 });
+  readonly #known = new LRUCache<string, { workspace: Workspace; at: number }>({ max: 1000 });
 
   constructor(servers: KcpServers) {
     this.#servers = servers;
   }
 
   /** kcp does not tell a workspace that is missing from one that may not be entered. */
-  async find(name: string, signal: AbortSignal): Promise<Place | undefined> {
+  async find(name: string, signal: AbortSignal): Promise<Workspace | undefined> {
     const { clock } = this.#servers;
     const known = this.#known.get(name);
-    if (known && clock.now() - known.at < trustMs) return known.place;
+    if (known && clock.now() - known.at < trustMs) return known.workspace;
 
     const { upstream } = this.unresolved(name);
-    let place = known?.place;
+    let workspace = known?.workspace;
     try {
       const { metadata } = await getJson<LogicalCluster>(
         upstream,
@@ -39,25 +39,25 @@ export class Places {
       // A new workspace can be reached before it has its path annotation.
       const asked = name.includes(':') ? name : undefined;
       const { [clusterAnnotation]: id = name, [pathAnnotation]: path = asked } = metadata.annotations ?? {};
-      if (place?.id !== id || place.path !== path) place = this.#at(id, path);
+      if (workspace?.id !== id || workspace.path !== path) workspace = this.#at(id, path);
     } catch (error) {
       if (hasCode(error, 403, 404)) return void this.#known.delete(name);
       // The shards may well be up while the front-proxy is not.
-      if (!place) throw asDown(upstream, error);
+      if (!workspace) throw asUnavailable(upstream, error);
     }
-    this.#known.set(name, { place, at: clock.now() });
-    return place;
+    this.#known.set(name, { workspace, at: clock.now() });
+    return workspace;
   }
 
   /** A workspace that may not exist, so that only the front-proxy can be asked whether it is ready. */
-  unresolved(name: string): Place {
+  unresolved(name: string): Workspace {
     const upstream = { ...this.upstream(name), healthPath: this.#servers.prefix };
-    return { id: name, upstream, catalogue: new Catalogue(upstream) };
+    return { id: name, upstream, discoveryCache: new DiscoveryCache(upstream) };
   }
 
-  #at(id: string, path?: string): Place {
+  #at(id: string, path?: string): Workspace {
     const upstream = { ...this.upstream(id), name: `workspace ${path ?? id}` };
-    return { id, path, upstream, catalogue: new Catalogue(upstream) };
+    return { id, path, upstream, discoveryCache: new DiscoveryCache(upstream) };
   }
 
   upstream(name: string): Upstream {

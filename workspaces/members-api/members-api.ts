@@ -1,22 +1,22 @@
 import { createHash } from 'node:crypto';
 import { Lifetime, within } from '../../lib/async/clock.ts';
 import { clusterAnnotation } from '../../lib/kube/item.ts';
-import { Cell, type Live } from '../../lib/async/live.ts';
+import { LiveValue, type Live } from '../../lib/async/live.ts';
 import { type MemberObject, memberKind, type Readiness } from './member-kind.ts';
 import { apiVersionOf } from '../../lib/kube/resource.ts';
 import type { Labels } from '../../lib/kube/selectors.ts';
 import { fingerprint } from '../sources/source.ts';
 import { Health } from '../../upstream/health.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
-import type { Access } from '../virtual-workspace-client.ts';
+import type { VirtualWorkspaceClient } from '../virtual-workspace-client.ts';
 import { RecentStates } from './source.ts';
-import type { Place } from '../membership.ts';
+import type { Workspace } from '../membership.ts';
 
 /** A little longer than a probe may take. */
 const firstProbeMs = 3500;
 
 /** Describes members as Member objects. */
-export class Directory {
+export class MembersApi {
   readonly health = new Health();
   readonly recent = new RecentStates();
   readonly #settings: Readonly<Record<string, { labels?: Labels }>>;
@@ -27,10 +27,10 @@ export class Directory {
   }
 
   /** The members that the caller may see, until `signal` aborts. Resolves once each server has been probed. */
-  async follow(access: Access, signal: AbortSignal): Promise<Live<readonly MemberObject[]>> {
-    const objects = new Cell<readonly MemberObject[]>([]);
+  async follow(virtualWorkspace: VirtualWorkspaceClient, signal: AbortSignal): Promise<Live<readonly MemberObject[]>> {
+    const objects = new LiveValue<readonly MemberObject[]>([]);
     const probes = new Map<Upstream['server'], { readiness: Live<Readiness>; lifetime: Lifetime }>();
-    const readinessOf = ({ upstream }: Place): Readiness => {
+    const readinessOf = ({ upstream }: Workspace): Readiness => {
       let probe = probes.get(upstream.server);
       if (!probe) {
         const lifetime = new Lifetime(signal);
@@ -42,23 +42,23 @@ export class Directory {
     };
     const update = (): void => {
       if (signal.aborted) return;
-      const members = access.members();
+      const members = virtualWorkspace.members();
       const servers = new Set(members.map(({ upstream }) => upstream.server));
       for (const [server, { lifetime }] of probes) if (!servers.has(server) && probes.delete(server)) lifetime.end();
       objects.set(
-        members.map((member) => this.#describe(member, readinessOf(member), access.endpoint.type === 'root')),
+        members.map((member) => this.#describe(member, readinessOf(member), virtualWorkspace.endpoint.type === 'root')),
       );
     };
-    new Lifetime(signal).defer(access.onChange(update));
+    new Lifetime(signal).defer(virtualWorkspace.onChange(update));
     update();
 
     const probed = (all: readonly MemberObject[]): boolean =>
       all.every(({ status }) => status.conditions[0].status !== 'Unknown');
-    await within(access.home.catalogue.upstream.clock, firstProbeMs, objects, probed, signal);
+    await within(virtualWorkspace.home.discoveryCache.upstream.clock, firstProbeMs, objects, probed, signal);
     return objects;
   }
 
-  #describe({ id, path, context, shard, upstream }: Place, readiness: Readiness, atRoot: boolean): MemberObject {
+  #describe({ id, path, context, shard, upstream }: Workspace, readiness: Readiness, atRoot: boolean): MemberObject {
     const { origin, ca } = upstream.server.connection;
     const server = atRoot
       ? { url: origin + upstream.basePath, caData: ca && Buffer.from(ca).toString('base64') }

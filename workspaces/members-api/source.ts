@@ -22,7 +22,7 @@ export class RecentStates extends LRUCache<string, Members> {
 }
 
 /** Member objects as a source, so that they are listed, paged and watched like any resource. */
-export function directorySource(all: Live<Members>, query: ListQuery, recent: RecentStates): Source {
+export function membersSource(all: Live<Members>, query: ListQuery, recent: RecentStates): Source {
   const isSelected = selection(query);
   const selected = derive(all, (members) => members.filter(isSelected));
   const remember = (members: Members): string => {

@@ -10,7 +10,7 @@ import { createHmac, timingSafeEqual } from 'node:crypto';
 import { isObjectVersion, keyDigits, type Position, type Positions } from './source.ts';
 
 /** Where the next page of a list starts. */
-export interface PageMark {
+export interface PageStart {
   positions: Positions;
   /** Of a source in `positions`. */
   index: number;
@@ -22,8 +22,8 @@ export interface PageMark {
 export interface Cursors {
   write(positions: Positions): string;
   read(text: string): Positions | undefined;
-  writePage(mark: PageMark): string;
-  readPage(text: string): PageMark | undefined;
+  writePage(start: PageStart): string;
+  readPage(text: string): PageStart | undefined;
 }
 
 const format = '1';
@@ -53,8 +53,11 @@ export function createCursors(secret: string, subject: string): Cursors {
       const payload = open('cursor', text);
       return payload === undefined ? undefined : decode(payload);
     },
-    writePage: (mark) =>
-      seal('page', `${encode(mark.positions)}.${mark.index}.${Buffer.from(mark.continue ?? '').toString('base64url')}`),
+    writePage: (start) =>
+      seal(
+        'page',
+        `${encode(start.positions)}.${start.index}.${Buffer.from(start.continue ?? '').toString('base64url')}`,
+      ),
     readPage(text) {
       const [positions, index, token = ''] = open('page', text)?.split('.') ?? [];
       if (positions === undefined) return undefined;

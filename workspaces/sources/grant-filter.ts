@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { onceEach } from '../../lib/memo.ts';
+import { memoize } from '../../lib/memo.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import { SharedMap } from '../../lib/shared-map.ts';
 import { fingerprint } from './source.ts';
@@ -9,8 +9,8 @@ import { type Grant, isUnlimited, type Limit, rulesFor } from '../grants/grant.t
 type Limits = SharedMap<readonly Limit[]>;
 
 /** Which objects of one resource the grants show, in each workspace that shows any. */
-export class Sight {
-  static readonly nothing = new Sight(SharedMap.empty);
+export class GrantFilter {
+  static readonly nothing = new GrantFilter(SharedMap.empty);
 
   readonly limits: Limits;
   #digest: string | undefined;
@@ -38,32 +38,32 @@ export class Sight {
     return this.#stamp;
   }
 
-  with(changes: readonly (readonly [WorkspaceId, readonly Limit[] | undefined])[]): Sight {
-    return new Sight(this.limits.with(changes.map(([id, limits]) => [id, limits?.length ? limits : undefined])));
+  with(changes: readonly (readonly [WorkspaceId, readonly Limit[] | undefined])[]): GrantFilter {
+    return new GrantFilter(this.limits.with(changes.map(([id, limits]) => [id, limits?.length ? limits : undefined])));
   }
 
-  agreesOn(workspace: WorkspaceId, other: Sight): boolean {
+  agreesOn(workspace: WorkspaceId, other: GrantFilter): boolean {
     return JSON.stringify(this.limits.get(workspace)) === JSON.stringify(other.limits.get(workspace));
   }
 
   /** The workspaces of which the two show different objects. */
-  differences(other: Sight): WorkspaceId[] {
+  differences(other: GrantFilter): WorkspaceId[] {
     return this.limits.differences(other.limits).filter((workspace) => !this.agreesOn(workspace, other));
   }
 
-  equals(other: Sight): boolean {
+  equals(other: GrantFilter): boolean {
     return this.differences(other).length === 0;
   }
 
   /** Whether `other` shows just the same of every workspace here. It may show further ones. */
-  isPartOf(other: Sight): boolean {
+  isPartOf(other: GrantFilter): boolean {
     return this.differences(other).every((workspace) => !this.limits.get(workspace));
   }
 }
 
 const hash = (text: string): string => createHash('sha256').update(text).digest('base64');
 
-const digestOf = onceEach((part: ReadonlyMap<WorkspaceId, readonly Limit[]>) =>
+const digestOf = memoize((part: ReadonlyMap<WorkspaceId, readonly Limit[]>) =>
   hash(JSON.stringify([...part].sort(([a], [b]) => (a < b ? -1 : 1)))),
 );
 

@@ -16,22 +16,22 @@ import {
   pageSize,
   type Source,
 } from './source.ts';
-import type { Feed } from './upstream-source.ts';
+import type { UpstreamSource } from './upstream-source.ts';
 import { admits } from '../grants/grant.ts';
-import type { Sight } from './grant-filter.ts';
+import type { GrantFilter } from './grant-filter.ts';
 
 /** What a backend supplies to have its grants enforced on a feed. */
 export interface Grants {
   /** What may be seen now. Undefined while that is not known. */
-  sight: Live<Sight | undefined>;
+  filter: Live<GrantFilter | undefined>;
   whyUnknown(): StatusError;
-  /** What follows the version in a position, for `recall` to know the sight by. */
-  stamp(sight: Sight): string[];
-  recall(position: Position, signal: AbortSignal): Promise<Sight | undefined>;
-  /** A feed with all that the sight shows, and perhaps more. Without a sight: all there is, or all of one name. */
-  feed(narrowing?: { sight: Sight } | { name: string }): Feed;
+  /** What follows the version in a position, for `recall` to know the filter by. */
+  stamp(filter: GrantFilter): string[];
+  recall(position: Position, signal: AbortSignal): Promise<GrantFilter | undefined>;
+  /** A feed with all that the filter shows, and perhaps more. Without a filter: all there is, or all of one name. */
+  upstream(narrowing?: { filter: GrantFilter } | { name: string }): UpstreamSource;
   /** The part of `feed()` that is one member's, if that can be read alone. */
-  feedOf?(workspace: WorkspaceId): Feed | undefined;
+  upstreamOfMember?(workspace: WorkspaceId): UpstreamSource | undefined;
   clock: Clock;
 }
 
@@ -41,14 +41,14 @@ const turnMs = 200;
 const fewJoins = 16;
 
 /**
- * A feed as the grants show it. It holds one invariant: *the client has the upstream at a version, filtered by a sight*,
- * and a position names both. When the sight changes, it lists at that version and sends the difference.
+ * A feed as the grants show it. It holds one invariant: *the client has the upstream at a version, filtered by a filter*,
+ * and a position names both. When the filter changes, it lists at that version and sends the difference.
  */
 export class GrantedSource implements Source {
   readonly key: string;
   readonly #grants: Grants;
-  /** The sight of the last position that was given out. */
-  #last: { stamp: string; sight: Sight } | undefined;
+  /** The filter of the last position that was given out. */
+  #last: { stamp: string; filter: GrantFilter } | undefined;
 
   constructor(key: string, grants: Grants) {
     this.key = key;
@@ -56,13 +56,13 @@ export class GrantedSource implements Source {
   }
 
   async list(page: Page, signal: AbortSignal): Promise<Chunk | Absence> {
-    const sight = page.at ? await this.#recall(page.at, signal) : this.#now();
-    if (sight.limits.size === 0) return { absent: true };
-    const chunk = await this.#grants.feed({ sight }).list(page, signal);
+    const filter = page.at ? await this.#recall(page.at, signal) : this.#now();
+    if (filter.limits.size === 0) return { absent: true };
+    const chunk = await this.#grants.upstream({ filter }).list(page, signal);
     if (isAbsent(chunk)) return chunk;
-    const items = chunk.items.filter((item) => shows(sight, item));
-    const position = page.at ?? this.#position(chunk.position[0], sight);
-    return { ...chunk, position, size: items.length, items: this.#stillShown(items, sight) };
+    const items = chunk.items.filter((item) => shows(filter, item));
+    const position = page.at ?? this.#position(chunk.position[0], filter);
+    return { ...chunk, position, size: items.length, items: this.#stillShown(items, filter) };
   }
 
   async *watch(from: Position, signal: AbortSignal): AsyncGenerator<Batch> {
@@ -85,9 +85,9 @@ export class GrantedSource implements Source {
       const turn = this.#turn(held, signal);
       try {
         turn.signal.throwIfAborted();
-        for await (const batch of this.#grants.feed({ sight: held }).watch([version], turn.signal)) {
-          const sight = held;
-          const isAllShown = batch.changes.every(({ item }) => shows(sight, item));
+        for await (const batch of this.#grants.upstream({ filter: held }).watch([version], turn.signal)) {
+          const filter = held;
+          const isAllShown = batch.changes.every(({ item }) => shows(filter, item));
           const changes = isAllShown ? batch.changes : await this.#shown(batch.changes, held, turn.signal);
           turn.signal.throwIfAborted();
           [version] = batch.position;
@@ -103,98 +103,99 @@ export class GrantedSource implements Source {
     }
   }
 
-  #now(): Sight {
-    const sight = this.#grants.sight.value;
-    if (!sight) throw this.#grants.whyUnknown();
-    return sight;
+  #now(): GrantFilter {
+    const filter = this.#grants.filter.value;
+    if (!filter) throw this.#grants.whyUnknown();
+    return filter;
   }
 
-  #position(version: string, sight: Sight): Position {
-    const stamp = this.#grants.stamp(sight);
-    this.#last = { stamp: stamp.join(), sight };
+  #position(version: string, filter: GrantFilter): Position {
+    const stamp = this.#grants.stamp(filter);
+    this.#last = { stamp: stamp.join(), filter };
     return [version, ...stamp];
   }
 
-  async #recall(position: Position, signal: AbortSignal): Promise<Sight> {
-    if (this.#last?.stamp === position.slice(1).join()) return this.#last.sight;
+  async #recall(position: Position, signal: AbortSignal): Promise<GrantFilter> {
+    if (this.#last?.stamp === position.slice(1).join()) return this.#last.filter;
     this.#now();
-    const sight = await this.#grants.recall(position, signal);
-    if (!sight) throw expired('grant', 'a grant has changed');
-    this.#last = { stamp: position.slice(1).join(), sight };
-    return sight;
+    const filter = await this.#grants.recall(position, signal);
+    if (!filter) throw expired('grant', 'a grant has changed');
+    this.#last = { stamp: position.slice(1).join(), filter };
+    return filter;
   }
 
-  *#stillShown(items: readonly Item[], sight: Sight): Generator<Item> {
+  *#stillShown(items: readonly Item[], filter: GrantFilter): Generator<Item> {
     const now = this.#now();
-    if (!now.equals(sight) && !items.every((item) => shows(now, item))) throw expired('grant', 'a grant has shrunk');
+    if (!now.equals(filter) && !items.every((item) => shows(now, item))) throw expired('grant', 'a grant has shrunk');
     yield* items;
   }
 
   /** How long events may flow under `held`: until something is lost, or, after a while, gained. */
-  #turn(held: Sight, signal: AbortSignal): Lifetime & { flowing(): void } {
-    const { sight, clock } = this.#grants;
-    const turn = new Lifetime(signal).endWhen(sight, (now) => !now || !held.isPartOf(now));
+  #turn(held: GrantFilter, signal: AbortSignal): Lifetime & { flowing(): void } {
+    const { filter, clock } = this.#grants;
+    const turn = new Lifetime(signal).endWhen(filter, (now) => !now || !held.isPartOf(now));
     let started = false;
     return Object.assign(turn, {
       flowing(): void {
-        if (!started) turn.defer(clock.after(turnMs, () => turn.endWhen(sight, (now) => !now?.equals(held))));
+        if (!started) turn.defer(clock.after(turnMs, () => turn.endWhen(filter, (now) => !now?.equals(held))));
         started = true;
       },
     });
   }
 
-  async #difference(held: Sight, target: Sight, version: string, signal: AbortSignal): Promise<Change[]> {
-    const differenceIn = async (feed: Feed, reading: AbortSignal): Promise<Change[]> => {
+  async #difference(held: GrantFilter, target: GrantFilter, version: string, signal: AbortSignal): Promise<Change[]> {
+    const differenceIn = async (source: UpstreamSource, reading: AbortSignal): Promise<Change[]> => {
       const changes: Change[] = [];
-      for await (const item of itemsAt(feed, version, reading)) {
+      for await (const item of itemsAt(source, version, reading)) {
         const [was, is] = [shows(held, item), shows(target, item)];
         if (was !== is) changes.push(is ? { type: 'ADDED', item } : tombstone(item));
       }
       return changes;
     };
-    const feeds = this.#feedsOfJoins(held, target);
+    const sources = this.#upstreamsOfJoins(held, target);
     // A member's own endpoint refuses for a moment after it has joined, and once it has left. The whole feed never does.
-    const ofJoins = feeds && (await fanOut(feeds, differenceIn, signal).catch(() => undefined));
-    return ofJoins?.flat() ?? differenceIn(this.#grants.feed(), signal);
+    const ofJoins = sources && (await fanOut(sources, differenceIn, signal).catch(() => undefined));
+    return ofJoins?.flat() ?? differenceIn(this.#grants.upstream(), signal);
   }
 
   /** Nothing, unless the whole difference is a few joins, and each of those members can be read alone. */
-  #feedsOfJoins(held: Sight, target: Sight): Feed[] | undefined {
+  #upstreamsOfJoins(held: GrantFilter, target: GrantFilter): UpstreamSource[] | undefined {
     const changed = held.differences(target);
     if (changed.length > fewJoins || changed.some((workspace) => held.limits.get(workspace))) return undefined;
-    const feeds = changed.map((workspace) => this.#grants.feedOf?.(workspace));
-    return feeds.every((feed) => feed !== undefined) ? feeds : undefined;
+    const sources = changed.map((workspace) => this.#grants.upstreamOfMember?.(workspace));
+    return sources.every((source) => source !== undefined) ? sources : undefined;
   }
 
-  async #shown(changes: readonly Change[], sight: Sight, signal: AbortSignal): Promise<Change[]> {
+  async #shown(changes: readonly Change[], filter: GrantFilter, signal: AbortSignal): Promise<Change[]> {
     const shown: Change[] = [];
     for (const change of changes) {
-      if (shows(sight, change.item)) shown.push(change);
-      else if (change.type === 'MODIFIED' && (await this.#wasShown(change.item, sight, signal)))
+      if (shows(filter, change.item)) shown.push(change);
+      else if (change.type === 'MODIFIED' && (await this.#wasShown(change.item, filter, signal)))
         shown.push(tombstone(change.item));
     }
     return shown;
   }
 
   /** Whether the object matched a selector just before this change. Even its name must not show otherwise. */
-  async #wasShown({ workspace, object }: Item, sight: Sight, signal: AbortSignal): Promise<boolean> {
-    if (!sight.limits.get(workspace)?.some(({ selector }) => selector)) return false;
+  async #wasShown({ workspace, object }: Item, filter: GrantFilter, signal: AbortSignal): Promise<boolean> {
+    if (!filter.limits.get(workspace)?.some(({ selector }) => selector)) return false;
     const before = String(BigInt(metaText(object, 'resourceVersion') ?? 1) - 1n);
-    for await (const item of itemsAt(this.#grants.feed({ name: metaText(object, 'name') ?? '' }), before, signal)) {
+    for await (const item of itemsAt(this.#grants.upstream({ name: metaText(object, 'name') ?? '' }), before, signal)) {
       if (item.workspace === workspace && metaText(item.object, 'uid') === metaText(object, 'uid'))
-        return shows(sight, item);
+        return shows(filter, item);
     }
     return false;
   }
 }
 
-const shows = (sight: Sight, { workspace, object }: Item): boolean => admits(sight.limits.get(workspace), object);
+const shows = (filter: GrantFilter, { workspace, object }: Item): boolean =>
+  admits(filter.limits.get(workspace), object);
 
 /** All of a feed at one version. */
-export async function* itemsAt(feed: Feed, version: string, signal: AbortSignal): AsyncGenerator<Item> {
+export async function* itemsAt(source: UpstreamSource, version: string, signal: AbortSignal): AsyncGenerator<Item> {
   let token: string | undefined;
   do {
-    const chunk = await feed.list({ limit: pageSize, at: [version], continue: token }, signal);
+    const chunk = await source.list({ limit: pageSize, at: [version], continue: token }, signal);
     if (isAbsent(chunk)) throw expired('grant', 'a grant has changed');
     yield* chunk.items;
     token = chunk.continue;

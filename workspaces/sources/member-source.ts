@@ -6,14 +6,14 @@ import { formatLabelSelector, requirementsOf } from '../../lib/kube/selectors.ts
 import type { StatusError } from '../../lib/kube/status.ts';
 import { type Absence, type Chunk, isAbsent, type Source, sourceKey } from './source.ts';
 import { originOf, upstreamKey } from '../../upstream/upstream.ts';
-import { Feed, type ListQuery } from './upstream-source.ts';
+import { UpstreamSource, type ListQuery } from './upstream-source.ts';
 import { type Grant, isUnlimited } from '../grants/grant.ts';
 import { GrantedSource } from './granted-source.ts';
-import type { Place } from '../membership.ts';
-import { limitsFor, Sight } from './grant-filter.ts';
+import type { Workspace } from '../membership.ts';
+import { limitsFor, GrantFilter } from './grant-filter.ts';
 
 /** It may be no member at all, so it goes unnamed. */
-export const unheardOf = (): StatusError =>
+export const serverNotSynced = (): StatusError =>
   unavailable(
     'A server that may hold members',
     "it has not answered since the gateway started; the gateway's log names it",
@@ -21,33 +21,33 @@ export const unheardOf = (): StatusError =>
 
 /** One workspace as a source, under its live grant. */
 export function memberSource(
-  place: Place,
+  workspace: Workspace,
   grant: Live<Grant | undefined>,
   query: ListQuery,
-  marksObjects: boolean,
+  annotatesObjects: boolean,
 ): Source {
-  const { id, upstream } = place;
+  const { id, upstream } = workspace;
   const key = sourceKey(`${id}\n${upstreamKey(upstream)}`);
-  const sightOf = (rules: Grant, verb: ListQuery['verb']): Sight =>
-    Sight.nothing.with([[id, limitsFor(rules, query, verb)]]);
-  const stamp = (sight: Sight): string[] => (sight.limits.get(id)?.some(isUnlimited) ? [] : [sight.stamp]);
+  const filterOf = (rules: Grant, verb: ListQuery['verb']): GrantFilter =>
+    GrantFilter.nothing.with([[id, limitsFor(rules, query, verb)]]);
+  const stamp = (filter: GrantFilter): string[] => (filter.limits.get(id)?.some(isUnlimited) ? [] : [filter.stamp]);
 
   const source = new GrantedSource(key, {
-    sight: derive(grant, (rules) => rules && sightOf(rules, query.verb)),
-    whyUnknown: unheardOf,
+    filter: derive(grant, (rules) => rules && filterOf(rules, query.verb)),
+    whyUnknown: serverNotSynced,
     stamp,
     // A position may come from a list, under rights that differ from those to watch.
     recall: async ([, ...given]) =>
       [query.verb, 'list' as const]
-        .map((verb) => sightOf(grant.value ?? [], verb))
-        .find((sight) => stamp(sight).join() === given.join()),
-    feed(narrowing) {
+        .map((verb) => filterOf(grant.value ?? [], verb))
+        .find((filter) => stamp(filter).join() === given.join()),
+    upstream(narrowing) {
       const narrowed = !narrowing
         ? query
         : 'name' in narrowing
           ? withName(query, narrowing.name)
-          : pushedDown(query, narrowing.sight, id);
-      return new Feed({ key, upstream, query: narrowed, workspace: id, marksObjects });
+          : pushedDown(query, narrowing.filter, id);
+      return new UpstreamSource({ key, upstream, query: narrowed, workspace: id, annotatesObjects });
     },
     clock: upstream.clock,
   });
@@ -57,7 +57,7 @@ export function memberSource(
     watch: (from, signal) => source.watch(from, signal),
     async list(page, signal) {
       const result = await source.list(page, signal);
-      return page.at ? result : unlessItDisagrees(result, place, query);
+      return page.at ? result : unlessItDisagrees(result, workspace, query);
     },
   };
 }
@@ -68,8 +68,8 @@ export const withName = (query: ListQuery, value: string): ListQuery => ({
 });
 
 /** Lets the upstream do the filtering, where one request can say it. */
-function pushedDown(query: ListQuery, sight: Sight, id: string): ListQuery {
-  const [limit, ...others] = sight.limits.get(id) ?? [];
+function pushedDown(query: ListQuery, filter: GrantFilter, id: string): ListQuery {
+  const [limit, ...others] = filter.limits.get(id) ?? [];
   if (!limit || others.length > 0) return query;
   const only = (values: readonly string[] = []): string | undefined => (values.length === 1 ? values[0] : undefined);
   const labelSelector = [formatLabelSelector(requirementsOf(limit.selector ?? {})), query.labelSelector]
@@ -83,13 +83,14 @@ function pushedDown(query: ListQuery, sight: Sight, id: string): ListQuery {
 /** A member that serves another kind under the resource's name, or lacks the version, is left out with a warning. */
 async function unlessItDisagrees(
   result: Chunk | Absence,
-  { upstream, catalogue }: Place,
+  { upstream, discoveryCache }: Workspace,
   { kind }: ListQuery,
 ): Promise<Chunk | Absence> {
   if (isAbsent(result) && result.refusal?.code !== 404) return result;
-  const { kinds } = await catalogue.recent();
+  const { kinds } = await discoveryCache.recent();
   let own = findKind(kinds, kind);
-  if (own ? !agree(own, kind) : !isAbsent(result)) own = findKind((await catalogue.groupVersion(kind)).kinds, kind);
+  if (own ? !agree(own, kind) : !isAbsent(result))
+    own = findKind((await discoveryCache.groupVersion(kind)).kinds, kind);
 
   if (own && !agree(own, kind)) return { absent: true, warnings: [disagreement(upstream.name, own, kind)] };
   if (own || !isAbsent(result) || !kinds.some((other) => sameResource(other, kind))) return result;

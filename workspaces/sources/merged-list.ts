@@ -3,12 +3,12 @@ import { expired, sourceDown } from '../../lib/kube/errors.ts';
 import { atOnceEachServer, fanOut } from '../../lib/async/fan-out.ts';
 import type { Column, Item } from '../../lib/kube/item.ts';
 import { hasCode, type StatusError } from '../../lib/kube/status.ts';
-import type { PageMark } from './cursor.ts';
+import type { PageStart } from './cursor.ts';
 import {
   type Absence,
   type Chunk,
   isAbsent,
-  Objection,
+  RejectedBySource,
   type Position,
   type Positions,
   pageSize,
@@ -38,10 +38,10 @@ export class Snapshot {
   listKind: string | undefined;
   columns: readonly Column[] | undefined;
   /** Set once `pages` has stopped at the limit. */
-  next: PageMark | undefined;
+  next: PageStart | undefined;
 
   readonly #sources: ReadonlyMap<string, Source>;
-  readonly #start: PageMark;
+  readonly #start: PageStart;
   readonly #limit: number;
   readonly #firstPages = new Map<string, Chunk>();
   /** For some sources, the page after those in `#firstPages`. */
@@ -57,9 +57,9 @@ export class Snapshot {
       signal,
       ({ origin }) => origin,
     );
-    const isTaken = answers.some(({ result }) => !(result instanceof Objection) && !isAbsent(result));
+    const isTaken = answers.some(({ result }) => !(result instanceof RejectedBySource) && !isAbsent(result));
     const results = answers.map(({ key, result, skipped }) => {
-      if (!(result instanceof Objection)) return { key, result, skipped };
+      if (!(result instanceof RejectedBySource)) return { key, result, skipped };
       if (!isTaken) throw result;
       return { key, ...skip(result.down, options) };
     });
@@ -81,7 +81,7 @@ export class Snapshot {
   }
 
   /** Goes on from `start`. Sources that have joined since are left for the watch. */
-  constructor(sources: readonly Source[], start: PageMark, limit = Number.POSITIVE_INFINITY) {
+  constructor(sources: readonly Source[], start: PageStart, limit = Number.POSITIVE_INFINITY) {
     this.#sources = new Map(sources.map((source) => [source.key, source]));
     if (this.#sources.size < sources.length) throw new Error('two sources have the same key');
     this.positions = start.positions;
@@ -181,12 +181,12 @@ async function firstPage(
   limit: number,
   options: SnapshotOptions,
   signal: AbortSignal,
-): Promise<{ key: string; result: Chunk | Absence | Objection; skipped?: true }> {
+): Promise<{ key: string; result: Chunk | Absence | RejectedBySource; skipped?: true }> {
   const { key } = source;
   try {
     return { key, result: await source.list({ limit }, signal) };
   } catch (error) {
-    if (error instanceof Objection) return { key, result: error };
+    if (error instanceof RejectedBySource) return { key, result: error };
     if (!hasCode(error, 503)) throw error;
     return { key, ...skip(error, options) };
   }

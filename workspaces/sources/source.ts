@@ -47,7 +47,7 @@ export interface Batch {
 
 /**
  * One upstream list/watch stream, already bound to a caller, a resource, selectors and a grant.
- * It fails with 503 when it is down, 410 when a position cannot be served, and with an `Objection` to a bad request.
+ * It fails with 503 when it is down, 410 when a position cannot be served, and with an `RejectedBySource` to a bad request.
  */
 export interface Source {
   key: string;
@@ -59,7 +59,7 @@ export interface Source {
 }
 
 /** One source's 4xx to the request itself. If others take the same request, the fault is this source's: it is `down`. */
-export class Objection extends StatusError {
+export class RejectedBySource extends StatusError {
   readonly down: StatusError;
 
   constructor({ status }: StatusError, down: StatusError) {

@@ -15,7 +15,7 @@ import {
   type Chunk,
   isAbsent,
   isObjectVersion,
-  Objection,
+  RejectedBySource,
   type Page,
   type Position,
   type Source,
@@ -23,7 +23,7 @@ import {
 import { readReply } from '../../upstream/calls.ts';
 import { type Reply, streamOf } from '../../upstream/message.ts';
 import { send, type Upstream } from '../../upstream/upstream.ts';
-import { mark } from '../cluster-annotations.ts';
+import { addClusterAnnotations } from '../cluster-annotations.ts';
 
 /** What a list or a watch asks of every source. */
 export interface ListQuery {
@@ -41,19 +41,19 @@ export interface ListQuery {
   heartbeatSeconds: number;
 }
 
-export interface FeedOptions {
+export interface UpstreamSourceOptions {
   key: string;
   upstream: Upstream;
   query: ListQuery;
   /** Whose objects these are. Without it, each says so itself. */
   workspace?: WorkspaceId;
-  marksObjects?: boolean;
+  annotatesObjects?: boolean;
   /** A filter on what never changes in an object, for terms that the upstream cannot be trusted with. */
   keep?: (item: Item) => boolean;
 }
 
 /** Any failure of a read as the 503 that names its upstream. */
-export function asDown({ name }: Upstream, error: unknown): StatusError {
+export function asUnavailable({ name }: Upstream, error: unknown): StatusError {
   if (hasCode(error, 503) && error.message.startsWith(`${name} is unavailable`)) return error;
   const why = hasCode(error, 403)
     ? `it refuses the gateway's own credentials (${error.message})`
@@ -65,11 +65,11 @@ const noLongerServed = ({ name }: Upstream, refusal: StatusError): StatusError =
   expired('upstream', `${name} does not serve this watch (${refusal.message})`);
 
 /** One upstream's lists and watches as a source, with no regard to grants. */
-export class Feed implements Source {
+export class UpstreamSource implements Source {
   readonly key: string;
-  readonly #options: FeedOptions;
+  readonly #options: UpstreamSourceOptions;
 
-  constructor(options: FeedOptions) {
+  constructor(options: UpstreamSourceOptions) {
     this.key = options.key;
     this.#options = options;
   }
@@ -144,7 +144,7 @@ export class Feed implements Source {
     const { upstream, query } = this.#options;
     // Without selectors the server reads one object. A name stays: the caller's RBAC may depend on it.
     const fields = query.fields.filter(({ field, equal }) => field === 'metadata.name' && equal);
-    const head = await new Feed({ ...this.#options, query: { ...query, labelSelector: '', fields } }).list(
+    const head = await new UpstreamSource({ ...this.#options, query: { ...query, labelSelector: '', fields } }).list(
       { limit: 1 },
       signal,
     );
@@ -194,13 +194,13 @@ export class Feed implements Source {
   }
 
   #itemsOf(entries: Omit<Item, 'workspace'>[]): Item[] {
-    const { workspace, marksObjects, keep } = this.#options;
+    const { workspace, annotatesObjects, keep } = this.#options;
     const items = entries.map(({ object, row }) => ({
       workspace: workspace ?? annotationOf(object, clusterAnnotation) ?? '',
       object,
       row,
     }));
-    if (marksObjects) for (const item of items) mark(item.object, item.workspace);
+    if (annotatesObjects) for (const item of items) addClusterAnnotations(item.object, item.workspace);
     return keep ? items.filter(keep) : items;
   }
 
@@ -211,8 +211,8 @@ export class Feed implements Source {
 
   #classify(error: unknown): StatusError {
     const isTheRequests = error instanceof StatusError && error.code < 500 && ![403, 408, 429].includes(error.code);
-    const down = asDown(this.#options.upstream, error);
-    return isTheRequests && error.code !== 410 ? new Objection(error, down) : isTheRequests ? error : down;
+    const down = asUnavailable(this.#options.upstream, error);
+    return isTheRequests && error.code !== 410 ? new RejectedBySource(error, down) : isTheRequests ? error : down;
   }
 }
 

@@ -8,24 +8,30 @@ import {
 } from '../../lib/kube/kcp.ts';
 import { combine, derive } from '../../lib/async/live.ts';
 import type { Log } from '../../lib/log.ts';
-import { onceEach, onceEachText } from '../../lib/memo.ts';
+import { memoize, memoizeByText } from '../../lib/memo.ts';
 import { sameResource } from '../../lib/kube/resource.ts';
 import { inform } from '../../upstream/informer.ts';
 import { followExport, whileUnread } from './home-objects.ts';
 import { exportGrant } from '../grants/export.ts';
 import type { Grant } from '../grants/grant.ts';
-import { emptyRoster, type Place, type Roster, type ServiceEndpoint, type VirtualWorkspace } from '../membership.ts';
+import {
+  emptyMembership,
+  type Workspace,
+  type Membership,
+  type ServiceEndpoint,
+  type VirtualWorkspace,
+} from '../membership.ts';
 import { claimedSource } from '../kcp/claimed-source.ts';
 import type { KcpServers } from '../kcp/servers.ts';
 import { type GrantOf, identityOf } from '../kcp/shard.ts';
-import { holdersOf, perShard, selfCleaningSource } from '../kcp/shard-sources.ts';
-import { followShards, membersAmong, unheardAmong } from '../kcp/shards.ts';
+import { holdersOf, perShard, exportedKindSource } from '../kcp/shard-sources.ts';
+import { followShards, membersAmong, unsyncedAmong } from '../kcp/shards.ts';
 
 /** An export on kcp: its endpoint slice names the shards, and their APIBindings the members. */
 export function openExport(
   kcp: { servers: KcpServers; log: Log },
   endpoint: ServiceEndpoint,
-  home: Place,
+  home: Workspace,
   signal: AbortSignal,
 ): VirtualWorkspace {
   const { name } = endpoint;
@@ -37,18 +43,19 @@ export function openExport(
   // With a claim on apibindings, the wildcard lists the bindings to other exports too.
   const isOwn = ({ spec, status }: APIBinding): boolean =>
     spec?.reference?.export?.name === name && status?.apiExportClusterName === home.id;
-  const grantsOf = onceEach((apiExport: APIExport) => grantsUnder(apiExport, isOwn));
+  const grantsOf = memoize((apiExport: APIExport) => grantsUnder(apiExport, isOwn));
   const grantOf = derive(definition, (defined) => (defined.lacking ? noGrants : grantsOf(defined.object.apiExport)));
 
-  const roster = combine([definition, states], (): Roster => {
+  const membership = combine([definition, states], (): Membership => {
     if (definition.value.lacking) return definition.value.lacking;
     // kcp makes the slice a moment after the export. Without it, having no members would be a guess.
-    if (slices.value.objects?.length === 0) return { ...emptyRoster, loading: true, refusal: noEndpointSlice(name) };
+    if (slices.value.objects?.length === 0)
+      return { ...emptyMembership, loading: true, refusal: noEndpointSlice(name) };
     const members = membersAmong(states.value, grantOf.value);
     return (
       whileUnread(home, slices.value) ?? {
         members,
-        unheard: unheardAmong(states.value),
+        unsynced: unsyncedAmong(states.value),
         baseline: definition.value.object.baseline,
       }
     );
@@ -56,15 +63,15 @@ export function openExport(
 
   return {
     home,
-    roster,
+    membership,
     mayHold: (location, asking) => holdersOf(states, location, asking),
-    wildcardSources(query, viewer, narrowed) {
+    wildcardSources(query, reader, narrowed) {
       if (narrowed) return undefined;
-      const exported = roster.value.baseline.exported.some((kind) => sameResource(kind, query.kind));
+      const exported = membership.value.baseline.exported.some((kind) => sameResource(kind, query.kind));
       return perShard(states, (shard) =>
-        exported && !viewer.needsPaths
-          ? selfCleaningSource(shard, query, viewer, states)
-          : claimedSource({ shard, states, roster, grantOf }, query, viewer),
+        exported && !reader.needsPaths
+          ? exportedKindSource(shard, query, reader, states)
+          : claimedSource({ shard, states, membership, grantOf }, query, reader),
       );
     },
   };
@@ -72,7 +79,7 @@ export function openExport(
 
 /** The same for equal grants, which most members have: that saves memory, and discovery looks at each only once. */
 function grantsUnder(apiExport: APIExport, isOwn: (binding: APIBinding) => boolean): GrantOf<APIBinding> {
-  const shared = onceEachText((text) => JSON.parse(text) as Grant);
+  const shared = memoizeByText((text) => JSON.parse(text) as Grant);
   return (bindings) => {
     const own = bindings.filter(isOwn);
     return own.length > 0

@@ -12,36 +12,36 @@ import {
 } from '../../lib/kube/kcp.ts';
 import { combine, derive, type Live } from '../../lib/async/live.ts';
 import type { Log } from '../../lib/log.ts';
-import { type Informed, inform, isSettled } from '../../upstream/informer.ts';
+import { type InformerState, inform, isSettled } from '../../upstream/informer.ts';
 import { exportBaseline } from '../grants/export.ts';
-import { asDown } from '../sources/upstream-source.ts';
-import { type Baseline, emptyRoster, type Place, type Roster } from '../membership.ts';
+import { asUnavailable } from '../sources/upstream-source.ts';
+import { type Baseline, emptyMembership, type Workspace, type Membership } from '../membership.ts';
 
 /** The object, or the roster to serve for want of it. */
-export type Definition<T> = { object: T; lacking?: undefined } | { lacking: Roster };
+export type Definition<T> = { object: T; lacking?: undefined } | { lacking: Membership };
 
 /** The roster to serve while one of these has never been read. */
-export function whileUnread(home: Place, ...informed: Informed<unknown>[]): Roster | undefined {
-  if (!informed.every(isSettled)) return { ...emptyRoster, loading: true };
+export function whileUnread(home: Workspace, ...informed: InformerState<unknown>[]): Membership | undefined {
+  if (!informed.every(isSettled)) return { ...emptyMembership, loading: true };
   const failed = informed.find(({ objects }) => !objects);
-  return failed && { ...emptyRoster, refusal: asDown(home.upstream, failed.failure) };
+  return failed && { ...emptyMembership, refusal: asUnavailable(home.upstream, failed.failure) };
 }
 
 function define<T extends KubeObject>(
-  home: Place,
+  home: Workspace,
   what: string,
-  informed: Informed<T>,
-  ...others: Informed<unknown>[]
+  informed: InformerState<T>,
+  ...others: InformerState<unknown>[]
 ): Definition<T> {
   const unread = whileUnread(home, informed, ...others);
   const object = informed.objects?.[0];
   if (object && !unread) return { object };
   const why = `workspace ${home.path ?? home.id} has no ${what}. Create it; on a fleet, the gateway needs --manage-fleet for that`;
-  return { lacking: unread ?? { ...emptyRoster, refusal: noSuchVirtualWorkspace(why) } };
+  return { lacking: unread ?? { ...emptyMembership, refusal: noSuchVirtualWorkspace(why) } };
 }
 
 export function followExport(
-  home: Place,
+  home: Workspace,
   name: string,
   log: Log,
   signal: AbortSignal,
@@ -64,7 +64,12 @@ export function followExport(
   });
 }
 
-export function followType(home: Place, name: string, log: Log, signal: AbortSignal): Live<Definition<WorkspaceType>> {
+export function followType(
+  home: Workspace,
+  name: string,
+  log: Log,
+  signal: AbortSignal,
+): Live<Definition<WorkspaceType>> {
   const types = inform<WorkspaceType>(home.upstream, workspaceTypes, {
     name,
     shape: shapes.workspaceType,

@@ -1,22 +1,22 @@
 import { type LogicalCluster, logicalClusters, type WorkspaceType } from '../../lib/kube/kcp.ts';
 import { combine, derive } from '../../lib/async/live.ts';
 import type { Log } from '../../lib/log.ts';
-import { onceEach } from '../../lib/memo.ts';
+import { memoize } from '../../lib/memo.ts';
 import { sameResource } from '../../lib/kube/resource.ts';
 import type { Lifecycle } from '../../lib/kube/url.ts';
 import { followType } from './home-objects.ts';
 import { lifecycleBaseline, lifecycleGrant } from '../grants/lifecycle.ts';
-import type { Place, Roster, ServiceEndpoint, VirtualWorkspace } from '../membership.ts';
+import type { Workspace, Membership, ServiceEndpoint, VirtualWorkspace } from '../membership.ts';
 import type { KcpServers } from '../kcp/servers.ts';
 import { identityOf } from '../kcp/shard.ts';
-import { perShard, shardFeed } from '../kcp/shard-sources.ts';
-import { followShards, membersAmong, unheardAmong } from '../kcp/shards.ts';
+import { perShard, shardSource } from '../kcp/shard-sources.ts';
+import { followShards, membersAmong, unsyncedAmong } from '../kcp/shards.ts';
 
 /** An initializer or a terminator on kcp: its type names the shards, and their LogicalClusters are the members. */
 export function openLifecycle(
   kcp: { servers: KcpServers; log: Log },
   endpoint: ServiceEndpoint & { type: Lifecycle },
-  home: Place,
+  home: Workspace,
   signal: AbortSignal,
 ): VirtualWorkspace {
   const definition = followType(home, endpoint.name, kcp.log, signal);
@@ -33,23 +33,23 @@ export function openLifecycle(
     signal,
   );
 
-  const termsOf = onceEach((type: WorkspaceType) => {
+  const termsOf = memoize((type: WorkspaceType) => {
     const grant = lifecycleGrant(endpoint, type);
     return { grantOf: () => grant, baseline: lifecycleBaseline(grant) };
   });
-  const roster = combine([states], (): Roster => {
+  const membership = combine([states], (): Membership => {
     if (definition.value.lacking) return definition.value.lacking;
     const { grantOf, baseline } = termsOf(definition.value.object);
-    return { members: membersAmong(states.value, grantOf), unheard: unheardAmong(states.value), baseline };
+    return { members: membersAmong(states.value, grantOf), unsynced: unsyncedAmong(states.value), baseline };
   });
 
   return {
     home,
-    roster,
+    membership,
     // Only the wildcard lists LogicalClusters, and it lists nothing else.
-    wildcardSources: (query, viewer) =>
+    wildcardSources: (query, reader) =>
       sameResource(query.kind, logicalClusters)
-        ? perShard(states, (shard) => shardFeed(shard, query, viewer))
+        ? perShard(states, (shard) => shardSource(shard, query, reader))
         : undefined,
   };
 }

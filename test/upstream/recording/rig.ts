@@ -6,7 +6,7 @@ import { Lifetime, systemClock } from '../../../lib/async/clock.ts';
 import { type Headers, type Reply, readAll, streamOf } from '../../../upstream/message.ts';
 import { Recorder } from '../../../upstream/recording/recorder.ts';
 import { Replayer } from '../../../upstream/recording/replayer.ts';
-import type { Passing } from '../../../upstream/server.ts';
+import type { InterceptedRequest } from '../../../upstream/server.ts';
 import { VirtualClock } from '../../workspaces/sources/model/virtual-clock.ts';
 
 export const MAPS = '/api/v1/namespaces/default/configmaps';
@@ -30,7 +30,7 @@ export const list = (version: number, ...items: object[]) => ({
 });
 
 /** `line` is a method and a path. */
-function passing(line: string, sent: Sent, signal: AbortSignal, forward: () => Promise<Reply>): Passing {
+function intercepted(line: string, sent: Sent, signal: AbortSignal, forward: () => Promise<Reply>): InterceptedRequest {
   const [method, path] = line.split(' ') as [string, string];
   const { body, headers, token, origin = 'https://one.test' } = sent;
   const endless = /watch=true|\/log$/.test(path);
@@ -46,13 +46,13 @@ export function recording() {
     /** Gives what the gateway got. */
     async exchange(line: string, answer: unknown, sent: Sent & { code?: number; replyHeaders?: Headers } = {}) {
       const forward = async () => ({ code: sent.code ?? 200, headers: sent.replyHeaders ?? {}, body: bytesOf(answer) });
-      return String(await readAll((await recorder.tap(passing(line, sent, signal, forward))).body));
+      return String(await readAll((await recorder.interceptor(intercepted(line, sent, signal, forward))).body));
     },
     /** Opens a watch, and gives a function that sends an event on it. */
     async watch(path: string) {
       const body = new PassThrough();
-      const reply = await recorder.tap(
-        passing(`GET ${path}`, {}, signal, async () => ({ code: 200, headers: {}, body })),
+      const reply = await recorder.interceptor(
+        intercepted(`GET ${path}`, {}, signal, async () => ({ code: 200, headers: {}, body })),
       );
       const chunks = streamOf(reply)[Symbol.asyncIterator]();
       return async (type: string, object: object) => {
@@ -68,8 +68,10 @@ export function replaying(t: Test, { recorder }: { recorder: Pick<Recorder, 'exc
   const replayer = new Replayer(recorder.exchanges, clock);
   const lifetime = new Lifetime();
   t.teardown(() => lifetime.end());
-  const tap = (line: string, sent: Sent = {}) =>
-    replayer.tap(passing(line, sent, lifetime.signal, () => Promise.reject(new Error('a replay sends nothing'))));
+  const interceptor = (line: string, sent: Sent = {}) =>
+    replayer.interceptor(
+      intercepted(line, sent, lifetime.signal, () => Promise.reject(new Error('a replay sends nothing'))),
+    );
 
   /** Lets all happen that needs no timer. */
   async function settle() {
@@ -79,14 +81,14 @@ export function replaying(t: Test, { recorder }: { recorder: Pick<Recorder, 'exc
   return {
     report: () => replayer.report.value,
     send: async (line: string, sent?: Sent) => {
-      const { code, body } = await tap(line, sent);
+      const { code, body } = await interceptor(line, sent);
       const text = String(await readAll(body));
       return { code, body: text.startsWith('{') ? JSON.parse(text) : text };
     },
     /** Opens a watch, and gives a function that tells all that it has had. */
     watch: async (path: string, sent?: Sent) => {
       const seen: string[] = [];
-      streamOf(await tap(`GET ${path}`, sent))
+      streamOf(await interceptor(`GET ${path}`, sent))
         .on('data', (line) => {
           const { type, object } = JSON.parse(line);
           seen.push(`${type} ${object.metadata?.name ?? object.code}`);

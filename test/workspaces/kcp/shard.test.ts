@@ -7,7 +7,7 @@ import { Server } from '../../../upstream/server.ts';
 import { Store } from '../../../upstream/store.ts';
 import { type ByWorkspace, byWorkspace, Shard } from '../../../workspaces/kcp/shard.ts';
 import { membersAmong } from '../../../workspaces/kcp/shards.ts';
-import { Sight } from '../../../workspaces/sources/grant-filter.ts';
+import { GrantFilter } from '../../../workspaces/sources/grant-filter.ts';
 import { seeded } from '../../lib/kube/checks.ts';
 
 const server = new Server({ origin: 'https://shard.invalid', basePath: '' }, { timeoutMs: 0 });
@@ -58,7 +58,9 @@ await t.test('two sights have the same digest just when they show the same, howe
   const limits = fc.constantFrom([], [{}], [{ names: ['a'] }]).map((each) => structuredClone(each));
   const changes = fc.array(fc.tuple(fc.constantFrom('Aa', 'BB', 'w0'), limits), { maxLength: 5 });
   const property = fc.property(changes, changes, (first, second) => {
-    const [a, b] = [first, second].map((steps) => steps.reduce((sight, step) => sight.with([step]), Sight.nothing));
+    const [a, b] = [first, second].map((steps) =>
+      steps.reduce((filter, step) => filter.with([step]), GrantFilter.nothing),
+    );
     const [plainA, plainB] = [first, second].map(
       (steps) => new Map([...new Map(steps)].filter(([, each]) => each.length > 0)),
     );

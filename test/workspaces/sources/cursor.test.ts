@@ -43,9 +43,9 @@ holds(
 holds(
   'so is either one after any edit',
   fc.tuple(mark, fc.nat(), fc.nat(20), fc.stringMatching(/^[\d.é]{0,3}$/)),
-  ([given, place, removed, inserted]) =>
+  ([given, workspace, removed, inserted]) =>
     [cursors.write(given.positions), cursors.writePage(given)].every((text) => {
-      const at = place % text.length;
+      const at = workspace % text.length;
       const edited = text.slice(0, at) + inserted + text.slice(at + removed);
       return edited === text || (!cursors.read(edited) && !cursors.readPage(edited));
     }),

@@ -3,7 +3,7 @@ import t, { type Test } from 'tap';
 import type { Inputs } from '../../../../workspaces/fleet/binder/inputs.ts';
 import { loop, type Outcome } from '../../../../workspaces/fleet/binder/loop.ts';
 import type { Clock } from '../../../../lib/async/clock.ts';
-import { Cell } from '../../../../lib/async/live.ts';
+import { LiveValue } from '../../../../lib/async/live.ts';
 
 /** Runs `pass` in a loop on a clock that only `advance` moves, and notes the time of each pass. */
 function start(t: Test, pass: (inputs: Inputs) => Outcome) {
@@ -41,7 +41,7 @@ function start(t: Test, pass: (inputs: Inputs) => Outcome) {
 }
 
 await t.test('a settled object gets a pass when what it read changes, and at each recheck', async (t) => {
-  const state = new Cell({ read: 1, unread: 1 });
+  const state = new LiveValue({ read: 1, unread: 1 });
   const { times, advance } = start(t, (inputs) => {
     inputs.read(state, ({ read }) => read);
     return 'settled';
@@ -64,7 +64,7 @@ await t.test('a failing object backs off to 5 s, and is logged once', async (t) 
 });
 
 await t.test('an object that changes with every pass gets a burst, and then five passes a second', async (t) => {
-  const state = new Cell(0);
+  const state = new LiveValue(0);
   const { times, advance } = start(t, (inputs) => {
     state.set(inputs.read(state, (value) => value) + 1);
     return 'settled';

@@ -2,7 +2,7 @@ import type { Test } from 'tap';
 import { type BinderOptions, runBinder } from '../../../../workspaces/fleet/binder/binder.ts';
 import type { Condition } from '../../../../workspaces/fleet/binder/objects.ts';
 import { systemClock } from '../../../../lib/async/clock.ts';
-import { Cell } from '../../../../lib/async/live.ts';
+import { LiveValue } from '../../../../lib/async/live.ts';
 import type { HttpRequest } from '../../../../upstream/message.ts';
 import { Server } from '../../../../upstream/server.ts';
 import type { Upstream } from '../../../../upstream/upstream.ts';
@@ -76,7 +76,7 @@ export async function upstreamOf(workspace: Workspace, url = workspace.client.ta
 /** Runs a binder until `stop`, or until the test ends. The first upstream is home. */
 export function startBinder(t: Pick<Test, 'teardown'>, upstreams: Upstream[], options: Partial<BinderOptions> = {}) {
   const byId = (list: Upstream[]) => new Map(list.map((upstream) => [upstream.name, upstream]));
-  const clusters = new Cell(byId(upstreams));
+  const clusters = new LiveValue(byId(upstreams));
   const lines: string[] = [];
   const write = (fields: object, message: string) => void lines.push(`${message} ${JSON.stringify(fields)}`);
   const stopping = new AbortController();

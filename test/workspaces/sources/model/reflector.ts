@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { Lifetime, sleep } from '../../../../lib/async/clock.ts';
-import { Cell, until } from '../../../../lib/async/live.ts';
+import { LiveValue, until } from '../../../../lib/async/live.ts';
 import { hasCode } from '../../../../lib/kube/status.ts';
 import { Cache } from './cache.ts';
 import type { Dice } from './dice.ts';
@@ -17,7 +17,7 @@ export class Reflector {
   readonly counts = { lists: 0, watches: 0, events: 0, expiries: 0 };
   readonly #deployment: Deployment;
   readonly #dice: Dice;
-  readonly #unread = new Cell<readonly Message[]>([]);
+  readonly #unread = new LiveValue<readonly Message[]>([]);
   #isReading = true;
   #version = '';
   #watching: { connection: Lifetime; broken: boolean } | undefined;

@@ -1,15 +1,15 @@
 import { Readable } from 'node:stream';
 import { type Clock, Lifetime, sleep } from '../../../../lib/async/clock.ts';
 import { unavailable } from '../../../../lib/kube/errors.ts';
-import { Cell } from '../../../../lib/async/live.ts';
+import { LiveValue } from '../../../../lib/async/live.ts';
 import { type Position, type Source, sourceKey } from '../../../../workspaces/sources/source.ts';
 import type { Upstream } from '../../../../upstream/upstream.ts';
-import { Feed } from '../../../../workspaces/sources/upstream-source.ts';
+import { UpstreamSource } from '../../../../workspaces/sources/upstream-source.ts';
 import type { Limit } from '../../../../workspaces/grants/grant.ts';
 import { GrantedSource } from '../../../../workspaces/sources/granted-source.ts';
 import { plainQuery } from '../../../../workspaces/kcp/shard-sources.ts';
 import { withName } from '../../../../workspaces/sources/member-source.ts';
-import { Sight } from '../../../../workspaces/sources/grant-filter.ts';
+import { GrantFilter } from '../../../../workspaces/sources/grant-filter.ts';
 import { type Revision, ScriptedStore } from '../../../support/scripted-store.ts';
 import type { Dice } from './dice.ts';
 
@@ -23,9 +23,9 @@ export class Shard {
   readonly key: string;
   readonly workspaces: string[];
   readonly store = new ScriptedStore();
-  readonly sight = new Cell(Sight.nothing);
+  readonly filter = new LiveValue(GrantFilter.nothing);
   /** By stamp. They stand in for the history of bindings, from which any replica recalls a sight. */
-  readonly #sights = new Map<string, Sight>();
+  readonly #filters = new Map<string, GrantFilter>();
   readonly #clock: Clock;
   readonly #dice: Dice;
   #network: 'open' | 'cut' | 'muted' = 'open';
@@ -44,13 +44,13 @@ export class Shard {
   }
 
   get hasMembers(): boolean {
-    return this.sight.value.limits.size > 0;
+    return this.filter.value.limits.size > 0;
   }
 
   /** Without limits, the workspace leaves. */
   grant(workspace: string, limits: Limit[]): void {
-    const sight = this.sight.value.with([[workspace, limits]]);
-    this.sight.set(sight);
+    const filter = this.filter.value.with([[workspace, limits]]);
+    this.filter.set(filter);
     if (!this.hasGrants && !this.hasMembers) this.#dropConnections();
   }
 
@@ -64,11 +64,11 @@ export class Shard {
   expected(position?: Position): Revision[] {
     const objects = this.store.at(position && Number(position[0]));
     if (position && !this.hasGrants) return objects;
-    return objects.filter((object) => this.shows(object, position && this.#sights.get(position[1]!)));
+    return objects.filter((object) => this.shows(object, position && this.#filters.get(position[1]!)));
   }
 
-  shows({ workspace = '', name, labels }: Revision, sight = this.sight.value): boolean {
-    return (sight.limits.get(workspace) ?? []).some(
+  shows({ workspace = '', name, labels }: Revision, filter = this.filter.value): boolean {
+    return (filter.limits.get(workspace) ?? []).some(
       ({ names, selector }) =>
         (names?.includes(name) ?? true) && (!selector || selector.matchLabels?.colour === labels?.colour),
     );
@@ -78,24 +78,24 @@ export class Shard {
   source(): Source {
     const server = { connection: {}, send: this.#answer.bind(this) };
     const upstream = { name: this.workspaces.join(), server, basePath: '', healthPath: '', clock: this.#clock };
-    const feed = (narrowing?: object, only?: string) =>
-      new Feed({
+    const source = (narrowing?: object, only?: string) =>
+      new UpstreamSource({
         key: this.key,
         upstream: upstream as unknown as Upstream,
         query: narrowing && 'name' in narrowing ? withName(query, String(narrowing.name)) : query,
         keep: ({ workspace }) => only === undefined || workspace === only,
       });
-    if (!this.hasGrants) return feed();
+    if (!this.hasGrants) return source();
     return new GrantedSource(this.key, {
-      sight: this.sight,
+      filter: this.filter,
       whyUnknown: () => unavailable(upstream.name, 'its grants are not known'),
-      stamp: (sight) => {
-        this.#sights.set(sight.stamp, sight);
-        return [sight.stamp];
+      stamp: (filter) => {
+        this.#filters.set(filter.stamp, filter);
+        return [filter.stamp];
       },
-      recall: async ([, stamp = '']) => this.#sights.get(stamp),
-      feed,
-      feedOf: (id) => feed(undefined, id),
+      recall: async ([, stamp = '']) => this.#filters.get(stamp),
+      upstream: source,
+      upstreamOfMember: (id) => source(undefined, id),
       clock: this.#clock,
     });
   }

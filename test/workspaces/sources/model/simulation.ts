@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { mock } from 'node:test';
 import { Lifetime } from '../../../../lib/async/clock.ts';
-import { Cell } from '../../../../lib/async/live.ts';
+import { LiveValue } from '../../../../lib/async/live.ts';
 import { mergeWatches } from '../../../../workspaces/sources/merged-watch.ts';
 import type { Limit } from '../../../../workspaces/grants/grant.ts';
 import { Dice } from './dice.ts';
@@ -34,7 +34,7 @@ function write({ shard, workspace, dice }: Scene): void {
 }
 
 function join({ shard, workspace, dice }: Scene): void {
-  if (!shard.sight.value.limits.get(workspace)) shard.grant(workspace, shard.hasGrants ? dice.pick(grants) : [{}]);
+  if (!shard.filter.value.limits.get(workspace)) shard.grant(workspace, shard.hasGrants ? dice.pick(grants) : [{}]);
 }
 
 const steps = {
@@ -79,8 +79,8 @@ export async function simulate({ seed, length, weights, merge = mergeWatches }: 
   const dice = new Dice(seed);
   const clock = new VirtualClock();
   const shards = workspacesByShard.map((workspaces) => new Shard(workspaces, clock, dice));
-  const members = new Cell<readonly Shard[]>([]);
-  for (const { sight } of shards) sight.subscribe(() => members.set(shards.filter((shard) => shard.hasMembers)));
+  const members = new LiveValue<readonly Shard[]>([]);
+  for (const { filter } of shards) filter.subscribe(() => members.set(shards.filter((shard) => shard.hasMembers)));
   const reflector = new Reflector({ shards, members, clock, merge }, dice);
   const deck = Object.entries(weights).flatMap(([name, count]) => Array<keyof Weights>(count).fill(name as never));
 

@@ -1,16 +1,16 @@
 /** Gathers every worker's metrics, by way of the primary. */
 import { Lifetime, systemClock, within } from '../../lib/async/clock.ts';
 import { unavailable } from '../../lib/kube/errors.ts';
-import { Cell } from '../../lib/async/live.ts';
+import { LiveValue } from '../../lib/async/live.ts';
 import { messageOf } from '../../lib/kube/status.ts';
-import type { Sample, Sampler, Siblings } from '../../server/metrics.ts';
+import type { Sample, Sampler, WorkerGroup } from '../../server/metrics.ts';
 import type { Answer, Ask, Start, ToWorker } from './messages.ts';
 
 /** Longer than a first probe of the members, and shorter than Prometheus' default timeout. */
 const patienceMs = 8000;
 
-export function siblingsOf({ index, settings }: Start, send: (message: Ask | Answer) => void): Siblings {
-  const open = new Map<number, Cell<Answer[]>>();
+export function workerGroupOf({ index, settings }: Start, send: (message: Ask | Answer) => void): WorkerGroup {
+  const open = new Map<number, LiveValue<Answer[]>>();
   let scrapes = 0;
 
   async function answer(ask: Ask, sampler: Sampler): Promise<void> {
@@ -31,7 +31,7 @@ export function siblingsOf({ index, settings }: Start, send: (message: Ask | Ans
 
     async gather(signal) {
       const scrape = scrapes++;
-      const answers = new Cell<Answer[]>([]);
+      const answers = new LiveValue<Answer[]>([]);
       open.set(scrape, answers);
       send({ type: 'ask', asker: index, scrape });
       const isComplete = await within(

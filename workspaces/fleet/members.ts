@@ -15,7 +15,7 @@ import {
 import { combine, derive, eachOf, type Live } from '../../lib/async/live.ts';
 import type { Log } from '../../lib/log.ts';
 import type { Lifecycle } from '../../lib/kube/url.ts';
-import { type Definition, followExport, followType } from '../virtual/home-objects.ts';
+import { type Definition, followExport, followType } from '../home-objects.ts';
 import { exportGrant } from '../grants/export.ts';
 import type { Grant } from '../grants/grant.ts';
 import { isWaitingFor, lifecycleBaseline, lifecycleGrant, lifecycles } from '../grants/lifecycle.ts';

@@ -11,7 +11,7 @@ import type { Log } from '../../lib/log.ts';
 import { memoize, memoizeByText } from '../../lib/memo.ts';
 import { sameResource } from '../../lib/kube/resource.ts';
 import { inform } from '../../upstream/informer.ts';
-import { followExport, whileUnread } from './home-objects.ts';
+import { followExport, whileUnread } from '../home-objects.ts';
 import { exportGrant } from '../grants/export.ts';
 import type { Grant } from '../grants/grant.ts';
 import {

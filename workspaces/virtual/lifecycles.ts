@@ -4,7 +4,7 @@ import type { Log } from '../../lib/log.ts';
 import { memoize } from '../../lib/memo.ts';
 import { sameResource } from '../../lib/kube/resource.ts';
 import type { Lifecycle } from '../../lib/kube/url.ts';
-import { followType } from './home-objects.ts';
+import { followType } from '../home-objects.ts';
 import { lifecycleBaseline, lifecycleGrant } from '../grants/lifecycle.ts';
 import type { Workspace, Membership, ServiceEndpoint, VirtualWorkspace } from '../membership.ts';
 import type { KcpServers } from '../kcp/servers.ts';

@@ -1,6 +1,6 @@
 /** Follows the export or the type that defines a virtual workspace. Both backends keep them in home, in the same shapes. */
-import { noSuchVirtualWorkspace } from '../../lib/kube/errors.ts';
-import { shapes } from '../../lib/kube/kcp-shapes.ts';
+import { noSuchVirtualWorkspace } from '../lib/kube/errors.ts';
+import { shapes } from '../lib/kube/kcp-shapes.ts';
 import {
   type APIExport,
   type APIResourceSchema,
@@ -9,13 +9,13 @@ import {
   type KubeObject,
   type WorkspaceType,
   workspaceTypes,
-} from '../../lib/kube/kcp.ts';
-import { combine, derive, type Live } from '../../lib/async/live.ts';
-import type { Log } from '../../lib/log.ts';
-import { type InformerState, inform, isSettled } from '../../upstream/informer.ts';
-import { exportBaseline } from '../grants/export.ts';
-import { asUnavailable } from '../sources/upstream-source.ts';
-import { type Baseline, emptyMembership, type Workspace, type Membership } from '../membership.ts';
+} from '../lib/kube/kcp.ts';
+import { combine, derive, type Live } from '../lib/async/live.ts';
+import type { Log } from '../lib/log.ts';
+import { type InformerState, inform, isSettled } from '../upstream/informer.ts';
+import { exportBaseline } from './grants/export.ts';
+import { asUnavailable } from './sources/upstream-source.ts';
+import { type Baseline, emptyMembership, type Workspace, type Membership } from './membership.ts';
 
 /** The object, or the roster to serve for want of it. */
 export type Definition<T> = { object: T; lacking?: undefined } | { lacking: Membership };

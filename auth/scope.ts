@@ -1,8 +1,10 @@
 import { forbidden } from '../lib/kube/errors.ts';
 import type { Caller } from '../lib/kube/identity.ts';
-import { memoize } from '../lib/memo.ts';
 import { type ApiRequest, isConnect, isRead, isReview } from '../lib/kube/resource.ts';
-import { type Address, type Endpoint, type Operation, parseAddress, type ViewName } from '../lib/kube/url.ts';
+import type { Operation } from '../lib/kube/url.ts';
+import { memoize } from '../lib/memo.ts';
+import { type Address, parseAddress, type ViewName } from '../workspaces/virtual/address.ts';
+import type { Endpoint } from '../workspaces/virtual/definitions.ts';
 
 export interface Confined {
   /** With the workspace of a one-member token in its scope. */

@@ -1,21 +1,22 @@
-import type { FlatRules } from '../views/flat/rules.ts';
 import { badParameter, notServed } from '../lib/kube/errors.ts';
-import { memberKind } from '../workspaces/members-api/member-kind.ts';
 import { sameResource } from '../lib/kube/resource.ts';
-import { isWorkspaceName, type Operation, type ViewName } from '../lib/kube/url.ts';
-import type { Call, View } from './request-context.ts';
-import { discovery } from './discovery.ts';
+import { isWorkspaceName, type Operation } from '../lib/kube/url.ts';
+import { underTrafficRules } from '../server/stages/traffic-rules.ts';
+import type { FlatRules } from '../views/flat/rules.ts';
 import { FlatView } from '../views/flat-view.ts';
-import { list } from './list.ts';
 import { memberView, namedMember } from '../views/member-view.ts';
+import { withShardLeases } from '../views/shard-leases.ts';
+import { wildcardView } from '../views/wildcard-view.ts';
+import { memberKind } from '../workspaces/members-api/member-kind.ts';
+import type { ViewName } from '../workspaces/virtual/address.ts';
+import { discovery } from './discovery.ts';
+import { list } from './list.ts';
 import { members } from './members.ts';
 import { object } from './object.ts';
 import { homeDocument, openApiDocument, openApiIndex } from './openapi.ts';
+import type { Call, View } from './request-context.ts';
 import { clusterHeader } from './response.ts';
-import { withShardLeases } from '../views/shard-leases.ts';
-import { underTrafficRules } from '../server/stages/traffic-rules.ts';
 import { watch } from './watch.ts';
-import { wildcardView } from '../views/wildcard-view.ts';
 
 /** The view that a request asks for, with all that wraps it. */
 export async function openView(call: Call, name: ViewName, operation: Operation, rules: FlatRules): Promise<View> {

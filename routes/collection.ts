@@ -1,13 +1,13 @@
+import type { Live } from '../lib/async/live.ts';
 import { formOf } from '../lib/kube/accept.ts';
 import { badParameter, tooLarge } from '../lib/kube/errors.ts';
-import type { Live } from '../lib/async/live.ts';
 import { type ApiRequest, resourceName } from '../lib/kube/resource.ts';
 import { parseFieldSelector, parseLabelSelector } from '../lib/kube/selectors.ts';
-import { formatEndpoint } from '../lib/kube/url.ts';
-import { type Cursors, createCursors, withPlainVersions } from '../workspaces/sources/cursor.ts';
+import { createCursors, type Cursors, withPlainVersions } from '../workspaces/sources/cursor.ts';
 import type { SnapshotOptions } from '../workspaces/sources/merged-list.ts';
 import type { Source } from '../workspaces/sources/source.ts';
 import type { ListQuery } from '../workspaces/sources/upstream-source.ts';
+import { formatEndpoint } from '../workspaces/virtual/address.ts';
 import type { Call, CollectionPlan, View } from './request-context.ts';
 
 /** What a list and a watch have in common. */

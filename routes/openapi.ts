@@ -104,7 +104,7 @@ export async function homeDocument(
   accept: string | undefined,
 ): Promise<void> {
   const { virtualWorkspace, signal } = call;
-  const workspace = (virtualWorkspace.endpoint.type === 'root' && coverage.one) || virtualWorkspace.home;
+  const workspace = (virtualWorkspace.traits.wholeClusters && coverage.one) || virtualWorkspace.home;
   const { upstream } = workspace.discoveryCache;
   const reply = await send(upstream, { method: 'GET', path, headers: { accept } }, signal);
   if (reply.code !== 200)

@@ -1,8 +1,7 @@
 /** Items as the bytes of a list, a Table or a watch event, in the form that the client asked for. */
-import type { Form } from '../lib/kube/accept.ts';
-import type { Change, Column, Item, Row } from '../lib/kube/item.ts';
-import { metaText } from '../lib/kube/item.ts';
 import { JsonNode, type JsonParts } from '../lib/codec/json.ts';
+import type { Form } from '../lib/kube/accept.ts';
+import { type Change, type Column, type Item, metaText, type Row } from '../lib/kube/item.ts';
 import type { Kind } from '../lib/kube/kinds.ts';
 import { apiVersionOf } from '../lib/kube/resource.ts';
 

@@ -1,24 +1,24 @@
 /** Picks the backend that a kubeconfig stands for, and keeps it in step with that file. */
 import { closest } from 'fastest-levenshtein';
-import { runBinder } from '../workspaces/fleet/binder/binder.ts';
 import type { Settings } from '../config/schema.ts';
+import { SettingsError } from '../config/settings-error.ts';
 import type { Clock } from '../lib/async/clock.ts';
 import { derive } from '../lib/async/live.ts';
 import type { Log } from '../lib/log.ts';
-import { SettingsError } from '../config/settings-error.ts';
 import { type Kubeconfig, kubeconfigName, kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
 import { followKubeconfig } from '../upstream/kubeconfig-reload.ts';
 import type { Interceptor } from '../upstream/server.ts';
 import { fleetBackend } from '../workspaces/fleet/backend.ts';
+import { runBinder } from '../workspaces/fleet/binder/binder.ts';
 import { Clusters } from '../workspaces/fleet/clusters.ts';
 import { kcpBackend } from '../workspaces/kcp/backend.ts';
 import { KcpServers, splitWorkspaceUrl } from '../workspaces/kcp/servers.ts';
-import type { Backend } from '../workspaces/membership.ts';
+import type { AnyBackend } from '../workspaces/virtual/definitions.ts';
 import { assertOneAnswers, checkAtStartup } from './startup-check.ts';
 
 export interface OpenBackend {
   type: 'kcp' | 'fleet';
-  backend: Backend;
+  backend: AnyBackend;
   /** Starts all that talks to upstreams unasked. Resolves once that has stopped, after `signal` aborts. */
   run: (externalUrl: string, signal: AbortSignal) => Promise<void>;
   /** In place of `run`: rejects unless at least one upstream answers. */

@@ -1,10 +1,11 @@
 /** Kubeconfigs for the gateway's clients. */
 import { stringify } from 'yaml';
 import { issueToken } from '../auth/gateway-token.ts';
-import type { Scope } from '../lib/kube/identity.ts';
 import { SettingsError } from '../config/settings-error.ts';
+import type { Scope } from '../lib/kube/identity.ts';
 import { messageOf } from '../lib/kube/status.ts';
-import { type Address, formatAddress, isWorkspaceName, parseAddress } from '../lib/kube/url.ts';
+import { isWorkspaceName } from '../lib/kube/url.ts';
+import { type Address, formatAddress, parseAddress } from '../workspaces/virtual/address.ts';
 import { consoleLink } from './console/sign-in.ts';
 import type { State } from './state.ts';
 

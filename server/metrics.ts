@@ -1,11 +1,12 @@
 import { AggregatorRegistry, Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
-import type { Readiness } from '../workspaces/members-api/member-kind.ts';
 import type { StatusError } from '../lib/kube/status.ts';
-import { type Endpoint, formatEndpoint } from '../lib/kube/url.ts';
 import type { Observer } from '../routes/request-context.ts';
-import type { RequestTrail } from './stages/audit.ts';
+import type { Readiness } from '../workspaces/members-api/member-kind.ts';
+import { formatEndpoint } from '../workspaces/virtual/address.ts';
+import type { Endpoint } from '../workspaces/virtual/definitions.ts';
 import type { OpenStream } from './open-streams.ts';
 import { RequestTallies } from './request-tallies.ts';
+import type { RequestTrail } from './stages/audit.ts';
 
 export interface MemberCounts {
   endpoint: Endpoint;

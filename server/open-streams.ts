@@ -2,7 +2,7 @@ import { Lifetime } from '../lib/async/clock.ts';
 import { tooMany } from '../lib/kube/errors.ts';
 import { type Caller, callerKey } from '../lib/kube/identity.ts';
 import type { ApiRequest } from '../lib/kube/resource.ts';
-import type { Endpoint } from '../lib/kube/url.ts';
+import type { Endpoint } from '../workspaces/virtual/definitions.ts';
 
 /** A watch, a log or a tunnel. */
 export interface OpenStream {

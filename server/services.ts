@@ -1,19 +1,20 @@
 import type { Authenticator } from '../auth/authenticator.ts';
 import type { Keys } from '../auth/keys.ts';
-import { type Confined, confine } from '../auth/scope.ts';
+import { confine, type Confined } from '../auth/scope.ts';
 import type { Settings } from '../config/schema.ts';
-import type { FlatRules } from '../views/flat/rules.ts';
 import type { Clock } from '../lib/async/clock.ts';
-import type { Caller } from '../lib/kube/identity.ts';
 import type { Live } from '../lib/async/live.ts';
+import type { Caller } from '../lib/kube/identity.ts';
+import type { Operation } from '../lib/kube/url.ts';
 import type { Log } from '../lib/log.ts';
-import type { Address, Operation } from '../lib/kube/url.ts';
-import type { Traffic } from './traffic/rules.ts';
+import type { FlatRules } from '../views/flat/rules.ts';
 import type { MembersApi } from '../workspaces/members-api/members-api.ts';
 import type { Registry } from '../workspaces/registry.ts';
+import type { Address } from '../workspaces/virtual/address.ts';
 import type { Activity } from './console/activity.ts';
 import type { Metrics } from './metrics.ts';
 import type { OpenStreams } from './open-streams.ts';
+import type { Traffic } from './traffic/rules.ts';
 
 /** What a gateway is made of, and what its requests share. */
 export interface Services {

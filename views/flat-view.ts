@@ -36,7 +36,7 @@ export class FlatView implements View {
       home: this.#home.id,
       isMember: (id) => virtualWorkspace.memberById(id) !== undefined,
       isKnown: (id) => virtualWorkspace.isMember(id),
-      lifecycle: virtualWorkspace.endpoint.type === 'initializing' || virtualWorkspace.endpoint.type === 'terminating',
+      lifecycle: virtualWorkspace.traits.isLifecycle,
       isExported: (resource) => virtualWorkspace.baseline.exported.some((kind) => sameResource(kind, resource)),
       kindOf: kindLookup(virtualWorkspace, []),
     };

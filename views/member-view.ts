@@ -67,7 +67,5 @@ export async function hasJustLeft(
   return isAwaitedCluster(virtualWorkspace, request) && within(clock, leavingMs, isMember, (member) => !member, signal);
 }
 
-const isAwaitedCluster = ({ endpoint }: VirtualWorkspaceClient, request: ApiRequest): boolean =>
-  (endpoint.type === 'initializing' || endpoint.type === 'terminating') &&
-  request.name !== undefined &&
-  sameResource(request, logicalClusters);
+const isAwaitedCluster = ({ traits }: VirtualWorkspaceClient, request: ApiRequest): boolean =>
+  traits.isLifecycle && request.name !== undefined && sameResource(request, logicalClusters);

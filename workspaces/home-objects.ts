@@ -17,27 +17,27 @@ import { exportBaseline } from './grants/export.ts';
 import { asUnavailable } from './sources/upstream-source.ts';
 import { type Baseline, emptyMembership, type Workspace, type Membership } from './membership.ts';
 
-/** The object, or the roster to serve for want of it. */
-export type Definition<T> = { object: T; lacking?: undefined } | { lacking: Membership };
+/** The object or, while it is missing or unread, the membership to serve instead. */
+export type HomeObject<T> = { object: T; fallback?: undefined } | { fallback: Membership };
 
-/** The roster to serve while one of these has never been read. */
+/** The membership to serve while one of these informers has never listed. */
 export function whileUnread(home: Workspace, ...informed: InformerState<unknown>[]): Membership | undefined {
   if (!informed.every(isSettled)) return { ...emptyMembership, loading: true };
   const failed = informed.find(({ objects }) => !objects);
   return failed && { ...emptyMembership, refusal: asUnavailable(home.upstream, failed.failure) };
 }
 
-function define<T extends KubeObject>(
+function homeObjectOf<T extends KubeObject>(
   home: Workspace,
   what: string,
   informed: InformerState<T>,
   ...others: InformerState<unknown>[]
-): Definition<T> {
+): HomeObject<T> {
   const unread = whileUnread(home, informed, ...others);
   const object = informed.objects?.[0];
   if (object && !unread) return { object };
   const why = `workspace ${home.path ?? home.id} has no ${what}. Create it; on a fleet, the gateway needs --manage-fleet for that`;
-  return { lacking: unread ?? { ...emptyMembership, refusal: noSuchVirtualWorkspace(why) } };
+  return { fallback: unread ?? { ...emptyMembership, refusal: noSuchVirtualWorkspace(why) } };
 }
 
 export function followExport(
@@ -45,7 +45,7 @@ export function followExport(
   name: string,
   log: Log,
   signal: AbortSignal,
-): Live<Definition<{ apiExport: APIExport; baseline: Baseline }>> {
+): Live<HomeObject<{ apiExport: APIExport; baseline: Baseline }>> {
   const exports = inform<APIExport>(home.upstream, apiExports, { name, shape: shapes.apiExport, log, signal });
   const schemas = inform<APIResourceSchema>(home.upstream, apiResourceSchemas, {
     shape: shapes.apiResourceSchema,
@@ -53,12 +53,12 @@ export function followExport(
     signal,
   });
   return combine([exports, schemas], () => {
-    const definition = define(home, `APIExport "${name}"`, exports.value, schemas.value);
-    if (definition.lacking) return definition;
+    const found = homeObjectOf(home, `APIExport "${name}"`, exports.value, schemas.value);
+    if (found.fallback) return found;
     return {
       object: {
-        apiExport: definition.object,
-        baseline: exportBaseline(definition.object, schemas.value.objects ?? []),
+        apiExport: found.object,
+        baseline: exportBaseline(found.object, schemas.value.objects ?? []),
       },
     };
   });
@@ -69,12 +69,12 @@ export function followType(
   name: string,
   log: Log,
   signal: AbortSignal,
-): Live<Definition<WorkspaceType>> {
+): Live<HomeObject<WorkspaceType>> {
   const types = inform<WorkspaceType>(home.upstream, workspaceTypes, {
     name,
     shape: shapes.workspaceType,
     log,
     signal,
   });
-  return derive(types, (informed) => define(home, `WorkspaceType "${name}"`, informed));
+  return derive(types, (informed) => homeObjectOf(home, `WorkspaceType "${name}"`, informed));
 }

@@ -1,21 +1,20 @@
-/** The seam between the gateway and its backends. `kcp/` and `fleet/` implement it. */
-import type { Caller, User } from '../lib/kube/identity.ts';
-import type { Kind } from '../lib/kube/kinds.ts';
+/** What a virtual workspace consists of: a home, and a live set of members with a grant for each. */
 import type { Live } from '../lib/async/live.ts';
+import type { Kind } from '../lib/kube/kinds.ts';
 import type { Location, WorkspaceId } from '../lib/kube/resource.ts';
 import type { StatusError } from '../lib/kube/status.ts';
-import type { Endpoint } from '../lib/kube/url.ts';
-import type { Source } from './sources/source.ts';
 import type { DiscoveryCache } from '../upstream/discovery-cache.ts';
 import type { Delegation, Upstream } from '../upstream/upstream.ts';
-import type { ListQuery } from './sources/upstream-source.ts';
+import type { Caller } from '../lib/kube/identity.ts';
 import { everything, type Grant } from './grants/grant.ts';
+import type { Source } from './sources/source.ts';
+import type { ListQuery } from './sources/upstream-source.ts';
 
 /** A workspace, as the gateway reaches it with its own credentials. */
 export interface Workspace {
   id: WorkspaceId;
   path?: string;
-  /** On a fleet, its context in the kubeconfig. */
+  /** On a fleet, its name in the inventory: a context of the kubeconfig. */
   context?: string;
   /** On kcp's exports and lifecycles, the address of its shard. */
   shard?: string;
@@ -27,12 +26,12 @@ export interface Member extends Workspace {
   grant: Grant;
 }
 
-/** A server that has never told which members it holds, so nothing is certain to be absent. */
+/** A server whose members have never been listed. While there is one, no object is certain to be absent. */
 export interface UnsyncedServer {
   upstream: Upstream;
-  /** On a fleet, the one workspace that it may be. */
+  /** On a fleet, the one workspace that may turn out to be a member. */
   workspace?: Workspace;
-  /** Its first try is still under way. */
+  /** The first attempt to list is still under way. */
   pending: boolean;
 }
 
@@ -43,22 +42,22 @@ export interface ExportedKind extends Kind {
 /** The kinds that are served before any member exists. */
 export interface Baseline {
   exported: readonly ExportedKind[];
-  /** Picks the others from what home serves. */
+  /** Selects the other kinds of the baseline from those that home serves. */
   fromHome: Grant;
   /** The most that any member can grant. */
   offered: Grant;
 }
 
-/** A Map will do. */
+/** Members by id. A `Map` satisfies it. */
 export interface Members {
   get(id: WorkspaceId): Member | undefined;
   has(id: WorkspaceId): boolean;
   values(): Iterable<Member>;
-  /** Where there are too many to search. */
+  /** An index by path, for backends with too many members to search. */
   withPath?(path: string): Member | undefined;
 }
 
-/** A virtual workspace at one moment. */
+/** A virtual workspace's members at one moment. */
 export interface Membership {
   members: Members;
   unsynced: readonly UnsyncedServer[];
@@ -75,40 +74,34 @@ export const emptyMembership: Membership = {
   baseline: { exported: [], fromHome: [], offered: everything },
 };
 
-/** What a caller brings to sources that span workspaces. */
+/**
+ * Whose identity a caller's request has in one workspace or, without one, on a wildcard endpoint.
+ * `undefined` means the gateway's own credentials.
+ */
+export type DelegationRule = (workspace: WorkspaceId | undefined, caller: Caller) => Delegation | undefined;
+
+/** Who reads a source that spans workspaces. */
 export interface WildcardReader {
   as: Delegation | undefined;
-  /** `sees` cannot tell by an id alone, which is all that most objects carry. */
+  /** `sees` needs a workspace's path, whereas most objects carry only its id. */
   needsPaths?: boolean;
+  /** Whether the caller's token covers the workspace. */
   sees(workspace: Pick<Workspace, 'id' | 'path'>): boolean;
 }
 
+/** An open virtual workspace, shared by all its callers. The files in `virtual/` make them. */
 export interface VirtualWorkspace {
   readonly home: Workspace;
   readonly membership: Live<Membership>;
-  /** Finds a workspace that can be reached by name though it is not listed. */
-  reach?(name: string, signal: AbortSignal): Promise<Member>;
-  /** Sources that each cover many members, if the backend has them for this query. `narrowed`: the viewer sees only named ones. */
+  /** For requests to the members. */
+  delegation: DelegationRule;
+  /** Finds a workspace that can be reached by name though it is not in `membership`. */
+  findUnlisted?(name: string, signal: AbortSignal): Promise<Member>;
+  /**
+   * Sources that each cover many members, if the backend has them for this query.
+   * `narrowed` says that the reader sees only workspaces that it has named.
+   */
   wildcardSources?(query: ListQuery, reader: WildcardReader, narrowed: boolean): Live<readonly Source[]> | undefined;
   /** Rules out members that certainly lack the object, more cheaply than by asking each. */
   mayHold?(location: Location, signal: AbortSignal): Promise<(member: Member) => boolean>;
-}
-
-export type ServiceEndpoint = Exclude<Endpoint, { type: 'root' }>;
-
-export interface Backend {
-  /** Whether the gateway, and not the server, puts `kcp.io/cluster` on objects. */
-  readonly annotatesObjects: boolean;
-  /** Without a caller, as the gateway itself sees it. */
-  root(signal: AbortSignal, caller?: Caller): Promise<VirtualWorkspace>;
-  /** Looks up an id or a path. Starts no watch. */
-  findWorkspace(name: string, signal: AbortSignal): Promise<Workspace | undefined>;
-  /** Follows an export or a type in `home` until `signal` aborts. */
-  open(endpoint: ServiceEndpoint, home: Workspace, signal: AbortSignal): VirtualWorkspace;
-  /** Who the caller is to the authorizers of a workspace. */
-  userIn(workspace: WorkspaceId, caller: Caller): User;
-  /** Whose rights the caller's requests use, in one workspace or on a wildcard. Home is reached `through` the root. */
-  delegation(workspace: WorkspaceId | undefined, caller: Caller, through: Endpoint['type']): Delegation | undefined;
-  /** The kubeconfig's current context, which alone reviews upstream tokens. */
-  readonly current: Upstream;
 }

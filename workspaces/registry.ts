@@ -1,16 +1,22 @@
 import { LRUCache } from 'lru-cache';
 import { type Clock, Lifetime, sleep, within } from '../lib/async/clock.ts';
-import { forbidden, tooMany, unavailable } from '../lib/kube/errors.ts';
 import { fanOut } from '../lib/async/fan-out.ts';
+import { forbidden, tooMany, unavailable } from '../lib/kube/errors.ts';
 import type { Caller } from '../lib/kube/identity.ts';
-import { apiExports, workspaceTypes } from '../lib/kube/kcp.ts';
-import { type Endpoint, formatEndpoint } from '../lib/kube/url.ts';
 import { isAllowed, type ResourceAttributes, type Right } from '../upstream/calls.ts';
 import { upstreamKey } from '../upstream/upstream.ts';
-import { VirtualWorkspaceClient } from './virtual-workspace-client.ts';
+import type { VirtualWorkspace, Workspace } from './membership.ts';
 import { asUnavailable } from './sources/upstream-source.ts';
-import { lifecycles } from './grants/lifecycle.ts';
-import type { Backend, Workspace, ServiceEndpoint, VirtualWorkspace } from './membership.ts';
+import { formatEndpoint } from './virtual/address.ts';
+import {
+  type AnyBackend,
+  type Endpoint,
+  openRoot,
+  openService,
+  type ServiceEndpoint,
+  services,
+} from './virtual/definitions.ts';
+import { VirtualWorkspaceClient } from './virtual-workspace-client.ts';
 
 export interface RegistryOptions {
   maxVirtualWorkspaces: number;
@@ -28,17 +34,17 @@ interface Entry {
 }
 
 const openingMs = 10_000;
-/** A denial is kept for less time: rights are often given just before they are used. */
-const verdictMs = { allowed: 10_000, denied: 500 };
+/** How long an access review's result is cached. A denial is kept for less time: rights are often given just before they are used. */
+const reviewTtlMs = { allowed: 10_000, denied: 500 };
 
 /** Authorizes callers, and follows each virtual workspace from its first use until it has been idle for a while. */
 export class Registry {
-  readonly #backend: Backend;
+  readonly #backend: AnyBackend;
   readonly #options: RegistryOptions;
   readonly #entries = new Map<string, Entry>();
-  readonly #verdicts = new LRUCache<string, boolean>({ max: 10_000, ttl: verdictMs.allowed });
+  readonly #reviews = new LRUCache<string, boolean>({ max: 10_000, ttl: reviewTtlMs.allowed });
 
-  constructor(backend: Backend, options: RegistryOptions) {
+  constructor(backend: AnyBackend, options: RegistryOptions) {
     this.#backend = backend;
     this.#options = options;
   }
@@ -54,7 +60,7 @@ export class Registry {
     return first !== undefined && first.id === second?.id;
   }
 
-  /** The access lasts until `signal` aborts. A caller who is refused has started no watch. */
+  /** The virtual workspace stays open at least until `signal` aborts. A caller who is refused has started no watch. */
   async authorize(
     endpoint: Endpoint,
     caller: Caller,
@@ -62,7 +68,7 @@ export class Registry {
     signal: AbortSignal,
   ): Promise<VirtualWorkspaceClient> {
     if (endpoint.type === 'root')
-      return new VirtualWorkspaceClient(endpoint, await this.#backend.root(signal, caller), this.#backend, caller);
+      return new VirtualWorkspaceClient(endpoint, await openRoot(this.#backend, signal, caller), this.#backend, caller);
 
     const home = await this.#backend.findWorkspace(endpoint.workspace, signal);
     const right = rightTo(endpoint, verb);
@@ -77,7 +83,7 @@ export class Registry {
     }
 
     const canonical = { type: endpoint.type, workspace: home.id, name: endpoint.name };
-    const virtual = this.#hold(canonical, home, signal);
+    const virtual = this.#acquire(canonical, home, signal);
     const loaded = await within(this.#options.clock, openingMs, virtual.membership, ({ loading }) => !loading, signal);
     const { refusal } = virtual.membership.value;
     if (refusal || !loaded) throw refusal ?? unavailable(home.upstream.name, 'it does not answer');
@@ -101,23 +107,23 @@ export class Registry {
   /** Whether the kubeconfig's current context lets the caller get a path that is no resource. */
   async mayGet(path: string, caller: Caller, signal: AbortSignal): Promise<boolean> {
     if (caller.rights.of === 'gateway') return false;
-    return this.#mayUse((await this.#backend.root(signal, caller)).home, caller, { verb: 'get', path }, signal);
+    return this.#mayUse((await openRoot(this.#backend, signal, caller)).home, caller, { verb: 'get', path }, signal);
   }
 
   async #mayUse(home: Workspace, caller: Caller, right: Right, signal: AbortSignal): Promise<boolean> {
     const given = this.#backend.userIn(home.id, caller);
     const user = { ...given, groups: [...new Set([...given.groups, 'system:authenticated'])] };
     const key = JSON.stringify([upstreamKey(home.upstream), user, right]);
-    const known = this.#verdicts.get(key);
+    const known = this.#reviews.get(key);
     if (known !== undefined) return known;
     const allowed = await isAllowed(home.upstream, user, right, signal).catch((error: unknown) =>
       Promise.reject(asUnavailable(home.upstream, error)),
     );
-    this.#verdicts.set(key, allowed, { ttl: allowed ? verdictMs.allowed : verdictMs.denied });
+    this.#reviews.set(key, allowed, { ttl: allowed ? reviewTtlMs.allowed : reviewTtlMs.denied });
     return allowed;
   }
 
-  #hold(endpoint: ServiceEndpoint, home: Workspace, signal: AbortSignal): VirtualWorkspace {
+  #acquire(endpoint: ServiceEndpoint, home: Workspace, signal: AbortSignal): VirtualWorkspace {
     const key = `${upstreamKey(home.upstream)}${formatEndpoint(endpoint)}`;
     const entry = this.#entries.get(key) ?? this.#open(key, endpoint, home);
     const release = (): void => {
@@ -139,7 +145,7 @@ export class Registry {
       idle.lifetime.end();
     }
     const lifetime = new Lifetime(signal);
-    const virtual = this.#backend.open(endpoint, home, lifetime.signal);
+    const virtual = openService(this.#backend, endpoint, home, lifetime.signal);
     const entry: Entry = { endpoint, virtual, lifetime, users: 0, lastUsed: 0 };
     this.#entries.set(key, entry);
     lifetime.defer(() => this.#entries.delete(key));
@@ -158,9 +164,5 @@ export class Registry {
   }
 }
 
-/** kcp's rules, on both backends. */
-function rightTo({ type, name }: ServiceEndpoint, verb: string): ResourceAttributes {
-  if (type === 'apiexport')
-    return { verb, group: apiExports.group, resource: apiExports.resource, subresource: 'content', name };
-  return { verb: lifecycles[type].verb, group: workspaceTypes.group, resource: workspaceTypes.resource, name };
-}
+const rightTo = ({ type, name }: ServiceEndpoint, verb: string): ResourceAttributes =>
+  services[type].requiredRight(name, verb);

@@ -1,27 +1,30 @@
 import { type Clock, within } from '../lib/async/clock.ts';
+import { constant, derive, type Live } from '../lib/async/live.ts';
 import { notAMember } from '../lib/kube/errors.ts';
 import type { Caller } from '../lib/kube/identity.ts';
-import { constant, derive, type Live } from '../lib/async/live.ts';
-import { memoize } from '../lib/memo.ts';
 import type { ApiRequest, Location, WorkspaceId } from '../lib/kube/resource.ts';
-import { type Endpoint, isWorkspaceName } from '../lib/kube/url.ts';
-import { type Source, sourceKey } from './sources/source.ts';
+import { isWorkspaceName } from '../lib/kube/url.ts';
+import { memoize } from '../lib/memo.ts';
 import { type Upstream, upstreamKey } from '../upstream/upstream.ts';
-import { asUnavailable, type ListQuery } from './sources/upstream-source.ts';
+import type { Backend } from './backend.ts';
+import { controllerShardOf } from './controller-shards.ts';
 import { everything, type Grant, rulesFor } from './grants/grant.ts';
 import { homeGrant } from './grants/home.ts';
-import { serverNotSynced } from './sources/member-source.ts';
 import type {
-  Backend,
   Baseline,
+  DelegationRule,
   Member,
   Members,
-  Workspace,
   Membership,
   UnsyncedServer,
   VirtualWorkspace,
+  Workspace,
 } from './membership.ts';
-import { controllerShardOf } from './controller-shards.ts';
+import { serverNotSynced } from './sources/member-source.ts';
+import { type Source, sourceKey } from './sources/source.ts';
+import { asUnavailable, type ListQuery } from './sources/upstream-source.ts';
+import type { Traits } from './virtual/definition.ts';
+import { type Endpoint, traitsOf } from './virtual/definitions.ts';
 import { WorkspaceClient } from './workspace-client.ts';
 
 /** Whom a list, a watch or discovery covers. */
@@ -40,6 +43,7 @@ const sorted = memoize((members: Members) => [...members.values()].sort((a, b) =
 export class VirtualWorkspaceClient {
   /** With its workspace as an id. */
   readonly endpoint: Endpoint;
+  readonly traits: Traits;
   readonly caller: Caller;
   readonly #virtual: VirtualWorkspace;
   readonly #backend: Backend;
@@ -48,6 +52,7 @@ export class VirtualWorkspaceClient {
 
   constructor(endpoint: Endpoint, virtual: VirtualWorkspace, backend: Backend, caller: Caller) {
     this.endpoint = endpoint;
+    this.traits = traitsOf(endpoint);
     this.caller = caller;
     this.#virtual = virtual;
     this.#backend = backend;
@@ -87,7 +92,7 @@ export class VirtualWorkspaceClient {
     // On an export or a lifecycle, other callers use their own RBAC in home, and a member's grant adds nothing to it.
     const grant =
       own === everything ? constant(own) : derive(this.#grantOf(home.id), (member) => [...(member ?? []), ...own]);
-    return this.#client(home, grant, 'root');
+    return this.#client(home, grant, this.#backend.delegation);
   }
 
   /** The members that the caller may see, by id. */
@@ -129,14 +134,14 @@ export class VirtualWorkspaceClient {
   async member(name: string, signal: AbortSignal): Promise<WorkspaceClient> {
     // It may come from a body, and goes into a URL.
     if (!isWorkspaceName(name)) throw notAMember(name);
-    if (!this.#named(name) && this.#virtual.reach) {
-      const reached = await this.#virtual.reach(name, signal);
+    if (!this.#named(name) && this.#virtual.findUnlisted) {
+      const reached = await this.#virtual.findUnlisted(name, signal);
       if (!this.#sees(reached)) throw notAMember(name);
-      return this.#client(reached, constant(reached.grant), 'root');
+      return this.#client(reached, constant(reached.grant), this.#backend.delegation);
     }
     // A member outside the token's scope takes as long to refuse as a stranger.
     const visible = (): Member | undefined => [this.#named(name)].find((member) => member && this.#sees(member));
-    if (!visible() && this.endpoint.type !== 'root') {
+    if (!visible() && !this.traits.wholeClusters) {
       await within(this.#clock, newMemberMs, this.#virtual.membership, () => visible() !== undefined, signal);
       if (!visible()) await this.settle(signal);
     }
@@ -148,7 +153,7 @@ export class VirtualWorkspaceClient {
   }
 
   workspaceOf(member: Workspace): WorkspaceClient {
-    return this.#client(member, this.#grantOf(member.id, member.upstream), this.endpoint.type);
+    return this.#client(member, this.#grantOf(member.id, member.upstream), this.#virtual.delegation);
   }
 
   /** The members in which an object may be. */
@@ -172,7 +177,7 @@ export class VirtualWorkspaceClient {
       coverage.one
         ? workspace.id === coverage.one.id
         : this.#sees(workspace) && !(coverage.home && workspace.id === homeWorkspace.id);
-    const as = this.#backend.delegation(undefined, this.caller, this.endpoint.type);
+    const as = this.#virtual.delegation(undefined, this.caller);
     const narrowed = coverage.one !== undefined || this.caller.scope.workspaces !== undefined;
     const needsPaths = Object.keys(this.caller.scope.shard?.pins ?? {}).length > 0;
     const wildcard = this.#virtual.wildcardSources?.(query, { as, sees, needsPaths }, narrowed);
@@ -241,8 +246,8 @@ export class VirtualWorkspaceClient {
     });
   }
 
-  #client(workspace: Workspace, grant: Live<Grant | undefined>, through: Endpoint['type']): WorkspaceClient {
-    const as = this.#backend.delegation(workspace.id, this.caller, through);
+  #client(workspace: Workspace, grant: Live<Grant | undefined>, delegation: DelegationRule): WorkspaceClient {
+    const as = delegation(workspace.id, this.caller);
     return new WorkspaceClient(workspace, { grant, as, annotatesObjects: this.#backend.annotatesObjects });
   }
 }

@@ -1,12 +1,12 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { loadSettings } from '../../config/load.ts';
+import { systemClock } from '../../lib/async/clock.ts';
+import { messageOf } from '../../lib/kube/status.ts';
+import type { Log } from '../../lib/log.ts';
+import { type Address, parseAddress } from '../../workspaces/virtual/address.ts';
+import { sourcesOf, withSettings } from '../settings.ts';
 import { asJson, asText } from './print.ts';
 import { type Code, codes } from './report.ts';
-import { systemClock } from '../../lib/async/clock.ts';
-import type { Log } from '../../lib/log.ts';
-import { messageOf } from '../../lib/kube/status.ts';
-import { type Address, parseAddress } from '../../lib/kube/url.ts';
-import { sourcesOf, withSettings } from '../settings.ts';
 
 interface Flags {
   output: 'text' | 'json';

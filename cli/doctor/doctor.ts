@@ -1,8 +1,9 @@
 /** The order of an examination: who answers, then the root, then each export and type. */
 import pLimit from 'p-limit';
-import { type Address, formatAddress, type ViewName } from '../../lib/kube/url.ts';
 import { everything } from '../../workspaces/grants/grant.ts';
 import type { Workspace } from '../../workspaces/membership.ts';
+import { type Address, formatAddress, type ViewName } from '../../workspaces/virtual/address.ts';
+import { openRoot } from '../../workspaces/virtual/definitions.ts';
 import { Examination, isShown, nameOf, type Patience, type Subject, those } from './examination.ts';
 import { canReach } from './reach.ts';
 import type { Report } from './report.ts';
@@ -18,7 +19,7 @@ const servicesAtOnce = 4;
 export async function examine(subject: Subject, address: Address | undefined, patience: Patience): Promise<Report> {
   const exam = new Examination(subject, patience);
   try {
-    const fleet = exam.onFleet ? await subject.backend.root(new AbortController().signal) : undefined;
+    const fleet = exam.onFleet ? await openRoot(subject.backend, new AbortController().signal) : undefined;
     const clusters = [...(fleet?.membership.value.members.values() ?? [])];
     const { endpoint, view } = address ?? { endpoint: { type: 'root' } };
     const home = await locate(

@@ -1,16 +1,17 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Settings } from '../../config/schema.ts';
-import { compileRules, type FlatRules } from '../../views/flat/rules.ts';
-import type { Endpoint, ViewName } from '../../lib/kube/url.ts';
 import type { Server } from '../../upstream/server.ts';
 import { type Upstream, upstreamKey } from '../../upstream/upstream.ts';
-import type { Backend, Workspace } from '../../workspaces/membership.ts';
+import { compileRules, type FlatRules } from '../../views/flat/rules.ts';
+import type { Workspace } from '../../workspaces/membership.ts';
+import type { ViewName } from '../../workspaces/virtual/address.ts';
+import type { AnyBackend, Endpoint } from '../../workspaces/virtual/definitions.ts';
 import { Notebook, type Report } from './report.ts';
 import { Visit } from './visit.ts';
 
 export interface Subject {
   type: Report['backend'];
-  backend: Backend;
+  backend: AnyBackend;
   settings: Settings;
 }
 
@@ -32,7 +33,7 @@ export const isShown = (view: ViewName | undefined, { id, path }: Workspace): bo
 /** What the checks of one run share. */
 export class Examination {
   readonly notebook = new Notebook();
-  readonly backend: Backend;
+  readonly backend: AnyBackend;
   readonly settings: Settings;
   readonly flatRules: FlatRules;
   readonly onFleet: boolean;

@@ -1,10 +1,10 @@
 /** Lists what the flat view of a virtual workspace does with its custom kinds. */
-import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
-import type { FlatScope } from '../../views/flat/scope.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { resourceName, sameResource } from '../../lib/kube/resource.ts';
-import type { Endpoint } from '../../lib/kube/url.ts';
-import type { Workspace, Membership } from '../../workspaces/membership.ts';
+import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
+import type { FlatScope } from '../../views/flat/scope.ts';
+import type { Membership, Workspace } from '../../workspaces/membership.ts';
+import { type Endpoint, traitsOf } from '../../workspaces/virtual/definitions.ts';
 import type { Examination } from './examination.ts';
 import { describeResource } from './flat-fields.ts';
 import type { Serving } from './kinds.ts';
@@ -27,7 +27,7 @@ export async function describeFlat(
     home: home.id,
     isMember: (id) => membership.members.has(id),
     isKnown: (id) => membership.members.has(id),
-    lifecycle: endpoint.type === 'initializing' || endpoint.type === 'terminating',
+    lifecycle: traitsOf(endpoint).isLifecycle,
     isExported: (resource) => exported.some((kind) => sameResource(kind, resource)),
     kindOf: () => undefined,
   };

@@ -3,11 +3,11 @@ import { sleep } from '../../lib/async/clock.ts';
 import { type LogicalCluster, logicalClusterName, logicalClusters } from '../../lib/kube/kcp.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
 import { hasCode } from '../../lib/kube/status.ts';
-import { formatEndpoint, type Lifecycle } from '../../lib/kube/url.ts';
-import { isWaitingFor, lifecycles } from '../../workspaces/grants/lifecycle.ts';
+import { isWaitingFor, type Lifecycle, lifecycles } from '../../workspaces/grants/lifecycle.ts';
+import { formatEndpoint } from '../../workspaces/virtual/address.ts';
 import type { Examination } from './examination.ts';
 import type { Visit } from './visit.ts';
-import { type Condition, complaints, duration, shellWord } from './wording.ts';
+import { complaints, type Condition, duration, shellWord } from './wording.ts';
 
 /** A LogicalCluster, or the Workspace that mirrors one in its parent. */
 export type Progress = LogicalCluster & { status?: { conditions?: Condition[] } };

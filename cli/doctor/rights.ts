@@ -13,7 +13,7 @@ import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { rulesFor } from '../../workspaces/grants/grant.ts';
 import { homeGrant } from '../../workspaces/grants/home.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
-import type { ServiceEndpoint } from '../../workspaces/membership.ts';
+import type { ServiceEndpoint } from '../../workspaces/virtual/definitions.ts';
 import { type Examination, those } from './examination.ts';
 import type { Serving } from './kinds.ts';
 import type { Right, Visit } from './visit.ts';

@@ -1,12 +1,12 @@
 /** The root virtual workspace. */
 import { apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
-import type { ViewName } from '../../lib/kube/url.ts';
 import { emptyMembership, type Member, type Workspace } from '../../workspaces/membership.ts';
+import type { ViewName } from '../../workspaces/virtual/address.ts';
 import { type Binding, checkBound } from './bindings.ts';
 import { type Examination, isShown } from './examination.ts';
 import { describeFlat } from './flat.ts';
-import { checkAggregatedApis, compareKinds, readKinds, type Serving, serves } from './kinds.ts';
+import { checkAggregatedApis, compareKinds, readKinds, serves, type Serving } from './kinds.ts';
 import { checkProgress, ownProgress } from './lifecycle.ts';
 import { checkNeed, checkRootRights, needForBinder, noteOptionalRights } from './rights.ts';
 import { checkDeclaredWebhooks } from './webhooks.ts';

@@ -9,9 +9,10 @@ import {
   workspaceTypes,
 } from '../../lib/kube/kcp.ts';
 import { hasCode } from '../../lib/kube/status.ts';
-import { formatAddress, type ViewName } from '../../lib/kube/url.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
-import type { Workspace, Membership, ServiceEndpoint, UnsyncedServer } from '../../workspaces/membership.ts';
+import type { Membership, UnsyncedServer, Workspace } from '../../workspaces/membership.ts';
+import { formatAddress, type ViewName } from '../../workspaces/virtual/address.ts';
+import { openService, type ServiceEndpoint } from '../../workspaces/virtual/definitions.ts';
 import { type Examination, isShown, nameOf, those } from './examination.ts';
 import { checkExport } from './export.ts';
 import { describeFlat } from './flat.ts';
@@ -114,7 +115,7 @@ function readMembership(
   return new Lifetime().run(async (signal) => {
     // A fleet knows its own places by identity, and kcp's shards know a workspace only by id.
     const own = (exam.onFleet && (await exam.backend.findWorkspace(home.id, signal))) || home;
-    const { membership } = exam.backend.open({ ...endpoint, workspace: home.id }, own, signal);
+    const { membership } = openService(exam.backend, endpoint, own, signal);
     await within(home.upstream.clock, exam.patience.timeoutMs, membership, isSettled, signal);
     if (membership.value.loading) throw new Error(`${home.upstream.name} did not tell its definition in time`);
     if (membership.value.refusal) throw membership.value.refusal;

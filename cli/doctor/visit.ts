@@ -4,11 +4,12 @@ import { type Location, pathOf, resourceName } from '../../lib/kube/resource.ts'
 import { hasCode, messageOf, StatusError } from '../../lib/kube/status.ts';
 import { findJson, type ResourceAttributes, type Write, writeJson } from '../../upstream/calls.ts';
 import type { DiscoveryCache } from '../../upstream/discovery-cache.ts';
+import { streamOf } from '../../upstream/message.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
-import type { Backend, Workspace } from '../../workspaces/membership.ts';
+import type { Backend } from '../../workspaces/backend.ts';
+import type { Workspace } from '../../workspaces/membership.ts';
 import type { Finding, Notebook } from './report.ts';
 import { said } from './wording.ts';
-import { streamOf } from '../../upstream/message.ts';
 
 export type Right = Omit<ResourceAttributes, 'name'> & { name?: string; namespace?: string };
 

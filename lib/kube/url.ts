@@ -1,25 +1,12 @@
-/** The one parser of gateway URLs: `<virtual workspace><view><Kubernetes path>`. */
+/** Parses the Kubernetes part of a URL, such as `/apis/apps/v1/deployments?watch=true`, as an API server does. */
 import { badPath, methodNotAllowed } from './errors.ts';
-import { memoizeByText } from '../memo.ts';
 import { type ApiRequest, type GroupVersion, type Location, requestFor, type Verb } from './resource.ts';
 import { formatFieldSelector } from './selectors.ts';
-
-export type Lifecycle = 'initializing' | 'terminating';
-
-/** A virtual workspace. `workspace` holds the export or the type, and is an id or a path. */
-export type Endpoint = { type: 'root' } | { type: 'apiexport' | Lifecycle; workspace: string; name: string };
-
-export type ViewName = { type: 'wildcard' } | { type: 'flat' } | { type: 'member'; workspace: string };
-
-export interface Address {
-  endpoint: Endpoint;
-  /** Missing when the URL names none. */
-  view?: ViewName;
-}
 
 export type DiscoveryPath =
   { type: 'versions' } | { type: 'groups' } | { type: 'group'; group: string } | ({ type: 'resources' } & GroupVersion);
 
+/** What a request asks for. */
 export type Operation =
   | { type: 'resource'; request: ApiRequest }
   | { type: 'discovery'; path: DiscoveryPath }
@@ -28,53 +15,29 @@ export type Operation =
   | { type: 'health' }
   | { type: 'unknown'; path: string };
 
-const services = {
-  apiexport: 'apiexport',
-  initializing: 'initializingworkspaces',
-  terminating: 'terminatingworkspaces',
-} as const;
-
 const workspacePattern = /^[a-z0-9][a-z0-9-]*(:[a-z0-9][a-z0-9-]*)*$/;
-const objectNamePattern = /^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/;
 
 /** Whether the text can be a workspace's id or path. */
 export const isWorkspaceName = (text: string): boolean => text.length <= 1024 && workspacePattern.test(text);
 
-export function parseUrl(method: string, url: string): { address: Address; operation: Operation } {
+/** Separates a URL's path from its query. */
+export function splitUrl(url: string): { segments: Segments; query: URLSearchParams } {
   const mark = url.indexOf('?');
   const path = mark < 0 ? url : url.slice(0, mark);
-  const segments = new Segments(path);
-  const address = readAddress(segments);
-  return { address, operation: readOperation(method, segments, new URLSearchParams(url.slice(path.length))) };
+  return { segments: new Segments(path), query: new URLSearchParams(url.slice(path.length)) };
 }
 
-/** Parses a virtual workspace and view with nothing after them, such as `/flat`. */
-export const parseAddress = memoizeByText((path): Address => {
-  const segments = new Segments(path);
-  const address = readAddress(segments);
-  if (segments.peek() !== undefined) {
-    throw badPath(path, 'expected a virtual workspace and a view, such as /flat or /services/apiexport/home/widgets');
-  }
-  return address;
-});
-
-export function formatAddress({ endpoint, view }: Address): string {
-  const suffix =
-    view?.type === 'member' ? `/clusters/${view.workspace}` : view?.type === 'flat' ? '/flat' : '/clusters/*';
-  return formatEndpoint(endpoint) + (view ? suffix : '');
-}
-
-export function formatEndpoint(endpoint: Endpoint): string {
-  if (endpoint.type === 'root') return '';
-  const separator = endpoint.type === 'apiexport' ? '/' : ':';
-  return `/services/${services[endpoint.type]}/${endpoint.workspace}${separator}${endpoint.name}`;
+/** Parses a URL that starts at the Kubernetes path. */
+export function parseOperation(method: string, url: string): Operation {
+  const { segments, query } = splitUrl(url);
+  return readOperation(method, segments, query);
 }
 
 /** A path, read one decoded segment at a time. */
-class Segments {
+export class Segments {
   readonly path: string;
   readonly #raw: string[];
-  /** Most paths have nothing to decode or to refuse, which one look at the whole shows. */
+  /** No segment needs decoding or checking. One test of the whole path shows that for most requests. */
   readonly #isPlain: boolean;
   #next = 1;
 
@@ -107,7 +70,7 @@ class Segments {
     return this.peek() === word && this.take() !== undefined;
   }
 
-  /** All that is left, as it came. It cannot climb out of the path before it. */
+  /** The remaining path, still encoded. `.` and `..` segments are refused. */
   rest(): string {
     const rest = this.#raw
       .slice(this.#next)
@@ -130,38 +93,8 @@ class Segments {
 export const isPathSegment = (text: string): boolean =>
   text !== '' && text !== '.' && text !== '..' && !/[/%\p{Cc}\p{Cs}]/u.test(text);
 
-function readAddress(segments: Segments): Address {
-  const endpoint = segments.skip('services') ? readService(segments) : { type: 'root' as const };
-  if (segments.skip('flat')) return { endpoint, view: { type: 'flat' } };
-  if (!segments.skip('clusters')) return { endpoint };
-  const workspace = segments.take() ?? '';
-  if (workspace === '*') return { endpoint, view: { type: 'wildcard' } };
-  if (!isWorkspaceName(workspace)) throw badPath(segments.path, "/clusters/ needs a workspace's id or path, or *");
-  return { endpoint, view: { type: 'member', workspace } };
-}
-
-function readService(segments: Segments): Endpoint {
-  const service = segments.take();
-  const first = segments.take() ?? '';
-  const named = (endpoint: Exclude<Endpoint, { type: 'root' }>, shape: string): Endpoint => {
-    if (isWorkspaceName(endpoint.workspace) && objectNamePattern.test(endpoint.name)) return endpoint;
-    throw badPath(segments.path, `expected /services/${service}/${shape}`);
-  };
-  if (service === services.apiexport) {
-    return named({ type: 'apiexport', workspace: first, name: segments.take() ?? '' }, '<workspace>/<export>');
-  }
-  if (service !== services.initializing && service !== services.terminating) {
-    throw badPath(segments.path, `the services are ${Object.values(services).join(', ')}`);
-  }
-  const type = service === services.initializing ? 'initializing' : 'terminating';
-  const colon = first.lastIndexOf(':');
-  return named(
-    { type, workspace: first.slice(0, Math.max(colon, 0)), name: first.slice(colon + 1) },
-    '<workspace>:<type>',
-  );
-}
-
-function readOperation(method: string, segments: Segments, query: URLSearchParams): Operation {
+/** Reads the remaining segments. */
+export function readOperation(method: string, segments: Segments, query: URLSearchParams): Operation {
   const root = segments.take();
   let operation: Operation | undefined;
   if (root === 'api' || root === 'apis') {

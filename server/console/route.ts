@@ -3,14 +3,14 @@ import type { IncomingMessage } from 'node:http';
 import { Lifetime } from '../../lib/async/clock.ts';
 import { forbidden } from '../../lib/kube/errors.ts';
 import { type Caller, isOperator } from '../../lib/kube/identity.ts';
-import { parseUrl } from '../../lib/kube/url.ts';
 import type { Response } from '../../routes/response.ts';
+import { parseUrl } from '../../workspaces/virtual/address.ts';
+import { type Gauges, type MemberCounts, renderSum } from '../metrics.ts';
+import { scoped, type Services } from '../services.ts';
 import type { RequestTrail } from '../stages/audit.ts';
 import { page, pageHeaders } from './page.ts';
 import { type Overview, plotSection, streamSection, workspaceSection } from './sections.ts';
 import { consolePath, presentToken } from './sign-in.ts';
-import { type Gauges, type MemberCounts, renderSum } from '../metrics.ts';
-import { type Services, scoped } from '../services.ts';
 
 const metricsPath = '/metrics';
 

@@ -1,12 +1,13 @@
 /** The console's content. */
 import type { ControllerShard } from '../../lib/kube/identity.ts';
-import type { MemberObject } from '../../workspaces/members-api/member-kind.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, requirementsOf } from '../../lib/kube/selectors.ts';
-import { type Endpoint, formatEndpoint } from '../../lib/kube/url.ts';
-import type { VirtualWorkspaceClient } from '../../workspaces/virtual-workspace-client.ts';
-import type { Grant, Rule } from '../../workspaces/grants/grant.ts';
 import { controllerShardOf } from '../../workspaces/controller-shards.ts';
+import type { Grant, Rule } from '../../workspaces/grants/grant.ts';
+import type { MemberObject } from '../../workspaces/members-api/member-kind.ts';
+import { formatEndpoint } from '../../workspaces/virtual/address.ts';
+import type { Endpoint } from '../../workspaces/virtual/definitions.ts';
+import type { VirtualWorkspaceClient } from '../../workspaces/virtual-workspace-client.ts';
 import type { OpenStream } from '../open-streams.ts';
 import { activitySeconds, type Second } from './activity.ts';
 import { type Content, type Html, html, table } from './html.ts';
@@ -41,7 +42,7 @@ export function plotSection(history: readonly Second[]): Html {
 
 export function workspaceSection({ virtualWorkspace, members }: Overview, streams: readonly OpenStream[]): Html {
   const title = titleOf(virtualWorkspace.endpoint);
-  const claims = virtualWorkspace.endpoint.type === 'apiexport' ? virtualWorkspace.baseline.offered : [];
+  const claims = virtualWorkspace.traits.exportsKinds ? virtualWorkspace.baseline.offered : [];
   const headings = ['Member', 'Health', 'Labels', ...claims.map(resourceOf)];
   const rows = members.map(({ metadata, spec, status }) => {
     const [{ status: ready, reason, message }] = status.conditions;

@@ -1,8 +1,9 @@
 import type { Caller } from '../../lib/kube/identity.ts';
-import type { Log } from '../../lib/log.ts';
 import { resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
-import { type Address, formatEndpoint, type Operation } from '../../lib/kube/url.ts';
+import type { Operation } from '../../lib/kube/url.ts';
+import type { Log } from '../../lib/log.ts';
+import { type Address, formatEndpoint } from '../../workspaces/virtual/address.ts';
 
 /** What the stages have learnt of a request so far. */
 export interface RequestTrail {

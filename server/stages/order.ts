@@ -5,13 +5,13 @@ import { forbidden, internal, unavailable } from '../../lib/kube/errors.ts';
 import type { Caller } from '../../lib/kube/identity.ts';
 import { type ApiRequest, isEndless, type Upgrade } from '../../lib/kube/resource.ts';
 import { hasCode, StatusError } from '../../lib/kube/status.ts';
-import { parseUrl } from '../../lib/kube/url.ts';
 import { answer, openView } from '../../routes/answer.ts';
 import { Response } from '../../routes/response.ts';
+import { parseUrl } from '../../workspaces/virtual/address.ts';
+import { isOwnPage, serveOwnPage } from '../console/route.ts';
+import { scoped, type Services } from '../services.ts';
 import { audit, type RequestTrail } from './audit.ts';
 import { readRequest } from './read-body.ts';
-import { isOwnPage, serveOwnPage } from '../console/route.ts';
-import { type Services, scoped } from '../services.ts';
 
 export interface Exchange {
   id: string;

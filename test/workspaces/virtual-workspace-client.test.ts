@@ -1,17 +1,17 @@
 import t from 'tap';
 import { systemClock } from '../../lib/async/clock.ts';
 import { constant } from '../../lib/async/live.ts';
-import { parseUrl } from '../../lib/kube/url.ts';
-import { VirtualWorkspaceClient } from '../../workspaces/virtual-workspace-client.ts';
 import { everything } from '../../workspaces/grants/grant.ts';
 import { emptyMembership } from '../../workspaces/membership.ts';
+import { parseUrl } from '../../workspaces/virtual/address.ts';
+import { VirtualWorkspaceClient } from '../../workspaces/virtual-workspace-client.ts';
 
 const home = { id: 'home', upstream: { clock: systemClock }, grant: everything };
 const membership = constant({ ...emptyMembership, members: new Map([['home', home]]) });
-const accessOf = (scope, reach?) =>
+const accessOf = (scope, findUnlisted?) =>
   new VirtualWorkspaceClient(
     { type: 'root' },
-    { home, membership, reach },
+    { home, membership, findUnlisted },
     { delegation: () => undefined },
     { rights: { of: 'user' }, scope },
   );

@@ -1,5 +1,5 @@
 import type { ApiRequest } from '../../lib/kube/resource.ts';
-import { parseUrl } from '../../lib/kube/url.ts';
+import { parseOperation } from '../../lib/kube/url.ts';
 
 /** What comes before the Kubernetes path. An export may be called `api`, so its name is stepped over. */
 const basePath = /^(?:\/services\/apiexport\/[^/]+\/[^/]+)?.*?(?=\/apis?\/)/;
@@ -8,7 +8,7 @@ const basePath = /^(?:\/services\/apiexport\/[^/]+\/[^/]+)?.*?(?=\/apis?\/)/;
 export function targetOf({ method, url }: { method: string; url: string }): ApiRequest | undefined {
   const { pathname, search } = new URL(url);
   try {
-    const { operation } = parseUrl(method, pathname.replace(basePath, '') + search);
+    const operation = parseOperation(method, pathname.replace(basePath, '') + search);
     return operation.type === 'resource' ? operation.request : undefined;
   } catch {
     return undefined;

@@ -16,8 +16,7 @@ export async function advertised(
   const discovered = await discover(virtualWorkspace, coverage, only, signal);
   const { discoveryCache: homeCache } = virtualWorkspace.home;
   // One whole cluster keeps its own order. A member of an export shows only what the export in home defines.
-  const leading =
-    coverage.one && virtualWorkspace.endpoint.type !== 'apiexport' ? coverage.one.discoveryCache : homeCache;
+  const leading = coverage.one && !virtualWorkspace.traits.exportsKinds ? coverage.one.discoveryCache : homeCache;
   const membersApi = coverage.withMembersApi ? [memberKind] : [];
   const precedence = [...leading.kinds, ...virtualWorkspace.baseline.exported, ...membersApi];
   const ordered = inOrderOf(precedence, discovered.kinds);

@@ -30,7 +30,7 @@ const under =
 function isEmptyShard(virtualWorkspace: VirtualWorkspaceClient): boolean {
   const { shard, workspaces } = virtualWorkspace.caller.scope;
   return (
-    virtualWorkspace.endpoint.type === 'root' &&
+    virtualWorkspace.traits.wholeClusters &&
     shard !== undefined &&
     !workspaces &&
     virtualWorkspace.members().length === 0
@@ -41,7 +41,7 @@ function isEmptyShard(virtualWorkspace: VirtualWorkspaceClient): boolean {
 export function* contributors(virtualWorkspace: VirtualWorkspaceClient, coverage: Coverage): Generator<Contributor> {
   const { home, baseline } = virtualWorkspace;
   const { one } = coverage;
-  if (virtualWorkspace.endpoint.type !== 'root' && (!one || virtualWorkspace.isMember(one.id))) {
+  if (!virtualWorkspace.traits.wholeClusters && (!one || virtualWorkspace.isMember(one.id))) {
     const select = (kinds: readonly Kind[]): Kind[] => [...baseline.exported, ...under([baseline.fromHome])(kinds)];
     yield { discoveryCache: home.discoveryCache, select: one ? (kinds) => under([one.grant])(select(kinds)) : select };
   }

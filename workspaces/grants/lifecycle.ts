@@ -2,9 +2,10 @@
 import { invalid } from '../../lib/kube/errors.ts';
 import type { JsonNode } from '../../lib/codec/json.ts';
 import { type LogicalCluster, logicalClusters, type WorkspaceType } from '../../lib/kube/kcp.ts';
-import type { Lifecycle } from '../../lib/kube/url.ts';
 import { type Grant, type Rule, readVerbs } from './grant.ts';
 import type { Baseline } from '../membership.ts';
+
+export type Lifecycle = 'initializing' | 'terminating';
 
 export const lifecycles = {
   initializing: {

@@ -6,13 +6,18 @@ import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
 import type { Revision } from '../../upstream/store.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
 import type { Grant } from '../grants/grant.ts';
-import type { Member, ServiceEndpoint } from '../membership.ts';
+import type { Member } from '../membership.ts';
 
 /** The objects that stand for members, in the order of their names. */
 export type ByWorkspace<T> = SharedMap<readonly T[]>;
 
 /** What one workspace's objects grant. Nothing, if they do not make it a member. */
 export type GrantOf<T> = (objects: readonly T[]) => Grant | undefined;
+
+export interface ShardOptions {
+  /** Every member has the wildcard's discovery, as on an export's endpoint, so it is read only once. */
+  sharesDiscovery: boolean;
+}
 
 /** One shard's virtual endpoint, and its members. A change costs the same however many there are. */
 export class Shard {
@@ -27,11 +32,10 @@ export class Shard {
     members: SharedMap.empty,
   };
 
-  /** On an export's endpoint every workspace has the same discovery, so it is read once. */
-  constructor(wildcard: Upstream, { type }: ServiceEndpoint) {
+  constructor(wildcard: Upstream, { sharesDiscovery }: ShardOptions) {
     this.wildcard = wildcard;
     this.#address = new URL(wildcard.server.connection.origin).host;
-    this.#discoveryCache = type === 'apiexport' ? new DiscoveryCache(wildcard, { shuffled: true }) : undefined;
+    this.#discoveryCache = sharesDiscovery ? new DiscoveryCache(wildcard, { shuffled: true }) : undefined;
   }
 
   /** Brings the members up to date with the latest objects. One that has not changed keeps its identity. */

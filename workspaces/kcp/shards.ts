@@ -1,32 +1,39 @@
 import type { KubeObject } from '../../lib/kube/kcp.ts';
 import { constant, derive, eachOf, type Live } from '../../lib/async/live.ts';
-import type { Log } from '../../lib/log.ts';
 import type { GroupVersionResource } from '../../lib/kube/resource.ts';
-import { formatEndpoint } from '../../lib/kube/url.ts';
 import { type InformerState, informAs } from '../../upstream/informer.ts';
 import { Server } from '../../upstream/server.ts';
-import type { Member, Members, ServiceEndpoint, UnsyncedServer } from '../membership.ts';
+import type { Member, Members, UnsyncedServer } from '../membership.ts';
+import type { KcpBackend } from './backend.ts';
 import type { KcpServers } from './servers.ts';
-import { type ByWorkspace, byWorkspace, type GrantOf, Shard } from './shard.ts';
+import { type ByWorkspace, byWorkspace, type GrantOf, Shard, type ShardOptions } from './shard.ts';
 
 export interface ShardState<T> extends InformerState<T, ByWorkspace<T>> {
   shard: Shard;
 }
 
-/** Follows the objects that stand for members, on each shard that `urls` names. */
+/** How a virtual workspace is served on each shard. */
+export interface ShardEndpoint<T> extends ShardOptions {
+  /** The virtual workspace's path, in which each shard's URL must end. */
+  path: string;
+  /** The resource whose objects make their workspaces members. */
+  resource: GroupVersionResource;
+  /** Drops the parts of such an object that are never read. */
+  trim: (object: T) => T;
+}
+
+/** Follows the objects that make workspaces members, on each shard that `urls` names. */
 export function followShards<T extends KubeObject>(
-  { servers, log }: { servers: KcpServers; log: Log },
-  endpoint: ServiceEndpoint,
+  { servers, log }: KcpBackend,
   urls: Live<readonly string[]>,
-  { resource, trim }: { resource: GroupVersionResource; trim: (object: T) => T },
+  { path: suffix, resource, trim, sharesDiscovery }: ShardEndpoint<T>,
   signal: AbortSignal,
 ): Live<readonly ShardState<T>[]> {
   const follow = (text: string, following: AbortSignal): Live<ShardState<T>> => {
     const url = URL.parse(text);
-    const suffix = formatEndpoint(endpoint);
     const path = url?.pathname.replaceAll(/%3a/gi, ':') ?? '';
     const healthPath = path.slice(0, -suffix.length);
-    // What comes first must not lead into a workspace or another virtual one.
+    // The part before the suffix must not lead into a workspace or another virtual workspace.
     const isItsOwn = path.endsWith(suffix) && !/%|\/(clusters|services)(\/|$)/.test(healthPath);
     const server = url && isItsOwn ? servers.shard(url.origin) : undefined;
     const wildcard = {
@@ -36,7 +43,7 @@ export function followShards<T extends KubeObject>(
       healthPath,
       clock: servers.clock,
     };
-    const shard = new Shard(wildcard, endpoint);
+    const shard = new Shard(wildcard, { sharesDiscovery });
     if (server) {
       const informed = informAs<T, ByWorkspace<T>>(
         wildcard,

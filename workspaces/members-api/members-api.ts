@@ -46,7 +46,7 @@ export class MembersApi {
       const servers = new Set(members.map(({ upstream }) => upstream.server));
       for (const [server, { lifetime }] of probes) if (!servers.has(server) && probes.delete(server)) lifetime.end();
       objects.set(
-        members.map((member) => this.#describe(member, readinessOf(member), virtualWorkspace.endpoint.type === 'root')),
+        members.map((member) => this.#describe(member, readinessOf(member), virtualWorkspace.traits.wholeClusters)),
       );
     };
     new Lifetime(signal).defer(virtualWorkspace.onChange(update));
@@ -58,9 +58,13 @@ export class MembersApi {
     return objects;
   }
 
-  #describe({ id, path, context, shard, upstream }: Workspace, readiness: Readiness, atRoot: boolean): MemberObject {
+  #describe(
+    { id, path, context, shard, upstream }: Workspace,
+    readiness: Readiness,
+    showsServer: boolean,
+  ): MemberObject {
     const { origin, ca } = upstream.server.connection;
-    const server = atRoot
+    const server = showsServer
       ? { url: origin + upstream.basePath, caData: ca && Buffer.from(ca).toString('base64') }
       : undefined;
     const spec = { id, path, shard, server };

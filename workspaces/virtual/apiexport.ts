@@ -1,53 +1,93 @@
+/** `/services/apiexport/<workspace>/<export>`: the workspaces that are bound to an APIExport. */
+import { combine, derive } from '../../lib/async/live.ts';
 import { noEndpointSlice } from '../../lib/kube/errors.ts';
 import {
   type APIBinding,
   type APIExport,
   type APIExportEndpointSlice,
   apiBindings,
+  apiExports,
   endpointSlices,
+  orphanFinalizer,
 } from '../../lib/kube/kcp.ts';
-import { combine, derive } from '../../lib/async/live.ts';
-import type { Log } from '../../lib/log.ts';
-import { memoize, memoizeByText } from '../../lib/memo.ts';
+import { shapes } from '../../lib/kube/kcp-shapes.ts';
 import { sameResource } from '../../lib/kube/resource.ts';
+import { memoize, memoizeByText } from '../../lib/memo.ts';
 import { inform } from '../../upstream/informer.ts';
-import { followExport, whileUnread } from '../home-objects.ts';
+import type { FleetBackend } from '../fleet/backend.ts';
+import { openFleetService } from '../fleet/service.ts';
 import { exportGrant } from '../grants/export.ts';
 import type { Grant } from '../grants/grant.ts';
-import {
-  emptyMembership,
-  type Workspace,
-  type Membership,
-  type ServiceEndpoint,
-  type VirtualWorkspace,
-} from '../membership.ts';
+import { followExport, whileUnread } from '../home-objects.ts';
+import type { KcpBackend } from '../kcp/backend.ts';
 import { claimedSource } from '../kcp/claimed-source.ts';
-import type { KcpServers } from '../kcp/servers.ts';
 import { type GrantOf, identityOf } from '../kcp/shard.ts';
-import { holdersOf, perShard, exportedKindSource } from '../kcp/shard-sources.ts';
+import { exportedKindSource, holdersOf, perShard } from '../kcp/shard-sources.ts';
 import { followShards, membersAmong, unsyncedAmong } from '../kcp/shards.ts';
+import { emptyMembership, type Membership, type VirtualWorkspace, type Workspace } from '../membership.ts';
+import { type ServiceDefinition, type ServiceUrl, servicePath } from './definition.ts';
 
-/** An export on kcp: its endpoint slice names the shards, and their APIBindings the members. */
-export function openExport(
-  kcp: { servers: KcpServers; log: Log },
-  endpoint: ServiceEndpoint,
-  home: Workspace,
-  signal: AbortSignal,
-): VirtualWorkspace {
-  const { name } = endpoint;
-  const definition = followExport(home, name, kcp.log, signal);
+const url: ServiceUrl = {
+  service: 'apiexport',
+  shape: '<workspace>/<export>',
+  parse: (next) => ({ workspace: next(), name: next() }),
+  format: ({ workspace, name }) => `${workspace}/${name}`,
+};
+
+const { group, resource } = apiExports;
+
+export const apiExport: ServiceDefinition = {
+  url,
+  traits: { wholeClusters: false, exportsKinds: true, isLifecycle: false },
+  requiredRight: (name, verb) => ({ verb, group, resource, subresource: 'content', name }),
+  openOnFleet,
+  openOnKcp,
+};
+
+/** A cluster is a member while it has an APIBinding to the export, and home allows it to `bind`. */
+function openOnFleet(fleet: FleetBackend, home: Workspace, name: string, signal: AbortSignal): VirtualWorkspace {
+  const request = {
+    resource: apiBindings,
+    shape: shapes.apiBinding,
+    right: { verb: 'bind', group, resource, name },
+    applies({ metadata, spec }: APIBinding, cluster: Workspace): boolean {
+      // An orphaning deletion leaves the provider nothing to clean up.
+      if (metadata.deletionTimestamp && metadata.finalizers?.includes(orphanFinalizer)) return false;
+      const wanted = spec?.reference?.export;
+      return wanted?.name === name && (wanted.path || cluster.id) === home.id;
+    },
+  };
+  return openFleetService(fleet, home, signal, {
+    request,
+    homeObject: followExport(home, name, fleet.log, signal),
+    grantsUnder: ({ apiExport, baseline }) => ({
+      baseline,
+      grantOf: (bindings) => bindings.flatMap((binding) => exportGrant(apiExport, binding)),
+    }),
+  });
+}
+
+/** The export's endpoint slice names the shards, and the APIBindings on each shard name the members. */
+function openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: AbortSignal): VirtualWorkspace {
+  const homeObject = followExport(home, name, kcp.log, signal);
   const slices = inform<APIExportEndpointSlice>(home.upstream, endpointSlices, { name, log: kcp.log, signal });
-  const urls = derive(slices, ({ objects }) => objects?.[0]?.status?.endpoints?.map(({ url }) => url) ?? []);
-  const states = followShards<APIBinding>(kcp, endpoint, urls, { resource: apiBindings, trim }, signal);
+  const urls = derive(slices, ({ objects }) => objects?.[0]?.status?.endpoints?.map((endpoint) => endpoint.url) ?? []);
+  const path = servicePath(url, { workspace: home.id, name });
+  const states = followShards<APIBinding>(
+    kcp,
+    urls,
+    { path, resource: apiBindings, trim, sharesDiscovery: true },
+    signal,
+  );
 
   // With a claim on apibindings, the wildcard lists the bindings to other exports too.
   const isOwn = ({ spec, status }: APIBinding): boolean =>
     spec?.reference?.export?.name === name && status?.apiExportClusterName === home.id;
   const grantsOf = memoize((apiExport: APIExport) => grantsUnder(apiExport, isOwn));
-  const grantOf = derive(definition, (defined) => (defined.lacking ? noGrants : grantsOf(defined.object.apiExport)));
+  const grantOf = derive(homeObject, (found) => (found.fallback ? noGrants : grantsOf(found.object.apiExport)));
 
-  const membership = combine([definition, states], (): Membership => {
-    if (definition.value.lacking) return definition.value.lacking;
+  const membership = combine([homeObject, states], (): Membership => {
+    if (homeObject.value.fallback) return homeObject.value.fallback;
     // kcp makes the slice a moment after the export. Without it, having no members would be a guess.
     if (slices.value.objects?.length === 0)
       return { ...emptyMembership, loading: true, refusal: noEndpointSlice(name) };
@@ -56,7 +96,7 @@ export function openExport(
       whileUnread(home, slices.value) ?? {
         members,
         unsynced: unsyncedAmong(states.value),
-        baseline: definition.value.object.baseline,
+        baseline: homeObject.value.object.baseline,
       }
     );
   });
@@ -64,6 +104,9 @@ export function openExport(
   return {
     home,
     membership,
+    // kcp refuses all impersonation in one member of an export. There, as on a fleet, `requiredRight` has to do.
+    delegation: (workspace, caller) =>
+      workspace !== undefined && caller.rights.of === 'user' ? undefined : kcp.delegation(workspace, caller),
     mayHold: (location, asking) => holdersOf(states, location, asking),
     wildcardSources(query, reader, narrowed) {
       if (narrowed) return undefined;
@@ -77,7 +120,7 @@ export function openExport(
   };
 }
 
-/** The same for equal grants, which most members have: that saves memory, and discovery looks at each only once. */
+/** Equal grants, which most members have, are one object. That saves memory, and discovery looks at each only once. */
 function grantsUnder(apiExport: APIExport, isOwn: (binding: APIBinding) => boolean): GrantOf<APIBinding> {
   const shared = memoizeByText((text) => JSON.parse(text) as Grant);
   return (bindings) => {
@@ -90,9 +133,9 @@ function grantsUnder(apiExport: APIExport, isOwn: (binding: APIBinding) => boole
 
 const noGrants: GrantOf<APIBinding> = () => undefined;
 
-/** Its conditions, labels and applied claims are most of a binding. */
+/** Keeps only what a grant needs. Conditions, labels and applied claims make up most of a binding's size. */
 function trim(binding: APIBinding): APIBinding {
   const { apiExportClusterName, boundResources } = binding.status ?? {};
-  const bound = boundResources?.map(({ group, resource }) => ({ group, resource }));
+  const bound = boundResources?.map((each) => ({ group: each.group, resource: each.resource }));
   return { metadata: identityOf(binding), spec: binding.spec, status: { apiExportClusterName, boundResources: bound } };
 }

@@ -1,52 +1,117 @@
-import { type LogicalCluster, logicalClusters, type WorkspaceType } from '../../lib/kube/kcp.ts';
+/**
+ * `/services/initializingworkspaces/<workspace>:<type>`: the workspaces that wait for a WorkspaceType's initializer.
+ * `/services/terminatingworkspaces/<workspace>:<type>` is the same for its terminator.
+ */
 import { combine, derive } from '../../lib/async/live.ts';
-import type { Log } from '../../lib/log.ts';
-import { memoize } from '../../lib/memo.ts';
+import {
+  type LogicalCluster,
+  logicalClusterName,
+  logicalClusters,
+  type WorkspaceType,
+  workspaceTypes,
+} from '../../lib/kube/kcp.ts';
+import { shapes } from '../../lib/kube/kcp-shapes.ts';
 import { sameResource } from '../../lib/kube/resource.ts';
-import type { Lifecycle } from '../../lib/kube/url.ts';
+import { memoize } from '../../lib/memo.ts';
+import type { FleetBackend } from '../fleet/backend.ts';
+import { openFleetService } from '../fleet/service.ts';
+import { isWaitingFor, type Lifecycle, lifecycleBaseline, lifecycleGrant, lifecycles } from '../grants/lifecycle.ts';
 import { followType } from '../home-objects.ts';
-import { lifecycleBaseline, lifecycleGrant } from '../grants/lifecycle.ts';
-import type { Workspace, Membership, ServiceEndpoint, VirtualWorkspace } from '../membership.ts';
-import type { KcpServers } from '../kcp/servers.ts';
+import type { KcpBackend } from '../kcp/backend.ts';
 import { identityOf } from '../kcp/shard.ts';
 import { perShard, shardSource } from '../kcp/shard-sources.ts';
 import { followShards, membersAmong, unsyncedAmong } from '../kcp/shards.ts';
+import type { Membership, VirtualWorkspace, Workspace } from '../membership.ts';
+import { type ServiceDefinition, type ServiceUrl, servicePath } from './definition.ts';
 
-/** An initializer or a terminator on kcp: its type names the shards, and their LogicalClusters are the members. */
-export function openLifecycle(
-  kcp: { servers: KcpServers; log: Log },
-  endpoint: ServiceEndpoint & { type: Lifecycle },
+const { group, resource } = workspaceTypes;
+
+const urlOf = (lifecycle: Lifecycle): ServiceUrl => ({
+  service: `${lifecycle}workspaces`,
+  shape: '<workspace>:<type>',
+  parse(next) {
+    const target = next();
+    const colon = target.lastIndexOf(':');
+    return { workspace: target.slice(0, Math.max(colon, 0)), name: target.slice(colon + 1) };
+  },
+  format: ({ workspace, name }) => `${workspace}:${name}`,
+});
+
+const define = (lifecycle: Lifecycle): ServiceDefinition => ({
+  url: urlOf(lifecycle),
+  traits: { wholeClusters: false, exportsKinds: false, isLifecycle: true },
+  requiredRight: (name) => ({ verb: lifecycles[lifecycle].verb, group, resource, name }),
+  openOnFleet: openOnFleet.bind(undefined, lifecycle),
+  openOnKcp: openOnKcp.bind(undefined, lifecycle),
+});
+
+export const initializing = define('initializing');
+export const terminating = define('terminating');
+
+/** A cluster is a member while its LogicalCluster waits for the type, and home allows it to `use` that type. */
+function openOnFleet(
+  lifecycle: Lifecycle,
+  fleet: FleetBackend,
   home: Workspace,
+  name: string,
   signal: AbortSignal,
 ): VirtualWorkspace {
-  const definition = followType(home, endpoint.name, kcp.log, signal);
-  const urls = derive(definition, (defined) =>
-    (defined.lacking ? [] : (defined.object.status?.virtualWorkspaces ?? []))
-      .filter(({ type = 'initializing' }) => type === endpoint.type)
+  const request = {
+    resource: logicalClusters,
+    shape: shapes.logicalCluster,
+    right: { verb: 'use', group, resource, name },
+    applies: (cluster: LogicalCluster): boolean =>
+      cluster.metadata.name === logicalClusterName && isWaitingFor(lifecycle, `${home.id}:${name}`, cluster),
+  };
+  // The binder sets this phase only once it knows that the tenant deleted the LogicalCluster, and not its CRD.
+  const hasBegun = ({ status }: LogicalCluster): boolean =>
+    lifecycle !== 'terminating' || status?.phase === 'Terminating';
+  return openFleetService(fleet, home, signal, {
+    request,
+    homeObject: followType(home, name, fleet.log, signal),
+    grantsUnder(type) {
+      const grant = lifecycleGrant({ type: lifecycle, workspace: home.id }, type);
+      return {
+        baseline: lifecycleBaseline(grant),
+        grantOf: (clusters) => (type.spec?.[lifecycles[lifecycle].flag] && clusters.some(hasBegun) ? grant : []),
+      };
+    },
+  });
+}
+
+/** The type's status names the shards, and the LogicalClusters that each shard lists are the members. */
+function openOnKcp(
+  lifecycle: Lifecycle,
+  kcp: KcpBackend,
+  home: Workspace,
+  name: string,
+  signal: AbortSignal,
+): VirtualWorkspace {
+  const homeObject = followType(home, name, kcp.log, signal);
+  const urls = derive(homeObject, (found) =>
+    (found.fallback ? [] : (found.object.status?.virtualWorkspaces ?? []))
+      .filter(({ type = 'initializing' }) => type === lifecycle)
       .map(({ url }) => url),
   );
-  const states = followShards<LogicalCluster>(
-    kcp,
-    endpoint,
-    urls,
-    { resource: logicalClusters, trim: (cluster) => ({ metadata: identityOf(cluster) }) },
-    signal,
-  );
+  const path = servicePath(urlOf(lifecycle), { workspace: home.id, name });
+  const trim = (cluster: LogicalCluster): LogicalCluster => ({ metadata: identityOf(cluster) });
+  const states = followShards(kcp, urls, { path, resource: logicalClusters, trim, sharesDiscovery: false }, signal);
 
-  const termsOf = memoize((type: WorkspaceType) => {
-    const grant = lifecycleGrant(endpoint, type);
+  const grantsUnder = memoize((type: WorkspaceType) => {
+    const grant = lifecycleGrant({ type: lifecycle, workspace: home.id }, type);
     return { grantOf: () => grant, baseline: lifecycleBaseline(grant) };
   });
   const membership = combine([states], (): Membership => {
-    if (definition.value.lacking) return definition.value.lacking;
-    const { grantOf, baseline } = termsOf(definition.value.object);
+    if (homeObject.value.fallback) return homeObject.value.fallback;
+    const { grantOf, baseline } = grantsUnder(homeObject.value.object);
     return { members: membersAmong(states.value, grantOf), unsynced: unsyncedAmong(states.value), baseline };
   });
 
   return {
     home,
     membership,
-    // Only the wildcard lists LogicalClusters, and it lists nothing else.
+    delegation: kcp.delegation,
+    // Only kcp's wildcard lists LogicalClusters, and it lists nothing else.
     wildcardSources: (query, reader) =>
       sameResource(query.kind, logicalClusters)
         ? perShard(states, (shard) => shardSource(shard, query, reader))

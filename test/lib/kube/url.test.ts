@@ -11,7 +11,8 @@ import {
   parseFieldSelector,
   parseLabelSelector,
 } from '../../../lib/kube/selectors.ts';
-import { type Address, formatAddress, isPathSegment, parseAddress, parseUrl } from '../../../lib/kube/url.ts';
+import { isPathSegment } from '../../../lib/kube/url.ts';
+import { type Address, formatAddress, parseAddress, parseUrl } from '../../../workspaces/virtual/address.ts';
 import { attempt, linearSeconds, secondsFor, seeded } from './checks.ts';
 
 function requestAt(method: string, url: string) {

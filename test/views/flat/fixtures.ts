@@ -1,14 +1,14 @@
 /** A flat view of two tenants, and short ways to send a request through it or read an object from it. */
 import { flatSchema } from '../../../config/flat.ts';
+import { JsonNode } from '../../../lib/codec/json.ts';
+import { mediaTypes, withCheckedBody } from '../../../lib/kube/body.ts';
+import { findKind, type Kind } from '../../../lib/kube/kinds.ts';
+import { type ApiRequest, parseApiVersion, pathOf } from '../../../lib/kube/resource.ts';
 import { translateIn } from '../../../views/flat/inbound.ts';
 import { translateOut } from '../../../views/flat/outbound.ts';
 import { compileRules } from '../../../views/flat/rules.ts';
 import type { FlatScope } from '../../../views/flat/scope.ts';
-import { mediaTypes, withCheckedBody } from '../../../lib/kube/body.ts';
-import { JsonNode } from '../../../lib/codec/json.ts';
-import { findKind, type Kind } from '../../../lib/kube/kinds.ts';
-import { type ApiRequest, parseApiVersion, pathOf } from '../../../lib/kube/resource.ts';
-import { parseUrl } from '../../../lib/kube/url.ts';
+import { parseUrl } from '../../../workspaces/virtual/address.ts';
 
 const define = (namespaced: boolean, lines: string[]): Kind[] =>
   lines.map((line) => {

@@ -12,7 +12,7 @@ import { seeded } from '../../lib/kube/checks.ts';
 
 const server = new Server({ origin: 'https://shard.invalid', basePath: '' }, { timeoutMs: 0 });
 const wildcard = { name: 'shard', server, basePath: '/clusters/*', healthPath: '', clock: systemClock };
-const newShard = () => new Shard(wildcard, { type: 'apiexport', workspace: 'home', name: 'widgets' });
+const newShard = () => new Shard(wildcard, { sharesDiscovery: true });
 
 /** Two versions of an export. Under each, the bindings of some names count, and grant the objects of those names. */
 const exports = ['ab', 'bc'].map((counted) => (bindings: readonly KubeObject[]) => {

@@ -1,7 +1,8 @@
 /** Publishes the gateway's URLs where controllers written for kcp look for them. */
 import { apiExports, endpointSlices, workspaceTypes } from '../../../lib/kube/kcp.ts';
 import { apiVersionOf } from '../../../lib/kube/resource.ts';
-import { type Endpoint, formatEndpoint } from '../../../lib/kube/url.ts';
+import { formatEndpoint } from '../../virtual/address.ts';
+import type { Endpoint } from '../../virtual/definitions.ts';
 import { condition, type Problem } from './conditions.ts';
 import { findCluster, type Pass } from './fleet.ts';
 import type { Outcome } from './loop.ts';

@@ -1,0 +1,65 @@
+/** Parses and formats gateway URLs: `<virtual workspace><view><Kubernetes path>`. */
+import { badPath } from '../../lib/kube/errors.ts';
+import { isWorkspaceName, type Operation, readOperation, Segments, splitUrl } from '../../lib/kube/url.ts';
+import { memoizeByText } from '../../lib/memo.ts';
+import { servicePath } from './definition.ts';
+import { type Endpoint, type ServiceEndpoint, type ServiceType, services } from './definitions.ts';
+
+export type ViewName = { type: 'wildcard' } | { type: 'flat' } | { type: 'member'; workspace: string };
+
+/** The part of a URL before the Kubernetes path. */
+export interface Address {
+  endpoint: Endpoint;
+  /** Missing when the URL names none. */
+  view?: ViewName;
+}
+
+const serviceTypes = Object.keys(services) as ServiceType[];
+const objectNamePattern = /^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/;
+
+export function parseUrl(method: string, url: string): { address: Address; operation: Operation } {
+  const { segments, query } = splitUrl(url);
+  return { address: readAddress(segments), operation: readOperation(method, segments, query) };
+}
+
+/** Parses a virtual workspace and view with nothing after them, such as `/flat`. */
+export const parseAddress = memoizeByText((path): Address => {
+  const segments = new Segments(path);
+  const address = readAddress(segments);
+  if (segments.peek() !== undefined) {
+    throw badPath(path, 'expected a virtual workspace and a view, such as /flat or /services/apiexport/home/widgets');
+  }
+  return address;
+});
+
+export function formatAddress({ endpoint, view }: Address): string {
+  const suffix =
+    view?.type === 'member' ? `/clusters/${view.workspace}` : view?.type === 'flat' ? '/flat' : '/clusters/*';
+  return formatEndpoint(endpoint) + (view ? suffix : '');
+}
+
+export const formatEndpoint = (endpoint: Endpoint): string =>
+  endpoint.type === 'root' ? '' : servicePath(services[endpoint.type].url, endpoint);
+
+function readAddress(segments: Segments): Address {
+  const endpoint = segments.skip('services') ? readService(segments) : { type: 'root' as const };
+  if (segments.skip('flat')) return { endpoint, view: { type: 'flat' } };
+  if (!segments.skip('clusters')) return { endpoint };
+  const workspace = segments.take() ?? '';
+  if (workspace === '*') return { endpoint, view: { type: 'wildcard' } };
+  if (!isWorkspaceName(workspace)) throw badPath(segments.path, "/clusters/ needs a workspace's id or path, or *");
+  return { endpoint, view: { type: 'member', workspace } };
+}
+
+function readService(segments: Segments): ServiceEndpoint {
+  const service = segments.take();
+  const type = serviceTypes.find((each) => services[each].url.service === service);
+  if (!type) {
+    const known = serviceTypes.map((each) => services[each].url.service);
+    throw badPath(segments.path, `the services are ${known.join(', ')}`);
+  }
+  const { url } = services[type];
+  const { workspace, name } = url.parse(() => segments.take() ?? '');
+  if (isWorkspaceName(workspace) && objectNamePattern.test(name)) return { type, workspace, name };
+  throw badPath(segments.path, `expected /services/${service}/${url.shape}`);
+}

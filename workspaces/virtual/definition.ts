@@ -1,0 +1,47 @@
+/** What defines a kind of virtual workspace. Each kind has a file beside this one, and `definitions.ts` lists them. */
+import type { ResourceAttributes } from '../../upstream/calls.ts';
+import type { FleetBackend } from '../fleet/backend.ts';
+import type { KcpBackend } from '../kcp/backend.ts';
+import type { VirtualWorkspace, Workspace } from '../membership.ts';
+
+/** All that discovery, the views and the console know about a kind of virtual workspace. They never ask for its name. */
+export interface Traits {
+  /** Members are whole clusters that only the caller's own RBAC limits, so there is no baseline. */
+  wholeClusters: boolean;
+  /** Home defines the kinds that members serve, and lists the resources that they may grant. */
+  exportsKinds: boolean;
+  /** A workspace is a member only until the controller has finished with it. */
+  isLifecycle: boolean;
+}
+
+/** The object in home that defines one virtual workspace, such as an APIExport. */
+export interface ServiceTarget {
+  /** Home, by id or by path. */
+  workspace: string;
+  name: string;
+}
+
+/** The URL `/services/<service>/<target>`. */
+export interface ServiceUrl {
+  service: string;
+  /** The form of the target, for error messages. */
+  shape: string;
+  /** Reads the target. `next` gives the path's next segment, or an empty string at its end. */
+  parse(next: () => string): ServiceTarget;
+  format(target: ServiceTarget): string;
+}
+
+/** A kind of virtual workspace under `/services/`. */
+export interface ServiceDefinition {
+  url: ServiceUrl;
+  traits: Traits;
+  /** What a caller must be allowed in home to make a request with this verb. */
+  requiredRight(name: string, verb: string): ResourceAttributes;
+  /** Follows the members and their grants on a fleet, until `signal` aborts. */
+  openOnFleet(fleet: FleetBackend, home: Workspace, name: string, signal: AbortSignal): VirtualWorkspace;
+  /** Follows the members and their grants on kcp, until `signal` aborts. */
+  openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: AbortSignal): VirtualWorkspace;
+}
+
+export const servicePath = (url: ServiceUrl, target: ServiceTarget): string =>
+  `/services/${url.service}/${url.format(target)}`;

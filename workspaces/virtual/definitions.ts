@@ -1,0 +1,40 @@
+/** The list of all kinds of virtual workspace. */
+import type { Caller } from '../../lib/kube/identity.ts';
+import type { FleetBackend } from '../fleet/backend.ts';
+import type { KcpBackend } from '../kcp/backend.ts';
+import type { VirtualWorkspace, Workspace } from '../membership.ts';
+import { apiExport } from './apiexport.ts';
+import type { ServiceDefinition, ServiceTarget, Traits } from './definition.ts';
+import { initializing, terminating } from './lifecycles.ts';
+import { root } from './root.ts';
+
+/** The kinds under `/services/`. A key is also the value of the metrics' `endpoint` label. */
+export const services = { apiexport: apiExport, initializing, terminating } satisfies Record<string, ServiceDefinition>;
+
+export type ServiceType = keyof typeof services;
+
+export type ServiceEndpoint = { type: ServiceType } & ServiceTarget;
+
+/** Names one virtual workspace. */
+export type Endpoint = { type: 'root' } | ServiceEndpoint;
+
+export type AnyBackend = FleetBackend | KcpBackend;
+
+export const traitsOf = ({ type }: Endpoint): Traits => (type === 'root' ? root : services[type]).traits;
+
+/** Without a caller, the root is as the gateway's own credentials see it. */
+export async function openRoot(backend: AnyBackend, signal: AbortSignal, caller?: Caller): Promise<VirtualWorkspace> {
+  return backend.type === 'kcp' ? root.openOnKcp(backend, caller, signal) : root.openOnFleet(backend);
+}
+
+/** Follows the virtual workspace until `signal` aborts. */
+export function openService(
+  backend: AnyBackend,
+  { type, name }: ServiceEndpoint,
+  home: Workspace,
+  signal: AbortSignal,
+): VirtualWorkspace {
+  return backend.type === 'kcp'
+    ? services[type].openOnKcp(backend, home, name, signal)
+    : services[type].openOnFleet(backend, home, name, signal);
+}

@@ -11,6 +11,7 @@ import type { Interceptor } from '../upstream/server.ts';
 import { fleetBackend } from '../workspaces/fleet/backend.ts';
 import { runBinder } from '../workspaces/fleet/binder/binder.ts';
 import { Clusters } from '../workspaces/fleet/clusters.ts';
+import { kubeconfigInventory } from '../workspaces/fleet/inventory/kubeconfig.ts';
 import { kcpBackend } from '../workspaces/kcp/backend.ts';
 import { KcpServers, splitWorkspaceUrl } from '../workspaces/kcp/servers.ts';
 import type { AnyBackend } from '../workspaces/virtual/definitions.ts';
@@ -19,26 +20,27 @@ import { assertOneAnswers, checkAtStartup } from './startup-check.ts';
 export interface OpenBackend {
   type: 'kcp' | 'fleet';
   backend: AnyBackend;
-  /** Starts all that talks to upstreams unasked. Resolves once that has stopped, after `signal` aborts. */
+  /** Starts the background work: the startup check, reloading and the binder. Resolves once `signal` has stopped it. */
   run: (externalUrl: string, signal: AbortSignal) => Promise<void>;
-  /** In place of `run`: rejects unless at least one upstream answers. */
+  /** An alternative to `run`, which rejects unless at least one upstream answers. */
   probe: (signal: AbortSignal) => Promise<void>;
 }
 
-interface Surroundings {
+interface BackendOptions {
   clock: Clock;
   log: Log;
   interceptor?: Interceptor;
 }
 
-export async function openBackend(settings: Settings, { clock, log, interceptor }: Surroundings): Promise<OpenBackend> {
+export async function openBackend(
+  settings: Settings,
+  { clock, log, interceptor }: BackendOptions,
+): Promise<OpenBackend> {
   const source = kubeconfigSource(settings.kubeconfig);
   const kubeconfig = await loadKubeconfig(source);
   const context = homeContext(kubeconfig, settings);
   const options = { context, timeoutMs: settings.upstreamTimeoutSeconds * 1000, clock, interceptor };
   const recheckMs = settings.recheckSeconds * 1000;
-  const follow = (servers: Clusters | KcpServers, signal: AbortSignal): Promise<void> =>
-    followKubeconfig(source, kubeconfig, (next) => servers.apply(next), { clock, log, signal });
 
   const connection = kubeconfig.contexts.get(context);
   if ((settings.backend ?? (connection && splitWorkspaceUrl(connection)?.prefix === '' ? 'kcp' : 'fleet')) === 'kcp') {
@@ -55,16 +57,17 @@ export async function openBackend(settings: Settings, { clock, log, interceptor 
       async run(_externalUrl, signal) {
         warnOfAbsent(kubeconfig, [], log);
         void checkAtStartup(backend.current, 'kcp', log, signal);
-        await follow(servers, signal);
+        await followKubeconfig(source, kubeconfig, (next) => servers.apply(next), { clock, log, signal });
         servers.close();
       },
     };
   }
 
-  const clusters = new Clusters(kubeconfig, { ...options, renames: settings.workspaces });
-  // A recording holds what the binder did to the clusters, and not its requests, which no replay could repeat.
+  const inventory = kubeconfigInventory(source, kubeconfig, { clock, log });
+  const clusters = new Clusters(inventory, { ...options, renames: settings.workspaces });
+  // The binder gets connections that are not recorded, because no replay could repeat its requests.
   const unrecorded =
-    interceptor && new Clusters(kubeconfig, { ...options, renames: settings.workspaces, interceptor: undefined });
+    interceptor && new Clusters(inventory, { ...options, renames: settings.workspaces, interceptor: undefined });
   const upstreams = derive(
     (unrecorded ?? clusters).workspaces,
     (workspaces) => new Map([...workspaces].map(([id, { upstream }]) => [id, upstream])),
@@ -80,7 +83,7 @@ export async function openBackend(settings: Settings, { clock, log, interceptor 
       const binding =
         settings.manageFleet &&
         runBinder({ clusters: upstreams, home: clusters.homeId, recheckMs, externalUrl, clock, log, signal });
-      await Promise.all([follow(clusters, signal), unrecorded && follow(unrecorded, signal), Promise.resolve(binding)]);
+      await Promise.all([clusters.follow(signal), unrecorded?.follow(signal), Promise.resolve(binding)]);
       clusters.close();
       unrecorded?.close();
     },

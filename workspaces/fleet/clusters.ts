@@ -1,12 +1,12 @@
-import type { Clock } from '../../lib/async/clock.ts';
-import { LiveValue, type Live } from '../../lib/async/live.ts';
-import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import { SettingsError } from '../../config/settings-error.ts';
-import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
+import type { Clock } from '../../lib/async/clock.ts';
+import { type Live, LiveValue } from '../../lib/async/live.ts';
+import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import type { Connection } from '../../upstream/connection.ts';
-import type { Kubeconfig } from '../../upstream/kubeconfig.ts';
-import { Server, type Interceptor } from '../../upstream/server.ts';
+import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
+import { type Interceptor, Server } from '../../upstream/server.ts';
 import type { Workspace } from '../membership.ts';
+import type { Inventory, InventoryEntries } from './inventory/inventory.ts';
 
 export interface ClusterOptions {
   /** The context that is home. */
@@ -24,18 +24,20 @@ export const idOfContext = (name: string): string =>
     .replace(/[^a-z0-9]+/g, '-')
     .replace(/^-|-$/g, '');
 
-/** The contexts of a kubeconfig, as workspaces. */
+/** An inventory's clusters, as workspaces. */
 export class Clusters {
   readonly homeId: WorkspaceId;
+  readonly #inventory: Inventory;
   readonly #options: ClusterOptions;
   readonly #current = new LiveValue<ReadonlyMap<WorkspaceId, Workspace>>(new Map());
-  /** Also those that were removed, so that one which comes back is the same to the watches that knew it. */
+  /** Includes removed workspaces, so that open watches recognize one that comes back. */
   readonly #known = new Map<string, Workspace>();
 
-  constructor(kubeconfig: Kubeconfig, options: ClusterOptions) {
+  constructor(inventory: Inventory, options: ClusterOptions) {
+    this.#inventory = inventory;
     this.#options = options;
     this.homeId = this.#idOf(options.context);
-    this.apply(kubeconfig);
+    this.#apply(inventory.initial);
   }
 
   get workspaces(): Live<ReadonlyMap<WorkspaceId, Workspace>> {
@@ -46,8 +48,17 @@ export class Clusters {
     return this.#current.value.get(this.homeId) as Workspace;
   }
 
-  /** Takes a new state of the kubeconfig whole, or throws and changes nothing. */
-  apply({ contexts }: Kubeconfig): void {
+  /** Keeps the workspaces in step with the inventory. Resolves after `signal` aborts. */
+  follow(signal: AbortSignal): Promise<void> {
+    return this.#inventory.follow((entries) => this.#apply(entries), signal);
+  }
+
+  close(): void {
+    for (const { upstream } of this.#known.values()) upstream.server.close();
+  }
+
+  /** Takes a new state of the inventory whole, or throws and changes nothing. */
+  #apply(contexts: InventoryEntries): void {
     if (!contexts.has(this.#options.context))
       throw new SettingsError(`The kubeconfig no longer has the home context "${this.#options.context}".`);
     const byId = new Map<WorkspaceId, { name: string; connection: Connection }>();
@@ -68,10 +79,6 @@ export class Clusters {
     );
     this.#current.set(workspaces);
     for (const [id, workspace] of previous) if (workspaces.get(id) !== workspace) workspace.upstream.server.close();
-  }
-
-  close(): void {
-    for (const { upstream } of this.#known.values()) upstream.server.close();
   }
 
   #idOf(context: string): WorkspaceId {

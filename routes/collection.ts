@@ -3,12 +3,13 @@ import { formOf } from '../lib/kube/accept.ts';
 import { badParameter, tooLarge } from '../lib/kube/errors.ts';
 import { type ApiRequest, resourceName } from '../lib/kube/resource.ts';
 import { parseFieldSelector, parseLabelSelector } from '../lib/kube/selectors.ts';
+import type { CollectionPlan } from '../views/view.ts';
 import { createCursors, type Cursors, withPlainVersions } from '../workspaces/sources/cursor.ts';
 import type { SnapshotOptions } from '../workspaces/sources/merged-list.ts';
 import type { Source } from '../workspaces/sources/source.ts';
 import type { ListQuery } from '../workspaces/sources/upstream-source.ts';
 import { formatEndpoint } from '../workspaces/virtual/address.ts';
-import type { Call, CollectionPlan, View } from './request-context.ts';
+import type { RequestContext } from './request-context.ts';
 
 /** What a list and a watch have in common. */
 export interface Collection extends Omit<CollectionPlan, 'sources'> {
@@ -20,9 +21,9 @@ export interface Collection extends Omit<CollectionPlan, 'sources'> {
   snapshotOptions: SnapshotOptions;
 }
 
-export async function openCollection(call: Call, view: View, given: ApiRequest): Promise<Collection> {
-  const { virtualWorkspace, settings } = call;
-  const plan = await view.collection(given);
+export async function openCollection(context: RequestContext, plan: CollectionPlan): Promise<Collection> {
+  const { virtualWorkspace } = context;
+  const { settings, keys } = context.services;
   const { request, kind, coverage } = plan;
   const labelSelector = request.query.get('labelSelector')?.trim() ?? '';
   parseLabelSelector(labelSelector);
@@ -40,8 +41,7 @@ export async function openCollection(call: Call, view: View, given: ApiRequest):
   };
 
   const single = coverage.one !== undefined || !coverage.members;
-  if (!single) await virtualWorkspace.settle(call.signal);
-  call.response.workspace = coverage.one?.id;
+  if (!single) await virtualWorkspace.settle(context.signal);
   const sources = plan.sources?.(query) ?? virtualWorkspace.sources(query, coverage);
   const [only, ...others] = sources.value;
   if (others.length >= settings.maxSources)
@@ -49,7 +49,7 @@ export async function openCollection(call: Call, view: View, given: ApiRequest):
 
   const { workspaces, shard, skipUnavailable } = virtualWorkspace.caller.scope;
   const cursors = createCursors(
-    call.cursorSecret,
+    keys.value.cursorSecret,
     JSON.stringify([formatEndpoint(virtualWorkspace.endpoint), resourceName(kind), workspaces, shard]),
   );
   return {

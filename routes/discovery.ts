@@ -11,21 +11,17 @@ import { notServed } from '../lib/kube/errors.ts';
 import { apiVersionOf } from '../lib/kube/resource.ts';
 import type { DiscoveryPath } from '../lib/kube/url.ts';
 import { advertised } from '../workspaces/discovery/advertised.ts';
-import type { Call, View } from './request-context.ts';
+import type { RequestContext } from './request-context.ts';
 
-export async function discovery(
-  { virtualWorkspace, response, signal }: Call,
-  { coverage }: View,
-  path: DiscoveryPath,
-  accept: string | undefined,
-): Promise<void> {
+export async function discovery(context: RequestContext, path: DiscoveryPath): Promise<void> {
+  const { virtualWorkspace, coverage, response, signal } = context;
   const { kinds, warnings, failure } = await advertised(
     virtualWorkspace,
     coverage,
     path.type === 'resources' ? path : undefined,
     signal,
   );
-  response.workspace = coverage.one?.id;
+  context.workspace = coverage.one;
   response.warn(warnings);
   const groups = groupsOf(kinds);
 
@@ -43,7 +39,7 @@ export async function discovery(
 
   if (failure && kinds.length === 0) throw failure;
   const own = groups.filter(({ name }) => (name === '') === (path.type === 'versions'));
-  const form = aggregatedVersionOf(accept);
+  const form = aggregatedVersionOf(context.headers.accept);
   response.headers.vary = 'Accept';
   if (form) response.json(aggregatedList(own, form), aggregatedMediaType(form));
   else response.json(path.type === 'versions' ? apiVersions(own[0]) : apiGroupList(own));

@@ -10,7 +10,7 @@ export interface EventStream {
   /** Sends the headers, if they are not out yet. */
   open(): void;
   send(events: readonly JsonParts[]): void;
-  /** Shows relays that the connection is in use, where the protocol can do that without an event. */
+  /** Shows proxies that the connection is in use, where the protocol can do that without an event. */
   keepAlive(): void;
   /** Resolves when the client has room for more, or `signal` aborts. */
   ready(signal: AbortSignal): Promise<void>;
@@ -56,7 +56,7 @@ export function webSocketEvents(response: Response, { request, socket, head }: U
     sockets.handleUpgrade(request, socket, head, (accepted) => {
       webSocket = accepted.on('error', () => socket.destroy());
     });
-    response.note(webSocket ? 101 : 400);
+    response.hijack(webSocket ? 101 : 400);
   };
   return {
     open,

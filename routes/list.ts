@@ -1,30 +1,31 @@
 import { mediaTypeOf } from '../lib/kube/accept.ts';
 import { expired, invalid } from '../lib/kube/errors.ts';
-import type { ApiRequest } from '../lib/kube/resource.ts';
 import { hasCode } from '../lib/kube/status.ts';
+import type { CollectionPlan } from '../views/view.ts';
 import { Snapshot } from '../workspaces/sources/merged-list.ts';
-import type { Call, View } from './request-context.ts';
 import { type Collection, countParameter, openCollection } from './collection.ts';
 import { ListRenderer } from './render.ts';
+import type { RequestContext } from './request-context.ts';
 
+/** How often a list that names no version is started again after a 410. */
 const freshTries = 3;
 
-export async function list(call: Call, view: View, request: ApiRequest): Promise<void> {
-  const collection = await openCollection(call, view, request);
-  const limit = countParameter(request, 'limit');
+export async function list(context: RequestContext, plan: CollectionPlan): Promise<void> {
+  const collection = await openCollection(context, plan);
+  const limit = countParameter(plan.request, 'limit');
   const pinned = pinnedSnapshot(collection, limit);
-  if (pinned) return write(call, collection, pinned);
+  if (pinned) return write(context, collection, pinned);
 
   for (let tries = 1; ; tries++) {
     try {
       return await write(
-        call,
+        context,
         collection,
-        await Snapshot.take(collection.sources.value, { ...collection.snapshotOptions, limit }, call.signal),
+        await Snapshot.take(collection.sources.value, { ...collection.snapshotOptions, limit }, context.signal),
       );
     } catch (error) {
       // A grant shrank under the list. The client named no version, so none can be too old for it.
-      if (!hasCode(error, 410) || call.response.begun || tries === freshTries) throw error;
+      if (!hasCode(error, 410) || context.response.begun || tries === freshTries) throw error;
     }
   }
 }
@@ -52,12 +53,12 @@ function pinnedSnapshot({ request, cursors, sources }: Collection, limit: number
 }
 
 async function write(
-  { response, signal }: Call,
-  { kind, query, cursors, outbound }: Collection,
+  { response, signal }: RequestContext,
+  { kind, query, cursors, translateOut }: Collection,
   snapshot: Snapshot,
 ): Promise<void> {
   const renderer = new ListRenderer(kind, query.form);
-  // As late as can be: until then a failure is still a Status.
+  // The headers wait for the first item, so that an earlier failure can still be a Status.
   const begin = (): void => {
     if (response.begun) return;
     response.warn(snapshot.warnings);
@@ -65,7 +66,7 @@ async function write(
     response.write(renderer.start(snapshot.listKind));
   };
   for await (const page of snapshot.pages(signal)) {
-    const items = Array.from(page).filter(outbound);
+    const items = Array.from(page, translateOut).filter((item) => item !== undefined);
     if (items.length === 0) continue;
     begin();
     response.write(renderer.items(items));

@@ -1,25 +1,27 @@
+import { constant, derive } from '../lib/async/live.ts';
 import { formOf, mediaTypeOf } from '../lib/kube/accept.ts';
 import { methodNotAllowed, notFound, notServed } from '../lib/kube/errors.ts';
-import { constant, derive } from '../lib/async/live.ts';
-import { memberKind } from '../workspaces/members-api/member-kind.ts';
 import { type ApiRequest, isRead, pathOf } from '../lib/kube/resource.ts';
-import { membersSource, memberItem } from '../workspaces/members-api/source.ts';
+import type { CollectionPlan } from '../views/view.ts';
+import { memberKind } from '../workspaces/members-api/member-kind.ts';
+import { memberItem, membersSource } from '../workspaces/members-api/source.ts';
 import { serverNotSynced } from '../workspaces/sources/member-source.ts';
-import type { Call, View } from './request-context.ts';
 import { list } from './list.ts';
 import { renderObject } from './render.ts';
+import type { RequestContext } from './request-context.ts';
 import { watch } from './watch.ts';
 
 /** The Members API, which the gateway answers itself. */
-export async function members(call: Call, view: View, request: ApiRequest): Promise<void> {
-  const { virtualWorkspace, membersApi, response, signal } = call;
+export async function members(context: RequestContext, request: ApiRequest): Promise<void> {
+  const { virtualWorkspace, response, signal } = context;
+  const { membersApi } = context.services;
   if (request.version !== memberKind.version || request.namespace !== undefined || request.subresource !== undefined) {
     throw notServed(pathOf(request));
   }
   if (!isRead(request)) throw methodNotAllowed(request.method, pathOf(request));
 
   await virtualWorkspace.settle(signal);
-  const { one } = view.coverage;
+  const { one } = context.coverage;
   const visible = derive(await membersApi.follow(virtualWorkspace, signal), (all) =>
     all.filter(({ spec }) => !one || spec.id === one.id),
   );
@@ -37,15 +39,13 @@ export async function members(call: Call, view: View, request: ApiRequest): Prom
 
   // This list is how people find out what is down, so it does not fail for that.
   if (unsynced) response.warn([unsynced.message]);
-  const own: View = {
-    ...view,
-    collection: async () => ({
-      request,
-      kind: memberKind,
-      coverage: { members: true, home: false },
-      sources: (query) => constant([membersSource(visible, query, membersApi.recent)]),
-      outbound: () => true,
-    }),
+  const plan: CollectionPlan = {
+    type: 'collection',
+    request,
+    kind: memberKind,
+    coverage: { members: true, home: false },
+    sources: (query) => constant([membersSource(visible, query, membersApi.recent)]),
+    translateOut: (item) => item,
   };
-  return (request.verb === 'list' ? list : watch)(call, own, request);
+  return (request.verb === 'list' ? list : watch)(context, plan);
 }

@@ -1,45 +1,57 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
-import { formOf } from '../lib/kube/accept.ts';
 import { aborted, Lifetime } from '../lib/async/clock.ts';
+import { formOf } from '../lib/kube/accept.ts';
 import { notFound, unavailable } from '../lib/kube/errors.ts';
-import type { ApiRequest } from '../lib/kube/resource.ts';
+import type { Item } from '../lib/kube/item.ts';
 import { messageOf, StatusError } from '../lib/kube/status.ts';
 import type { Headers } from '../upstream/message.ts';
-import type { Call, View } from './request-context.ts';
-import { hasJustLeft } from '../views/member-view.ts';
+import { hasJustLeft } from '../views/named-member.ts';
+import type { ObjectPlan } from '../views/view.ts';
 import { renderObject } from './render.ts';
+import type { RequestContext } from './request-context.ts';
 
 /** Every verb but list and watch: the request goes to one workspace. */
-export async function object(call: Call, view: View, given: ApiRequest): Promise<void> {
-  const { response } = call;
-  const { request, workspace, outbound, explain } = await view.object(given);
-  response.workspace = workspace.id;
-
-  const { code, headers, item, stream } = await workspace.send(request, call.closing).catch(async (error: unknown) => {
-    if (!(error instanceof StatusError)) throw error;
-    if (error.code === 403 && (await hasJustLeft(call, workspace, request))) throw notFound(given, given.name ?? '');
-    throw explain?.(error) ?? error;
-  });
+export async function object(context: RequestContext, plan: ObjectPlan): Promise<void> {
+  const { response } = context;
+  const { request, workspace } = plan;
+  const { code, headers, item, stream } = await workspace
+    .send(request, context.closing)
+    .catch(async (error: unknown) => {
+      if (!(error instanceof StatusError)) throw error;
+      if (error.code === 403 && (await hasJustLeft(context, workspace, request)))
+        throw notFound(request, context.request?.name ?? '');
+      throw plan.translateRefusal?.(error) ?? error;
+    });
   if (code === 101) {
-    response.note(code);
-    return aborted(call.signal);
+    response.hijack(code);
+    return aborted(context.signal);
   }
-  if (stream) return relay(call, workspace.name, code, headers, stream);
+  if (stream) return relay(context, workspace.name, code, headers, stream);
 
-  if (request.verb !== 'deletecollection') outbound?.(item);
-  else for (const object of item.object.get('items')?.items() ?? [item.object]) outbound?.({ ...item, object });
   const passed = { 'content-type': headers['content-type'], warning: headers.warning };
-  response.send(code, passed as OutgoingHttpHeaders, renderObject(item, formOf(request.headers.accept)));
+  response.send(
+    code,
+    passed as OutgoingHttpHeaders,
+    renderObject(translated(plan, item), formOf(request.headers.accept)),
+  );
 }
 
-/** About one connection, a way to plant state on the gateway's origin, or the id that is the gateway's to give. */
-const staysBehind =
+function translated({ request, translateOut }: ObjectPlan, item: Item): Item {
+  if (!translateOut) return item;
+  if (request.verb !== 'deletecollection' || !item.object.get('items')) return translateOut(item);
+  const list = item.object.copy();
+  for (const object of list.get('items')?.items() ?? []) object.replace(translateOut({ ...item, object }).object);
+  return { ...item, object: list };
+}
+
+/** Hop-by-hop headers, those that could plant state on the gateway's origin, and the gateway's own request id. */
+const notRelayed =
   /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|http2-settings|set-cookie|location|alt-svc|audit-id)$/;
 
 /** Passes an answer through as it arrives. */
 export async function relay(
-  { response, signal }: Call,
+  { response, signal }: RequestContext,
   name: string,
   code: number,
   headers: Headers,
@@ -48,7 +60,7 @@ export async function relay(
   new Lifetime(signal).defer(() => body.destroy());
   response.beginStream(
     code,
-    Object.fromEntries(Object.entries(headers).filter(([header]) => !staysBehind.test(header))),
+    Object.fromEntries(Object.entries(headers).filter(([header]) => !notRelayed.test(header))),
   );
   try {
     for await (const chunk of body as AsyncIterable<Buffer>) {

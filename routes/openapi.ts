@@ -1,39 +1,37 @@
 import { mediaTypes } from '../lib/kube/body.ts';
 import { notServed } from '../lib/kube/errors.ts';
 import { agree, findKind, type Kind, kindKey } from '../lib/kube/kinds.ts';
-import { memberKind, memberSchema } from '../workspaces/members-api/member-kind.ts';
 import { apiVersionOf, type GroupVersion, groupVersionPath } from '../lib/kube/resource.ts';
 import { hasCode, StatusError } from '../lib/kube/status.ts';
-import { describeKind, mergeOpenApi, type OpenApiDocument, pathsOf } from '../workspaces/discovery/merge-openapi.ts';
 import { largestParsed, parseAnswer, readReply } from '../upstream/calls.ts';
 import { streamOf } from '../upstream/message.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
-import { asUnavailable } from '../workspaces/sources/upstream-source.ts';
 import { advertised } from '../workspaces/discovery/advertised.ts';
-import type { Call, View } from './request-context.ts';
+import { describeKind, mergeOpenApi, type OpenApiDocument, pathsOf } from '../workspaces/discovery/merge-openapi.ts';
+import { memberKind, memberSchema } from '../workspaces/members-api/member-kind.ts';
+import { asUnavailable } from '../workspaces/sources/upstream-source.ts';
 import { relay } from './object.ts';
+import type { RequestContext } from './request-context.ts';
 
 const documentPath = (groupVersion: GroupVersion): string => `/openapi/v3${groupVersionPath(groupVersion)}`;
 
 /** Small, always there, and holds `ObjectMeta`. */
 const sharedSchemas = { group: 'coordination.k8s.io', version: 'v1' };
 
-export async function openApiIndex({ virtualWorkspace, response, signal }: Call, { coverage }: View): Promise<void> {
+export async function openApiIndex(context: RequestContext): Promise<void> {
+  const { virtualWorkspace, coverage, response, signal } = context;
   const { kinds, warnings } = await advertised(virtualWorkspace, coverage, undefined, signal);
   const entries = kinds.map(
     (kind) => [groupVersionPath(kind).slice(1), { serverRelativeURL: documentPath(kind) }] as const,
   );
-  response.workspace = coverage.one?.id;
+  context.workspace = coverage.one;
   response.warn(warnings);
   response.json({ paths: Object.fromEntries(entries.toSorted(([a], [b]) => (a < b ? -1 : 1))) });
 }
 
 /** Each kind is described by whoever ranks first among those who serve it. */
-export async function openApiDocument(
-  { virtualWorkspace, response, signal }: Call,
-  { coverage }: View,
-  groupVersion: GroupVersion,
-): Promise<void> {
+export async function openApiDocument(context: RequestContext, groupVersion: GroupVersion): Promise<void> {
+  const { virtualWorkspace, coverage, response, signal } = context;
   const { kinds, warnings, failure, contributions } = await advertised(
     virtualWorkspace,
     coverage,
@@ -73,7 +71,7 @@ export async function openApiDocument(
   const shared = needsShared
     ? await fetchDocument(virtualWorkspace.home.discoveryCache.upstream, sharedSchemas, signal)
     : {};
-  response.workspace = coverage.one?.id;
+  context.workspace = coverage.one;
   response.warn([...warnings, ...failures.map(({ message }) => `${message} Its kinds are not described.`)]);
   response.json(mergeOpenApi(groupVersion, parts, shared instanceof StatusError ? {} : shared));
 }
@@ -97,19 +95,14 @@ async function fetchDocument(
 }
 
 /** `/version` and `/openapi/v2` cannot be merged. They are home's, unless the view is one whole cluster. */
-export async function homeDocument(
-  call: Call,
-  { coverage }: View,
-  path: string,
-  accept: string | undefined,
-): Promise<void> {
-  const { virtualWorkspace, signal } = call;
+export async function homeDocument(context: RequestContext, path: string): Promise<void> {
+  const { virtualWorkspace, coverage, signal } = context;
   const workspace = (virtualWorkspace.traits.wholeClusters && coverage.one) || virtualWorkspace.home;
   const { upstream } = workspace.discoveryCache;
-  const reply = await send(upstream, { method: 'GET', path, headers: { accept } }, signal);
+  const reply = await send(upstream, { method: 'GET', path, headers: { accept: context.headers.accept } }, signal);
   if (reply.code !== 200)
     await readReply(upstream.name, reply).catch((error: unknown) =>
       Promise.reject(reply.code === 406 ? error : asUnavailable(upstream, error)),
     );
-  await relay(call, workspace.name, reply.code, { 'content-type': reply.headers['content-type'] }, streamOf(reply));
+  await relay(context, workspace.name, reply.code, { 'content-type': reply.headers['content-type'] }, streamOf(reply));
 }

@@ -5,6 +5,7 @@ import { type Change, type Column, type Item, metaText, type Row } from '../lib/
 import type { Kind } from '../lib/kube/kinds.ts';
 import { apiVersionOf } from '../lib/kube/resource.ts';
 
+/** An object's JSON without its braces. */
 const members = (value: object): string => JSON.stringify(value).slice(1, -1);
 
 function typeOf(kind: Kind, form: Form): { kind: string; apiVersion: string } {
@@ -30,7 +31,7 @@ class Columns {
   }
 }
 
-/** Everything but the items comes last, when it is known. */
+/** Writes a list's metadata after its items, because the cursor and the columns are known only then. */
 export class ListRenderer {
   readonly #kind: Kind;
   readonly #form: Form;
@@ -72,12 +73,14 @@ export class EventRenderer {
     this.#type = typeOf(kind, form);
   }
 
-  change({ type, item }: Change): JsonParts {
+  change(type: Change['type'], item: Item): JsonParts {
     const start = `{"type":"${type}","object":`;
     if (item.row) return [start, ...tableOf(item, this.#type, this.#columns), '}\n'];
+    if (item.object.get('kind')) return [start, item.object, '}\n'];
     // The items of a built-in kind's list come without their type, which an event must have.
-    if (!item.object.get('kind')) for (const [key, value] of Object.entries(this.#type)) item.object.set(key, value);
-    return [start, item.object, '}\n'];
+    const typed = item.object.copy();
+    for (const [key, value] of Object.entries(this.#type)) typed.set(key, value);
+    return [start, typed, '}\n'];
   }
 
   bookmark(resourceVersion: string, annotations?: Record<string, string>): JsonParts {

@@ -1,71 +1,74 @@
-import type { Clock } from '../lib/async/clock.ts';
-import type { Item } from '../lib/kube/item.ts';
-import type { Kind } from '../lib/kube/kinds.ts';
-import type { Live } from '../lib/async/live.ts';
-import type { Log } from '../lib/log.ts';
-import type { ApiRequest } from '../lib/kube/resource.ts';
-import type { Source } from '../workspaces/sources/source.ts';
-import type { StatusError } from '../lib/kube/status.ts';
-import type { VirtualWorkspaceClient, Coverage } from '../workspaces/virtual-workspace-client.ts';
-import type { MembersApi } from '../workspaces/members-api/members-api.ts';
-import type { ListQuery } from '../workspaces/sources/upstream-source.ts';
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import type { Caller } from '../lib/kube/identity.ts';
+import type { ApiRequest, Upgrade } from '../lib/kube/resource.ts';
+import type { Operation } from '../lib/kube/url.ts';
+import type { Plan, Translation, ViewContext } from '../views/view.ts';
+import type { Address } from '../workspaces/virtual/address.ts';
+import type { Coverage, VirtualWorkspaceClient } from '../workspaces/virtual-workspace-client.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import type { Response } from './response.ts';
-import type { Traffic } from '../server/traffic/rules.ts';
+import type { RouteServices } from './services.ts';
 
-export interface RouteSettings {
-  maxSources: number;
-  heartbeatSeconds: number;
-  alwaysBookmarks: boolean;
+declare module 'fastify' {
+  interface FastifyRequest {
+    context: RequestContext;
+  }
 }
 
-/** Told of what happens in a watch after its headers, where no status code shows it. */
-export interface Observer {
-  expired(error: StatusError): void;
-  sourceFailed(): void;
+/**
+ * All that is known of one request. Each stage in `server/stages/` fills in its fields, so later stages may rely on
+ * them. The audit stage also runs after a refusal, and reads this as a `Partial`.
+ */
+export class RequestContext implements ViewContext {
+  /** Also the `Audit-Id` header of the answer. */
+  readonly id: string;
+  readonly services: RouteServices;
+  readonly raw: IncomingMessage;
+  readonly headers: IncomingHttpHeaders;
+  /** The URL as it arrived. A tunnel overwrites the one in `raw`. */
+  readonly url: string;
+  /** Set if the client asks to switch protocols. */
+  readonly upgrade: Upgrade | undefined;
+  /** Aborts when the answer is complete, or the client has gone. */
+  readonly signal: AbortSignal;
+  readonly startedAt: number;
+  response!: Response;
+
+  /** From `authenticate`. `scope` adds what follows from the token's path and the settings. */
+  caller!: Caller;
+  /** From `parse`. `scope` fills in what the URL leaves to the token. */
+  address!: Address;
+  /** From `parse`, and always in the client's names. `readBody` adds the headers and the body. */
+  operation!: Operation;
+  /** From `authorize`. */
+  virtualWorkspace!: VirtualWorkspaceClient;
+  /** From `limitStreams`: aborts with `signal` and, for a watch or a tunnel, when the token ends or the gateway stops. */
+  closing!: AbortSignal;
+  /** From `translateIn`, for a resource that the workspaces serve. */
+  translation: Translation | undefined;
+  /** From `resolve`: the workspaces that the view shows. */
+  coverage!: Coverage;
+  /** From `resolve`, for a resource that the workspaces serve. */
+  plan: Plan | undefined;
+  /** The one workspace that the request came to mean, if there is one. It is reported in `X-Kubernetes-Cluster`. */
+  workspace: WorkspaceClient | undefined;
+
+  constructor(id: string, raw: IncomingMessage, { signal, upgrade }: Transport, services: RouteServices) {
+    this.id = id;
+    this.services = services;
+    this.raw = raw;
+    this.headers = raw.headers;
+    this.url = raw.url ?? '';
+    this.upgrade = upgrade;
+    this.signal = signal;
+    this.startedAt = services.clock.now();
+  }
+
+  /** The operation's request, if it is for a resource. */
+  get request(): ApiRequest | undefined {
+    return this.operation.type === 'resource' ? this.operation.request : undefined;
+  }
 }
 
-/** An authenticated, authorized request, and all that a route needs to answer it. */
-export interface Call {
-  virtualWorkspace: VirtualWorkspaceClient;
-  response: Response;
-  /** Aborts when the response is over, for whatever reason. */
-  signal: AbortSignal;
-  /** Also aborts when an endless answer should come to its end: the token expires, or the gateway stops. */
-  closing: AbortSignal;
-  cursorSecret: string;
-  membersApi: MembersApi;
-  traffic: Traffic;
-  observer: Observer;
-  settings: RouteSettings;
-  clock: Clock;
-  log: Log;
-}
-
-/** How a virtual workspace is shown. A view decides where a request goes, and how its answer reads. */
-export interface View {
-  /** Whom discovery covers. */
-  coverage: Coverage;
-  collection(request: ApiRequest): Promise<CollectionPlan>;
-  object(request: ApiRequest): Promise<ObjectPlan>;
-}
-
-export interface CollectionPlan {
-  request: ApiRequest;
-  kind: Kind;
-  coverage: Coverage;
-  /** In place of the span's. */
-  sources?: (query: ListQuery) => Live<readonly Source[]>;
-  /** The answer when no source has the resource, if that is not an empty list. */
-  whenNowhere?: StatusError;
-  /** Edits an item for the client. False leaves it out. */
-  outbound: (item: Item) => boolean;
-}
-
-export interface ObjectPlan {
-  request: ApiRequest;
-  workspace: WorkspaceClient;
-  outbound?: (item: Item) => void;
-  /** The workspace's refusal, as the client should read it. */
-  explain?: (refusal: StatusError) => StatusError;
-}
+/** What the listener knows of a request's connection. */
+export type Transport = Pick<RequestContext, 'signal' | 'upgrade'>;

@@ -1,35 +1,42 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import type { Http2ServerResponse } from 'node:http2';
-import { mediaTypes } from '../lib/kube/body.ts';
+import type { FastifyReply } from 'fastify';
 import { LiveValue, until } from '../lib/async/live.ts';
+import { mediaTypes } from '../lib/kube/body.ts';
 import type { WorkspaceId } from '../lib/kube/resource.ts';
 import type { StatusError } from '../lib/kube/status.ts';
-
-export const clusterHeader = 'x-kubernetes-cluster';
+import { clusterHeader } from '../views/wildcard-view.ts';
 
 const mostWarnings = 20;
 
-/** The client's end of a request, over HTTP/1.1 or HTTP/2. */
+interface ResponseContext {
+  readonly id: string;
+  readonly workspace: { id: WorkspaceId } | undefined;
+}
+
+/** The answer to one request, over HTTP/1.1 or HTTP/2. A whole one goes through Fastify, and a stream takes the raw response. */
 export class Response {
-  /** The one workspace that the request came to mean. */
-  workspace: WorkspaceId | undefined;
   /** They go with the answer, be it a refusal or not. */
   readonly headers: OutgoingHttpHeaders;
   readonly raw: ServerResponse;
-  readonly id: string;
-  readonly #onBegin: (code: number, refusal?: StatusError) => void;
+  /** Set if the answer is a refusal. */
+  refusal: StatusError | undefined;
+  readonly #reply: FastifyReply;
+  readonly #context: ResponseContext;
+  readonly #onHijack: (reply: FastifyReply, code: number) => void;
   readonly #warnings: string[] = [];
   #full: LiveValue<boolean> | undefined;
   #begun = false;
 
-  /** `onBegin` is told once how the request was answered. */
-  constructor(raw: ServerResponse, id: string, onBegin: (code: number, refusal?: StatusError) => void) {
-    this.raw = raw;
-    this.id = id;
-    this.headers = { 'audit-id': id };
-    this.#onBegin = onBegin;
+  /** Fastify runs no `onSend` hook for an answer that takes the raw response, so `onHijack` is called instead. */
+  constructor(reply: FastifyReply, context: ResponseContext, onHijack: (reply: FastifyReply, code: number) => void) {
+    this.raw = reply.raw;
+    this.headers = { 'audit-id': context.id };
+    this.#reply = reply;
+    this.#context = context;
+    this.#onHijack = onHijack;
   }
 
+  /** Whether the status code is out, so that a failure can no longer become a Status. */
   get begun(): boolean {
     return this.#begun;
   }
@@ -40,45 +47,38 @@ export class Response {
       if (this.#warnings.length < mostWarnings && !this.#warnings.includes(text)) this.#warnings.push(text);
   }
 
-  /** Notes an answer that is not written through here: a switch of protocols, or none because the client left. */
-  note(code: number, refusal?: StatusError): void {
-    if (!this.#begun) this.#onBegin(code, refusal);
+  send(code: number, headers: OutgoingHttpHeaders, body?: Buffer): void {
     this.#begun = true;
-  }
-
-  begin(code: number, headers: OutgoingHttpHeaders): void {
-    this.note(code);
-    this.raw.writeHead(code, this.#with(headers));
-  }
-
-  /** Like `begin`, for a body whose first byte may be long in coming. */
-  beginStream(code: number, headers: OutgoingHttpHeaders): void {
-    this.begin(code, headers);
-    // HTTP/2 has sent them already, and has no such method.
-    if (this.raw.req.httpVersionMajor === 1) this.raw.flushHeaders();
-  }
-
-  send(code: number, headers: OutgoingHttpHeaders, body: Buffer, refusal?: StatusError): void {
-    const all = this.#with(headers);
-    all['content-length'] = body.length;
-    this.note(code, refusal);
-    const { stream } = this.raw as Partial<Pick<Http2ServerResponse, 'stream'>>;
-    // Node's HTTP/1 interface to HTTP/2 always waits for trailers, which costs a further frame and a further write.
-    if (stream && !stream.closed && !stream.destroyed && this.raw.req.method !== 'HEAD') {
-      all[':status'] = code;
-      stream.respond(all);
-      stream.end(body);
-    } else this.raw.writeHead(code, all).end(body);
+    this.#reply.code(code).headers(this.#with(headers)).send(body);
   }
 
   json(value: unknown, contentType: string = mediaTypes.json): void {
     this.send(200, { 'content-type': contentType }, Buffer.from(JSON.stringify(value)));
   }
 
-  /** Once the headers are out, only a broken connection can tell the client that the body is not whole. */
   refuse(refusal: StatusError): void {
-    if (this.#begun) this.raw.destroy(refusal);
-    else this.send(refusal.code, refusal.headers, Buffer.from(JSON.stringify(refusal.status)), refusal);
+    this.refusal = refusal;
+    this.send(refusal.code, refusal.headers, Buffer.from(JSON.stringify(refusal.status)));
+  }
+
+  /** Takes the raw response from Fastify. The caller writes all of it, as a switch of protocols does. */
+  hijack(code: number): void {
+    this.#begun = true;
+    this.#reply.hijack();
+    this.#onHijack(this.#reply, code);
+  }
+
+  /** Starts a body that `write` goes on with. The headers leave with its first bytes. */
+  begin(code: number, headers: OutgoingHttpHeaders): void {
+    this.hijack(code);
+    this.raw.writeHead(code, this.#with(headers));
+  }
+
+  /** Like `begin`, but sends the headers at once, for a body whose first byte may be long in coming. */
+  beginStream(code: number, headers: OutgoingHttpHeaders): void {
+    this.begin(code, headers);
+    // HTTP/2 has sent them already, and has no such method.
+    if (this.raw.req.httpVersionMajor === 1) this.raw.flushHeaders();
   }
 
   write(bytes: Buffer): void {
@@ -98,7 +98,7 @@ export class Response {
     for (const name in given) if (name !== 'warning') all[name] = given[name];
     if (given.warning || this.#warnings.length > 0)
       all.Warning = [...[given.warning ?? []].flat().map(String), ...this.#warnings.map(warningHeader)];
-    if (this.workspace) all[clusterHeader] = this.workspace;
+    if (this.#context.workspace) all[clusterHeader] = this.#context.workspace.id;
     return all;
   }
 }

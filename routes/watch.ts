@@ -1,50 +1,54 @@
-import { mediaTypeOf } from '../lib/kube/accept.ts';
 import { Lifetime } from '../lib/async/clock.ts';
+import type { JsonParts } from '../lib/codec/json.ts';
+import { mediaTypeOf } from '../lib/kube/accept.ts';
 import { expired, invalid } from '../lib/kube/errors.ts';
 import type { Change } from '../lib/kube/item.ts';
 import type { ApiRequest } from '../lib/kube/resource.ts';
 import { hasCode, StatusError } from '../lib/kube/status.ts';
 import { isTrue } from '../lib/kube/url.ts';
+import type { CollectionPlan } from '../views/view.ts';
 import { Snapshot } from '../workspaces/sources/merged-list.ts';
-import type { Positions } from '../workspaces/sources/source.ts';
 import { mergeWatches, type Sink } from '../workspaces/sources/merged-watch.ts';
-import type { Call, View } from './request-context.ts';
+import type { Positions } from '../workspaces/sources/source.ts';
 import { type Collection, countParameter, openCollection } from './collection.ts';
 import { type EventStream, httpEvents, webSocketEvents } from './event-stream.ts';
-import { EventRenderer, eventOf } from './render.ts';
+import { eventOf, EventRenderer } from './render.ts';
+import type { RequestContext } from './request-context.ts';
 
-/** The headers wait no longer than this for a refusal that would still fit in them. */
+/** The headers are held back this long at most, so that an early failure can still be an HTTP error. */
 const refusalWindowMs = 400;
 /** As long as an API server keeps a watch. Rights that only a new request checks are checked this often. */
 const longestSeconds = 3600;
 const initialEventsEnd = { 'k8s.io/initial-events-end': 'true' };
 
-export async function watch(call: Call, view: View, request: ApiRequest): Promise<void> {
-  const { response, clock, virtualWorkspace } = call;
+export async function watch(context: RequestContext, plan: CollectionPlan): Promise<void> {
+  const { response, virtualWorkspace } = context;
+  const { settings, metrics, clock, log } = context.services;
+  const { request } = plan;
   const seconds = Math.min(countParameter(request, 'timeoutSeconds') ?? longestSeconds, longestSeconds);
   const start = startOf(request);
-  const collection = await openCollection(call, view, request);
+  const collection = await openCollection(context, plan);
   const stream = request.upgrade
     ? webSocketEvents(response, request.upgrade)
     : httpEvents(response, mediaTypeOf(collection.query.form, 'one'));
   // kubectl would print a bookmark in a Table as if it were an object.
-  const unasked = call.settings.alwaysBookmarks && collection.query.form.as !== 'Table';
+  const unasked = settings.alwaysBookmarks && collection.query.form.as !== 'Table';
   const sink = new EventSink(collection, stream, isTrue(request.query.get('allowWatchBookmarks')) || unasked);
 
-  const lifetime = new Lifetime(call.closing)
+  const lifetime = new Lifetime(context.closing)
     .endAfter(clock, seconds * 1000)
     .endWhen(virtualWorkspace.withdrawn, Boolean);
-  // The warning that a source was skipped is a header too, and worth any wait.
+  // The Warning about a skipped source is a header, so with that option the headers wait for the list.
   if (!collection.snapshotOptions.skipUnavailable) lifetime.defer(clock.after(refusalWindowMs, () => stream.open()));
   try {
     const from =
       typeof start === 'object'
         ? resume(collection, start.version)
-        : await begin(call, collection, sink, start, lifetime.signal);
+        : await begin(context, collection, sink, start, lifetime.signal);
     stream.open();
     const onDown = ({ message }: StatusError): void => {
-      call.observer.sourceFailed();
-      call.log.debug({ reqId: call.response.id, reason: message }, 'a source of a watch is down');
+      metrics.sourceFailed();
+      log.debug({ reqId: context.id, reason: message }, 'a source of a watch is down');
     };
     await mergeWatches(collection.sources, from, sink, { clock, single: collection.single, onDown }, lifetime.signal);
     if (virtualWorkspace.withdrawn.value) throw expired('member', 'the virtual workspace was deleted');
@@ -58,8 +62,8 @@ export async function watch(call: Call, view: View, request: ApiRequest): Promis
       : sink.hasSent
         ? expired('upstream', 'the initial events broke off')
         : undefined;
-    if (end && !call.signal.aborted) {
-      call.observer.expired(end);
+    if (end && !context.signal.aborted) {
+      metrics.expired(end);
       stream.send([eventOf('ERROR', end.status)]);
     }
   } finally {
@@ -92,9 +96,9 @@ function resume({ cursors }: Collection, version: string): Positions {
   return positions;
 }
 
-/** Lists, whatever the upstream could stream: its initial events come in no order that gives a position. */
+/** Always starts with a list. An upstream's own initial events come in no order that gives a position to resume from. */
 async function begin(
-  { response }: Call,
+  { response }: RequestContext,
   { sources, snapshotOptions }: Collection,
   sink: EventSink,
   start: Start,
@@ -135,8 +139,12 @@ class EventSink implements Sink {
   }
 
   send(changes: readonly Change[], positions?: Positions): void {
-    const { outbound, cursors } = this.#collection;
-    const events = changes.filter(({ item }) => outbound(item)).map((change) => this.#renderer.change(change));
+    const { translateOut, cursors } = this.#collection;
+    const events: JsonParts[] = [];
+    for (const { type, item } of changes) {
+      const shown = translateOut(item);
+      if (shown) events.push(this.#renderer.change(type, shown));
+    }
     this.hasSent ||= events.length > 0;
     if (positions && this.#bookmarks) events.push(this.#renderer.bookmark(cursors.write(positions)));
     if (events.length > 0) this.#stream.send(events);

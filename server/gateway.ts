@@ -3,26 +3,26 @@ import { Authenticator } from '../auth/authenticator.ts';
 import { Oidc } from '../auth/oidc.ts';
 import { parseSettings } from '../config/load.ts';
 import { type Config, parseListen, type Settings } from '../config/schema.ts';
-import { compileRules } from '../views/flat/rules.ts';
-import { type Clock, Lifetime, systemClock } from '../lib/async/clock.ts';
 import { SettingsError } from '../config/settings-error.ts';
-import { Traffic } from './traffic/rules.ts';
+import { type Clock, Lifetime, systemClock } from '../lib/async/clock.ts';
 import type { Interceptor } from '../upstream/server.ts';
+import { compileRules } from '../views/flat/rules.ts';
 import { MembersApi } from '../workspaces/members-api/members-api.ts';
 import { Registry } from '../workspaces/registry.ts';
+import { addRoutes } from './app.ts';
 import { openBackend } from './backend.ts';
-import { type ClientOptions, clientConfig } from './client-config.ts';
+import { clientConfig, type ClientOptions } from './client-config.ts';
 import { Activity } from './console/activity.ts';
 import { followKeys } from './keys-reload.ts';
 import { listen } from './listener.ts';
-import { followTraffic } from './traffic/reload.ts';
 import { createLog } from './log.ts';
-import { Metrics, type WorkerGroup } from './metrics.ts';
+import { Metrics, type WorkerGroup } from './metrics/metrics.ts';
+import { gaugesOf } from './metrics/scrape.ts';
 import { OpenStreams } from './open-streams.ts';
-import { gaugesOf } from './console/route.ts';
 import type { Services } from './services.ts';
-import { handle } from './stages/order.ts';
 import { readSetting, State } from './state.ts';
+import { followTraffic } from './traffic/reload.ts';
+import { Traffic } from './traffic/rules.ts';
 
 export interface Gateway {
   /** Where clients reach it. */
@@ -63,13 +63,13 @@ export async function createGateway(
   const clientCa = settings.clientCaFile && (await readCa(settings.clientCaFile));
   const oidc = await oidcOf(settings);
 
-  // Watches end first. What they stand on goes only when the last request has been answered.
+  // `serving` ends first, and with it the watches. `running` holds the upstreams until the last request is answered.
   const [serving, running] = [new Lifetime(), new Lifetime()];
   try {
     const { keys, refreshKeys } = await followKeys(state, { clock, log, signal: running.signal });
     const reviewer = settings.upstreamTokens ? () => backend.current : undefined;
     const metrics = new Metrics(workerGroup);
-    const parts: Services = {
+    const services: Services = {
       settings,
       authenticator: new Authenticator({
         keys,
@@ -91,7 +91,7 @@ export async function createGateway(
       log,
       stopping: serving.signal,
     };
-    workerGroup?.offer(async (signal) => metrics.sample(await gaugesOf(parts, signal)));
+    workerGroup?.offer(async (signal) => metrics.sample(await gaugesOf(services, signal)));
     const { maxHeaderBytes } = settings;
     const listener = await listen({
       host,
@@ -100,14 +100,13 @@ export async function createGateway(
       clientCa,
       maxHeaderBytes,
       clock,
-      stopping: serving.signal,
-      handle: (exchange) => handle(parts, exchange),
+      addRoutes: (app) => addRoutes(app, services),
     });
 
     const ownUrl = `https://${reachable(host)}:${listener.port}`;
     const url = settings.externalUrl?.replace(/\/+$/, '') ?? ownUrl;
     const stopped = run(url, running.signal);
-    if (reload) void followTraffic(parts.traffic, settings, reload, { clock, log, signal: running.signal });
+    if (reload) void followTraffic(services.traffic, settings, reload, { clock, log, signal: running.signal });
     let closed: Promise<void> | undefined;
     const close = async (): Promise<void> => {
       serving.end();

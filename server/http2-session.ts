@@ -15,15 +15,15 @@ export function cleanUpSession(session: ServerHttp2Session, clock: Clock): void 
     open.delete(this);
     lastUsed = clock.now();
   }
-  // It looks now and then, since a timer for each lull would cost every request of a client that sends one at a time.
-  const look = (): void => {
+  // One periodic check. A timer for each idle spell would cost every request of a client that sends one at a time.
+  const check = (): void => {
     // No event tells of a reset that came after the whole answer was queued.
     for (const stream of open) if (stream.closed) stream.destroy();
     const leftMs = idleMs - (open.size > 0 ? 0 : clock.now() - lastUsed);
-    if (leftMs > 0) cancel = clock.after(leftMs, look);
+    if (leftMs > 0) cancel = clock.after(leftMs, check);
     else session.close();
   };
-  let cancel = clock.after(idleMs, look);
+  let cancel = clock.after(idleMs, check);
   session.once('close', () => cancel());
   session.on('stream', (stream) => open.add(stream.on('aborted', destroySoon).on('close', forget)));
 }

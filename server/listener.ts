@@ -3,16 +3,22 @@ import { randomUUID } from 'node:crypto';
 import { type IncomingMessage, ServerResponse, STATUS_CODES } from 'node:http';
 import type { Http2ServerRequest, Http2ServerResponse, ServerHttp2Session } from 'node:http2';
 import type { AddressInfo, Socket } from 'node:net';
-import { fastify } from 'fastify';
-import { type Clock, Lifetime, within } from '../lib/async/clock.ts';
-import { badHttp, tooLarge } from '../lib/kube/errors.ts';
-import { LiveValue } from '../lib/async/live.ts';
-import type { Upgrade } from '../lib/kube/resource.ts';
+import { type FastifyInstance, fastify } from 'fastify';
 import { SettingsError } from '../config/settings-error.ts';
+import { type Clock, Lifetime, within } from '../lib/async/clock.ts';
+import { LiveValue } from '../lib/async/live.ts';
+import { badHttp, tooLarge } from '../lib/kube/errors.ts';
+import type { Upgrade } from '../lib/kube/resource.ts';
 import { messageOf, StatusError } from '../lib/kube/status.ts';
+import type { Transport } from '../routes/request-context.ts';
 import type { KeyPair } from './certificates.ts';
 import { cleanUpSession } from './http2-session.ts';
-import type { Exchange } from './stages/order.ts';
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    transport: Transport;
+  }
+}
 
 export interface ListenerOptions {
   host: string;
@@ -21,8 +27,8 @@ export interface ListenerOptions {
   clientCa?: string;
   maxHeaderBytes: number;
   clock: Clock;
-  stopping: AbortSignal;
-  handle(exchange: Exchange): Promise<void>;
+  /** A request that matches none of its paths exactly goes to the route `/`. */
+  addRoutes(app: FastifyInstance): void;
 }
 
 export interface Listener {
@@ -34,16 +40,17 @@ export interface Listener {
 const graceMs = 10_000;
 
 export async function listen(options: ListenerOptions): Promise<Listener> {
-  const { host, port, certificate, clientCa, maxHeaderBytes, clock, stopping } = options;
+  const { host, port, certificate, clientCa, maxHeaderBytes, clock } = options;
   const upgrades = new WeakMap<object, Upgrade>();
   const underWay = new LiveValue(0);
   const countDown = (): void => underWay.set(underWay.value - 1);
   const sockets = new Set<Socket>();
   const sessions = new Set<ServerHttp2Session>();
+  const fixedRoutes = new Set<string>();
 
   const app = fastify({
     http2: true,
-    // Fastify's own would also close a session whose watches are merely quiet.
+    // Fastify's idle timeout would also close a session whose watches are merely quiet. See `cleanUpSession`.
     http2SessionTimeout: 0,
     https: {
       ...certificate,
@@ -53,37 +60,33 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
       ca: clientCa,
       requestCert: clientCa !== undefined,
       rejectUnauthorized: false,
-      // Past this, HTTP/2 resets the stream without a word. Up to it, the gateway can say what is wrong.
+      // Twice our limit, so that oversized headers get a 431 and not an HTTP/2 stream reset.
       settings: { maxHeaderListSize: 2 * maxHeaderBytes, maxConcurrentStreams: 1000 },
     },
     genReqId: () => randomUUID(),
-    // The gateway has its own parser, so the router sees only which of its routes is meant.
-    rewriteUrl: ({ url }) => (/^\/(livez|readyz)(\?|$)/.test(url) ? url : '/'),
+    // Kubernetes URLs are read by the `parse` stage. Fastify's router would decode and refuse some of them first.
+    rewriteUrl: ({ method, url }) => (fixedRoutes.has(`${method} ${url.split('?', 1)[0]}`) ? url : '/'),
     clientErrorHandler: (error, socket) => refuseOnSocket(socket, unreadable(error.code, maxHeaderBytes)),
   });
   Object.assign(app.server, { maxHeaderSize: maxHeaderBytes });
 
-  app.get('/livez', async () => 'ok');
-  app.get('/readyz', async (_request, reply) => (stopping.aborted ? reply.code(503).send('stopping') : 'ok'));
-  // A hook and not a handler: it must come before Fastify looks at the method or the body.
-  app.addHook('onRequest', (request, reply, next) => {
-    if (request.url !== '/' && (request.method === 'GET' || request.method === 'HEAD')) return next();
-    reply.hijack();
-    const { id } = request;
-    const raw = request.raw as unknown as IncomingMessage;
-    raw.url = request.originalUrl;
-    const response = reply.raw as unknown as ServerResponse;
+  // The `readBody` stage reads bodies, once the caller is authorized. Fastify is to leave them alone.
+  for (const method of app.supportedMethods) app.addHttpMethod(method, { hasBody: false, overrideExisting: true });
+  app.addHook('onRoute', ({ method, url }) => void fixedRoutes.add(`${String(method)} ${url}`));
+  app.decorateRequest('transport');
+  app.addHook('onRequest', (request, reply, done) => {
     const lifetime = new Lifetime().defer(countDown);
     const end = (): void => lifetime.end();
     underWay.set(underWay.value + 1);
-    response.on('close', end).on('error', end);
-    if (headerBytes(raw) <= maxHeaderBytes)
-      return void options.handle({ id, request: raw, response, upgrade: upgrades.get(raw), signal: lifetime.signal });
-    const { code, headers, status } = unreadable('HPE_HEADER_OVERFLOW', maxHeaderBytes);
-    response.writeHead(code, { ...headers, 'audit-id': id }).end(JSON.stringify(status));
+    reply.raw.on('close', end).on('error', end);
+    request.raw.url = request.originalUrl;
+    request.transport = { signal: lifetime.signal, upgrade: upgrades.get(request.raw) };
+    done();
   });
+  // Routes use only what HTTP/2 requests have in common with HTTP/1.1 ones, so they take Fastify's default types.
+  options.addRoutes(app as unknown as FastifyInstance);
 
-  // Node hands an upgrade its bare socket. With a response of its own, it takes the same way as any request.
+  // Node gives an upgrade only its socket. With a response object made for it, it passes the same hooks as any request.
   app.server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
     const response = new ServerResponse(request);
     response.shouldKeepAlive = false;
@@ -129,13 +132,14 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   };
 }
 
-const headerBytes = ({ rawHeaders }: IncomingMessage): number => rawHeaders.reduce((sum, text) => sum + text.length, 0);
-
 function unreadable(code: string, maxHeaderBytes: number): StatusError {
   if (code === 'ERR_HTTP_REQUEST_TIMEOUT') return badHttp(408, 'it came too slowly');
   if (code !== 'HPE_HEADER_OVERFLOW') return badHttp(400, 'it is not HTTP');
-  return new StatusError(431, tooLarge('The size of the URL and headers', maxHeaderBytes, 'maxHeaderBytes').message);
+  return headersTooLarge(maxHeaderBytes);
 }
+
+export const headersTooLarge = (maxHeaderBytes: number): StatusError =>
+  new StatusError(431, tooLarge('The size of the URL and headers', maxHeaderBytes, 'maxHeaderBytes').message);
 
 function refuseOnSocket(socket: Socket, { code, status }: StatusError): void {
   if (!socket.writable) return;

@@ -1,4 +1,5 @@
 /** Finds the one workspace of a wildcard request that no header or token has narrowed. It never guesses. */
+import { fanOut } from '../lib/async/fan-out.ts';
 import { contentTypeOf, mediaTypes } from '../lib/kube/body.ts';
 import {
   ambiguousName,
@@ -10,7 +11,6 @@ import {
   notGranted,
   notOffered,
 } from '../lib/kube/errors.ts';
-import { fanOut } from '../lib/async/fan-out.ts';
 import { clusterAnnotation } from '../lib/kube/item.ts';
 import { withPreconditions } from '../lib/kube/preconditions.ts';
 import {
@@ -24,16 +24,16 @@ import {
 } from '../lib/kube/resource.ts';
 import { hasCode, type StatusError } from '../lib/kube/status.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
-import { serverNotSynced } from '../workspaces/sources/member-source.ts';
 import { originOf } from '../upstream/upstream.ts';
-import type { LookupResult, WorkspaceClient } from '../workspaces/workspace-client.ts';
-import type { Call, ObjectPlan } from '../routes/request-context.ts';
-import { workspaceHintsOf, type Referent, type Referents } from './workspace-hints.ts';
 import { discover, kindLookup, whyLeftOut } from '../workspaces/discovery/served-kinds.ts';
-import { namedMember } from './member-view.ts';
+import { serverNotSynced } from '../workspaces/sources/member-source.ts';
+import type { LookupResult, WorkspaceClient } from '../workspaces/workspace-client.ts';
+import { namedMember } from './named-member.ts';
+import { type ObjectPlan, objectPlan, type ViewContext } from './view.ts';
+import { type Referent, type Referents, workspaceHintsOf } from './workspace-hints.ts';
 
-export async function resolve(call: Call, request: ApiRequest): Promise<ObjectPlan> {
-  const { virtualWorkspace } = call;
+export async function findWorkspace(context: ViewContext, request: ApiRequest): Promise<ObjectPlan> {
+  const { virtualWorkspace } = context;
   const { annotation, uid, referent } = workspaceHintsOf(request);
   const { home } = virtualWorkspace;
   // Leader election also reports on its Lease, in an Event.
@@ -42,35 +42,39 @@ export async function resolve(call: Call, request: ApiRequest): Promise<ObjectPl
   if (annotation !== undefined && !(belongsHome && [home.id, home.path].includes(annotation))) {
     if (!isWorkspaceName(annotation))
       throw badParameter(`The ${clusterAnnotation} annotation`, annotation, "it must be a workspace's id or path");
-    return { request, workspace: await namedMember(call, annotation, request) };
+    return objectPlan(request, await namedMember(context, annotation, request));
   }
   if (request.verb === 'deletecollection') throw noContext(request);
-  if (belongsHome) return { request, workspace: home };
+  if (belongsHome) return objectPlan(request, home);
   if (!virtualWorkspace.offers(request)) throw notOffered(request);
-  if (referent && !uid) return { request, workspace: await workspaceOfReferent(call, request, referent) };
+  if (referent && !uid) return objectPlan(request, await workspaceOfReferent(context, request, referent));
   if (request.name === undefined) throw noContext(request);
 
-  const { found, refusal } = await findOne(call, request, request.verb, {
+  const { found, refusal } = await findOne(context, request, request.verb, {
     uid,
     certain: request.verb !== 'get' || isConnect(request),
   });
-  if (!found) throw refusal ?? missing(call, request, request.name, uid);
-  const pins = request.verb === 'update' || request.verb === 'patch' || request.verb === 'delete';
-  return {
-    request: pins && !isConnect(request) ? withPreconditions(request, { uid: found.uid }) : request,
-    workspace: found.workspace,
-  };
+  if (!found) throw refusal ?? whyNotFound(context, request, request.name, uid);
+  // The object that was found may be replaced before the write arrives.
+  const needsUid = request.verb === 'update' || request.verb === 'patch' || request.verb === 'delete';
+  const pinned = needsUid && !isConnect(request) ? withPreconditions(request, { uid: found.uid }) : request;
+  return objectPlan(pinned, found.workspace);
 }
 
 const isALease = ({ group, kind }: Referent): boolean => group === 'coordination.k8s.io' && kind === 'Lease';
 
-function missing({ virtualWorkspace }: Call, request: ApiRequest, name: string, uid: string | undefined): StatusError {
-  const members = virtualWorkspace.members().map((member) => virtualWorkspace.workspaceOf(member));
+function whyNotFound(
+  { virtualWorkspace }: ViewContext,
+  request: ApiRequest,
+  name: string,
+  uid: string | undefined,
+): StatusError {
+  const members = virtualWorkspace.members().map((member) => virtualWorkspace.clientOf(member));
   const [first] = members;
   const isExported = virtualWorkspace.baseline.exported.some(
     ({ resource, group }) => resource === request.resource && group === request.group,
   );
-  // Nobody was asked, so nobody has said that it does not exist.
+  // No member grants the request, so none was asked, and a 404 would be a guess.
   if (first && !isExported && !members.some((member) => member.allows(request))) return notGranted(request, first.id);
   return contentTypeOf(request) === mediaTypes.apply && request.verb === 'patch' && !uid && !request.subresource
     ? noContext(request)
@@ -79,19 +83,19 @@ function missing({ virtualWorkspace }: Call, request: ApiRequest, name: string, 
 
 /** The workspace of an Event's subject, or of the first owner that exists. */
 export async function workspaceOfReferent(
-  call: Call,
+  context: ViewContext,
   request: ApiRequest,
   referents: Referents,
 ): Promise<WorkspaceClient> {
   for (const referent of referents) {
-    const location = await locate(call, referent);
-    const { found } = location ? await findOne(call, location, 'get', { uid: referent.uid, certain: true }) : {};
+    const location = await locate(context, referent);
+    const { found } = location ? await findOne(context, location, 'get', { uid: referent.uid, certain: true }) : {};
     if (found) return found.workspace;
   }
   throw noSuchReferent(request, referents[0].kind, referents[0].name);
 }
 
-async function locate({ virtualWorkspace, signal }: Call, referent: Referent): Promise<Location | undefined> {
+async function locate({ virtualWorkspace, signal }: ViewContext, referent: Referent): Promise<Location | undefined> {
   const { group, version, name } = referent;
   if (![group || 'core', version].every((part) => /^[a-z0-9][a-z0-9.-]*$/.test(part))) return undefined;
   let kind = kindLookup(virtualWorkspace, virtualWorkspace.members())(group, referent.kind);
@@ -106,13 +110,13 @@ async function locate({ virtualWorkspace, signal }: Call, referent: Referent): P
 
 interface Search {
   found?: { workspace: WorkspaceClient; uid: string };
-  /** Why finding nothing does not mean that there is nothing. */
+  /** Why the object could not be used or looked for. With it, finding nothing does not mean 404. */
   refusal?: StatusError;
 }
 
 /** `certain`: every member must answer, even when one has the object. */
 async function findOne(
-  { virtualWorkspace, response, signal }: Call,
+  { virtualWorkspace, response, signal }: ViewContext,
   location: Location,
   verb: Verb,
   { uid: wanted, certain }: { uid?: string; certain: boolean },

@@ -3,69 +3,77 @@ import { randomBytes } from 'node:crypto';
 import { editBody } from '../lib/kube/body.ts';
 import { forbidden } from '../lib/kube/errors.ts';
 import { type Item, metaText } from '../lib/kube/item.ts';
-import { type ApiRequest, isLease } from '../lib/kube/resource.ts';
+import { type ApiRequest, isLease, type WorkspaceId } from '../lib/kube/resource.ts';
 import { formatFieldSelector, parseFieldSelector } from '../lib/kube/selectors.ts';
 import { StatusError } from '../lib/kube/status.ts';
 import { metadata, objectMeta } from '../lib/kube/struct.ts';
-import type { Call, View } from '../routes/request-context.ts';
+import type { CollectionPlan, ObjectPlan, Plan, ViewContext } from './view.ts';
 
-export function withShardLeases({ virtualWorkspace }: Call, view: View): View {
+export function withShardLeases({ virtualWorkspace }: ViewContext, plan: Plan): Plan {
   const { shard } = virtualWorkspace.caller.scope;
-  if (!shard) return view;
+  if (!shard || !isLease(plan.request)) return plan;
   const home = virtualWorkspace.home.id;
-  // Without the count, so that old and new replicas of a share exclude each other while the count changes.
+  // Without the number of shards, so that old and new replicas of one shard exclude each other while it changes.
   const suffix = `-shard-${shard.index}`;
+  if (plan.type === 'collection') return forCollection(plan, home, suffix);
+  return plan.workspace.id === home ? forObject(plan, suffix) : plan;
+}
 
-  /** Hides the suffix. False for a Lease that is not this shard's. */
-  const unsuffix = ({ object, row }: Item): boolean => {
-    const stored = metaText(object, 'name');
-    if (!stored?.endsWith(suffix)) return false;
-    const name = stored.slice(0, -suffix.length);
-    object.get('metadata')?.set('name', name);
-    if (row) row.cells = row.cells.map((cell) => (cell === stored ? name : cell));
-    return true;
-  };
-
+function forCollection(plan: CollectionPlan, home: WorkspaceId, suffix: string): CollectionPlan {
+  // Only home's names have the suffix, so no one selector fits every workspace. Names are selected here instead.
+  const terms = parseFieldSelector(plan.request.query.get('fieldSelector') ?? '');
+  const names = terms.filter(({ field }) => field === 'metadata.name');
+  const query = new URLSearchParams(plan.request.query);
+  query.set('fieldSelector', formatFieldSelector(terms.filter((term) => !names.includes(term))));
+  const isSelected = ({ object }: Item): boolean =>
+    names.every(({ equal, value }) => (metaText(object, 'name') === value) === equal);
   return {
-    coverage: view.coverage,
-    async collection(given) {
-      const plan = await view.collection(given);
-      if (!isLease(given)) return plan;
-      // A name differs between home and the members, so it is selected here.
-      const terms = parseFieldSelector(plan.request.query.get('fieldSelector') ?? '');
-      const names = terms.filter(({ field }) => field === 'metadata.name');
-      const query = new URLSearchParams(plan.request.query);
-      query.set('fieldSelector', formatFieldSelector(terms.filter((term) => !names.includes(term))));
-      const outbound = (item: Item): boolean =>
-        (item.workspace !== home || unsuffix(item)) &&
-        names.every(({ equal, value }) => (metaText(item.object, 'name') === value) === equal) &&
-        plan.outbound(item);
-      return { ...plan, request: { ...plan.request, query }, outbound };
-    },
-    async object(given) {
-      const plan = await view.object(given);
-      if (!isLease(given) || plan.workspace.id !== home) return plan;
-      if (given.verb === 'deletecollection')
-        throw forbidden("a shard deletes its Leases one by one, since home holds the other shards' too");
-      return {
-        ...plan,
-        request: suffixed(plan.request, suffix),
-        outbound(item) {
-          if (!unsuffix(item)) item.object.get('details')?.set('name', given.name);
-          plan.outbound?.(item);
-        },
-        explain(refusal) {
-          const { message, reason, details } = refusal.status;
-          const name = details?.name?.endsWith(suffix) ? details.name.slice(0, -suffix.length) : details?.name;
-          const hidden = new StatusError(refusal.code, message.replaceAll(`${suffix}"`, '"'), {
-            reason,
-            details: details && { ...details, name },
-          });
-          return plan.explain?.(hidden) ?? hidden;
-        },
-      };
+    ...plan,
+    request: { ...plan.request, query },
+    translateOut(stored) {
+      const item = stored.workspace === home ? unsuffixed(stored, suffix) : stored;
+      return item && isSelected(item) ? plan.translateOut(item) : undefined;
     },
   };
+}
+
+function forObject(plan: ObjectPlan, suffix: string): ObjectPlan {
+  if (plan.request.verb === 'deletecollection')
+    throw forbidden("a shard deletes its Leases one by one, since home holds the other shards' too");
+  /** A delete may be answered with a Status, which has the name in its details. */
+  const asStatus = (item: Item): Item => {
+    const object = item.object.copy();
+    object.get('details')?.set('name', plan.request.name);
+    return { ...item, object };
+  };
+  return {
+    ...plan,
+    request: suffixed(plan.request, suffix),
+    translateOut(stored) {
+      const item = unsuffixed(stored, suffix) ?? asStatus(stored);
+      return plan.translateOut?.(item) ?? item;
+    },
+    translateRefusal(refusal) {
+      const { message, reason, details } = refusal.status;
+      const name = details?.name?.endsWith(suffix) ? details.name.slice(0, -suffix.length) : details?.name;
+      const hidden = new StatusError(refusal.code, message.replaceAll(`${suffix}"`, '"'), {
+        reason,
+        details: details && { ...details, name },
+      });
+      return plan.translateRefusal?.(hidden) ?? hidden;
+    },
+  };
+}
+
+/** The Lease without the suffix, or nothing if it is not this shard's. */
+function unsuffixed(item: Item, suffix: string): Item | undefined {
+  const stored = metaText(item.object, 'name');
+  if (!stored?.endsWith(suffix)) return undefined;
+  const name = stored.slice(0, -suffix.length);
+  const object = item.object.copy();
+  object.get('metadata')?.set('name', name);
+  const row = item.row && { ...item.row, cells: item.row.cells.map((cell) => (cell === stored ? name : cell)) };
+  return { workspace: item.workspace, object, row };
 }
 
 function suffixed(request: ApiRequest, suffix: string): ApiRequest {

@@ -1,9 +1,39 @@
-import { notOffered } from '../lib/kube/errors.ts';
+/** `/clusters/*`: all members, with their names as they are. */
+import { badParameter } from '../lib/kube/errors.ts';
 import type { Column, Item } from '../lib/kube/item.ts';
-import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
-import type { Call, View } from '../routes/request-context.ts';
-import { memberView, planAsItIs } from './member-view.ts';
-import { resolve } from './find-workspace.ts';
+import { isWorkspaceName } from '../lib/kube/url.ts';
+import { findWorkspace } from './find-workspace.ts';
+import { untranslatedCollection } from './member-view.ts';
+import { namedMember } from './named-member.ts';
+import { objectPlan, type View, type ViewContext } from './view.ts';
+
+/** Chooses a workspace in a request, and reports the one that was used in an answer. */
+export const clusterHeader = 'x-kubernetes-cluster';
+
+export const wildcardView: View = {
+  /** The header, or else a token for one workspace, narrows the view to that member. */
+  async coverage(context, request) {
+    const header = context.headers[clusterHeader]?.toString();
+    if (header !== undefined && !isWorkspaceName(header))
+      throw badParameter('X-Kubernetes-Cluster', header, "it must be a workspace's id or path");
+    const inScope = context.virtualWorkspace.caller.scope.workspaces;
+    const narrowed = header ?? (inScope?.length === 1 ? inScope[0] : undefined);
+    return narrowed === undefined
+      ? { members: true, home: false, withMembersApi: true }
+      : { one: await namedMember(context, narrowed, request), withMembersApi: true };
+  },
+
+  async resolveCollection(context, { request }) {
+    const plan = await untranslatedCollection(context, request);
+    return { ...plan, translateOut: (item) => withWorkspaceColumn(context, item) };
+  },
+
+  async resolveObject(context, { request }) {
+    const { one } = context.coverage;
+    const plan = one ? objectPlan(request, one) : await findWorkspace(context, request);
+    return { ...plan, translateOut: (item) => withWorkspaceColumn(context, item) };
+  },
+};
 
 const workspaceColumn: Column = {
   name: 'Workspace',
@@ -13,31 +43,9 @@ const workspaceColumn: Column = {
   priority: 0,
 };
 
-/** All members with their names as they are, or the one to which a header or the token has `narrowed` them. */
-export function wildcardView(call: Call, narrowed: WorkspaceClient | undefined): View {
-  const view = narrowed ? memberView(call, narrowed) : allMembers(call);
-  const outbound = ({ workspace, row }: Item): boolean => {
-    if (!row) return true;
-    row.columns = [workspaceColumn, ...row.columns];
-    row.cells.unshift(narrowed?.name ?? call.virtualWorkspace.memberById(workspace)?.path ?? workspace);
-    return true;
-  };
-  return {
-    coverage: view.coverage,
-    collection: async (request) => ({ ...(await view.collection(request)), outbound }),
-    object: async (request) => ({ ...(await view.object(request)), outbound }),
-  };
-}
-
-function allMembers(call: Call): View {
-  const { virtualWorkspace } = call;
-  const coverage = { members: true, home: false };
-  return {
-    coverage,
-    async collection(request) {
-      if (!virtualWorkspace.offers(request)) throw notOffered(request);
-      return planAsItIs(call, coverage, request);
-    },
-    object: (request) => resolve(call, request),
-  };
+function withWorkspaceColumn({ virtualWorkspace, coverage }: ViewContext, item: Item): Item {
+  const { workspace, row } = item;
+  if (!row) return item;
+  const name = coverage.one?.name ?? virtualWorkspace.memberById(workspace)?.path ?? workspace;
+  return { ...item, row: { columns: [workspaceColumn, ...row.columns], cells: [name, ...row.cells] } };
 }

@@ -26,7 +26,7 @@ export interface Referent extends GroupVersion {
 
 export interface WorkspaceHints {
   annotation?: string;
-  /** That of the object itself. */
+  /** The object's own UID. */
   uid?: string;
   /** An Event's subject, or else the owners. */
   referent?: Referents;
@@ -34,7 +34,7 @@ export interface WorkspaceHints {
 
 export type Referents = readonly [Referent, ...Referent[]];
 
-/** Each may cost a request to every member. */
+/** Looking up each owner may cost a request to every member. */
 const mostOwners = 8;
 
 export function workspaceHintsOf(request: ApiRequest): WorkspaceHints {
@@ -55,7 +55,7 @@ export function workspaceHintsOf(request: ApiRequest): WorkspaceHints {
   };
 }
 
-/** The part of an object that a JSON patch writes or tests, as far as it can hold a clue. */
+/** The part of an object that a JSON patch writes or tests, as far as it can name a workspace. */
 function statedBy(patch: JsonNode): JsonNode {
   const object = JsonNode.of({});
   for (const operation of patch.items()) {

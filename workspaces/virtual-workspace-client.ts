@@ -146,13 +146,13 @@ export class VirtualWorkspaceClient {
       if (!visible()) await this.settle(signal);
     }
     const member = visible();
-    if (member) return this.workspaceOf(member);
+    if (member) return this.clientOf(member);
     throw this.unsynced().some(({ workspace }) => !workspace || workspace.id === name)
       ? serverNotSynced()
       : notAMember(name);
   }
 
-  workspaceOf(member: Workspace): WorkspaceClient {
+  clientOf(member: Workspace): WorkspaceClient {
     return this.#client(member, this.#grantOf(member.id, member.upstream), this.#virtual.delegation);
   }
 
@@ -162,7 +162,7 @@ export class VirtualWorkspaceClient {
     const mayHold = (await this.#virtual.mayHold?.(location, signal)) ?? (() => true);
     return this.members()
       .filter(mayHold)
-      .map((member) => this.workspaceOf(member));
+      .map((member) => this.clientOf(member));
   }
 
   /** The sources of a list or a watch. Each keeps its identity for as long as it is listed. */
@@ -208,7 +208,7 @@ export class VirtualWorkspaceClient {
           ({ workspace, upstream }) =>
             [
               upstream,
-              known.get(upstream) ?? (workspace ? this.workspaceOf(workspace).source(query) : unsyncedSource(upstream)),
+              known.get(upstream) ?? (workspace ? this.clientOf(workspace).source(query) : unsyncedSource(upstream)),
             ] as const,
         );
       known = new Map(sources);

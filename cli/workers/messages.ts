@@ -1,7 +1,7 @@
 /** What the primary and its workers say to each other. */
 import type { Sources } from '../../config/load.ts';
 import type { Settings } from '../../config/schema.ts';
-import type { Sample } from '../../server/metrics.ts';
+import type { Sample } from '../../server/metrics/metrics.ts';
 
 export interface Start {
   type: 'start';

@@ -1,9 +1,9 @@
 /** Gathers every worker's metrics, by way of the primary. */
 import { Lifetime, systemClock, within } from '../../lib/async/clock.ts';
-import { unavailable } from '../../lib/kube/errors.ts';
 import { LiveValue } from '../../lib/async/live.ts';
+import { unavailable } from '../../lib/kube/errors.ts';
 import { messageOf } from '../../lib/kube/status.ts';
-import type { Sample, Sampler, WorkerGroup } from '../../server/metrics.ts';
+import type { Sample, Sampler, WorkerGroup } from '../../server/metrics/metrics.ts';
 import type { Answer, Ask, Start, ToWorker } from './messages.ts';
 
 /** Longer than a first probe of the members, and shorter than Prometheus' default timeout. */

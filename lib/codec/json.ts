@@ -108,6 +108,11 @@ export class JsonNode {
     return this.isArray ? this.#map((child) => child).concat(this.#added?.map(([, node]) => node) ?? []) : [];
   }
 
+  /** An editable copy. It shares the bytes and their index, so its cost does not grow with the value's size. */
+  copy(): JsonNode {
+    return this.#copyUnder(undefined);
+  }
+
   /** Becomes `value`: a plain value, or another node. */
   replace(value: unknown): void {
     if (typeof value === 'string') this.#become(emptyString, value);
@@ -146,6 +151,16 @@ export class JsonNode {
   bytes(): Buffer {
     if (this.#edited || this.#text !== undefined) return JsonNode.join([this]);
     return this.#index.bytes.subarray(this.#field(START), this.#field(END));
+  }
+
+  #copyUnder(parent: JsonNode | undefined): JsonNode {
+    const copy = new JsonNode(this.#index, this.#entry, parent);
+    copy.#text = this.#text;
+    if (!this.#edited) return copy;
+    copy.#edited = true;
+    copy.#children = this.#children?.map((child) => (child ? child.#copyUnder(copy) : child));
+    copy.#added = this.#added?.map(([key, node]) => [key, node.#copyUnder(copy)]);
+    return copy;
   }
 
   #field(field: number, entry = this.#entry): number {

@@ -7,17 +7,12 @@ import type { Grant, Rule } from '../../workspaces/grants/grant.ts';
 import type { MemberObject } from '../../workspaces/members-api/member-kind.ts';
 import { formatEndpoint } from '../../workspaces/virtual/address.ts';
 import type { Endpoint } from '../../workspaces/virtual/definitions.ts';
-import type { VirtualWorkspaceClient } from '../../workspaces/virtual-workspace-client.ts';
 import type { OpenStream } from '../open-streams.ts';
+import type { Overview } from '../overview.ts';
 import { activitySeconds, type Second } from './activity.ts';
 import { type Content, type Html, html, table } from './html.ts';
 
 /** A virtual workspace, as far as the caller may see it. */
-export interface Overview {
-  virtualWorkspace: VirtualWorkspaceClient;
-  members: readonly MemberObject[];
-}
-
 const titleOf = (endpoint: Endpoint): string => formatEndpoint(endpoint) || '/';
 
 export function plotSection(history: readonly Second[]): Html {

@@ -1,5 +1,6 @@
 /** A browser cannot put a token in a header. A link carries it once, and from then on a cookie that only the console takes. */
-import type { IncomingMessage } from 'node:http';
+import type { FastifyRequest } from 'fastify';
+import type { RequestContext } from '../../routes/request-context.ts';
 
 export const consolePath = '/console';
 
@@ -9,11 +10,17 @@ const tokenPattern = /^[\w.~+/=-]+$/;
 
 export const consoleLink = (server: string, token: string): string => `${server}${consolePath}?token=${token}`;
 
-/** Presents the browser's token as any client would. Returns the cookie to set, if the token came in a link. */
-export function presentToken({ url = '', headers }: IncomingMessage): string | undefined {
-  const linked = new URLSearchParams(url.slice(consolePath.length)).get('token') ?? '';
-  const token = linked || cookiePattern.exec(headers.cookie ?? '')?.[1];
-  if (!token || !tokenPattern.test(token) || headers.authorization) return undefined;
-  headers.authorization = `Bearer ${token}`;
-  return linked ? `${cookieName}=${token}; Path=${consolePath}; Secure; HttpOnly; SameSite=Strict` : undefined;
+const linkedToken = (url: string): string => new URLSearchParams(url.slice(consolePath.length)).get('token') ?? '';
+
+/** A hook before `authenticate`: it copies the token from the link or the cookie to the Authorization header. */
+export async function presentToken({ context: { url, headers } }: FastifyRequest): Promise<void> {
+  const token = linkedToken(url) || cookiePattern.exec(headers.cookie ?? '')?.[1];
+  if (token && tokenPattern.test(token)) headers.authorization ||= `Bearer ${token}`;
+}
+
+/** The cookie to set, if the caller was authenticated by the token in a link. */
+export function signInCookie({ url, headers }: RequestContext): string | undefined {
+  const token = linkedToken(url);
+  if (!tokenPattern.test(token) || headers.authorization !== `Bearer ${token}`) return undefined;
+  return `${cookieName}=${token}; Path=${consolePath}; Secure; HttpOnly; SameSite=Strict`;
 }

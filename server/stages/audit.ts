@@ -1,38 +1,54 @@
-import type { Caller } from '../../lib/kube/identity.ts';
-import { resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
-import type { StatusError } from '../../lib/kube/status.ts';
-import type { Operation } from '../../lib/kube/url.ts';
-import type { Log } from '../../lib/log.ts';
-import { type Address, formatEndpoint } from '../../workspaces/virtual/address.ts';
+import type { FastifyReply, FastifyRequest, HookHandlerDoneFunction } from 'fastify';
+import { resourceName } from '../../lib/kube/resource.ts';
+import type { RequestContext } from '../../routes/request-context.ts';
+import { formatEndpoint } from '../../workspaces/virtual/address.ts';
 
-/** What the stages have learnt of a request so far. */
-export interface RequestTrail {
-  id: string;
-  method: string;
-  /** Without the query, which can hold a command line. */
-  path: string;
-  operation?: Operation;
-  caller?: Caller;
-  address?: Address;
+/** Logs and counts a request as its answer begins, so a watch is logged when it opens. */
+export function audit(
+  _request: FastifyRequest,
+  reply: FastifyReply,
+  _body: unknown,
+  done: HookHandlerDoneFunction,
+): void {
+  recordAnswer(reply, reply.statusCode);
+  done();
 }
 
-/** Writes a request's one line, when its answer begins. It holds no credential and nothing of a body. */
-export function audit(
-  log: Log,
-  { id, method, path, operation, caller, address }: RequestTrail,
-  outcome: { code: number; workspace?: WorkspaceId; ms: number },
-  refusal?: StatusError,
+/** For `/metrics` and `/console`, which are logged but must not show up in their own figures. */
+export function auditPage(
+  request: FastifyRequest,
+  reply: FastifyReply,
+  _body: unknown,
+  done: HookHandlerDoneFunction,
 ): void {
+  const { context } = request;
+  writeLine(request, reply.statusCode, context.services.clock.now() - context.startedAt);
+  done();
+}
+
+/** What `audit` does, for an answer that takes the raw response and so passes no `onSend` hook. */
+export function recordAnswer({ request, server }: FastifyReply, code: number): void {
+  const { metrics, activity, clock } = server.services;
+  const { context } = request;
+  const now = clock.now();
+  writeLine(request, code, now - context.startedAt);
+  metrics.answered(context, code, now - context.startedAt, context.response.refusal);
+  activity.count(context.caller, code, now);
+}
+
+/** A request's one log line. It holds no credential, and nothing of a body or a query, which can hold a command line. */
+function writeLine({ context, method }: FastifyRequest, code: number, ms: number): void {
+  const { caller, address, operation, workspace } = context as Partial<RequestContext>;
+  const { refusal } = context.response;
   const request = operation?.type === 'resource' ? operation.request : undefined;
-  const denied = outcome.code === 401 || outcome.code === 403;
+  const denied = code === 401 || code === 403;
   // The message of a 400 or a 422 may quote a Secret's value.
-  const reason =
-    refusal && (denied || outcome.code >= 500 || outcome.code === 429 ? refusal.message : refusal.status.reason);
-  log.info(
+  const reason = refusal && (denied || code >= 500 || code === 429 ? refusal.message : refusal.status.reason);
+  context.services.log.info(
     {
-      reqId: id,
+      reqId: context.id,
       method,
-      path,
+      path: context.url.split('?', 1)[0],
       caller: caller?.user.name,
       // On kcp, service accounts of different workspaces share a name.
       uid: caller?.user.uid,
@@ -44,10 +60,10 @@ export function audit(
       subresource: request?.subresource,
       namespace: request?.namespace,
       name: request?.name,
-      code: outcome.code,
+      code,
       // A refusal may come before the workspace is looked up.
-      workspace: outcome.workspace ?? (address?.view?.type === 'member' ? address.view.workspace : undefined),
-      ms: outcome.ms,
+      workspace: workspace?.id ?? (address?.view?.type === 'member' ? address.view.workspace : undefined),
+      ms,
       decision: denied ? 'deny' : refusal ? 'error' : 'allow',
       reason:
         reason ??

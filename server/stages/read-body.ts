@@ -1,5 +1,5 @@
-/** Completes a parsed request with the parts of the client's message that may go further. */
 import type { IncomingMessage } from 'node:http';
+import type { FastifyRequest } from 'fastify';
 import { bearerProtocol } from '../../auth/authenticator.ts';
 import { type BodyLimits, withCheckedBody } from '../../lib/kube/body.ts';
 import { badHttp, tooLarge } from '../../lib/kube/errors.ts';
@@ -7,11 +7,18 @@ import { type ApiRequest, isEndless, isRead, type Upgrade } from '../../lib/kube
 
 const forApiServers = /^(accept|content-type|user-agent|kubectl-(command|session)|traceparent|tracestate|baggage)$/;
 const forTunnels = /^(sec-websocket-(key|version|protocol|extensions)|x-stream-protocol-version)$/;
-/** Credentials, claims of identity, and what belongs to this connection. A workload gets all else. */
+/** Credentials, claims of identity, and hop-by-hop headers. A workload behind the `proxy` subresource gets all others. */
 const notForWorkloads =
   /^(:.*|authorization|cookie|impersonate-.*|x-remote-.*|x-forwarded-.*|forwarded|x-real-ip|x-kubernetes-cluster|proxy-.*|host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|http2-settings)$/;
 
-export async function readRequest(
+/** Adds the body and the headers that may go upstream to the request. It comes after `authorize`, so no stranger's body is read. */
+export async function readBody({ context, server }: FastifyRequest): Promise<void> {
+  const { request, raw, upgrade } = context;
+  if (!request) return;
+  context.operation = { type: 'resource', request: await completed(request, raw, upgrade, server.services.settings) };
+}
+
+async function completed(
   parsed: ApiRequest,
   raw: IncomingMessage,
   offered: Upgrade | undefined,
@@ -28,7 +35,7 @@ export async function readRequest(
     throw badHttp(400, `a ${parsed.verb} cannot upgrade its connection; leave out the Upgrade header`);
   if (upgrade || isRead(parsed)) return request;
   if (parsed.subresource === 'proxy') return { ...request, body: raw };
-  return withCheckedBody(request, await readBody(raw, limits.maxBodyBytes), limits);
+  return withCheckedBody(request, await bytesOf(raw, limits.maxBodyBytes), limits);
 }
 
 function headersOf({ headers }: IncomingMessage, request: ApiRequest, tunnels: boolean): Record<string, string> {
@@ -54,8 +61,8 @@ const withoutToken = (protocols: string): string =>
     .join(',')
     .trim();
 
-/** What is over the limit is dropped as it comes, so that the client gets to read the refusal. */
-function readBody(raw: IncomingMessage, limit: number): Promise<Buffer> {
+/** A body over the limit is read on and dropped, because a client that is still sending would not see the refusal. */
+function bytesOf(raw: IncomingMessage, limit: number): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     const declared = Number(raw.headers['content-length']);

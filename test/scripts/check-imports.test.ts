@@ -18,36 +18,41 @@ async function check(t: Test, files: Record<string, string>) {
 
 await t.test('imports that point down the layout pass', async (t) => {
   const { status, stdout } = await check(t, {
-    'src/cli/main.ts': "import '../playground/cluster.ts';\nawait import('../../examples/widgets.ts');",
-    'src/doctor/checks.ts': "import { a } from '../merge/list.ts';",
-    'src/server/app.ts': "import { a } from '../workspaces/kcp/backend.ts';",
-    'src/routes/list.ts': "import type { A } from '../workspaces/workspace.ts';",
-    'src/workspaces/kcp/backend.ts': "import { a } from '../../upstream/pool.ts';\nimport '../grant.ts';",
-    'src/kube/status.ts': "// Split from '../server/app.ts'.\nimport { z } from 'zod';",
+    'cli/main.ts': "import './playground/cluster.ts';\nawait import('../examples/widgets.ts');",
+    'cli/doctor/checks.ts': "import { a } from '../../workspaces/sources/cursor.ts';",
+    'server/app.ts': "import { a } from '../workspaces/kcp/backend.ts';",
+    'routes/list.ts': "import type { A } from '../workspaces/workspace-client.ts';",
+    'workspaces/virtual/root.ts': "import '../kcp/backend.ts';\nimport '../fleet/backend.ts';",
+    'workspaces/kcp/backend.ts': "import { a } from '../../upstream/pool.ts';\nimport '../sources/source.ts';",
+    'workspaces/fleet/binder/endpoints.ts': "import '../../virtual/address.ts';",
+    'lib/kube/status.ts': "// Split from '../../server/app.ts'.\nimport { z } from 'zod';",
     'examples/widgets.ts': "import './informer.ts';",
+    'test/a.test.ts': "import '../cli/main.ts';",
   });
-  t.equal(stdout, 'The imports of 7 files follow the layout.\n');
+  t.equal(stdout, 'The imports of 9 files follow the layout.\n');
   t.equal(status, 0);
 });
 
 await t.test('each import that breaks the layout is reported with its place and the rule', async (t) => {
+  const layers = 'server/, routes/, views/, workspaces/, auth/, upstream/, config/, lib/';
+  // biome-ignore format: a table
   const cases = [
-    ['src/kube/a.ts', "import { a } from '../config/a.ts';", ':1: imports src/config/a.ts, but kube/ may import no'],
-    ['src/merge/a.ts', "import type {\n  A,\n} from '../upstream/a.ts';", ':3: imports src/upstream/a.ts'],
-    ['src/flat/a.ts', "export * from '../merge/a.ts';", ':1: imports src/merge/a.ts, but flat/ may import kube/.'],
-    ['src/binder/a.ts', "await import('../workspaces/a.ts');", ':1: imports src/workspaces/a.ts'],
-    ['src/auth/a.ts', "import '#package/server/a.ts';", ':1: imports src/server/a.ts'],
-    [
-      'src/routes/a.ts',
-      "import '../workspaces/fleet/a.ts';",
-      ':1: imports src/workspaces/fleet/a.ts, but routes/ knows',
-    ],
-    ['src/playground/a.ts', "import '../doctor/a.ts';", ':1: imports src/doctor/a.ts'],
-    ['src/cli/a.ts', "import '../../test/a.ts';", ':1: imports test/a.ts'],
-    ['examples/a.ts', "import '../src/kube/a.ts';", ':1: imports src/kube/a.ts'],
-    ['src/misc/a.ts', '', ': is in no folder'],
+    ['auth/a.ts', "import '#package/server/a.ts';", ':1: imports server/a.ts, but auth/ may import upstream/, config/, lib/.'],
+    ['cli/a.ts', "import '../test/a.ts';", `:1: imports test/a.ts, but cli/ may import ${layers}, examples/.`],
+    ['config/a.ts', "import type {\n  A,\n} from '../upstream/a.ts';", ':3: imports upstream/a.ts, but config/ may import lib/.'],
+    ['examples/a.ts', "import '../lib/a.ts';", ':1: imports lib/a.ts, but examples/ may import no other folder.'],
+    ['lib/a.ts', "import { a } from '../config/a.ts';", ':1: imports config/a.ts, but lib/ may import no other folder.'],
+    ['misc/a.ts', '', ': is in no folder that scripts/check-imports.js lists.'],
+    ['routes/a.ts', "import '../workspaces/fleet/a.ts';", ':1: imports workspaces/fleet/a.ts, but routes/ may not import workspaces/fleet/.'],
+    ['upstream/a.ts', "await import('../auth/a.ts');", ':1: imports auth/a.ts, but upstream/ may import config/, lib/.'],
+    ['views/a.ts', "import '../workspaces/kcp/a.ts';", ':1: imports workspaces/kcp/a.ts, but views/ may not import workspaces/kcp/.'],
+    ['views/flat/a.ts', "export * from '../../workspaces/a.ts';", ':1: imports workspaces/a.ts, but views/flat/ may not import workspaces/.'],
+    ['workspaces/fleet/a.ts', "import '../virtual/a.ts';", ':1: imports workspaces/virtual/a.ts, but workspaces/fleet/ may not import workspaces/virtual/.'],
+    ['workspaces/fleet/binder/a.ts', "import '../../kcp/a.ts';", ':1: imports workspaces/kcp/a.ts, but workspaces/fleet/binder/ may not import workspaces/kcp/.'],
+    ['workspaces/kcp/a.ts', "import '../fleet/a.ts';", ':1: imports workspaces/fleet/a.ts, but workspaces/kcp/ may not import workspaces/fleet/.'],
+    ['workspaces/sources/a.ts', "import '../kcp/a.ts';", ':1: imports workspaces/kcp/a.ts, but workspaces/sources/ may not import workspaces/kcp/.'],
   ] as const;
   const { status, stdout } = await check(t, Object.fromEntries(cases.map(([file, code]) => [file, code])));
-  for (const [file, , finding] of cases) t.match(stdout, file + finding, file);
+  t.equal(stdout, cases.map(([file, , finding]) => `${file}${finding}\n`).join(''));
   t.equal(status, 1);
 });

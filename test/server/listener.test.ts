@@ -1,12 +1,10 @@
 import { once } from 'node:events';
 import { connect, constants, type Http2ServerResponse } from 'node:http2';
 import t, { type Test } from 'tap';
-import { Lifetime } from '../../lib/async/clock.ts';
 import { createAuthority, issueServing } from '../../server/certificates.ts';
 import { listen } from '../../server/listener.ts';
-import type { Exchange } from '../../server/stages/order.ts';
-import { VirtualClock } from '../workspaces/sources/model/virtual-clock.ts';
 import { eventually } from '../support/eventually.ts';
+import { VirtualClock } from '../workspaces/sources/model/virtual-clock.ts';
 
 const authority = await createAuthority('test');
 const certificate = await issueServing(authority, ['127.0.0.1']);
@@ -14,15 +12,17 @@ const certificate = await issueServing(authority, ['127.0.0.1']);
 /** A listener with one HTTP/2 request that is not answered yet. */
 async function startRequest(t: Test) {
   const clock = new VirtualClock();
-  let exchange: Exchange | undefined;
+  let exchange;
   const listener = await listen({
     host: '127.0.0.1',
     port: 0,
     certificate,
     maxHeaderBytes: 65_536,
     clock,
-    stopping: new Lifetime().signal,
-    handle: async (given) => void (exchange = given),
+    addRoutes: (app) =>
+      app.get('/', ({ transport }, reply) => {
+        exchange = { signal: transport.signal, response: reply.hijack().raw };
+      }),
   });
   const session = connect(`https://127.0.0.1:${listener.port}`, { ca: authority.cert }).on('error', () => {});
   t.teardown(() => {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { Counter, Histogram, Registry } from 'prom-client';
 import t from 'tap';
-import { RequestTallies } from '../../server/request-tallies.ts';
+import { RequestTallies } from '../../server/metrics/request-tallies.ts';
 
 const buckets = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10];
 

@@ -59,23 +59,25 @@ const builtInColumns: ReadonlyMap<string, Columns> = new Map([
   ['rolebindings.rbac.authorization.k8s.io', roleBinding],
 ]);
 
-export function translateCells({ columns, cells }: Row, kind: Kind, context: TranslationContext): void {
-  for (const [index, column] of columns.entries()) {
-    const cell = cells[index];
-    if (typeof cell !== 'string') continue;
-    const read = (codec: Codec, text: string): string => translate(codec, text, context, column.name);
-    if (column.format === 'name' || column.name === 'Name') {
-      if (!kind.namespaced) cells[index] = read(inOwnWorkspace(context), cell);
-      continue;
-    }
-    const codec = context.workspace === context.scope.home ? undefined : referenceCodec(column, kind, context.scope);
-    // The API server writes `<none>` and the like for an empty field, and joins a list with commas.
-    if (codec && !cell.startsWith('<'))
-      cells[index] = cell
-        .split(', ')
-        .map((text) => read(codec, text))
-        .join(', ');
-  }
+export function translateCells({ columns, cells }: Row, kind: Kind, context: TranslationContext): Row {
+  const translated = cells.map((cell, index) => {
+    const column = columns[index];
+    return column && typeof cell === 'string' ? translateCell(cell, column, kind, context) : cell;
+  });
+  return { columns, cells: translated };
+}
+
+function translateCell(cell: string, column: Column, kind: Kind, context: TranslationContext): string {
+  const read = (codec: Codec, text: string): string => translate(codec, text, context, column.name);
+  if (column.format === 'name' || column.name === 'Name')
+    return kind.namespaced ? cell : read(inOwnWorkspace(context), cell);
+  const codec = context.workspace === context.scope.home ? undefined : referenceCodec(column, kind, context.scope);
+  // The API server writes `<none>` and the like for an empty field, and joins a list with commas.
+  if (!codec || cell.startsWith('<')) return cell;
+  return cell
+    .split(', ')
+    .map((text) => read(codec, text))
+    .join(', ');
 }
 
 function referenceCodec({ name }: Column, kind: Kind, scope: FlatScope): Codec | undefined {

@@ -1,15 +1,13 @@
-/** From what an upstream answered to flat names. Both functions edit in place, and must run once only. */
-import type { Item } from '../../lib/kube/item.ts';
+/** From what an upstream answered to flat names. */
 import type { JsonNode } from '../../lib/codec/json.ts';
+import type { Item } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { type ApiRequest, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
-import { jsonStruct } from '../../lib/kube/struct.ts';
 import { namespaces } from './built-in-kinds.ts';
 import { translateCells } from './cells.ts';
-import type { TranslationContext } from './codecs.ts';
 import { flatName } from './names.ts';
-import { translateObject } from './object.ts';
 import type { FlatScope } from './scope.ts';
+import { toFlat } from './translate.ts';
 
 /** Takes a whole object, its metadata alone, or the answer of a review or of `subresource`. */
 export function translateOut(
@@ -17,16 +15,18 @@ export function translateOut(
   kind: Kind,
   scope: FlatScope,
   subresource?: string,
-): void {
-  const context: TranslationContext = { direction: 'read', workspace, scope };
-  translateObject({ object: jsonStruct(object), node: object }, { kind, subresource }, context);
-  if (row) translateCells(row, kind, context);
+): Item {
+  return {
+    workspace,
+    object: toFlat(object, { kind, subresource }, workspace, scope),
+    row: row && translateCells(row, kind, { direction: 'read', workspace, scope }),
+  };
 }
 
 /** A word, then a name that may be in quotes: `nodes "a"`, `in the namespace "a"`, `namespace a is being terminated`. */
 const mention = /(?<![\w.-])([\w.-]+)(?= (?:"([^"]*)"|([\w-]+)))/g;
 
-/** Puts flat names in the Status that answered `request`, which is given as it was sent upstream. */
+/** Edits flat names into the Status that answered `request`, which is given as it was sent upstream. */
 export function translateStatus(
   status: JsonNode,
   workspace: WorkspaceId,

@@ -5,7 +5,6 @@ import { mediaTypes, withCheckedBody } from '../../../lib/kube/body.ts';
 import { findKind, type Kind } from '../../../lib/kube/kinds.ts';
 import { type ApiRequest, parseApiVersion, pathOf } from '../../../lib/kube/resource.ts';
 import { translateIn } from '../../../views/flat/inbound.ts';
-import { translateOut } from '../../../views/flat/outbound.ts';
 import { compileRules } from '../../../views/flat/rules.ts';
 import type { FlatScope } from '../../../views/flat/scope.ts';
 import { parseUrl } from '../../../workspaces/virtual/address.ts';
@@ -132,8 +131,7 @@ export function writeLine(name: string, workspace = 'alpha', method = 'PUT'): st
 export function readBytes(name: string, workspace: string, bytes: Buffer, scope = plain): Buffer {
   const [resource = '', subresource] = name.split('/');
   const object = JsonNode.parse(bytes);
-  translateOut({ workspace, object }, kindNamed(resource), scope, subresource);
-  return object.bytes();
+  return translateOut({ workspace, object }, kindNamed(resource), scope, subresource).object.bytes();
 }
 
 export const read = (name: string, workspace: string, stored: unknown, scope = plain): unknown =>

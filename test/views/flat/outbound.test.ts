@@ -8,8 +8,7 @@ const filled = (value: unknown, prefix: string) => JSON.parse(JSON.stringify(val
 
 function cellsOf(resource: string, workspace: string, line: Record<string, unknown>) {
   const row = { columns: Object.keys(line).map((name) => ({ name, type: 'string' })), cells: Object.values(line) };
-  translateOut({ workspace, object: JsonNode.of({ metadata: {} }), row }, kindNamed(resource), plain);
-  return row.cells;
+  return translateOut({ workspace, object: JsonNode.of({ metadata: {} }), row }, kindNamed(resource), plain).row.cells;
 }
 
 await t.test("a Table's cells show the names that the object would", async (t) => {

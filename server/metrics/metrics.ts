@@ -1,12 +1,13 @@
 import { AggregatorRegistry, Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
-import type { StatusError } from '../lib/kube/status.ts';
-import type { Observer } from '../routes/request-context.ts';
-import type { Readiness } from '../workspaces/members-api/member-kind.ts';
-import { formatEndpoint } from '../workspaces/virtual/address.ts';
-import type { Endpoint } from '../workspaces/virtual/definitions.ts';
-import type { OpenStream } from './open-streams.ts';
+import type { StatusError } from '../../lib/kube/status.ts';
+import type { MetricsPage } from '../../routes/metrics.ts';
+import type { RequestContext } from '../../routes/request-context.ts';
+import type { WatchMetrics } from '../../routes/services.ts';
+import type { Readiness } from '../../workspaces/members-api/member-kind.ts';
+import { formatEndpoint } from '../../workspaces/virtual/address.ts';
+import type { Endpoint } from '../../workspaces/virtual/definitions.ts';
+import type { OpenStream } from '../open-streams.ts';
 import { RequestTallies } from './request-tallies.ts';
-import type { RequestTrail } from './stages/audit.ts';
 
 export interface MemberCounts {
   endpoint: Endpoint;
@@ -35,15 +36,10 @@ export interface WorkerGroup {
   gather(signal: AbortSignal): Promise<Sample[]>;
 }
 
-interface Page {
-  contentType: string;
-  text: string;
-}
-
 let processMetrics: Registry | undefined;
 
 /** No label holds anything that a caller or a tenant chooses, so the number of series is bounded. */
-export class Metrics implements Observer {
+export class Metrics implements WatchMetrics {
   readonly workerGroup: WorkerGroup | undefined;
   readonly #registry = new Registry();
   readonly #requests = new RequestTallies(this.#registry);
@@ -69,7 +65,7 @@ export class Metrics implements Observer {
     this.workerGroup = workerGroup;
   }
 
-  answered({ address, operation }: RequestTrail, code: number, ms: number, refusal?: StatusError): void {
+  answered({ address, operation }: Partial<RequestContext>, code: number, ms: number, refusal?: StatusError): void {
     const verb = operation?.type === 'resource' ? operation.request.verb : (operation?.type ?? 'none');
     this.#requests.add(address?.endpoint.type ?? 'none', address?.view?.type ?? 'none', verb, code, ms / 1000);
     if (code === 401 || code === 403) this.#denials.inc({ reason: code === 401 ? 'unauthenticated' : 'forbidden' });
@@ -88,7 +84,7 @@ export class Metrics implements Observer {
     this.#ruleHits.inc({ type, rule });
   }
 
-  render({ streams, virtualWorkspaces }: Gauges): Promise<Page> {
+  render({ streams, virtualWorkspaces }: Gauges): Promise<MetricsPage> {
     return pageOf(this.#additive(streams), virtualWorkspaces);
   }
 
@@ -115,13 +111,13 @@ export class Metrics implements Observer {
 }
 
 /** A virtual workspace that several workers follow counts once. */
-export function renderSum(samples: readonly Sample[]): Promise<Page> {
+export function renderSum(samples: readonly Sample[]): Promise<MetricsPage> {
   const followed = samples.flatMap(({ virtualWorkspaces }) => virtualWorkspaces);
   const distinct = new Map(followed.map((counts) => [formatEndpoint(counts.endpoint), counts]));
   return pageOf(AggregatorRegistry.aggregate(samples.map(({ metrics }) => metrics)), distinct.values());
 }
 
-async function pageOf(registry: Registry, virtualWorkspaces: Iterable<MemberCounts>): Promise<Page> {
+async function pageOf(registry: Registry, virtualWorkspaces: Iterable<MemberCounts>): Promise<MetricsPage> {
   const members = new Gauge({
     name: 'wildgate_members',
     help: "Members of the virtual workspaces in use, by their source's readiness.",

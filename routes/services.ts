@@ -1,0 +1,29 @@
+import type { Keys } from '../auth/keys.ts';
+import type { Settings } from '../config/schema.ts';
+import type { Clock } from '../lib/async/clock.ts';
+import type { Live } from '../lib/async/live.ts';
+import type { StatusError } from '../lib/kube/status.ts';
+import type { Log } from '../lib/log.ts';
+import type { FlatRules } from '../views/flat/rules.ts';
+import type { MembersApi } from '../workspaces/members-api/members-api.ts';
+import type { Registry } from '../workspaces/registry.ts';
+
+/** The long-lived parts of a gateway that routes use. */
+export interface RouteServices {
+  settings: Settings;
+  flatRules: FlatRules;
+  registry: Registry;
+  membersApi: MembersApi;
+  metrics: WatchMetrics;
+  keys: Live<Keys>;
+  clock: Clock;
+  log: Log;
+  /** Aborts when the gateway begins to stop. */
+  stopping: AbortSignal;
+}
+
+/** Counts what happens in a watch after its headers, where no status code shows it. */
+export interface WatchMetrics {
+  expired(error: StatusError): void;
+  sourceFailed(): void;
+}

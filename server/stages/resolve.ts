@@ -1,0 +1,19 @@
+import type { FastifyRequest } from 'fastify';
+import { withShardLeases } from '../../views/shard-leases.ts';
+import { viewOf } from '../../views/views.ts';
+
+/** Decides where the request goes: to one workspace or, for a list or a watch, to many. */
+export async function resolve({ context }: FastifyRequest): Promise<void> {
+  const { address, request, translation } = context;
+  const view = viewOf(address);
+  context.coverage = await view.coverage(context, request);
+  if (!translation) return;
+
+  const { verb } = translation.request;
+  const plan =
+    verb === 'list' || verb === 'watch'
+      ? await view.resolveCollection(context, translation)
+      : await view.resolveObject(context, translation);
+  context.plan = withShardLeases(context, plan);
+  context.workspace = plan.type === 'object' ? plan.workspace : plan.coverage.one;
+}

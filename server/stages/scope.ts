@@ -1,0 +1,52 @@
+import type { FastifyRequest } from 'fastify';
+import type { Settings } from '../../config/schema.ts';
+import { forbidden } from '../../lib/kube/errors.ts';
+import type { Caller } from '../../lib/kube/identity.ts';
+import { type ApiRequest, isConnect, isRead, isReview } from '../../lib/kube/resource.ts';
+import { memoize } from '../../lib/memo.ts';
+import { parseAddress, type ViewName } from '../../workspaces/virtual/address.ts';
+
+const wildcard: ViewName = { type: 'wildcard' };
+
+/**
+ * Holds a request to its token's path and verbs. Its workspaces and shard are enforced later, where the members are known.
+ * A URL that names neither a virtual workspace nor a view gets the token's, since many tools drop a server URL's path.
+ */
+export async function scope({ context, server }: FastifyRequest): Promise<void> {
+  const { registry, settings } = server.services;
+  const { caller, address: asked, request } = context;
+  const { path, readOnly } = caller.scope;
+  if (path === undefined) {
+    context.address = { endpoint: asked.endpoint, view: asked.view ?? wildcard };
+    return;
+  }
+  if (readOnly && request && !changesNothing(request)) throw forbidden('the token is read-only');
+
+  const own = parseAddress(path);
+  const endpoint = asked.endpoint.type === 'root' && !asked.view ? own.endpoint : asked.endpoint;
+  const view = asked.view ?? own.view ?? wildcard;
+  if (!covers(own.view, view) || !(await registry.isSame(own.endpoint, endpoint, context.signal)))
+    throw forbidden(`the token is confined to ${path}`);
+  context.address = { endpoint, view };
+  context.caller = withFullScope(caller, settings);
+}
+
+/** Adds what a token's scope only implies: the one member that its path names, and the settings' shard pins. */
+export function withFullScope(given: Caller, { shardPins }: Settings): Caller {
+  const caller = withWorkspaceOfPath(given);
+  const { shard } = caller.scope;
+  return shard ? { ...caller, scope: { ...caller.scope, shard: { ...shard, pins: shardPins } } } : caller;
+}
+
+const withWorkspaceOfPath = memoize((caller: Caller): Caller => {
+  const { view } = parseAddress(caller.scope.path ?? '/');
+  return view?.type === 'member' ? { ...caller, scope: { ...caller.scope, workspaces: [view.workspace] } } : caller;
+});
+
+/** A token for the wildcard also covers each member's own view, through which workspace-aware clients write. */
+const covers = (own: ViewName | undefined, asked: ViewName): boolean =>
+  !own || own.type === asked.type || (own.type === 'wildcard' && asked.type === 'member');
+
+/** A review of one's own rights changes nothing, though it is a create. */
+const changesNothing = (request: ApiRequest): boolean =>
+  (isRead(request) && !isConnect(request)) || (isReview(request) && request.resource.startsWith('selfsubject'));

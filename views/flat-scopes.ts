@@ -1,0 +1,37 @@
+import { sameResource, type WorkspaceId } from '../lib/kube/resource.ts';
+import { kindLookup } from '../workspaces/discovery/served-kinds.ts';
+import type { VirtualWorkspaceClient } from '../workspaces/virtual-workspace-client.ts';
+import type { FlatRules } from './flat/rules.ts';
+import type { FlatScope } from './flat/scope.ts';
+
+/** What the functions in `flat/` need to know of a virtual workspace. It needs no request, so any object can be translated. */
+export class FlatScopes {
+  /** Knows the kinds of home and of the baseline, which is enough to translate a path. */
+  readonly shared: FlatScope;
+  readonly #virtualWorkspace: VirtualWorkspaceClient;
+  readonly #byMember = new Map<WorkspaceId, FlatScope>();
+
+  constructor(virtualWorkspace: VirtualWorkspaceClient, rules: FlatRules) {
+    this.#virtualWorkspace = virtualWorkspace;
+    this.shared = {
+      rules,
+      home: virtualWorkspace.home.id,
+      isMember: (id) => virtualWorkspace.memberById(id) !== undefined,
+      isKnown: (id) => virtualWorkspace.isMember(id),
+      lifecycle: virtualWorkspace.traits.isLifecycle,
+      isExported: (resource) => virtualWorkspace.baseline.exported.some((kind) => sameResource(kind, resource)),
+      kindOf: kindLookup(virtualWorkspace, []),
+    };
+  }
+
+  /** For the objects of one workspace, whose references may name kinds that only it has. */
+  forWorkspace(id: WorkspaceId): FlatScope {
+    const known = this.#byMember.get(id);
+    if (known) return known;
+    const member = this.#virtualWorkspace.memberById(id);
+    if (!member) return this.shared;
+    const scope = { ...this.shared, kindOf: kindLookup(this.#virtualWorkspace, [member]) };
+    this.#byMember.set(id, scope);
+    return scope;
+  }
+}

@@ -46,6 +46,6 @@ export function untilPainted(view: NamedEndpoint, count: number, signal: AbortSi
 }
 
 async function read<T extends Manifest>(name: string): Promise<T[]> {
-  const text = await readFile(new URL(import.meta.resolve(`#package/examples/widget/manifests${name}.yaml`)), 'utf8');
+  const text = await readFile(new URL(import.meta.resolve(`#package/examples/widget/manifests/${name}.yaml`)), 'utf8');
   return parseAllDocuments(text).map((document) => document.toJS() as T);
 }

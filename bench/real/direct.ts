@@ -1,5 +1,5 @@
 import { Lifetime, systemClock } from '../../lib/async/clock.ts';
-import { Admin } from '../../cli/playground/admin.ts';
+import { Admin } from '../../cli/playground/admin-client.ts';
 import type { NamedEndpoint } from '../../cli/playground/kubeconfig.ts';
 import { getJson, type Write, writeJson } from '../../upstream/calls.ts';
 import { Server } from '../../upstream/server.ts';

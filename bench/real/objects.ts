@@ -1,5 +1,5 @@
 /** Objects of about 2 KB as a server gives them, with the managedFields that it adds. */
-import type { Manifest } from '../../cli/playground/admin.ts';
+import type { Manifest } from '../../cli/playground/admin-client.ts';
 
 export interface Specimen {
   /** What figures call several of them. */

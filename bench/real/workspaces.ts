@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { Lifetime } from '../../lib/async/clock.ts';
-import type { Manifest } from '../../cli/playground/admin.ts';
+import type { Manifest } from '../../cli/playground/admin-client.ts';
 import { findKcp } from '../../cli/playground/binaries.ts';
 import { readCurrentContext, startKcp } from '../../cli/playground/kcp.ts';
 import type { Endpoint } from '../../cli/playground/kubeconfig.ts';

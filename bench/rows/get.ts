@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { Pool } from 'undici';
-import { Admin } from '../../cli/playground/admin.ts';
+import { Admin } from '../../cli/playground/admin-client.ts';
 import { exportEndpoint, installDemo } from '../../cli/playground/demo.ts';
 import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';

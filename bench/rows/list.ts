@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { pageSize } from '../../workspaces/sources/source.ts';
-import type { Manifest } from '../../cli/playground/admin.ts';
+import type { Manifest } from '../../cli/playground/admin-client.ts';
 import type { Child } from '../../cli/playground/child.ts';
 import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import type { Benchmark, Figure } from '../benchmark.ts';

@@ -6,8 +6,8 @@ import { isReview } from '../../lib/kube/resource.ts';
 import { type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 import type { Serving } from './kinds.ts';
 import { type ClientConfig, type Crd, crdOf, schemaOf } from './schema.ts';
-import { type Outcome, runTrial, type Trial, verbs } from './trial.ts';
-import type { Visit } from './visit.ts';
+import { type Outcome, runTrial, type Trial, verbs } from './dry-run.ts';
+import type { Visit } from './client.ts';
 import { type AdmissionWebhook, admissionFailure, reportAdmission, whyNoService } from './webhook-failure.ts';
 import { said } from './wording.ts';
 

@@ -2,7 +2,7 @@
 import { type APIBinding, type APIExport, type PermissionClaim } from '../../lib/kube/kcp.ts';
 import { type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { exportGrant } from '../../workspaces/grants/export.ts';
-import type { Visit } from './visit.ts';
+import type { Visit } from './client.ts';
 import { type Condition, complaints, inWords, shellWord } from './wording.ts';
 
 export type Binding = APIBinding & { status?: { conditions?: Condition[] } };

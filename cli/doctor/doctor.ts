@@ -3,12 +3,12 @@ import pLimit from 'p-limit';
 import { type Address, formatAddress, type ViewName } from '../../lib/kube/url.ts';
 import { everything } from '../../workspaces/grants/grant.ts';
 import type { Workspace } from '../../workspaces/membership.ts';
-import { Examination, isShown, nameOf, type Patience, type Subject, those } from './examination.ts';
-import { canReach } from './reach.ts';
+import { Examination, isShown, nameOf, type Patience, type Subject, those } from './run.ts';
+import { canReach } from './reachability.ts';
 import type { Report } from './report.ts';
 import { checkRoot } from './root.ts';
-import { checkService, type Service } from './service.ts';
-import { servicesIn, workspacesUnder } from './survey.ts';
+import { checkService, type Service } from './virtual-workspace.ts';
+import { servicesIn, workspacesUnder } from './enumerate.ts';
 import { inWords } from './wording.ts';
 
 /** Each one watches every cluster or shard for a moment. */

@@ -5,11 +5,11 @@ import { apiVersionOf, resourceName, sameResource } from '../../lib/kube/resourc
 import { grantedPart, rulesFor } from '../../workspaces/grants/grant.ts';
 import type { Workspace, Membership } from '../../workspaces/membership.ts';
 import { type Binding, checkBound, checkClaims, claimed } from './bindings.ts';
-import { type Examination, nameOf } from './examination.ts';
+import { type Examination, nameOf } from './run.ts';
 import { compareKinds, reportUnserved, type Serving, serves } from './kinds.ts';
 import { checkNeed, needForContent } from './rights.ts';
 import { checkHeldChanges, checkSchemaHistory } from './schema-changes.ts';
-import type { Visit } from './visit.ts';
+import type { Visit } from './client.ts';
 import { shellWord } from './wording.ts';
 
 export interface OpenExport {

@@ -5,7 +5,7 @@ import type { Kind } from '../../lib/kube/kinds.ts';
 import { resourceName, sameResource } from '../../lib/kube/resource.ts';
 import type { Endpoint } from '../../lib/kube/url.ts';
 import type { Workspace, Membership } from '../../workspaces/membership.ts';
-import type { Examination } from './examination.ts';
+import type { Examination } from './run.ts';
 import { describeResource } from './flat-fields.ts';
 import type { Serving } from './kinds.ts';
 import { crdOf, listCrds, type Schema, schemaOf } from './schema.ts';

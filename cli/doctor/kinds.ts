@@ -5,8 +5,8 @@ import { agree, disagreement, type Kind } from '../../lib/kube/kinds.ts';
 import { apiVersionOf, type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { grantedPart } from '../../workspaces/grants/grant.ts';
 import type { Member } from '../../workspaces/membership.ts';
-import type { Examination } from './examination.ts';
-import type { Visit } from './visit.ts';
+import type { Examination } from './run.ts';
+import type { Visit } from './client.ts';
 import { type Condition, complaints, inWords, shellWord } from './wording.ts';
 
 /** A member that answers, and what it serves under its grant. */

@@ -5,8 +5,8 @@ import { pathOf } from '../../lib/kube/resource.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import { formatEndpoint, type Lifecycle } from '../../lib/kube/url.ts';
 import { isWaitingFor, lifecycles } from '../../workspaces/grants/lifecycle.ts';
-import type { Examination } from './examination.ts';
-import type { Visit } from './visit.ts';
+import type { Examination } from './run.ts';
+import type { Visit } from './client.ts';
 import { type Condition, complaints, duration, shellWord } from './wording.ts';
 
 /** A LogicalCluster, or the Workspace that mirrors one in its parent. */

@@ -14,9 +14,9 @@ import { rulesFor } from '../../workspaces/grants/grant.ts';
 import { homeGrant } from '../../workspaces/grants/home.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { ServiceEndpoint } from '../../workspaces/membership.ts';
-import { type Examination, those } from './examination.ts';
+import { type Examination, those } from './run.ts';
 import type { Serving } from './kinds.ts';
-import type { Right, Visit } from './visit.ts';
+import type { Right, Visit } from './client.ts';
 import { inWords } from './wording.ts';
 
 export interface Need {

@@ -4,7 +4,7 @@ import { resourceName } from '../../lib/kube/resource.ts';
 import type { ViewName } from '../../lib/kube/url.ts';
 import { emptyMembership, type Member, type Workspace } from '../../workspaces/membership.ts';
 import { type Binding, checkBound } from './bindings.ts';
-import { type Examination, isShown } from './examination.ts';
+import { type Examination, isShown } from './run.ts';
 import { describeFlat } from './flat.ts';
 import { checkAggregatedApis, compareKinds, readKinds, type Serving, serves } from './kinds.ts';
 import { checkProgress, ownProgress } from './lifecycle.ts';

@@ -15,7 +15,7 @@ import {
   storageOfCrd,
   storageOfSchema,
 } from '../../lib/kube/schema-loss.ts';
-import type { Visit } from './visit.ts';
+import type { Visit } from './client.ts';
 
 type BoundCrd = KubeObject & Parameters<typeof storageOfCrd>[0];
 

@@ -1,7 +1,7 @@
 /** The OpenAPI schemas of custom kinds. */
 import { crds, type KubeObject } from '../../lib/kube/kcp.ts';
 import type { GroupResource } from '../../lib/kube/resource.ts';
-import type { Visit } from './visit.ts';
+import type { Visit } from './client.ts';
 
 export interface Schema {
   type?: string;

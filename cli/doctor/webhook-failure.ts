@@ -2,7 +2,7 @@
 import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import type { ClientConfig } from './schema.ts';
-import type { Visit } from './visit.ts';
+import type { Visit } from './client.ts';
 import { said, shellWord } from './wording.ts';
 
 export interface AdmissionWebhook {

@@ -6,8 +6,8 @@ import type { ExportedKind } from '../../workspaces/membership.ts';
 import { checkAdmission } from './admission.ts';
 import type { Serving } from './kinds.ts';
 import { type Crd, crdOf, listCrds, type Schema, schemaOf } from './schema.ts';
-import { runTrial } from './trial.ts';
-import { Mute, type Visit } from './visit.ts';
+import { runTrial } from './dry-run.ts';
+import { Mute, type Visit } from './client.ts';
 import {
   admissionFailure,
   conversionFailure,

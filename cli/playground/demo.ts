@@ -1,7 +1,7 @@
 /** Puts the Widget example's manifests to work. */
 import { readFile } from 'node:fs/promises';
 import { parseAllDocuments } from 'yaml';
-import { Admin, type Manifest } from './admin.ts';
+import { Admin, type Manifest } from './admin-client.ts';
 import type { NamedEndpoint } from './kubeconfig.ts';
 import type { DemoWorkspace } from './workspaces.ts';
 

@@ -1,6 +1,6 @@
 /** The demo's workspaces: clusters of their own, or workspaces in one kcp. The first is home. */
 import { join } from 'node:path';
-import { Admin } from './admin.ts';
+import { Admin } from './admin-client.ts';
 import type { Binaries } from './binaries.ts';
 import { startCluster } from './cluster.ts';
 import { startKcp } from './kcp.ts';

@@ -5,7 +5,7 @@ import { messageOf } from '../../lib/kube/status.ts';
 import { discard, type Reply, readAll, streamOf } from '../message.ts';
 import type { InterceptedRequest } from '../server.ts';
 import { type Answer, type Exchange, isSuccess, type WatchEvent } from './capture.ts';
-import { matchOf } from './match.ts';
+import { matchOf } from './signature.ts';
 import { isRecordable, redactEvent, redactReply, redactRequest } from './redact.ts';
 
 const nothing = Buffer.alloc(0);

@@ -4,12 +4,12 @@ import { StatusError } from '../../lib/kube/status.ts';
 import type { Reply } from '../message.ts';
 import type { InterceptedRequest } from '../server.ts';
 import { type Answer, at, type Exchange, isRecord, isSuccess, jsonAnswer, parseJson } from './capture.ts';
-import { asVersion, History, versionOf } from './history.ts';
-import { type Match, matchOf } from './match.ts';
-import { describe, explainMismatch } from './nearest.ts';
+import { asVersion, History, versionOf } from './collection-history.ts';
+import { type Match, matchOf } from './signature.ts';
+import { describe, explainMismatch } from './mismatch.ts';
 import { isRecordable, redactRequest } from './redact.ts';
-import { Scratch } from './scratch.ts';
-import { type Cue, Script } from './script.ts';
+import { Scratch } from './lease-event-store.ts';
+import { type Cue, Script } from './matcher.ts';
 
 /** How a replay has strayed from its recording. */
 export interface Report {

@@ -5,7 +5,7 @@ import { API_BINDINGS, API_EXPORTS, bind, bindingManifest, createExport } from '
 import { createCrd, crdManifest, type Kind, resourceSchemaManifest } from '../../support/kinds.ts';
 import { beginInitializing, createWorkspaceType } from '../../support/lifecycles.ts';
 import { createWhenServed, untilObject, type Workspace } from '../../support/workspace.ts';
-import { doctor, finds, headlines, type Patient, removeAfter } from './surgery.ts';
+import { doctor, finds, headlines, type Patient, removeAfter } from './run-doctor.ts';
 
 export const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 export const group = 'doctor.wildgate.dev';

@@ -9,7 +9,7 @@ import { scratchFolder } from '../../support/scratch.ts';
 import { type Backend, backends, startWorld, type World } from '../../support/world.ts';
 import { exportScenarios, group, kindScenarios, lifecycleScenario } from './apis.ts';
 import { serverScenarios } from './servers.ts';
-import { command, doctor, finds, type Patient, removeAfter } from './surgery.ts';
+import { command, doctor, finds, type Patient, removeAfter } from './run-doctor.ts';
 import { auditPolicy, harmlessScenario, webhookScenarios } from './webhooks.ts';
 
 /** A fleet needs a gateway for its binder. kcp needs none. */

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import t, { type Test } from 'tap';
 import { writeKubeconfig } from '../../../cli/playground/kubeconfig.ts';
 import { scratchFolder } from '../../support/scratch.ts';
-import { doctor, type Options } from './surgery.ts';
+import { doctor, type Options } from './run-doctor.ts';
 
 async function findingsOf(t: Test, answer: RequestListener, options?: Options) {
   const server = createServer(answer);

@@ -4,7 +4,7 @@ import { API_EXPORTS, bind, createExport } from '../../support/exports.ts';
 import { resourceSchemaManifest, widgets } from '../../support/kinds.ts';
 import { kubectlOn } from '../../support/kubectl.ts';
 import { backends, startWorld } from '../../support/world.ts';
-import { doctor, finds } from './surgery.ts';
+import { doctor, finds } from './run-doctor.ts';
 
 const skip = !backends.includes('kcp') && 'needs KCP_BIN or KCP_KUBECONFIG';
 

@@ -7,7 +7,7 @@ import { writeKubeconfig } from '../../../cli/playground/kubeconfig.ts';
 import { createAuthority } from '../../../server/certificates.ts';
 import type { Rule } from '../../support/rbac.ts';
 import { startRelay } from '../../support/relay.ts';
-import { account, closedPort, doctor, finds, headlines, kubeconfigWith, type Patient } from './surgery.ts';
+import { account, closedPort, doctor, finds, headlines, kubeconfigWith, type Patient } from './run-doctor.ts';
 
 const originOf = (url: string) => new URL(url).origin;
 

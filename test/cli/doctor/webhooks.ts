@@ -5,7 +5,7 @@ import type { Test } from 'tap';
 import { collectionOf, crdManifest, widgets } from '../../support/kinds.ts';
 import type { Workspace } from '../../support/workspace.ts';
 import { CRDS, group } from './apis.ts';
-import { account, closedPort, doctor, finds, headlines, kubeconfigWith, type Patient, removeAfter } from './surgery.ts';
+import { account, closedPort, doctor, finds, headlines, kubeconfigWith, type Patient, removeAfter } from './run-doctor.ts';
 
 const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
 const AUDITED = 'audited';

@@ -1,6 +1,6 @@
 // Whatever people do to bindings, schemas and the gateway's own CRDs, only a plain deletion of a binding costs data.
 import t, { type Test } from 'tap';
-import { doctor, finds } from '../../../cli/doctor/surgery.ts';
+import { doctor, finds } from '../../../cli/doctor/run-doctor.ts';
 import { eventually } from '../../../support/eventually.ts';
 import { API_BINDINGS, API_EXPORTS, bind, bindingManifest, createExport } from '../../../support/exports.ts';
 import { startGateway } from '../../../support/gateway.ts';

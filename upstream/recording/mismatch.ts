@@ -1,6 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 import type { Question } from './capture.ts';
-import type { Match } from './match.ts';
+import type { Match } from './signature.ts';
 
 interface Request {
   question: Question;

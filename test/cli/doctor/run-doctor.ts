@@ -7,7 +7,7 @@ import type { Test } from 'tap';
 import { parseSettings } from '../../../config/load.ts';
 import type { Config } from '../../../config/schema.ts';
 import { examine } from '../../../cli/doctor/doctor.ts';
-import type { Patience } from '../../../cli/doctor/examination.ts';
+import type { Patience } from '../../../cli/doctor/run.ts';
 import { asText } from '../../../cli/doctor/print.ts';
 import type { Report } from '../../../cli/doctor/report.ts';
 import { systemClock } from '../../../lib/async/clock.ts';

@@ -12,14 +12,14 @@ import { hasCode } from '../../lib/kube/status.ts';
 import { formatAddress, type ViewName } from '../../lib/kube/url.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { Workspace, Membership, ServiceEndpoint, UnsyncedServer } from '../../workspaces/membership.ts';
-import { type Examination, isShown, nameOf, those } from './examination.ts';
+import { type Examination, isShown, nameOf, those } from './run.ts';
 import { checkExport } from './export.ts';
 import { describeFlat } from './flat.ts';
 import { compareKinds, readKinds } from './kinds.ts';
 import { checkProgress, ownProgress } from './lifecycle.ts';
-import { canReach } from './reach.ts';
+import { canReach } from './reachability.ts';
 import { checkNeed, needInFleet, needInHome } from './rights.ts';
-import type { Visit } from './visit.ts';
+import type { Visit } from './client.ts';
 import { checkDeclaredWebhooks, checkGrantedWrites } from './webhooks.ts';
 import { inWords, said } from './wording.ts';
 

@@ -1,7 +1,7 @@
 /** Whether a server answers, is the one that the kubeconfig trusts, is ready, and knows the gateway. */
 import { hasCode, messageOf } from '../../lib/kube/status.ts';
 import type { Finding } from './report.ts';
-import type { Visit } from './visit.ts';
+import type { Visit } from './client.ts';
 import { inWords, said } from './wording.ts';
 
 /** Where a server's CA and credentials come from, as the fix for wrong ones begins. */

@@ -1,6 +1,6 @@
 import type { Clock } from '../../lib/async/clock.ts';
 import { type Exchange, isSuccess, type Moment, parseJson, textAt } from './capture.ts';
-import { type Match, matchOf } from './match.ts';
+import { type Match, matchOf } from './signature.ts';
 import { type Gate, Timeline } from './timeline.ts';
 
 /** A recorded exchange in a replay. */

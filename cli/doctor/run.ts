@@ -6,7 +6,7 @@ import type { Server } from '../../upstream/server.ts';
 import { type Upstream, upstreamKey } from '../../upstream/upstream.ts';
 import type { Backend, Workspace } from '../../workspaces/membership.ts';
 import { Notebook, type Report } from './report.ts';
-import { Visit } from './visit.ts';
+import { Visit } from './client.ts';
 
 export interface Subject {
   type: Report['backend'];

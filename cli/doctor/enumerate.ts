@@ -3,10 +3,10 @@ import { apiExports, type KubeObject, type WorkspaceType, workspaceTypes } from 
 import { pathOf } from '../../lib/kube/resource.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { Workspace } from '../../workspaces/membership.ts';
-import { type Examination, nameOf } from './examination.ts';
+import { type Examination, nameOf } from './run.ts';
 import { serves } from './kinds.ts';
 import { checkProgress, type Progress } from './lifecycle.ts';
-import type { Service } from './service.ts';
+import type { Service } from './virtual-workspace.ts';
 
 const workspaces = { ...workspaceTypes, resource: 'workspaces' };
 const mostWorkspaces = 500;

@@ -8,7 +8,7 @@ import { apiVersionOf, resourceName } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import { leastValue, type Schema } from './schema.ts';
-import type { Visit } from './visit.ts';
+import type { Visit } from './client.ts';
 
 export interface Trial {
   kind: Kind;

@@ -4,12 +4,12 @@ import type { KubeObject } from '../../lib/kube/kcp.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { isReview } from '../../lib/kube/resource.ts';
 import { type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
-import type { Serving } from './kinds.ts';
+import type { DiscoveredMember } from './kinds.ts';
 import { type ClientConfig, type Crd, crdOf, schemaOf } from './schema.ts';
-import { type Outcome, runTrial, type Trial, verbs } from './dry-run.ts';
-import type { Visit } from './client.ts';
-import { type AdmissionWebhook, admissionFailure, reportAdmission, whyNoService } from './webhook-failure.ts';
-import { said } from './wording.ts';
+import { type DryRunOutcome, sendDryRun, type DryRun, verbs } from './dry-run.ts';
+import type { DoctorClient } from './client.ts';
+import { type AdmissionWebhook, admissionFailure, reportAdmission, serviceProblem } from './webhook-failure.ts';
+import { asSentence } from './wording.ts';
 
 interface WebhookRule {
   operations: string[];
@@ -28,24 +28,24 @@ interface Webhook extends AdmissionWebhook {
 
 const group = 'admissionregistration.k8s.io';
 const configurations = ['mutatingwebhookconfigurations', 'validatingwebhookconfigurations'];
-const mostWebhooks = 64;
-const trialsEach = 4;
+const maxWebhooks = 64;
+const maxDryRunsPerWebhook = 4;
 
-export async function checkAdmission(member: Serving, crds: readonly Crd[]): Promise<void> {
-  const { visit } = member;
-  const webhooks = await listWebhooks(visit);
-  if (webhooks.length > mostWebhooks) visit.note(`Only ${mostWebhooks} of its ${webhooks.length} webhooks were tried.`);
+export async function checkAdmission(member: DiscoveredMember, crds: readonly Crd[]): Promise<void> {
+  const { client } = member;
+  const webhooks = await listWebhooks(client);
+  if (webhooks.length > maxWebhooks) client.note(`Only ${maxWebhooks} of its ${webhooks.length} webhooks were tried.`);
   await Promise.all(
-    webhooks.slice(0, mostWebhooks).map(async (webhook) => {
-      const doubt = await checkWebhook(member, webhook, webhooks, crds);
-      if (doubt) visit.note(`Webhook ${webhook.name} is not proven to work: ${said(doubt)}`);
+    webhooks.slice(0, maxWebhooks).map(async (webhook) => {
+      const unprovenReason = await checkWebhook(member, webhook, webhooks, crds);
+      if (unprovenReason) client.note(`Webhook ${webhook.name} is not proven to work: ${asSentence(unprovenReason)}`);
     }),
   );
 }
 
-async function listWebhooks(visit: Visit): Promise<Webhook[]> {
+async function listWebhooks(client: DoctorClient): Promise<Webhook[]> {
   const listed = configurations.map(async (resource) => {
-    const objects = await visit.list<KubeObject & { webhooks?: Webhook[] }>({ group, version: 'v1', resource });
+    const objects = await client.list<KubeObject & { webhooks?: Webhook[] }>({ group, version: 'v1', resource });
     return objects.flatMap(({ metadata: { name }, webhooks = [] }) =>
       webhooks.map((webhook) => ({ ...webhook, configuration: { resource, name } })),
     );
@@ -55,57 +55,59 @@ async function listWebhooks(visit: Visit): Promise<Webhook[]> {
 
 /** Gives the reason why there is no verdict, if there is none. */
 async function checkWebhook(
-  { visit, kinds }: Serving,
+  { client, kinds }: DiscoveredMember,
   webhook: Webhook,
   all: readonly Webhook[],
   crds: readonly Crd[],
 ): Promise<string | undefined> {
-  const guarded = kinds.find((kind) => webhook.rules?.some((rule) => covers(rule, kind, { subresources: true })));
-  if (!guarded) return undefined;
-  const noService = await whyNoService(visit, webhook.clientConfig);
-  if (noService) {
-    reportAdmission(visit, webhook, guarded, noService);
+  const coveredKind = kinds.find((kind) => webhook.rules?.some((rule) => covers(rule, kind, { subresources: true })));
+  if (!coveredKind) return undefined;
+  const problem = await serviceProblem(client, webhook.clientConfig);
+  if (problem) {
+    reportAdmission(client, webhook, coveredKind, problem);
     return undefined;
   }
   if (webhook.failurePolicy === 'Ignore') return 'its failurePolicy is Ignore, so a dry run would hide a failure';
 
-  let doubt = 'no create or update that the doctor can try would call it';
-  for (const trial of await trialsOf(visit, webhook, kinds, crds)) {
-    const outcome = await runTrial(visit, trial);
+  let unprovenReason = 'no create or update that the doctor can try would call it';
+  for (const dryRun of await dryRunsFor(client, webhook, kinds, crds)) {
+    const outcome = await sendDryRun(client, dryRun);
     const failure = admissionFailure(outcome);
     if (failure) {
-      const blamed = [webhook, ...all].find(({ name }) => name === failure.name) ?? failure;
-      reportAdmission(visit, blamed, trial.kind, failure.why);
-      return blamed === webhook ? undefined : `webhook ${failure.name} fails first`;
+      const failing = [webhook, ...all].find(({ name }) => name === failure.name) ?? failure;
+      reportAdmission(client, failing, dryRun.kind, failure.why);
+      return failing === webhook ? undefined : `webhook ${failure.name} fails first`;
     }
     if (outcome === 'passed' && webhook.matchConditions?.length)
       return 'its matchConditions may have passed over the dry run';
     if (hasAnswered(webhook, outcome)) return undefined;
-    if (typeof outcome !== 'string') doubt = `a dry run was refused before it got there: ${outcome.message}`;
+    if (typeof outcome !== 'string') unprovenReason = `a dry run was refused before it got there: ${outcome.message}`;
   }
-  return doubt;
+  return unprovenReason;
 }
 
-const hasAnswered = ({ name }: Webhook, outcome: Outcome): boolean =>
+const hasAnswered = ({ name }: Webhook, outcome: DryRunOutcome): boolean =>
   typeof outcome === 'string' ? outcome === 'passed' : outcome.message.includes(`admission webhook "${name}" denied`);
 
-async function trialsOf(
-  visit: Visit,
+async function dryRunsFor(
+  client: DoctorClient,
   webhook: Webhook,
   kinds: readonly Kind[],
   crds: readonly Crd[],
-): Promise<Trial[]> {
-  const namespace = await namespaceFor(visit, webhook.namespaceSelector);
+): Promise<DryRun[]> {
+  const namespace = await namespaceFor(client, webhook.namespaceSelector);
   const isSelective = requirementsOf(webhook.namespaceSelector ?? {}).length > 0;
   // An aggregated API server need not honour a dry run, and webhooks are never asked about webhooks.
-  const triable = kinds.filter(
+  const dryRunnable = kinds.filter(
     (kind) =>
       (isBuiltIn(kind) || crdOf(crds, kind)) &&
       kind.group !== group &&
       !isReview(kind) &&
       (kind.namespaced ? namespace !== undefined : !(isSelective && kind.resource === namespaces.resource)),
   );
-  const ranked = triable.toSorted((a, b) => Number(b.resource === 'configmaps') - Number(a.resource === 'configmaps'));
+  const ranked = dryRunnable.toSorted(
+    (a, b) => Number(b.resource === 'configmaps') - Number(a.resource === 'configmaps'),
+  );
   return ranked
     .flatMap((kind) =>
       (['CREATE', 'UPDATE'] as const)
@@ -119,13 +121,13 @@ async function trialsOf(
           schema: schemaOf(crdOf(crds, kind), kind.version),
         })),
     )
-    .slice(0, trialsEach);
+    .slice(0, maxDryRunsPerWebhook);
 }
 
-async function namespaceFor(visit: Visit, selector: LabelSelector = {}): Promise<string | undefined> {
+async function namespaceFor(client: DoctorClient, selector: LabelSelector = {}): Promise<string | undefined> {
   const requirements = requirementsOf(selector);
   if (requirements.length === 0) return 'default';
-  const all = await visit.check('Namespaces', () => visit.list<KubeObject>({ ...namespaces, version: 'v1' }));
+  const all = await client.check('Namespaces', () => client.list<KubeObject>({ ...namespaces, version: 'v1' }));
   return all?.find(({ metadata }) => !metadata.deletionTimestamp && matchesLabels(requirements, metadata.labels ?? {}))
     ?.metadata.name;
 }

@@ -16,8 +16,8 @@ interface Flags {
 }
 
 /** The findings say all that the backend would log. */
-const silent: Log = { debug() {}, info() {}, warn() {}, error() {} };
-const widestText = 110;
+const silentLog: Log = { debug() {}, info() {}, warn() {}, error() {} };
+const maxWidth = 110;
 
 export function doctorCommand(): Command {
   const command = new Command('doctor')
@@ -41,15 +41,15 @@ export function doctorCommand(): Command {
 
   return withSettings(command).action(async (address: Address | undefined, flags: Flags) => {
     const settings = await loadSettings(sourcesOf(command));
-    const [{ openBackend }, { examine }] = await Promise.all([
+    const [{ openBackend }, { runDoctor }] = await Promise.all([
       import('../../server/backend.ts'),
       import('./doctor.ts'),
     ]);
-    const { type, backend } = await openBackend(settings, { clock: systemClock, log: silent });
-    const patience = { timeoutMs: flags.timeout * 1000, stuckAfterMs: flags.stuckAfter * 1000 };
-    const found = await examine({ type, backend, settings }, address, patience);
+    const { type, backend } = await openBackend(settings, { clock: systemClock, log: silentLog });
+    const timeouts = { timeoutMs: flags.timeout * 1000, stuckAfterMs: flags.stuckAfter * 1000 };
+    const found = await runDoctor({ type, backend, settings }, address, timeouts);
     const report = { ...found, findings: found.findings.filter(({ code }) => !flags.ignore?.includes(code)) };
-    const width = Math.min(process.stdout.columns || widestText, widestText);
+    const width = Math.min(process.stdout.columns || maxWidth, maxWidth);
     process.stdout.write(flags.output === 'json' ? asJson(report) : asText(report, width));
     process.exitCode = report.findings.length > 0 ? 1 : 0;
   });

@@ -3,61 +3,70 @@ import pLimit from 'p-limit';
 import { type Address, formatAddress, type ViewName } from '../../lib/kube/url.ts';
 import { everything } from '../../workspaces/grants/grant.ts';
 import type { Workspace } from '../../workspaces/membership.ts';
-import { Examination, isShown, nameOf, type Patience, type Subject, those } from './run.ts';
+import { DoctorRun, isInView, displayName, type Timeouts, type DoctorTarget, filterAsync } from './run.ts';
 import { canReach } from './reachability.ts';
 import type { Report } from './report.ts';
 import { checkRoot } from './root.ts';
-import { checkService, type Service } from './virtual-workspace.ts';
-import { servicesIn, workspacesUnder } from './enumerate.ts';
-import { inWords } from './wording.ts';
+import { checkVirtualWorkspace, type VirtualWorkspaceRef } from './virtual-workspace.ts';
+import { virtualWorkspacesIn, workspacesUnder } from './enumerate.ts';
+import { formatList } from './wording.ts';
 
 /** Each one watches every cluster or shard for a moment. */
-const servicesAtOnce = 4;
+const concurrentVirtualWorkspaces = 4;
 
 /** Examines one virtual workspace and view or, without `address`, all that can be found. Closes the backend's sockets. */
-export async function examine(subject: Subject, address: Address | undefined, patience: Patience): Promise<Report> {
-  const exam = new Examination(subject, patience);
+export async function runDoctor(
+  target: DoctorTarget,
+  address: Address | undefined,
+  timeouts: Timeouts,
+): Promise<Report> {
+  const run = new DoctorRun(target, timeouts);
   try {
-    const fleet = exam.onFleet ? await subject.backend.root(new AbortController().signal) : undefined;
+    const fleet = run.onFleet ? await target.backend.root(new AbortController().signal) : undefined;
     const clusters = [...(fleet?.membership.value.members.values() ?? [])];
     const { endpoint, view } = address ?? { endpoint: { type: 'root' } };
-    const home = await locate(
-      exam,
-      endpoint.type === 'root' ? (fleet?.home.id ?? kcpRoot(exam, view)) : endpoint.workspace,
+    const home = await findWorkspace(
+      run,
+      endpoint.type === 'root' ? (fleet?.home.id ?? kcpRoot(run, view)) : endpoint.workspace,
       clusters,
     );
     if (endpoint.type !== 'root') {
-      if (home && (await canReach(exam.visit(home)))) await checkServices(exam, [{ endpoint, view, home }], clusters);
+      if (home && (await canReach(run.clientFor(home))))
+        await checkVirtualWorkspaces(run, [{ endpoint, view, home }], clusters);
     } else if (home) {
-      const reachable = await examineRoot(exam, home, fleet ? clusters : [home], view);
-      if (!address) await checkServices(exam, await findServices(exam, reachable), clusters);
+      const reachable = await checkRootMembers(run, home, fleet ? clusters : [home], view);
+      if (!address) await checkVirtualWorkspaces(run, await findVirtualWorkspaces(run, reachable), clusters);
     }
-    return narrowed(exam.notebook.report(subject.type), view, home);
+    return narrowToView(run.reportBuilder.build(target.type), view, home);
   } finally {
-    exam.close();
+    run.close();
   }
 }
 
 /** On kcp the root has one member at a time: the one in the view, or the kubeconfig's. */
-const kcpRoot = ({ backend }: Examination, view: ViewName | undefined): string =>
+const kcpRoot = ({ backend }: DoctorRun, view: ViewName | undefined): string =>
   view?.type === 'member' ? view.workspace : (backend.current.basePath.split('/').at(-1) ?? '');
 
 /** Reports why a workspace cannot be found, if it cannot. */
-async function locate(exam: Examination, name: string, clusters: readonly Workspace[]): Promise<Workspace | undefined> {
+async function findWorkspace(
+  run: DoctorRun,
+  name: string,
+  clusters: readonly Workspace[],
+): Promise<Workspace | undefined> {
   const finding = { code: 'not-found', workspace: name, object: `workspace ${name}` } as const;
-  if (exam.onFleet) {
+  if (run.onFleet) {
     const workspace = clusters.find(({ id }) => id === name);
-    const cause = `No context of the kubeconfig has this id. The ids are ${inWords(clusters.map(nameOf))}.`;
+    const cause = `No context of the kubeconfig has this id. The ids are ${formatList(clusters.map(displayName))}.`;
     if (!workspace)
-      exam.notebook.add({ ...finding, cause, fix: 'Correct the path, or add a context for that cluster.' });
+      run.reportBuilder.add({ ...finding, cause, fix: 'Correct the path, or add a context for that cluster.' });
     return workspace;
   }
-  const visit = exam.visitByName(name);
-  if (!(await canReach(visit, 'proxy'))) return undefined;
-  return visit.check('its LogicalCluster', async () => {
-    const workspace = await visit.locate(exam.backend);
+  const client = run.clientForName(name);
+  if (!(await canReach(client, 'proxy'))) return undefined;
+  return client.check('its LogicalCluster', async () => {
+    const workspace = await client.findWorkspace(run.backend);
     if (!workspace) {
-      exam.notebook.add({
+      run.reportBuilder.add({
         ...finding,
         cause: "It does not exist, or the kubeconfig's user may not get its LogicalCluster: kcp answers both alike.",
         fix: 'Correct the path, or give the user the rights in deploy/rbac/kcp/workspace.yaml there.',
@@ -68,18 +77,19 @@ async function locate(exam: Examination, name: string, clusters: readonly Worksp
 }
 
 /** Gives the members that answer. */
-async function examineRoot(
-  exam: Examination,
+async function checkRootMembers(
+  run: DoctorRun,
   home: Workspace,
   workspaces: readonly Workspace[],
   view: ViewName | undefined,
 ): Promise<Workspace[]> {
-  const shown = workspaces.filter((workspace) => isShown(view, workspace));
-  exam.notebook.checked(formatAddress({ endpoint: { type: 'root' }, view }) || '/', shown.map(nameOf));
-  if (view?.type === 'member' && shown.length === 0 && !(await locate(exam, view.workspace, workspaces))) return [];
-  const reachable = await those(workspaces, (workspace) => canReach(exam.visit(workspace)));
+  const inView = workspaces.filter((workspace) => isInView(view, workspace));
+  run.reportBuilder.checked(formatAddress({ endpoint: { type: 'root' }, view }) || '/', inView.map(displayName));
+  if (view?.type === 'member' && inView.length === 0 && !(await findWorkspace(run, view.workspace, workspaces)))
+    return [];
+  const reachable = await filterAsync(workspaces, (workspace) => canReach(run.clientFor(workspace)));
   await checkRoot(
-    exam,
+    run,
     home,
     reachable.map((workspace) => ({ ...workspace, grant: everything })),
     view,
@@ -87,32 +97,34 @@ async function examineRoot(
   return reachable;
 }
 
-async function findServices(exam: Examination, members: readonly Workspace[]): Promise<Service[]> {
-  const workspaces = exam.onFleet
+async function findVirtualWorkspaces(run: DoctorRun, members: readonly Workspace[]): Promise<VirtualWorkspaceRef[]> {
+  const workspaces = run.onFleet
     ? members
-    : (await Promise.all(members.map((top) => workspacesUnder(exam, top)))).flat();
-  return (await Promise.all(workspaces.map((workspace) => servicesIn(exam, workspace)))).flat();
+    : (await Promise.all(members.map((top) => workspacesUnder(run, top)))).flat();
+  return (await Promise.all(workspaces.map((workspace) => virtualWorkspacesIn(run, workspace)))).flat();
 }
 
-async function checkServices(
-  exam: Examination,
-  services: readonly Service[],
+async function checkVirtualWorkspaces(
+  run: DoctorRun,
+  virtualWorkspaces: readonly VirtualWorkspaceRef[],
   clusters: readonly Workspace[],
 ): Promise<void> {
-  await pLimit(servicesAtOnce).map(services, (service) =>
-    exam.visit(service.home).check(formatAddress(service), () => checkService(exam, service, clusters)),
+  await pLimit(concurrentVirtualWorkspaces).map(virtualWorkspaces, (virtualWorkspace) =>
+    run
+      .clientFor(virtualWorkspace.home)
+      .check(formatAddress(virtualWorkspace), () => checkVirtualWorkspace(run, virtualWorkspace, clusters)),
   );
 }
 
 /** A view of one member depends on no other, only on that member and on the workspace of its export or type. */
-function narrowed(report: Report, view: ViewName | undefined, home: Workspace | undefined): Report {
+function narrowToView(report: Report, view: ViewName | undefined, home: Workspace | undefined): Report {
   if (view?.type !== 'member' || !home) return report;
   const [checked] = report.checked;
-  const concerned = [
+  const relevant = [
     view.workspace,
     ...(checked?.members ?? []),
-    ...(checked?.path.startsWith('/services') ? [nameOf(home)] : []),
+    ...(checked?.path.startsWith('/services') ? [displayName(home)] : []),
   ];
-  const matters = ({ workspace }: { workspace: string }): boolean => !checked || concerned.includes(workspace);
-  return { ...report, findings: report.findings.filter(matters), notes: report.notes.filter(matters) };
+  const isRelevant = ({ workspace }: { workspace: string }): boolean => !checked || relevant.includes(workspace);
+  return { ...report, findings: report.findings.filter(isRelevant), notes: report.notes.filter(isRelevant) };
 }

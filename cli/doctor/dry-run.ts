@@ -7,10 +7,10 @@ import type { Kind } from '../../lib/kube/kinds.ts';
 import { apiVersionOf, resourceName } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 import { StatusError } from '../../lib/kube/status.ts';
-import { leastValue, type Schema } from './schema.ts';
-import type { Visit } from './client.ts';
+import { minimalValue, type Schema } from './schema.ts';
+import type { DoctorClient } from './client.ts';
 
-export interface Trial {
+export interface DryRun {
   kind: Kind;
   operation: 'CREATE' | 'UPDATE';
   /** Unused for a cluster-scoped kind. */
@@ -20,7 +20,7 @@ export interface Trial {
 }
 
 /** `passed` every step of admission, found `no object` to try it on, or was refused. */
-export type Outcome = 'passed' | 'no object' | StatusError;
+export type DryRunOutcome = 'passed' | 'no object' | StatusError;
 
 export const verbs = { CREATE: 'create', UPDATE: 'patch' };
 
@@ -40,13 +40,13 @@ const specs = new Map<string, object>([
   ['ingresses.networking.k8s.io', { defaultBackend: { service: { name, port: { number: 80 } } } }],
 ]);
 
-export async function runTrial(visit: Visit, trial: Trial): Promise<Outcome> {
-  const { kind, operation, selector = {} } = trial;
+export async function sendDryRun(client: DoctorClient, dryRun: DryRun): Promise<DryRunOutcome> {
+  const { kind, operation, selector = {} } = dryRun;
   if (!kind.verbs.includes(verbs[operation])) return 'no object';
-  const collection = { ...kind, namespace: kind.namespaced ? trial.namespace : undefined };
+  const collection = { ...kind, namespace: kind.namespaced ? dryRun.namespace : undefined };
   const requirements = requirementsOf(selector);
-  const create = async (body: object): Promise<Outcome> => {
-    const refusal = await visit.dryRun('POST', collection, {
+  const create = async (body: object): Promise<DryRunOutcome> => {
+    const refusal = await client.dryRun('POST', collection, {
       ...body,
       apiVersion: apiVersionOf(kind),
       kind: kind.kind,
@@ -55,19 +55,19 @@ export async function runTrial(visit: Visit, trial: Trial): Promise<Outcome> {
     return !refusal || refusal.status.reason === 'AlreadyExists' ? 'passed' : refusal;
   };
 
-  let outcome: Outcome = 'no object';
+  let outcome: DryRunOutcome = 'no object';
   if (operation === 'CREATE' && matchesLabels(requirements, selector.matchLabels ?? {})) {
     const spec = specs.get(resourceName(kind));
-    const content = spec ? { spec } : (leastValue(trial.schema) as object);
+    const content = spec ? { spec } : (minimalValue(dryRun.schema) as object);
     outcome = await create({ ...content, metadata: { name, labels: selector.matchLabels } });
     if (outcome === 'passed' || (outcome !== 'no object' && outcome.code !== 422)) return outcome;
   }
 
-  const stored = await visit
+  const stored = await client
     .first<KubeObject>(collection, { labelSelector: formatLabelSelector(requirements) })
     .catch((error: unknown) => (error instanceof StatusError ? error : Promise.reject(error)));
   if (!stored || stored instanceof StatusError) return stored ?? outcome;
   const { metadata } = stored;
   if (operation === 'CREATE') return create({ ...stored, metadata: { name: metadata.name, labels: metadata.labels } });
-  return (await visit.dryRun('PATCH', { ...collection, name: metadata.name }, {})) ?? 'passed';
+  return (await client.dryRun('PATCH', { ...collection, name: metadata.name }, {})) ?? 'passed';
 }

@@ -3,20 +3,20 @@ import { apiExports, type KubeObject, type WorkspaceType, workspaceTypes } from 
 import { pathOf } from '../../lib/kube/resource.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { Workspace } from '../../workspaces/membership.ts';
-import { type Examination, nameOf } from './run.ts';
+import { type DoctorRun, displayName } from './run.ts';
 import { serves } from './kinds.ts';
-import { checkProgress, type Progress } from './lifecycle.ts';
-import type { Service } from './virtual-workspace.ts';
+import { checkLifecycle, type LifecycleObject } from './lifecycle.ts';
+import type { VirtualWorkspaceRef } from './virtual-workspace.ts';
 
 const workspaces = { ...workspaceTypes, resource: 'workspaces' };
-const mostWorkspaces = 500;
+const maxWorkspaces = 500;
 
-export async function servicesIn(exam: Examination, home: Workspace): Promise<Service[]> {
-  if (exam.onFleet && !serves(home.discoveryCache, apiExports)) return [];
-  const visit = exam.visit(home);
-  const workspace = nameOf(home);
-  const exports = (await visit.check('APIExports', () => visit.list<KubeObject>(apiExports))) ?? [];
-  const types = (await visit.check('WorkspaceTypes', () => visit.list<WorkspaceType>(workspaceTypes))) ?? [];
+export async function virtualWorkspacesIn(run: DoctorRun, home: Workspace): Promise<VirtualWorkspaceRef[]> {
+  if (run.onFleet && !serves(home.discoveryCache, apiExports)) return [];
+  const client = run.clientFor(home);
+  const workspace = displayName(home);
+  const exports = (await client.check('APIExports', () => client.list<KubeObject>(apiExports))) ?? [];
+  const types = (await client.check('WorkspaceTypes', () => client.list<WorkspaceType>(workspaceTypes))) ?? [];
   const endpoints = [
     // kcp's own exports are for its own controllers.
     ...exports
@@ -32,40 +32,41 @@ export async function servicesIn(exam: Examination, home: Workspace): Promise<Se
 }
 
 /** A kcp workspace and those under it that can be entered, nearest first. One that is not ready is checked for why. */
-export async function workspacesUnder(exam: Examination, top: Workspace): Promise<Workspace[]> {
+export async function workspacesUnder(run: DoctorRun, top: Workspace): Promise<Workspace[]> {
   const found = [top];
-  for (let level = found.slice(); level.length > 0 && found.length < mostWorkspaces; found.push(...level)) {
-    const children = (await Promise.all(level.map((parent) => childrenOf(exam, parent)))).flat();
-    const entered = children.slice(0, mostWorkspaces - found.length).map((path) => enter(exam, path));
-    level = (await Promise.all(entered)).filter((workspace) => workspace !== undefined);
+  for (let level = found.slice(); level.length > 0 && found.length < maxWorkspaces; found.push(...level)) {
+    const children = (await Promise.all(level.map((parent) => childrenOf(run, parent)))).flat();
+    const lookups = children.slice(0, maxWorkspaces - found.length).map((path) => findByPath(run, path));
+    level = (await Promise.all(lookups)).filter((workspace) => workspace !== undefined);
   }
-  if (found.length >= mostWorkspaces)
-    exam
-      .visit(top)
-      .note(`Only ${mostWorkspaces} workspaces under it were searched. Give the path of any other export or type.`);
+  if (found.length >= maxWorkspaces)
+    run
+      .clientFor(top)
+      .note(`Only ${maxWorkspaces} workspaces under it were searched. Give the path of any other export or type.`);
   return found;
 }
 
-async function childrenOf(exam: Examination, parent: Workspace): Promise<string[]> {
-  const visit = exam.visit(parent);
-  const pathOfChild = ({ metadata }: Progress): string => `${nameOf(parent)}:${metadata.name}`;
-  const isReady = ({ metadata, status }: Progress): boolean => status?.phase === 'Ready' && !metadata.deletionTimestamp;
-  const children = await visit.check('child workspaces', async () => {
-    const all = await visit.list<Progress>(workspaces);
-    const waiters = all
+async function childrenOf(run: DoctorRun, parent: Workspace): Promise<string[]> {
+  const client = run.clientFor(parent);
+  const pathOfChild = ({ metadata }: LifecycleObject): string => `${displayName(parent)}:${metadata.name}`;
+  const isReady = ({ metadata, status }: LifecycleObject): boolean =>
+    status?.phase === 'Ready' && !metadata.deletionTimestamp;
+  const children = await client.check('child workspaces', async () => {
+    const all = await client.list<LifecycleObject>(workspaces);
+    const targets = all
       .filter((child) => !isReady(child))
       .map((child) => ({
-        visit,
+        client,
         path: pathOf({ ...workspaces, name: child.metadata.name }),
         workspace: pathOfChild(child),
       }));
-    await Promise.all(waiters.map((waiter) => checkProgress(exam, waiter)));
+    await Promise.all(targets.map((target) => checkLifecycle(run, target)));
     return all.filter(isReady).map(pathOfChild);
   });
   return children ?? [];
 }
 
-function enter(exam: Examination, path: string): Promise<Workspace | undefined> {
-  const visit = exam.visitByName(path);
-  return visit.check('its LogicalCluster', () => visit.locate(exam.backend));
+function findByPath(run: DoctorRun, path: string): Promise<Workspace | undefined> {
+  const client = run.clientForName(path);
+  return client.check('its LogicalCluster', () => client.findWorkspace(run.backend));
 }

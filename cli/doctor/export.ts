@@ -4,80 +4,83 @@ import { type APIExport, apiBindings, apiExports, endpointSlices } from '../../l
 import { apiVersionOf, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { grantedPart, rulesFor } from '../../workspaces/grants/grant.ts';
 import type { Workspace, Membership } from '../../workspaces/membership.ts';
-import { type Binding, checkBound, checkClaims, claimed } from './bindings.ts';
-import { type Examination, nameOf } from './run.ts';
-import { compareKinds, reportUnserved, type Serving, serves } from './kinds.ts';
-import { checkNeed, needForContent } from './rights.ts';
-import { checkHeldChanges, checkSchemaHistory } from './schema-changes.ts';
-import type { Visit } from './client.ts';
-import { shellWord } from './wording.ts';
+import { type Binding, checkBound, checkClaims, claimedResource } from './bindings.ts';
+import { type DoctorRun, displayName } from './run.ts';
+import { compareKinds, reportUnserved, type DiscoveredMember, serves } from './kinds.ts';
+import { checkRights, requiredForContent } from './rights.ts';
+import { checkBlockedSchemaChanges, checkSchemaHistory } from './schema-changes.ts';
+import type { DoctorClient } from './client.ts';
+import { shellQuote } from './wording.ts';
 
-export interface OpenExport {
+export interface ExportInput {
   name: string;
   home: Workspace;
   membership: Membership;
-  members: readonly Serving[];
+  members: readonly DiscoveredMember[];
   /** The workspaces whose bindings can be read: on a fleet every cluster that answers, and on kcp the members. */
   requesters: readonly Workspace[];
   /** Whether no other workspace can have a binding. */
   complete: boolean;
 }
 
-export async function checkExport(exam: Examination, open: OpenExport): Promise<void> {
-  const { name, membership, members } = open;
-  const home = exam.visit(open.home);
+export async function checkExport(run: DoctorRun, input: ExportInput): Promise<void> {
+  const { name, membership, members } = input;
+  const home = run.clientFor(input.home);
   const [apiExport] = await home.list<APIExport>(apiExports, { fieldSelector: `metadata.name=${name}` });
   if (!apiExport) return;
   checkSchemas(home, apiExport, membership);
   checkEventClaims(home, apiExport);
-  if (exam.onFleet)
-    await Promise.all(members.map(({ visit }) => visit.check('CRDs', () => checkHeldChanges(home, visit, apiExport))));
+  if (run.onFleet)
+    await Promise.all(
+      members.map(({ client }) => client.check('CRDs', () => checkBlockedSchemaChanges(home, client, apiExport))),
+    );
   else if (members.length > 0) await checkSchemaHistory(home, apiExport);
 
   const bindings = await Promise.all(
-    open.requesters.map((workspace) => checkRequester(exam, open, apiExport, workspace)),
+    input.requesters.map((workspace) => checkRequester(run, input, apiExport, workspace)),
   );
-  if (open.complete && bindings.every((count) => count === 0)) await reportUnbound(exam, open);
+  if (input.complete && bindings.every((count) => count === 0)) await reportUnbound(run, input);
 
   compareKinds(
     members,
     membership.baseline.exported,
     (kind, { member }) => grantedPart(kind, [member.grant]).length > 0,
   );
-  for (const { member, visit, kinds } of members) {
-    for (const resource of (apiExport.spec?.permissionClaims ?? []).map(claimed)) {
+  for (const { member, client, kinds } of members) {
+    for (const resource of (apiExport.spec?.permissionClaims ?? []).map(claimedResource)) {
       const isGranted = rulesFor(member.grant, { ...resource, verb: 'list' }).length > 0;
-      if (isGranted && !serves({ kinds }, resource)) reportUnserved(visit, resource);
+      if (isGranted && !serves({ kinds }, resource)) reportUnserved(client, resource);
     }
   }
-  if (exam.onFleet) await Promise.all(members.map(({ visit, kinds }) => checkNeed(visit, needForContent(name, kinds))));
+  if (run.onFleet)
+    await Promise.all(members.map(({ client, kinds }) => checkRights(client, requiredForContent(name, kinds))));
 }
 
 /** Gives the number of its bindings to the export, if they can be read. */
 async function checkRequester(
-  exam: Examination,
-  open: OpenExport,
+  run: DoctorRun,
+  input: ExportInput,
   apiExport: APIExport,
   workspace: Workspace,
 ): Promise<number | undefined> {
-  const { name, home, membership } = open;
-  const visit = exam.visit(workspace);
-  const isOwn = ({ spec, status }: Binding): boolean =>
+  const { name, home, membership } = input;
+  const client = run.clientFor(workspace);
+  const bindsThisExport = ({ spec, status }: Binding): boolean =>
     spec?.reference?.export?.name === name &&
-    (exam.onFleet ? spec.reference.export.path || workspace.id : status?.apiExportClusterName) === home.id;
-  return visit.check('APIBindings', async () => {
-    const bindings = (await visit.list<Binding>(apiBindings)).filter(isOwn);
+    (run.onFleet ? spec.reference.export.path || workspace.id : status?.apiExportClusterName) === home.id;
+  return client.check('APIBindings', async () => {
+    const bindings = (await client.list<Binding>(apiBindings)).filter(bindsThisExport);
     for (const binding of bindings) {
       if (membership.members.has(workspace.id)) {
-        checkBound(visit, binding);
-        checkClaims(visit, apiExport, binding);
-      } else reportDenied(visit, binding, open);
+        checkBound(client, binding);
+        checkClaims(client, apiExport, binding);
+      } else reportDenied(client, binding, input);
     }
     return bindings.length;
   });
 }
 
-function checkSchemas(home: Visit, { metadata, spec }: APIExport, { baseline }: Membership): void {
+function checkSchemas(home: DoctorClient, { metadata, spec }: APIExport, { baseline }: Membership): void {
   for (const { group, name: resource, schema } of spec?.resources ?? []) {
     if (baseline.exported.some((kind) => sameResource(kind, { group, resource }))) continue;
     home.report({
@@ -89,13 +92,17 @@ function checkSchemas(home: Visit, { metadata, spec }: APIExport, { baseline }: 
   }
 }
 
-function checkEventClaims(home: Visit, { metadata, spec }: APIExport): void {
+function checkEventClaims(home: DoctorClient, { metadata, spec }: APIExport): void {
   const claimIn = (group: string) =>
-    spec?.permissionClaims?.find((claim) => sameResource(claimed(claim), { group, resource: 'events' }));
-  const newer = claimIn('events.k8s.io');
-  if (!newer || claimIn('')) return;
+    spec?.permissionClaims?.find((claim) => sameResource(claimedResource(claim), { group, resource: 'events' }));
+  const eventsApiClaim = claimIn('events.k8s.io');
+  if (!eventsApiClaim || claimIn('')) return;
   const patch = [
-    { op: 'add', path: '/spec/permissionClaims/-', value: { group: '', resource: 'events', verbs: newer.verbs } },
+    {
+      op: 'add',
+      path: '/spec/permissionClaims/-',
+      value: { group: '', resource: 'events', verbs: eventsApiClaim.verbs },
+    },
   ];
   home.report({
     code: 'claim-lacks-core-events',
@@ -104,13 +111,13 @@ function checkEventClaims(home: Visit, { metadata, spec }: APIExport): void {
       'It claims events.events.k8s.io without core events. Recorders that use the core group get 403, and on kcp so ' +
       'does every write of an Event, though discovery lists both groups.',
     fix: 'Claim core events, which covers both groups, and have each binding accept that. Run there:',
-    snippet: `kubectl patch apiexport ${shellWord(metadata.name)} --type json -p ${shellWord(JSON.stringify(patch))}`,
+    snippet: `kubectl patch apiexport ${shellQuote(metadata.name)} --type json -p ${shellQuote(JSON.stringify(patch))}`,
   });
 }
 
-function reportDenied(visit: Visit, { metadata }: Binding, { name, home }: OpenExport): void {
-  const user = memberUser(visit.workspace);
-  visit.report({
+function reportDenied(client: DoctorClient, { metadata }: Binding, { name, home }: ExportInput): void {
+  const user = memberUser(client.workspace);
+  client.report({
     code: 'binding-denied',
     object: `APIBinding ${metadata.name}`,
     cause: `This cluster may not bind APIExport ${name}, so it is no member, whatever the binding's status says.`,
@@ -120,25 +127,25 @@ function reportDenied(visit: Visit, { metadata }: Binding, { name, home }: OpenE
   });
 }
 
-async function reportUnbound(exam: Examination, { name, home }: OpenExport): Promise<void> {
-  const visit = exam.visit(home);
+async function reportUnbound(run: DoctorRun, { name, home }: ExportInput): Promise<void> {
+  const client = run.clientFor(home);
   const finding = { code: 'export-unbound', object: `APIExport ${name}` } as const;
-  const reference = { export: { path: nameOf(home), name } };
-  if (exam.onFleet || (await visit.list(endpointSlices, { fieldSelector: `metadata.name=${name}` })).length > 0) {
+  const reference = { export: { path: displayName(home), name } };
+  if (run.onFleet || (await client.list(endpointSlices, { fieldSelector: `metadata.name=${name}` })).length > 0) {
     const binding = {
       apiVersion: apiVersionOf(apiBindings),
       kind: 'APIBinding',
       metadata: { name },
       spec: { reference },
     };
-    visit.report({
+    client.report({
       ...finding,
       cause: 'No workspace is bound to it, so its lists are empty and no workspace serves its kinds.',
       fix: 'Bind it, and accept its claims if it has any. Run in a workspace that should have it:',
-      snippet: `echo ${shellWord(JSON.stringify(binding))} | kubectl create -f -`,
+      snippet: `echo ${shellQuote(JSON.stringify(binding))} | kubectl create -f -`,
     });
   } else {
-    visit.report({
+    client.report({
       ...finding,
       cause:
         'It has no APIExportEndpointSlice of the same name, so the gateway cannot find the workspaces bound to it.',

@@ -15,10 +15,10 @@ interface Field {
   steps: Step[];
   schema: Schema;
   /** The fields of the object that has it. */
-  workerGroup: string[];
+  siblingFields: string[];
 }
 
-const deepest = 50;
+const maxDepth = 50;
 const sample = 'sample';
 const meanings = { namespace: 'a namespace', name: 'a cluster-scoped name', 'namespace/name': 'namespace/name' };
 
@@ -48,7 +48,7 @@ export function describeResource(kind: Kind, schemas: readonly Schema[], scope: 
         field.steps.filter((step) => step !== 0),
       )?.here ?? [];
     const isText = field.schema.type === 'string';
-    const looksLike = resemblance(field);
+    const looksLike = guessReferenceType(field);
     if (field.schema['x-kubernetes-preserve-unknown-fields']) described.freeForm.push(path || '.');
     if (isText && declared.length > 0) {
       if (declared.some(({ resolve }) => resolve !== 'ignore'))
@@ -60,10 +60,10 @@ export function describeResource(kind: Kind, schemas: readonly Schema[], scope: 
   return described;
 }
 
-function* fieldsOf(schema: Schema, steps: Step[], workerGroup: string[] = []): Generator<Field> {
-  if (steps.length > deepest || (steps.length === 1 && steps[0] === 'metadata')) return;
-  yield { steps, schema, workerGroup };
-  if (schema.items) yield* fieldsOf(schema.items, [...steps, 0], workerGroup);
+function* fieldsOf(schema: Schema, steps: Step[], siblingFields: string[] = []): Generator<Field> {
+  if (steps.length > maxDepth || (steps.length === 1 && steps[0] === 'metadata')) return;
+  yield { steps, schema, siblingFields };
+  if (schema.items) yield* fieldsOf(schema.items, [...steps, 0], siblingFields);
   const properties = schema.properties ?? {};
   for (const [name, property] of Object.entries(properties))
     yield* fieldsOf(property, [...steps, name], Object.keys(properties));
@@ -98,7 +98,7 @@ function describe(references: readonly Reference[], scope: FlatScope): string {
 }
 
 /** A name beside a namespace, or in a plain reference such as `secretRef`, is a namespaced object's and needs nothing. */
-function resemblance({ steps, schema, workerGroup }: Field): string | undefined {
+function guessReferenceType({ steps, schema, siblingFields }: Field): string | undefined {
   const [name = '', parent = ''] = steps.filter((step) => step !== 0).reverse();
   if (schema.type === 'object' && /namespaceSelector$/i.test(name))
     return 'a selector across namespaces, which would span tenants';
@@ -107,7 +107,7 @@ function resemblance({ steps, schema, workerGroup }: Field): string | undefined 
     return 'a namespace';
   if (/namespacedName$/i.test(name)) return 'namespace/name';
   if (/ClassName$|^(node|volume|clusterRole|clusterIssuer)Name$/.test(name)) return 'a cluster-scoped name';
-  if (name !== 'name' || !/Ref(erence)?s?$/.test(parent) || workerGroup.includes('namespace')) return undefined;
+  if (name !== 'name' || !/Ref(erence)?s?$/.test(parent) || siblingFields.includes('namespace')) return undefined;
   if (/^cluster[A-Z]|[cC]lassRef/.test(parent)) return 'a cluster-scoped name';
-  return workerGroup.includes('kind') ? 'a cluster-scoped name, for some values of kind' : undefined;
+  return siblingFields.includes('kind') ? 'a cluster-scoped name, for some values of kind' : undefined;
 }

@@ -5,25 +5,25 @@ import type { Kind } from '../../lib/kube/kinds.ts';
 import { resourceName, sameResource } from '../../lib/kube/resource.ts';
 import type { Endpoint } from '../../lib/kube/url.ts';
 import type { Workspace, Membership } from '../../workspaces/membership.ts';
-import type { Examination } from './run.ts';
+import type { DoctorRun } from './run.ts';
 import { describeResource } from './flat-fields.ts';
-import type { Serving } from './kinds.ts';
+import type { DiscoveredMember } from './kinds.ts';
 import { crdOf, listCrds, type Schema, schemaOf } from './schema.ts';
 
-export interface Flattened {
+export interface FlatViewInput {
   endpoint: Endpoint;
   home: Workspace;
   membership: Membership;
-  members: readonly Serving[];
+  members: readonly DiscoveredMember[];
 }
 
 export async function describeFlat(
-  exam: Examination,
-  { endpoint, home, membership, members }: Flattened,
+  run: DoctorRun,
+  { endpoint, home, membership, members }: FlatViewInput,
 ): Promise<void> {
   const { exported } = membership.baseline;
   const scope: FlatScope = {
-    rules: exam.flatRules,
+    rules: run.flatRules,
     home: home.id,
     isMember: (id) => membership.members.has(id),
     isKnown: (id) => membership.members.has(id),
@@ -31,7 +31,7 @@ export async function describeFlat(
     isExported: (resource) => exported.some((kind) => sameResource(kind, resource)),
     kindOf: () => undefined,
   };
-  const defined = await Promise.all(members.map((member) => schemasOf(exam, endpoint, member, scope)));
+  const defined = await Promise.all(members.map((member) => schemasOf(run, endpoint, member, scope)));
   const resources = new Map<string, { kind: Kind; schemas: Schema[] }>();
   for (const { kind, schema } of [
     ...exported.map((kind) => ({ kind, schema: kind.schema as Schema | undefined })),
@@ -42,20 +42,20 @@ export async function describeFlat(
     resources.set(resourceName(kind), resource);
   }
   const described = [...resources.values()].map(({ kind, schemas }) => describeResource(kind, schemas, scope));
-  exam.notebook.flat.push(...described.sort((a, b) => a.resource.localeCompare(b.resource)));
+  run.reportBuilder.flat.push(...described.sort((a, b) => a.resource.localeCompare(b.resource)));
 }
 
 async function schemasOf(
-  exam: Examination,
+  run: DoctorRun,
   endpoint: Endpoint,
-  { visit, kinds }: Serving,
+  { client, kinds }: DiscoveredMember,
   scope: FlatScope,
 ): Promise<{ kind: Kind; schema: Schema }[]> {
   const custom = kinds.filter((kind) => !isBuiltIn(kind) && !kind.group.endsWith('.kcp.io') && !scope.isExported(kind));
-  const crds = custom.length > 0 && exam.seesInside(endpoint) ? await listCrds(visit) : [];
+  const crds = custom.length > 0 && run.canReadMemberConfig(endpoint) ? await listCrds(client) : [];
   return custom.flatMap((kind) => {
     const schema = schemaOf(crdOf(crds, kind), kind.version);
-    if (!schema) visit.note(`The fields of ${resourceName(kind)} are not listed: no CRD of it can be read there.`);
+    if (!schema) client.note(`The fields of ${resourceName(kind)} are not listed: no CRD of it can be read there.`);
     return schema ? [{ kind, schema }] : [];
   });
 }

@@ -5,22 +5,22 @@ import { agree, disagreement, type Kind } from '../../lib/kube/kinds.ts';
 import { apiVersionOf, type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { grantedPart } from '../../workspaces/grants/grant.ts';
 import type { Member } from '../../workspaces/membership.ts';
-import type { Examination } from './run.ts';
-import type { Visit } from './client.ts';
-import { type Condition, complaints, inWords, shellWord } from './wording.ts';
+import type { DoctorRun } from './run.ts';
+import type { DoctorClient } from './client.ts';
+import { type Condition, falseConditionMessages, formatList, shellQuote } from './wording.ts';
 
 /** A member that answers, and what it serves under its grant. */
-export interface Serving {
+export interface DiscoveredMember {
   member: Member;
-  visit: Visit;
+  client: DoctorClient;
   kinds: readonly Kind[];
 }
 
 /** One resource as the merged views serve it. */
-interface Merged {
-  winner: Kind;
+interface MergedResource {
+  preferred: Kind;
   /** Whose kind the winner is. */
-  author: string;
+  definedBy: string;
   /** Who serves each version. */
   versions: Map<string, string[]>;
 }
@@ -33,50 +33,57 @@ interface APIService extends KubeObject {
 }
 
 /** Asking for a resource that is not installed would get a narrow user a 403, and the reader a needless note. */
-export const serves = ({ kinds }: Pick<Serving, 'kinds'>, resource: GroupResource): boolean =>
+export const serves = ({ kinds }: Pick<DiscoveredMember, 'kinds'>, resource: GroupResource): boolean =>
   kinds.some((kind) => sameResource(kind, resource));
 
 /** In their order of rank: home, then by id. */
-export async function readKinds(exam: Examination, members: readonly Member[], homeId: string): Promise<Serving[]> {
+export async function discoverMembers(
+  run: DoctorRun,
+  members: readonly Member[],
+  homeId: string,
+): Promise<DiscoveredMember[]> {
   const rank = ({ id }: Member): string => (id === homeId ? '' : id);
   const ranked = members.toSorted((a, b) => (rank(a) < rank(b) ? -1 : 1));
   const read = ranked.map(async (member) => {
-    const visit = exam.visit(member);
-    const kinds = await visit.check('discovery', () => visit.kinds(member.discoveryCache));
-    return kinds ? [{ member, visit, kinds: kinds.flatMap((kind) => grantedPart(kind, [member.grant])) }] : [];
+    const client = run.clientFor(member);
+    const kinds = await client.check('discovery', () => client.kinds(member.discoveryCache));
+    return kinds ? [{ member, client, kinds: kinds.flatMap((kind) => grantedPart(kind, [member.grant])) }] : [];
   });
   return (await Promise.all(read)).flat();
 }
 
 /** `isExpected` tells whether it is a fault that a member lacks a resource altogether. */
 export function compareKinds(
-  members: readonly Serving[],
+  members: readonly DiscoveredMember[],
   baseline: readonly Kind[],
-  isExpected: (kind: Kind, member: Serving) => boolean,
+  isExpected: (kind: Kind, member: DiscoveredMember) => boolean,
 ): void {
   const merged = merge([
     { name: "the export's schema", kinds: baseline },
-    ...members.map(({ visit, kinds }) => ({ name: visit.workspace, kinds })),
+    ...members.map(({ client, kinds }) => ({ name: client.workspace, kinds })),
   ]);
   for (const member of members) {
     const builtIn: string[] = [];
     for (const [name, resource] of merged) {
       const own = member.kinds.filter((kind) => resourceName(kind) === name);
-      const lacked = [...resource.versions.keys()].filter((version) => !own.some((kind) => kind.version === version));
-      if (own[0] && !agree(own[0], resource.winner)) reportConflict(member.visit, own[0], resource);
-      else if (lacked.length === 0 || (own.length === 0 && !isExpected(resource.winner, member))) continue;
-      else if (isBuiltIn(resource.winner)) builtIn.push(own.length > 0 ? `${name} ${lacked.join(' and ')}` : name);
-      else if (own.length > 0) reportVersions(member.visit, own, lacked, resource);
-      else reportMissing(member.visit, resource);
+      const missingVersions = [...resource.versions.keys()].filter(
+        (version) => !own.some((kind) => kind.version === version),
+      );
+      if (own[0] && !agree(own[0], resource.preferred)) reportConflict(member.client, own[0], resource);
+      else if (missingVersions.length === 0 || (own.length === 0 && !isExpected(resource.preferred, member))) continue;
+      else if (isBuiltIn(resource.preferred))
+        builtIn.push(own.length > 0 ? `${name} ${missingVersions.join(' and ')}` : name);
+      else if (own.length > 0) reportVersions(member.client, own, missingVersions, resource);
+      else reportMissing(member.client, resource);
     }
     if (builtIn.length > 0)
-      member.visit.note(`Its Kubernetes version or flags leave out what other members serve: ${inWords(builtIn)}.`);
+      member.client.note(`Its Kubernetes version or flags leave out what other members serve: ${formatList(builtIn)}.`);
   }
 }
 
 /** A claim that a member has accepted, on a resource that nobody has. */
-export function reportUnserved(visit: Visit, resource: GroupResource): void {
-  visit.report({
+export function reportUnserved(client: DoctorClient, resource: GroupResource): void {
+  client.report({
     code: 'kind-missing',
     object: resourceName(resource),
     cause: 'The export claims it and the binding accepts, but this workspace serves no such resource.',
@@ -85,63 +92,72 @@ export function reportUnserved(visit: Visit, resource: GroupResource): void {
 }
 
 /** An aggregated API that is down drops out of discovery, just as a CRD that was never installed. */
-export async function checkAggregatedApis({ visit }: Serving): Promise<void> {
-  for (const { metadata, spec, status } of await visit.list<APIService>(apiServices)) {
-    const problems = complaints(status?.conditions);
+export async function checkAggregatedApis({ client }: DiscoveredMember): Promise<void> {
+  for (const { metadata, spec, status } of await client.list<APIService>(apiServices)) {
+    const problems = falseConditionMessages(status?.conditions);
     if (!spec.service || problems.length === 0) continue;
-    visit.report({
+    client.report({
       code: 'aggregated-api-down',
       object: `APIService ${metadata.name}`,
       cause: `The kinds of ${apiVersionOf(spec)} are not served: ${problems.join(' ')}`,
       fix: `Start the server behind Service ${spec.service.namespace}/${spec.service.name}. If it is gone for good, run there:`,
-      snippet: `kubectl delete apiservice ${shellWord(metadata.name)}`,
+      snippet: `kubectl delete apiservice ${shellQuote(metadata.name)}`,
     });
   }
 }
 
-function merge(ranked: readonly { name: string; kinds: readonly Kind[] }[]): Map<string, Merged> {
-  const merged = new Map<string, Merged>();
+function merge(ranked: readonly { name: string; kinds: readonly Kind[] }[]): Map<string, MergedResource> {
+  const merged = new Map<string, MergedResource>();
   for (const { name, kinds } of ranked) {
     for (const kind of kinds) {
-      const resource: Merged = merged.get(resourceName(kind)) ?? { winner: kind, author: name, versions: new Map() };
+      const resource: MergedResource = merged.get(resourceName(kind)) ?? {
+        preferred: kind,
+        definedBy: name,
+        versions: new Map(),
+      };
       merged.set(resourceName(kind), resource);
-      const servers = resource.versions.get(kind.version) ?? [];
-      if (agree(kind, resource.winner)) resource.versions.set(kind.version, [...servers, name]);
+      const servedBy = resource.versions.get(kind.version) ?? [];
+      if (agree(kind, resource.preferred)) resource.versions.set(kind.version, [...servedBy, name]);
     }
   }
   return merged;
 }
 
-function reportConflict(visit: Visit, own: Kind, { winner, author }: Merged): void {
-  visit.report({
+function reportConflict(client: DoctorClient, own: Kind, { preferred, definedBy }: MergedResource): void {
+  client.report({
     code: 'kind-conflict',
     object: resourceName(own),
-    cause: `${disagreement('This workspace', own, winner)} The merged views follow ${author}.`,
-    fix: `A CRD's scope and kind cannot be edited. Save its objects, delete it there, and make it again to match ${author}.`,
+    cause: `${disagreement('This workspace', own, preferred)} The merged views follow ${definedBy}.`,
+    fix: `A CRD's scope and kind cannot be edited. Save its objects, delete it there, and make it again to match ${definedBy}.`,
   });
 }
 
-function reportVersions(visit: Visit, own: readonly Kind[], lacked: string[], { winner, versions }: Merged): void {
-  const others = [...new Set(lacked.flatMap((version) => versions.get(version) ?? []))];
-  visit.report({
+function reportVersions(
+  client: DoctorClient,
+  own: readonly Kind[],
+  missingVersions: string[],
+  { preferred, versions }: MergedResource,
+): void {
+  const others = [...new Set(missingVersions.flatMap((version) => versions.get(version) ?? []))];
+  client.report({
     code: 'version-missing',
-    object: resourceName(winner),
+    object: resourceName(preferred),
     cause:
-      `It is served there as ${inWords(own.map(({ version }) => version))}, but not as ${inWords(lacked)}, unlike in ` +
-      `${inWords(others)}. A client that asks for ${lacked[0]} does not see this workspace's objects.`,
-    fix: `Update the CRD there so that it serves ${inWords(lacked)}, or have controllers use a version that all members serve.`,
+      `It is served there as ${formatList(own.map(({ version }) => version))}, but not as ${formatList(missingVersions)}, unlike in ` +
+      `${formatList(others)}. A client that asks for ${missingVersions[0]} does not see this workspace's objects.`,
+    fix: `Update the CRD there so that it serves ${formatList(missingVersions)}, or have controllers use a version that all members serve.`,
   });
 }
 
-function reportMissing(visit: Visit, { winner, author, versions }: Merged): void {
-  visit.report({
+function reportMissing(client: DoctorClient, { preferred, definedBy, versions }: MergedResource): void {
+  client.report({
     code: 'kind-missing',
-    object: resourceName(winner),
+    object: resourceName(preferred),
     cause:
-      `It is in ${inWords([...new Set([...versions.values()].flat())])}, but this workspace does not serve it. ` +
-      `Clients get 404 there, or: no matches for kind "${winner.kind}".`,
-    fix: winner.group.endsWith('.kcp.io')
+      `It is in ${formatList([...new Set([...versions.values()].flat())])}, but this workspace does not serve it. ` +
+      `Clients get 404 there, or: no matches for kind "${preferred.kind}".`,
+    fix: preferred.group.endsWith('.kcp.io')
       ? 'Run the gateway with --manage-fleet, which installs it.'
-      : `Install its CRD there, to match ${author}. If members are meant to differ, pass --ignore kind-missing.`,
+      : `Install its CRD there, to match ${definedBy}. If members are meant to differ, pass --ignore kind-missing.`,
   });
 }

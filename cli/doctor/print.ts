@@ -1,6 +1,6 @@
 /** A report as text or as JSON. Tenants write much of it, so neither form lets a control character through. */
 import type { Finding, FlatResource, Report } from './report.ts';
-import { counted, inWords } from './wording.ts';
+import { pluralize, formatList } from './wording.ts';
 
 /** What a terminal acts on, and what reorders or hides text. */
 const unprintable = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
@@ -24,7 +24,7 @@ export function asText(report: Report, width: number): string {
       : [
           `Checked on ${backend === 'kcp' ? 'kcp' : 'a fleet'}:`,
           ...columns(
-            checked.map(({ path, members }) => [path, members.length > 0 ? inWords(members) : 'no members found']),
+            checked.map(({ path, members }) => [path, members.length > 0 ? formatList(members) : 'no members found']),
             '  ',
           ),
         ],
@@ -40,9 +40,11 @@ export function asText(report: Report, width: number): string {
       ? []
       : [
           'Notes:',
-          ...alike(notes).flatMap(({ text, workspaces }) => wrapped('  - ', `${inWords(workspaces)}: ${text}`, width)),
+          ...groupByWorkspaces(notes).flatMap(({ text, workspaces }) =>
+            wrapped('  - ', `${formatList(workspaces)}: ${text}`, width),
+          ),
         ],
-    ...alike(findings).map((finding) => findingLines(finding, width)),
+    ...groupByWorkspaces(findings).map((finding) => findingLines(finding, width)),
     [summary(findings)],
   ];
   return sections
@@ -52,7 +54,7 @@ export function asText(report: Report, width: number): string {
 }
 
 /** What several workspaces have in common is said once. */
-function alike<T extends { workspace: string }>(entries: readonly T[]): (T & { workspaces: string[] })[] {
+function groupByWorkspaces<T extends { workspace: string }>(entries: readonly T[]): (T & { workspaces: string[] })[] {
   const groups = new Map<string, T & { workspaces: string[] }>();
   for (const entry of entries) {
     const key = JSON.stringify({ ...entry, workspace: undefined });
@@ -92,7 +94,7 @@ function flatLines({ resource, servedFrom, translated, undeclared, freeForm }: F
 function summary(findings: readonly Finding[]): string {
   if (findings.length === 0) return 'No findings.';
   const workspaces = new Set(findings.map(({ workspace }) => workspace));
-  return `${counted(findings.length, 'finding')} in ${counted(workspaces.size, 'workspace')}. Nothing was changed.`;
+  return `${pluralize(findings.length, 'finding')} in ${pluralize(workspaces.size, 'workspace')}. Nothing was changed.`;
 }
 
 /** One very long cell does not push out the other rows. */

@@ -1,11 +1,11 @@
 /** Whether a server answers, is the one that the kubeconfig trusts, is ready, and knows the gateway. */
 import { hasCode, messageOf } from '../../lib/kube/status.ts';
 import type { Finding } from './report.ts';
-import type { Visit } from './client.ts';
-import { inWords, said } from './wording.ts';
+import type { DoctorClient } from './client.ts';
+import { formatList, asSentence } from './wording.ts';
 
 /** Where a server's CA and credentials come from, as the fix for wrong ones begins. */
-const origins = {
+const fixPrefixes = {
   context: "In the kubeconfig's context for this workspace,",
   proxy: "In the kubeconfig's context,",
   shard: 'This is a shard, which may not share the settings of the front-proxy. In a context named by --shard-context,',
@@ -13,31 +13,31 @@ const origins = {
 
 const unauthorized = 'It answers 401: the token or certificate is wrong, or has expired.';
 
-type Role = keyof typeof origins;
+type ServerRole = keyof typeof fixPrefixes;
 type Diagnosis = Pick<Finding, 'code' | 'cause' | 'fix'>;
 
 /** Reports why not, if not. */
-export async function canReach(visit: Visit, role: Role = 'context'): Promise<boolean> {
+export async function canReach(client: DoctorClient, role: ServerRole = 'context'): Promise<boolean> {
   let diagnosis: Diagnosis | undefined;
   try {
-    diagnosis = fromReadiness(await visit.readiness(), role) ?? (await fromDiscovery(visit, role));
+    diagnosis = fromReadiness(await client.readiness(), role) ?? (await fromDiscovery(client, role));
     if (!diagnosis) return true;
   } catch (error) {
     diagnosis = fromFailure(messageOf(error), role);
-    if (!diagnosis) visit.reportUnreachable(messageOf(error));
+    if (!diagnosis) client.reportUnreachable(messageOf(error));
   }
   if (diagnosis) {
     const { code, ...explanation } = diagnosis;
-    visit.report({ code, object: `server ${visit.address}`, ...explanation });
+    client.report({ code, object: `server ${client.address}`, ...explanation });
   }
   return false;
 }
 
-function fromFailure(message: string, role: Role): Diagnosis | undefined {
+function fromFailure(message: string, role: ServerRole): Diagnosis | undefined {
   if (message.includes('rejects the credentials')) return rejected(unauthorized, role);
-  if (message.includes('credential plugin')) return rejected(`There are no credentials: ${said(message)}`, role);
+  if (message.includes('credential plugin')) return rejected(`There are no credentials: ${asSentence(message)}`, role);
   if (/alert/i.test(message) && /certificate|unknown ca/i.test(message))
-    return rejected(`It refuses the client certificate: ${said(message)}`, role);
+    return rejected(`It refuses the client certificate: ${asSentence(message)}`, role);
   if (message.includes('URL is not trusted')) {
     return {
       code: 'certificate-untrusted',
@@ -49,53 +49,53 @@ function fromFailure(message: string, role: Role): Diagnosis | undefined {
   if (!/certificate/i.test(message)) return undefined;
   return {
     code: 'certificate-untrusted',
-    cause: `It answers, but cannot be trusted with credentials: ${said(message)}`,
-    fix: `${origins[role]} set certificate-authority to the CA of this server, and use a host name that its certificate has.`,
+    cause: `It answers, but cannot be trusted with credentials: ${asSentence(message)}`,
+    fix: `${fixPrefixes[role]} set certificate-authority to the CA of this server, and use a host name that its certificate has.`,
   };
 }
 
-function fromReadiness({ code, body }: { code: number; body: string }, role: Role): Diagnosis | undefined {
+function fromReadiness({ code, body }: { code: number; body: string }, role: ServerRole): Diagnosis | undefined {
   if (code === 200) return undefined;
   if (code === 401) return rejected(unauthorized, role);
-  if (code === 403) return shutOut('/readyz', role);
+  if (code === 403) return forbidden('/readyz', role);
   if (code < 500) {
     return {
       code: 'unreachable',
       cause: `What answers there is no Kubernetes API server: /readyz gives ${code}.`,
-      fix: `${origins[role]} correct the server's URL.`,
+      fix: `${fixPrefixes[role]} correct the server's URL.`,
     };
   }
   const failing = [...body.matchAll(/^\[-\](\S+)/gm)].map(([, check = '']) => check);
   return {
     code: 'not-ready',
-    cause: `Its /readyz gives ${code}${failing.length > 0 ? `, and blames ${inWords(failing)}` : ''}. The gateway counts it as down.`,
+    cause: `Its /readyz gives ${code}${failing.length > 0 ? `, and blames ${formatList(failing)}` : ''}. The gateway counts it as down.`,
     fix: 'If it is starting, wait. Otherwise look at its log and at its etcd.',
   };
 }
 
 /** Anybody may ask for `/readyz`, but only a user for discovery. A shard has none outside a workspace. */
-async function fromDiscovery(visit: Visit, role: Role): Promise<Diagnosis | undefined> {
+async function fromDiscovery(client: DoctorClient, role: ServerRole): Promise<Diagnosis | undefined> {
   if (role === 'shard') return undefined;
-  return visit.get('/api').then(
+  return client.get('/api').then(
     () => undefined,
     (error: unknown) => {
       if (!hasCode(error, 403)) throw error;
       if (error.message.includes('system:anonymous'))
         return rejected('It takes the gateway for an anonymous user.', role);
       // To the front-proxy, a workspace that does not exist is a forbidden one.
-      return role === 'proxy' ? undefined : shutOut('/api', role);
+      return role === 'proxy' ? undefined : forbidden('/api', role);
     },
   );
 }
 
-const rejected = (cause: string, role: Role): Diagnosis => ({
+const rejected = (cause: string, role: ServerRole): Diagnosis => ({
   code: 'credentials-rejected',
   cause,
-  fix: `${origins[role]} give the user a token, a client certificate or a credential plugin that this server accepts.`,
+  fix: `${fixPrefixes[role]} give the user a token, a client certificate or a credential plugin that this server accepts.`,
 });
 
-const shutOut = (path: string, role: Role): Diagnosis => ({
+const forbidden = (path: string, role: ServerRole): Diagnosis => ({
   code: 'credentials-too-narrow',
   cause: `It refuses even ${path} with 403. On kcp, that is also the answer for a workspace that does not exist.`,
-  fix: `${origins[role]} check the server's URL and the user. On kcp the user needs the verb access on the workspace; elsewhere, the role system:discovery.`,
+  fix: `${fixPrefixes[role]} check the server's URL and the user. On kcp the user needs the verb access on the workspace; elsewhere, the role system:discovery.`,
 });

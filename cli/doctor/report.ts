@@ -69,7 +69,7 @@ const byKey = <T>(entries: ReadonlyMap<string, T>): T[] =>
   [...entries].sort(([a], [b]) => a.localeCompare(b)).map(([, value]) => value);
 
 /** Collects what the checks say. Many virtual workspaces can lead to one fault, which is kept once. */
-export class Notebook {
+export class ReportBuilder {
   readonly flat: FlatResource[] = [];
   readonly #checked = new Map<string, Report['checked'][number]>();
   readonly #findings = new Map<string, Finding>();
@@ -88,7 +88,7 @@ export class Notebook {
     this.#notes.set(JSON.stringify([text, workspace]), { workspace, text });
   }
 
-  report(backend: Report['backend']): Report {
+  build(backend: Report['backend']): Report {
     const findings = byKey(this.#findings).sort((a, b) => codes.indexOf(a.code) - codes.indexOf(b.code));
     return { backend, checked: byKey(this.#checked), findings, notes: byKey(this.#notes), flat: this.flat };
   }

@@ -14,12 +14,12 @@ import { rulesFor } from '../../workspaces/grants/grant.ts';
 import { homeGrant } from '../../workspaces/grants/home.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { ServiceEndpoint } from '../../workspaces/membership.ts';
-import { type Examination, those } from './run.ts';
-import type { Serving } from './kinds.ts';
-import type { Right, Visit } from './client.ts';
-import { inWords } from './wording.ts';
+import { type DoctorRun, filterAsync } from './run.ts';
+import type { DiscoveredMember } from './kinds.ts';
+import type { Right, DoctorClient } from './client.ts';
+import { formatList } from './wording.ts';
 
-export interface Need {
+export interface RequiredRights {
   /** What fails without it. */
   purpose: string;
   rights: Right[];
@@ -27,8 +27,8 @@ export interface Need {
   file: string;
 }
 
-const following = ['list', 'watch'];
-const everyVerb = ['get', ...following, 'create', 'update', 'patch', 'delete'];
+const listAndWatch = ['list', 'watch'];
+const everyVerb = ['get', ...listAndWatch, 'create', 'update', 'patch', 'delete'];
 const accessReviews = { group: 'authorization.k8s.io', resource: 'subjectaccessreviews' };
 
 const rightsTo = (verbs: readonly string[], ...targets: Omit<Right, 'verb'>[]): Right[] =>
@@ -39,37 +39,40 @@ const rightsTo = (verbs: readonly string[], ...targets: Omit<Right, 'verb'>[]): 
 const statusOf = (resource: GroupResource): Omit<Right, 'verb'> => ({ ...resource, subresource: 'status' });
 
 /** In the workspace of an export or a type. */
-export function needInHome({ type, name }: ServiceEndpoint, onFleet: boolean): Need {
-  const reviewing = onFleet ? rightsTo(['create'], accessReviews) : [];
+export function requiredInHome({ type, name }: ServiceEndpoint, onFleet: boolean): RequiredRights {
+  const reviewRights = onFleet ? rightsTo(['create'], accessReviews) : [];
   const folder = onFleet ? 'fleet' : 'kcp';
   if (type !== 'apiexport') {
-    const acting = onFleet ? [] : rightsTo([lifecycles[type].verb], { ...workspaceTypes, name });
-    const rights = [...rightsTo(following, { ...workspaceTypes, name }), ...reviewing, ...acting];
+    const lifecycleRights = onFleet ? [] : rightsTo([lifecycles[type].verb], { ...workspaceTypes, name });
+    const rights = [...rightsTo(listAndWatch, { ...workspaceTypes, name }), ...reviewRights, ...lifecycleRights];
     return { purpose: `serving WorkspaceType ${name}`, rights, file: `${folder}/lifecycles.yaml` };
   }
   const onKcp = [
-    ...rightsTo(following, { ...endpointSlices, name }),
+    ...rightsTo(listAndWatch, { ...endpointSlices, name }),
     ...rightsTo(everyVerb, { ...apiExports, subresource: 'content', name }),
   ];
   const rights = [
-    ...rightsTo(following, { ...apiExports, name }, apiResourceSchemas),
-    ...(onFleet ? reviewing : onKcp),
+    ...rightsTo(listAndWatch, { ...apiExports, name }, apiResourceSchemas),
+    ...(onFleet ? reviewRights : onKcp),
   ];
   return { purpose: `serving APIExport ${name}`, rights, file: `${folder}/exports.yaml` };
 }
 
 /** In every cluster of a fleet, since any may be a member. */
-export const needInFleet = ({ type }: ServiceEndpoint): Need =>
+export const requiredInFleet = ({ type }: ServiceEndpoint): RequiredRights =>
   type === 'apiexport'
-    ? { purpose: 'finding its bindings', rights: rightsTo(following, apiBindings), file: 'fleet/exports.yaml' }
+    ? { purpose: 'finding its bindings', rights: rightsTo(listAndWatch, apiBindings), file: 'fleet/exports.yaml' }
     : {
         purpose: 'following its lifecycle',
-        rights: [...rightsTo(following, logicalClusters), ...rightsTo(['update', 'patch'], statusOf(logicalClusters))],
+        rights: [
+          ...rightsTo(listAndWatch, logicalClusters),
+          ...rightsTo(['update', 'patch'], statusOf(logicalClusters)),
+        ],
         file: 'fleet/lifecycles.yaml',
       };
 
 /** In a fleet's member, for the kinds that it grants to an export. */
-export const needForContent = (name: string, granted: readonly Kind[]): Need => ({
+export const requiredForContent = (name: string, granted: readonly Kind[]): RequiredRights => ({
   purpose: `the content of APIExport ${name}`,
   rights: granted.flatMap((kind) => [
     ...rightsTo(
@@ -86,13 +89,13 @@ export const needForContent = (name: string, granted: readonly Kind[]): Need => 
   file: 'content.yaml',
 });
 
-export const needForBinder: Need = {
+export const requiredForBinder: RequiredRights = {
   purpose: '--manage-fleet',
   rights: [
-    ...rightsTo([...following, 'get', 'create', 'update', 'delete'], crds),
-    ...rightsTo(following, apiResourceSchemas, apiExports, workspaceTypes),
-    ...rightsTo([...following, 'patch'], apiBindings, logicalClusters),
-    ...rightsTo([...following, 'create', 'delete'], endpointSlices),
+    ...rightsTo([...listAndWatch, 'get', 'create', 'update', 'delete'], crds),
+    ...rightsTo(listAndWatch, apiResourceSchemas, apiExports, workspaceTypes),
+    ...rightsTo([...listAndWatch, 'patch'], apiBindings, logicalClusters),
+    ...rightsTo([...listAndWatch, 'create', 'delete'], endpointSlices),
     ...rightsTo(
       ['update'],
       ...[apiExports, apiBindings, endpointSlices, workspaceTypes, logicalClusters].map(statusOf),
@@ -103,24 +106,24 @@ export const needForBinder: Need = {
 };
 
 /** Reports the rights that are lacking, and gives them. */
-export async function checkNeed(visit: Visit, need: Need): Promise<Right[]> {
-  const lacking = await lackingOf(visit, need.rights);
-  if (lacking.length > 0) {
-    visit.report({
+export async function checkRights(client: DoctorClient, required: RequiredRights): Promise<Right[]> {
+  const missing = await missingRights(client, required.rights);
+  if (missing.length > 0) {
+    client.report({
       code: 'credentials-too-narrow',
-      object: `rights for ${need.purpose}`,
-      cause: `The kubeconfig's user may not ${describe(lacking)}.`,
-      fix: `Give it those rights there, with a ClusterRole as in deploy/rbac/${need.file}.`,
+      object: `rights for ${required.purpose}`,
+      cause: `The kubeconfig's user may not ${describe(missing)}.`,
+      fix: `Give it those rights there, with a ClusterRole as in deploy/rbac/${required.file}.`,
     });
   }
-  return lacking;
+  return missing;
 }
 
 /** A set-up may well do without these, so they are only noted. */
-export async function noteOptionalRights({ settings }: Examination, home: Visit): Promise<void> {
+export async function noteOptionalRights({ settings }: DoctorRun, home: DoctorClient): Promise<void> {
   const leases = rightsTo(['get', 'create', 'update'], { group: 'coordination.k8s.io', resource: 'leases' });
   const reviews = rightsTo(['create'], { group: 'authentication.k8s.io', resource: 'tokenreviews' });
-  const needs: Need[] = [
+  const optional: RequiredRights[] = [
     { purpose: 'Leader election', rights: leases, file: 'controllers.yaml' },
     {
       purpose: 'Accepting upstream tokens',
@@ -133,11 +136,11 @@ export async function noteOptionalRights({ settings }: Examination, home: Visit)
       file: 'impersonation.yaml',
     },
   ];
-  for (const { purpose, rights, file } of needs) {
-    const lacking = await lackingOf(home, rights);
-    if (lacking.length > 0)
+  for (const { purpose, rights, file } of optional) {
+    const missing = await missingRights(home, rights);
+    if (missing.length > 0)
       home.note(
-        `${purpose} may fail: the kubeconfig's user has no general right to ${describe(lacking)}. See deploy/rbac/${file}.`,
+        `${purpose} may fail: the kubeconfig's user has no general right to ${describe(missing)}. See deploy/rbac/${file}.`,
       );
   }
 }
@@ -146,35 +149,39 @@ export async function noteOptionalRights({ settings }: Examination, home: Visit)
  * What the root serves is the operator's choice. But one member's refusal fails a merged list, so the choice must be
  * the same in all, apart from what only home needs.
  */
-export async function checkRootRights(members: readonly Serving[]): Promise<void> {
-  const surveys = await Promise.all(
-    members.map(async ({ visit, kinds }) => {
-      const rights = kinds.flatMap((kind) => (kind.verbs.includes('watch') ? rightsTo(following, kind) : []));
-      const lacking = await lackingOf(visit, rights);
-      return { visit, lacking, held: rights.filter((right) => !lacking.includes(right)) };
+export async function checkRootRights(members: readonly DiscoveredMember[]): Promise<void> {
+  const perMember = await Promise.all(
+    members.map(async ({ client, kinds }) => {
+      const rights = kinds.flatMap((kind) => (kind.verbs.includes('watch') ? rightsTo(listAndWatch, kind) : []));
+      const missing = await missingRights(client, rights);
+      return { client, missing, held: rights.filter((right) => !missing.includes(right)) };
     }),
   );
   const keyOf = (right: Right): string => `${right.verb} ${resourceName(right)}`;
-  const heldSomewhere = new Set(surveys.flatMap(({ held }) => held.map(keyOf)));
-  for (const { visit, lacking, held } of surveys) {
-    const uneven = lacking.filter(
+  const heldSomewhere = new Set(perMember.flatMap(({ held }) => held.map(keyOf)));
+  for (const { client, missing, held } of perMember) {
+    const missingOnlyHere = missing.filter(
       (right) => heldSomewhere.has(keyOf(right)) && rulesFor(homeGrant(), right).length === 0,
     );
-    if (lacking.length === 0 || (held.length > 0 && uneven.length === 0)) continue;
-    visit.report({
+    if (missing.length === 0 || (held.length > 0 && missingOnlyHere.length === 0)) continue;
+    client.report({
       code: 'credentials-too-narrow',
       object: 'rights for the root',
       cause:
         held.length === 0
           ? "The kubeconfig's user may list and watch nothing there, so every list that includes this workspace fails."
-          : `The kubeconfig's user may not ${describe(uneven)}, though it may in other members. Merged lists of these fail with 503.`,
+          : `The kubeconfig's user may not ${describe(missingOnlyHere)}, though it may in other members. Merged lists of these fail with 503.`,
       fix: 'Give it the same rights in every member, to what controllers need, as in deploy/rbac/content.yaml.',
     });
   }
 }
 
-async function lackingOf(visit: Visit, rights: readonly Right[]): Promise<Right[]> {
-  return (await visit.check('its own rights', () => those(rights, async (right) => !(await visit.may(right))))) ?? [];
+async function missingRights(client: DoctorClient, rights: readonly Right[]): Promise<Right[]> {
+  return (
+    (await client.check('its own rights', () =>
+      filterAsync(rights, async (right) => !(await client.isAllowed(right))),
+    )) ?? []
+  );
 }
 
 /** `list or watch secrets and pods; nor create leases`. */
@@ -189,5 +196,5 @@ function describe(rights: readonly Right[]): string {
     const listed = new Intl.ListFormat('en', { type: 'disjunction' }).format([...verbs].sort());
     targetsOf.set(listed, [...(targetsOf.get(listed) ?? []), target]);
   }
-  return [...targetsOf].map(([verbs, targets]) => `${verbs} ${inWords(targets)}`).join('; nor ');
+  return [...targetsOf].map(([verbs, targets]) => `${verbs} ${formatList(targets)}`).join('; nor ');
 }

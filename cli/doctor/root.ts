@@ -4,65 +4,65 @@ import { resourceName } from '../../lib/kube/resource.ts';
 import type { ViewName } from '../../lib/kube/url.ts';
 import { emptyMembership, type Member, type Workspace } from '../../workspaces/membership.ts';
 import { type Binding, checkBound } from './bindings.ts';
-import { type Examination, isShown } from './run.ts';
+import { type DoctorRun, isInView } from './run.ts';
 import { describeFlat } from './flat.ts';
-import { checkAggregatedApis, compareKinds, readKinds, type Serving, serves } from './kinds.ts';
-import { checkProgress, ownProgress } from './lifecycle.ts';
-import { checkNeed, checkRootRights, needForBinder, noteOptionalRights } from './rights.ts';
+import { checkAggregatedApis, compareKinds, discoverMembers, type DiscoveredMember, serves } from './kinds.ts';
+import { checkLifecycle, logicalClusterTarget } from './lifecycle.ts';
+import { checkRights, checkRootRights, requiredForBinder, noteOptionalRights } from './rights.ts';
 import { checkDeclaredWebhooks } from './webhooks.ts';
 
 /** `reachable` are the members that answer. All are compared, but with a view of one, only that one is looked into. */
 export async function checkRoot(
-  exam: Examination,
+  run: DoctorRun,
   home: Workspace,
   reachable: readonly Member[],
   view: ViewName | undefined,
 ): Promise<void> {
-  const members = await readKinds(exam, reachable, home.id);
-  const shown = members.filter(({ member }) => isShown(view, member));
+  const members = await discoverMembers(run, reachable, home.id);
+  const inView = members.filter(({ member }) => isInView(view, member));
   await Promise.all([
     checkRootRights(members),
     checkRootKinds(members),
-    ...shown.map((member) => checkMember(exam, member)),
-    ...shown.filter(({ member }) => member.id === home.id).map(({ visit }) => noteOptionalRights(exam, visit)),
+    ...inView.map((member) => checkMember(run, member)),
+    ...inView.filter(({ member }) => member.id === home.id).map(({ client }) => noteOptionalRights(run, client)),
   ]);
   if (view?.type === 'flat') {
     const membership = { ...emptyMembership, members: new Map(reachable.map((member) => [member.id, member])) };
-    await describeFlat(exam, { endpoint: { type: 'root' }, home, membership, members });
+    await describeFlat(run, { endpoint: { type: 'root' }, home, membership, members });
   }
 }
 
-const bindingsOf = async (member: Serving): Promise<Binding[]> =>
-  serves(member, apiBindings) ? member.visit.list<Binding>(apiBindings) : [];
+const bindingsOf = async (member: DiscoveredMember): Promise<Binding[]> =>
+  serves(member, apiBindings) ? member.client.list<Binding>(apiBindings) : [];
 
-async function checkMember(exam: Examination, member: Serving): Promise<void> {
-  const { visit } = member;
+async function checkMember(run: DoctorRun, member: DiscoveredMember): Promise<void> {
+  const { client } = member;
   await Promise.all([
     checkDeclaredWebhooks(member),
     ...(serves(member, logicalClusters)
-      ? [visit.check('its lifecycle', () => checkProgress(exam, ownProgress(visit)))]
+      ? [client.check('its lifecycle', () => checkLifecycle(run, logicalClusterTarget(client)))]
       : []),
-    visit.check('APIBindings', async () => {
-      for (const binding of await bindingsOf(member)) checkBound(visit, binding);
+    client.check('APIBindings', async () => {
+      for (const binding of await bindingsOf(member)) checkBound(client, binding);
     }),
-    ...(exam.onFleet ? [visit.check('APIServices', () => checkAggregatedApis(member))] : []),
-    ...(exam.settings.manageFleet ? [checkNeed(visit, needForBinder)] : []),
+    ...(run.onFleet ? [client.check('APIServices', () => checkAggregatedApis(member))] : []),
+    ...(run.settings.manageFleet ? [checkRights(client, requiredForBinder)] : []),
   ]);
 }
 
 /** Each workspace chooses its bindings, so one that lacks a kind which others have only by binding is not at fault. */
-async function checkRootKinds(members: readonly Serving[]): Promise<void> {
+async function checkRootKinds(members: readonly DiscoveredMember[]): Promise<void> {
   const bound = await Promise.all(
     members.map((member) =>
-      member.visit.check('APIBindings', async () =>
+      member.client.check('APIBindings', async () =>
         (await bindingsOf(member)).flatMap(({ status }) => status?.boundResources ?? []).map(resourceName),
       ),
     ),
   );
   const boundAnywhere = new Set(bound.flatMap((names) => names ?? []));
   const installed = members.flatMap(({ kinds }, index) => {
-    const brought = new Set(bound[index] ?? boundAnywhere);
-    return kinds.map(resourceName).filter((name) => !brought.has(name));
+    const fromBindings = new Set(bound[index] ?? boundAnywhere);
+    return kinds.map(resourceName).filter((name) => !fromBindings.has(name));
   });
   const expected = new Set(installed);
   compareKinds(members, [], (kind) => expected.has(resourceName(kind)));

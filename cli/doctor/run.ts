@@ -5,16 +5,16 @@ import type { Endpoint, ViewName } from '../../lib/kube/url.ts';
 import type { Server } from '../../upstream/server.ts';
 import { type Upstream, upstreamKey } from '../../upstream/upstream.ts';
 import type { Backend, Workspace } from '../../workspaces/membership.ts';
-import { Notebook, type Report } from './report.ts';
-import { Visit } from './client.ts';
+import { ReportBuilder, type Report } from './report.ts';
+import { DoctorClient } from './client.ts';
 
-export interface Subject {
+export interface DoctorTarget {
   type: Report['backend'];
   backend: Backend;
   settings: Settings;
 }
 
-export interface Patience {
+export interface Timeouts {
   /** For each answer. A request that may call a webhook also gets the time that the server may wait for that. */
   timeoutMs: number;
   /** How long a workspace may wait for an initializer or a terminator. */
@@ -22,60 +22,65 @@ export interface Patience {
 }
 
 /** A mute server holds only a few of the places in the queue, and only until its first request times out. */
-const requestsAtOnce = { toOneServer: 8, inAll: 128 };
+const maxConcurrentRequests = { perServer: 8, total: 128 };
 
-export const nameOf = ({ id, path }: Pick<Workspace, 'id' | 'path'>): string => path ?? id;
+export const displayName = ({ id, path }: Pick<Workspace, 'id' | 'path'>): string => path ?? id;
 
-export const isShown = (view: ViewName | undefined, { id, path }: Workspace): boolean =>
+export const isInView = (view: ViewName | undefined, { id, path }: Workspace): boolean =>
   view?.type !== 'member' || view.workspace === id || view.workspace === path;
 
 /** What the checks of one run share. */
-export class Examination {
-  readonly notebook = new Notebook();
+export class DoctorRun {
+  readonly reportBuilder = new ReportBuilder();
   readonly backend: Backend;
   readonly settings: Settings;
   readonly flatRules: FlatRules;
   readonly onFleet: boolean;
-  readonly patience: Patience;
-  readonly #visits = new Map<string, Visit>();
+  readonly timeouts: Timeouts;
+  readonly #clients = new Map<string, DoctorClient>();
   readonly #limits = new Map<Server, LimitFunction>();
-  readonly #overall = pLimit(requestsAtOnce.inAll);
+  readonly #overall = pLimit(maxConcurrentRequests.total);
 
-  constructor({ type, backend, settings }: Subject, patience: Patience) {
+  constructor({ type, backend, settings }: DoctorTarget, timeouts: Timeouts) {
     this.backend = backend;
     this.settings = settings;
     this.flatRules = compileRules(settings.flat);
     this.onFleet = type === 'fleet';
-    this.patience = patience;
+    this.timeouts = timeouts;
   }
 
   /** Whether members' CRDs and webhook configurations can be asked for. kcp's export endpoints serve only the grant. */
-  seesInside({ type }: Endpoint): boolean {
+  canReadMemberConfig({ type }: Endpoint): boolean {
     return this.onFleet || type === 'root' || type === 'initializing';
   }
 
-  visit(workspace: Workspace): Visit {
-    return this.visitServer(workspace.upstream, nameOf(workspace));
+  clientFor(workspace: Workspace): DoctorClient {
+    return this.clientForServer(workspace.upstream, displayName(workspace));
   }
 
   /** For an upstream that is not known to be a workspace. Its findings are filed under `workspace`. */
-  visitServer(upstream: Upstream, workspace: string): Visit {
+  clientForServer(upstream: Upstream, workspace: string): DoctorClient {
     const key = `${workspace} ${upstream.healthPath} ${upstreamKey(upstream)}`;
-    const own = this.#limits.get(upstream.server) ?? pLimit(requestsAtOnce.toOneServer);
-    this.#limits.set(upstream.server, own);
-    const limit = <T>(request: () => Promise<T>): Promise<T> => own(() => this.#overall(request));
-    const visit =
-      this.#visits.get(key) ??
-      new Visit(upstream, { workspace, notebook: this.notebook, timeoutMs: this.patience.timeoutMs, limit });
-    this.#visits.set(key, visit);
-    return visit;
+    const serverLimit = this.#limits.get(upstream.server) ?? pLimit(maxConcurrentRequests.perServer);
+    this.#limits.set(upstream.server, serverLimit);
+    const limit = <T>(request: () => Promise<T>): Promise<T> => serverLimit(() => this.#overall(request));
+    const client =
+      this.#clients.get(key) ??
+      new DoctorClient(upstream, {
+        workspace,
+        reportBuilder: this.reportBuilder,
+        timeoutMs: this.timeouts.timeoutMs,
+        limit,
+      });
+    this.#clients.set(key, client);
+    return client;
   }
 
   /** A kcp workspace that may not exist, so that only the front-proxy can be asked whether it is ready. */
-  visitByName(name: string): Visit {
+  clientForName(name: string): DoctorClient {
     const { current } = this.backend;
     const healthPath = current.basePath.replace(/\/clusters\/[^/]*$/, '');
-    return this.visitServer(
+    return this.clientForServer(
       { ...current, name: `workspace ${name}`, basePath: `${healthPath}/clusters/${name}`, healthPath },
       name,
     );
@@ -87,7 +92,10 @@ export class Examination {
 }
 
 /** The items that pass an asynchronous test, which is put to all at once. */
-export async function those<T>(items: readonly T[], test: (item: T) => Promise<boolean | undefined>): Promise<T[]> {
-  const verdicts = await Promise.all(items.map(test));
-  return items.filter((_, index) => verdicts[index]);
+export async function filterAsync<T>(
+  items: readonly T[],
+  test: (item: T) => Promise<boolean | undefined>,
+): Promise<T[]> {
+  const results = await Promise.all(items.map(test));
+  return items.filter((_, index) => results[index]);
 }

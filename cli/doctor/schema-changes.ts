@@ -15,7 +15,7 @@ import {
   storageOfCrd,
   storageOfSchema,
 } from '../../lib/kube/schema-loss.ts';
-import type { Visit } from './client.ts';
+import type { DoctorClient } from './client.ts';
 
 type BoundCrd = KubeObject & Parameters<typeof storageOfCrd>[0];
 
@@ -24,7 +24,7 @@ const resourceOf = ({ spec }: APIResourceSchema): string =>
 
 /** The export's schemas, each with all schemas of its resource in the order of their creation. */
 async function schemasOf(
-  home: Visit,
+  home: DoctorClient,
   { spec }: APIExport,
 ): Promise<{ current: APIResourceSchema; all: APIResourceSchema[] }[]> {
   const ageOf = ({ metadata }: KubeObject): string =>
@@ -38,7 +38,11 @@ async function schemasOf(
 }
 
 /** On a fleet: reports each CRD of a member that the binder keeps on an earlier schema. */
-export async function checkHeldChanges(home: Visit, member: Visit, apiExport: APIExport): Promise<void> {
+export async function checkBlockedSchemaChanges(
+  home: DoctorClient,
+  member: DoctorClient,
+  apiExport: APIExport,
+): Promise<void> {
   for (const { current } of await schemasOf(home, apiExport)) {
     const crd = await member.get<BoundCrd>(pathOf({ ...crds, name: resourceOf(current) }));
     const installed = crd?.metadata.annotations?.['wildgate.dev/schema'];
@@ -56,7 +60,7 @@ export async function checkHeldChanges(home: Visit, member: Visit, apiExport: AP
 }
 
 /** On kcp, which swaps a schema at once: compares the export's schemas with those that were made before and after them. */
-export async function checkSchemaHistory(home: Visit, apiExport: APIExport): Promise<void> {
+export async function checkSchemaHistory(home: DoctorClient, apiExport: APIExport): Promise<void> {
   for (const { current, all } of await schemasOf(home, apiExport)) {
     const position = all.indexOf(current);
     for (const earlier of all.slice(0, position).reverse()) {

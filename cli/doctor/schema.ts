@@ -1,7 +1,7 @@
 /** The OpenAPI schemas of custom kinds. */
 import { crds, type KubeObject } from '../../lib/kube/kcp.ts';
 import type { GroupResource } from '../../lib/kube/resource.ts';
-import type { Visit } from './client.ts';
+import type { DoctorClient } from './client.ts';
 
 export interface Schema {
   type?: string;
@@ -31,8 +31,8 @@ export interface Crd extends KubeObject {
   };
 }
 
-export const listCrds = async (visit: Visit): Promise<Crd[]> =>
-  (await visit.check('CRDs', () => visit.list<Crd>(crds))) ?? [];
+export const listCrds = async (client: DoctorClient): Promise<Crd[]> =>
+  (await client.check('CRDs', () => client.list<Crd>(crds))) ?? [];
 
 export const crdOf = (all: readonly Crd[], { group, resource }: GroupResource): Crd | undefined =>
   all.find(({ spec }) => spec.group === group && spec.names.plural === resource);
@@ -41,7 +41,7 @@ export const schemaOf = (crd: Crd | undefined, version: string): Schema | undefi
   crd?.spec.versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema;
 
 /** The least value that has all that a schema requires. Patterns and rules may still refuse it. */
-export function leastValue(schema: Schema = {}): unknown {
+export function minimalValue(schema: Schema = {}): unknown {
   if (schema.default !== undefined || schema.enum) return schema.default ?? schema.enum?.[0];
   switch (schema.type) {
     case 'string':
@@ -52,10 +52,10 @@ export function leastValue(schema: Schema = {}): unknown {
     case 'boolean':
       return false;
     case 'array':
-      return schema.minItems ? [leastValue(schema.items)] : [];
+      return schema.minItems ? [minimalValue(schema.items)] : [];
     default:
       return Object.fromEntries(
-        (schema.required ?? []).map((field) => [field, leastValue(schema.properties?.[field])]),
+        (schema.required ?? []).map((field) => [field, minimalValue(schema.properties?.[field])]),
       );
   }
 }

@@ -2,8 +2,8 @@
 import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import type { ClientConfig } from './schema.ts';
-import type { Visit } from './client.ts';
-import { said, shellWord } from './wording.ts';
+import type { DoctorClient } from './client.ts';
+import { asSentence, shellQuote } from './wording.ts';
 
 export interface AdmissionWebhook {
   name: string;
@@ -31,16 +31,19 @@ const failureIn = (outcome: unknown, pattern: RegExp): (string | undefined)[] =>
   (outcome instanceof StatusError && outcome.code >= 429 && pattern.exec(outcome.message)) || [];
 
 /** Why the Service behind a webhook can take no call, if that is certain. */
-export async function whyNoService(visit: Visit, { service }: ClientConfig = {}): Promise<string | undefined> {
+export async function serviceProblem(
+  client: DoctorClient,
+  { service }: ClientConfig = {},
+): Promise<string | undefined> {
   if (!service) return undefined;
   const { namespace, name } = service;
-  return visit.check('the Services of webhooks', async () => {
-    const [found] = await visit.list<{ spec: { type?: string } }>(
+  return client.check('the Services of webhooks', async () => {
+    const [found] = await client.list<{ spec: { type?: string } }>(
       { ...services, namespace },
       { fieldSelector: `metadata.name=${name}` },
     );
     if (!found) return `its Service ${namespace}/${name} does not exist`;
-    const slices = await visit.list<{ endpoints?: { conditions?: { ready?: boolean } }[] | null }>(
+    const slices = await client.list<{ endpoints?: { conditions?: { ready?: boolean } }[] | null }>(
       { ...serviceEndpoints, namespace },
       { labelSelector: `kubernetes.io/service-name=${name}` },
     );
@@ -51,30 +54,35 @@ export async function whyNoService(visit: Visit, { service }: ClientConfig = {})
   });
 }
 
-const repair = (why: string): string =>
+const fixFor = (why: string): string =>
   /x509|tls:/.test(why)
     ? "Make its caBundle and its server's certificate match"
     : 'Start its server, or correct its address';
 
-export function reportAdmission(visit: Visit, webhook: AdmissionWebhook, resource: GroupResource, why: string): void {
+export function reportAdmission(
+  client: DoctorClient,
+  webhook: AdmissionWebhook,
+  resource: GroupResource,
+  why: string,
+): void {
   const { name, configuration, failurePolicy } = webhook;
   const effect = failurePolicy === 'Ignore' ? 'skip it without a word' : 'fail';
-  visit.report({
+  client.report({
     code: 'admission-webhook-unreachable',
     object: `webhook ${name}`,
-    cause: `Writes of ${resourceName(resource)} ${effect}, because the API server cannot call it: ${said(why)}`,
+    cause: `Writes of ${resourceName(resource)} ${effect}, because the API server cannot call it: ${asSentence(why)}`,
     fix: configuration
-      ? `${repair(why)}. To do that, or to remove the webhook, run there:`
-      : `${repair(why)}. It is in a webhook configuration of this workspace or, for an exported kind on kcp, of the export's workspace.`,
-    snippet: configuration && `kubectl edit ${configuration.resource} ${shellWord(configuration.name)}`,
+      ? `${fixFor(why)}. To do that, or to remove the webhook, run there:`
+      : `${fixFor(why)}. It is in a webhook configuration of this workspace or, for an exported kind on kcp, of the export's workspace.`,
+    snippet: configuration && `kubectl edit ${configuration.resource} ${shellQuote(configuration.name)}`,
   });
 }
 
-export function reportConversion(visit: Visit, resource: GroupResource, why: string): void {
-  visit.report({
+export function reportConversion(client: DoctorClient, resource: GroupResource, why: string): void {
+  client.report({
     code: 'conversion-webhook-unreachable',
     object: `conversion webhook of ${resourceName(resource)}`,
-    cause: `The kind is installed, but reads and writes that need another version than the stored one fail: ${said(why)}`,
-    fix: `${repair(why)}. Its settings are in spec.conversion of the CRD or, for an exported kind, of the APIResourceSchema.`,
+    cause: `The kind is installed, but reads and writes that need another version than the stored one fail: ${asSentence(why)}`,
+    fix: `${fixFor(why)}. Its settings are in spec.conversion of the CRD or, for an exported kind, of the APIResourceSchema.`,
   });
 }

@@ -4,31 +4,31 @@ import { findKind, type Kind, kindKey } from '../../lib/kube/kinds.ts';
 import { isReview, resourceName } from '../../lib/kube/resource.ts';
 import type { ExportedKind } from '../../workspaces/membership.ts';
 import { checkAdmission } from './admission.ts';
-import type { Serving } from './kinds.ts';
+import type { DiscoveredMember } from './kinds.ts';
 import { type Crd, crdOf, listCrds, type Schema, schemaOf } from './schema.ts';
-import { runTrial } from './dry-run.ts';
-import { Mute, type Visit } from './client.ts';
+import { sendDryRun } from './dry-run.ts';
+import { ServerTimeout, type DoctorClient } from './client.ts';
 import {
   admissionFailure,
   conversionFailure,
   reportAdmission,
   reportConversion,
-  whyNoService,
+  serviceProblem,
 } from './webhook-failure.ts';
 
-const mostKinds = 64;
+const maxKinds = 64;
 
 /** Goes by the webhook configurations and the CRDs of a workspace. */
-export async function checkDeclaredWebhooks(member: Serving): Promise<void> {
-  const { visit, kinds } = member;
-  const crds = await listCrds(visit);
-  await visit.check('admission webhooks', () => checkAdmission(member, crds));
+export async function checkDeclaredWebhooks(member: DiscoveredMember): Promise<void> {
+  const { client, kinds } = member;
+  const crds = await listCrds(client);
+  await client.check('admission webhooks', () => checkAdmission(member, crds));
   const converted = crds.filter(({ spec }) => spec.conversion?.strategy === 'Webhook' && spec.versions.length > 1);
-  await visit.check('conversion webhooks', () =>
+  await client.check('conversion webhooks', () =>
     Promise.all(
-      capped(visit, converted).map((crd) =>
+      capped(client, converted).map((crd) =>
         checkConversion(
-          visit,
+          client,
           crd,
           kinds.filter((kind) => crdOf([crd], kind)),
         ),
@@ -38,49 +38,58 @@ export async function checkDeclaredWebhooks(member: Serving): Promise<void> {
 }
 
 /** Tries what a member grants to an export. This needs no right beyond the grant, which on kcp is all that there is. */
-export async function checkGrantedWrites({ visit, kinds }: Serving, exported: readonly ExportedKind[]): Promise<void> {
+export async function checkGrantedWrites(
+  { client, kinds }: DiscoveredMember,
+  exported: readonly ExportedKind[],
+): Promise<void> {
   // An aggregated API server need not honour a dry run.
-  const triable = kinds.filter((kind) => findKind(exported, kind) || (isBuiltIn(kind) && !isReview(kind)));
+  const dryRunnable = kinds.filter((kind) => findKind(exported, kind) || (isBuiltIn(kind) && !isReview(kind)));
   const schemaFor = (kind: Kind) =>
     exported.find((other) => kindKey(other) === kindKey(kind))?.schema as Schema | undefined;
-  await visit.check('webhooks', () =>
-    Promise.all(capped(visit, triable).map((kind) => tryKind(visit, kind, schemaFor(kind)))),
+  await client.check('webhooks', () =>
+    Promise.all(capped(client, dryRunnable).map((kind) => tryKind(client, kind, schemaFor(kind)))),
   );
 }
 
-async function checkConversion(visit: Visit, crd: Crd, versions: readonly Kind[]): Promise<void> {
-  const [any] = versions;
-  if (!any) return;
-  const noService = await whyNoService(visit, crd.spec.conversion?.webhook?.clientConfig);
-  if (noService) return reportConversion(visit, any, noService);
-  const verdicts = await Promise.all(versions.map((kind) => tryKind(visit, kind, schemaOf(crd, kind.version))));
-  if (verdicts.includes('unknown') && !verdicts.includes('failed'))
-    visit.note(`The conversion webhook of ${resourceName(any)} is not proven to work: there is no object to convert.`);
+async function checkConversion(client: DoctorClient, crd: Crd, versions: readonly Kind[]): Promise<void> {
+  const [firstVersion] = versions;
+  if (!firstVersion) return;
+  const problem = await serviceProblem(client, crd.spec.conversion?.webhook?.clientConfig);
+  if (problem) return reportConversion(client, firstVersion, problem);
+  const results = await Promise.all(versions.map((kind) => tryKind(client, kind, schemaOf(crd, kind.version))));
+  if (results.includes('unknown') && !results.includes('failed'))
+    client.note(
+      `The conversion webhook of ${resourceName(firstVersion)} is not proven to work: there is no object to convert.`,
+    );
 }
 
 /** Reads and writes one version of a kind, and reports the webhook that either runs into. */
-async function tryKind(visit: Visit, kind: Kind, schema: Schema | undefined): Promise<'works' | 'failed' | 'unknown'> {
+async function tryKind(
+  client: DoctorClient,
+  kind: Kind,
+  schema: Schema | undefined,
+): Promise<'works' | 'failed' | 'unknown'> {
   const attempts = await Promise.allSettled([
-    isBuiltIn(kind) ? undefined : visit.first(kind),
+    isBuiltIn(kind) ? undefined : client.first(kind),
     ...(['CREATE', 'UPDATE'] as const).map((operation) =>
-      runTrial(visit, { kind, operation, namespace: 'default', schema }),
+      sendDryRun(client, { kind, operation, namespace: 'default', schema }),
     ),
   ]);
   const outcomes = attempts.map((attempt): unknown =>
     attempt.status === 'fulfilled' ? attempt.value : attempt.reason,
   );
-  const mute = outcomes.find((outcome) => outcome instanceof Mute);
-  if (mute) throw mute;
+  const timeout = outcomes.find((outcome) => outcome instanceof ServerTimeout);
+  if (timeout) throw timeout;
   const admission = outcomes.map(admissionFailure).find(Boolean);
   const conversion = outcomes.map(conversionFailure).find(Boolean);
-  if (admission) reportAdmission(visit, admission, kind, admission.why);
-  if (conversion) reportConversion(visit, kind, conversion);
+  if (admission) reportAdmission(client, admission, kind, admission.why);
+  if (conversion) reportConversion(client, kind, conversion);
   if (conversion) return 'failed';
   const wasRead = attempts[0].status === 'fulfilled' && attempts[0].value !== undefined;
   return wasRead || outcomes.includes('passed') ? 'works' : 'unknown';
 }
 
-function capped<T>(visit: Visit, kinds: readonly T[]): T[] {
-  if (kinds.length > mostKinds) visit.note(`Only ${mostKinds} of ${kinds.length} kinds were tried for webhooks.`);
-  return kinds.slice(0, mostKinds);
+function capped<T>(client: DoctorClient, kinds: readonly T[]): T[] {
+  if (kinds.length > maxKinds) client.note(`Only ${maxKinds} of ${kinds.length} kinds were tried for webhooks.`);
+  return kinds.slice(0, maxKinds);
 }

@@ -1,24 +1,24 @@
 /** Pieces of the sentences in findings. */
 
-const named = 6;
+const maxNames = 6;
 
 /** `a, b, and c`, cut short when there are many. */
-export const inWords = (names: readonly string[]): string =>
+export const formatList = (names: readonly string[]): string =>
   new Intl.ListFormat('en').format(
-    names.length > named + 1 ? [...names.slice(0, named), `${names.length - named} more`] : names,
+    names.length > maxNames + 1 ? [...names.slice(0, maxNames), `${names.length - maxNames} more`] : names,
   );
 
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+export const pluralize = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 /** Someone else's words, cut to a length that leaves the rest readable, as the end of a sentence. */
-export const said = (text: string): string =>
+export const asSentence = (text: string): string =>
   text.length > 500 ? `${text.slice(0, 500)}…` : `${text.trim().replace(/\.$/, '')}.`;
 
 /** One word of a command that the user may paste, whoever wrote it. */
-export const shellWord = (text: string): string =>
+export const shellQuote = (text: string): string =>
   /^\w[\w./:@-]*$|^\/[\w./:@-]*$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 
-export function duration(ms: number): string {
+export function formatDuration(ms: number): string {
   const seconds = Math.max(Math.round(ms / 1000), 0);
   if (seconds < 120) return `${seconds} s`;
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
@@ -32,10 +32,10 @@ export interface Condition {
 }
 
 /** What the conditions that are false have to say, each thing once. */
-export const complaints = (conditions: readonly Condition[] | null | undefined): string[] => [
+export const falseConditionMessages = (conditions: readonly Condition[] | null | undefined): string[] => [
   ...new Set(
     (conditions ?? [])
       .filter(({ status }) => status === 'False')
-      .map(({ type, reason, message }) => said(message || reason || `${type} is false`)),
+      .map(({ type, reason, message }) => asSentence(message || reason || `${type} is false`)),
   ),
 ];

@@ -5,7 +5,7 @@ import { API_BINDINGS, API_EXPORTS, bind, bindingManifest, createExport } from '
 import { createCrd, crdManifest, type Kind, resourceSchemaManifest } from '../../support/kinds.ts';
 import { beginInitializing, createWorkspaceType } from '../../support/lifecycles.ts';
 import { createWhenServed, untilObject, type Workspace } from '../../support/workspace.ts';
-import { doctor, finds, headlines, type Patient, removeAfter } from './run-doctor.ts';
+import { doctor, finds, headlines, type BoundWorld, removeAfter } from './run-doctor.ts';
 
 export const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 export const group = 'doctor.wildgate.dev';
@@ -15,7 +15,7 @@ async function install(t: Test, workspace: Workspace, kind: Kind): Promise<void>
   await createCrd(workspace, kind);
 }
 
-export async function kindScenarios(t: Test, world: Patient): Promise<void> {
+export async function kindScenarios(t: Test, world: BoundWorld): Promise<void> {
   const { home, alpha, beta } = world;
 
   await t.test('a kind that is lacking, one of another scope and a lacking version are told apart', async (t) => {
@@ -52,7 +52,7 @@ export async function kindScenarios(t: Test, world: Patient): Promise<void> {
   });
 }
 
-export async function exportScenarios(t: Test, world: Patient): Promise<void> {
+export async function exportScenarios(t: Test, world: BoundWorld): Promise<void> {
   const { home, alpha, beta } = world;
   const offer = async (t: Test, options: Parameters<typeof createExport>[1]) => {
     const exported = await createExport(world, { kinds: [], ...options });
@@ -118,7 +118,7 @@ export async function exportScenarios(t: Test, world: Patient): Promise<void> {
 }
 
 /** Leaves a workspace waiting, so it comes last. */
-export async function lifecycleScenario(t: Test, world: Patient): Promise<void> {
+export async function lifecycleScenario(t: Test, world: BoundWorld): Promise<void> {
   await t.test('a workspace that waits too long is told for which initializer, and then terminator', async (t) => {
     const type = await createWorkspaceType(world, { terminator: true });
     t.same(headlines(await doctor(world, type.initializing)), [], 'a type without workspaces is healthy');

@@ -9,14 +9,14 @@ import { scratchFolder } from '../../support/scratch.ts';
 import { type Backend, backends, startWorld, type World } from '../../support/world.ts';
 import { exportScenarios, group, kindScenarios, lifecycleScenario } from './apis.ts';
 import { serverScenarios } from './servers.ts';
-import { command, doctor, finds, type Patient, removeAfter } from './run-doctor.ts';
+import { command, doctor, finds, type BoundWorld, removeAfter } from './run-doctor.ts';
 import { auditPolicy, harmlessScenario, webhookScenarios } from './webhooks.ts';
 
 /** A fleet needs a gateway for its binder. kcp needs none. */
 const startBinder = async (t: Test, world: World) => (world.backend === 'fleet' ? startGateway(t, world) : undefined);
 
 /** No gateway runs by the time that this returns. */
-async function healthyWorld(t: Test, backend: Backend): Promise<Patient> {
+async function healthyWorld(t: Test, backend: Backend): Promise<BoundWorld> {
   const policy = join(await scratchFolder(t), 'audit.json');
   await writeFile(policy, JSON.stringify(auditPolicy));
   const world = await startWorld(t, backend, { extraArgs: [`--audit-policy-file=${policy}`, '--audit-log-path=-'] });
@@ -27,7 +27,7 @@ async function healthyWorld(t: Test, backend: Backend): Promise<Patient> {
   return { ...world, alpha: world.tenants[0]!, beta: world.tenants[1]!, exported };
 }
 
-async function commandScenarios(t: Test, world: Patient): Promise<void> {
+async function commandScenarios(t: Test, world: BoundWorld): Promise<void> {
   const { home, alpha, beta, kubeconfig } = world;
 
   await t.test('a healthy set-up exits 0 without a gateway, and says what was checked', async (t) => {
@@ -57,7 +57,7 @@ async function commandScenarios(t: Test, world: Patient): Promise<void> {
   });
 }
 
-async function flatScenario(t: Test, world: Patient): Promise<void> {
+async function flatScenario(t: Test, world: BoundWorld): Promise<void> {
   const { home, alpha } = world;
   const text = { type: 'string' };
   const object = (properties: object) => ({ type: 'object', properties });

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import t from 'tap';
 import { asJson, asText } from '../../../cli/doctor/print.ts';
 import type { Finding, Report } from '../../../cli/doctor/report.ts';
-import { shellWord } from '../../../cli/doctor/wording.ts';
+import { shellQuote } from '../../../cli/doctor/wording.ts';
 
 const empty: Report = { backend: 'fleet', checked: [], findings: [], notes: [], flat: [] };
 
@@ -54,6 +54,6 @@ t.test("a tenant's text reaches the terminal as text, and starts no line", async
 
 t.test('a word in a suggested command means only itself to a shell', async (t) => {
   for (const word of ['plain.name', "it's", 'a b', '$HOME', '*', '']) {
-    t.equal(execFileSync('sh', ['-c', `printf '[%s]' ${shellWord(word)}`]).toString(), `[${word}]`);
+    t.equal(execFileSync('sh', ['-c', `printf '[%s]' ${shellQuote(word)}`]).toString(), `[${word}]`);
   }
 });

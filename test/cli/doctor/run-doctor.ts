@@ -6,8 +6,8 @@ import { fileURLToPath } from 'node:url';
 import type { Test } from 'tap';
 import { parseSettings } from '../../../config/load.ts';
 import type { Config } from '../../../config/schema.ts';
-import { examine } from '../../../cli/doctor/doctor.ts';
-import type { Patience } from '../../../cli/doctor/run.ts';
+import { runDoctor } from '../../../cli/doctor/doctor.ts';
+import type { Timeouts } from '../../../cli/doctor/run.ts';
 import { asText } from '../../../cli/doctor/print.ts';
 import type { Report } from '../../../cli/doctor/report.ts';
 import { systemClock } from '../../../lib/async/clock.ts';
@@ -22,13 +22,13 @@ import type { Workspace } from '../../support/workspace.ts';
 import type { World } from '../../support/world.ts';
 
 /** A world in which both tenants are bound to an export that claims ConfigMaps. Each scenario leaves it healthy. */
-export interface Patient extends World {
+export interface BoundWorld extends World {
   alpha: Workspace;
   beta: Workspace;
   exported: Export;
 }
 
-export type Options = Partial<Config> & Partial<Patience>;
+export type Options = Partial<Config> & Partial<Timeouts>;
 
 const MAIN = fileURLToPath(new URL(`../../../cli/main${extname(import.meta.url)}`, import.meta.url));
 const log = { debug() {}, info() {}, warn() {}, error() {} };
@@ -39,7 +39,7 @@ export async function doctor(world: Pick<World, 'kubeconfig'>, path?: string, op
   const settings = parseSettings({ kubeconfig: world.kubeconfig, ...config });
   const { type, backend } = await openBackend(settings, { clock: systemClock, log });
   const address = path === undefined ? undefined : parseAddress(path);
-  const report = await examine({ type, backend, settings }, address, { timeoutMs, stuckAfterMs });
+  const report = await runDoctor({ type, backend, settings }, address, { timeoutMs, stuckAfterMs });
   if (process.env.WILDGATE_TEST_LOGS) process.stderr.write(`${asText(report, 110)}\n`);
   return report;
 }

@@ -24,22 +24,22 @@ await t.test(
       ];
       return () => world.home.client.patch(`${API_EXPORTS}/widgets`, { spec: { resources } });
     }
-    const examine = () => doctor(world, exported.endpoint);
+    const runDoctor = () => doctor(world, exported.endpoint);
     await (await createSchema('v1', 'colour'))();
     await bind(world.tenants[0]!, { ...exported, kinds: [widgets] });
 
     const swap = await createSchema('v2', 'color');
     t.same(
-      (await finds(t, examine, [])).notes.map(({ text }) => text).filter((text) => text.includes('drop')),
+      (await finds(t, runDoctor, [])).notes.map(({ text }) => text).filter((text) => text.includes('drop')),
       [
         'Pointing APIExport widgets at schema v2.widgets.example.wildgate.dev would drop the field spec.colour, and kcp would not hold that back.',
       ],
     );
     await swap();
     const headline = `schema-drops-data in ${world.home.path}: APIExport widgets, resource widgets.example.wildgate.dev`;
-    const [finding] = (await finds(t, examine, [headline])).findings;
+    const [finding] = (await finds(t, runDoctor, [headline])).findings;
     t.match(finding?.cause, 'drops the field spec.colour, which the earlier v1.widgets.example.wildgate.dev has.');
     await (await kubectlOn(t, world, world.kubeconfig))(finding!.snippet!.replace('kubectl ', ''));
-    await finds(t, examine, []);
+    await finds(t, runDoctor, []);
   },
 );

@@ -7,7 +7,7 @@ import { writeKubeconfig } from '../../../cli/playground/kubeconfig.ts';
 import { createAuthority } from '../../../server/certificates.ts';
 import type { Rule } from '../../support/rbac.ts';
 import { startRelay } from '../../support/relay.ts';
-import { account, closedPort, doctor, finds, headlines, kubeconfigWith, type Patient } from './run-doctor.ts';
+import { account, closedPort, doctor, finds, headlines, kubeconfigWith, type BoundWorld } from './run-doctor.ts';
 
 const originOf = (url: string) => new URL(url).origin;
 
@@ -18,7 +18,7 @@ async function shippedRules(...files: string[]): Promise<Rule[]> {
   return texts.flatMap((text) => parseAllDocuments(text).flatMap((document) => document.toJS().rules ?? []));
 }
 
-export async function serverScenarios(t: Test, world: Patient): Promise<void> {
+export async function serverScenarios(t: Test, world: BoundWorld): Promise<void> {
   const { home, exported } = world;
   const victim = world.backend === 'fleet' ? world.alpha : home;
   const { url } = victim.client.target;
@@ -65,7 +65,7 @@ export async function serverScenarios(t: Test, world: Patient): Promise<void> {
   await (world.backend === 'fleet' ? fleetScenarios : kcpScenarios)(t, world);
 }
 
-async function fleetScenarios(t: Test, world: Patient): Promise<void> {
+async function fleetScenarios(t: Test, world: BoundWorld): Promise<void> {
   const { home, alpha, beta, exported } = world;
 
   await t.test("the view of one member is not blamed for another's outage", async (t) => {
@@ -105,7 +105,7 @@ async function fleetScenarios(t: Test, world: Patient): Promise<void> {
   });
 }
 
-async function kcpScenarios(t: Test, world: Patient): Promise<void> {
+async function kcpScenarios(t: Test, world: BoundWorld): Promise<void> {
   const { home, exported } = world;
 
   await t.test('each shard that fails is named, and the export is not called unbound', async (t) => {

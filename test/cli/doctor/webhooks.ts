@@ -5,7 +5,16 @@ import type { Test } from 'tap';
 import { collectionOf, crdManifest, widgets } from '../../support/kinds.ts';
 import type { Workspace } from '../../support/workspace.ts';
 import { CRDS, group } from './apis.ts';
-import { account, closedPort, doctor, finds, headlines, kubeconfigWith, type Patient, removeAfter } from './run-doctor.ts';
+import {
+  account,
+  closedPort,
+  doctor,
+  finds,
+  headlines,
+  kubeconfigWith,
+  type BoundWorld,
+  removeAfter,
+} from './run-doctor.ts';
 
 const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
 const AUDITED = 'audited';
@@ -38,7 +47,7 @@ async function addWebhook(t: Test, workspace: Workspace, name: string, hook: Hoo
 const dead = ({ path }: Workspace, name: string) =>
   `admission-webhook-unreachable in ${path}: webhook ${name}.${group}`;
 
-export async function webhookScenarios(t: Test, world: Patient): Promise<void> {
+export async function webhookScenarios(t: Test, world: BoundWorld): Promise<void> {
   const { home, alpha, beta, exported } = world;
   const onFleet = world.backend === 'fleet';
 
@@ -121,7 +130,7 @@ export async function webhookScenarios(t: Test, world: Patient): Promise<void> {
   });
 }
 
-export async function harmlessScenario(t: Test, world: Patient): Promise<void> {
+export async function harmlessScenario(t: Test, world: BoundWorld): Promise<void> {
   const { alpha, beta, exported } = world;
 
   await t.test('the objects that it tries its dry runs on stay as they were', async (t) => {

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { until } from '../lib/async/live.ts';
-import type { Report } from '../upstream/recording/replayer.ts';
+import type { ReplayReport } from '../upstream/recording/replayer.ts';
 import { stateSettingsOf, withSettings } from './settings.ts';
 import { interruption } from './signals.ts';
 
@@ -20,7 +20,7 @@ export function replayCommand(): Command {
 
     const waitsForWrites = exitWhenDone && replay.report.value.missing.length > 0;
     if (exitWhenDone && !waitsForWrites) console.error('The capture has no writes to wait for. Stop with Ctrl-C.');
-    const isDone = ({ unmatched, missing }: Report): boolean =>
+    const isDone = ({ unmatched, missing }: ReplayReport): boolean =>
       (exitWhenDone && unmatched.length > 0) || (waitsForWrites && missing.length === 0);
     await until(replay.report, isDone, interrupted);
     await replay.close();
@@ -31,7 +31,7 @@ export function replayCommand(): Command {
   });
 }
 
-const findingsOf = ({ unmatched, missing }: Report): string[] => [
+const findingsOf = ({ unmatched, missing }: ReplayReport): string[] => [
   ...unmatched.map((explanation) => `Unmatched: ${explanation}`),
   ...missing.map((write) => `Recorded, but never sent: ${write}`),
 ];

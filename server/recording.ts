@@ -7,11 +7,11 @@ import type { Config } from '../config/schema.ts';
 import { systemClock } from '../lib/async/clock.ts';
 import type { Live } from '../lib/async/live.ts';
 import { kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
-import type { Setup } from '../upstream/recording/capture.ts';
+import type { CaptureSetup } from '../upstream/recording/capture.ts';
 import { CaptureFile } from '../upstream/recording/capture-file.ts';
 import { formatCapture, readCapture } from '../upstream/recording/har.ts';
 import { Recorder } from '../upstream/recording/recorder.ts';
-import { Replayer, type Report } from '../upstream/recording/replayer.ts';
+import { Replayer, type ReplayReport } from '../upstream/recording/replayer.ts';
 import { createGateway, type Gateway, type GatewayOptions } from './gateway.ts';
 
 /** The settings that shape upstream requests. A capture holds them, and they win in its replay. */
@@ -27,7 +27,7 @@ export async function startRecording(file: string, config: Config, options: Gate
   const { version } = JSON.parse(await readFile(new URL(import.meta.resolve('#package/package.json')), 'utf8')) as {
     version: string;
   };
-  const recorder: Recorder = new Recorder(clock, () => capture.touch());
+  const recorder: Recorder = new Recorder(clock, () => capture.markChanged());
   const capture = new CaptureFile(file, () => formatCapture(setup, recorder.exchanges, version));
 
   // The gateway starts first, so that a port in use does not cost an earlier capture.
@@ -40,7 +40,7 @@ export async function startRecording(file: string, config: Config, options: Gate
   return { ...gateway, close: () => (closed ??= gateway.close().finally(() => capture.close())) };
 }
 
-async function setupOf(config: Config): Promise<Setup> {
+async function setupOf(config: Config): Promise<CaptureSetup> {
   const settings = parseSettings(config);
   const { contexts, currentContext } = await loadKubeconfig(kubeconfigSource(settings.kubeconfig));
   return {
@@ -53,7 +53,7 @@ async function setupOf(config: Config): Promise<Setup> {
 }
 
 export interface Replay extends Gateway {
-  report: Live<Report>;
+  report: Live<ReplayReport>;
 }
 
 /** Starts a gateway whose upstream is the capture in `file`. What a binder did is in there, so none runs. */
@@ -84,15 +84,15 @@ export async function startReplay(
 }
 
 /** The gateway trusts kcp's shards only under a CA. No connection is ever made, so an empty one does. */
-const noAuthority = Buffer.from('-----BEGIN CERTIFICATE-----\n-----END CERTIFICATE-----\n').toString('base64');
+const emptyCa = Buffer.from('-----BEGIN CERTIFICATE-----\n-----END CERTIFICATE-----\n').toString('base64');
 
-function kubeconfigOf({ contexts, currentContext }: Setup): object {
+function kubeconfigOf({ contexts, currentContext }: CaptureSetup): object {
   const servers = Object.entries(contexts);
   return {
     'current-context': currentContext,
     clusters: servers.map(([name, { server }]) => ({
       name,
-      cluster: { server, 'certificate-authority-data': noAuthority },
+      cluster: { server, 'certificate-authority-data': emptyCa },
     })),
     users: servers.map(([name, { as }]) => ({ name, user: { as } })),
     contexts: servers.map(([name]) => ({ name, context: { cluster: name, user: name } })),

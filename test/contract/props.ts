@@ -68,16 +68,16 @@ export const untilOnShards = (exported: Export, path: string, count: number) =>
 
 /** The names in the last list of ConfigMaps that kcp gave the gateway for a client. */
 export function lastConfigMapsFromKcp(exchanges: Exchange[]): string[] {
-  const lists = exchanges.filter(({ question: { url }, events }) => {
+  const lists = exchanges.filter(({ request: { url }, events }) => {
     return !events && url.includes('/*/api/v1/configmaps?') && url.includes('labelSelector') && !url.includes('Exact');
   });
-  return namesOf(JSON.parse(lists.at(-1)!.answer.body).items);
+  return namesOf(JSON.parse(lists.at(-1)!.response.body).items);
 }
 
 /** The servers that were asked for a resource. */
 export const originsOf = (exchanges: Exchange[], resource: string) =>
   new Set(
     exchanges
-      .map(({ question }) => new URL(question.url))
+      .map(({ request }) => new URL(request.url))
       .flatMap((url) => (url.pathname.endsWith(`/${resource}`) ? url.origin : [])),
   );

@@ -6,7 +6,7 @@ import { messageOf } from '../../lib/kube/status.ts';
 
 const shortestPauseMs = 500;
 /** A large capture is saved less often, so that saving takes no more than this share of the time. */
-const savingShare = 0.1;
+const maxSavingShare = 0.1;
 
 /** A file that only its owner can read, and that is whole at every instant: each save replaces it in one step. */
 export class CaptureFile {
@@ -21,13 +21,13 @@ export class CaptureFile {
     this.#content = content;
   }
 
-  /** Saves now, and from now on soon after each `touch`. */
+  /** Saves now, and from now on soon after each `markChanged`. */
   async open(clock: Clock): Promise<void> {
     await this.#save();
     this.#saving = this.#keepSaving(clock);
   }
 
-  touch(): void {
+  markChanged(): void {
     this.#changed = true;
   }
 
@@ -40,11 +40,11 @@ export class CaptureFile {
   async #keepSaving(clock: Clock): Promise<void> {
     const { signal } = this.#open;
     for (let tookMs = 0; !signal.aborted; ) {
-      await sleep(clock, Math.max(shortestPauseMs, tookMs / savingShare), signal);
+      await sleep(clock, Math.max(shortestPauseMs, tookMs / maxSavingShare), signal);
       if (!this.#changed || signal.aborted) continue;
       const began = clock.now();
       // A full disk may be freed in time. If it is not, `close` says so.
-      await this.#save().catch(() => this.touch());
+      await this.#save().catch(() => this.markChanged());
       tookMs = clock.now() - began;
     }
   }

@@ -1,10 +1,10 @@
 /** What a recording holds, whatever its file looks like. */
 
 /** A place in the one order of all requests and watch events. */
-export type Moment = number;
+export type SequenceNumber = number;
 
 /** A request with nothing secret left in it. */
-export interface Question {
+export interface RecordedRequest {
   method: string;
   url: string;
   /** Only those that choose the answer. */
@@ -12,7 +12,7 @@ export interface Question {
   body?: string;
 }
 
-export interface Answer {
+export interface RecordedResponse {
   /** 0 when there was none, and then the body says why. */
   code: number;
   headers: Readonly<Record<string, string>>;
@@ -22,23 +22,23 @@ export interface Answer {
 }
 
 export interface WatchEvent {
-  moment: Moment;
+  sequence: SequenceNumber;
   /** Missing where the server ended the watch. */
   line?: string;
 }
 
 export interface Exchange {
-  moment: Moment;
+  sequence: SequenceNumber;
   startedAt: string;
   milliseconds: number;
-  question: Question;
-  answer: Answer;
+  request: RecordedRequest;
+  response: RecordedResponse;
   /** Only a watch that was accepted has them. */
   events?: WatchEvent[];
 }
 
 /** What a gateway needs in order to ask the same questions again. */
-export interface Setup {
+export interface CaptureSetup {
   /** By name: each one's URL, and the user that it impersonates. */
   contexts: Record<string, { server: string; as?: string }>;
   currentContext?: string;
@@ -46,18 +46,18 @@ export interface Setup {
 }
 
 export interface Capture {
-  setup: Setup;
+  setup: CaptureSetup;
   /** In the order in which they were sent. */
   exchanges: Exchange[];
 }
 
-export const jsonAnswer = (code: number, body: unknown): Answer => ({
+export const jsonResponse = (code: number, body: unknown): RecordedResponse => ({
   code,
   headers: { 'content-type': 'application/json' },
   body: JSON.stringify(body),
 });
 
-export const isSuccess = ({ code }: Answer): boolean => code >= 200 && code < 300;
+export const isSuccess = ({ code }: RecordedResponse): boolean => code >= 200 && code < 300;
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);

@@ -1,11 +1,19 @@
 import { PassThrough, type Readable } from 'node:stream';
 import type { Lifetime } from '../../lib/async/clock.ts';
 import { isObjectVersion } from '../../workspaces/sources/source.ts';
-import { type Answer, at, type Exchange, isSuccess, type Moment, parseJson, textAt } from './capture.ts';
+import {
+  type RecordedResponse,
+  at,
+  type Exchange,
+  isSuccess,
+  type SequenceNumber,
+  parseJson,
+  textAt,
+} from './capture.ts';
 import type { Timeline } from './timeline.ts';
 
-interface Step {
-  moment: Moment;
+interface HistoryEvent {
+  sequence: SequenceNumber;
   /** An event's own version. For an end, the version that its watch had reached. */
   version: bigint;
   line?: string;
@@ -21,20 +29,22 @@ export const versionOf = (object: unknown): bigint => asVersion(textAt(object, '
  * One collection's lists and events, whichever connections they came on. Where the gateway cuts a watch, and at which
  * version it lists again, depends on timing. So both are worked out from here, for any version.
  */
-export class History {
+export class CollectionHistory {
   /** Whole lists, by version. */
-  readonly #lists = new Map<bigint, Answer>();
+  readonly #lists = new Map<bigint, RecordedResponse>();
   /** In the order of their versions. */
-  readonly #steps: Step[] = [];
-  readonly #used = new Set<Step>();
+  readonly #entries: HistoryEvent[] = [];
+  readonly #used = new Set<HistoryEvent>();
 
   constructor(exchanges: readonly Exchange[]) {
-    for (const exchange of exchanges.filter(({ answer }) => isSuccess(answer))) {
-      const query = new URL(exchange.question.url).searchParams;
+    for (const exchange of exchanges.filter(({ response }) => isSuccess(response))) {
+      const query = new URL(exchange.request.url).searchParams;
       if (exchange.events) this.#addWatch(exchange, asVersion(query.get('resourceVersion')));
-      else if (!query.get('continue')) this.#addList(exchange.answer);
+      else if (!query.get('continue')) this.#addList(exchange.response);
     }
-    this.#steps.sort((a, b) => Number(a.version - b.version) || Number(a.ends) - Number(b.ends) || a.moment - b.moment);
+    this.#entries.sort(
+      (a, b) => Number(a.version - b.version) || Number(a.ends) - Number(b.ends) || a.sequence - b.sequence,
+    );
   }
 
   /** The events after a version, each when its moment has come. The stream ends with `lifetime`. */
@@ -42,22 +52,22 @@ export class History {
     const stream = new PassThrough().once('close', () => lifetime.end());
     let [version, index] = [from, 0];
     let cancel = (): void => {};
-    const isDue = (step: Step): boolean =>
-      step.ends ? step.version >= version && !this.#used.has(step) : step.version > version;
-    const send = (step: Step): void => {
-      if (!isDue(step)) return;
-      version = step.version;
-      if (step.line) stream.write(`${step.line}\n`);
-      if (!step.ends) return;
-      this.#used.add(step);
+    const isDue = (entry: HistoryEvent): boolean =>
+      entry.ends ? entry.version >= version && !this.#used.has(entry) : entry.version > version;
+    const send = (entry: HistoryEvent): void => {
+      if (!isDue(entry)) return;
+      version = entry.version;
+      if (entry.line) stream.write(`${entry.line}\n`);
+      if (!entry.ends) return;
+      this.#used.add(entry);
       lifetime.end();
     };
     const awaitNext = (): void => {
-      let step = this.#steps[index++];
-      while (step && !isDue(step)) step = this.#steps[index++];
-      if (!step || lifetime.signal.aborted) return;
-      cancel = timeline.when(step.moment, () => {
-        send(step);
+      let entry = this.#entries[index++];
+      while (entry && !isDue(entry)) entry = this.#entries[index++];
+      if (!entry || lifetime.signal.aborted) return;
+      cancel = timeline.when(entry.sequence, () => {
+        send(entry);
         awaitNext();
       });
     };
@@ -67,37 +77,37 @@ export class History {
   }
 
   /** The last whole list up to a version, with the events since. */
-  listAt(version: bigint): Answer | undefined {
-    const [start, answer] =
+  listAt(version: bigint): RecordedResponse | undefined {
+    const [start, response] =
       [...this.#lists].sort(([a], [b]) => Number(a - b)).findLast(([listed]) => listed <= version) ?? [];
-    const list = parseJson(answer?.body);
+    const list = parseJson(response?.body);
     const items = at(list, 'items');
-    if (!answer || start === undefined || !Array.isArray(items)) return undefined;
+    if (!response || start === undefined || !Array.isArray(items)) return undefined;
 
     const uidOf = (object: unknown): unknown => at(object, 'metadata', 'uid');
     const objects = new Map(items.map((item: unknown) => [uidOf(item), item]));
-    for (const { line } of this.#steps.filter((step) => step.version > start && step.version <= version)) {
+    for (const { line } of this.#entries.filter((entry) => entry.version > start && entry.version <= version)) {
       const event = parseJson(line);
       const [type, object] = [at(event, 'type'), at(event, 'object')];
       if (type === 'DELETED') objects.delete(uidOf(object));
       else if (type === 'ADDED' || type === 'MODIFIED') objects.set(uidOf(object), object);
     }
     const metadata = { resourceVersion: String(version) };
-    return { ...answer, body: JSON.stringify({ ...(list as object), metadata, items: [...objects.values()] }) };
+    return { ...response, body: JSON.stringify({ ...(list as object), metadata, items: [...objects.values()] }) };
   }
 
-  #addList(answer: Answer): void {
-    const list = parseJson(answer.body);
-    if (!textAt(list, 'metadata', 'continue')) this.#lists.set(versionOf(list), answer);
+  #addList(response: RecordedResponse): void {
+    const list = parseJson(response.body);
+    if (!textAt(list, 'metadata', 'continue')) this.#lists.set(versionOf(list), response);
   }
 
   #addWatch({ events = [] }: Exchange, from: bigint): void {
     let version = from;
-    for (const { moment, line } of events) {
+    for (const { sequence, line } of events) {
       const event = parseJson(line);
       const ends = line === undefined || at(event, 'type') === 'ERROR';
       if (!ends) version = versionOf(at(event, 'object'));
-      this.#steps.push({ moment, version, line, ends });
+      this.#entries.push({ sequence, version, line, ends });
       if (ends) return;
     }
   }

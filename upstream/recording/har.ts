@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { SettingsError } from '../../config/settings-error.ts';
 import { messageOf } from '../../lib/kube/status.ts';
 import { decodeText } from '../../lib/codec/text.ts';
-import { at, type Capture, type Exchange, parseJson, type Setup } from './capture.ts';
+import { at, type Capture, type Exchange, parseJson, type CaptureSetup } from './capture.ts';
 
 /** Goes up when an older release would misread the file. Every earlier format must still open. */
 const formatVersion = 1;
@@ -69,24 +69,28 @@ export async function readCapture(file: string): Promise<Capture> {
 
   const exchanges = data.log.entries.map(
     ({ request, response, ...entry }): Exchange => ({
-      moment: entry._moment,
+      sequence: entry._moment,
       startedAt: entry.startedDateTime,
       milliseconds: entry.time,
-      question: { method: request.method, url: request.url, headers: request.headers, body: request.postData?.text },
-      answer: {
+      request: { method: request.method, url: request.url, headers: request.headers, body: request.postData?.text },
+      response: {
         code: response.status,
         headers: response.headers,
         body: response.content.text,
         encoding: response.content.encoding,
       },
-      events: entry._events,
+      events: entry._events?.map(({ moment, line }) => ({ sequence: moment, line })),
     }),
   );
-  return { setup: data.log._wildgate, exchanges: exchanges.sort((a, b) => a.moment - b.moment) };
+  return { setup: data.log._wildgate, exchanges: exchanges.sort((a, b) => a.sequence - b.sequence) };
 }
 
 /** The file's text in pieces, with one entry on each line. */
-export function* formatCapture(setup: Setup, exchanges: readonly Exchange[], release: string): Generator<string> {
+export function* formatCapture(
+  setup: CaptureSetup,
+  exchanges: readonly Exchange[],
+  release: string,
+): Generator<string> {
   const head = {
     version: '1.2',
     creator: { name: 'wildgate', version: release },
@@ -98,35 +102,35 @@ export function* formatCapture(setup: Setup, exchanges: readonly Exchange[], rel
   yield '\n]}}\n';
 }
 
-function entryOf({ moment, startedAt, milliseconds, question, answer, events }: Exchange): object {
+function entryOf({ sequence, startedAt, milliseconds, request, response, events }: Exchange): object {
   const pairs = (entries: Iterable<[string, string]>): object[] =>
     Array.from(entries, ([name, value]) => ({ name, value }));
   const message = { httpVersion: 'HTTP/1.1', cookies: [], headersSize: -1, bodySize: -1 };
-  const mimeType = ({ headers }: typeof question | typeof answer): string => headers['content-type'] ?? '';
+  const mimeType = ({ headers }: typeof request | typeof response): string => headers['content-type'] ?? '';
   return {
-    _moment: moment,
+    _moment: sequence,
     request: {
-      method: question.method,
-      url: question.url,
-      queryString: pairs(new URL(question.url).searchParams),
-      headers: pairs(Object.entries(question.headers)),
-      postData: question.body === undefined ? undefined : { mimeType: mimeType(question), text: question.body },
+      method: request.method,
+      url: request.url,
+      queryString: pairs(new URL(request.url).searchParams),
+      headers: pairs(Object.entries(request.headers)),
+      postData: request.body === undefined ? undefined : { mimeType: mimeType(request), text: request.body },
       ...message,
     },
     response: {
-      status: answer.code,
-      statusText: STATUS_CODES[answer.code] ?? '',
-      headers: pairs(Object.entries(answer.headers)),
+      status: response.code,
+      statusText: STATUS_CODES[response.code] ?? '',
+      headers: pairs(Object.entries(response.headers)),
       content: {
-        size: Buffer.byteLength(answer.body, answer.encoding),
-        mimeType: mimeType(answer),
-        text: answer.body,
-        encoding: answer.encoding,
+        size: Buffer.byteLength(response.body, response.encoding),
+        mimeType: mimeType(response),
+        text: response.body,
+        encoding: response.encoding,
       },
       redirectURL: '',
       ...message,
     },
-    _events: events,
+    _events: events?.map(({ sequence, line }) => ({ moment: sequence, line })),
     startedDateTime: startedAt,
     time: milliseconds,
     timings: { send: 0, wait: milliseconds, receive: 0 },

@@ -1,28 +1,28 @@
 import { mediaTypes } from '../../lib/kube/body.ts';
 import { notFound } from '../../lib/kube/errors.ts';
 import { type ApiRequest, apiVersionOf } from '../../lib/kube/resource.ts';
-import { type Answer, at, jsonAnswer, parseJson, type Question, textAt } from './capture.ts';
+import { type RecordedResponse, at, jsonResponse, parseJson, type RecordedRequest, textAt } from './capture.ts';
 
 /**
  * Leases and Events, kept as they are written and compared with nothing. They hold a process's own name and the time,
  * and come as often as its timers fire. A replay starts with none, so a controller wins its election at once.
  */
-export class Scratch {
+export class LeaseEventStore {
   readonly #objects = new Map<string, object>();
   #version = 0;
 
-  answer(question: Question, place: string, target: ApiRequest): Answer {
-    const given = objectOf(question);
+  respond(request: RecordedRequest, resourceUrl: string, target: ApiRequest): RecordedResponse {
+    const given = objectOf(request);
     const { verb, namespace, resource } = target;
     const generated = `${textAt(given, 'metadata', 'generateName') ?? ''}${this.#version}`;
     const name = target.name ?? (textAt(given, 'metadata', 'name') || generated);
-    const path = target.name ? place : `${place}/${name}`;
+    const path = target.name ? resourceUrl : `${resourceUrl}/${name}`;
     const known = this.#objects.get(path);
 
-    if (verb === 'deletecollection') return jsonAnswer(200, { kind: 'Status', apiVersion: 'v1', status: 'Success' });
+    if (verb === 'deletecollection') return jsonResponse(200, { kind: 'Status', apiVersion: 'v1', status: 'Success' });
     if (verb === 'get' || verb === 'delete') {
       if (verb === 'delete') this.#objects.delete(path);
-      return known ? jsonAnswer(200, known) : jsonAnswer(404, notFound(target, name).status);
+      return known ? jsonResponse(200, known) : jsonResponse(404, notFound(target, name).status);
     }
     const written = { ...(verb === 'patch' && known), ...given };
     const object = {
@@ -32,12 +32,12 @@ export class Scratch {
       metadata: { ...(at(written, 'metadata') as object), name, namespace, resourceVersion: String(++this.#version) },
     };
     this.#objects.set(path, object);
-    return jsonAnswer(verb === 'create' ? 201 : 200, object);
+    return jsonResponse(verb === 'create' ? 201 : 200, object);
   }
 }
 
 /** Of a protobuf body, just what an election reads back: the name, the holder and the duration. */
-function objectOf({ url, headers, body }: Question): object {
+function objectOf({ url, headers, body }: RecordedRequest): object {
   const value = parseJson(body);
   if (!headers['content-type']?.startsWith(mediaTypes.protobuf)) return Array.isArray(value) ? {} : (value ?? {});
   const metadata = { name: textAt(value, 1, 0, 1, 0), generateName: textAt(value, 1, 0, 2, 0) };

@@ -1,122 +1,134 @@
 import type { Clock } from '../../lib/async/clock.ts';
-import { type Exchange, isSuccess, type Moment, parseJson, textAt } from './capture.ts';
-import { type Match, matchOf } from './signature.ts';
-import { type Gate, Timeline } from './timeline.ts';
+import { type Exchange, isSuccess, type SequenceNumber, parseJson, textAt } from './capture.ts';
+import { type Signature, signatureOf } from './signature.ts';
+import { type Barrier, Timeline } from './timeline.ts';
 
 /** A recorded exchange in a replay. */
-export interface Cue extends Exchange, Gate {
-  match: Match;
+export interface ReplayEntry extends Exchange, Barrier {
+  signature: Signature;
 }
 
 /** Decides which recorded answer a request gets, and moves the timeline on as requests come. */
-export class Script {
-  readonly cues: readonly Cue[];
+export class Matcher {
+  readonly entries: readonly ReplayEntry[];
   readonly timeline: Timeline;
-  readonly #byKey = new Map<string, Cue[]>();
+  readonly #byKey = new Map<string, ReplayEntry[]>();
   /** The writes that a replay must see again, each with the URL of what it changed. */
-  readonly #writes: readonly { cue: Cue; changed: string }[];
-  readonly #awaited = new Set<Cue>();
+  readonly #writes: readonly { entry: ReplayEntry; changed: string }[];
+  readonly #awaited = new Set<ReplayEntry>();
 
   constructor(exchanges: readonly Exchange[], clock: Clock) {
-    this.cues = exchanges
-      .map((exchange): Cue => ({ ...exchange, match: matchOf(exchange.question), firm: false, asked: false }))
-      .filter(({ match }) => match.role !== 'scratch');
+    this.entries = exchanges
+      .map(
+        (exchange): ReplayEntry => ({
+          ...exchange,
+          signature: signatureOf(exchange.request),
+          required: false,
+          requested: false,
+        }),
+      )
+      .filter(({ signature }) => signature.role !== 'lease-or-event');
     const lastChanges = new Map<string, string>();
-    const gates = this.cues.filter((cue) => {
-      const key = keyOf(cue.match, cue.events !== undefined);
+    const barriers = this.entries.filter((entry) => {
+      const key = keyOf(entry.signature, entry.events !== undefined);
       const earlier = this.#byKey.get(key) ?? [];
-      const holds = isGate(cue, earlier);
+      const blocks = isBarrier(entry, earlier);
       // A write that failed, or that repeats the one before, may have come of a race.
-      cue.firm = isChange(cue) && !(isIdempotent(cue.match) && lastChanges.get(cue.match.place) === key);
-      if (cue.firm) lastChanges.set(cue.match.place, key);
-      earlier.push(cue);
+      entry.required =
+        isChange(entry) && !(isIdempotent(entry.signature) && lastChanges.get(entry.signature.resourceUrl) === key);
+      if (entry.required) lastChanges.set(entry.signature.resourceUrl, key);
+      earlier.push(entry);
       this.#byKey.set(key, earlier);
-      return holds;
+      return blocks;
     });
-    this.timeline = new Timeline(gates, clock);
-    this.#writes = gates.filter(({ firm }) => firm).map((cue) => ({ cue, changed: changedBy(cue) }));
+    this.timeline = new Timeline(barriers, clock);
+    this.#writes = barriers.filter(({ required }) => required).map((entry) => ({ entry, changed: changedBy(entry) }));
   }
 
   /** The recorded writes that have not come yet. */
-  get owed(): Cue[] {
-    return this.#writes.map(({ cue }) => cue).filter(({ asked }) => !asked);
+  get missingWrites(): ReplayEntry[] {
+    return this.#writes.map(({ entry }) => entry).filter(({ requested }) => !requested);
   }
 
   /** The exchange that answers a request, if any does. */
-  take(match: Match): Cue | undefined {
-    const cue = this.#choose(match, this.#byKey.get(match.key) ?? []);
-    if (cue) cue.asked = true;
+  take(signature: Signature): ReplayEntry | undefined {
+    const entry = this.#choose(signature, this.#byKey.get(signature.key) ?? []);
+    if (entry) entry.requested = true;
     this.timeline.advance();
-    return cue;
+    return entry;
   }
 
-  #choose(match: Match, cues: readonly Cue[]): Cue | undefined {
-    if (match.role === 'read') return this.#read(match, cues);
-    if (match.role === 'write') return this.#write(match, cues);
-    if (match.role !== 'watch') return this.#lookUp(cues);
-    const refusal = cues.find(({ asked, moment }) => !asked && moment <= this.timeline.now);
-    const [accepted] = this.#byKey.get(keyOf(match, true)) ?? [];
-    return refusal ?? accepted ?? cues.at(-1);
+  #choose(signature: Signature, entries: readonly ReplayEntry[]): ReplayEntry | undefined {
+    if (signature.role === 'read') return this.#read(signature, entries);
+    if (signature.role === 'write') return this.#write(signature, entries);
+    if (signature.role !== 'watch') return this.#lookUp(entries);
+    const refusal = entries.find(({ requested, sequence }) => !requested && sequence <= this.timeline.position);
+    const [accepted] = this.#byKey.get(keyOf(signature, true)) ?? [];
+    return refusal ?? accepted ?? entries.at(-1);
   }
 
   /** In order, but never from before a write to the same thing, nor from after a write that is still to come. */
-  #read({ place }: Match, cues: readonly Cue[]): Cue | undefined {
-    const written = this.#lastWritten(place);
-    const unwritten = this.#writes.find(({ cue }) => !cue.asked)?.cue.moment ?? Number.POSITIVE_INFINITY;
-    const fresh = cues.filter(({ moment }) => moment > written);
-    const due = fresh.filter(({ moment }) => moment < unwritten);
-    const next = due.find(({ asked, moment }) => !asked && moment >= this.timeline.now);
-    const cue = next ?? due.at(-1) ?? fresh[0] ?? cues.at(-1);
-    for (const skipped of cues) skipped.asked ||= skipped.moment < (cue?.moment ?? 0);
-    return cue;
+  #read({ resourceUrl }: Signature, entries: readonly ReplayEntry[]): ReplayEntry | undefined {
+    const lastWrite = this.#lastWritten(resourceUrl);
+    const nextWrite = this.#writes.find(({ entry }) => !entry.requested)?.entry.sequence ?? Number.POSITIVE_INFINITY;
+    const fresh = entries.filter(({ sequence }) => sequence > lastWrite);
+    const due = fresh.filter(({ sequence }) => sequence < nextWrite);
+    const next = due.find(({ requested, sequence }) => !requested && sequence >= this.timeline.position);
+    const entry = next ?? due.at(-1) ?? fresh[0] ?? entries.at(-1);
+    for (const skipped of entries) skipped.requested ||= skipped.sequence < (entry?.sequence ?? 0);
+    return entry;
   }
 
   /** In order, past any repeats and failures that a later write to the same thing has left behind. */
-  #write(match: Match, cues: readonly Cue[]): Cue | undefined {
-    const written = this.#lastWritten(match.place);
-    for (const cue of cues) cue.asked ||= isIdempotent(match) && !cue.firm && cue.moment < written;
-    return cues.find(({ asked }) => !asked) ?? (isIdempotent(match) ? cues.at(-1) : undefined);
+  #write(signature: Signature, entries: readonly ReplayEntry[]): ReplayEntry | undefined {
+    const lastWrite = this.#lastWritten(signature.resourceUrl);
+    for (const entry of entries)
+      entry.requested ||= isIdempotent(signature) && !entry.required && entry.sequence < lastWrite;
+    return entries.find(({ requested }) => !requested) ?? (isIdempotent(signature) ? entries.at(-1) : undefined);
   }
 
-  #lastWritten(place: string): Moment {
-    return this.#writes.findLast(({ cue, changed }) => cue.asked && overlap(changed, place))?.cue.moment ?? 0;
+  #lastWritten(resourceUrl: string): SequenceNumber {
+    return (
+      this.#writes.findLast(({ entry, changed }) => entry.requested && overlap(changed, resourceUrl))?.entry.sequence ??
+      0
+    );
   }
 
-  #lookUp(cues: readonly Cue[]): Cue | undefined {
-    const { now } = this.timeline;
+  #lookUp(entries: readonly ReplayEntry[]): ReplayEntry | undefined {
+    const { position } = this.timeline;
     // Whoever asks may be polling for the next answer, so a read that never comes must not hold it back.
-    const next = cues.find(({ moment }, index) => index > 0 && moment > now);
-    if (next && next.match.role === 'lookup' && !this.#awaited.has(next)) {
+    const next = entries.find(({ sequence }, index) => index > 0 && sequence > position);
+    if (next && next.signature.role === 'lookup' && !this.#awaited.has(next)) {
       this.#awaited.add(next);
-      this.timeline.when(next.moment, () => {});
+      this.timeline.when(next.sequence, () => {});
     }
-    return cues.findLast(({ moment }) => moment <= now) ?? cues[0];
+    return entries.findLast(({ sequence }) => sequence <= position) ?? entries[0];
   }
 }
 
 /** All accepted watches of a collection count as one, from whatever version. */
-const keyOf = ({ key, collection }: Match, accepted: boolean): string => (accepted ? `watch ${collection}` : key);
+const keyOf = ({ key, collection }: Signature, accepted: boolean): string => (accepted ? `watch ${collection}` : key);
 
-const isIdempotent = ({ target }: Match): boolean => target?.verb === 'update' || target?.verb === 'patch';
+const isIdempotent = ({ target }: Signature): boolean => target?.verb === 'update' || target?.verb === 'patch';
 
 /** Whether a replay can expect this request again. It cannot when only the gateway's timing brought it about. */
-function isGate({ match, answer, events }: Cue, earlier: readonly Cue[]): boolean {
-  const { role, target } = match;
+function isBarrier({ signature, response, events }: ReplayEntry, earlier: readonly ReplayEntry[]): boolean {
+  const { role, target } = signature;
   if (role === 'probe') return false;
   if (role === 'write') return true;
   if (role === 'watch') return events !== undefined && earlier.length === 0;
   if (role === 'lookup') return earlier.length === 0;
   if (target?.query.get('resourceVersionMatch') === 'Exact') return false;
   // The gateway asks twice before it believes a refusal. Any more of them are polling.
-  return isSuccess(answer) || earlier.slice(-2).filter((cue) => cue.answer.code === answer.code).length < 2;
+  return isSuccess(response) || earlier.slice(-2).filter((entry) => entry.response.code === response.code).length < 2;
 }
 
-const isChange = ({ match, answer }: Cue): boolean =>
-  match.role === 'write' && isSuccess(answer) && !match.target?.query.has('dryRun');
+const isChange = ({ signature, response }: ReplayEntry): boolean =>
+  signature.role === 'write' && isSuccess(response) && !signature.target?.query.has('dryRun');
 
-function changedBy({ match: { place, target }, answer }: Cue): string {
-  const created = target?.verb === 'create' && !target.name && textAt(parseJson(answer.body), 'metadata', 'name');
-  return created ? `${place}/${created}` : place;
+function changedBy({ signature: { resourceUrl, target }, response }: ReplayEntry): string {
+  const created = target?.verb === 'create' && !target.name && textAt(parseJson(response.body), 'metadata', 'name');
+  return created ? `${resourceUrl}/${created}` : resourceUrl;
 }
 
 const overlap = (a: string, b: string): boolean => `${a}/`.startsWith(`${b}/`) || `${b}/`.startsWith(`${a}/`);

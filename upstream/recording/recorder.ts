@@ -4,11 +4,11 @@ import { readLines } from '../../lib/codec/json-lines.ts';
 import { messageOf } from '../../lib/kube/status.ts';
 import { discard, type Reply, readAll, streamOf } from '../message.ts';
 import type { InterceptedRequest } from '../server.ts';
-import { type Answer, type Exchange, isSuccess, type WatchEvent } from './capture.ts';
-import { matchOf } from './signature.ts';
+import { type RecordedResponse, type Exchange, isSuccess, type WatchEvent } from './capture.ts';
+import { signatureOf } from './signature.ts';
 import { isRecordable, redactEvent, redactReply, redactRequest } from './redact.ts';
 
-const nothing = Buffer.alloc(0);
+const emptyBody = Buffer.alloc(0);
 
 /** Notes upstream traffic as it passes. Only what it keeps is redacted: the gateway gets the real answers. */
 export class Recorder {
@@ -17,7 +17,7 @@ export class Recorder {
   readonly #refusals = new Map<string, number[]>();
   readonly #clock: Clock;
   readonly #changed: () => void;
-  #moment = 0;
+  #sequence = 0;
 
   constructor(clock: Clock, changed: () => void) {
     this.#clock = clock;
@@ -25,22 +25,22 @@ export class Recorder {
   }
 
   get exchanges(): Exchange[] {
-    return this.#exchanges.toSorted((a, b) => a.moment - b.moment);
+    return this.#exchanges.toSorted((a, b) => a.sequence - b.sequence);
   }
 
   async interceptor(intercepted: InterceptedRequest): Promise<Reply> {
     if (!isRecordable(intercepted)) return intercepted.forward();
-    const [moment, began, question] = [++this.#moment, this.#clock.now(), redactRequest(intercepted)];
-    const keep = (answer: Answer, events?: WatchEvent[]): void => {
+    const [sequence, began, request] = [++this.#sequence, this.#clock.now(), redactRequest(intercepted)];
+    const keep = (response: RecordedResponse, events?: WatchEvent[]): void => {
       const [startedAt, milliseconds] = [new Date(began).toISOString(), this.#clock.now() - began];
-      this.#keep({ moment, startedAt, milliseconds, question, answer, events });
+      this.#keep({ sequence, startedAt, milliseconds, request, response, events });
     };
     try {
       const reply = await intercepted.forward();
       if (intercepted.request.endless && reply.code === 200) {
         const events: WatchEvent[] = [];
-        keep(redactReply(intercepted, reply, nothing), events);
-        const body = Readable.from(this.#follow(intercepted, reply, events), { highWaterMark: 0 });
+        keep(redactReply(intercepted, reply, emptyBody), events);
+        const body = Readable.from(this.#recordWatch(intercepted, reply, events), { highWaterMark: 0 });
         return { ...reply, body: body.once('close', () => discard(reply)) };
       }
       const body = await readAll(reply.body);
@@ -49,7 +49,7 @@ export class Recorder {
       return { ...reply, body };
     } catch (error) {
       // A write that was given up on may have been made all the same.
-      if (!intercepted.signal.aborted || question.method !== 'GET')
+      if (!intercepted.signal.aborted || request.method !== 'GET')
         keep({ code: 0, headers: {}, body: messageOf(error) });
       throw error;
     }
@@ -62,43 +62,43 @@ export class Recorder {
   }
 
   /** Polling would fill the file. A lookup is kept when its answer changes, and a refused read twice between writes. */
-  #isRepeat({ question, answer }: Exchange): boolean {
-    const { role, key, target } = matchOf(question);
+  #isRepeat({ request, response }: Exchange): boolean {
+    const { role, key, target } = signatureOf(request);
     if (role === 'write') this.#refusals.clear();
     if (role === 'read') {
-      const codes = isSuccess(answer) ? [] : [...(this.#refusals.get(key) ?? []), answer.code].slice(-3);
+      const codes = isSuccess(response) ? [] : [...(this.#refusals.get(key) ?? []), response.code].slice(-3);
       this.#refusals.set(key, codes);
       return codes.length === 3 && new Set(codes).size === 1;
     }
     if (role !== 'lookup' && role !== 'probe') return false;
     // kcp lists its discovery in another order each time.
-    const gist = `${answer.code} ${
+    const fingerprint = `${response.code} ${
       target
-        ? answer.body
-        : answer.body
+        ? response.body
+        : response.body
             .split(/[{}[\],]/)
             .sort()
             .join()
     }`;
-    const repeats = this.#lookups.get(key) === gist;
-    this.#lookups.set(key, gist);
+    const repeats = this.#lookups.get(key) === fingerprint;
+    this.#lookups.set(key, fingerprint);
     return repeats;
   }
 
-  async *#follow(intercepted: InterceptedRequest, reply: Reply, events: WatchEvent[]): AsyncGenerator<Buffer> {
-    const note = (line?: string): void => {
-      events.push({ moment: ++this.#moment, line });
+  async *#recordWatch(intercepted: InterceptedRequest, reply: Reply, events: WatchEvent[]): AsyncGenerator<Buffer> {
+    const recordEvent = (line?: string): void => {
+      events.push({ sequence: ++this.#sequence, line });
       this.#changed();
     };
     try {
       for await (const batch of readLines(streamOf(reply))) {
         const lines = batch.map((event) => event.bytes().toString());
-        for (const line of lines) note(redactEvent(intercepted, line));
+        for (const line of lines) recordEvent(redactEvent(intercepted, line));
         yield Buffer.from(`${lines.join('\n')}\n`);
       }
-      note();
+      recordEvent();
     } catch (error) {
-      if (!intercepted.signal.aborted) note();
+      if (!intercepted.signal.aborted) recordEvent();
       throw error;
     }
   }

@@ -7,7 +7,15 @@ import { mediaTypes } from '../../lib/kube/body.ts';
 import { readStatus } from '../../lib/kube/status.ts';
 import type { Headers, Reply } from '../message.ts';
 import type { InterceptedRequest } from '../server.ts';
-import { type Answer, at, isRecord, jsonAnswer, parseJson, type Question, textAt } from './capture.ts';
+import {
+  type RecordedResponse,
+  at,
+  isRecord,
+  jsonResponse,
+  parseJson,
+  type RecordedRequest,
+  textAt,
+} from './capture.ts';
 import { protobufTree } from './protobuf-tree.ts';
 
 const redacted = 'redacted';
@@ -25,9 +33,9 @@ const shortestToken = 12;
 const harmlessReasons = ['NotFound', 'AlreadyExists', 'Expired'];
 
 /** What is secret in the bodies that go to and from a URL. */
-type Secrets = 'data' | 'token' | 'none';
+type SecretFields = 'data' | 'token' | 'none';
 
-function secretsAt(url: string): Secrets {
+function secretsAt(url: string): SecretFields {
   const { pathname } = new URL(url);
   if (/\/api\/v1\/(namespaces\/[^/]+\/)?secrets(\/|$)/.test(pathname)) return 'data';
   return /\/tokenreviews$|\/serviceaccounts\/[^/]+\/token$/.test(pathname) ? 'token' : 'none';
@@ -38,28 +46,28 @@ export function isRecordable({ request: { upgrade, opaque, endless, path } }: In
   return !upgrade && !opaque && (!endless || /[?&]watch=true(&|$)/.test(path));
 }
 
-export function redactRequest({ origin, request, token }: InterceptedRequest): Question {
-  const question = {
+export function redactRequest({ origin, request, token }: InterceptedRequest): RecordedRequest {
+  const recorded = {
     method: request.method,
     url: scrub(origin + request.path, token),
     headers: pick(request.headers ?? {}, requestHeaders, token),
   };
-  if (!Buffer.isBuffer(request.body) || request.body.length === 0) return question;
-  const secrets = secretsAt(question.url);
-  const text = question.headers['content-type']?.startsWith(mediaTypes.protobuf)
+  if (!Buffer.isBuffer(request.body) || request.body.length === 0) return recorded;
+  const secrets = secretsAt(recorded.url);
+  const text = recorded.headers['content-type']?.startsWith(mediaTypes.protobuf)
     ? JSON.stringify(redactTree(protobufTree(request.body), secrets))
     : request.body.toString();
-  return { ...question, body: redactText(text, secrets, token) };
+  return { ...recorded, body: redactText(text, secrets, token) };
 }
 
 export function redactReply(
   { origin, request, token }: InterceptedRequest,
   { code, headers }: Reply,
   body: Buffer,
-): Answer {
+): RecordedResponse {
   const secrets = secretsAt(origin + request.path);
   const quotesValues = secrets !== 'none';
-  if (quotesValues && code >= 400) return jsonAnswer(code, redactFailure(readStatus(code, body).status, token));
+  if (quotesValues && code >= 400) return jsonResponse(code, redactFailure(readStatus(code, body).status, token));
   if (request.path.includes('/openapi/') && !isUtf8(body))
     return { code, headers: pick(headers, replyHeaders, token), body: body.toString('base64'), encoding: 'base64' };
   const kept = replyHeaders.filter((name) => name !== 'warning' || !quotesValues);
@@ -93,7 +101,7 @@ function redactFailure(status: unknown, token: string | undefined): object {
 }
 
 /** Text that holds no secret keeps its bytes, and with them its 64-bit integers. */
-function redactText(text: string, secrets: Secrets, token?: string): string {
+function redactText(text: string, secrets: SecretFields, token?: string): string {
   if (secrets === 'none' && !/"Secret\\*"/.test(text)) return scrub(text, token);
   const value = parseJson(text);
   if (value === undefined) return text && redacted;
@@ -102,13 +110,13 @@ function redactText(text: string, secrets: Secrets, token?: string): string {
 }
 
 /** Goes by keys at any depth, so lists, events, Table rows and patches need no rules of their own. */
-function redactValue(value: unknown, around: Secrets): unknown {
+function redactValue(value: unknown, inherited: SecretFields): unknown {
   // Tools keep copies of an object in its annotations, as `kubectl apply` does.
-  if (typeof value === 'string') return /^\s*\{/.test(value) ? redactText(value, around) : value;
-  if (Array.isArray(value)) return value.map((item) => redactValue(item, around));
+  if (typeof value === 'string') return /^\s*\{/.test(value) ? redactText(value, inherited) : value;
+  if (Array.isArray(value)) return value.map((item) => redactValue(item, inherited));
   if (!isRecord(value)) return value;
 
-  const secrets = value.kind === 'Secret' ? 'data' : around;
+  const secrets = value.kind === 'Secret' ? 'data' : inherited;
   const patched = typeof value.op === 'string' ? textAt(value, 'path')?.split('/')[1] : undefined;
   const redactField = (key: string, field: unknown): unknown => {
     if (secrets === 'token' && (key === 'token' || key === 'error')) return blank(field, redacted);
@@ -126,7 +134,7 @@ function blank(value: unknown, word: string): unknown {
 }
 
 /** A Secret's `data` is field 2 and its `stringData` 4. A TokenReview's `spec` is 2, and a TokenRequest's `status` 3. */
-function redactTree(object: unknown, secrets: Secrets): unknown {
+function redactTree(object: unknown, secrets: SecretFields): unknown {
   if (secrets === 'none') return object;
   if (!isRecord(object)) return redacted;
   const redactEntry = (entry: unknown): unknown => ({ 1: at(entry, 1), 2: [redacted] });

@@ -3,133 +3,143 @@ import { LiveValue, type Live } from '../../lib/async/live.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import type { Reply } from '../message.ts';
 import type { InterceptedRequest } from '../server.ts';
-import { type Answer, at, type Exchange, isRecord, isSuccess, jsonAnswer, parseJson } from './capture.ts';
-import { asVersion, History, versionOf } from './collection-history.ts';
-import { type Match, matchOf } from './signature.ts';
-import { describe, explainMismatch } from './mismatch.ts';
+import { type RecordedResponse, at, type Exchange, isRecord, isSuccess, jsonResponse, parseJson } from './capture.ts';
+import { asVersion, CollectionHistory, versionOf } from './collection-history.ts';
+import { type Signature, signatureOf } from './signature.ts';
+import { describeRequest, explainMismatch } from './mismatch.ts';
 import { isRecordable, redactRequest } from './redact.ts';
-import { Scratch } from './lease-event-store.ts';
-import { type Cue, Script } from './matcher.ts';
+import { LeaseEventStore } from './lease-event-store.ts';
+import { type ReplayEntry, Matcher } from './matcher.ts';
 
 /** How a replay has strayed from its recording. */
-export interface Report {
+export interface ReplayReport {
   /** Each request that had no match, with the nearest one and the difference. */
   unmatched: readonly string[];
   /** Each recorded write that has not been made. */
   missing: readonly string[];
 }
 
-const ready: Answer = { code: 200, headers: {}, body: 'ok' };
+const readyzResponse: RecordedResponse = { code: 200, headers: {}, body: 'ok' };
 const defaultWatchSeconds = 1800;
 
 /** Answers upstream requests from a recording. Nothing is ever sent anywhere. */
 export class Replayer {
-  readonly #script: Script;
+  readonly #matcher: Matcher;
   readonly #clock: Clock;
-  readonly #scratch = new Scratch();
-  readonly #histories = new Map<string, History>();
-  readonly #report: LiveValue<Report>;
+  readonly #leasesAndEvents = new LeaseEventStore();
+  readonly #histories = new Map<string, CollectionHistory>();
+  readonly #report: LiveValue<ReplayReport>;
 
   constructor(exchanges: readonly Exchange[], clock: Clock) {
-    this.#script = new Script(exchanges, clock);
+    this.#matcher = new Matcher(exchanges, clock);
     this.#clock = clock;
-    this.#report = new LiveValue<Report>({ unmatched: [], missing: this.#missing() });
+    this.#report = new LiveValue<ReplayReport>({ unmatched: [], missing: this.#missing() });
   }
 
-  get report(): Live<Report> {
+  get report(): Live<ReplayReport> {
     return this.#report;
   }
 
   async interceptor(intercepted: InterceptedRequest): Promise<Reply> {
     intercepted.signal.throwIfAborted();
-    const question = redactRequest(intercepted);
+    const request = redactRequest(intercepted);
     if (!isRecordable(intercepted))
       return replyOf(
-        this.#refuse(`${describe(question)} is a log, a tunnel or a proxy request, which no capture holds.`),
+        this.#refuse(`${describeRequest(request)} is a log, a tunnel or a proxy request, which no capture holds.`),
       );
-    const match = matchOf(question);
-    if (match.role === 'scratch' && match.target)
-      return replyOf(this.#scratch.answer(question, match.place, match.target));
+    const signature = signatureOf(request);
+    if (signature.role === 'lease-or-event' && signature.target)
+      return replyOf(this.#leasesAndEvents.respond(request, signature.resourceUrl, signature.target));
 
-    const cue = this.#script.take(match);
-    if (match.role === 'write') this.#report.set({ ...this.#report.value, missing: this.#missing() });
+    const entry = this.#matcher.take(signature);
+    if (signature.role === 'write') this.#report.set({ ...this.#report.value, missing: this.#missing() });
     // A recording may stop between a list and its watch.
-    if (match.role === 'watch' && (cue ? cue.events : this.#cuesOf(match).length > 0))
-      return this.#watch(match, intercepted.signal);
-    const answer = match.role === 'probe' ? this.#probe(match, cue) : (cue?.answer ?? this.#exactList(match));
-    return replyOf(answer ?? this.#refuse(explainMismatch({ question, match }, this.#script.cues)));
+    if (signature.role === 'watch' && (entry ? entry.events : this.#entriesOf(signature).length > 0))
+      return this.#watch(signature, intercepted.signal);
+    const response =
+      signature.role === 'probe' ? this.#probe(signature, entry) : (entry?.response ?? this.#exactList(signature));
+    return replyOf(response ?? this.#refuse(explainMismatch({ request, signature }, this.#matcher.entries)));
   }
 
   close(): void {
-    this.#script.timeline.close();
+    this.#matcher.timeline.close();
   }
 
   #missing(): string[] {
-    return this.#script.owed.map(({ question }) => describe(question));
+    return this.#matcher.missingWrites.map(({ request }) => describeRequest(request));
   }
 
   /** Clients do not retry a 400, and the gateway passes its message on. */
-  #refuse(why: string): Answer {
+  #refuse(why: string): RecordedResponse {
     const { unmatched, missing } = this.#report.value;
     if (!unmatched.includes(why)) this.#report.set({ unmatched: [...unmatched, why], missing });
-    return jsonAnswer(400, new StatusError(400, `Replay: ${why}`).status);
+    return jsonResponse(400, new StatusError(400, `Replay: ${why}`).status);
   }
 
-  #cuesOf({ collection }: Match): Cue[] {
-    return this.#script.cues.filter(({ match }) => match.collection === collection);
+  #entriesOf({ collection }: Signature): ReplayEntry[] {
+    return this.#matcher.entries.filter(({ signature }) => signature.collection === collection);
   }
 
-  #history(match: Match): History {
-    const history = this.#histories.get(match.collection) ?? new History(this.#cuesOf(match));
-    this.#histories.set(match.collection, history);
+  #history(signature: Signature): CollectionHistory {
+    const history = this.#histories.get(signature.collection) ?? new CollectionHistory(this.#entriesOf(signature));
+    this.#histories.set(signature.collection, history);
     return history;
   }
 
-  #watch(match: Match, signal: AbortSignal): Reply {
-    const query = match.target?.query;
+  #watch(signature: Signature, signal: AbortSignal): Reply {
+    const query = signature.target?.query;
     const seconds = Number(query?.get('timeoutSeconds')) || defaultWatchSeconds;
     const lifetime = new Lifetime(signal).endAfter(this.#clock, seconds * 1000);
-    const body = this.#history(match).watch(asVersion(query?.get('resourceVersion')), this.#script.timeline, lifetime);
+    const body = this.#history(signature).watch(
+      asVersion(query?.get('resourceVersion')),
+      this.#matcher.timeline,
+      lifetime,
+    );
     // As with a socket, a watch that the gateway gives up fails. It does not end.
     lifetime.defer(() => signal.aborted && body.on('error', () => {}).destroy(new Error('the watch was given up')));
     return { code: 200, headers: { 'content-type': 'application/json' }, body };
   }
 
-  #exactList(match: Match): Answer | undefined {
-    const query = match.target?.query;
+  #exactList(signature: Signature): RecordedResponse | undefined {
+    const query = signature.target?.query;
     if (query?.get('resourceVersionMatch') !== 'Exact') return undefined;
-    return this.#history(match).listAt(asVersion(query.get('resourceVersion')));
+    return this.#history(signature).listAt(asVersion(query.get('resourceVersion')));
   }
 
   /**
    * Before each watch the gateway lists one object, to see that the server has reached the watch's version. So the
    * answer must be no older than any list or event so far, under any selector. A server may ignore a limit.
    */
-  #probe(match: Match, cue: Cue | undefined): Answer | undefined {
-    if (!match.target) return cue?.answer ?? ready;
-    const related = this.#script.cues.filter(
-      ({ match: { place }, answer }) => place === match.place && isSuccess(answer),
+  #probe(signature: Signature, entry: ReplayEntry | undefined): RecordedResponse | undefined {
+    if (!signature.target) return entry?.response ?? readyzResponse;
+    const related = this.#matcher.entries.filter(
+      ({ signature: { resourceUrl }, response }) => resourceUrl === signature.resourceUrl && isSuccess(response),
     );
-    const answer = cue?.answer ?? related.findLast(({ events }) => !events)?.answer;
-    const list = parseJson(answer?.body);
-    if (!answer || !isSuccess(answer) || !isRecord(list)) return answer;
+    const response = entry?.response ?? related.findLast(({ events }) => !events)?.response;
+    const list = parseJson(response?.body);
+    if (!response || !isSuccess(response) || !isRecord(list)) return response;
 
-    const { now } = this.#script.timeline;
-    const seen = related.flatMap(({ events, asked, answer: { body } }) =>
+    const { position } = this.#matcher.timeline;
+    const seen = related.flatMap(({ events, requested, response: { body } }) =>
       events
-        ? [at(parseJson(events.findLast(({ moment, line }) => moment < now && isChange(line))?.line), 'object')]
-        : [asked ? parseJson(body) : undefined],
+        ? [
+            at(
+              parseJson(events.findLast(({ sequence, line }) => sequence < position && isChange(line))?.line),
+              'object',
+            ),
+          ]
+        : [requested ? parseJson(body) : undefined],
     );
     const version = seen.map(versionOf).reduce((a, b) => (a > b ? a : b), versionOf(list));
-    if (version === versionOf(list)) return answer;
+    if (version === versionOf(list)) return response;
     const metadata = { ...(list.metadata as object), resourceVersion: String(version) };
-    return { ...answer, body: JSON.stringify({ ...list, metadata }) };
+    return { ...response, body: JSON.stringify({ ...list, metadata }) };
   }
 }
 
 const isChange = (line: string | undefined): boolean => line !== undefined && at(parseJson(line), 'type') !== 'ERROR';
 
-function replyOf({ code, headers, body, encoding }: Answer): Reply {
+function replyOf({ code, headers, body, encoding }: RecordedResponse): Reply {
   if (code === 0) throw new Error(body);
   return { code, headers, body: Buffer.from(body, encoding) };
 }

@@ -1,7 +1,7 @@
 /** What makes two requests the same, and what part each plays in a replay. */
 import { mediaTypes } from '../../lib/kube/body.ts';
 import type { ApiRequest } from '../../lib/kube/resource.ts';
-import { isRecord, parseJson, type Question } from './capture.ts';
+import { isRecord, parseJson, type RecordedRequest } from './capture.ts';
 import { targetOf } from './target.ts';
 
 /**
@@ -9,15 +9,15 @@ import { targetOf } from './target.ts';
  * - `lookup`: what the gateway caches, and so asks for any number of times. Answered as of the replay's moment.
  * - `probe`: a lookup that may never come.
  * - `watch`: served from its collection's history.
- * - `scratch`: Leases and Events, which are never the same twice.
+ * - `lease-or-event`: Leases and Events, which are never the same twice.
  */
-export type Role = 'read' | 'write' | 'lookup' | 'probe' | 'watch' | 'scratch';
+export type RequestRole = 'read' | 'write' | 'lookup' | 'probe' | 'watch' | 'lease-or-event';
 
-export interface Match {
-  role: Role;
+export interface Signature {
+  role: RequestRole;
   target: ApiRequest | undefined;
   /** Origin and path. */
-  place: string;
+  resourceUrl: string;
   /** All that is compared, by name. */
   terms: ReadonlyMap<string, string>;
   key: string;
@@ -25,38 +25,38 @@ export interface Match {
   collection: string;
 }
 
-const patienceParameters = ['timeout', 'timeoutSeconds', 'allowWatchBookmarks'];
+const timeoutParameters = ['timeout', 'timeoutSeconds', 'allowWatchBookmarks'];
 const positionParameters = ['watch', 'limit', 'continue', 'resourceVersion', 'resourceVersionMatch'];
 const timestamp = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)/g;
 /** `resourceVersion` and `managedFields`, which tell when the writer last looked, in JSON and in protobuf. */
-const bookkeeping = /^body(\.metadata\.(resourceVersion|managedFields)|\.preconditions\.resourceVersion)$/;
-const protobufBookkeeping = /^body\.1\[0\]\.(6|17)$/;
+const ignoredFields = /^body(\.metadata\.(resourceVersion|managedFields)|\.preconditions\.resourceVersion)$/;
+const ignoredProtobufFields = /^body\.1\[0\]\.(6|17)$/;
 
-export function matchOf(question: Question): Match {
-  const { method, headers, body } = question;
-  const url = new URL(question.url);
-  const place = url.origin + url.pathname;
+export function signatureOf(request: RecordedRequest): Signature {
+  const { method, headers, body } = request;
+  const url = new URL(request.url);
+  const resourceUrl = url.origin + url.pathname;
   url.searchParams.sort();
   const query = [...new Set(url.searchParams.keys())]
-    .filter((name) => !patienceParameters.includes(name))
+    .filter((name) => !timeoutParameters.includes(name))
     .map((name): [string, string] => [`?${name}`, url.searchParams.getAll(name).join()]);
   // A list asks for PartialObjectMetadataList, and its watch for PartialObjectMetadata.
   const form = /(?<=;as=)(Table|PartialObjectMetadata)|proto-openapi/.exec(headers.accept ?? '')?.[0] ?? '';
   const address: [string, string][] = [
     ['method', method],
-    ['URL', place],
+    ['URL', resourceUrl],
     ...query,
     ['form', form],
     ['user', headers['impersonate-user'] ?? ''],
   ];
   const given = address.filter(([, value]) => value !== '');
-  const ignored = headers['content-type']?.startsWith(mediaTypes.protobuf) ? protobufBookkeeping : bookkeeping;
+  const ignored = headers['content-type']?.startsWith(mediaTypes.protobuf) ? ignoredProtobufFields : ignoredFields;
   const terms = new Map([...given, ...(body === undefined ? [] : leaves(parseJson(body) ?? body, 'body', ignored))]);
-  const target = targetOf(question);
+  const target = targetOf(request);
   return {
     role: roleOf(url, target),
     target,
-    place,
+    resourceUrl,
     terms,
     key: JSON.stringify([...terms]),
     collection: JSON.stringify(given.filter(([name]) => !positionParameters.includes(name.slice(1)))),
@@ -75,13 +75,13 @@ function* leaves(value: unknown, path: string, ignored: RegExp): Generator<[stri
   } else yield [path, JSON.stringify(value).replace(timestamp, '<time>')];
 }
 
-function roleOf({ pathname, searchParams }: URL, target: ApiRequest | undefined): Role {
+function roleOf({ pathname, searchParams }: URL, target: ApiRequest | undefined): RequestRole {
   if (!target) return pathname.endsWith('/readyz') ? 'probe' : 'lookup';
   const { verb, group, resource } = target;
   if (verb === 'watch') return 'watch';
   if (verb === 'list') return searchParams.get('limit') === '1' && !hasPosition(searchParams) ? 'probe' : 'read';
   if (['coordination.k8s.io/leases', '/events', 'events.k8s.io/events'].includes(`${group}/${resource}`))
-    return 'scratch';
+    return 'lease-or-event';
   if (group === 'authorization.k8s.io' || group === 'authentication.k8s.io') return 'lookup';
   if (verb !== 'get') return 'write';
   // This is how the gateway finds a workspace's id.

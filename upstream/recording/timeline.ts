@@ -1,47 +1,47 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Clock } from '../../lib/async/clock.ts';
-import type { Moment } from './capture.ts';
+import type { SequenceNumber } from './capture.ts';
 
 /** A recorded request that holds back all that came after it. */
-export interface Gate {
-  moment: Moment;
+export interface Barrier {
+  sequence: SequenceNumber;
   /** Whether it holds for ever. Any other gives way once the replay has stood still for a while. */
-  firm: boolean;
-  asked: boolean;
+  required: boolean;
+  requested: boolean;
 }
 
 /** Patience is counted in ticks, so that time in which this process did not run uses up only one. */
 const tickMs = 250;
-const patienceTicks = 20;
+const stallTicks = 20;
 
 /** How far a replay has come in its recording. */
 export class Timeline {
-  readonly #gates: readonly Gate[];
+  readonly #barriers: readonly Barrier[];
   readonly #clock: Clock;
-  readonly #waiting = new Set<{ moment: Moment; release: () => void }>();
+  readonly #waiting = new Set<{ sequence: SequenceNumber; release: () => void }>();
   #passed = 0;
   #releasing = false;
   #cancelTick: (() => void) | undefined;
 
-  /** `gates` are in the order of their moments. */
-  constructor(gates: readonly Gate[], clock: Clock) {
-    this.#gates = gates;
+  /** `barriers` are in the order of their moments. */
+  constructor(barriers: readonly Barrier[], clock: Clock) {
+    this.#barriers = barriers;
     this.#clock = clock;
   }
 
   /** All before this moment has happened. */
-  get now(): Moment {
-    return this.#gates[this.#passed]?.moment ?? Number.POSITIVE_INFINITY;
+  get position(): SequenceNumber {
+    return this.#barriers[this.#passed]?.sequence ?? Number.POSITIVE_INFINITY;
   }
 
   /** Moves on past the gates that have been asked for. */
   advance(): void {
-    this.#passWhile(({ asked }) => asked);
+    this.#passWhile(({ requested }) => requested);
   }
 
   /** Calls `release` when the moment has come, unless the returned function is called first. */
-  when(moment: Moment, release: () => void): () => void {
-    const waiter = { moment, release };
+  when(sequence: SequenceNumber, release: () => void): () => void {
+    const waiter = { sequence, release };
     this.#waiting.add(waiter);
     void this.#release();
     return () => this.#waiting.delete(waiter);
@@ -52,9 +52,10 @@ export class Timeline {
     this.#cancelTick?.();
   }
 
-  #passWhile(passes: (gate: Gate) => boolean): void {
+  #passWhile(passes: (barrier: Barrier) => boolean): void {
     const before = this.#passed;
-    for (let gate = this.#gates[before]; gate && passes(gate); gate = this.#gates[this.#passed]) this.#passed++;
+    for (let barrier = this.#barriers[before]; barrier && passes(barrier); barrier = this.#barriers[this.#passed])
+      this.#passed++;
     if (this.#passed === before) return;
     this.#cancelTick?.();
     this.#cancelTick = undefined;
@@ -67,23 +68,23 @@ export class Timeline {
     this.#releasing = true;
     for (;;) {
       await nextTurn();
-      const [first] = [...this.#waiting].sort((a, b) => a.moment - b.moment);
-      if (!first || first.moment > this.now) break;
+      const [first] = [...this.#waiting].sort((a, b) => a.sequence - b.sequence);
+      if (!first || first.sequence > this.position) break;
       this.#waiting.delete(first);
       first.release();
     }
     this.#releasing = false;
-    if (!this.#cancelTick) this.#losePatience(patienceTicks);
+    if (!this.#cancelTick) this.#skipWhenStalled(stallTicks);
   }
 
-  #losePatience(ticks: number): void {
+  #skipWhenStalled(ticks: number): void {
     this.#cancelTick = undefined;
-    if (this.#waiting.size === 0 || this.#gates[this.#passed]?.firm !== false) return;
+    if (this.#waiting.size === 0 || this.#barriers[this.#passed]?.required !== false) return;
     if (ticks > 0) {
-      this.#cancelTick = this.#clock.after(tickMs, () => this.#losePatience(ticks - 1));
+      this.#cancelTick = this.#clock.after(tickMs, () => this.#skipWhenStalled(ticks - 1));
       return;
     }
-    const wanted = Math.min(...Array.from(this.#waiting, ({ moment }) => moment));
-    this.#passWhile(({ moment, firm, asked }) => asked || (!firm && moment <= wanted));
+    const wanted = Math.min(...Array.from(this.#waiting, ({ sequence }) => sequence));
+    this.#passWhile(({ sequence, required, requested }) => requested || (!required && sequence <= wanted));
   }
 }

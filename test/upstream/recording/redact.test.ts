@@ -132,7 +132,7 @@ t.test('what is not secret keeps its bytes', async (t) => {
   const tape = recording();
   const text = '{"data":{"ref":"Secret"},"count":9007199254740993}';
   await tape.exchange(`GET ${MAPS}/secrets`, text);
-  t.equal(tape.recorder.exchanges[0]?.answer.body, text);
+  t.equal(tape.recorder.exchanges[0]?.response.body, text);
 });
 
 t.test('protobuf bodies match but for their times, and a protobuf Lease keeps its holder', async (t) => {

@@ -25,7 +25,7 @@ export interface AuthenticatorOptions {
 }
 
 /** How long a token's verdict is kept. An upstream token that was revoked works at most this much longer. */
-const verdictMs = 10_000;
+const callerCacheMs = 10_000;
 
 /** Browsers cannot set headers on a WebSocket, so Kubernetes also takes a token as a subprotocol. */
 export const bearerProtocol = 'base64url.bearer.authorization.k8s.io.';
@@ -43,7 +43,7 @@ export class Authenticator {
     const { clientCertificates, clock } = this.#options;
     const token = tokenOf(request);
     const caller = token
-      ? await this.#bearer(token, signal)
+      ? await this.#verifyCached(token, signal)
       : clientCertificates && certificateCaller(request.socket as TLSSocket, clock.now());
     if (!caller) throw unauthenticated('the request has no token or client certificate');
     // Ignoring them would let `kubectl --as` pass for a test of someone else's rights.
@@ -60,14 +60,14 @@ export class Authenticator {
     return signedWith !== undefined && !this.#options.keys.value.signingKeys.some(({ kid }) => kid === signedWith);
   }
 
-  async #bearer(token: string, signal: AbortSignal): Promise<Caller> {
-    const known = this.#callers.get(token);
+  async #verifyCached(token: string, signal: AbortSignal): Promise<Caller> {
+    const cached = this.#callers.get(token);
     const now = this.#options.clock.now();
-    if (known && now < known.until && !this.isRevoked(known.caller)) return known.caller;
+    if (cached && now < cached.until && !this.isRevoked(cached.caller)) return cached.caller;
     const caller = await this.#verify(token, signal);
     this.#callers.set(token, {
       caller,
-      until: Math.min(now + verdictMs, caller.expiresAt ?? Number.POSITIVE_INFINITY),
+      until: Math.min(now + callerCacheMs, caller.expiresAt ?? Number.POSITIVE_INFINITY),
     });
     return caller;
   }
@@ -75,7 +75,7 @@ export class Authenticator {
   /** A token goes only to the issuer that it names, so a bad one of ours or of the OIDC issuer never travels upstream. */
   async #verify(token: string, signal: AbortSignal): Promise<Caller> {
     const { keys, oidc, reviewer } = this.#options;
-    const { iss, exp } = claimsOf(token);
+    const { iss, exp } = unverifiedClaims(token);
     if (iss === gatewayIssuer) {
       return verifyToken(keys.value, token).catch(async () => {
         await this.#options.refreshKeys();
@@ -100,7 +100,7 @@ function tokenOf({ headers }: IncomingMessage): string | undefined {
 }
 
 /** Unverified: only to choose who verifies. */
-function claimsOf(token: string): JWTPayload {
+function unverifiedClaims(token: string): JWTPayload {
   try {
     return decodeJwt(token);
   } catch {

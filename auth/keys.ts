@@ -27,7 +27,7 @@ export const newKeys = (): Keys => ({
 });
 
 /** With a new key to sign. `revoke` drops the others, and with them every token issued so far. */
-export const rotated = (keys: Keys, { revoke }: { revoke: boolean }): Keys => ({
+export const rotateKeys = (keys: Keys, { revoke }: { revoke: boolean }): Keys => ({
   ...keys,
   signingKeys: [newSigningKey(), ...(revoke ? [] : keys.signingKeys)],
 });

@@ -45,10 +45,10 @@ export class Oidc {
     const getKey: JWTVerifyGetKey = async (header, input) => (await this.#keySet())(header, input);
     const { payload } = await jwtVerify(token, getKey, { issuer, audience, algorithms, requiredClaims: ['exp'] }).catch(
       (error: unknown) => {
-        const isTheTokens =
+        const isInvalidToken =
           error instanceof errors.JOSEError &&
           !['ERR_JOSE_GENERIC', 'ERR_JWKS_TIMEOUT', 'ERR_JWKS_INVALID'].includes(error.code);
-        throw isTheTokens
+        throw isInvalidToken
           ? unauthenticated(`the ID token is not valid (${error.message})`)
           : unavailable('The OIDC issuer', messageOf((error as Error).cause ?? error));
       },

@@ -1,6 +1,6 @@
 /** The benchmarks' client. It speaks HTTP/2 over TLS, as client-go does. */
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, type OutgoingHttpHeaders } from 'node:http2';
-import type { Endpoint } from '../cli/playground/kubeconfig.ts';
+import type { ServerAccess } from '../cli/playground/kubeconfig.ts';
 import { readAll } from '../upstream/message.ts';
 
 /** One connection. */
@@ -9,7 +9,7 @@ export class Client {
   readonly #basePath: string;
   readonly #authorization: string;
 
-  constructor({ url, ca, token }: Endpoint) {
+  constructor({ url, ca, token }: ServerAccess) {
     const { origin, pathname } = new URL(url);
     // client-go's flow-control windows. With Node's own 64 KiB, the client would be what is measured.
     this.#session = connect(origin, { ca, maxSessionMemory: 1000, settings: { initialWindowSize: 4 * 2 ** 20 } });

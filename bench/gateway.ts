@@ -2,7 +2,7 @@ import { mkdtemp, readFile } from 'node:fs/promises';
 import { extname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { type Child, startChild } from '../cli/playground/child.ts';
-import type { Endpoint } from '../cli/playground/kubeconfig.ts';
+import type { ServerAccess } from '../cli/playground/kubeconfig.ts';
 import { untilReady } from '../cli/playground/readiness.ts';
 import { type ClientOptions, clientConfig } from '../server/client-config.ts';
 import { State } from '../server/state.ts';
@@ -14,7 +14,7 @@ export interface RunningGateway {
   process: Child;
   /** For `path`, a virtual workspace and view. */
   kubeconfig(path: string, options?: ClientOptions): Promise<string>;
-  endpoint(path: string, options?: ClientOptions): Promise<Endpoint>;
+  endpoint(path: string, options?: ClientOptions): Promise<ServerAccess>;
 }
 
 /** Runs `wildgate serve` as users do: TLS, tokens and the audit log are on. It ends with the benchmark at the latest. */

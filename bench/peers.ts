@@ -4,9 +4,9 @@ import { extname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { findOnPath } from '../cli/playground/binaries.ts';
 import { startChild } from '../cli/playground/child.ts';
-import { type Endpoint, type NamedEndpoint, writeKubeconfig } from '../cli/playground/kubeconfig.ts';
+import { type ServerAccess, type NamedServerAccess, writeKubeconfig } from '../cli/playground/kubeconfig.ts';
 import { reservePort } from '../cli/playground/ports.ts';
-import { answers, untilReady } from '../cli/playground/readiness.ts';
+import { respondsOk, untilReady } from '../cli/playground/readiness.ts';
 import { createAuthority, issueServing } from '../server/certificates.ts';
 import { loadKubeconfig } from '../upstream/kubeconfig.ts';
 import type { Bench } from './benchmark.ts';
@@ -15,13 +15,13 @@ import { findProgram, type Program } from './usage.ts';
 
 export interface Peer {
   program: Program;
-  endpoint: Endpoint & { cert?: string; key?: string };
+  endpoint: ServerAccess & { cert?: string; key?: string };
 }
 
-async function start(bench: Bench, title: string, [command, ...args]: string[], endpoint: Endpoint): Promise<Peer> {
+async function start(bench: Bench, title: string, [command, ...args]: string[], endpoint: ServerAccess): Promise<Peer> {
   const program = startChild(command ?? '', args, { title, log: join(bench.dir, `${title}.log`) });
   bench.defer(() => program.kill());
-  await untilReady(program, () => answers(endpoint, ['/version']), { timeoutMs: 30_000 });
+  await untilReady(program, () => respondsOk(endpoint, ['/version']), { timeoutMs: 30_000 });
   return { program, endpoint };
 }
 
@@ -32,7 +32,7 @@ async function freePort(bench: Bench): Promise<number> {
 }
 
 /** It takes only plain HTTP/1.1, checks no credentials and logs nothing. */
-export async function startKubectlProxy(bench: Bench, upstream: NamedEndpoint): Promise<Peer> {
+export async function startKubectlProxy(bench: Bench, upstream: NamedServerAccess): Promise<Peer> {
   const kubeconfig = join(bench.dir, 'kubectl.kubeconfig');
   await writeKubeconfig(kubeconfig, [upstream]);
   const port = await freePort(bench);
@@ -40,7 +40,7 @@ export async function startKubectlProxy(bench: Bench, upstream: NamedEndpoint): 
   return start(bench, 'kubectl proxy', command, { ...upstream, url: `http://127.0.0.1:${port}` });
 }
 
-export async function startForwarder(bench: Bench, upstream: Endpoint): Promise<Peer> {
+export async function startForwarder(bench: Bench, upstream: ServerAccess): Promise<Peer> {
   const authority = await createAuthority('forwarder');
   const [port, file] = [await freePort(bench), join(bench.dir, 'forwarder.json')];
   const setup: ForwarderSetup = { port, tls: await issueServing(authority, ['127.0.0.1']), upstream };
@@ -51,7 +51,7 @@ export async function startForwarder(bench: Bench, upstream: Endpoint): Promise<
 }
 
 /** With TLS on both sides and an access log. Nothing, unless nginx is on the PATH. */
-export async function startNginx(bench: Bench, upstream: Endpoint): Promise<Peer | undefined> {
+export async function startNginx(bench: Bench, upstream: ServerAccess): Promise<Peer | undefined> {
   const nginx = findOnPath('nginx');
   if (!nginx) return undefined;
   const authority = await createAuthority('nginx');

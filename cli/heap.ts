@@ -2,10 +2,10 @@ import { constants, type NodeGCPerformanceDetail, PerformanceObserver } from 'no
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
 /** Buffers that are about to die count against the heap's limit. With less room, lists spend half their time collecting. */
-const leastRoomBytes = 24 * 2 ** 20;
-const leastRoomPercent = 25;
+const minHeadroomBytes = 24 * 2 ** 20;
+const minHeadroomPercent = 25;
 /** V8 applies the percentage at the next collection, when a heap that was small may have grown. */
-const mostRoomPercent = 100;
+const maxHeadroomPercent = 100;
 
 /** These hold for the whole process, so the commands ask for them and `createGateway` does not. */
 export function tuneHeap(): void {
@@ -21,6 +21,6 @@ export function tuneHeap(): void {
 
 /** On a large machine V8 would let the heap grow to four times what is in use. */
 function limitGrowth(): void {
-  const wanted = Math.round((100 * leastRoomBytes) / getHeapStatistics().used_heap_size);
-  setFlagsFromString(`--heap-growing-percent=${Math.min(Math.max(wanted, leastRoomPercent), mostRoomPercent)}`);
+  const wanted = Math.round((100 * minHeadroomBytes) / getHeapStatistics().used_heap_size);
+  setFlagsFromString(`--heap-growing-percent=${Math.min(Math.max(wanted, minHeadroomPercent), maxHeadroomPercent)}`);
 }

@@ -2,7 +2,7 @@ import { Command } from 'commander';
 import { aborted } from '../lib/async/clock.ts';
 import { probeUpstreams } from './serve.ts';
 import { settingsOf, withSettings } from './settings.ts';
-import { interruption } from './signals.ts';
+import { interruptSignal } from './signals.ts';
 
 export function recordCommand(): Command {
   const command = new Command('record')
@@ -10,7 +10,7 @@ export function recordCommand(): Command {
     .argument('<capture>', 'The HAR file to write.');
 
   return withSettings(command).action(async (file: string) => {
-    const interrupted = interruption();
+    const interrupted = interruptSignal();
     const settings = await settingsOf(command);
     await probeUpstreams(settings, interrupted);
     if (interrupted.aborted) return;

@@ -2,7 +2,7 @@ import { Command } from 'commander';
 import { until } from '../lib/async/live.ts';
 import type { ReplayReport } from '../upstream/recording/replayer.ts';
 import { stateSettingsOf, withSettings } from './settings.ts';
-import { interruption } from './signals.ts';
+import { interruptSignal } from './signals.ts';
 
 export function replayCommand(): Command {
   const command = new Command('replay')
@@ -12,7 +12,7 @@ export function replayCommand(): Command {
 
   withSettings(command, ['listen', 'externalUrl', 'stateDir', 'logLevel']);
   return command.action(async (file: string, { exitWhenDone = false }: { exitWhenDone?: boolean }) => {
-    const interrupted = interruption();
+    const interrupted = interruptSignal();
     const settings = await stateSettingsOf(command);
     const { startReplay } = await import('../server/recording.ts');
     const replay = await startReplay(file, settings);
@@ -25,13 +25,13 @@ export function replayCommand(): Command {
     await until(replay.report, isDone, interrupted);
     await replay.close();
 
-    const findings = findingsOf(replay.report.value);
-    console.error(findings.join('\n') || 'Every request matched, and every recorded write was made.');
-    if (findings.length > 0) process.exitCode = 1;
+    const differences = differencesOf(replay.report.value);
+    console.error(differences.join('\n') || 'Every request matched, and every recorded write was made.');
+    if (differences.length > 0) process.exitCode = 1;
   });
 }
 
-const findingsOf = ({ unmatched, missing }: ReplayReport): string[] => [
+const differencesOf = ({ unmatched, missing }: ReplayReport): string[] => [
   ...unmatched.map((explanation) => `Unmatched: ${explanation}`),
   ...missing.map((write) => `Recorded, but never sent: ${write}`),
 ];

@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { rotated } from '../auth/keys.ts';
+import { rotateKeys } from '../auth/keys.ts';
 import { State } from '../server/state.ts';
 import { stateSettingsOf, withSettings } from './settings.ts';
 
@@ -10,7 +10,7 @@ export function rotateKeyCommand(): Command {
 
   return withSettings(command, ['stateDir', 'keysFile']).action(async ({ revoke = false }: { revoke?: boolean }) => {
     const state = new State(await stateSettingsOf(command));
-    await state.saveKeys(rotated(await state.keys(), { revoke }));
+    await state.saveKeys(rotateKeys(await state.keys(), { revoke }));
     console.log(
       `${state.keysFile} has a new signing key. Earlier tokens ${revoke ? 'are revoked' : 'work until they expire'}.`,
     );

@@ -3,12 +3,12 @@ import type { Settings } from '../config/schema.ts';
 import { aborted, systemClock } from '../lib/async/clock.ts';
 import { tuneHeap } from './heap.ts';
 import { settingsOf, sourcesOf, withSettings } from './settings.ts';
-import { interruption } from './signals.ts';
+import { interruptSignal } from './signals.ts';
 
 export function serveCommand(): Command {
   const command = withSettings(new Command('serve').description('Run the gateway.'));
   return command.action(async () => {
-    const interrupted = interruption();
+    const interrupted = interruptSignal();
     const settings = await settingsOf(command);
     if (settings.workers > 1) return serveWithWorkers(command, settings, interrupted);
     await probeUpstreams(settings, interrupted);

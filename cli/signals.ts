@@ -1,5 +1,5 @@
 /** Aborts at the first SIGINT or SIGTERM. A second one ends the process as usual. */
-export function interruption(): AbortSignal {
+export function interruptSignal(): AbortSignal {
   const controller = new AbortController();
   const stop = (): void => {
     process.off('SIGINT', stop).off('SIGTERM', stop);

@@ -27,7 +27,7 @@ export async function loadSettings(sources: Sources): Promise<Settings> {
     values: sources.env.KUBECONFIG ? { kubeconfig: sources.env.KUBECONFIG } : {},
     locate: () => 'KUBECONFIG',
   };
-  return checked(parse(settingsSchema, [fallback, ...(await layersOf(sources))]));
+  return checkPairs(parse(settingsSchema, [fallback, ...(await layersOf(sources))]));
 }
 
 /** For commands that only use the state folder, and need no upstream. */
@@ -39,10 +39,12 @@ export async function loadStateSettings(sources: Sources): Promise<Omit<Settings
 export function parseSettings(config: unknown): Settings {
   if (!isRecord(config))
     throw new SettingsError("The config must be an object of settings, such as { kubeconfig: 'fleet.kubeconfig' }.");
-  return checked(parse(programSchema, [{ values: config, locate: (path) => `The setting ${z.core.toDotPath(path)}` }]));
+  return checkPairs(
+    parse(programSchema, [{ values: config, locate: (path) => `The setting ${z.core.toDotPath(path)}` }]),
+  );
 }
 
-function checked(settings: Settings): Settings {
+function checkPairs(settings: Settings): Settings {
   const pairs = [
     ['tlsCertFile', 'tlsKeyFile'],
     ['oidcIssuer', 'oidcAudience'],

@@ -157,7 +157,7 @@ export interface SettingInfo {
   additionalProperties?: SettingInfo | boolean;
 }
 
-let described: SettingInfo | undefined;
+let cachedJsonSchema: SettingInfo | undefined;
 
 export const jsonSchema = (): SettingInfo =>
-  (described ??= z.toJSONSchema(settingsSchema, { io: 'input' }) as SettingInfo);
+  (cachedJsonSchema ??= z.toJSONSchema(settingsSchema, { io: 'input' }) as SettingInfo);

@@ -63,7 +63,7 @@ const fault = z
   })
   .refine(({ delayMs, status }) => delayMs !== undefined || status !== undefined, 'expected delayMs, status or both');
 
-const named = <T extends z.ZodType<{ name: string }>>(each: T, description: string) =>
+const ruleList = <T extends z.ZodType<{ name: string }>>(each: T, description: string) =>
   z
     .array(each)
     .refine(
@@ -74,9 +74,9 @@ const named = <T extends z.ZodType<{ name: string }>>(each: T, description: stri
     .describe(description);
 
 export const trafficSchema = z.strictObject({
-  limits: named(limit, 'Token buckets.'),
-  breakers: named(breaker, 'Breakers, which refuse all matching requests once there have been too many.'),
-  faults: named(fault, 'Delays and errors to inject, for testing a controller.'),
+  limits: ruleList(limit, 'Token buckets.'),
+  breakers: ruleList(breaker, 'Breakers, which refuse all matching requests once there have been too many.'),
+  faults: ruleList(fault, 'Delays and errors to inject, for testing a controller.'),
 });
 
 export type TrafficRules = z.output<typeof trafficSchema>;

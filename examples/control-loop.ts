@@ -11,7 +11,7 @@ interface Identified {
 }
 
 const firstRetryMs = 500;
-const lastRetryMs = 10_000;
+const maxRetryMs = 10_000;
 const rewatchMs = 1000;
 
 /** Left to itself, the client makes a new agent, and so a TLS handshake, for every request. */
@@ -50,16 +50,16 @@ export function inform<T extends Identified>(
 
 /**
  * Gives the way to queue an object. One object's turns never overlap, and none waits for another's.
- * A turn that fails is repeated, ever more slowly, for as long as the object `matters`.
+ * A turn that fails is repeated, ever more slowly, for as long as the object `stillExists`.
  */
 export function workQueue<K extends Key>(
   reconcile: (key: K) => Promise<void>,
-  matters: (key: K) => unknown,
+  stillExists: (key: K) => unknown,
 ): (key: K) => void {
   const running = new Map<string, { again: boolean }>();
   const retries = new Map<string, { timer: NodeJS.Timeout; delayMs: number }>();
 
-  async function takeTurn(id: string, key: K): Promise<void> {
+  async function reconcileOnce(id: string, key: K): Promise<void> {
     const last = retries.get(id);
     clearTimeout(last?.timer);
     retries.delete(id);
@@ -67,20 +67,20 @@ export function workQueue<K extends Key>(
       await reconcile(key);
     } catch (error) {
       report(`reconciling ${id}`, error);
-      const delayMs = last ? Math.min(2 * last.delayMs, lastRetryMs) : firstRetryMs;
-      if (matters(key)) retries.set(id, { delayMs, timer: setTimeout(enqueue, delayMs, key) });
+      const delayMs = last ? Math.min(2 * last.delayMs, maxRetryMs) : firstRetryMs;
+      if (stillExists(key)) retries.set(id, { delayMs, timer: setTimeout(enqueue, delayMs, key) });
     }
   }
 
   function enqueue(key: K): void {
     const id = key.namespace ? `${key.namespace}/${key.name}` : key.name;
-    const turn = running.get(id) ?? { again: false };
-    turn.again = running.has(id);
-    if (turn.again) return;
-    running.set(id, turn);
-    void takeTurn(id, key).then(() => {
+    const state = running.get(id) ?? { again: false };
+    state.again = running.has(id);
+    if (state.again) return;
+    running.set(id, state);
+    void reconcileOnce(id, key).then(() => {
       running.delete(id);
-      if (turn.again) enqueue(key);
+      if (state.again) enqueue(key);
     });
   }
   return enqueue;
@@ -104,6 +104,6 @@ export function messageOf(error: unknown): string {
   }
 }
 
-function report(doing: string, error: unknown): void {
-  console.error(`${doing} failed, and will be retried: ${messageOf(error)}`);
+function report(action: string, error: unknown): void {
+  console.error(`${action} failed, and will be retried: ${messageOf(error)}`);
 }

@@ -15,7 +15,7 @@ import type { KeyPair } from './certificates.ts';
 
 export type StateSettings = Pick<Settings, 'stateDir' | 'keysFile' | 'tlsCertFile' | 'tlsKeyFile' | 'tlsCaFile'>;
 
-const renewalMs = 30 * 24 * 3600 * 1000;
+const renewBeforeExpiryMs = 30 * 24 * 3600 * 1000;
 /** Slow to load, and the commands that only read the state never need it. */
 const certificates = () => import('./certificates.ts');
 const asJson = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
@@ -34,7 +34,7 @@ export class State {
   }
 
   async keys(): Promise<Keys> {
-    const text = await readIfThere(this.keysFile);
+    const text = await readIfExists(this.keysFile);
     if (text !== undefined) return parseKeys(this.keysFile, text);
     throw new SettingsError(
       this.#hasBeenUsed()
@@ -60,7 +60,7 @@ export class State {
         replaced(this.caFile, 'a new CA', "Every kubeconfig printed so far rejects the gateway's certificate."),
     ];
     // A damaged file stops this before a lost one is replaced, or the warning would never be given.
-    if (withAuthority && existsSync(this.caFile)) usable(this.caFile, splitPem(await readSetting(this.caFile)));
+    if (withAuthority && existsSync(this.caFile)) checkKeyPair(this.caFile, splitPem(await readSetting(this.caFile)));
     parseKeys(this.keysFile, await readOrCreate(this.keysFile, async () => asJson(newKeys())));
     if (withAuthority) await this.#ensureAuthority();
     return warnings.filter((warning) => warning !== false);
@@ -72,15 +72,15 @@ export class State {
   }
 
   saveKeys(keys: Keys): Promise<void> {
-    return put(this.keysFile, asJson(keys), rename);
+    return writeAtomically(this.keysFile, asJson(keys), rename);
   }
 
   /** Each pair is one file, so that replicas which start together cannot end up with halves of different ones. */
   async #ensureAuthority(): Promise<KeyPair> {
     const create = async (): Promise<string> => joinPem(await (await certificates()).createAuthority('wildgate'));
-    const ca = usable(this.caFile, splitPem(await readOrCreate(this.caFile, create)));
+    const ca = checkKeyPair(this.caFile, splitPem(await readOrCreate(this.caFile, create)));
     const publicFile = join(this.folder, 'ca.crt');
-    if ((await readIfThere(publicFile)) !== ca.cert) await put(publicFile, ca.cert, rename);
+    if ((await readIfExists(publicFile)) !== ca.cert) await writeAtomically(publicFile, ca.cert, rename);
     return ca;
   }
 
@@ -88,14 +88,14 @@ export class State {
   async servingCertificate(hosts: readonly string[]): Promise<KeyPair> {
     const { tlsCertFile, tlsKeyFile } = this.#settings;
     if (tlsCertFile && tlsKeyFile)
-      return usable(tlsCertFile, { cert: await readSetting(tlsCertFile), key: await readSetting(tlsKeyFile) });
+      return checkKeyPair(tlsCertFile, { cert: await readSetting(tlsCertFile), key: await readSetting(tlsKeyFile) });
 
     const ca = await this.#ensureAuthority();
     const servingFile = join(this.folder, 'serving.pem');
-    const stored = splitPem((await readIfThere(servingFile)) ?? '');
-    if (stillServes(stored, ca, hosts)) return stored;
+    const stored = splitPem((await readIfExists(servingFile)) ?? '');
+    if (isReusable(stored, ca, hosts)) return stored;
     const serving = await (await certificates()).issueServing(ca, [...hosts]);
-    await put(servingFile, joinPem(serving), rename);
+    await writeAtomically(servingFile, joinPem(serving), rename);
     return serving;
   }
 
@@ -103,7 +103,9 @@ export class State {
   async announce(url: string): Promise<void> {
     const { tlsCertFile, tlsCaFile } = this.#settings;
     const ca = tlsCertFile ? ((tlsCaFile && (await readSetting(tlsCaFile))) ?? null) : undefined;
-    await put(join(this.folder, 'server.json'), asJson({ formatVersion: 1, url, ca }), rename).catch(() => {});
+    await writeAtomically(join(this.folder, 'server.json'), asJson({ formatVersion: 1, url, ca }), rename).catch(
+      () => {},
+    );
   }
 
   /** Where the gateway last listened. */
@@ -114,23 +116,23 @@ export class State {
   /** The CA that the gateway's clients need, if any. Throws rather than give one with which they cannot connect. */
   async clientCa(): Promise<string | undefined> {
     const { tlsCertFile, tlsCaFile } = this.#settings;
-    if (tlsCaFile) return wholeCertificates(tlsCaFile, await readSetting(tlsCaFile), 'Restore or replace it.');
+    if (tlsCaFile) return checkCertificates(tlsCaFile, await readSetting(tlsCaFile), 'Restore or replace it.');
     const { url, ca } = await this.#announcement();
     if (tlsCertFile || ca === null) return undefined;
     if (ca !== undefined)
-      return wholeCertificates('The tlsCaFile that the gateway started with', ca, 'Mend it, and restart the gateway.');
+      return checkCertificates('The tlsCaFile that the gateway started with', ca, 'Mend it, and restart the gateway.');
 
     const publicFile = join(this.folder, 'ca.crt');
     const hasAuthority = existsSync(this.caFile);
     const fix = hasAuthority
       ? `Run \`wildgate init\`, which writes it again from ${this.caFile}.`
       : `Restore it, or ${this.caFile} and then run \`wildgate init\`.`;
-    const text = await readIfThere(publicFile);
+    const text = await readIfExists(publicFile);
     // Keys alone are enough to issue tokens for a gateway whose certificate the system trusts.
     if (text === undefined && !hasAuthority && url === undefined) return undefined;
     if (text === undefined)
       throw new SettingsError(`${publicFile} is missing, so no client could verify the gateway. ${fix}`);
-    wholeCertificates(publicFile, text, fix);
+    checkCertificates(publicFile, text, fix);
     // Whoever issues tokens need not be allowed to read the CA's key.
     const { cert } = splitPem(await readSetting(this.caFile).catch(() => ''));
     if (!text.includes(cert.trim()))
@@ -140,11 +142,11 @@ export class State {
 
   async #announcement(): Promise<Partial<z.infer<typeof announcementSchema>>> {
     const path = join(this.folder, 'server.json');
-    return parseAnnouncement(path, await readIfThere(path));
+    return parseAnnouncement(path, await readIfExists(path));
   }
 }
 
-function wholeCertificates(what: string, pem: string, fix: string): string {
+function checkCertificates(what: string, pem: string, fix: string): string {
   const blocks = pem.split(/(?=-----BEGIN CERTIFICATE-----)/).filter((block) => block.includes('-----BEGIN CERT'));
   try {
     for (const block of blocks.length > 0 ? blocks : [pem]) new X509Certificate(block);
@@ -176,15 +178,15 @@ export const readSetting = (path: string): Promise<string> =>
       });
     });
 
-const readIfThere = (path: string): Promise<string | undefined> =>
+const readIfExists = (path: string): Promise<string | undefined> =>
   readSetting(path).catch((error: Error) =>
     (error.cause as NodeJS.ErrnoException).code === 'ENOENT' ? undefined : Promise.reject(error),
   );
 
 /** Of several who create the file at once, all get the first one's. */
 async function readOrCreate(path: string, create: () => Promise<string>): Promise<string> {
-  if ((await readIfThere(path)) === undefined) {
-    await put(path, await create(), (from, to) =>
+  if ((await readIfExists(path)) === undefined) {
+    await writeAtomically(path, await create(), (from, to) =>
       link(from, to).catch((error: NodeJS.ErrnoException) =>
         error.code === 'EEXIST' ? undefined : Promise.reject(error),
       ),
@@ -194,16 +196,16 @@ async function readOrCreate(path: string, create: () => Promise<string>): Promis
 }
 
 /** Nobody ever reads half of the file, or anybody else any of it. */
-async function put(
+async function writeAtomically(
   path: string,
   content: string,
-  workspace: (from: string, to: string) => Promise<void>,
+  moveIntoPlace: (from: string, to: string) => Promise<void>,
 ): Promise<void> {
   const temporary = `${path}.${randomUUID()}`;
   try {
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     await writeFile(temporary, content, { mode: 0o600, flush: true });
-    await workspace(temporary, path);
+    await moveIntoPlace(temporary, path);
   } catch (error) {
     throw new SettingsError(
       `Cannot write ${path}: ${messageOf(error)}. Pass a --state-dir that the gateway may write to.`,
@@ -220,7 +222,7 @@ function splitPem(pem: string): KeyPair {
   return { cert: pem.slice(0, at), key: pem.slice(at) };
 }
 
-function usable(path: string, pair: KeyPair): KeyPair {
+function checkKeyPair(path: string, pair: KeyPair): KeyPair {
   try {
     new X509Certificate(pair.cert);
     createSecureContext(pair);
@@ -232,14 +234,14 @@ function usable(path: string, pair: KeyPair): KeyPair {
   }
 }
 
-function stillServes(pair: KeyPair, ca: KeyPair, hosts: readonly string[]): boolean {
+function isReusable(pair: KeyPair, ca: KeyPair, hosts: readonly string[]): boolean {
   try {
-    const certificate = new X509Certificate(usable('', pair).cert);
+    const certificate = new X509Certificate(checkKeyPair('', pair).cert);
     const covers = (host: string): boolean =>
       Boolean(isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host));
     return (
       certificate.verify(new X509Certificate(ca.cert).publicKey) &&
-      Date.parse(certificate.validTo) - Date.now() > renewalMs &&
+      Date.parse(certificate.validTo) - Date.now() > renewBeforeExpiryMs &&
       hosts.every(covers)
     );
   } catch {

@@ -1,6 +1,6 @@
 import { Lifetime, systemClock } from '../../lib/async/clock.ts';
-import { Admin } from '../../cli/playground/admin-client.ts';
-import type { NamedEndpoint } from '../../cli/playground/kubeconfig.ts';
+import { AdminClient } from '../../cli/playground/admin-client.ts';
+import type { NamedServerAccess } from '../../cli/playground/kubeconfig.ts';
 import { getJson, type Write, writeJson } from '../../upstream/calls.ts';
 import { Server } from '../../upstream/server.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
@@ -14,11 +14,11 @@ export function untilEnd(bench: Bench): AbortSignal {
 }
 
 /** Asks a server just as the gateway does: uncompressed JSON over HTTP/1.1. Only `apply` and `until` retry. */
-export class Direct extends Admin {
+export class Direct extends AdminClient {
   readonly #upstream: Upstream;
   readonly #signal: AbortSignal;
 
-  constructor(endpoint: NamedEndpoint, signal: AbortSignal) {
+  constructor(endpoint: NamedServerAccess, signal: AbortSignal) {
     super(endpoint, signal);
     const { name, url, ca, token } = endpoint;
     const { origin, pathname } = new URL(url);

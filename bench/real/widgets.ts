@@ -1,7 +1,7 @@
 /** Work for the example controller, set and observed straight at a workspace. */
 import { createInterface } from 'node:readline';
 import type { Lifetime } from '../../lib/async/clock.ts';
-import type { NamedEndpoint } from '../../cli/playground/kubeconfig.ts';
+import type { NamedServerAccess } from '../../cli/playground/kubeconfig.ts';
 import { Client } from '../client.ts';
 import { Direct } from './direct.ts';
 
@@ -21,7 +21,7 @@ export interface Job {
 }
 
 /** Gives a workspace's Widget a new colour, and watches it until `lifetime` ends. */
-export async function recolour(workspace: NamedEndpoint, colour: string, lifetime: Lifetime): Promise<Job> {
+export async function recolour(workspace: NamedServerAccess, colour: string, lifetime: Lifetime): Promise<Job> {
   const direct = new Direct(workspace, lifetime.signal);
   const { metadata } = await direct.write<Widget>('PATCH', `${widgets}/demo`, { spec: { colour } });
   const client = new Client(workspace);

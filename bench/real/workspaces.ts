@@ -6,7 +6,7 @@ import { Lifetime } from '../../lib/async/clock.ts';
 import type { Manifest } from '../../cli/playground/admin-client.ts';
 import { findKcp } from '../../cli/playground/binaries.ts';
 import { readCurrentContext, startKcp } from '../../cli/playground/kcp.ts';
-import type { Endpoint } from '../../cli/playground/kubeconfig.ts';
+import type { ServerAccess } from '../../cli/playground/kubeconfig.ts';
 import type { DemoWorkspace } from '../../cli/playground/workspaces.ts';
 import type { Bench } from '../benchmark.ts';
 import { realCluster } from './clusters.ts';
@@ -26,13 +26,13 @@ export async function openBackend(bench: Bench): Promise<AddWorkspaces> {
   return (names) => Promise.all(names.map(async (name) => ({ ...(await realCluster(bench, name)), path: name })));
 }
 
-async function givenKcp(kubeconfig: string): Promise<Endpoint> {
+async function givenKcp(kubeconfig: string): Promise<ServerAccess> {
   const given = await readCurrentContext(kubeconfig);
   if (given) return { ...given, url: new URL('/clusters/root', given.url).href };
   throw new Error(`KCP_KUBECONFIG must name a kubeconfig whose current context has a CA and a token: ${kubeconfig}.`);
 }
 
-function ownKcp(bench: Bench): Promise<Endpoint> {
+function ownKcp(bench: Bench): Promise<ServerAccess> {
   const wanted = new Lifetime();
   const starting = startKcp({ binary: findKcp(), dir: join(bench.dir, 'kcp'), signal: wanted.signal });
   bench.defer(() => {
@@ -45,7 +45,7 @@ function ownKcp(bench: Bench): Promise<Endpoint> {
   return starting;
 }
 
-function onKcp(bench: Bench, kcp: Endpoint, { isShared }: { isShared: boolean }): AddWorkspaces {
+function onKcp(bench: Bench, kcp: ServerAccess, { isShared }: { isShared: boolean }): AddWorkspaces {
   const root = new Direct({ ...kcp, name: 'root' }, untilEnd(bench));
   const suffix = randomBytes(4).toString('hex');
 

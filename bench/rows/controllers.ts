@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { Lifetime, systemClock } from '../../lib/async/clock.ts';
 import { type Child, describeExit, logTail, startChild } from '../../cli/playground/child.ts';
 import { exportEndpoint, installDemo } from '../../cli/playground/demo.ts';
-import { type NamedEndpoint, writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
+import { type NamedServerAccess, writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import type { DemoWorkspace } from '../../cli/playground/workspaces.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { type RunningGateway, startGateway, wildgate } from '../gateway.ts';
@@ -95,7 +95,7 @@ async function bindTenants(stage: Stage): Promise<void> {
   if (gateway) await stopGateway(gateway.process);
 }
 
-async function startController(bench: Bench, view: NamedEndpoint): Promise<Child> {
+async function startController(bench: Bench, view: NamedServerAccess): Promise<Child> {
   const kubeconfig = join(bench.dir, `${view.name}.kubeconfig`);
   await writeKubeconfig(kubeconfig, [view]);
   const child = startChild(process.execPath, [wildgate, 'example', 'widget'], {

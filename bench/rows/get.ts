@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { Pool } from 'undici';
-import { Admin } from '../../cli/playground/admin-client.ts';
+import { AdminClient } from '../../cli/playground/admin-client.ts';
 import { exportEndpoint, installDemo } from '../../cli/playground/demo.ts';
 import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
@@ -68,7 +68,7 @@ async function startRoutes(bench: Bench): Promise<Route[]> {
   const gateway = await startGateway(bench, upstream, ['--manage-fleet']);
   // The ConfigMap is read under the export's claim, so a grant and its selector are checked.
   await installDemo(home, [alpha], signal);
-  await new Admin(alpha, signal).apply(configMap);
+  await new AdminClient(alpha, signal).apply(configMap);
 
   const routes: Route[] = [];
   const add = async (name: string, { program, endpoint }: Peer, protocol: Protocol, namespace = 'default') => {

@@ -4,7 +4,7 @@ import { extname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Pool } from 'undici';
 import { startChild } from '../../cli/playground/child.ts';
-import { type NamedEndpoint, writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
+import { type NamedServerAccess, writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import { untilReady } from '../../cli/playground/readiness.ts';
 import { createAuthority, issueServing } from '../../server/certificates.ts';
 import type { Bench } from '../benchmark.ts';
@@ -16,7 +16,7 @@ export interface ScriptedUpstream {
   /** The file to give a gateway. */
   kubeconfig: string;
   /** Its contexts: a fleet's members, or a kcp's home. */
-  endpoints: NamedEndpoint[];
+  endpoints: NamedServerAccess[];
   /** Resolves once the order is carried out. Its events may still be on their way. */
   order(order: Order): Promise<void>;
 }

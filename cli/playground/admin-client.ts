@@ -5,7 +5,7 @@ import { messageOf, StatusError } from '../../lib/kube/status.ts';
 import { getJson, writeJson } from '../../upstream/calls.ts';
 import { Server } from '../../upstream/server.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
-import type { NamedEndpoint } from './kubeconfig.ts';
+import type { NamedServerAccess } from './kubeconfig.ts';
 
 export interface Manifest {
   apiVersion: string;
@@ -13,19 +13,19 @@ export interface Manifest {
   metadata: { name: string; namespace?: string };
 }
 
-const PATIENCE_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 const POLL_MS = 100;
-const AS_PLAYGROUND = new URLSearchParams({ fieldManager: 'wildgate-playground', force: 'true' });
+const APPLY_QUERY = new URLSearchParams({ fieldManager: 'wildgate-playground', force: 'true' });
 
 /** A patient client for a workspace that is still coming up. Its connections end with `signal`. */
-export class Admin {
+export class AdminClient {
   readonly #upstream: Upstream;
   readonly #signal: AbortSignal;
 
-  constructor({ name, url, ca, token }: NamedEndpoint, signal: AbortSignal) {
+  constructor({ name, url, ca, token }: NamedServerAccess, signal: AbortSignal) {
     const { origin, pathname } = new URL(url);
     const basePath = pathname.replace(/\/$/, '');
-    const server = new Server({ origin, basePath, ca, token }, { timeoutMs: PATIENCE_MS });
+    const server = new Server({ origin, basePath, ca, token }, { timeoutMs: TIMEOUT_MS });
     signal.addEventListener('abort', () => server.close());
     this.#upstream = { name, server, basePath, healthPath: '', clock: systemClock };
     this.#signal = signal;
@@ -35,20 +35,20 @@ export class Admin {
   apply(manifest: Manifest): Promise<void> {
     const { apiVersion, kind, metadata } = manifest;
     const [version = '', group = ''] = apiVersion.split('/').reverse();
-    const path = pathOf({ group, version, resource: `${kind.toLowerCase()}s`, ...metadata }, AS_PLAYGROUND);
+    const path = pathOf({ group, version, resource: `${kind.toLowerCase()}s`, ...metadata }, APPLY_QUERY);
     const write = { method: 'PATCH', path, body: manifest, contentType: 'application/apply-patch+yaml' } as const;
     return this.#retry(`apply ${kind} ${metadata.name}`, () => writeJson(this.#upstream, write, this.#signal));
   }
 
-  /** Reads `path` until its answer satisfies `holds`. */
-  until<T>(path: string, holds: (answer: T) => boolean): Promise<void> {
+  /** Reads `path` until its answer satisfies `isReady`. */
+  until<T>(path: string, isReady: (answer: T) => boolean): Promise<void> {
     return this.#retry(`see ${path} become ready`, async () =>
-      holds(await getJson(this.#upstream, path, this.#signal)),
+      isReady(await getJson(this.#upstream, path, this.#signal)),
     );
   }
 
-  async #retry(aim: string, attempt: () => Promise<boolean>): Promise<void> {
-    const deadline = performance.now() + PATIENCE_MS;
+  async #retry(action: string, attempt: () => Promise<boolean>): Promise<void> {
+    const deadline = performance.now() + TIMEOUT_MS;
     let reason = '';
     while (performance.now() < deadline) {
       this.#signal.throwIfAborted();
@@ -61,6 +61,6 @@ export class Admin {
       }
       await delay(POLL_MS);
     }
-    throw new Error(`Could not ${aim} in ${this.#upstream.name}: ${reason.replace(/\.$/, '')}.`);
+    throw new Error(`Could not ${action} in ${this.#upstream.name}: ${reason.replace(/\.$/, '')}.`);
   }
 }

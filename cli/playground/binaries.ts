@@ -22,7 +22,7 @@ export interface FindOptions {
   archive?: Archive;
 }
 
-interface Supplier {
+interface Installer {
   name: string;
   /** Fills an empty folder, and says where in it the programs are. */
   install(staging: string): Promise<string>;
@@ -42,17 +42,17 @@ export async function findBinaries(options: FindOptions = {}): Promise<Binaries>
   if (present) return present;
 
   const failures: string[] = [];
-  for (const supplier of suppliers(env, options)) {
-    progress?.(`Fetching etcd, kube-apiserver and kubectl from ${supplier.name} into ${cache} (only this once)...`);
+  for (const installer of installers(env, options)) {
+    progress?.(`Fetching etcd, kube-apiserver and kubectl from ${installer.name} into ${cache} (only this once)...`);
     try {
-      await fillCache(cache, supplier);
+      await fillCache(cache, installer);
       const installed = locate(folders);
       if (installed) return installed;
       throw new Error(`the programs in ${cache} may not be executed`);
     } catch (error) {
       signal?.throwIfAborted();
       failures.push(
-        `Fetching from ${supplier.name} failed: ${error instanceof Error ? error.message : String(error)}.`,
+        `Fetching from ${installer.name} failed: ${error instanceof Error ? error.message : String(error)}.`,
       );
     }
   }
@@ -79,7 +79,7 @@ export function findKcp(env: NodeJS.ProcessEnv = process.env): string {
   );
 }
 
-function* suppliers(env: NodeJS.ProcessEnv, { archive, signal }: FindOptions): Generator<Supplier> {
+function* installers(env: NodeJS.ProcessEnv, { archive, signal }: FindOptions): Generator<Installer> {
   const micromamba = findOnPath('micromamba', env);
   if (micromamba) {
     yield { name: 'conda-forge', install: (staging) => installFromConda(micromamba, staging, { env, signal }) };
@@ -92,11 +92,11 @@ function* suppliers(env: NodeJS.ProcessEnv, { archive, signal }: FindOptions): G
 }
 
 /** Each program arrives whole, by a rename, so processes that install at once need no lock. */
-async function fillCache(cache: string, supplier: Supplier): Promise<void> {
+async function fillCache(cache: string, installer: Installer): Promise<void> {
   await mkdir(cache, { recursive: true });
   const staging = await mkdtemp(join(cache, 'staging-'));
   try {
-    const installed = await supplier.install(staging);
+    const installed = await installer.install(staging);
     const lacking = PROGRAMS.filter((program) => !findProgram(program, [installed]));
     if (lacking.length > 0) throw new Error(`it did not supply ${lacking.join(', ')}`);
     for (const program of PROGRAMS) await rename(join(installed, program), join(cache, program));

@@ -40,14 +40,14 @@ export function startChild(command: string, args: string[], { title, log, env }:
   });
   closeSync(output);
 
-  const cutLifeline = (): void => void shell.stdio[3]?.destroy();
+  const closeWatchdogPipe = (): void => void shell.stdio[3]?.destroy();
   const exited = new Promise<number | string>((resolve) => {
     shell.once('exit', (code, signal) => resolve(code ?? String(signal)));
     shell.once('error', (error) => resolve(error.message));
-  }).finally(cutLifeline);
+  }).finally(closeWatchdogPipe);
 
   async function kill(): Promise<void> {
-    cutLifeline();
+    closeWatchdogPipe();
     await exited;
   }
   return { pid: shell.pid, title, log, exited, kill };

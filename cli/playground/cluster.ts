@@ -4,9 +4,9 @@ import type { KeyPair } from '../../server/certificates.ts';
 import type { Binaries } from './binaries.ts';
 import { type Child, startChild } from './child.ts';
 import { writeCredentials } from './credentials.ts';
-import type { NamedEndpoint } from './kubeconfig.ts';
+import type { NamedServerAccess } from './kubeconfig.ts';
 import { reservePort } from './ports.ts';
-import { answers, untilReady } from './readiness.ts';
+import { respondsOk, untilReady } from './readiness.ts';
 
 export interface ClusterOptions {
   name: string;
@@ -20,7 +20,7 @@ export interface ClusterOptions {
 }
 
 /** A running cluster. Its token and its client certificate are both user `admin` in `system:masters`. */
-export interface Cluster extends NamedEndpoint {
+export interface Cluster extends NamedServerAccess {
   clientCertificate: KeyPair;
   /** Certificates that this issues are accepted as users. */
   authority: KeyPair;
@@ -69,7 +69,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
   const { authority, token, clientCertificate, flags } = await writeCredentials(name, dir);
   const ports = await Promise.all([reservePort(), reservePort(), reservePort()]);
   const [api, etcdClients, etcdPeers] = ports;
-  const endpoint = { name, url: `https://127.0.0.1:${api.port}`, ca: authority.cert, token };
+  const access = { name, url: `https://127.0.0.1:${api.port}`, ca: authority.cert, token };
   const etcdUrl = `http://127.0.0.1:${etcdClients.port}`;
   const args = [...API_SERVER_FLAGS, ...flags, `--secure-port=${api.port}`, `--etcd-servers=${etcdUrl}`, ...extraArgs];
 
@@ -92,7 +92,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
       title: `The kube-apiserver of cluster ${name}`,
       log: join(dir, 'kube-apiserver.log'),
     });
-    const probe = (): Promise<boolean> => answers(endpoint, READY_PATHS, signal);
+    const probe = (): Promise<boolean> => respondsOk(access, READY_PATHS, signal);
     await untilReady(apiServer, probe, { needs: [etcd], timeoutMs: READY_TIMEOUT_MS, signal });
   }
 
@@ -108,7 +108,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
     await stop();
     throw error;
   }
-  return { ...endpoint, clientCertificate, authority, apiServer: () => apiServer, stop, kill, restart };
+  return { ...access, clientCertificate, authority, apiServer: () => apiServer, stop, kill, restart };
 }
 
 function etcdFlags(dir: string, clientUrl: string, peerUrl: string): string[] {

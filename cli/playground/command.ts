@@ -1,7 +1,7 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { SettingsError } from '../../config/settings-error.ts';
 import type { Playground } from './playground.ts';
-import { interruption, stopWithNpm } from '../signals.ts';
+import { interruptSignal, stopWithNpm } from '../signals.ts';
 
 interface Flags {
   dir: string;
@@ -22,7 +22,7 @@ export function playgroundCommand(): Command {
     .option('--clusters <number>', 'How many workspaces: home, and tenants that bind its export.', parseCount, 3)
     .option('--kcp', 'Use workspaces in a kcp, from KCP_BIN or PATH, in place of clusters.')
     .action(async ({ dir, clusters, kcp = false }: Flags) => {
-      const signal = interruption();
+      const signal = interruptSignal();
       stopWithNpm();
       const { runPlayground } = await import('./playground.ts');
       await runPlayground({
@@ -32,7 +32,7 @@ export function playgroundCommand(): Command {
         names: names.slice(0, clusters),
         controller: [...process.argv.slice(1, 2), 'example', 'widget'],
         progress: console.error,
-        ready: (playground) => console.log(welcome(playground, names.slice(1, clusters))),
+        ready: (playground) => console.log(readyMessage(playground, names.slice(1, clusters))),
       }).catch((error: Error) => {
         throw new SettingsError(error.message, { cause: error });
       });
@@ -44,7 +44,7 @@ function parseCount(text: string): number {
   throw new InvalidArgumentError(`Expected a number from 2 to ${names.length}.`);
 }
 
-function welcome({ url, console: link, kubeconfig, kubectl, data }: Playground, tenants: string[]): string {
+function readyMessage({ url, console: link, kubeconfig, kubectl, data }: Playground, tenants: string[]): string {
   const run = `${quoted(kubectl)} --kubeconfig ${quoted(kubeconfig)}`;
   return `
 Ready in ${process.uptime().toFixed(1)} s. One controller that knows nothing of workspaces serves the Widget "demo" in ${new Intl.ListFormat('en').format(tenants)}.

@@ -1,8 +1,8 @@
 /** Puts the Widget example's manifests to work. */
 import { readFile } from 'node:fs/promises';
 import { parseAllDocuments } from 'yaml';
-import { Admin, type Manifest } from './admin-client.ts';
-import type { NamedEndpoint } from './kubeconfig.ts';
+import { AdminClient, type Manifest } from './admin-client.ts';
+import type { NamedServerAccess } from './kubeconfig.ts';
 import type { DemoWorkspace } from './workspaces.ts';
 
 interface Binding extends Manifest {
@@ -20,11 +20,11 @@ export const exportEndpoint = (home: DemoWorkspace): string => `/services/apiexp
 
 /** Exports Widgets from home, and gives each tenant a binding and a Widget of the same name in a colour of its own. */
 export async function installDemo(home: DemoWorkspace, tenants: DemoWorkspace[], signal: AbortSignal): Promise<void> {
-  const provider = new Admin(home, signal);
+  const provider = new AdminClient(home, signal);
   for (const manifest of await read('export')) await provider.apply(manifest);
   await Promise.all(
     tenants.map(async (tenant, index) => {
-      const admin = new Admin(tenant, signal);
+      const admin = new AdminClient(tenant, signal);
       for (const binding of await read<Binding>('binding')) {
         binding.spec.reference.export.path = home.path;
         await admin.apply(binding);
@@ -38,8 +38,8 @@ export async function installDemo(home: DemoWorkspace, tenants: DemoWorkspace[],
 }
 
 /** Waits until a view of the export shows that the controller has served `count` Widgets. */
-export function untilPainted(view: NamedEndpoint, count: number, signal: AbortSignal): Promise<void> {
-  return new Admin(view, signal).until<{ items: Widget[] }>(
+export function untilPainted(view: NamedServerAccess, count: number, signal: AbortSignal): Promise<void> {
+  return new AdminClient(view, signal).until<{ items: Widget[] }>(
     '/apis/example.wildgate.dev/v1/widgets',
     ({ items }) => items.filter(({ spec, status }) => status?.painted === spec.colour).length >= count,
   );

@@ -13,7 +13,7 @@ export interface Archive {
 
 const RELEASE = 'envtest-v1.34.1';
 const DOWNLOADS = 'https://github.com/kubernetes-sigs/controller-tools/releases/download';
-const SILENCE_TIMEOUT_MS = 30_000;
+const IDLE_TIMEOUT_MS = 30_000;
 
 // From envtest-releases.yaml in that repository. Pinned here, so that the download does not vouch for itself.
 const SHA512: Record<string, string> = {
@@ -51,8 +51,8 @@ async function download(url: string, signal?: AbortSignal): Promise<Uint8Array> 
   // Follows HTTPS_PROXY and NO_PROXY. Releases come over HTTPS, so HTTP_PROXY has no say.
   const dispatcher = new EnvHttpProxyAgent({
     httpProxy: '',
-    headersTimeout: SILENCE_TIMEOUT_MS,
-    bodyTimeout: SILENCE_TIMEOUT_MS,
+    headersTimeout: IDLE_TIMEOUT_MS,
+    bodyTimeout: IDLE_TIMEOUT_MS,
   });
   try {
     const response = await fetch(url, { dispatcher, signal: signal && nativeSignal(signal) });

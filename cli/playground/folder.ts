@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 import { isFree, reservePort } from './ports.ts';
 
 /** A folder that this run has to itself. The playground touches only the entries named here. */
-export interface Folder {
+export interface PlaygroundFolder {
   kubeconfig: string;
   /** Empty at first. For the servers' keys, data and logs. */
   data: string;
@@ -12,7 +12,7 @@ export interface Folder {
 }
 
 /** Takes `dir` and clears what an earlier run left. Throws if another run has it, or if other files are in the way. */
-export async function takeFolder(dir: string): Promise<Folder> {
+export async function lockFolder(dir: string): Promise<PlaygroundFolder> {
   // The record of runs also marks the other two as ours, so it sits where it is deleted along with them.
   const own = (name: string): string => resolve(dir, 'playground', name);
   const [kubeconfig, data, runs] = [own('kubeconfig'), own('data'), own('.wildgate-runs')];

@@ -2,9 +2,9 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { loadKubeconfig } from '../../upstream/kubeconfig.ts';
 import { startChild } from './child.ts';
-import type { Endpoint } from './kubeconfig.ts';
+import type { ServerAccess } from './kubeconfig.ts';
 import { reservePort } from './ports.ts';
-import { answers, untilReady } from './readiness.ts';
+import { respondsOk, untilReady } from './readiness.ts';
 
 export interface KcpOptions {
   binary: string;
@@ -15,7 +15,7 @@ export interface KcpOptions {
 }
 
 /** A running kcp. Its URL is the root workspace's, and its token the administrator's. */
-export interface Kcp extends Endpoint {
+export interface Kcp extends ServerAccess {
   /** The administrator's kubeconfig as kcp wrote it; its current context is the root workspace. */
   kubeconfig: string;
   /** Ends kcp. The folder stays. */
@@ -53,9 +53,9 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
     for (const port of ports) port.release();
   }
 
-  async function probe(): Promise<Endpoint | false | undefined> {
+  async function probe(): Promise<ServerAccess | false | undefined> {
     const root = await readCurrentContext(kubeconfig);
-    return root && (await answers(root, READY_PATHS, signal)) && root;
+    return root && (await respondsOk(root, READY_PATHS, signal)) && root;
   }
 
   try {
@@ -67,7 +67,7 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
 }
 
 /** Gives nothing until kcp has written the whole file. */
-export async function readCurrentContext(file: string): Promise<Endpoint | undefined> {
+export async function readCurrentContext(file: string): Promise<ServerAccess | undefined> {
   const kubeconfig = await loadKubeconfig(file).catch(() => undefined);
   const root = kubeconfig?.contexts.get(kubeconfig.currentContext ?? '');
   return root?.ca && root.token ? { url: root.origin + root.basePath, ca: root.ca, token: root.token } : undefined;

@@ -4,14 +4,14 @@ import { dirname } from 'node:path';
 import { stringify } from 'yaml';
 
 /** An API server and a way in. */
-export interface Endpoint {
+export interface ServerAccess {
   url: string;
   /** PEM of the authority that signed the server's certificate. */
   ca: string;
   token: string;
 }
 
-export interface NamedEndpoint extends Endpoint {
+export interface NamedServerAccess extends ServerAccess {
   name: string;
 }
 
@@ -19,7 +19,7 @@ export interface NamedEndpoint extends Endpoint {
  * Writes a kubeconfig that only its owner can read, with one context for each cluster; the first is current.
  * An existing file is replaced in one step, so a gateway that follows it never reads half of one.
  */
-export async function writeKubeconfig(file: string, clusters: readonly NamedEndpoint[]): Promise<void> {
+export async function writeKubeconfig(file: string, clusters: readonly NamedServerAccess[]): Promise<void> {
   const kubeconfig = {
     apiVersion: 'v1',
     kind: 'Config',
@@ -31,9 +31,9 @@ export async function writeKubeconfig(file: string, clusters: readonly NamedEndp
     users: clusters.map(({ name, token }) => ({ name, user: { token } })),
     contexts: clusters.map(({ name }) => ({ name, context: { cluster: name, user: name } })),
   };
-  const draft = `${file}.${randomUUID()}`;
+  const temporary = `${file}.${randomUUID()}`;
   await mkdir(dirname(file), { recursive: true });
   // Kubernetes reads YAML 1.1, where a cluster named `no` needs quotes.
-  await writeFile(draft, stringify(kubeconfig, { version: '1.1', lineWidth: 0 }), { mode: 0o600 });
-  await rename(draft, file);
+  await writeFile(temporary, stringify(kubeconfig, { version: '1.1', lineWidth: 0 }), { mode: 0o600 });
+  await rename(temporary, file);
 }

@@ -8,9 +8,9 @@ import { createGateway, type Gateway } from '../../server/gateway.ts';
 import { findBinaries, findKcp, findOnPath } from './binaries.ts';
 import { describeExit, logTail, startChild } from './child.ts';
 import { exportEndpoint, installDemo, untilPainted } from './demo.ts';
-import { type Folder, takeFolder } from './folder.ts';
-import { type NamedEndpoint, writeKubeconfig } from './kubeconfig.ts';
-import { type Setting, startFleet, startKcpWorkspaces } from './workspaces.ts';
+import { type PlaygroundFolder, lockFolder } from './folder.ts';
+import { type NamedServerAccess, writeKubeconfig } from './kubeconfig.ts';
+import { type StartOptions, startFleet, startKcpWorkspaces } from './workspaces.ts';
 
 export interface PlaygroundOptions {
   dir: string;
@@ -40,7 +40,7 @@ const TOKEN_TTL_SECONDS = 365 * 24 * 3600;
 
 /** Runs until `signal` aborts. Rejects with a message for the user if a part fails. Either way, nothing is left running. */
 export async function runPlayground(options: PlaygroundOptions): Promise<void> {
-  const folder = await takeFolder(options.dir);
+  const folder = await lockFolder(options.dir);
   const running = new Lifetime(options.signal);
   const stops: (() => Promise<unknown>)[] = [() => folder.release()];
   try {
@@ -57,27 +57,27 @@ export async function runPlayground(options: PlaygroundOptions): Promise<void> {
 
 async function start(
   { names, kcp, controller, progress }: PlaygroundOptions,
-  { kubeconfig, data }: Folder,
+  { kubeconfig, data }: PlaygroundFolder,
   running: Lifetime,
-  onStop: Setting['onStop'],
+  onStop: StartOptions['onStop'],
 ): Promise<Playground> {
   const { signal } = running;
-  const setting = { dir: data, signal, onStop };
+  const startOptions = { dir: data, signal, onStop };
   const kcpBinary = kcp && findKcp();
   const binaries = await findBinaries({ progress, signal });
   progress(`Starting ${kcp ? 'kcp with workspaces' : 'clusters'} ${names.join(', ')}...`);
   const [home, ...tenants] = await (kcpBinary
-    ? startKcpWorkspaces(names, kcpBinary, setting)
-    : startFleet(names, binaries, setting));
+    ? startKcpWorkspaces(names, kcpBinary, startOptions)
+    : startFleet(names, binaries, startOptions));
   if (!home) throw new Error('A playground needs at least one workspace.');
 
   progress('Starting the gateway, the Widget export and its controller...');
   const gateway = await startGateway([home, ...tenants], !kcp, data);
   onStop(() => gateway.close());
-  const wildcard = await wayIn(gateway, 'wildcard', `${exportEndpoint(home)}/clusters/*`);
-  const flat = await wayIn(gateway, 'flat', `${exportEndpoint(home)}/flat`);
+  const wildcard = await accessThroughGateway(gateway, 'wildcard', `${exportEndpoint(home)}/clusters/*`);
+  const flat = await accessThroughGateway(gateway, 'flat', `${exportEndpoint(home)}/flat`);
   const members = await Promise.all(
-    [home, ...tenants].map(({ name, path }) => wayIn(gateway, name, `/clusters/${path}`)),
+    [home, ...tenants].map(({ name, path }) => accessThroughGateway(gateway, name, `/clusters/${path}`)),
   );
   await writeKubeconfig(kubeconfig, [wildcard, flat, ...members]);
 
@@ -95,7 +95,7 @@ async function start(
 }
 
 /** On the usual port if that can be had, and otherwise on any. */
-async function startGateway(workspaces: NamedEndpoint[], manageFleet: boolean, data: string): Promise<Gateway> {
+async function startGateway(workspaces: NamedServerAccess[], manageFleet: boolean, data: string): Promise<Gateway> {
   const kubeconfig = join(data, 'upstream.kubeconfig');
   await writeKubeconfig(kubeconfig, workspaces);
   const config = { kubeconfig, manageFleet, stateDir: join(data, 'state') };
@@ -103,7 +103,7 @@ async function startGateway(workspaces: NamedEndpoint[], manageFleet: boolean, d
   return createGateway(config, { logs }).catch(() => createGateway({ ...config, listen: '127.0.0.1:0' }, { logs }));
 }
 
-async function wayIn(gateway: Gateway, name: string, path: string): Promise<NamedEndpoint> {
+async function accessThroughGateway(gateway: Gateway, name: string, path: string): Promise<NamedServerAccess> {
   const { clusters, users } = parse(await gateway.kubeconfig(path, { name, ttlSeconds: TOKEN_TTL_SECONDS })) as {
     clusters: [{ cluster: Record<'server' | 'certificate-authority-data', string> }];
     users: [{ user: { token: string } }];
@@ -115,7 +115,7 @@ async function wayIn(gateway: Gateway, name: string, path: string): Promise<Name
 /** Gives the way to stop it. If it ends by itself, so does `running`. */
 async function startController(
   args: string[],
-  view: NamedEndpoint,
+  view: NamedServerAccess,
   data: string,
   running: Lifetime,
 ): Promise<() => Promise<void>> {

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { Client } from 'undici';
 import { type Child, describeExit, logTail } from './child.ts';
-import type { Endpoint } from './kubeconfig.ts';
+import type { ServerAccess } from './kubeconfig.ts';
 
 export interface ReadinessOptions {
   /** Programs that the server cannot do without. The wait fails as soon as one of them ends. */
@@ -34,7 +34,11 @@ export async function untilReady<T>(
 }
 
 /** Whether a GET of each path, below the endpoint's URL, is answered with 200. */
-export async function answers({ url, ca, token }: Endpoint, paths: string[], signal?: AbortSignal): Promise<boolean> {
+export async function respondsOk(
+  { url, ca, token }: ServerAccess,
+  paths: string[],
+  signal?: AbortSignal,
+): Promise<boolean> {
   const { origin, pathname } = new URL(url);
   const client = new Client(origin, { connect: { ca, timeout: PROBE_TIMEOUT_MS }, headersTimeout: PROBE_TIMEOUT_MS });
   try {

@@ -14,20 +14,21 @@ export interface Start {
 }
 
 /** The primary passes this to every worker, the asker included. */
-export interface Ask {
-  type: 'ask';
-  asker: number;
+export interface MetricsRequest {
+  type: 'metrics-request';
+  requester: number;
   scrape: number;
 }
 
 /** The primary passes this to the asker. */
-export interface Answer {
-  type: 'answer';
-  ask: Ask;
+export interface MetricsResponse {
+  type: 'metrics-response';
+  request: MetricsRequest;
   index: number;
   outcome: Sample | { failure: string };
 }
 
-export type ToWorker = Start | Ask | Answer;
-/** A worker hears nothing before it has said `loaded`, and answers no `ask` before `ready`. */
-export type ToPrimary = { type: 'loaded' } | { type: 'ready' } | { type: 'refused'; message: string } | Ask | Answer;
+export type ToWorker = Start | MetricsRequest | MetricsResponse;
+/** A worker hears nothing before it has said `loaded`, and answers no `metrics-request` before `ready`. */
+export type ToPrimary =
+  { type: 'loaded' } | { type: 'ready' } | { type: 'refused'; message: string } | MetricsRequest | MetricsResponse;

@@ -37,39 +37,39 @@ export async function runWorkers(
     if (message.type === 'loaded') loaded.set(loaded.value + 1);
     else if (message.type === 'ready') ready.set(ready.value + 1);
     else if (message.type === 'refused') fail(message.message);
-    else if (message.type === 'answer') tell(workers[message.ask.asker], message);
-    else void untilAll(ready).then(() => workers.forEach((worker) => tell(worker, message)));
+    else if (message.type === 'metrics-response') sendTo(workers[message.request.requester], message);
+    else void untilAll(ready).then(() => workers.forEach((worker) => sendTo(worker, message)));
   }
 
-  async function follow(worker: Worker, index: number): Promise<void> {
+  async function supervise(worker: Worker, index: number): Promise<void> {
     const { stdout, pid } = worker.process;
     // An error is a failed start or a message to a worker that has ended, and `close` follows either.
     worker.on('message', receive).on('error', () => {});
-    const relayed = stdout && relayLog(stdout, { announces: index === workers.length - 1 });
-    const ending = await new Promise<number | string | null>((resolve) =>
+    const relayed = stdout && relayLog(stdout, { keepListeningLine: index === workers.length - 1 });
+    const exit = await new Promise<number | string | null>((resolve) =>
       worker.process.once('close', (code, signal) => resolve(signal ?? code)),
     );
     // A worker that is still loading dies of the signal.
-    const isOrderly = running.signal.aborted && [0, 'SIGINT', 'SIGTERM'].includes(ending ?? '');
-    const how = typeof ending === 'string' ? ending : `code ${ending}`;
-    if (!isOrderly) fail(`A worker (process ${pid}) ended with ${how}, so the gateway has stopped. Start it again.`);
+    const isCleanExit = running.signal.aborted && [0, 'SIGINT', 'SIGTERM'].includes(exit ?? '');
+    const how = typeof exit === 'string' ? exit : `code ${exit}`;
+    if (!isCleanExit) fail(`A worker (process ${pid}) ended with ${how}, so the gateway has stopped. Start it again.`);
     await relayed;
   }
 
-  const gone = Promise.all(workers.map(follow));
+  const allExited = Promise.all(workers.map(supervise));
   await untilAll(loaded);
   // They start in turn: the first makes the state or meets the mistake, and the last announces all.
   for (const [index, worker] of workers.entries()) {
     if (running.signal.aborted) break;
-    tell(worker, { type: 'start', index, settings, flags, file });
+    sendTo(worker, { type: 'start', index, settings, flags, file });
     await until(ready, (count) => count > index, running.signal);
   }
   await aborted(running.signal);
   for (const worker of workers) worker.process.kill('SIGTERM');
-  await gone;
+  await allExited;
   return failure;
 }
 
-function tell(worker: Worker | undefined, message: ToWorker): void {
+function sendTo(worker: Worker | undefined, message: ToWorker): void {
   if (worker?.isConnected()) worker.send(message);
 }

@@ -16,13 +16,13 @@ const stop = (): void => running.end();
 // It fails only when the primary is gone, and Node then ends this process.
 const send = (message: ToPrimary): void => void process.send?.(message, () => {});
 
-async function serve(order: Start): Promise<void> {
-  const { index, settings, flags, file } = order;
+async function serve(startMessage: Start): Promise<void> {
+  const { index, settings, flags, file } = startMessage;
   if (index === 0) await probeUpstreams(settings, running.signal);
   if (running.signal.aborted) return;
   const gateway = await createGateway(settings, {
     reload: () => loadSettings({ flags, file, env: process.env }),
-    workerGroup: workerGroupOf(order, send),
+    workerGroup: workerGroupOf(startMessage, send),
   });
   tuneHeap();
   send({ type: 'ready' });
@@ -37,7 +37,7 @@ process.on('message', (message: ToWorker) => {
 });
 
 send({ type: 'loaded' });
-await until(start, (order) => order !== undefined, running.signal);
+await until(start, (startMessage) => startMessage !== undefined, running.signal);
 try {
   if (start.value) await serve(start.value);
 } catch (error) {

@@ -41,12 +41,12 @@ export function serveWorkspaces(list: List, work: Work): void {
   }
 
   const enqueue = workQueue(reconcile, ({ name }): unknown => clusters.get(name));
-  const follow = (type: typeof clusterType): k8s.ObjectCache<LogicalCluster> =>
+  const informOf = (type: typeof clusterType): k8s.ObjectCache<LogicalCluster> =>
     inform(
       { path: `/apis/${type.group}/${type.version}/${type.plural}` },
       () => custom.listClusterCustomObject(type),
       ({ metadata }) => enqueue({ name: `${workspaceOf(metadata.name)}--cluster` }),
     );
-  const clusters = follow(clusterType);
-  follow(bindingType);
+  const clusters = informOf(clusterType);
+  informOf(bindingType);
 }

@@ -16,7 +16,7 @@ export function read<T extends Resource>(type: Type, { namespace, name }: Key): 
 }
 
 /** With `--skip-unavailable`, a list leaves out a cluster that is down, and warns. Nothing may be decided on that. */
-export async function listWhole<T extends Resource>(type: Type, labelSelector?: string): Promise<T[]> {
+export async function listComplete<T extends Resource>(type: Type, labelSelector?: string): Promise<T[]> {
   const answer = await custom.listClusterCustomObjectWithHttpInfo({ ...type, labelSelector });
   const { warning } = answer.headers;
   if (warning) throw new Error(`The list of ${type.plural} may be incomplete: ${warning}`);

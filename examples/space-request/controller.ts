@@ -26,11 +26,11 @@ const queueRequest = workQueue(reconcileRequest, ({ name, namespace }): unknown 
 const queueSpace = workQueue(reconcileSpace, ({ name }): unknown => spaces.get(name));
 
 const requests = informOf<SpaceRequest>(requestType, (request) => {
-  if (isNews(request, requests)) queueRequest(request.metadata);
+  if (hasNewGeneration(request, requests)) queueRequest(request.metadata);
 });
 
 const spaces = informOf<Space>(spaceType, (space) => {
-  if (isNews(space, spaces)) queueSpace(space.metadata);
+  if (hasNewGeneration(space, spaces)) queueSpace(space.metadata);
   queueRequest(requestOf(space));
   for (const { member, name } of space.status?.namespaces ?? []) queueRequestsIn(flatName(space, member, name));
 });
@@ -68,7 +68,7 @@ function informOf<T extends Resource>(type: Type, onChange: (object: T) => void)
 }
 
 /** Whether an object came, went or got a new generation. The controller's own status writes need no further turn. */
-function isNews({ metadata }: Resource, cache: k8s.ObjectCache<Resource>): boolean {
+function hasNewGeneration({ metadata }: Resource, cache: k8s.ObjectCache<Resource>): boolean {
   const { namespace, name, uid, generation } = metadata;
   const id = `${namespace}/${name}`;
   const before = generations.get(id);

@@ -33,9 +33,9 @@ export const requestDigest = ({ namespace, name }: RequestKey): string => digest
 /** The name for a request's Space, and one for when that is taken: UIDs need not differ between clusters. */
 export function spaceNames({ metadata }: SpaceRequest, parent = metadata.name): [string, string] {
   const part = metadata.uid.slice(0, 8);
-  return [withTail(parent, part), withTail(parent, `${part}-${requestDigest(metadata).slice(0, 8)}`)];
+  return [withSuffix(parent, part), withSuffix(parent, `${part}-${requestDigest(metadata).slice(0, 8)}`)];
 }
 
 /** A DNS label without `--`, which the flat view would take for the end of a member's id. */
-const withTail = (stem: string, tail: string): string =>
-  `${stem.slice(0, maxSpaceName - tail.length - 1)}-${tail}`.replace(/[^a-z0-9]+/g, '-');
+const withSuffix = (stem: string, suffix: string): string =>
+  `${stem.slice(0, maxSpaceName - suffix.length - 1)}-${suffix}`.replace(/[^a-z0-9]+/g, '-');

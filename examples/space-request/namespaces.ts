@@ -34,11 +34,11 @@ export async function chooseNamespace(space: Space, member: string, suffix: stri
 /** Makes the namespace, and in it the Tier's service account with the Tier's rights. */
 export async function provision(space: Space, wanted: SpaceNamespace, { spec }: Tier): Promise<SpaceNamespace> {
   const namespace = flatName(space, wanted.member, wanted.name);
-  const marks = { [labels.space]: space.metadata.name, [labels.spaceUid]: space.metadata.uid };
+  const ownerLabels = { [labels.space]: space.metadata.name, [labels.spaceUid]: space.metadata.uid };
   // A create, because an apply would take over a namespace that someone else has just made.
   const made =
     (await readNamespace(namespace)) ??
-    (await core.createNamespace({ body: { metadata: { name: namespace, labels: marks } } }));
+    (await core.createNamespace({ body: { metadata: { name: namespace, labels: ownerLabels } } }));
   if (!belongsTo(space, made)) throw new Error(`The namespace ${wanted.name} belongs to someone else.`);
 
   const applying = (apiVersion: string, kind: string, name: string, content?: object) => {

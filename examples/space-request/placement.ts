@@ -12,7 +12,7 @@ export const hasRoles = ({ metadata }: Member, roles: string[]): boolean =>
  * A move deletes what the namespaces hold, so only a change of the requested roles causes one, and only to a member
  * that has them. An outage, a new member or a new label never does.
  */
-export function place({ metadata, spec, status }: Space, members: Member[]): Placement {
+export function choosePlacement({ metadata, spec, status }: Space, members: Member[]): Placement {
   const roles = spec.targetClusterRoles;
   const current = status?.placement;
   if (current && isDeepStrictEqual(current.roles, roles)) return current;

@@ -13,26 +13,26 @@ import {
   type Tier,
   tierType,
 } from './api.ts';
-import { custom, listWhole, read, setFinalizer, update } from './client.ts';
+import { custom, listComplete, read, setFinalizer, update } from './client.ts';
 import { realName, requestDigest, spaceNames, workspaceOf } from './names.ts';
 import { type Parent, parentOf } from './parent.ts';
 import { deleteSecrets, deliverSecrets } from './secrets.ts';
-import { provisioning, readyCondition, setStatus, showingFailure, terminating, unknownTier } from './status.ts';
+import { provisioning, readyCondition, setStatus, withFailureStatus, terminating, unknownTier } from './status.ts';
 
 export async function reconcileRequest(key: RequestKey): Promise<void> {
   // Read from the server: a cache also lacks the requests of a member that is down.
   const request = await read<SpaceRequest>(requestType, key);
-  const spaces = await listWhole<Space>(spaceType, `${labels.request}=${requestDigest(key)}`);
+  const spaces = await listComplete<Space>(spaceType, `${labels.request}=${requestDigest(key)}`);
   const space = spaces.find(({ spec }) => spec.request.uid === request?.metadata.uid);
   // These belong to earlier requests of this name, whose finalizer somebody took off.
   for (const orphan of spaces) if (orphan !== space) await deleteSpace(orphan);
   if (!request) return deleteSecrets(key);
 
-  const step = request.metadata.deletionTimestamp ? withdraw : serve;
-  await showingFailure(requestType, request, () => step(request, space));
+  const step = request.metadata.deletionTimestamp ? finalize : fulfil;
+  await withFailureStatus(requestType, request, () => step(request, space));
 }
 
-async function serve(found: SpaceRequest, existing?: Space): Promise<unknown> {
+async function fulfil(found: SpaceRequest, existing?: Space): Promise<unknown> {
   const request = await setFinalizer(requestType, found, true);
   const parent = await parentOf(request);
   if (parent?.terminating) {
@@ -49,7 +49,7 @@ async function serve(found: SpaceRequest, existing?: Space): Promise<unknown> {
 }
 
 /** The Space goes once its namespaces are being deleted, and that brings the request back here. */
-async function withdraw(request: SpaceRequest, space?: Space): Promise<unknown> {
+async function finalize(request: SpaceRequest, space?: Space): Promise<unknown> {
   if (space) {
     await deleteSpace(space);
     return setStatus(requestType, request, space.metadata.deletionTimestamp ? readinessOf(space) : terminating);
@@ -59,10 +59,10 @@ async function withdraw(request: SpaceRequest, space?: Space): Promise<unknown> 
 }
 
 async function tierProblem(request: SpaceRequest): Promise<Readiness | undefined> {
-  const { tierName } = wishOf(request);
+  const { tierName } = requestedSpec(request);
   if (!tierName.trim()) return { reason: 'TierNotSet', message: 'Set spec.tierName to the name of a Tier in home.' };
   // A list, so that a tenant's text never becomes part of a URL.
-  const tiers = await listWhole<Tier>(tierType);
+  const tiers = await listComplete<Tier>(tierType);
   return tiers.some(({ metadata }) => metadata.name === tierName) ? undefined : unknownTier(tierName);
 }
 
@@ -73,7 +73,7 @@ function readinessOf(space: Space): Readiness {
   return condition && condition.observedGeneration === space.metadata.generation ? condition : provisioning;
 }
 
-const wishOf = ({ spec }: SpaceRequest): Pick<Space['spec'], 'tierName' | 'targetClusterRoles'> => ({
+const requestedSpec = ({ spec }: SpaceRequest): Pick<Space['spec'], 'tierName' | 'targetClusterRoles'> => ({
   tierName: spec?.tierName ?? '',
   targetClusterRoles: spec?.targetClusterRoles ?? [],
 });
@@ -87,14 +87,14 @@ async function createSpace(request: SpaceRequest, parent?: Parent): Promise<Spac
     finalizers: [finalizer],
   };
   const { namespace, name, uid } = request.metadata;
-  const tie = { workspace: workspaceOf(request), namespace: realName(namespace), name, uid };
-  const spec = { request: tie, parent: parent?.name, ...wishOf(request) };
+  const requestRef = { workspace: workspaceOf(request), namespace: realName(namespace), name, uid };
+  const spec = { request: requestRef, parent: parent?.name, ...requestedSpec(request) };
   const body = { apiVersion, kind: 'Space', metadata, spec };
   return (await custom.createClusterCustomObject({ ...spaceType, body })) as Space;
 }
 
 async function updateSpace(space: Space, request: SpaceRequest): Promise<Space> {
-  const spec = { ...space.spec, ...wishOf(request) };
+  const spec = { ...space.spec, ...requestedSpec(request) };
   return isDeepStrictEqual(spec, space.spec) ? space : update(spaceType, space, { spec });
 }
 

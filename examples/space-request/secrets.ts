@@ -35,7 +35,7 @@ export async function deliverSecrets(request: SpaceRequest, space: Space): Promi
   const namespaceAccess = [];
   for (const namespace of namespaces) {
     const secretRef = `${space.metadata.name}-${namespace.suffix}`;
-    await keepSecret(request, space, secretRef, { ...namespace, server, lifetimeSeconds });
+    await ensureSecret(request, space, secretRef, { ...namespace, server, lifetimeSeconds });
     namespaceAccess.push({ name: namespace.name, secretRef });
   }
   const inUse = namespaceAccess.map(({ secretRef }) => secretRef);
@@ -53,7 +53,7 @@ export async function deleteSecrets(request: RequestKey, except: string[] = []):
   }
 }
 
-async function keepSecret({ metadata: request }: SpaceRequest, space: Space, name: string, target: Target) {
+async function ensureSecret({ metadata: request }: SpaceRequest, space: Space, name: string, target: Target) {
   const { namespace, uid } = request;
   const found = await core.readNamespacedSecret({ namespace, name }).catch(ignoreNotFound);
   if (found && !found.metadata?.ownerReferences?.some((owner) => owner.uid === uid)) {

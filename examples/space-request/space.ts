@@ -1,17 +1,17 @@
 // Reconciles a Space: gives it a member, and there the namespaces of its Tier.
 import type { Key } from '../control-loop.ts';
 import { type Member, memberType, type Space, type SpaceNamespace, spaceType, type Tier, tierType } from './api.ts';
-import { listWhole, read, setFinalizer, update } from './client.ts';
+import { listComplete, read, setFinalizer, update } from './client.ts';
 import { chooseNamespace, provision, release } from './namespaces.ts';
-import { hasRoles, place } from './placement.ts';
-import { isReady, provisioning, setStatus, showingFailure, unknownTier } from './status.ts';
+import { hasRoles, choosePlacement } from './placement.ts';
+import { isReady, provisioning, setStatus, withFailureStatus, unknownTier } from './status.ts';
 
 export async function reconcileSpace(key: Key): Promise<void> {
   const found = await read<Space>(spaceType, key);
   if (!found) return;
-  if (found.metadata.deletionTimestamp) return showingFailure(spaceType, found, () => tearDown(found));
+  if (found.metadata.deletionTimestamp) return withFailureStatus(spaceType, found, () => tearDown(found));
 
-  const space = await showingFailure(spaceType, found, () => setUp(found));
+  const space = await withFailureStatus(spaceType, found, () => setUp(found));
   // Last, so that a member that is down does not hold up a Space that has moved away from it.
   const { retired = [] } = space.status ?? {};
   if (retired.length === 0 || !isReady(space)) return;
@@ -23,8 +23,8 @@ async function setUp(space: Space): Promise<Space> {
   const tier = await read<Tier>(tierType, { name: space.spec.tierName });
   if (!tier) return setStatus(spaceType, space, unknownTier(space.spec.tierName));
 
-  const members = await listWhole<Member>(memberType);
-  const placement = place(space, members);
+  const members = await listComplete<Member>(memberType);
+  const placement = choosePlacement(space, members);
   const member = members.find(({ spec }) => spec.id === placement.member);
   if (!member || !isReady(member)) {
     const message = `The member ${placement.member} cannot be reached. The Space waits for it.`;

@@ -35,7 +35,7 @@ export async function setStatus<T extends Resource>(
 }
 
 /** Runs `work`. If it fails, the object's condition says why, and the error goes on to the queue for a retry. */
-export async function showingFailure<R>(type: Type, { metadata }: Resource, work: () => Promise<R>): Promise<R> {
+export async function withFailureStatus<R>(type: Type, { metadata }: Resource, work: () => Promise<R>): Promise<R> {
   try {
     return await work();
   } catch (error) {

@@ -1,7 +1,7 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import t from 'tap';
-import { rotated } from '../../auth/keys.ts';
+import { rotateKeys } from '../../auth/keys.ts';
 import { State } from '../../server/state.ts';
 import { controllerShardOf } from '../../workspaces/controller-shards.ts';
 import { Client } from '../support/client.ts';
@@ -183,7 +183,7 @@ for (const backend of backends) {
       const state = new State({ stateDir: gateway.stateDir });
       const before = await gateway.client('/');
       const { watch, closed } = await openStreams(before);
-      await state.saveKeys(rotated(await state.keys(), { revoke: false }));
+      await state.saveKeys(rotateKeys(await state.keys(), { revoke: false }));
       const after = await gateway.client('/');
       t.same([await statusOf(after, '/version'), await statusOf(before, '/version')], [200, 200]);
 
@@ -194,7 +194,7 @@ for (const backend of backends) {
       t.same([await statusOf(before, '/version'), watch.end], [200, undefined]);
       await writeFile(file, text);
 
-      await state.saveKeys(rotated(await state.keys(), { revoke: true }));
+      await state.saveKeys(rotateKeys(await state.keys(), { revoke: true }));
       await closed;
       const clients = [before, after, await gateway.client('/')];
       t.same(await Promise.all(clients.map((client) => statusOf(client, '/version'))), [401, 401, 200]);

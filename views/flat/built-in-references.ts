@@ -105,8 +105,8 @@ export const builtInReferences: ReadonlyMap<string, Rule> = new Map([
 export const reviewedNamespace: Field = ['namespace', 1];
 
 /** The part of an access review or a rules review that has `reviewedNamespace`. */
-export function reviewQuestion(review: Struct, { group, resource }: GroupResource): Struct | undefined {
+export function reviewAttributes(review: Struct, { group, resource }: GroupResource): Struct | undefined {
   if (group !== 'authorization.k8s.io') return undefined;
-  const question = review.child(spec);
-  return resource === 'selfsubjectrulesreviews' ? question : question?.child(['resourceAttributes', 1]);
+  const reviewSpec = review.child(spec);
+  return resource === 'selfsubjectrulesreviews' ? reviewSpec : reviewSpec?.child(['resourceAttributes', 1]);
 }

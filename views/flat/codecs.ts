@@ -67,9 +67,9 @@ export const inOwnWorkspace = ({ workspace, scope }: TranslationContext): Codec 
   workspace === scope.home ? inHome : inMember;
 
 /** A string that a controller might take for a name. It changes only if it would then name another member. */
-export const guarded: Codec = {
-  read: (stored, context) => (hidesForeign(stored, context) ? withPrefix(context.workspace, stored) : stored),
-  write: (flat, context) => (hidesForeign(flat, context) ? (withoutPrefix(context.workspace, flat) ?? flat) : flat),
+export const escapeForeignPrefix: Codec = {
+  read: (stored, context) => (hasForeignPrefix(stored, context) ? withPrefix(context.workspace, stored) : stored),
+  write: (flat, context) => (hasForeignPrefix(flat, context) ? (withoutPrefix(context.workspace, flat) ?? flat) : flat),
 };
 
 /**
@@ -87,9 +87,13 @@ export const ofUnknownScope: Codec = {
 
 /** A field that is only named like a namespace: it is one if its value could be. */
 export const likelyNamespace: Codec = {
-  read: (stored, context) => (isLabel(stored, context) ? inMember : guarded).read(stored, context),
+  read: (stored, context) => (isLabel(stored, context) ? inMember : escapeForeignPrefix).read(stored, context),
   write: (flat, context, field) =>
-    (isLabel(withoutPrefix(context.workspace, flat) ?? flat, context) ? inMember : guarded).write(flat, context, field),
+    (isLabel(withoutPrefix(context.workspace, flat) ?? flat, context) ? inMember : escapeForeignPrefix).write(
+      flat,
+      context,
+      field,
+    ),
 };
 
 /** Applies `inner` to what the pattern's second group takes, the first being all before it; else `otherwise`. */
@@ -103,7 +107,7 @@ export function within(pattern: RegExp, inner: Codec, otherwise = verbatim): Cod
 }
 
 /** `namespace/name`. */
-export const beforeSlash = (namespace: Codec): Codec => within(/^()([^/]*)\//, namespace, guarded);
+export const beforeSlash = (namespace: Codec): Codec => within(/^()([^/]*)\//, namespace, escapeForeignPrefix);
 
 /** `system:serviceaccount:<namespace>:<name>`, or the group `system:serviceaccounts:<namespace>`. */
 export const serviceAccount = within(/^(system:serviceaccounts?:)([^:]*)/, inMember);
@@ -116,7 +120,7 @@ function refuseForeign(flat: string, context: TranslationContext, field: string)
   return flat;
 }
 
-const hidesForeign = (value: string, context: TranslationContext): boolean =>
+const hasForeignPrefix = (value: string, context: TranslationContext): boolean =>
   isForeign(prefixOf(value, afterOwnPrefixes(value, context)), context);
 
 function afterOwnPrefixes(value: string, { workspace }: TranslationContext): number {

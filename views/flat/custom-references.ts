@@ -3,7 +3,7 @@ import type { JsonNode } from '../../lib/codec/json.ts';
 import {
   beforeSlash,
   type Codec,
-  guarded,
+  escapeForeignPrefix,
   inHome,
   inMember,
   likelyNamespace,
@@ -16,7 +16,7 @@ import { comesFromMembers } from './placement.ts';
 import type { Reference, ReferenceTree } from './rules.ts';
 
 /** Where the walk stands. The elements of a list stand where the list does. */
-interface Place {
+interface FieldPosition {
   field: string;
   declared: ReferenceTree | undefined;
   /** The object that has the field. */
@@ -29,7 +29,7 @@ interface Place {
 const labelMap = /^(labels|annotations|nodeSelector)$|(Labels|Annotations)$/;
 
 /** Any key or string that a rule without a declaration could apply to holds one of these, if only as an escape. */
-const signs = ['amespace', separator, '\\u00'].map((sign) => Buffer.from(sign));
+const nameMarkers = ['amespace', separator, '\\u00'].map((sign) => Buffer.from(sign));
 
 const isNamespaceField = (field: string): boolean => field === 'namespace' || field.endsWith('Namespace');
 
@@ -37,7 +37,7 @@ const isNamespaceField = (field: string): boolean => field === 'namespace' || fi
 export function translateCustom(object: JsonNode, tree: ReferenceTree | undefined, context: TranslationContext): void {
   for (const [field, node] of object.entries()) {
     if (field === 'metadata') continue;
-    const fallback = field === 'spec' ? guarded : verbatim;
+    const fallback = field === 'spec' ? escapeForeignPrefix : verbatim;
     visitField(node, { field, declared: tree?.fields.get(field), parent: object, fallback, inLabels: false }, context);
   }
 }
@@ -56,28 +56,28 @@ export function translateNode(node: JsonNode, codec: Codec, context: Translation
   if (translated !== value) node.replace(translated);
 }
 
-function visitField(node: JsonNode, place: Place, context: TranslationContext): void {
-  const reference = place.declared?.here.find(({ when }) => holds(when, place.parent, context));
-  const namesNamespace = !node.isArray && !place.inLabels && isNamespaceField(place.field);
-  const undeclared = namesNamespace ? likelyNamespace : place.fallback;
-  visit(node, reference ? declaredCodec(reference, context) : undeclared, place, context);
+function visitField(node: JsonNode, position: FieldPosition, context: TranslationContext): void {
+  const reference = position.declared?.here.find(({ when }) => conditionHolds(when, position.parent, context));
+  const namesNamespace = !node.isArray && !position.inLabels && isNamespaceField(position.field);
+  const undeclared = namesNamespace ? likelyNamespace : position.fallback;
+  visit(node, reference ? declaredCodec(reference, context) : undeclared, position, context);
 }
 
-function visit(node: JsonNode, codec: Codec, place: Place, context: TranslationContext): void {
-  if (!node.isObject && !node.isArray) return translateNode(node, codec, context, place.field);
-  if (!place.declared && !mayHoldNames(node.bytes())) return;
-  for (const item of node.items()) visit(item, codec, place, context);
-  const { declared, fallback } = place;
-  const inLabels = labelMap.test(place.field);
+function visit(node: JsonNode, codec: Codec, position: FieldPosition, context: TranslationContext): void {
+  if (!node.isObject && !node.isArray) return translateNode(node, codec, context, position.field);
+  if (!position.declared && !mayHoldNames(node.bytes())) return;
+  for (const item of node.items()) visit(item, codec, position, context);
+  const { declared, fallback } = position;
+  const inLabels = labelMap.test(position.field);
   for (const [field, child] of node.entries()) {
     visitField(child, { field, declared: declared?.fields.get(field), parent: node, fallback, inLabels }, context);
   }
 }
 
-const mayHoldNames = (bytes: Buffer): boolean => signs.some((sign) => bytes.includes(sign));
+const mayHoldNames = (bytes: Buffer): boolean => nameMarkers.some((sign) => bytes.includes(sign));
 
 /** A patch that leaves the sibling out is taken to mean a reference: only then would the value have had a prefix. */
-function holds(when: Reference['when'], parent: JsonNode, { partial = false }: TranslationContext): boolean {
+function conditionHolds(when: Reference['when'], parent: JsonNode, { partial = false }: TranslationContext): boolean {
   if (!when) return true;
   const sibling = parent.get(when.field);
   return sibling ? sibling.text() === when.equals : partial;

@@ -11,22 +11,22 @@ import {
   ownerReference,
   type Struct,
 } from '../../lib/kube/struct.ts';
-import { hasFlatName, referredKind, reviewedNamespace, reviewQuestion } from './built-in-references.ts';
+import { hasFlatName, referredKind, reviewedNamespace, reviewAttributes } from './built-in-references.ts';
 import { prefixOf } from './names.ts';
 import { placementOf } from './placement.ts';
 import type { FlatScope } from './scope.ts';
 
 /** The flat name that says where the object is: from the path, or else from the body of a create. */
-export function decidingName(request: ApiRequest, object: Struct | undefined, kind: Kind): string | undefined {
+export function routingName(request: ApiRequest, object: Struct | undefined, kind: Kind): string | undefined {
   if (kind.namespaced) return request.namespace;
   if (request.name !== undefined || !object) return request.name;
-  if (isReview(kind)) return reviewQuestion(object, kind)?.text(reviewedNamespace);
+  if (isReview(kind)) return reviewAttributes(object, kind)?.text(reviewedNamespace);
   const meta = object.child(metadata);
   return meta?.text(objectMeta.name) || meta?.text(objectMeta.generateName);
 }
 
 /** The workspace that a request without a prefix goes to in place of home, if any. */
-export function followed(
+export function impliedWorkspace(
   request: ApiRequest,
   object: Struct | undefined,
   kind: Kind,

@@ -7,7 +7,7 @@ import type { StatusError } from '../../lib/kube/status.ts';
 import { isPathSegment } from '../../lib/kube/url.ts';
 import { translateBody } from './body.ts';
 import type { Placement } from './config.ts';
-import { decidingName, followed, needsOwnerLookup } from './destination.ts';
+import { routingName, impliedWorkspace, needsOwnerLookup } from './destination.ts';
 import {
   deletesAcrossWorkspaces,
   impossibleName,
@@ -15,15 +15,15 @@ import {
   servedFromHomeOnly,
   servedFromMembersOnly,
 } from './errors.ts';
-import { type Located, parseFlatName, prefixOf } from './names.ts';
+import { type ParsedFlatName, parseFlatName, prefixOf } from './names.ts';
 import { isServedFrom, placementOf } from './placement.ts';
 import type { FlatScope } from './scope.ts';
-import { type Keep, translateSelectors } from './selectors.ts';
+import { type ItemFilter, translateSelectors } from './selectors.ts';
 
 export type Target =
   /** `workspace` is whatever the client's prefix said. The caller must refuse one that is neither home nor a member. */
-  | { type: 'one'; workspace: WorkspaceId; keep?: Keep }
-  | { type: 'all'; placement: Placement; keep?: Keep }
+  | { type: 'one'; workspace: WorkspaceId; keep?: ItemFilter }
+  | { type: 'all'; placement: Placement; keep?: ItemFilter }
   /** A list or watch that nothing can match. */
   | { type: 'none' }
   /** The request is untranslated. Find its owner by UID, then translate it again with that workspace. */
@@ -45,15 +45,15 @@ export function translateIn(request: ApiRequest, kind: Kind, scope: FlatScope, o
 
 /** `only` is the workspace to ask when the path names none. */
 function translateCollection(request: ApiRequest, kind: Kind, scope: FlatScope, only?: WorkspaceId): Inbound {
-  const nothing: Inbound = { request, target: { type: 'none' }, warnings: [] };
-  const path = request.namespace === undefined ? undefined : locate(request.namespace, scope);
-  if (path && isStranger(path.workspace, scope)) return toStranger(request, path.workspace);
-  if (path && path.name === undefined) return nothing;
+  const emptyResult: Inbound = { request, target: { type: 'none' }, warnings: [] };
+  const path = request.namespace === undefined ? undefined : parsePathName(request.namespace, scope);
+  if (path && isNonMember(path.workspace, scope)) return forNonMember(request, path.workspace);
+  if (path && path.name === undefined) return emptyResult;
   const selection = translateSelectors({ request, kind, scope }, path?.workspace ?? only);
-  if (!selection) return nothing;
+  if (!selection) return emptyResult;
   const { query, workspace, keep } = selection;
-  if (workspace !== undefined && isStranger(workspace, scope)) return toStranger(request, workspace);
-  if (workspace !== undefined && !isServedFrom(workspace, kind, scope)) return nothing;
+  if (workspace !== undefined && isNonMember(workspace, scope)) return forNonMember(request, workspace);
+  if (workspace !== undefined && !isServedFrom(workspace, kind, scope)) return emptyResult;
   const target: Target =
     workspace === undefined ? { type: 'all', placement: placementOf(kind, scope) } : { type: 'one', workspace };
   return {
@@ -75,17 +75,17 @@ function translateDeleteCollection(request: ApiRequest, kind: Kind, scope: FlatS
 function translateSingle(request: ApiRequest, kind: Kind, scope: FlatScope, ownerWorkspace?: WorkspaceId): Inbound {
   // DeleteOptions hold no names, and what is sent into a workload is not ours to read.
   const body = request.verb === 'delete' || isConnect(request) ? undefined : openBody(request);
-  const flat = decidingName(request, body?.object, kind) || undefined;
+  const flat = routingName(request, body?.object, kind) || undefined;
   const prefixed = flat !== undefined && prefixOf(flat) !== undefined;
-  const diverted = prefixed ? undefined : (ownerWorkspace ?? followed(request, body?.object, kind, scope));
-  if (!prefixed && diverted === undefined && needsOwnerLookup(request, body?.object, scope)) {
+  const implied = prefixed ? undefined : (ownerWorkspace ?? impliedWorkspace(request, body?.object, kind, scope));
+  if (!prefixed && implied === undefined && needsOwnerLookup(request, body?.object, scope)) {
     return { request, target: { type: 'owner' }, warnings: [] };
   }
 
-  const { workspace, name } = prefixed ? locate(flat, scope) : { workspace: diverted ?? scope.home, name: flat };
-  if (isStranger(workspace, scope)) return toStranger(request, workspace);
-  if (prefixed && name === undefined) throw namesNothing(request, kind, flat);
-  if (diverted === undefined && !isReview(kind) && !isServedFrom(workspace, kind, scope)) {
+  const { workspace, name } = prefixed ? parsePathName(flat, scope) : { workspace: implied ?? scope.home, name: flat };
+  if (isNonMember(workspace, scope)) return forNonMember(request, workspace);
+  if (prefixed && name === undefined) throw impossibleNameError(request, kind, flat);
+  if (implied === undefined && !isReview(kind) && !isServedFrom(workspace, kind, scope)) {
     throw workspace === scope.home ? servedFromMembersOnly(kind) : servedFromHomeOnly(kind, workspace);
   }
 
@@ -99,21 +99,21 @@ function translateSingle(request: ApiRequest, kind: Kind, scope: FlatScope, owne
 }
 
 /** Like `parseFlatName`, for a name that goes into a path, where `alpha--..` must not become `..`. */
-function locate(flat: string, scope: FlatScope): Located {
+function parsePathName(flat: string, scope: FlatScope): ParsedFlatName {
   const { workspace, name } = parseFlatName(flat, scope.home);
   return name !== undefined && isPathSegment(name) ? { workspace, name } : { workspace };
 }
 
-const isStranger = (workspace: WorkspaceId, scope: FlatScope): boolean =>
+const isNonMember = (workspace: WorkspaceId, scope: FlatScope): boolean =>
   workspace !== scope.home && !scope.isMember(workspace);
 
-const toStranger = (request: ApiRequest, workspace: WorkspaceId): Inbound => ({
+const forNonMember = (request: ApiRequest, workspace: WorkspaceId): Inbound => ({
   request,
   target: { type: 'one', workspace },
   warnings: [],
 });
 
-function namesNothing(request: ApiRequest, kind: Kind, flat: string): StatusError {
+function impossibleNameError(request: ApiRequest, kind: Kind, flat: string): StatusError {
   if (request.name !== undefined) return notFound(kind, request.name);
   return impossibleName(kind.namespaced || isReview(kind) ? 'namespace' : 'metadata.name', flat);
 }

@@ -8,7 +8,7 @@ import { isBuiltIn, namespaces } from './built-in-kinds.ts';
 import { referredKind } from './built-in-references.ts';
 import {
   type Codec,
-  guarded,
+  escapeForeignPrefix,
   inOwnWorkspace,
   ofUnknownScope,
   type TranslationContext,
@@ -28,7 +28,7 @@ export interface Document {
 /** The label in which a Namespace repeats its name. */
 export const nameLabel = 'kubernetes.io/metadata.name';
 
-export function translateIdentity(meta: Struct, kind: Kind, context: TranslationContext): void {
+export function translateMetadataNames(meta: Struct, kind: Kind, context: TranslationContext): void {
   const codec = inOwnWorkspace(context);
   if (kind.namespaced) translateField(meta, objectMeta.namespace, codec, context);
   else {
@@ -49,7 +49,7 @@ export function translateAnnotations(
   const declared = referencesAt(tree, ['metadata', 'annotations']);
   const codecOf = (key: string): Codec => {
     const reference = declared?.fields.get(key)?.here[0];
-    return reference ? declaredCodec(reference, context) : guarded;
+    return reference ? declaredCodec(reference, context) : escapeForeignPrefix;
   };
   // `setEntry` searches the map each time, which a tenant could make quadratic.
   if (node) {

@@ -4,7 +4,7 @@ import type { WorkspaceId } from '../../lib/kube/resource.ts';
 /** No workspace id holds this or ends in `-`, so its first occurrence ends the prefix even in `alpha---x`. */
 export const separator = '--';
 
-export interface Located {
+export interface ParsedFlatName {
   workspace: WorkspaceId;
   /** Missing when no object can have the flat name, as with `alpha--`, or `<home>--x` for what is called `x`. */
   name?: string;
@@ -26,7 +26,7 @@ export const withoutPrefix = (workspace: WorkspaceId, flat: string): string | un
   flat.startsWith(workspace + separator) ? flat.slice(workspace.length + separator.length) : undefined;
 
 /** The inverse of `flatName`. */
-export function parseFlatName(flat: string, home: WorkspaceId): Located {
+export function parseFlatName(flat: string, home: WorkspaceId): ParsedFlatName {
   const workspace = prefixOf(flat);
   if (workspace === undefined) return { workspace: home, name: flat };
   const name = withoutPrefix(workspace, flat);

@@ -4,11 +4,11 @@ import type { Kind } from '../../lib/kube/kinds.ts';
 import { isEvent, isReview, resourceName } from '../../lib/kube/resource.ts';
 import { eventSubject, jsonStruct, metadata, objectReference } from '../../lib/kube/struct.ts';
 import { isBuiltIn } from './built-in-kinds.ts';
-import { builtInReferences, reviewedNamespace, reviewQuestion } from './built-in-references.ts';
+import { builtInReferences, reviewedNamespace, reviewAttributes } from './built-in-references.ts';
 import { inHome, inOwnWorkspace, type TranslationContext, translateField } from './codecs.ts';
 import { translateCustom } from './custom-references.ts';
 import { pathTooDeep } from './errors.ts';
-import { type Document, translateAnnotations, translateIdentity } from './metadata.ts';
+import { type Document, translateAnnotations, translateMetadataNames } from './metadata.ts';
 
 /** What a document is: an object of `kind`, or what its subresource takes and gives. */
 export interface Shape {
@@ -20,15 +20,16 @@ export interface Shape {
 export type Step = string | 0;
 
 /** Other subresources carry the object itself. */
-const ofAnotherKind = new Set(['binding', 'eviction', 'scale', 'token']);
+const subresourcesWithOwnKind = new Set(['binding', 'eviction', 'scale', 'token']);
 const maxSteps = 200;
 
 export function translateObject(document: Document, shape: Shape, context: TranslationContext): void {
   const { object } = document;
   const { kind } = shape;
   const meta = object.child(metadata);
-  if (meta) translateIdentity(meta, kind, context);
-  if (isReview(kind)) translateField(reviewQuestion(object, kind), reviewedNamespace, inOwnWorkspace(context), context);
+  if (meta) translateMetadataNames(meta, kind, context);
+  if (isReview(kind))
+    translateField(reviewAttributes(object, kind), reviewedNamespace, inOwnWorkspace(context), context);
   else if (context.workspace !== context.scope.home) translateReferences(document, shape, context);
   else if (isEvent(kind)) {
     // Home's references are left alone, but the API server wants this one to equal the Event's own namespace.
@@ -57,7 +58,8 @@ function translateReferences(document: Document, { kind, subresource = '' }: Sha
   const name = resourceName(kind);
   const declared = context.scope.rules.references.get(name);
   translateAnnotations(document, declared, context);
-  if (ofAnotherKind.has(subresource)) builtInReferences.get(`${name}/${subresource}`)?.(document.object, context);
+  if (subresourcesWithOwnKind.has(subresource))
+    builtInReferences.get(`${name}/${subresource}`)?.(document.object, context);
   else if (isBuiltIn(kind)) builtInReferences.get(name)?.(document.object, context);
   else if (document.node) translateCustom(document.node, declared, context);
 }

@@ -24,25 +24,25 @@ import { referencesAt } from './rules.ts';
 import type { FlatScope } from './scope.ts';
 
 /** Whether an item that has been translated out belongs in the answer. */
-export type Keep = (item: Item) => boolean;
+export type ItemFilter = (item: Item) => boolean;
 
 export interface Selection {
   query: URLSearchParams;
   /** Set when only one workspace can hold a match. */
   workspace?: WorkspaceId;
-  keep?: Keep;
+  keep?: ItemFilter;
 }
 
-interface Question {
+interface SelectorContext {
   request: ApiRequest;
   kind: Kind;
   scope: FlatScope;
 }
 
 /** What becomes of one term. With nothing set, it holds for every object. */
-interface Outcome<Term> {
+interface TermTranslation<Term> {
   send?: Term;
-  keep?: Keep;
+  keep?: ItemFilter;
   impossible?: boolean;
 }
 
@@ -50,24 +50,24 @@ interface Outcome<Term> {
 const anyMember = '*';
 
 /** Returns nothing when no object can match. `within` is the workspace of the path's namespace. */
-export function translateSelectors(question: Question, within: WorkspaceId | undefined): Selection | undefined {
-  const { request, kind, scope } = question;
+export function translateSelectors(context: SelectorContext, within: WorkspaceId | undefined): Selection | undefined {
+  const { request, kind, scope } = context;
   const query = new URLSearchParams(request.query);
   const fields = parseFieldSelector(query.get('fieldSelector') ?? '');
   const labels = sameResource(kind, namespaces) ? parseLabelSelector(query.get('labelSelector') ?? '') : [];
   const workspace = [
     within,
-    ...fields.map((term) => fieldWorkspace(term, question)),
+    ...fields.map((term) => fieldWorkspace(term, context)),
     ...labels.map((term) => labelWorkspace(term, scope)),
   ].find((id) => id !== undefined);
 
-  const byField = fields.map((term) => fieldOutcome(term, workspace, question));
-  const byLabel = labels.map((term) => labelOutcome(term, workspace, scope));
-  const outcomes = [...byField, ...byLabel];
-  if (outcomes.some(({ impossible }) => impossible)) return undefined;
+  const byField = fields.map((term) => translateFieldTerm(term, workspace, context));
+  const byLabel = labels.map((term) => translateLabelTerm(term, workspace, scope));
+  const translations = [...byField, ...byLabel];
+  if (translations.some(({ impossible }) => impossible)) return undefined;
   rewrite(query, 'fieldSelector', fields, byField, formatFieldSelector);
   rewrite(query, 'labelSelector', labels, byLabel, formatLabelSelector);
-  const filters = outcomes.flatMap(({ keep }) => keep ?? []);
+  const filters = translations.flatMap(({ keep }) => keep ?? []);
   return { query, workspace, keep: filters.length > 0 ? (item) => filters.every((keep) => keep(item)) : undefined };
 }
 
@@ -75,78 +75,82 @@ function rewrite<Term>(
   query: URLSearchParams,
   parameter: string,
   terms: Term[],
-  outcomes: Outcome<Term>[],
+  translations: TermTranslation<Term>[],
   format: (terms: Term[]) => string,
 ): void {
-  const selector = format(outcomes.flatMap(({ send }) => (send ? [send] : [])));
+  const selector = format(translations.flatMap(({ send }) => (send ? [send] : [])));
   if (selector === format(terms)) return;
   if (selector) query.set(parameter, selector);
   else query.delete(parameter);
 }
 
 /** What a workspace must store for the field to read as the term's value, if anything does. */
-function storedValue(term: FieldRequirement, workspace: WorkspaceId, { kind, scope }: Question): string | undefined {
-  const pass = (direction: TranslationContext['direction'], value: JsonNode): JsonNode =>
+function storedValue(
+  term: FieldRequirement,
+  workspace: WorkspaceId,
+  { kind, scope }: SelectorContext,
+): string | undefined {
+  const translateValue = (direction: TranslationContext['direction'], value: JsonNode): JsonNode =>
     translateAt(term.field.split('.'), value, { kind }, { direction, workspace, scope });
   try {
-    const stored = pass('write', JsonNode.of(term.value));
-    return pass('read', stored).text() === term.value ? stored.text() : undefined;
+    const stored = translateValue('write', JsonNode.of(term.value));
+    return translateValue('read', stored).text() === term.value ? stored.text() : undefined;
   } catch (error) {
     if (hasCode(error, 422)) return undefined;
     throw error;
   }
 }
 
-function fieldWorkspace(term: FieldRequirement, question: Question): WorkspaceId | undefined {
-  const { kind, scope } = question;
-  if (!term.equal || dependsOnSibling(term, question)) return undefined;
-  if (storedValue(term, anyMember, question) !== undefined) return undefined;
+function fieldWorkspace(term: FieldRequirement, context: SelectorContext): WorkspaceId | undefined {
+  const { kind, scope } = context;
+  if (!term.equal || dependsOnSibling(term, context)) return undefined;
+  if (storedValue(term, anyMember, context) !== undefined) return undefined;
   const { workspace } = parseFlatName(term.value, scope.home);
-  if (storedValue(term, scope.home, question) === undefined) return workspace;
+  if (storedValue(term, scope.home, context) === undefined) return workspace;
   if (workspace === scope.home || !scope.isKnown(workspace)) return scope.home;
   // A custom object in home may well refer into a member. A Pod in home never runs on a member's Node.
   return isBuiltIn(kind) || !isServedFrom(scope.home, kind, scope) ? workspace : undefined;
 }
 
-function fieldOutcome(
+function translateFieldTerm(
   term: FieldRequirement,
   workspace: WorkspaceId | undefined,
-  question: Question,
-): Outcome<FieldRequirement> {
-  if (workspace !== undefined && (workspace === question.scope.home || !dependsOnSibling(term, question))) {
-    const value = storedValue(term, workspace, question);
+  context: SelectorContext,
+): TermTranslation<FieldRequirement> {
+  if (workspace !== undefined && (workspace === context.scope.home || !dependsOnSibling(term, context))) {
+    const value = storedValue(term, workspace, context);
     return value === undefined ? { impossible: term.equal } : { send: { ...term, value } };
   }
   const plain = !term.value.includes(separator);
   // A plain name also matches the cluster-scoped subjects of members, which read with a prefix.
-  if (isSubjectName(term, question) && term.equal && plain) return { send: term, keep: keepBy(term) };
-  const alike = storedValue(term, anyMember, question) === term.value;
-  if (alike && (plain || !dependsOnSibling(term, question))) return { send: term };
-  if (canFilter(term, question)) return { keep: keepBy(term) };
+  if (isSubjectName(term, context) && term.equal && plain) return { send: term, keep: filterBy(term) };
+  const sameInEveryMember = storedValue(term, anyMember, context) === term.value;
+  if (sameInEveryMember && (plain || !dependsOnSibling(term, context))) return { send: term };
+  if (canFilter(term, context)) return { keep: filterBy(term) };
   throw inexactSelector('fieldSelector', formatFieldSelector([term]));
 }
 
-const subjectField = ({ kind }: Question, field: string): string | undefined =>
+const subjectField = ({ kind }: SelectorContext, field: string): string | undefined =>
   isEvent(kind) ? `${eventSubject(kind.group)[0]}.${field}` : undefined;
 
-const isSubjectName = ({ field }: FieldRequirement, question: Question): boolean =>
-  field === subjectField(question, 'name');
+const isSubjectName = ({ field }: FieldRequirement, context: SelectorContext): boolean =>
+  field === subjectField(context, 'name');
 
-function dependsOnSibling(term: FieldRequirement, question: Question): boolean {
-  const tree = question.scope.rules.references.get(resourceName(question.kind));
+function dependsOnSibling(term: FieldRequirement, context: SelectorContext): boolean {
+  const tree = context.scope.rules.references.get(resourceName(context.kind));
   const declared = referencesAt(tree, term.field.split('.'))?.here ?? [];
-  return isSubjectName(term, question) || declared.some(({ when }) => when);
+  return isSubjectName(term, context) || declared.some(({ when }) => when);
 }
 
 /** A filter must see the field, and the field must never change, or a watch would miss an object that stops matching. */
-function canFilter(term: FieldRequirement, question: Question): boolean {
+function canFilter(term: FieldRequirement, context: SelectorContext): boolean {
   if (term.field === 'metadata.name' || term.field === 'metadata.namespace') return true;
-  const wholeObjects = !question.request.headers.accept?.includes('as=');
-  return wholeObjects && (isSubjectName(term, question) || term.field === subjectField(question, 'namespace'));
+  const wholeObjects = !context.request.headers.accept?.includes('as=');
+  return wholeObjects && (isSubjectName(term, context) || term.field === subjectField(context, 'namespace'));
 }
 
 /** An item that lacks the field's parent is only metadata, such as a tombstone, and is kept. */
-function keepBy({ field, equal, value }: FieldRequirement): Keep {
+function filterBy({ field, equal, value }: FieldRequirement): ItemFilter {
   const [parentName = '', name = ''] = field.split('.');
   return ({ object }) => {
     const parent = object.get(parentName);
@@ -160,18 +164,18 @@ function labelWorkspace({ key, operator, values = [] }: LabelRequirement, scope:
   return others.length === 0 ? only : undefined;
 }
 
-function labelOutcome(
+function translateLabelTerm(
   term: LabelRequirement,
   workspace: WorkspaceId | undefined,
   { home }: FlatScope,
-): Outcome<LabelRequirement> {
+): TermTranslation<LabelRequirement> {
   const { key, operator, values } = term;
   if (key !== nameLabel || !values) return { send: term };
   if (operator !== 'In' && operator !== 'NotIn') throw inexactSelector('labelSelector', formatLabelSelector([term]));
   const wanted = operator === 'In';
   const stored = values
     .map((value) => parseFlatName(value, home))
-    .filter((located) => workspace === undefined || located.workspace === workspace)
+    .filter((parsed) => workspace === undefined || parsed.workspace === workspace)
     .flatMap(({ name }) => name ?? []);
   if (stored.length === 0) return { impossible: wanted };
   const send = { ...term, values: [...new Set(stored)] };

@@ -12,7 +12,7 @@ import { asText } from '../../../cli/doctor/print.ts';
 import type { Report } from '../../../cli/doctor/report.ts';
 import { systemClock } from '../../../lib/async/clock.ts';
 import { parseAddress } from '../../../lib/kube/url.ts';
-import { type NamedEndpoint, writeKubeconfig } from '../../../cli/playground/kubeconfig.ts';
+import { type NamedServerAccess, writeKubeconfig } from '../../../cli/playground/kubeconfig.ts';
 import { reservePort } from '../../../cli/playground/ports.ts';
 import { openBackend } from '../../../server/backend.ts';
 import { eventually, PATIENCE_MS } from '../../support/eventually.ts';
@@ -70,7 +70,10 @@ export function command(...args: string[]): Promise<{ code: unknown; stdout: str
 }
 
 /** A kubeconfig like the world's, with some contexts changed, by workspace id. */
-export async function kubeconfigWith(world: World, changes: Record<string, Partial<NamedEndpoint>>): Promise<string> {
+export async function kubeconfigWith(
+  world: World,
+  changes: Record<string, Partial<NamedServerAccess>>,
+): Promise<string> {
   const file = join(world.dir, `${randomUUID()}.kubeconfig`);
   const workspaces = world.backend === 'fleet' ? [world.home, ...world.tenants] : [world.home];
   await writeKubeconfig(

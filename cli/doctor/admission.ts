@@ -1,4 +1,4 @@
-/** Tries each admission webhook of a workspace with a write that it would be asked about. */
+/** Checks each admission webhook of a workspace with a dry-run write that its rules match. */
 import { isBuiltIn, namespaces } from '../../views/flat/built-in-kinds.ts';
 import type { KubeObject } from '../../lib/kube/kcp.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
@@ -53,7 +53,9 @@ async function listWebhooks(client: DoctorClient): Promise<Webhook[]> {
   return (await Promise.all(listed)).flat();
 }
 
-/** Gives the reason why there is no verdict, if there is none. */
+/**
+ * Reports the webhook if it is unreachable. Returns a reason if it could be proven neither reachable nor unreachable.
+ */
 async function checkWebhook(
   { client, kinds }: DiscoveredMember,
   webhook: Webhook,
@@ -97,7 +99,7 @@ async function dryRunsFor(
 ): Promise<DryRun[]> {
   const namespace = await namespaceFor(client, webhook.namespaceSelector);
   const isSelective = requirementsOf(webhook.namespaceSelector ?? {}).length > 0;
-  // An aggregated API server need not honour a dry run, and webhooks are never asked about webhooks.
+  // An aggregated API server need not honour a dry run, and webhook configurations are exempt from admission webhooks.
   const dryRunnable = kinds.filter(
     (kind) =>
       (isBuiltIn(kind) || crdOf(crds, kind)) &&
@@ -134,7 +136,9 @@ async function namespaceFor(client: DoctorClient, selector: LabelSelector = {}):
 
 const has = (list: readonly string[], value: string): boolean => list.includes(value) || list.includes('*');
 
-/** Versions play no part: by default a webhook is also asked about a resource's other versions. */
+/**
+ * Whether a rule matches a kind. Versions are ignored, because the default `matchPolicy` covers all of a resource's.
+ */
 function covers(
   { apiGroups, resources, scope = '*' }: WebhookRule,
   kind: Kind,

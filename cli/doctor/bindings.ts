@@ -1,4 +1,4 @@
-/** APIBindings that are not bound, and the claims that they leave unanswered. */
+/** Checks that an APIBinding is bound, and that it accepts its export's permission claims. */
 import { type APIBinding, type APIExport, type PermissionClaim } from '../../lib/kube/kcp.ts';
 import { type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { exportGrant } from '../../workspaces/grants/export.ts';
@@ -9,7 +9,7 @@ export type Binding = APIBinding & { status?: { conditions?: Condition[] } };
 
 export const claimedResource = ({ group = '', resource }: PermissionClaim): GroupResource => ({ group, resource });
 
-/** Reports a binding that has not brought all of its export's kinds. */
+/** Reports a binding whose phase or conditions show that not all of its export's kinds are served. */
 export function checkBound(client: DoctorClient, { metadata, status }: Binding): void {
   const problems = falseConditionMessages(
     status?.conditions?.filter(({ type }) => !type.startsWith('PermissionClaims')),
@@ -32,7 +32,7 @@ export function checkBound(client: DoctorClient, { metadata, status }: Binding):
   }
 }
 
-/** Reports each claim of the export that the binding turns into no grant, and notes those that it narrows. */
+/** Reports each claim of the export for which the binding grants nothing, and notes those that it grants in part. */
 export function checkClaims(client: DoctorClient, apiExport: APIExport, binding: Binding): void {
   for (const claim of apiExport.spec?.permissionClaims ?? []) {
     // The first rule of a grant is for the binding itself.

@@ -1,3 +1,4 @@
+/** The doctor's client for one workspace or shard, which also reports findings under that workspace's name. */
 import { aborted, Lifetime } from '../../lib/async/clock.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { type Location, pathOf, resourceName } from '../../lib/kube/resource.ts';
@@ -17,11 +18,11 @@ export interface DoctorClientOptions {
   workspace: string;
   reportBuilder: ReportBuilder;
   timeoutMs: number;
-  /** Shared by all that ask the same server. */
+  /** Limits concurrent requests. All clients of one server share the limit. */
   limit: <T>(request: () => Promise<T>) => Promise<T>;
 }
 
-/** The server has let a request time out, and is asked no more. */
+/** A request timed out. The client fails all later requests with this error, without sending them. */
 export class ServerTimeout extends Error {}
 
 /** The longest that an API server waits for a webhook. */
@@ -32,8 +33,8 @@ const maxPages = 100;
 const allRights: Right = { verb: '*', group: '*', resource: '*' };
 
 /**
- * All the doctor's requests to one API space: reads, reviews and dry runs, and no way to send anything else.
- * Each is bounded in time, and one that several checks need is sent once.
+ * Sends only reads, access reviews and dry runs, so the doctor cannot change anything. Each request has a timeout, and
+ * its response is cached for the other checks.
  */
 export class DoctorClient {
   readonly workspace: string;
@@ -61,7 +62,9 @@ export class DoctorClient {
     this.#options.reportBuilder.note(this.workspace, text);
   }
 
-  /** Runs a check of `subject`. Whatever stops it is reported, and stops no other. */
+  /**
+   * Runs a check of `subject`. An error becomes a note or a finding and the result is undefined, so other checks go on.
+   */
   async check<T>(subject: string, work: () => Promise<T>): Promise<T | undefined> {
     try {
       return await work();
@@ -88,7 +91,7 @@ export class DoctorClient {
     });
   }
 
-  /** The raw answer of `/readyz`, which tells more than the 503 that the gateway makes of it. */
+  /** The raw response of `/readyz`. Its body names the failing checks, which the gateway's own 503 does not. */
   readiness(): Promise<{ code: number; body: string }> {
     const { server, healthPath } = this.upstream;
     return this.#requestOnce('readyz', async (signal) => {
@@ -100,13 +103,13 @@ export class DoctorClient {
     });
   }
 
-  /** Gives nothing for a 404. With `fresh`, an earlier answer does not count. */
+  /** Returns undefined for a 404. `fresh` bypasses the cached response. */
   get<T>(path: string, { fresh = false } = {}): Promise<T | undefined> {
     if (fresh) this.#responses.delete(path);
     return this.#requestOnce(path, (signal) => findJson<T>(this.upstream, path, signal));
   }
 
-  /** A resource that is not served has no objects. */
+  /** Lists up to `maxPages` pages. The list is empty if the resource is not served. */
   async list<T>(location: Location, query: Record<string, string> = {}): Promise<T[]> {
     const objects: T[] = [];
     let next = '';
@@ -128,7 +131,7 @@ export class DoctorClient {
     return (await this.#requestOnce(path, read, maxWebhookTimeoutMs))?.items?.[0];
   }
 
-  /** The workspace of this name, as the backend knows it. */
+  /** Looks this client's workspace up in the backend. */
   findWorkspace(backend: Backend): Promise<Workspace | undefined> {
     return this.#requestOnce('workspace', (signal) => backend.findWorkspace(this.workspace, signal));
   }
@@ -136,7 +139,7 @@ export class DoctorClient {
   kinds(discoveryCache: DiscoveryCache): Promise<readonly Kind[]> {
     return this.#requestOnce('discovery', async (signal) => {
       for (;;) {
-        // The catalogue is less patient than the doctor, and goes on reading after it has given up on a caller.
+        // The discovery cache times out sooner than the doctor, but keeps reading in the background, so ask it again.
         const { kinds, failure } = await discoveryCache.all(Number.POSITIVE_INFINITY);
         if (!failure) return kinds;
         if (signal.aborted || !failure.message.includes('does not answer')) throw failure;
@@ -149,7 +152,7 @@ export class DoctorClient {
     return (await this.#review(allRights)) || this.#review(right);
   }
 
-  /** Takes a write through admission without storing it. Gives the refusal, if there is one. */
+  /** Sends a write with `dryRun=All`. Returns the API server's error, if it refuses. */
   dryRun(method: 'POST' | 'PATCH', location: Location, body: object): Promise<StatusError | undefined> {
     const write = { method, path: pathOf(location, new URLSearchParams({ dryRun: 'All' })), body };
     const attempt = (signal: AbortSignal): Promise<StatusError | undefined> =>
@@ -160,7 +163,7 @@ export class DoctorClient {
     return this.#requestOnce(JSON.stringify(write), attempt, maxWebhookTimeoutMs);
   }
 
-  /** As opposed to a 503 that the server relays from something behind it. */
+  /** Whether the server itself is down, as opposed to relaying a 503 from something behind it. */
   #isOutage(error: unknown): boolean {
     return hasCode(error, 503) && error.message.startsWith(this.upstream.name);
   }
@@ -182,7 +185,7 @@ export class DoctorClient {
     return response as Promise<T>;
   }
 
-  /** A race, because neither a TLS handshake nor a credential plugin heeds the signal. */
+  /** Races `work` against the timeout, because TLS handshakes and credential plugins ignore the abort signal. */
   #withTimeout<T>(work: (signal: AbortSignal) => Promise<T>, extraMs: number): Promise<T> {
     if (this.#timeout) return Promise.reject(this.#timeout);
     return new Lifetime().endAfter(this.upstream.clock, this.#options.timeoutMs + extraMs).run(async (signal) => {

@@ -1,3 +1,4 @@
+/** `wildgate doctor`: its flags, its output and its exit code. */
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { loadSettings } from '../../config/load.ts';
 import { asJson, asText } from './print.ts';
@@ -15,7 +16,7 @@ interface Flags {
   ignore?: Code[];
 }
 
-/** The findings say all that the backend would log. */
+/** The backend's log is dropped, because the findings report the same problems. */
 const silentLog: Log = { debug() {}, info() {}, warn() {}, error() {} };
 const maxWidth = 110;
 

@@ -1,9 +1,10 @@
-/** The order of an examination: who answers, then the root, then each export and type. */
+/** Runs the doctor's checks in order: reachability, then the root, then each APIExport and WorkspaceType. */
 import pLimit from 'p-limit';
 import { type Address, formatAddress, type ViewName } from '../../lib/kube/url.ts';
 import { everything } from '../../workspaces/grants/grant.ts';
 import type { Workspace } from '../../workspaces/membership.ts';
-import { DoctorRun, isInView, displayName, type Timeouts, type DoctorTarget, filterAsync } from './run.ts';
+import { DoctorRun, isInView, displayName, type Timeouts, type DoctorTarget } from './run.ts';
+import { filterAsync } from './filter-async.ts';
 import { canReach } from './reachability.ts';
 import type { Report } from './report.ts';
 import { checkRoot } from './root.ts';
@@ -11,10 +12,10 @@ import { checkVirtualWorkspace, type VirtualWorkspaceRef } from './virtual-works
 import { virtualWorkspacesIn, workspacesUnder } from './enumerate.ts';
 import { formatList } from './wording.ts';
 
-/** Each one watches every cluster or shard for a moment. */
+/** Kept low, because checking a virtual workspace opens watches on every cluster or shard. */
 const concurrentVirtualWorkspaces = 4;
 
-/** Examines one virtual workspace and view or, without `address`, all that can be found. Closes the backend's sockets. */
+/** Checks the virtual workspace and view at `address`, or all that can be found. Closes the backend's connections. */
 export async function runDoctor(
   target: DoctorTarget,
   address: Address | undefined,
@@ -43,11 +44,11 @@ export async function runDoctor(
   }
 }
 
-/** On kcp the root has one member at a time: the one in the view, or the kubeconfig's. */
+/** The workspace to check as the root on kcp: the one that the view names, or else the kubeconfig's. */
 const kcpRoot = ({ backend }: DoctorRun, view: ViewName | undefined): string =>
   view?.type === 'member' ? view.workspace : (backend.current.basePath.split('/').at(-1) ?? '');
 
-/** Reports why a workspace cannot be found, if it cannot. */
+/** Finds a workspace by id or path. If that fails, reports why and returns undefined. */
 async function findWorkspace(
   run: DoctorRun,
   name: string,
@@ -76,7 +77,7 @@ async function findWorkspace(
   });
 }
 
-/** Gives the members that answer. */
+/** Checks the root virtual workspace, and returns its reachable members. */
 async function checkRootMembers(
   run: DoctorRun,
   home: Workspace,
@@ -116,7 +117,7 @@ async function checkVirtualWorkspaces(
   );
 }
 
-/** A view of one member depends on no other, only on that member and on the workspace of its export or type. */
+/** For a member view, keeps only the findings and notes about that member and the export's or type's workspace. */
 function narrowToView(report: Report, view: ViewName | undefined, home: Workspace | undefined): Report {
   if (view?.type !== 'member' || !home) return report;
   const [checked] = report.checked;

@@ -1,6 +1,6 @@
 /**
- * Has an API server call its webhooks, by dry runs. The doctor never calls one itself: tenants write their addresses,
- * and only the API server's own way to them counts.
+ * Makes an API server call its webhooks, by dry-run writes. The doctor never calls a webhook itself: tenants control
+ * the addresses, and only the API server's network path to them matters.
  */
 import type { KubeObject } from '../../lib/kube/kcp.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
@@ -19,7 +19,7 @@ export interface DryRun {
   schema?: Schema;
 }
 
-/** `passed` every step of admission, found `no object` to try it on, or was refused. */
+/** The write `passed` admission, there was `no object` to try it on, or the API server refused it. */
 export type DryRunOutcome = 'passed' | 'no object' | StatusError;
 
 export const verbs = { CREATE: 'create', UPDATE: 'patch' };
@@ -29,7 +29,7 @@ const labels = { app: name };
 const pod = { containers: [{ name, image: name }] };
 const workload = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: pod } };
 
-/** Validating webhooks see only valid objects, and these common kinds are not valid when empty. */
+/** Minimal specs for common kinds that are invalid when empty, because validating webhooks see only valid objects. */
 const specs = new Map<string, object>([
   ['pods', pod],
   ['services', { clusterIP: 'None' }],
@@ -51,7 +51,7 @@ export async function sendDryRun(client: DoctorClient, dryRun: DryRun): Promise<
       apiVersion: apiVersionOf(kind),
       kind: kind.kind,
     });
-    // A name is found to be taken only after admission.
+    // The API server detects a name conflict only after admission, so AlreadyExists counts as passed.
     return !refusal || refusal.status.reason === 'AlreadyExists' ? 'passed' : refusal;
   };
 

@@ -1,4 +1,4 @@
-/** Finds the exports, the types and, on kcp, the child workspaces that there are to check. */
+/** Finds what to check when no path is given: APIExports, WorkspaceTypes and, on kcp, child workspaces. */
 import { apiExports, type KubeObject, type WorkspaceType, workspaceTypes } from '../../lib/kube/kcp.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
@@ -31,7 +31,10 @@ export async function virtualWorkspacesIn(run: DoctorRun, home: Workspace): Prom
   return endpoints.map((endpoint) => ({ endpoint, home }));
 }
 
-/** A kcp workspace and those under it that can be entered, nearest first. One that is not ready is checked for why. */
+/**
+ * A kcp workspace and its accessible descendants, breadth first. Those that are not ready get a lifecycle check
+ * instead.
+ */
 export async function workspacesUnder(run: DoctorRun, top: Workspace): Promise<Workspace[]> {
   const found = [top];
   for (let level = found.slice(); level.length > 0 && found.length < maxWorkspaces; found.push(...level)) {

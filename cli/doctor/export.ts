@@ -1,4 +1,4 @@
-/** An export, and each workspace that is bound to it or asks to be. */
+/** Checks an APIExport, and each workspace that has an APIBinding to it. */
 import { memberUser } from '../../lib/kube/identity.ts';
 import { type APIExport, apiBindings, apiExports, endpointSlices } from '../../lib/kube/kcp.ts';
 import { apiVersionOf, resourceName, sameResource } from '../../lib/kube/resource.ts';
@@ -17,9 +17,9 @@ export interface ExportInput {
   home: Workspace;
   membership: Membership;
   members: readonly DiscoveredMember[];
-  /** The workspaces whose bindings can be read: on a fleet every cluster that answers, and on kcp the members. */
+  /** The workspaces whose bindings can be read: on a fleet every reachable cluster, and on kcp the members. */
   requesters: readonly Workspace[];
-  /** Whether no other workspace can have a binding. */
+  /** Whether membership is fully synced, so that no workspace outside `requesters` can have a binding. */
   complete: boolean;
 }
 
@@ -56,7 +56,7 @@ export async function checkExport(run: DoctorRun, input: ExportInput): Promise<v
     await Promise.all(members.map(({ client, kinds }) => checkRights(client, requiredForContent(name, kinds))));
 }
 
-/** Gives the number of its bindings to the export, if they can be read. */
+/** Checks a workspace's bindings to the export. Returns their number, or undefined if they cannot be read. */
 async function checkRequester(
   run: DoctorRun,
   input: ExportInput,

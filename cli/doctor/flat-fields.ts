@@ -1,4 +1,7 @@
-/** What the flat view does with each field of a custom kind. The translation itself is asked, so the two cannot differ. */
+/**
+ * Describes what the flat view does with each field of a custom kind. It runs the real translation on a sample value,
+ * so the description cannot drift from the behaviour.
+ */
 import { inHome, type TranslationContext, verbatim } from '../../views/flat/codecs.ts';
 import { declaredCodec } from '../../views/flat/custom-references.ts';
 import { translateAt, type Step } from '../../views/flat/object.ts';
@@ -14,7 +17,7 @@ import type { Schema } from './schema.ts';
 interface Field {
   steps: Step[];
   schema: Schema;
-  /** The fields of the object that has it. */
+  /** The names of all fields in the object that holds this one. */
   siblingFields: string[];
 }
 
@@ -22,7 +25,7 @@ const maxDepth = 50;
 const sample = 'sample';
 const meanings = { namespace: 'a namespace', name: 'a cluster-scoped name', 'namespace/name': 'namespace/name' };
 
-/** `schemas` are those of all its versions, from any number of members. */
+/** `schemas` holds the schema of every version of the kind, from any number of members. */
 export function describeResource(kind: Kind, schemas: readonly Schema[], scope: FlatScope): FlatResource {
   const resource = resourceName(kind);
   const described: FlatResource = {
@@ -70,7 +73,7 @@ function* fieldsOf(schema: Schema, steps: Step[], siblingFields: string[] = []):
   if (typeof schema.additionalProperties === 'object') yield* fieldsOf(schema.additionalProperties, [...steps, '*']);
 }
 
-/** As `flat.references` writes it. */
+/** Formats a field's path in the syntax of `flat.references`. */
 const format = (steps: readonly Step[]): string =>
   steps
     .map((step) => (step === 0 ? '[]' : `.${step}`))
@@ -97,7 +100,10 @@ function describe(references: readonly Reference[], scope: FlatScope): string {
   return described.join('; ');
 }
 
-/** A name beside a namespace, or in a plain reference such as `secretRef`, is a namespaced object's and needs nothing. */
+/**
+ * Guesses from its name what an untranslated field refers to. A name beside a namespace, or in a plain reference such
+ * as `secretRef`, is a namespaced object's and needs no translation.
+ */
 function guessReferenceType({ steps, schema, siblingFields }: Field): string | undefined {
   const [name = '', parent = ''] = steps.filter((step) => step !== 0).reverse();
   if (schema.type === 'object' && /namespaceSelector$/i.test(name))

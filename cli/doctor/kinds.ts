@@ -1,4 +1,4 @@
-/** Kinds that members lack, or disagree on. */
+/** Compares members' discovery, and reports kinds that are missing or that conflict. */
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
 import type { KubeObject } from '../../lib/kube/kcp.ts';
 import { agree, disagreement, type Kind } from '../../lib/kube/kinds.ts';
@@ -9,7 +9,7 @@ import type { DoctorRun } from './run.ts';
 import type { DoctorClient } from './client.ts';
 import { type Condition, falseConditionMessages, formatList, shellQuote } from './wording.ts';
 
-/** A member that answers, and what it serves under its grant. */
+/** A reachable member, and the kinds that it serves under its grant. */
 export interface DiscoveredMember {
   member: Member;
   client: DoctorClient;
@@ -19,9 +19,9 @@ export interface DiscoveredMember {
 /** One resource as the merged views serve it. */
 interface MergedResource {
   preferred: Kind;
-  /** Whose kind the winner is. */
+  /** The member, or the export's schema, that `preferred` comes from. */
   definedBy: string;
-  /** Who serves each version. */
+  /** For each version, the members that serve it. */
   versions: Map<string, string[]>;
 }
 
@@ -32,11 +32,11 @@ interface APIService extends KubeObject {
   status?: { conditions?: Condition[] };
 }
 
-/** Asking for a resource that is not installed would get a narrow user a 403, and the reader a needless note. */
+/** Check this before a list: a user with few rights gets 403 even for a resource that is not installed. */
 export const serves = ({ kinds }: Pick<DiscoveredMember, 'kinds'>, resource: GroupResource): boolean =>
   kinds.some((kind) => sameResource(kind, resource));
 
-/** In their order of rank: home, then by id. */
+/** Reads each member's discovery. The result is in order of precedence: home first, then by id. */
 export async function discoverMembers(
   run: DoctorRun,
   members: readonly Member[],
@@ -52,7 +52,7 @@ export async function discoverMembers(
   return (await Promise.all(read)).flat();
 }
 
-/** `isExpected` tells whether it is a fault that a member lacks a resource altogether. */
+/** Reports where members differ from the merged kinds. A resource that a member lacks counts only if `isExpected`. */
 export function compareKinds(
   members: readonly DiscoveredMember[],
   baseline: readonly Kind[],
@@ -81,7 +81,7 @@ export function compareKinds(
   }
 }
 
-/** A claim that a member has accepted, on a resource that nobody has. */
+/** Reports an accepted claim on a resource that the member does not serve. */
 export function reportUnserved(client: DoctorClient, resource: GroupResource): void {
   client.report({
     code: 'kind-missing',
@@ -91,7 +91,7 @@ export function reportUnserved(client: DoctorClient, resource: GroupResource): v
   });
 }
 
-/** An aggregated API that is down drops out of discovery, just as a CRD that was never installed. */
+/** Reports unavailable APIServices. In discovery alone, they look like a CRD that was never installed. */
 export async function checkAggregatedApis({ client }: DiscoveredMember): Promise<void> {
   for (const { metadata, spec, status } of await client.list<APIService>(apiServices)) {
     const problems = falseConditionMessages(status?.conditions);

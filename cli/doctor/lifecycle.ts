@@ -1,4 +1,4 @@
-/** Workspaces that wait too long for an initializer or a terminator. */
+/** Reports workspaces that have waited too long for an initializer or a terminator. */
 import { sleep } from '../../lib/async/clock.ts';
 import { type LogicalCluster, logicalClusterName, logicalClusters } from '../../lib/kube/kcp.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
@@ -13,7 +13,7 @@ import { type Condition, falseConditionMessages, formatDuration, shellQuote } fr
 export type LifecycleObject = LogicalCluster & { status?: { conditions?: Condition[] } };
 
 export interface LifecycleTarget {
-  /** Where its progress is read, and the path of that object. */
+  /** The client and the path from which the workspace's `LifecycleObject` is read. */
   client: DoctorClient;
   path: string;
   workspace: string;
@@ -34,7 +34,10 @@ export const logicalClusterTarget = (client: DoctorClient): LifecycleTarget => (
   workspace: client.workspace,
 });
 
-/** A workspace that is nearly overdue is watched until it is, so that a new one gets a verdict too. */
+/**
+ * Reports the initializers and terminators that a workspace has waited for longer than `stuckAfterMs`, or just `only`.
+ * If that limit will pass within the timeout, polls until it does, so that new workspaces are judged too.
+ */
 export async function checkLifecycle(
   run: DoctorRun,
   target: LifecycleTarget,
@@ -45,7 +48,7 @@ export async function checkLifecycle(
   const { stuckAfterMs, timeoutMs } = run.timeouts;
   const deadline = clock.now() + timeoutMs;
   const read = (): Promise<LifecycleObject | undefined> =>
-    // A lifecycle's endpoint shuts as soon as the workspace has moved on.
+    // An initializer's or terminator's endpoint answers 403 once the workspace no longer waits for it.
     client
       .get<LifecycleObject>(path, { fresh: true })
       .catch((error: unknown) => (only && hasCode(error, 403) ? undefined : Promise.reject(error)));

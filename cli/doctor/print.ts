@@ -1,8 +1,8 @@
-/** A report as text or as JSON. Tenants write much of it, so neither form lets a control character through. */
+/** Formats a report as text or JSON. Tenants control much of its content, so both forms escape control characters. */
 import type { Finding, FlatResource, Report } from './report.ts';
 import { pluralize, formatList } from './wording.ts';
 
-/** What a terminal acts on, and what reorders or hides text. */
+/** Characters that control a terminal, or that reorder or hide text. */
 const unprintable = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
 
 const escaped = (character: string): string =>
@@ -53,7 +53,7 @@ export function asText(report: Report, width: number): string {
     .join('\n');
 }
 
-/** What several workspaces have in common is said once. */
+/** Merges entries that differ only in their workspace. */
 function groupByWorkspaces<T extends { workspace: string }>(entries: readonly T[]): (T & { workspaces: string[] })[] {
   const groups = new Map<string, T & { workspaces: string[] }>();
   for (const entry of entries) {
@@ -97,7 +97,7 @@ function summary(findings: readonly Finding[]): string {
   return `${pluralize(findings.length, 'finding')} in ${pluralize(workspaces.size, 'workspace')}. Nothing was changed.`;
 }
 
-/** One very long cell does not push out the other rows. */
+/** Aligns rows in columns. Padding is capped, so that one very long cell does not widen every row. */
 function columns(rows: readonly string[][], indent: string): string[] {
   const widthOf = (column: number): number =>
     rows.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0);

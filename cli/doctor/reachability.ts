@@ -1,10 +1,10 @@
-/** Whether a server answers, is the one that the kubeconfig trusts, is ready, and knows the gateway. */
+/** Checks that a server is reachable, has a trusted certificate, is ready, and accepts the gateway's credentials. */
 import { hasCode, messageOf } from '../../lib/kube/status.ts';
 import type { Finding } from './report.ts';
 import type { DoctorClient } from './client.ts';
 import { formatList, asSentence } from './wording.ts';
 
-/** Where a server's CA and credentials come from, as the fix for wrong ones begins. */
+/** How a fix begins, for each role of server: it says where that server's CA and credentials are configured. */
 const fixPrefixes = {
   context: "In the kubeconfig's context for this workspace,",
   proxy: "In the kubeconfig's context,",
@@ -16,7 +16,7 @@ const unauthorized = 'It answers 401: the token or certificate is wrong, or has 
 type ServerRole = keyof typeof fixPrefixes;
 type Diagnosis = Pick<Finding, 'code' | 'cause' | 'fix'>;
 
-/** Reports why not, if not. */
+/** Whether the server is usable. If it is not, reports why. */
 export async function canReach(client: DoctorClient, role: ServerRole = 'context'): Promise<boolean> {
   let diagnosis: Diagnosis | undefined;
   try {
@@ -73,7 +73,9 @@ function fromReadiness({ code, body }: { code: number; body: string }, role: Ser
   };
 }
 
-/** Anybody may ask for `/readyz`, but only a user for discovery. A shard has none outside a workspace. */
+/**
+ * Tests the credentials on `/api`, since `/readyz` allows anonymous users. A shard has no `/api` outside a workspace.
+ */
 async function fromDiscovery(client: DoctorClient, role: ServerRole): Promise<Diagnosis | undefined> {
   if (role === 'shard') return undefined;
   return client.get('/api').then(
@@ -82,7 +84,7 @@ async function fromDiscovery(client: DoctorClient, role: ServerRole): Promise<Di
       if (!hasCode(error, 403)) throw error;
       if (error.message.includes('system:anonymous'))
         return rejected('It takes the gateway for an anonymous user.', role);
-      // To the front-proxy, a workspace that does not exist is a forbidden one.
+      // The front-proxy also answers 403 for a workspace that does not exist, which the caller reports.
       return role === 'proxy' ? undefined : forbidden('/api', role);
     },
   );

@@ -1,7 +1,10 @@
-/** What an examination finds, as `--output json` prints it. */
+/** The doctor's report, in the shape that `--output json` prints. */
 import type { Placement } from '../../views/flat/config.ts';
 
-/** Scripts rely on these. They are printed in this order, since an earlier one often explains the later ones. */
+/**
+ * The finding codes, which users' scripts rely on. Findings print in this order, as earlier ones often cause later
+ * ones.
+ */
 export const codes = [
   'unreachable',
   'certificate-untrusted',
@@ -31,7 +34,7 @@ export type Code = (typeof codes)[number];
 
 export interface Finding {
   code: Code;
-  /** Its path, or its id. For a shard, the workspace of the export or the type. */
+  /** The workspace's path or id. A finding about a shard has the workspace of the export or the type. */
   workspace: string;
   object: string;
   cause: string;
@@ -40,7 +43,7 @@ export interface Finding {
   snippet?: string;
 }
 
-/** Worth knowing, and no fault. */
+/** Information that is not a fault, and does not affect the exit code. */
 export interface Note {
   workspace: string;
   text: string;
@@ -68,7 +71,7 @@ export interface Report {
 const byKey = <T>(entries: ReadonlyMap<string, T>): T[] =>
   [...entries].sort(([a], [b]) => a.localeCompare(b)).map(([, value]) => value);
 
-/** Collects what the checks say. Many virtual workspaces can lead to one fault, which is kept once. */
+/** Collects findings and notes. It drops duplicates, because several virtual workspaces can run into the same fault. */
 export class ReportBuilder {
   readonly flat: FlatResource[] = [];
   readonly #checked = new Map<string, Report['checked'][number]>();

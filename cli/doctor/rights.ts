@@ -1,4 +1,4 @@
-/** Whether the kubeconfig's user may do what the gateway would do with it. The lists follow deploy/rbac. */
+/** Checks that the kubeconfig's user has the RBAC rights that the gateway needs. The lists mirror deploy/rbac. */
 import {
   apiBindings,
   apiExports,
@@ -14,16 +14,17 @@ import { rulesFor } from '../../workspaces/grants/grant.ts';
 import { homeGrant } from '../../workspaces/grants/home.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { ServiceEndpoint } from '../../workspaces/membership.ts';
-import { type DoctorRun, filterAsync } from './run.ts';
+import { type DoctorRun } from './run.ts';
+import { filterAsync } from './filter-async.ts';
 import type { DiscoveredMember } from './kinds.ts';
 import type { Right, DoctorClient } from './client.ts';
 import { formatList } from './wording.ts';
 
 export interface RequiredRights {
-  /** What fails without it. */
+  /** The feature that needs these rights, as findings name it. */
   purpose: string;
   rights: Right[];
-  /** The file in deploy/rbac that gives it. */
+  /** The file in deploy/rbac that grants them. */
   file: string;
 }
 
@@ -38,7 +39,7 @@ const rightsTo = (verbs: readonly string[], ...targets: Omit<Right, 'verb'>[]): 
 
 const statusOf = (resource: GroupResource): Omit<Right, 'verb'> => ({ ...resource, subresource: 'status' });
 
-/** In the workspace of an export or a type. */
+/** The rights needed in the workspace that holds the APIExport or the WorkspaceType. */
 export function requiredInHome({ type, name }: ServiceEndpoint, onFleet: boolean): RequiredRights {
   const reviewRights = onFleet ? rightsTo(['create'], accessReviews) : [];
   const folder = onFleet ? 'fleet' : 'kcp';
@@ -58,7 +59,7 @@ export function requiredInHome({ type, name }: ServiceEndpoint, onFleet: boolean
   return { purpose: `serving APIExport ${name}`, rights, file: `${folder}/exports.yaml` };
 }
 
-/** In every cluster of a fleet, since any may be a member. */
+/** The rights needed in every cluster of a fleet, since any may become a member. */
 export const requiredInFleet = ({ type }: ServiceEndpoint): RequiredRights =>
   type === 'apiexport'
     ? { purpose: 'finding its bindings', rights: rightsTo(listAndWatch, apiBindings), file: 'fleet/exports.yaml' }
@@ -71,7 +72,7 @@ export const requiredInFleet = ({ type }: ServiceEndpoint): RequiredRights =>
         file: 'fleet/lifecycles.yaml',
       };
 
-/** In a fleet's member, for the kinds that it grants to an export. */
+/** The rights needed in a fleet's member, on the kinds that it grants to an export. */
 export const requiredForContent = (name: string, granted: readonly Kind[]): RequiredRights => ({
   purpose: `the content of APIExport ${name}`,
   rights: granted.flatMap((kind) => [
@@ -105,7 +106,7 @@ export const requiredForBinder: RequiredRights = {
   file: 'fleet/binder.yaml',
 };
 
-/** Reports the rights that are lacking, and gives them. */
+/** Reports and returns the required rights that are missing. */
 export async function checkRights(client: DoctorClient, required: RequiredRights): Promise<Right[]> {
   const missing = await missingRights(client, required.rights);
   if (missing.length > 0) {
@@ -119,7 +120,7 @@ export async function checkRights(client: DoctorClient, required: RequiredRights
   return missing;
 }
 
-/** A set-up may well do without these, so they are only noted. */
+/** Notes missing rights for optional features. They are no findings, because a deployment may not use the features. */
 export async function noteOptionalRights({ settings }: DoctorRun, home: DoctorClient): Promise<void> {
   const leases = rightsTo(['get', 'create', 'update'], { group: 'coordination.k8s.io', resource: 'leases' });
   const reviews = rightsTo(['create'], { group: 'authentication.k8s.io', resource: 'tokenreviews' });
@@ -146,8 +147,8 @@ export async function noteOptionalRights({ settings }: DoctorRun, home: DoctorCl
 }
 
 /**
- * What the root serves is the operator's choice. But one member's refusal fails a merged list, so the choice must be
- * the same in all, apart from what only home needs.
+ * Reports rights that the user has in some members of the root but not in others, because one member's 403 fails a
+ * merged list. Which resources to allow is the operator's choice, and rights that only home needs are exempt.
  */
 export async function checkRootRights(members: readonly DiscoveredMember[]): Promise<void> {
   const perMember = await Promise.all(
@@ -184,7 +185,7 @@ async function missingRights(client: DoctorClient, rights: readonly Right[]): Pr
   );
 }
 
-/** `list or watch secrets and pods; nor create leases`. */
+/** Formats rights as in `list or watch secrets and pods; nor create leases`. */
 function describe(rights: readonly Right[]): string {
   const verbsOf = new Map<string, Set<string>>();
   for (const right of rights) {

@@ -1,4 +1,4 @@
-/** The root virtual workspace. */
+/** Checks the root virtual workspace: its members' rights, kinds, webhooks, bindings and lifecycles. */
 import { apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import type { ViewName } from '../../lib/kube/url.ts';
@@ -11,7 +11,7 @@ import { checkLifecycle, logicalClusterTarget } from './lifecycle.ts';
 import { checkRights, checkRootRights, requiredForBinder, noteOptionalRights } from './rights.ts';
 import { checkDeclaredWebhooks } from './webhooks.ts';
 
-/** `reachable` are the members that answer. All are compared, but with a view of one, only that one is looked into. */
+/** Compares all `reachable` members with each other, and checks in detail only those that the view includes. */
 export async function checkRoot(
   run: DoctorRun,
   home: Workspace,
@@ -50,7 +50,9 @@ async function checkMember(run: DoctorRun, member: DiscoveredMember): Promise<vo
   ]);
 }
 
-/** Each workspace chooses its bindings, so one that lacks a kind which others have only by binding is not at fault. */
+/**
+ * Compares members' kinds. A kind that others have only through an APIBinding may be missing, as binding is optional.
+ */
 async function checkRootKinds(members: readonly DiscoveredMember[]): Promise<void> {
   const bound = await Promise.all(
     members.map((member) =>

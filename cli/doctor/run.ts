@@ -1,3 +1,4 @@
+/** The state that all checks of one doctor run share: settings, the report, and a client for each workspace. */
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Settings } from '../../config/schema.ts';
 import { compileRules, type FlatRules } from '../../views/flat/rules.ts';
@@ -15,21 +16,23 @@ export interface DoctorTarget {
 }
 
 export interface Timeouts {
-  /** For each answer. A request that may call a webhook also gets the time that the server may wait for that. */
+  /** The limit for each request. One that may call a webhook also gets the API server's longest webhook timeout. */
   timeoutMs: number;
   /** How long a workspace may wait for an initializer or a terminator. */
   stuckAfterMs: number;
 }
 
-/** A mute server holds only a few of the places in the queue, and only until its first request times out. */
+/** The limit per server keeps an unresponsive one from using up the total until its first request times out. */
 const maxConcurrentRequests = { perServer: 8, total: 128 };
 
+/** What findings call a workspace. */
 export const displayName = ({ id, path }: Pick<Workspace, 'id' | 'path'>): string => path ?? id;
 
+/** Whether a view includes a workspace. Only a member view excludes any. */
 export const isInView = (view: ViewName | undefined, { id, path }: Workspace): boolean =>
   view?.type !== 'member' || view.workspace === id || view.workspace === path;
 
-/** What the checks of one run share. */
+/** Owns the connections that the checks use, until `close`. */
 export class DoctorRun {
   readonly reportBuilder = new ReportBuilder();
   readonly backend: Backend;
@@ -49,7 +52,7 @@ export class DoctorRun {
     this.timeouts = timeouts;
   }
 
-  /** Whether members' CRDs and webhook configurations can be asked for. kcp's export endpoints serve only the grant. */
+  /** Whether members' CRDs and webhook configurations can be read. kcp's export endpoints serve only the grant. */
   canReadMemberConfig({ type }: Endpoint): boolean {
     return this.onFleet || type === 'root' || type === 'initializing';
   }
@@ -58,7 +61,7 @@ export class DoctorRun {
     return this.clientForServer(workspace.upstream, displayName(workspace));
   }
 
-  /** For an upstream that is not known to be a workspace. Its findings are filed under `workspace`. */
+  /** A client for any upstream, such as a shard. Its findings are reported under `workspace`. */
   clientForServer(upstream: Upstream, workspace: string): DoctorClient {
     const key = `${workspace} ${upstream.healthPath} ${upstreamKey(upstream)}`;
     const serverLimit = this.#limits.get(upstream.server) ?? pLimit(maxConcurrentRequests.perServer);
@@ -76,7 +79,7 @@ export class DoctorRun {
     return client;
   }
 
-  /** A kcp workspace that may not exist, so that only the front-proxy can be asked whether it is ready. */
+  /** A client for a kcp workspace that may not exist. It checks the readiness of the front-proxy instead. */
   clientForName(name: string): DoctorClient {
     const { current } = this.backend;
     const healthPath = current.basePath.replace(/\/clusters\/[^/]*$/, '');
@@ -89,13 +92,4 @@ export class DoctorRun {
   close(): void {
     for (const server of this.#limits.keys()) server.close();
   }
-}
-
-/** The items that pass an asynchronous test, which is put to all at once. */
-export async function filterAsync<T>(
-  items: readonly T[],
-  test: (item: T) => Promise<boolean | undefined>,
-): Promise<T[]> {
-  const results = await Promise.all(items.map(test));
-  return items.filter((_, index) => results[index]);
 }

@@ -1,4 +1,4 @@
-/** Changes to an export's schemas that drop tenants' data. */
+/** Reports changes to an export's APIResourceSchemas that drop tenants' data. */
 import {
   type APIExport,
   type APIResourceSchema,

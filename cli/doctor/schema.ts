@@ -1,4 +1,4 @@
-/** The OpenAPI schemas of custom kinds. */
+/** Reads CRDs and their OpenAPI schemas, and builds minimal objects from them. */
 import { crds, type KubeObject } from '../../lib/kube/kcp.ts';
 import type { GroupResource } from '../../lib/kube/resource.ts';
 import type { DoctorClient } from './client.ts';
@@ -40,7 +40,7 @@ export const crdOf = (all: readonly Crd[], { group, resource }: GroupResource): 
 export const schemaOf = (crd: Crd | undefined, version: string): Schema | undefined =>
   crd?.spec.versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema;
 
-/** The least value that has all that a schema requires. Patterns and rules may still refuse it. */
+/** The smallest value with every field that a schema requires. Patterns and validation rules may still reject it. */
 export function minimalValue(schema: Schema = {}): unknown {
   if (schema.default !== undefined || schema.enum) return schema.default ?? schema.enum?.[0];
   switch (schema.type) {

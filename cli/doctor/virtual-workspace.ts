@@ -1,4 +1,4 @@
-/** The virtual workspace of an export or a lifecycle, opened as the gateway would open it. */
+/** Checks the virtual workspace of an APIExport, an initializer or a terminator, opening it as the gateway does. */
 import { Lifetime, within } from '../../lib/async/clock.ts';
 import {
   apiBindings,
@@ -12,7 +12,8 @@ import { hasCode } from '../../lib/kube/status.ts';
 import { formatAddress, type ViewName } from '../../lib/kube/url.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { Workspace, Membership, ServiceEndpoint, UnsyncedServer } from '../../workspaces/membership.ts';
-import { type DoctorRun, isInView, displayName, filterAsync } from './run.ts';
+import { type DoctorRun, isInView, displayName } from './run.ts';
+import { filterAsync } from './filter-async.ts';
 import { checkExport } from './export.ts';
 import { describeFlat } from './flat.ts';
 import { compareKinds, discoverMembers } from './kinds.ts';
@@ -29,7 +30,7 @@ export interface VirtualWorkspaceRef {
   home: Workspace;
 }
 
-/** `clusters` are all those of a fleet, and none on kcp. */
+/** `clusters` holds every cluster of a fleet, and is empty on kcp. */
 export async function checkVirtualWorkspace(
   run: DoctorRun,
   virtualWorkspace: VirtualWorkspaceRef,
@@ -73,7 +74,7 @@ export async function checkVirtualWorkspace(
     await checkExport(run, { name: endpoint.name, home, membership, members, requesters, complete });
     await Promise.all(inView.map((member) => checkGrantedWrites(member, membership.baseline.exported)));
   } else {
-    // What a new workspace lacks may be just what its initializer brings.
+    // A missing kind is no fault here, because the initializer may be what installs it.
     compareKinds(members, [], () => false);
     const awaited = { lifecycle: endpoint.type, name: `${home.id}:${endpoint.name}` };
     // On a fleet, a cluster that may not use the type waits for it too, without being a member.
@@ -89,7 +90,7 @@ export async function checkVirtualWorkspace(
   if (view?.type === 'flat') await describeFlat(run, { endpoint, home, membership, members });
 }
 
-/** Reports an export or a type that is not there, with those that are. */
+/** Whether the APIExport exists, or the WorkspaceType with that initializer or terminator. If not, reports it. */
 async function isDefined(home: DoctorClient, { type, name }: ServiceEndpoint): Promise<boolean> {
   const [kind, resource] = type === 'apiexport' ? ['APIExport', apiExports] : ['WorkspaceType', workspaceTypes];
   const [found] = await home.list<WorkspaceType>(resource, { fieldSelector: `metadata.name=${name}` });
@@ -120,7 +121,7 @@ function readMembership(
   const isSettled = ({ loading, unsynced }: Membership): boolean =>
     !loading && !unsynced.some((each) => each.pending && isAwaited(each));
   return new Lifetime().run(async (signal) => {
-    // A fleet knows its own places by identity, and kcp's shards know a workspace only by id.
+    // The fleet backend compares workspaces by object identity, so it needs its own. kcp's shards know them only by id.
     const backendHome = (run.onFleet && (await run.backend.findWorkspace(home.id, signal))) || home;
     const { membership } = run.backend.open({ ...endpoint, workspace: home.id }, backendHome, signal);
     await within(home.upstream.clock, run.timeouts.timeoutMs, membership, isSettled, signal);
@@ -130,7 +131,7 @@ function readMembership(
   });
 }
 
-/** A shard, or a cluster, that has not said which members it holds. */
+/** Reports why a shard or a cluster has not listed its members. */
 async function checkUnsyncedServer(
   run: DoctorRun,
   { endpoint, home }: VirtualWorkspaceRef,

@@ -1,4 +1,4 @@
-/** Findings about webhooks, from an API server's refusal or from the state of their Service. */
+/** Recognizes and reports an unreachable webhook, from an API server's error or from the state of its Service. */
 import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import type { ClientConfig } from './schema.ts';
@@ -7,7 +7,7 @@ import { asSentence, shellQuote } from './wording.ts';
 
 export interface AdmissionWebhook {
   name: string;
-  /** The object that holds it, if that could be read. */
+  /** The webhook configuration that holds it, if that could be read. */
   configuration?: { resource: string; name: string };
   failurePolicy?: string;
 }
@@ -15,7 +15,9 @@ export interface AdmissionWebhook {
 const services = { group: '', version: 'v1', resource: 'services' };
 const serviceEndpoints = { group: 'discovery.k8s.io', version: 'v1', resource: 'endpointslices' };
 
-/** The admission webhook that a refusal blames, and why. Its own denial is none: that proves it reachable. */
+/**
+ * The webhook that the API server could not call, and why. A webhook's denial is no failure: it proves it reachable.
+ */
 export function admissionFailure(outcome: unknown): { name: string; why: string } | undefined {
   const [, name, why] = failureIn(
     outcome,
@@ -30,7 +32,7 @@ export const conversionFailure = (outcome: unknown): string | undefined =>
 const failureIn = (outcome: unknown, pattern: RegExp): (string | undefined)[] =>
   (outcome instanceof StatusError && outcome.code >= 429 && pattern.exec(outcome.message)) || [];
 
-/** Why the Service behind a webhook can take no call, if that is certain. */
+/** Why a webhook's Service cannot take calls: it is missing, or has no ready endpoint. Otherwise undefined. */
 export async function serviceProblem(
   client: DoctorClient,
   { service }: ClientConfig = {},

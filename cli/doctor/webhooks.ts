@@ -1,4 +1,4 @@
-/** Webhooks that stand between a controller and a member's kinds. */
+/** Checks the admission and conversion webhooks that a controller's requests to a member depend on. */
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
 import { findKind, type Kind, kindKey } from '../../lib/kube/kinds.ts';
 import { isReview, resourceName } from '../../lib/kube/resource.ts';
@@ -18,7 +18,7 @@ import {
 
 const maxKinds = 64;
 
-/** Goes by the webhook configurations and the CRDs of a workspace. */
+/** Checks the webhooks that a workspace's webhook configurations and CRDs declare. */
 export async function checkDeclaredWebhooks(member: DiscoveredMember): Promise<void> {
   const { client, kinds } = member;
   const crds = await listCrds(client);
@@ -37,7 +37,7 @@ export async function checkDeclaredWebhooks(member: DiscoveredMember): Promise<v
   );
 }
 
-/** Tries what a member grants to an export. This needs no right beyond the grant, which on kcp is all that there is. */
+/** Finds failing webhooks by dry runs on the granted kinds. It needs only the grant, which is all that kcp allows. */
 export async function checkGrantedWrites(
   { client, kinds }: DiscoveredMember,
   exported: readonly ExportedKind[],
@@ -63,7 +63,7 @@ async function checkConversion(client: DoctorClient, crd: Crd, versions: readonl
     );
 }
 
-/** Reads and writes one version of a kind, and reports the webhook that either runs into. */
+/** Reads one version of a kind and dry-runs writes to it, and reports any webhook that fails. */
 async function tryKind(
   client: DoctorClient,
   kind: Kind,

@@ -1,4 +1,4 @@
-/** Pieces of the sentences in findings. */
+/** Formats the parts of findings: lists, durations, quoted messages and shell arguments. */
 
 const maxNames = 6;
 
@@ -10,11 +10,11 @@ export const formatList = (names: readonly string[]): string =>
 
 export const pluralize = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
-/** Someone else's words, cut to a length that leaves the rest readable, as the end of a sentence. */
+/** Ends a message from elsewhere with a full stop, or truncates it if it is long. */
 export const asSentence = (text: string): string =>
   text.length > 500 ? `${text.slice(0, 500)}…` : `${text.trim().replace(/\.$/, '')}.`;
 
-/** One word of a command that the user may paste, whoever wrote it. */
+/** Quotes untrusted text as one shell argument, for commands that the user may paste. */
 export const shellQuote = (text: string): string =>
   /^\w[\w./:@-]*$|^\/[\w./:@-]*$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 
@@ -31,7 +31,7 @@ export interface Condition {
   message?: string;
 }
 
-/** What the conditions that are false have to say, each thing once. */
+/** The distinct messages of the conditions whose status is False. */
 export const falseConditionMessages = (conditions: readonly Condition[] | null | undefined): string[] => [
   ...new Set(
     (conditions ?? [])

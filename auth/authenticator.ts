@@ -1,3 +1,4 @@
+/** Finds a request's caller from its bearer token or its client certificate. */
 import type { IncomingMessage } from 'node:http';
 import type { TLSSocket } from 'node:tls';
 import { decodeJwt, type JWTPayload } from 'jose';
@@ -18,19 +19,19 @@ export interface AuthenticatorOptions {
   /** Reads the keys again: a token may be signed with one that was added a moment ago. */
   refreshKeys(): Promise<void>;
   oidc?: Oidc;
-  /** Who reviews the tokens that are neither the gateway's nor the OIDC issuer's. */
+  /** The upstream that gets a TokenReview for tokens that are neither the gateway's nor the OIDC issuer's. */
   reviewer?: () => Upstream;
   clientCertificates: boolean;
   clock: Clock;
 }
 
-/** How long a token's verdict is kept. An upstream token that was revoked works at most this much longer. */
+/** How long a verified token is cached. An upstream token that was revoked works at most this much longer. */
 const callerCacheMs = 10_000;
 
 /** Browsers cannot set headers on a WebSocket, so Kubernetes also takes a token as a subprotocol. */
 export const bearerProtocol = 'base64url.bearer.authorization.k8s.io.';
 
-/** Tells who is calling. There is no anonymous mode. */
+/** Authenticates requests, and caches verified tokens. There is no anonymous mode. */
 export class Authenticator {
   readonly #options: AuthenticatorOptions;
   readonly #callers = new LRUCache<string, { caller: Caller; until: number }>({ max: 10_000 });
@@ -46,7 +47,7 @@ export class Authenticator {
       ? await this.#verifyCached(token, signal)
       : clientCertificates && certificateCaller(request.socket as TLSSocket, clock.now());
     if (!caller) throw unauthenticated('the request has no token or client certificate');
-    // Ignoring them would let `kubectl --as` pass for a test of someone else's rights.
+    // Refused and not ignored, or `kubectl --as` would seem to test another user's rights while using the caller's.
     if (Object.keys(request.headers).some((name) => name.startsWith('impersonate-'))) {
       throw forbidden(
         'the gateway takes no Impersonate-* headers. `wildgate kubeconfig --as` issues a token for another user',
@@ -72,7 +73,9 @@ export class Authenticator {
     return caller;
   }
 
-  /** A token goes only to the issuer that it names, so a bad one of ours or of the OIDC issuer never travels upstream. */
+  /**
+   * Verifies a token only with the issuer that it names, so an invalid gateway or OIDC token is never sent upstream.
+   */
   async #verify(token: string, signal: AbortSignal): Promise<Caller> {
     const { keys, oidc, reviewer } = this.#options;
     const { iss, exp } = unverifiedClaims(token);
@@ -99,7 +102,7 @@ function tokenOf({ headers }: IncomingMessage): string | undefined {
   return encoded && Buffer.from(encoded, 'base64url').toString();
 }
 
-/** Unverified: only to choose who verifies. */
+/** A JWT's claims, without checking its signature. Use them only to choose the verifier. */
 function unverifiedClaims(token: string): JWTPayload {
   try {
     return decodeJwt(token);

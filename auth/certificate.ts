@@ -1,3 +1,4 @@
+/** Authenticates a caller by its TLS client certificate. */
 import type { PeerCertificate, TLSSocket } from 'node:tls';
 import { unauthenticated } from '../lib/kube/errors.ts';
 import type { Caller } from '../lib/kube/identity.ts';

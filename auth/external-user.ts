@@ -2,8 +2,8 @@ import { unauthenticated } from '../lib/kube/errors.ts';
 import type { Caller, User } from '../lib/kube/identity.ts';
 
 /**
- * A caller whom an OIDC issuer or a client CA vouches for. Neither may hand out Kubernetes' own identities or the
- * gateway's, nor a name that would turn into one when a header is trimmed.
+ * The caller for a user from an OIDC issuer or a client CA. Refuses names reserved for Kubernetes or the gateway, and
+ * names with outer whitespace, which could become reserved ones when a header is trimmed.
  */
 export function externalUser(user: User, expiresAt: number): Caller {
   const groups = user.groups.filter((group) => group !== 'system:authenticated');

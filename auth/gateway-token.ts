@@ -1,3 +1,4 @@
+/** Issues and verifies the gateway's own tokens: JWTs that carry a scope. */
 import { createPrivateKey, type JsonWebKey, randomUUID } from 'node:crypto';
 import { decodeProtectedHeader, errors, jwtVerify, SignJWT } from 'jose';
 import { z } from 'zod';
@@ -7,7 +8,7 @@ import { type Keys, publicKeyOf } from './keys.ts';
 
 export const gatewayIssuer = 'wildgate';
 
-/** The scope is strict: a confinement that this release does not know must refuse the token, never be ignored. */
+/** `scope` is strict, so that a token with a restriction that this release does not know is refused. */
 const claimsSchema = z.object({
   formatVersion: z.literal(1),
   jti: z.string(),

@@ -1,4 +1,4 @@
-/** The one secret that replicas share. */
+/** The keys that sign tokens and cursors. They are the only state that replicas share. */
 import { createPublicKey, generateKeyPairSync, type JsonWebKey, type KeyObject, randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { SettingsError } from '../config/settings-error.ts';
@@ -7,7 +7,7 @@ const formatVersion = 1;
 
 const keysSchema = z.object({
   formatVersion: z.literal(formatVersion),
-  /** Apart from the signing keys, so that rotating them leaves cursors valid. */
+  /** Signs cursors. It is separate from the signing keys, so that rotating them leaves cursors valid. */
   cursorSecret: z.string().min(32),
   /** Private JWKs. The first signs, and all verify. */
   signingKeys: z.array(z.looseObject({ kid: z.string(), kty: z.literal('EC'), d: z.string() })).min(1),
@@ -26,7 +26,7 @@ export const newKeys = (): Keys => ({
   signingKeys: [newSigningKey()],
 });
 
-/** With a new key to sign. `revoke` drops the others, and with them every token issued so far. */
+/** Adds a new signing key. `revoke` drops the others, which invalidates every token issued so far. */
 export const rotateKeys = (keys: Keys, { revoke }: { revoke: boolean }): Keys => ({
   ...keys,
   signingKeys: [newSigningKey(), ...(revoke ? [] : keys.signingKeys)],

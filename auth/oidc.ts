@@ -1,3 +1,4 @@
+/** Authenticates a caller by an OpenID Connect ID token. */
 import {
   createRemoteJWKSet,
   customFetch,

@@ -1,3 +1,4 @@
+/** Authenticates a caller by a TokenReview upstream. */
 import { unauthenticated, unavailable } from '../lib/kube/errors.ts';
 import type { Caller } from '../lib/kube/identity.ts';
 import { hasCode, messageOf } from '../lib/kube/status.ts';
@@ -11,7 +12,7 @@ interface Review {
   };
 }
 
-/** Asks the kubeconfig's current context whose token this is. No other server ever sees it. */
+/** Sends a TokenReview to `upstream`, the kubeconfig's current context. No other server ever sees the token. */
 export async function reviewToken(
   upstream: Upstream,
   token: string,
@@ -26,7 +27,7 @@ export async function reviewToken(
   ).catch((error: unknown) => {
     if (hasCode(error, 403))
       throw unauthenticated("the token is not the gateway's, and the gateway may not create TokenReviews");
-    // The caller is not known yet, so the answer names no server.
+    // The caller is not authenticated yet, so the error does not reveal the server's name.
     throw Object.assign(unavailable('The review of tokens', 'the upstream does not answer'), {
       cause: messageOf(error),
     });

@@ -1,4 +1,4 @@
-/** The config file. */
+/** Reads the config file as a layer of settings, with line numbers for error messages. */
 import { readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
@@ -33,7 +33,8 @@ export async function fileLayer(path: string): Promise<Layer> {
   const { $schema: _forEditors, ...values } = mapOf(document, path);
   for (const [key, info] of Object.entries(jsonSchema().properties ?? {})) {
     const node = document.get(key, true);
-    // As it was typed: a context called 1.10 is no number, and templates put quotes around real ones.
+    // Use the source text, so that a context called 1.10 stays a string. `fromText` parses numbers that a template
+    // quoted.
     const value = isScalar(node) && info.type === 'string' ? node.source : values[key];
     if (values[key] === null) delete values[key];
     else if (typeof value === 'string') values[key] = fromText(key, value, info, dirname(path));
@@ -54,7 +55,7 @@ function mapOf(document: Document, path: string): Values {
   throw new SettingsError(`${path} must be a map of settings, such as "listen: 127.0.0.1:8443".`);
 }
 
-/** Where the deepest key of `path` that exists stands. */
+/** The offset in the file of the deepest key of `path` that exists. */
 function offsetOf(document: Document, path: Path): number {
   if (path.length === 0) return 0;
   const parent = document.getIn(path.slice(0, -1), true);

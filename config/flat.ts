@@ -1,3 +1,4 @@
+/** The schema of the config's `flat` key. */
 import { z } from 'zod';
 
 const resourceName = z

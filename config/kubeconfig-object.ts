@@ -1,3 +1,5 @@
+/** The type of a kubeconfig that a program passes to `createGateway` as an object. */
+
 /** Whatever else a kubeconfig holds, such as `apiVersion`, `namespace` or `extensions`, is allowed and ignored. */
 type WithOtherKeys<T> = T | (T & Record<string, unknown>);
 type List<T> = readonly WithOtherKeys<T>[] | null;

@@ -1,3 +1,4 @@
+/** A layer of settings: those from the flags, the environment or the config file. */
 import { homedir } from 'node:os';
 import { delimiter, resolve } from 'node:path';
 import { parse } from 'yaml';
@@ -6,15 +7,15 @@ import type { SettingInfo } from './schema.ts';
 export type Values = Record<string, unknown>;
 export type Path = readonly PropertyKey[];
 
-/** Settings from one place, and how to point at one of them there. */
+/** One layer's values. `locate` names a setting for an error message, by its flag, variable or line. */
 export interface Layer {
   values: Values;
   locate(path: Path): string;
 }
 
 /**
- * Reads a setting that came as text: paths count from `folder`, lists are split at commas, and all but strings is YAML.
- * What cannot be read stays text, for the schema to refuse.
+ * Parses a setting given as text: paths are relative to `folder`, lists are split at commas, and other non-strings are
+ * YAML. Text that cannot be parsed is returned as it is, for the schema to reject.
  */
 export function fromText(key: string, text: string, { type, isPath }: SettingInfo, folder: string): unknown {
   if (isPath) {

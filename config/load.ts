@@ -1,3 +1,4 @@
+/** Merges the layers of settings and validates the result. */
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { SettingsError } from './settings-error.ts';
@@ -35,7 +36,7 @@ export async function loadStateSettings(sources: Sources): Promise<Omit<Settings
   return parse(settingsSchema.partial({ kubeconfig: true }), await layersOf(sources));
 }
 
-/** Settings that a program hands over. */
+/** Validates the settings that a program passes to `createGateway`. */
 export function parseSettings(config: unknown): Settings {
   if (!isRecord(config))
     throw new SettingsError("The config must be an object of settings, such as { kubeconfig: 'fleet.kubeconfig' }.");
@@ -75,7 +76,7 @@ function textLayer(read: (key: string) => unknown, name: (key: string) => string
   return { values, locate: ([key, ...rest]) => [name(String(key)), z.core.toDotPath(rest)].filter(Boolean).join(' ') };
 }
 
-/** Only near misses: Kubernetes gives a Pod WILDGATE_PORT and the like for any Service called wildgate. */
+/** Refuses only near misses, because Kubernetes sets WILDGATE_PORT and the like for any Service called wildgate. */
 function refuseMisspelt(env: NodeJS.ProcessEnv): void {
   const known = ['config', ...keysAt([])].map(variableOf);
   for (const name of Object.keys(env).filter((name) => name.startsWith('WILDGATE_') && !known.includes(name))) {

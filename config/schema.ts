@@ -1,4 +1,4 @@
-/** Every setting, once. Flags, `WILDGATE_*` variables and the reference page are all made from this. */
+/** The schema of all settings. Flags, `WILDGATE_*` variables and the reference page are generated from it. */
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
@@ -7,7 +7,7 @@ import type { KubeconfigObject } from './kubeconfig-object.ts';
 import { trafficSchema } from './traffic.ts';
 
 const text = z.string().min(1);
-/** In a config file, it counts from that file's folder. */
+/** A path setting. In a config file, it is relative to that file's folder. */
 const path = (description: string) => text.meta({ description, isPath: true });
 const count = (fallback: number, description: string) =>
   z.number().int().positive().default(fallback).describe(description);
@@ -126,7 +126,7 @@ export const settingsSchema = z.strictObject({
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   Object.prototype.toString.call(value) === '[object Object]';
 
-/** Refused before it is taken for a path, because a message about that path would show its credentials. */
+/** Detects a kubeconfig's text given in place of its path. An error that quoted that "path" would leak credentials. */
 const isKubeconfigText = (value: string): boolean => /\n|^\s*\{\s*"/.test(value);
 
 /** The settings as a program may give them. The content of a kubeconfig object is checked when it is loaded. */

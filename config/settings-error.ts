@@ -1,4 +1,4 @@
-/** A mistake in what the operator set up. Its message is all they need, so it is shown without a stack. */
+/** A mistake in the operator's configuration. The commands print its message without a stack trace. */
 export class SettingsError extends Error {
   override readonly name = 'SettingsError';
 }

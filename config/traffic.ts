@@ -1,3 +1,4 @@
+/** The schema of the config's `traffic` key: rate limits, breakers and injected faults. */
 import { z } from 'zod';
 
 const names = (description: string) => z.array(z.string()).min(1).optional().describe(description);

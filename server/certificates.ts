@@ -1,3 +1,4 @@
+/** Creates the certificates of the gateway and the playground: CAs, serving certificates and client certificates. */
 import { createPrivateKey, KeyObject, randomBytes, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';

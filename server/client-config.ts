@@ -1,4 +1,4 @@
-/** Kubeconfigs for the gateway's clients. */
+/** Issues a token and formats it for a client of the gateway. */
 import { stringify } from 'yaml';
 import { issueToken } from '../auth/gateway-token.ts';
 import type { Scope } from '../lib/kube/identity.ts';
@@ -21,7 +21,10 @@ export interface ClientOptions extends Omit<Scope, 'path'> {
 
 export const defaultTtlSeconds = 24 * 3600;
 
-/** A kubeconfig, a Secret in the shape of a service account's, or a link to the console, with a token that is confined to `path`. */
+/**
+ * Returns a kubeconfig, a Secret in the shape of a service account's, or a link to the console. Its token is confined
+ * to `path`.
+ */
 export async function clientConfig(state: State, path: string, options: ClientOptions = {}): Promise<string> {
   const { server, ttlSeconds = defaultTtlSeconds, name: tokenName, as, asGroups = [], format, ...scope } = options;
   const address = checkedAddress(path, options);

@@ -1,4 +1,4 @@
-/** A gateway that records its upstream traffic, and one that has a recording for its upstream. */
+/** Starts a gateway that records its upstream traffic, or one that replays such a capture with no upstream. */
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -14,7 +14,7 @@ import { Recorder } from '../upstream/recording/recorder.ts';
 import { Replayer, type ReplayReport } from '../upstream/recording/replayer.ts';
 import { createGateway, type Gateway, type GatewayOptions } from './gateway.ts';
 
-/** The settings that shape upstream requests. A capture holds them, and they win in its replay. */
+/** The settings that affect upstream requests. A capture stores them, and they override the config in its replay. */
 const recordedSettings = ['context', 'backend', 'shardContext', 'workspaces', 'flat'] as const;
 
 const recordedPart = (settings: Record<string, unknown>): Record<string, unknown> =>
@@ -30,7 +30,7 @@ export async function startRecording(file: string, config: Config, options: Gate
   const recorder: Recorder = new Recorder(clock, () => capture.markChanged());
   const capture = new CaptureFile(file, () => formatCapture(setup, recorder.exchanges, version));
 
-  // The gateway starts first, so that a port in use does not cost an earlier capture.
+  // The gateway starts first, so that an existing capture is not overwritten if the port is in use.
   const gateway = await createGateway(config, {
     ...options,
     interceptor: (intercepted) => recorder.interceptor(intercepted),
@@ -56,7 +56,7 @@ export interface Replay extends Gateway {
   report: Live<ReplayReport>;
 }
 
-/** Starts a gateway whose upstream is the capture in `file`. What a binder did is in there, so none runs. */
+/** Starts a gateway whose upstream is the capture in `file`. No binder runs, since its effects are in the capture. */
 export async function startReplay(
   file: string,
   config: Omit<Config, 'kubeconfig'>,
@@ -83,7 +83,9 @@ export async function startReplay(
   }
 }
 
-/** The gateway trusts kcp's shards only under a CA. No connection is ever made, so an empty one does. */
+/**
+ * The gateway trusts kcp's shards only if the kubeconfig has a CA. A replay never connects, so an empty one is enough.
+ */
 const emptyCa = Buffer.from('-----BEGIN CERTIFICATE-----\n-----END CERTIFICATE-----\n').toString('base64');
 
 function kubeconfigOf({ contexts, currentContext }: CaptureSetup): object {

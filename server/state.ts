@@ -44,8 +44,8 @@ export class State {
   }
 
   /**
-   * Makes the keys and, unless a certificate is configured, the CA. Existing ones are kept. Gives a warning for each that
-   * replaces a lost one. Keys come first, so that a replica which starts at the same moment does not take them for lost.
+   * Creates the keys and, with `withAuthority`, the CA, unless they exist. Returns a warning for each one that replaces
+   * a lost file. The keys are written first, so that a replica that starts concurrently does not think them lost.
    */
   async ensureSecrets({ withAuthority }: { withAuthority: boolean }): Promise<string[]> {
     const wasUsed = this.#hasBeenUsed();
@@ -59,14 +59,15 @@ export class State {
         isLost(this.caFile) &&
         replaced(this.caFile, 'a new CA', "Every kubeconfig printed so far rejects the gateway's certificate."),
     ];
-    // A damaged file stops this before a lost one is replaced, or the warning would never be given.
+    // Fail on a damaged file before replacing a lost one. Otherwise the warning about the lost one would never be
+    // shown.
     if (withAuthority && existsSync(this.caFile)) checkKeyPair(this.caFile, splitPem(await readSetting(this.caFile)));
     parseKeys(this.keysFile, await readOrCreate(this.keysFile, async () => asJson(newKeys())));
     if (withAuthority) await this.#ensureAuthority();
     return warnings.filter((warning) => warning !== false);
   }
 
-  /** These files are written only after the keys and the CA. */
+  /** Whether the folder once held keys and a CA: these files are written only after them. */
   #hasBeenUsed(): boolean {
     return ['ca.crt', 'serving.pem', 'server.json'].some((name) => existsSync(join(this.folder, name)));
   }
@@ -75,7 +76,7 @@ export class State {
     return writeAtomically(this.keysFile, asJson(keys), rename);
   }
 
-  /** Each pair is one file, so that replicas which start together cannot end up with halves of different ones. */
+  /** A certificate and its key share one file, so that replicas that start together cannot mix two pairs. */
   async #ensureAuthority(): Promise<KeyPair> {
     const create = async (): Promise<string> => joinPem(await (await certificates()).createAuthority('wildgate'));
     const ca = checkKeyPair(this.caFile, splitPem(await readOrCreate(this.caFile, create)));
@@ -99,7 +100,9 @@ export class State {
     return serving;
   }
 
-  /** Tells `wildgate kubeconfig` what to print. A read-only folder is no fault: that command also takes `--server`. */
+  /**
+   * Saves the gateway's URL and CA for `wildgate kubeconfig`. A failed write is ignored, as that also takes `--server`.
+   */
   async announce(url: string): Promise<void> {
     const { tlsCertFile, tlsCaFile } = this.#settings;
     const ca = tlsCertFile ? ((tlsCaFile && (await readSetting(tlsCaFile))) ?? null) : undefined;
@@ -156,7 +159,7 @@ function checkCertificates(what: string, pem: string, fix: string): string {
   }
 }
 
-/** A `ca` of null says that clients trust the system's. */
+/** The content of server.json. A `ca` of null means that clients use the system's trust store. */
 const announcementSchema = z.object({ formatVersion: z.literal(1), url: z.string(), ca: z.string().nullish() });
 
 function parseAnnouncement(path: string, text: string | undefined): Partial<z.infer<typeof announcementSchema>> {
@@ -183,7 +186,7 @@ const readIfExists = (path: string): Promise<string | undefined> =>
     (error.cause as NodeJS.ErrnoException).code === 'ENOENT' ? undefined : Promise.reject(error),
   );
 
-/** Of several who create the file at once, all get the first one's. */
+/** Reads the file, creating it if it is missing. Processes that race to create it all get the winner's content. */
 async function readOrCreate(path: string, create: () => Promise<string>): Promise<string> {
   if ((await readIfExists(path)) === undefined) {
     await writeAtomically(path, await create(), (from, to) =>
@@ -195,7 +198,7 @@ async function readOrCreate(path: string, create: () => Promise<string>): Promis
   return readSetting(path);
 }
 
-/** Nobody ever reads half of the file, or anybody else any of it. */
+/** Writes a temporary file with mode 0600 and moves it to `path`, so that no reader sees partial content. */
 async function writeAtomically(
   path: string,
   content: string,
@@ -234,6 +237,7 @@ function checkKeyPair(path: string, pair: KeyPair): KeyPair {
   }
 }
 
+/** Whether a stored serving certificate is signed by `ca`, covers `hosts`, and is not yet due for renewal. */
 function isReusable(pair: KeyPair, ca: KeyPair, hosts: readonly string[]): boolean {
   try {
     const certificate = new X509Certificate(checkKeyPair('', pair).cert);

@@ -1,3 +1,4 @@
+/** Keeps a capture's file up to date while a recording runs. */
 import { randomUUID } from 'node:crypto';
 import { rename, rm, stat, writeFile } from 'node:fs/promises';
 import { type Clock, Lifetime, sleep } from '../../lib/async/clock.ts';
@@ -8,7 +9,7 @@ const shortestPauseMs = 500;
 /** A large capture is saved less often, so that saving takes no more than this share of the time. */
 const maxSavingShare = 0.1;
 
-/** A file that only its owner can read, and that is whole at every instant: each save replaces it in one step. */
+/** A file with mode 0600 that each save replaces atomically, so that it is never seen half written. */
 export class CaptureFile {
   readonly #path: string;
   readonly #content: () => Iterable<string>;
@@ -43,7 +44,7 @@ export class CaptureFile {
       await sleep(clock, Math.max(shortestPauseMs, tookMs / maxSavingShare), signal);
       if (!this.#changed || signal.aborted) continue;
       const began = clock.now();
-      // A full disk may be freed in time. If it is not, `close` says so.
+      // A failed save is retried, since a full disk may be freed. If the last one fails too, `close` throws.
       await this.#save().catch(() => this.markChanged());
       tookMs = clock.now() - began;
     }

@@ -1,19 +1,19 @@
-/** What a recording holds, whatever its file looks like. */
+/** The content of a capture in memory, and accessors for its JSON bodies. har.ts has the file format. */
 
-/** A place in the one order of all requests and watch events. */
+/** A position in the single order of all requests and watch events in a capture. */
 export type SequenceNumber = number;
 
-/** A request with nothing secret left in it. */
+/** An upstream request, after redaction. */
 export interface RecordedRequest {
   method: string;
   url: string;
-  /** Only those that choose the answer. */
+  /** Only the headers that affect the response. */
   headers: Readonly<Record<string, string>>;
   body?: string;
 }
 
 export interface RecordedResponse {
-  /** 0 when there was none, and then the body says why. */
+  /** The HTTP status, or 0 if the request failed without a response. The body then holds the error's message. */
   code: number;
   headers: Readonly<Record<string, string>>;
   body: string;
@@ -33,13 +33,13 @@ export interface Exchange {
   milliseconds: number;
   request: RecordedRequest;
   response: RecordedResponse;
-  /** Only a watch that was accepted has them. */
+  /** Set only for a watch that the server accepted. */
   events?: WatchEvent[];
 }
 
-/** What a gateway needs in order to ask the same questions again. */
+/** The configuration that a replaying gateway needs in order to send the same requests again. */
 export interface CaptureSetup {
-  /** By name: each one's URL, and the user that it impersonates. */
+  /** The kubeconfig's contexts by name: the server's URL, and the user that the context impersonates. */
   contexts: Record<string, { server: string; as?: string }>;
   currentContext?: string;
   settings: Record<string, unknown>;

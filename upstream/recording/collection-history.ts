@@ -1,3 +1,4 @@
+/** Replays the watches and the exact-version lists of one collection. */
 import { PassThrough, type Readable } from 'node:stream';
 import type { Lifetime } from '../../lib/async/clock.ts';
 import { isObjectVersion } from '../../workspaces/sources/source.ts';
@@ -14,10 +15,10 @@ import type { Timeline } from './timeline.ts';
 
 interface HistoryEvent {
   sequence: SequenceNumber;
-  /** An event's own version. For an end, the version that its watch had reached. */
+  /** The event's resource version. For the end of a watch, the version that the watch had reached. */
   version: bigint;
   line?: string;
-  /** An `ERROR` event or a close. Each ends one watch, once. */
+  /** Set for an `ERROR` event or a closed connection. Each of these ends only one replayed watch. */
   ends: boolean;
 }
 
@@ -26,11 +27,11 @@ export const asVersion = (text: string | null | undefined): bigint =>
 export const versionOf = (object: unknown): bigint => asVersion(textAt(object, 'metadata', 'resourceVersion'));
 
 /**
- * One collection's lists and events, whichever connections they came on. Where the gateway cuts a watch, and at which
- * version it lists again, depends on timing. So both are worked out from here, for any version.
+ * All recorded lists and events of one collection, across connections. Where the gateway restarts a watch or lists
+ * again depends on timing, so a replay must be able to serve both from any resource version.
  */
 export class CollectionHistory {
-  /** Whole lists, by version. */
+  /** Unpaginated lists, by resource version. */
   readonly #lists = new Map<bigint, RecordedResponse>();
   /** In the order of their versions. */
   readonly #entries: HistoryEvent[] = [];
@@ -47,7 +48,7 @@ export class CollectionHistory {
     );
   }
 
-  /** The events after a version, each when its moment has come. The stream ends with `lifetime`. */
+  /** Streams the events after version `from`, each once the timeline reaches it. The stream ends with `lifetime`. */
   watch(from: bigint, timeline: Timeline, lifetime: Lifetime): Readable {
     const stream = new PassThrough().once('close', () => lifetime.end());
     let [version, index] = [from, 0];
@@ -76,7 +77,7 @@ export class CollectionHistory {
     return stream;
   }
 
-  /** The last whole list up to a version, with the events since. */
+  /** The list as of `version`: the last recorded one up to it, with the later events applied. */
   listAt(version: bigint): RecordedResponse | undefined {
     const [start, response] =
       [...this.#lists].sort(([a], [b]) => Number(a - b)).findLast(([listed]) => listed <= version) ?? [];

@@ -1,4 +1,7 @@
-/** A capture as a HAR 1.2 file. Our own fields begin with `_`, as HAR asks. */
+/**
+ * Reads and writes a capture as a HAR 1.2 file. Custom fields begin with `_`, as HAR requires. The file calls a
+ * sequence number a `moment`.
+ */
 import { readFile } from 'node:fs/promises';
 import { STATUS_CODES } from 'node:http';
 import { z } from 'zod';
@@ -7,7 +10,7 @@ import { messageOf } from '../../lib/kube/status.ts';
 import { decodeText } from '../../lib/codec/text.ts';
 import { at, type Capture, type Exchange, parseJson, type CaptureSetup } from './capture.ts';
 
-/** Goes up when an older release would misread the file. Every earlier format must still open. */
+/** Raise this when an older release would misread the file. Every earlier format must still open. */
 const formatVersion = 1;
 
 const headers = z

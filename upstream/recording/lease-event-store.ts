@@ -1,11 +1,13 @@
+/** Serves Leases and Events from memory during a replay. */
 import { mediaTypes } from '../../lib/kube/body.ts';
 import { notFound } from '../../lib/kube/errors.ts';
 import { type ApiRequest, apiVersionOf } from '../../lib/kube/resource.ts';
 import { type RecordedResponse, at, jsonResponse, parseJson, type RecordedRequest, textAt } from './capture.ts';
 
 /**
- * Leases and Events, kept as they are written and compared with nothing. They hold a process's own name and the time,
- * and come as often as its timers fire. A replay starts with none, so a controller wins its election at once.
+ * Stores Leases and Events as they are written. They cannot be compared with the recording, because they hold a
+ * process's name and the time, and follow its timers. The store starts empty, so a controller wins its election at
+ * once.
  */
 export class LeaseEventStore {
   readonly #objects = new Map<string, object>();
@@ -36,7 +38,7 @@ export class LeaseEventStore {
   }
 }
 
-/** Of a protobuf body, just what an election reads back: the name, the holder and the duration. */
+/** The object in a request's body. From protobuf, only what leader election reads back: name, holder and duration. */
 function objectOf({ url, headers, body }: RecordedRequest): object {
   const value = parseJson(body);
   if (!headers['content-type']?.startsWith(mediaTypes.protobuf)) return Array.isArray(value) ? {} : (value ?? {});

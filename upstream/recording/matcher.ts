@@ -1,14 +1,15 @@
+/** Matches replayed requests to recorded exchanges. */
 import type { Clock } from '../../lib/async/clock.ts';
 import { type Exchange, isSuccess, type SequenceNumber, parseJson, textAt } from './capture.ts';
 import { type Signature, signatureOf } from './signature.ts';
 import { type Barrier, Timeline } from './timeline.ts';
 
-/** A recorded exchange in a replay. */
+/** A recorded exchange, with its signature and its state in this replay. */
 export interface ReplayEntry extends Exchange, Barrier {
   signature: Signature;
 }
 
-/** Decides which recorded answer a request gets, and moves the timeline on as requests come. */
+/** Chooses the recorded response for each request, and advances the timeline as requests arrive. */
 export class Matcher {
   readonly entries: readonly ReplayEntry[];
   readonly timeline: Timeline;
@@ -33,7 +34,7 @@ export class Matcher {
       const key = keyOf(entry.signature, entry.events !== undefined);
       const earlier = this.#byKey.get(key) ?? [];
       const blocks = isBarrier(entry, earlier);
-      // A write that failed, or that repeats the one before, may have come of a race.
+      // A write that failed, or that repeats the previous one, may be due to a race, so a replay need not send it.
       entry.required =
         isChange(entry) && !(isIdempotent(entry.signature) && lastChanges.get(entry.signature.resourceUrl) === key);
       if (entry.required) lastChanges.set(entry.signature.resourceUrl, key);
@@ -45,12 +46,12 @@ export class Matcher {
     this.#writes = barriers.filter(({ required }) => required).map((entry) => ({ entry, changed: changedBy(entry) }));
   }
 
-  /** The recorded writes that have not come yet. */
+  /** The required writes that the replay has not sent yet. */
   get missingWrites(): ReplayEntry[] {
     return this.#writes.map(({ entry }) => entry).filter(({ requested }) => !requested);
   }
 
-  /** The exchange that answers a request, if any does. */
+  /** Returns the entry that answers a request, if there is one, and marks it as requested. */
   take(signature: Signature): ReplayEntry | undefined {
     const entry = this.#choose(signature, this.#byKey.get(signature.key) ?? []);
     if (entry) entry.requested = true;
@@ -67,7 +68,10 @@ export class Matcher {
     return refusal ?? accepted ?? entries.at(-1);
   }
 
-  /** In order, but never from before a write to the same thing, nor from after a write that is still to come. */
+  /**
+   * The next recorded read. Prefers one after the last replayed write to that object, and before the next required
+   * write.
+   */
   #read({ resourceUrl }: Signature, entries: readonly ReplayEntry[]): ReplayEntry | undefined {
     const lastWrite = this.#lastWritten(resourceUrl);
     const nextWrite = this.#writes.find(({ entry }) => !entry.requested)?.entry.sequence ?? Number.POSITIVE_INFINITY;
@@ -79,7 +83,7 @@ export class Matcher {
     return entry;
   }
 
-  /** In order, past any repeats and failures that a later write to the same thing has left behind. */
+  /** The next recorded write. Skips repeats and failures from before the last replayed write to that object. */
   #write(signature: Signature, entries: readonly ReplayEntry[]): ReplayEntry | undefined {
     const lastWrite = this.#lastWritten(signature.resourceUrl);
     for (const entry of entries)
@@ -96,7 +100,7 @@ export class Matcher {
 
   #lookUp(entries: readonly ReplayEntry[]): ReplayEntry | undefined {
     const { position } = this.timeline;
-    // Whoever asks may be polling for the next answer, so a read that never comes must not hold it back.
+    // The caller may be polling for the next response. Wait for it on the timeline, which then skips optional barriers.
     const next = entries.find(({ sequence }, index) => index > 0 && sequence > position);
     if (next && next.signature.role === 'lookup' && !this.#awaited.has(next)) {
       this.#awaited.add(next);
@@ -106,12 +110,12 @@ export class Matcher {
   }
 }
 
-/** All accepted watches of a collection count as one, from whatever version. */
+/** All accepted watches of a collection share one key, whatever resource version they start from. */
 const keyOf = ({ key, collection }: Signature, accepted: boolean): string => (accepted ? `watch ${collection}` : key);
 
 const isIdempotent = ({ target }: Signature): boolean => target?.verb === 'update' || target?.verb === 'patch';
 
-/** Whether a replay can expect this request again. It cannot when only the gateway's timing brought it about. */
+/** Whether a replay should wait for this request. It should not if only the gateway's timing caused it. */
 function isBarrier({ signature, response, events }: ReplayEntry, earlier: readonly ReplayEntry[]): boolean {
   const { role, target } = signature;
   if (role === 'probe') return false;
@@ -119,7 +123,7 @@ function isBarrier({ signature, response, events }: ReplayEntry, earlier: readon
   if (role === 'watch') return events !== undefined && earlier.length === 0;
   if (role === 'lookup') return earlier.length === 0;
   if (target?.query.get('resourceVersionMatch') === 'Exact') return false;
-  // The gateway asks twice before it believes a refusal. Any more of them are polling.
+  // The gateway repeats a refused read once to confirm it. Further repeats are polling.
   return isSuccess(response) || earlier.slice(-2).filter((entry) => entry.response.code === response.code).length < 2;
 }
 

@@ -1,3 +1,4 @@
+/** Explains why a replayed request matches nothing in the capture. */
 import { distance } from 'fastest-levenshtein';
 import type { RecordedRequest } from './capture.ts';
 import type { Signature } from './signature.ts';
@@ -12,13 +13,13 @@ const shownCharacters = 200;
 
 export const describeRequest = ({ method, url }: RecordedRequest): string => `${method} ${url}`;
 
-/** Tells which recorded request is most like one that has no match, and how the two differ. */
+/** Names the recorded request that is nearest to `sent`, and lists how the two differ. */
 export function explainMismatch(sent: RequestWithSignature, recorded: readonly RequestWithSignature[]): string {
   const scored = recorded.map((candidate) => {
     const { resourceUrl, terms } = candidate.signature;
     const differences = differencesOf(terms, sent.signature.terms);
     const otherMethod = candidate.request.method !== sent.request.method;
-    // An object's other verbs are nearer than the same verb on another resource, but not than on its siblings.
+    // Nearest first: another object of the resource, then another method on the same object, then another resource.
     const rank =
       (resourceUrl === sent.signature.resourceUrl ? 0 : 1) +
       (otherMethod ? 2 : 0) +

@@ -1,3 +1,4 @@
+/** Decodes a protobuf request body without its schema. */
 import { isUtf8 } from 'node:buffer';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 
@@ -11,7 +12,7 @@ const plausibleSeconds = { from: 1e9, to: 4.1e9 };
 
 /**
  * The object in a Kubernetes protobuf envelope as JSON with field numbers for keys, so that it can be redacted and
- * compared like any other body. Without a schema, what is text, a message or a time is told by its looks.
+ * compared like any other body. Whether bytes are text, a message or a time is guessed from their content.
  */
 export function protobufTree(envelope: Buffer): unknown {
   return messageOf(envelope.subarray(envelopePrefix), 0)?.[2]?.[0] ?? {};

@@ -1,3 +1,4 @@
+/** Collects the exchanges of a recording. */
 import { Readable } from 'node:stream';
 import type { Clock } from '../../lib/async/clock.ts';
 import { readLines } from '../../lib/codec/json-lines.ts';
@@ -10,7 +11,7 @@ import { isRecordable, redactEvent, redactReply, redactRequest } from './redact.
 
 const emptyBody = Buffer.alloc(0);
 
-/** Notes upstream traffic as it passes. Only what it keeps is redacted: the gateway gets the real answers. */
+/** Intercepts upstream requests and stores a redacted copy of each exchange. The gateway gets the real responses. */
 export class Recorder {
   readonly #exchanges: Exchange[] = [];
   readonly #lookups = new Map<string, string>();
@@ -44,11 +45,11 @@ export class Recorder {
         return { ...reply, body: body.once('close', () => discard(reply)) };
       }
       const body = await readAll(reply.body);
-      // "Not modified" only repeats an answer that is kept already.
+      // A 304 only repeats a response that is already recorded.
       if (reply.code !== 304) keep(redactReply(intercepted, reply, body));
       return { ...reply, body };
     } catch (error) {
-      // A write that was given up on may have been made all the same.
+      // An aborted write is recorded too, because the server may have applied it.
       if (!intercepted.signal.aborted || request.method !== 'GET')
         keep({ code: 0, headers: {}, body: messageOf(error) });
       throw error;
@@ -61,7 +62,10 @@ export class Recorder {
     this.#changed();
   }
 
-  /** Polling would fill the file. A lookup is kept when its answer changes, and a refused read twice between writes. */
+  /**
+   * Whether to drop an exchange, so that polling does not fill the file. A lookup is kept only when its response
+   * changes, and a failing read only twice between writes.
+   */
   #isRepeat({ request, response }: Exchange): boolean {
     const { role, key, target } = signatureOf(request);
     if (role === 'write') this.#refusals.clear();

@@ -1,6 +1,6 @@
 /**
- * Takes secrets out of what is recorded. Every secret becomes the same word, since even a hash can be guessed at, and
- * redacting twice changes nothing. So a replayed request, redacted alike, equals the recorded one.
+ * Removes secrets from what is recorded. Every secret becomes the same word, since a hash could be brute-forced.
+ * Redaction is idempotent, so a replayed request, redacted in the same way, equals the recorded one.
  */
 import { isUtf8 } from 'node:buffer';
 import { mediaTypes } from '../../lib/kube/body.ts';
@@ -27,12 +27,12 @@ const replyHeaders = ['content-type', 'retry-after', 'warning'];
 /** JSON web tokens and PEM private keys, which are secret wherever they are. */
 const credentials =
   /\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|-----BEGIN [A-Z ]*PRIVATE KEY-----[^"]*?-----END [A-Z ]*PRIVATE KEY-----/g;
-/** A shorter token is as likely to be a name or a word. */
+/** A shorter bearer token is not searched for, because it could match an ordinary name or word. */
 const shortestToken = 12;
-/** The API server's messages for these name objects and fields. Any other may quote a value. */
+/** Status reasons whose messages name only objects and fields. Any other message may quote a secret value. */
 const harmlessReasons = ['NotFound', 'AlreadyExists', 'Expired'];
 
-/** What is secret in the bodies that go to and from a URL. */
+/** Which fields are secret in the request and response bodies of a URL. */
 type SecretFields = 'data' | 'token' | 'none';
 
 function secretsAt(url: string): SecretFields {
@@ -41,7 +41,7 @@ function secretsAt(url: string): SecretFields {
   return /\/tokenreviews$|\/serviceaccounts\/[^/]+\/token$/.test(pathname) ? 'token' : 'none';
 }
 
-/** Logs, tunnels and proxied requests carry a workload's bytes, in which no secret could be found. */
+/** False for logs, tunnels and proxied requests: they carry a workload's own bytes, which cannot be redacted. */
 export function isRecordable({ request: { upgrade, opaque, endless, path } }: InterceptedRequest): boolean {
   return !upgrade && !opaque && (!endless || /[?&]watch=true(&|$)/.test(path));
 }
@@ -100,7 +100,7 @@ function redactFailure(status: unknown, token: string | undefined): object {
   return { kind: 'Status', apiVersion: 'v1', status: 'Failure', code: at(status, 'code'), reason, message };
 }
 
-/** Text that holds no secret keeps its bytes, and with them its 64-bit integers. */
+/** Text without secrets is not serialized again, so that its 64-bit integers survive. */
 function redactText(text: string, secrets: SecretFields, token?: string): string {
   if (secrets === 'none' && !/"Secret\\*"/.test(text)) return scrub(text, token);
   const value = parseJson(text);
@@ -109,7 +109,7 @@ function redactText(text: string, secrets: SecretFields, token?: string): string
   return scrub(clean === JSON.stringify(value) && secrets === 'none' ? text : clean, token);
 }
 
-/** Goes by keys at any depth, so lists, events, Table rows and patches need no rules of their own. */
+/** Redacts by key at any depth, so lists, events, Table rows and patches need no rules of their own. */
 function redactValue(value: unknown, inherited: SecretFields): unknown {
   // Tools keep copies of an object in its annotations, as `kubectl apply` does.
   if (typeof value === 'string') return /^\s*\{/.test(value) ? redactText(value, inherited) : value;
@@ -127,7 +127,7 @@ function redactValue(value: unknown, inherited: SecretFields): unknown {
   return mapValues(value, (field, key) => redactField(key === 'value' && patched ? patched : key, field));
 }
 
-/** `null` stays: in a patch it removes a key. */
+/** Replaces every value with `word`, except `null`, which removes a key in a patch. */
 function blank(value: unknown, word: string): unknown {
   if (isRecord(value)) return mapValues(value, (field, key) => (key === '$patch' ? field : blank(field, word)));
   return value === null ? null : word;

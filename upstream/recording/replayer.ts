@@ -1,3 +1,4 @@
+/** Serves upstream requests from a capture, and reports where they differ from the recorded ones. */
 import { type Clock, Lifetime } from '../../lib/async/clock.ts';
 import { LiveValue, type Live } from '../../lib/async/live.ts';
 import { StatusError } from '../../lib/kube/status.ts';
@@ -11,7 +12,7 @@ import { isRecordable, redactRequest } from './redact.ts';
 import { LeaseEventStore } from './lease-event-store.ts';
 import { type ReplayEntry, Matcher } from './matcher.ts';
 
-/** How a replay has strayed from its recording. */
+/** How a replay differs from its recording. */
 export interface ReplayReport {
   /** Each request that had no match, with the nearest one and the difference. */
   unmatched: readonly string[];
@@ -22,7 +23,7 @@ export interface ReplayReport {
 const readyzResponse: RecordedResponse = { code: 200, headers: {}, body: 'ok' };
 const defaultWatchSeconds = 1800;
 
-/** Answers upstream requests from a recording. Nothing is ever sent anywhere. */
+/** Intercepts every upstream request, so that nothing reaches the network. */
 export class Replayer {
   readonly #matcher: Matcher;
   readonly #clock: Clock;
@@ -69,7 +70,9 @@ export class Replayer {
     return this.#matcher.missingWrites.map(({ request }) => describeRequest(request));
   }
 
-  /** Clients do not retry a 400, and the gateway passes its message on. */
+  /**
+   * Reports an unmatched request and answers 400, which clients do not retry and whose message the gateway passes on.
+   */
   #refuse(why: string): RecordedResponse {
     const { unmatched, missing } = this.#report.value;
     if (!unmatched.includes(why)) this.#report.set({ unmatched: [...unmatched, why], missing });
@@ -95,7 +98,7 @@ export class Replayer {
       this.#matcher.timeline,
       lifetime,
     );
-    // As with a socket, a watch that the gateway gives up fails. It does not end.
+    // A watch that the gateway aborts ends with an error, as it does on a real connection.
     lifetime.defer(() => signal.aborted && body.on('error', () => {}).destroy(new Error('the watch was given up')));
     return { code: 200, headers: { 'content-type': 'application/json' }, body };
   }
@@ -107,8 +110,9 @@ export class Replayer {
   }
 
   /**
-   * Before each watch the gateway lists one object, to see that the server has reached the watch's version. So the
-   * answer must be no older than any list or event so far, under any selector. A server may ignore a limit.
+   * Answers a readiness probe or a `limit=1` list. The gateway sends such a list before each watch, to check that the
+   * server has reached the watch's resource version. So the response's version must be no older than any list or event
+   * replayed so far, under any selector. It may hold more than one item, as a server may ignore a limit.
    */
   #probe(signature: Signature, entry: ReplayEntry | undefined): RecordedResponse | undefined {
     if (!signature.target) return entry?.response ?? readyzResponse;

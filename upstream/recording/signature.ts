@@ -1,15 +1,16 @@
-/** What makes two requests the same, and what part each plays in a replay. */
+/** Reduces a request to its signature: the parts that a replay compares, and how the request is replayed. */
 import { mediaTypes } from '../../lib/kube/body.ts';
 import type { ApiRequest } from '../../lib/kube/resource.ts';
 import { isRecord, parseJson, type RecordedRequest } from './capture.ts';
 import { targetOf } from './target.ts';
 
 /**
- * - `read`, `write`: answered in order.
- * - `lookup`: what the gateway caches, and so asks for any number of times. Answered as of the replay's moment.
- * - `probe`: a lookup that may never come.
+ * How a request is replayed.
+ * - `read`, `write`: gets the recorded responses in order.
+ * - `lookup`: cached by the gateway, so sent any number of times. Gets the response for the timeline's position.
+ * - `probe`: a lookup that a replay may never send.
  * - `watch`: served from its collection's history.
- * - `lease-or-event`: Leases and Events, which are never the same twice.
+ * - `lease-or-event`: differs in every run, so it is served from memory and never compared.
  */
 export type RequestRole = 'read' | 'write' | 'lookup' | 'probe' | 'watch' | 'lease-or-event';
 
@@ -18,8 +19,9 @@ export interface Signature {
   target: ApiRequest | undefined;
   /** Origin and path. */
   resourceUrl: string;
-  /** All that is compared, by name. */
+  /** Every part of the request that is compared, by name. */
   terms: ReadonlyMap<string, string>;
+  /** Equal for two requests exactly when their `terms` are. */
   key: string;
   /** The same for all lists and watches that select the same objects. */
   collection: string;
@@ -28,7 +30,7 @@ export interface Signature {
 const timeoutParameters = ['timeout', 'timeoutSeconds', 'allowWatchBookmarks'];
 const positionParameters = ['watch', 'limit', 'continue', 'resourceVersion', 'resourceVersionMatch'];
 const timestamp = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)/g;
-/** `resourceVersion` and `managedFields`, which tell when the writer last looked, in JSON and in protobuf. */
+/** `resourceVersion` and `managedFields` depend on when the writer last read the object, so they are not compared. */
 const ignoredFields = /^body(\.metadata\.(resourceVersion|managedFields)|\.preconditions\.resourceVersion)$/;
 const ignoredProtobufFields = /^body\.1\[0\]\.(6|17)$/;
 
@@ -68,7 +70,7 @@ function* leaves(value: unknown, path: string, ignored: RegExp): Generator<[stri
   if (Array.isArray(value) && value.length > 0) {
     for (const [index, item] of value.entries()) yield* leaves(item, `${path}[${index}]`, ignored);
   } else if (isRecord(value)) {
-    // No annotations are the same as an empty map of them, which is what some captures hold.
+    // An empty annotations map counts as none, because some captures hold one.
     const keys = Object.keys(value).filter((key) => key !== 'annotations' || JSON.stringify(value[key]) !== '{}');
     if (keys.length === 0) yield [path, '{}'];
     for (const key of keys.sort()) yield* leaves(value[key], `${path}.${key}`, ignored);

@@ -1,7 +1,8 @@
+/** Parses an upstream URL into the Kubernetes resource that it names. */
 import type { ApiRequest } from '../../lib/kube/resource.ts';
 import { parseUrl } from '../../lib/kube/url.ts';
 
-/** What comes before the Kubernetes path. An export may be called `api`, so its name is stepped over. */
+/** The URL's prefix before `/api` or `/apis`. An export's name is skipped explicitly, because it may be `api`. */
 const basePath = /^(?:\/services\/apiexport\/[^/]+\/[^/]+)?.*?(?=\/apis?\/)/;
 
 /** The resource that an upstream URL names, if it names one. */

@@ -1,20 +1,21 @@
+/** Keeps a replay in the recorded order: an event is held back until the requests that preceded it have arrived. */
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Clock } from '../../lib/async/clock.ts';
 import type { SequenceNumber } from './capture.ts';
 
-/** A recorded request that holds back all that came after it. */
+/** A recorded request that blocks everything recorded after it until the replay sends it. */
 export interface Barrier {
   sequence: SequenceNumber;
-  /** Whether it holds for ever. Any other gives way once the replay has stood still for a while. */
+  /** A required barrier blocks indefinitely. Any other is skipped once the replay has stalled for `stallTicks`. */
   required: boolean;
   requested: boolean;
 }
 
-/** Patience is counted in ticks, so that time in which this process did not run uses up only one. */
+/** A stall is counted in ticks, so that a pause of this whole process counts as only one. */
 const tickMs = 250;
 const stallTicks = 20;
 
-/** How far a replay has come in its recording. */
+/** A replay's position in its recording, and the callbacks that wait for a later one. */
 export class Timeline {
   readonly #barriers: readonly Barrier[];
   readonly #clock: Clock;
@@ -23,23 +24,23 @@ export class Timeline {
   #releasing = false;
   #cancelTick: (() => void) | undefined;
 
-  /** `barriers` are in the order of their moments. */
+  /** `barriers` must be sorted by sequence number. */
   constructor(barriers: readonly Barrier[], clock: Clock) {
     this.#barriers = barriers;
     this.#clock = clock;
   }
 
-  /** All before this moment has happened. */
+  /** The sequence number of the first barrier that still blocks. Everything before it may be replayed. */
   get position(): SequenceNumber {
     return this.#barriers[this.#passed]?.sequence ?? Number.POSITIVE_INFINITY;
   }
 
-  /** Moves on past the gates that have been asked for. */
+  /** Moves the position past the barriers that have been requested. */
   advance(): void {
     this.#passWhile(({ requested }) => requested);
   }
 
-  /** Calls `release` when the moment has come, unless the returned function is called first. */
+  /** Calls `release` once the position reaches `sequence`. The returned function cancels that. */
   when(sequence: SequenceNumber, release: () => void): () => void {
     const waiter = { sequence, release };
     this.#waiting.add(waiter);
@@ -62,7 +63,7 @@ export class Timeline {
     void this.#release();
   }
 
-  /** One at a time and earliest first, with a turn of the event loop between, in which the gateway takes it in. */
+  /** Runs the due callbacks in order, one for each turn of the event loop, so that the gateway handles each event. */
   async #release(): Promise<void> {
     if (this.#releasing) return;
     this.#releasing = true;

@@ -1,3 +1,4 @@
+/** `wildgate example`: runs one of the controllers in examples/. */
 import { Argument, Command } from 'commander';
 import { SettingsError } from '../config/settings-error.ts';
 
@@ -27,13 +28,13 @@ export function exampleCommand(): Command {
     .addArgument(new Argument('<name>', 'One of the controllers in examples/.').choices(Object.keys(examples)))
     .action(async (name: keyof typeof examples) => {
       const { KUBECONFIG } = process.env;
-      // Left to itself, the client would fall back on ~/.kube/config, which may well be a production cluster.
+      // Without KUBECONFIG, the client would fall back on ~/.kube/config, which may be a production cluster.
       if (!KUBECONFIG) {
         throw new SettingsError(
           `KUBECONFIG is not set. Point it at what \`wildgate kubeconfig ${examples[name].view}\` prints.`,
         );
       }
-      // It runs from here on. All that can fail while it loads is the kubeconfig; later errors it retries.
+      // Importing the module starts the controller. Only a bad kubeconfig fails the import; later errors are retried.
       await examples[name].load().catch((error: Error) => {
         // Only the first line: the others quote the file, which holds credentials.
         const [reason] = error.message.split('\n');

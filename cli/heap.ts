@@ -1,16 +1,19 @@
+/** Tunes V8's garbage collector for the gateway's process. */
 import { constants, type NodeGCPerformanceDetail, PerformanceObserver } from 'node:perf_hooks';
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
-/** Buffers that are about to die count against the heap's limit. With less room, lists spend half their time collecting. */
+/**
+ * Short-lived buffers count against the heap's limit. With less headroom, lists spend half their time in collection.
+ */
 const minHeadroomBytes = 24 * 2 ** 20;
 const minHeadroomPercent = 25;
-/** V8 applies the percentage at the next collection, when a heap that was small may have grown. */
+/** A cap, because V8 applies the percentage at the next collection, when a small heap may have grown. */
 const maxHeadroomPercent = 100;
 
-/** These hold for the whole process, so the commands ask for them and `createGateway` does not. */
+/** Sets V8 flags. They affect the whole process, so the commands call this and `createGateway` does not. */
 export function tuneHeap(): void {
-  // Once objects from some line of code have lived long, as a list's first pages do, V8 would make all later ones in its
-  // old generation. There they keep whole pages alive long after they were sent.
+  // Once objects from one allocation site have lived long, as a list's first pages do, V8 allocates all later ones in
+  // its old generation. There they keep whole list pages alive long after those were sent.
   setFlagsFromString('--no-allocation-site-pretenuring');
   limitGrowth();
   new PerformanceObserver((list) => {

@@ -1,3 +1,4 @@
+/** `wildgate init`: creates the CA and the keys in the state folder. */
 import { Command } from 'commander';
 import { State } from '../server/state.ts';
 import { stateSettingsOf, withSettings } from './settings.ts';

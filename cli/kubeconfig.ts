@@ -1,3 +1,4 @@
+/** `wildgate kubeconfig`: prints a kubeconfig with a new token. */
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Scope } from '../lib/kube/identity.ts';
 import type { ClientOptions } from '../server/client-config.ts';

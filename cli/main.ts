@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+/** The `wildgate` program: registers the commands, and prints a `SettingsError` without a stack trace. */
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { SettingsError } from '../config/settings-error.ts';
@@ -23,7 +24,7 @@ for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand(), 
 for (const command of [recordCommand(), replayCommand()]) program.addCommand(command);
 for (const command of [initCommand(), playgroundCommand(), exampleCommand()]) program.addCommand(command);
 
-// A reader that has seen enough, such as `head`, is no fault.
+// EPIPE only means that the reader, such as `head`, has closed the pipe.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code === 'EPIPE') return;
   console.error(`wildgate: Cannot write the output: ${error.message}.`);

@@ -1,3 +1,4 @@
+/** `wildgate record`: runs the gateway and saves its upstream traffic. */
 import { Command } from 'commander';
 import { aborted } from '../lib/async/clock.ts';
 import { probeUpstreams } from './serve.ts';

@@ -1,3 +1,4 @@
+/** `wildgate replay`: runs the gateway on a capture, and reports requests that differ from it. */
 import { Command } from 'commander';
 import { until } from '../lib/async/live.ts';
 import type { ReplayReport } from '../upstream/recording/replayer.ts';

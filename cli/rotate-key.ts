@@ -1,3 +1,4 @@
+/** `wildgate rotate-key`: adds a new signing key. */
 import { Command } from 'commander';
 import { rotateKeys } from '../auth/keys.ts';
 import { State } from '../server/state.ts';

@@ -1,3 +1,4 @@
+/** `wildgate serve`: runs the gateway, in this process or in several workers. */
 import { Command } from 'commander';
 import type { Settings } from '../config/schema.ts';
 import { aborted, systemClock } from '../lib/async/clock.ts';
@@ -29,7 +30,7 @@ async function serveWithWorkers(command: Command, settings: Settings, interrupte
   process.exitCode = 1;
 }
 
-/** Some upstreams may be down. With all of them down, the kubeconfig is most likely wrong, and 503s would hide that. */
+/** Throws if no upstream is reachable: the kubeconfig is then most likely wrong, and serving 503s would hide that. */
 export async function probeUpstreams(settings: Settings, signal: AbortSignal): Promise<void> {
   const [{ openBackend }, { pino }] = await Promise.all([import('../server/backend.ts'), import('pino')]);
   const { probe } = await openBackend(settings, { clock: systemClock, log: pino({ enabled: false }) });

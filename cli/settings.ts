@@ -1,3 +1,4 @@
+/** Adds the settings to a command as flags, and loads them when it runs. */
 import { type Command, Option } from 'commander';
 import type { Sources } from '../config/load.ts';
 import { flagOf, jsonSchema, type Settings } from '../config/schema.ts';

@@ -1,3 +1,5 @@
+/** How a command learns that it should stop. */
+
 /** Aborts at the first SIGINT or SIGTERM. A second one ends the process as usual. */
 export function interruptSignal(): AbortSignal {
   const controller = new AbortController();
@@ -9,7 +11,7 @@ export function interruptSignal(): AbortSignal {
   return controller.signal;
 }
 
-/** npm passes on every signal but SIGKILL. When `npm start` or npx dies of that, this process takes it for a SIGTERM. */
+/** Sends this process a SIGTERM when its parent, `npm start` or npx, dies. npm forwards every signal except SIGKILL. */
 export function stopWithNpm(): void {
   if (!['start', 'npx'].includes(process.env.npm_lifecycle_event ?? '')) return;
   const parent = process.ppid;

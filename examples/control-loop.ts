@@ -1,4 +1,4 @@
-// What the examples share, and what client-go would bring along: informers that keep going, and a work queue.
+// What the examples share, in place of client-go's equivalents: informers that restart after errors, and a work queue.
 import * as k8s from '@kubernetes/client-node';
 
 export interface Key {
@@ -14,7 +14,7 @@ const firstRetryMs = 500;
 const maxRetryMs = 10_000;
 const rewatchMs = 1000;
 
-/** Left to itself, the client makes a new agent, and so a TLS handshake, for every request. */
+/** Reuses one agent. By default the client makes a new one, and so a TLS handshake, for every request. */
 class KeepAliveConfig extends k8s.KubeConfig {
   #agent: ReturnType<k8s.RequestContext['getAgent']>;
 
@@ -49,8 +49,8 @@ export function inform<T extends Identified>(
 }
 
 /**
- * Gives the way to queue an object. One object's turns never overlap, and none waits for another's.
- * A turn that fails is repeated, ever more slowly, for as long as the object `stillExists`.
+ * Returns a function that queues an object. Reconciles of one object never overlap, and different objects run
+ * concurrently. A failed reconcile is retried with backoff for as long as `stillExists` holds.
  */
 export function workQueue<K extends Key>(
   reconcile: (key: K) => Promise<void>,
@@ -94,7 +94,7 @@ export function ignoreNotFound(error: unknown): undefined {
   throw error;
 }
 
-/** The server's own words, where it was the server that refused. */
+/** An error's message, taken from the Status if the API server sent one. */
 export function messageOf(error: unknown): string {
   if (!(error instanceof k8s.ApiException)) return error instanceof Error ? error.message : String(error);
   try {

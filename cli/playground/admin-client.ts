@@ -1,3 +1,4 @@
+/** The client with which the playground sets up its workspaces. */
 import { setTimeout as delay } from 'node:timers/promises';
 import { systemClock } from '../../lib/async/clock.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
@@ -17,7 +18,9 @@ const TIMEOUT_MS = 120_000;
 const POLL_MS = 100;
 const APPLY_QUERY = new URLSearchParams({ fieldManager: 'wildgate-playground', force: 'true' });
 
-/** A patient client for a workspace that is still coming up. Its connections end with `signal`. */
+/**
+ * Retries each request for up to two minutes, as the workspace may still be starting. `signal` closes its connections.
+ */
 export class AdminClient {
   readonly #upstream: Upstream;
   readonly #signal: AbortSignal;
@@ -40,7 +43,7 @@ export class AdminClient {
     return this.#retry(`apply ${kind} ${metadata.name}`, () => writeJson(this.#upstream, write, this.#signal));
   }
 
-  /** Reads `path` until its answer satisfies `isReady`. */
+  /** Polls `path` until its response satisfies `isReady`. */
   until<T>(path: string, isReady: (answer: T) => boolean): Promise<void> {
     return this.#retry(`see ${path} become ready`, async () =>
       isReady(await getJson(this.#upstream, path, this.#signal)),

@@ -1,3 +1,4 @@
+/** Finds or installs the programs that local clusters need, and finds kcp. */
 import { accessSync, constants, statSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
@@ -13,7 +14,7 @@ export interface Binaries {
 }
 
 export interface FindOptions {
-  /** Told, a line at a time, about anything slow. Silent when the programs are already there. */
+  /** Called with a line of progress before each download. */
   progress?: (line: string) => void;
   signal?: AbortSignal;
   /** Where KUBEBUILDER_ASSETS, PATH and XDG_CACHE_HOME are read. Default: this process's environment. */
@@ -24,7 +25,7 @@ export interface FindOptions {
 
 interface Installer {
   name: string;
-  /** Fills an empty folder, and says where in it the programs are. */
+  /** Installs into the empty folder `staging`, and returns the folder that holds the programs. */
   install(staging: string): Promise<string>;
 }
 
@@ -91,7 +92,7 @@ function* installers(env: NodeJS.ProcessEnv, { archive, signal }: FindOptions): 
   };
 }
 
-/** Each program arrives whole, by a rename, so processes that install at once need no lock. */
+/** Moves each program into the cache with an atomic rename, so concurrent installs need no lock. */
 async function fillCache(cache: string, installer: Installer): Promise<void> {
   await mkdir(cache, { recursive: true });
   const staging = await mkdtemp(join(cache, 'staging-'));
@@ -108,7 +109,7 @@ async function fillCache(cache: string, installer: Installer): Promise<void> {
 function locate(folders: string[]): Binaries | undefined {
   const kubeApiserver = findProgram('kube-apiserver', folders);
   if (!kubeApiserver) return undefined;
-  // The ones beside it are most likely to be of matching versions.
+  // Prefer the programs beside kube-apiserver, whose versions are most likely to match.
   const [etcd, kubectl] = ['etcd', 'kubectl'].map((name) => findProgram(name, [dirname(kubeApiserver), ...folders]));
   return etcd && kubectl ? { etcd, kubeApiserver, kubectl } : undefined;
 }

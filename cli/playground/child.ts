@@ -1,3 +1,4 @@
+/** Runs child processes that end when this process does. */
 import { spawn } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';

@@ -1,3 +1,4 @@
+/** Runs one local cluster: a kube-apiserver and its etcd. */
 import { mkdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import type { KeyPair } from '../../server/certificates.ts';
@@ -15,14 +16,14 @@ export interface ClusterOptions {
   binaries: Pick<Binaries, 'etcd' | 'kubeApiserver'>;
   /** Further kube-apiserver flags. They come last, so they override ours. */
   extraArgs?: string[];
-  /** Gives up starting. Once the cluster is ready it has no effect. */
+  /** Aborts the start. Once the cluster is ready it has no effect. */
   signal?: AbortSignal;
 }
 
 /** A running cluster. Its token and its client certificate are both user `admin` in `system:masters`. */
 export interface Cluster extends NamedServerAccess {
   clientCertificate: KeyPair;
-  /** Certificates that this issues are accepted as users. */
+  /** The CA that the API server trusts for client certificates. */
   authority: KeyPair;
   /** The API server's process, which a restart replaces. */
   apiServer(): Child | undefined;
@@ -52,8 +53,8 @@ const API_SERVER_FLAGS = [
 
 // Variables, not flags, because a version of etcd that does not know one of them only warns.
 const ETCD_SETTINGS = {
-  // kube-apiserver cannot ask an old etcd how far it has got. Unless it is told within 3 s, a watch that names
-  // no resource version fails on any quiet resource with "Too large resource version".
+  // kube-apiserver cannot request a progress notification from an old etcd. Unless one arrives within 3 s, a watch
+  // without a resource version fails on any quiet resource with "Too large resource version".
   ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL: '1s',
   ...(process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }),
 };

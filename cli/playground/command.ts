@@ -1,3 +1,4 @@
+/** `wildgate playground`: its flags, and the message that it prints once it is ready. */
 import { Command, InvalidArgumentError } from 'commander';
 import { SettingsError } from '../../config/settings-error.ts';
 import type { Playground } from './playground.ts';

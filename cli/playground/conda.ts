@@ -1,9 +1,10 @@
+/** Installs etcd, kube-apiserver and kubectl from conda-forge. */
 import { join } from 'node:path';
 import { runChild } from './child.ts';
 
 export const CONDA_PACKAGES = ['kubernetes-server=1.34.3', 'kubernetes-client=1.34.3', 'etcd=3.4.16'];
 
-/** Installs the packages from conda-forge below the empty folder `staging`, and gives the folder of their programs. */
+/** Installs the packages from conda-forge below the empty folder `staging`, and returns the folder of their programs. */
 export async function installFromConda(
   micromamba: string,
   staging: string,
@@ -14,7 +15,7 @@ export async function installFromConda(
   await runChild(micromamba, [...args, ...CONDA_PACKAGES], {
     title: 'micromamba',
     log: join(staging, 'micromamba.log'),
-    // A package cache of its own: two installs at once share nothing, and the unused programs go with the staging folder.
+    // A private package cache: concurrent installs share nothing, and it is deleted with the staging folder.
     env: { ...env, CONDA_PKGS_DIRS: join(staging, 'packages') },
     signal,
   });

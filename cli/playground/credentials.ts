@@ -1,3 +1,4 @@
+/** Creates the keys and the administrator's credentials of a local cluster. */
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';

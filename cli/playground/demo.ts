@@ -1,4 +1,4 @@
-/** Puts the Widget example's manifests to work. */
+/** Applies the Widget example's manifests to the playground's workspaces. */
 import { readFile } from 'node:fs/promises';
 import { parseAllDocuments } from 'yaml';
 import { AdminClient, type Manifest } from './admin-client.ts';

@@ -1,3 +1,4 @@
+/** Installs etcd, kube-apiserver and kubectl from the Kubernetes project's envtest release. */
 import { createHash } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -15,7 +16,8 @@ const RELEASE = 'envtest-v1.34.1';
 const DOWNLOADS = 'https://github.com/kubernetes-sigs/controller-tools/releases/download';
 const IDLE_TIMEOUT_MS = 30_000;
 
-// From envtest-releases.yaml in that repository. Pinned here, so that the download does not vouch for itself.
+// From envtest-releases.yaml in that repository. Pinned here, so that a tampered release cannot supply its own
+// checksum.
 const SHA512: Record<string, string> = {
   'darwin-amd64':
     'd9e0464dc1708c36ab41147b5e364c8b8e201eafc14c299dcbe58ebeaa82c651b8e834647167a951ded8c6d08c616aadbae1673a54743f9c8fa15a278c78c0c0',
@@ -35,7 +37,7 @@ export function releasedArchive(platform: string, arch: string): Archive {
   return { url: `${DOWNLOADS}/${RELEASE}/${RELEASE}-${target}.tar.gz`, sha512 };
 }
 
-/** Downloads, verifies and unpacks an archive below the empty folder `staging`, and gives the folder of its programs. */
+/** Downloads, verifies and unpacks an archive below the empty folder `staging`, and returns the folder of its programs. */
 export async function installFromArchive(archive: Archive, staging: string, signal?: AbortSignal): Promise<string> {
   const bytes = await download(archive.url, signal);
   if (createHash('sha512').update(bytes).digest('hex') !== archive.sha512) {
@@ -65,7 +67,7 @@ async function download(url: string, signal?: AbortSignal): Promise<Uint8Array> 
   }
 }
 
-/** fetch itself only ever says "fetch failed". */
+/** The innermost cause's message, because fetch's own is always "fetch failed". */
 function rootCause(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   return (error.cause instanceof Error && rootCause(error.cause)) || error.message;

@@ -1,9 +1,10 @@
+/** Locks and clears the playground's folder. */
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { isFree, reservePort } from './ports.ts';
 
-/** A folder that this run has to itself. The playground touches only the entries named here. */
+/** A folder that this run has locked. The playground touches only the entries named here. */
 export interface PlaygroundFolder {
   kubeconfig: string;
   /** Empty at first. For the servers' keys, data and logs. */
@@ -11,9 +12,11 @@ export interface PlaygroundFolder {
   release(): Promise<void>;
 }
 
-/** Takes `dir` and clears what an earlier run left. Throws if another run has it, or if other files are in the way. */
+/**
+ * Locks `dir` and clears what an earlier run left. Throws if another run holds it, or if other files are in the way.
+ */
 export async function lockFolder(dir: string): Promise<PlaygroundFolder> {
-  // The record of runs also marks the other two as ours, so it sits where it is deleted along with them.
+  // `runs` also marks the other two paths as the playground's, so it is in the same folder and is deleted with them.
   const own = (name: string): string => resolve(dir, 'playground', name);
   const [kubeconfig, data, runs] = [own('kubeconfig'), own('data'), own('.wildgate-runs')];
   const foreign = [kubeconfig, data].find((path) => existsSync(path));
@@ -30,8 +33,8 @@ export async function lockFolder(dir: string): Promise<PlaygroundFolder> {
 }
 
 /**
- * Each run signs in and then looks for others, so two can never both miss each other. An entry counts while its process
- * lives and its port lock is held: after a kill, a process id alone may have gone to another program.
+ * Each run writes its own entry before it looks for others, so two runs cannot miss each other. An entry counts only
+ * while its process lives and its port lock is held, because a process id alone may have been reused.
  */
 async function lock(runs: string, dir: string): Promise<() => Promise<void>> {
   const reserved = await reservePort();

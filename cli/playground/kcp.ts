@@ -1,3 +1,4 @@
+/** Runs a local kcp. */
 import { mkdir, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { loadKubeconfig } from '../../upstream/kubeconfig.ts';
@@ -10,7 +11,7 @@ export interface KcpOptions {
   binary: string;
   /** This kcp's own folder, for its keys, data and log. */
   dir: string;
-  /** Gives up starting. Once kcp is ready it has no effect. */
+  /** Aborts the start. Once kcp is ready it has no effect. */
   signal?: AbortSignal;
 }
 
@@ -31,7 +32,7 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
   const dir = resolve(options.dir);
   const kubeconfig = join(dir, 'admin.kubeconfig');
   await mkdir(dir, { recursive: true, mode: 0o700 });
-  // One from an earlier run would name another port and token.
+  // A kubeconfig from an earlier run would name another port and token.
   await rm(kubeconfig, { force: true });
 
   const ports = await Promise.all([reservePort(), reservePort(), reservePort()]);
@@ -66,7 +67,7 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
   }
 }
 
-/** Gives nothing until kcp has written the whole file. */
+/** The server and credentials of a kubeconfig's current context. Undefined until kcp has written the whole file. */
 export async function readCurrentContext(file: string): Promise<ServerAccess | undefined> {
   const kubeconfig = await loadKubeconfig(file).catch(() => undefined);
   const root = kubeconfig?.contexts.get(kubeconfig.currentContext ?? '');

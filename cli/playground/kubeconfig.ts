@@ -1,9 +1,10 @@
+/** Writes kubeconfigs for the playground's servers. */
 import { randomUUID } from 'node:crypto';
 import { mkdir, rename, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { stringify } from 'yaml';
 
-/** An API server and a way in. */
+/** An API server's URL, with the CA and the token that a client needs. */
 export interface ServerAccess {
   url: string;
   /** PEM of the authority that signed the server's certificate. */

@@ -1,4 +1,4 @@
-/** The whole demo: workspaces, the gateway, an export and its controller. */
+/** Starts and stops the whole playground: workspaces, the gateway, an export and its controller. */
 import { join } from 'node:path';
 import { destination } from 'pino';
 import { parse } from 'yaml';
@@ -30,7 +30,7 @@ export interface Playground {
   console: string;
   /** Its contexts are the export's `wildcard` and `flat` views, and each workspace by name. */
   kubeconfig: string;
-  /** What to type to run it. */
+  /** The command that runs kubectl: its name if it is on PATH, or else its path. */
   kubectl: string;
   /** The folder with the logs. */
   data: string;
@@ -94,7 +94,7 @@ async function start(
   };
 }
 
-/** On the usual port if that can be had, and otherwise on any. */
+/** Starts the gateway on its default port if that is free, and otherwise on any. */
 async function startGateway(workspaces: NamedServerAccess[], manageFleet: boolean, data: string): Promise<Gateway> {
   const kubeconfig = join(data, 'upstream.kubeconfig');
   await writeKubeconfig(kubeconfig, workspaces);
@@ -112,7 +112,7 @@ async function accessThroughGateway(gateway: Gateway, name: string, path: string
   return { name, url, ca: Buffer.from(ca, 'base64').toString(), token: users[0].user.token };
 }
 
-/** Gives the way to stop it. If it ends by itself, so does `running`. */
+/** Starts the example controller, and returns a function that stops it. If it exits by itself, `running` ends. */
 async function startController(
   args: string[],
   view: NamedServerAccess,

@@ -1,3 +1,4 @@
+/** Reserves loopback ports, safely across processes. */
 import { randomInt } from 'node:crypto';
 import { createServer, type Server } from 'node:net';
 

@@ -1,3 +1,4 @@
+/** Waits for a child process's server to become ready. */
 import { setTimeout as delay } from 'node:timers/promises';
 import { Client } from 'undici';
 import { type Child, describeExit, logTail } from './child.ts';
@@ -13,7 +14,7 @@ export interface ReadinessOptions {
 const POLL_MS = 100;
 const PROBE_TIMEOUT_MS = 5_000;
 
-/** Polls until `probe` gives something. Throws a message with the log's tail if a program ends or time runs out. */
+/** Polls until `probe` returns a value. Throws with the log's tail if a program exits or time runs out. */
 export async function untilReady<T>(
   server: Child,
   probe: () => Promise<T | false | undefined>,
@@ -33,7 +34,7 @@ export async function untilReady<T>(
   throw await startFailure(server, `was not ready after ${timeoutMs / 1000} s`);
 }
 
-/** Whether a GET of each path, below the endpoint's URL, is answered with 200. */
+/** Whether a GET of each path, below the server's URL, is answered with 200. */
 export async function respondsOk(
   { url, ca, token }: ServerAccess,
   paths: string[],

@@ -1,4 +1,4 @@
-/** The demo's workspaces: clusters of their own, or workspaces in one kcp. The first is home. */
+/** Starts the playground's workspaces: separate clusters, or workspaces in one kcp. The first is home. */
 import { join } from 'node:path';
 import { AdminClient } from './admin-client.ts';
 import type { Binaries } from './binaries.ts';
@@ -14,7 +14,7 @@ export interface DemoWorkspace extends NamedServerAccess {
 export interface StartOptions {
   dir: string;
   signal: AbortSignal;
-  /** Takes what must be done when the playground stops, whether or not it got ready. */
+  /** Registers a clean-up step, which runs when the playground stops, even if it never became ready. */
   onStop: (step: () => Promise<unknown>) => void;
 }
 

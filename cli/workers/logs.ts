@@ -1,3 +1,4 @@
+/** Relays the workers' logs through the primary. */
 import type { Readable } from 'node:stream';
 
 const listeningLines = /^.*"msg":"listening on .*\n/gm;

@@ -1,4 +1,4 @@
-/** What the primary and its workers say to each other. */
+/** The IPC messages between the primary and its workers. */
 import type { Sources } from '../../config/load.ts';
 import type { Settings } from '../../config/schema.ts';
 import type { Sample } from '../../server/metrics.ts';
@@ -13,14 +13,14 @@ export interface Start {
   file: Sources['file'];
 }
 
-/** The primary passes this to every worker, the asker included. */
+/** Asks for every worker's metrics. The primary forwards it to all workers, including the requester. */
 export interface MetricsRequest {
   type: 'metrics-request';
   requester: number;
   scrape: number;
 }
 
-/** The primary passes this to the asker. */
+/** One worker's metrics. The primary forwards it to the requester. */
 export interface MetricsResponse {
   type: 'metrics-response';
   request: MetricsRequest;
@@ -29,6 +29,6 @@ export interface MetricsResponse {
 }
 
 export type ToWorker = Start | MetricsRequest | MetricsResponse;
-/** A worker hears nothing before it has said `loaded`, and answers no `metrics-request` before `ready`. */
+/** The primary sends a worker nothing before its `loaded`, and no `metrics-request` before all are `ready`. */
 export type ToPrimary =
   { type: 'loaded' } | { type: 'ready' } | { type: 'refused'; message: string } | MetricsRequest | MetricsResponse;

@@ -12,8 +12,8 @@ import type { ToPrimary, ToWorker } from './messages.ts';
 const exec = fileURLToPath(new URL(`worker${extname(import.meta.url)}`, import.meta.url));
 
 /**
- * Runs the workers until `interrupted` aborts or one of them ends, and then stops all. None is replaced, so that the sum of
- * their counters never falls. Resolves once all are gone, with the first thing that went wrong, if any.
+ * Runs the workers until `interrupted` aborts or one exits, and then stops all. None is restarted, so that the sum of
+ * their counters never falls. Resolves once all have exited, with the first failure's message, if any.
  */
 export async function runWorkers(
   settings: Settings,
@@ -43,13 +43,13 @@ export async function runWorkers(
 
   async function supervise(worker: Worker, index: number): Promise<void> {
     const { stdout, pid } = worker.process;
-    // An error is a failed start or a message to a worker that has ended, and `close` follows either.
+    // `error` means a failed start or a message to a dead worker. It can be ignored, because `close` follows either.
     worker.on('message', receive).on('error', () => {});
     const relayed = stdout && relayLog(stdout, { keepListeningLine: index === workers.length - 1 });
     const exit = await new Promise<number | string | null>((resolve) =>
       worker.process.once('close', (code, signal) => resolve(signal ?? code)),
     );
-    // A worker that is still loading dies of the signal.
+    // A worker that is still loading has no signal handler yet, so an exit by signal is clean too.
     const isCleanExit = running.signal.aborted && [0, 'SIGINT', 'SIGTERM'].includes(exit ?? '');
     const how = typeof exit === 'string' ? exit : `code ${exit}`;
     if (!isCleanExit) fail(`A worker (process ${pid}) ended with ${how}, so the gateway has stopped. Start it again.`);
@@ -58,7 +58,8 @@ export async function runWorkers(
 
   const allExited = Promise.all(workers.map(supervise));
   await untilAll(loaded);
-  // They start in turn: the first makes the state or meets the mistake, and the last announces all.
+  // Workers start one at a time, so that only the first creates the state or reports a bad setting. Only the last one's
+  // "listening" line is logged, when all are ready.
   for (const [index, worker] of workers.entries()) {
     if (running.signal.aborted) break;
     sendTo(worker, { type: 'start', index, settings, flags, file });

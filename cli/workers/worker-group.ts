@@ -6,7 +6,9 @@ import { messageOf } from '../../lib/kube/status.ts';
 import type { Sample, Sampler, WorkerGroup } from '../../server/metrics.ts';
 import type { MetricsResponse, MetricsRequest, Start, ToWorker } from './messages.ts';
 
-/** Longer than a first probe of the members, and shorter than Prometheus' default timeout. */
+/**
+ * How long to wait for metrics: longer than a first probe of the members, and shorter than Prometheus' default timeout.
+ */
 const timeoutMs = 8000;
 
 export function workerGroupOf(
@@ -46,7 +48,8 @@ export function workerGroupOf(
       );
       pendingScrapes.delete(scrape);
       if (!isComplete) throw unavailable('A worker', 'it is starting, busy or stopping');
-      // A sum of fractions depends on their order, and the least fall in a counter reads as a restart.
+      // Sorted, because a floating-point sum depends on its order, and Prometheus reads any drop in a counter as a
+      // restart.
       return responses.value.sort((a, b) => a.index - b.index).map(sampleOf);
     },
   };

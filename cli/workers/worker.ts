@@ -1,4 +1,4 @@
-/** The program of each worker: one gateway, started and stopped at the primary's word. */
+/** The entry point of each worker process: one gateway, which the primary starts and stops. */
 import cluster from 'node:cluster';
 import { loadSettings } from '../../config/load.ts';
 import { aborted, Lifetime } from '../../lib/async/clock.ts';
@@ -13,7 +13,7 @@ import { workerGroupOf } from './worker-group.ts';
 const running = new Lifetime();
 const start = new LiveValue<Start | undefined>(undefined);
 const stop = (): void => running.end();
-// It fails only when the primary is gone, and Node then ends this process.
+// A send fails only when the primary is gone, and Node then ends this process.
 const send = (message: ToPrimary): void => void process.send?.(message, () => {});
 
 async function serve(startMessage: Start): Promise<void> {
@@ -30,7 +30,7 @@ async function serve(startMessage: Start): Promise<void> {
   await gateway.close();
 }
 
-// After Ctrl-C the primary's SIGTERM is a second signal, and must not cut the stop short.
+// The handlers stay installed: after Ctrl-C the primary also sends SIGTERM, which must not cut the shutdown short.
 process.on('SIGINT', stop).on('SIGTERM', stop);
 process.on('message', (message: ToWorker) => {
   if (message.type === 'start') start.set(message);

@@ -1,4 +1,5 @@
-// The loop that an initializer and a terminator share: do the work in each waiting workspace, then sign it off.
+// The loop that an initializer and a terminator share: do the work in each waiting workspace, then remove this
+// controller's name from its LogicalCluster.
 import * as k8s from '@kubernetes/client-node';
 import { config, ignoreNotFound, inform, workQueue } from '../control-loop.ts';
 import { readSettings, type Settings } from './settings.ts';
@@ -10,7 +11,7 @@ interface LogicalCluster {
   status?: Partial<Record<List, string[]>>;
 }
 
-/** Gives whether the work is complete. If it is not, a change of the workspace's APIBindings brings another turn. */
+/** Returns whether the work is complete. If not, it runs again when the workspace's APIBindings change. */
 type Work = (workspace: string, settings: Settings) => Promise<boolean>;
 
 const clusterType = { group: 'core.kcp.io', version: 'v1alpha1', plural: 'logicalclusters' };

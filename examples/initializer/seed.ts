@@ -1,4 +1,4 @@
-// What each workspace is given, under its flat names.
+// The objects that the initializer creates in each workspace, under their flat names.
 import type * as k8s from '@kubernetes/client-node';
 import type { Settings } from './settings.ts';
 
@@ -17,7 +17,7 @@ export const defaultNamespace = (workspace: string): Manifest => ({
   metadata: { name: `${workspace}--default` },
 });
 
-/** Takes the Widget API, and lets its controller reach only the ConfigMaps that carry its label. */
+/** Binds the Widget API, and lets its controller reach only the ConfigMaps that carry its label. */
 export function apiBinding(workspace: string, { home, exportName }: Settings): Manifest {
   const selector = { matchLabels: { 'app.kubernetes.io/managed-by': 'widget-controller' } };
   return {

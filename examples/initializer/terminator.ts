@@ -1,4 +1,4 @@
-// Takes back what the initializer gave. On a fleet nothing else would: the cluster outlives its LogicalCluster.
+// Deletes what the initializer created. On a fleet nothing else would: the cluster outlives its LogicalCluster.
 import * as k8s from '@kubernetes/client-node';
 import { config, ignoreNotFound } from '../control-loop.ts';
 import { serveWorkspaces } from './lifecycle.ts';

@@ -45,7 +45,7 @@ export interface RequestKey {
   name: string;
 }
 
-/** A tenant can write every part of this, so only its spec is read, and only as a wish. */
+/** A tenant can write every part of this, so only its spec is read, and that is treated as untrusted input. */
 export interface SpaceRequest extends Resource {
   metadata: Resource['metadata'] & RequestKey;
   spec?: { tierName?: string; targetClusterRoles?: string[] };

@@ -7,7 +7,7 @@ export const core = config.makeApiClient(k8s.CoreV1Api);
 export const rbac = config.makeApiClient(k8s.RbacAuthorizationV1Api);
 export const custom = config.makeApiClient(k8s.CustomObjectsApi);
 
-/** Nothing means that the object's own cluster said so. While that cluster is down, this throws. */
+/** Returns undefined only if the object's own cluster answered 404. While that cluster is down, this throws. */
 export function read<T extends Resource>(type: Type, { namespace, name }: Key): Promise<T | undefined> {
   const reading = namespace
     ? custom.getNamespacedCustomObject({ ...type, namespace, name })
@@ -15,7 +15,7 @@ export function read<T extends Resource>(type: Type, { namespace, name }: Key): 
   return reading.catch(ignoreNotFound);
 }
 
-/** With `--skip-unavailable`, a list leaves out a cluster that is down, and warns. Nothing may be decided on that. */
+/** Throws if the list may be partial: with `--skip-unavailable`, it omits a cluster that is down, with a warning. */
 export async function listComplete<T extends Resource>(type: Type, labelSelector?: string): Promise<T[]> {
   const answer = await custom.listClusterCustomObjectWithHttpInfo({ ...type, labelSelector });
   const { warning } = answer.headers;

@@ -1,5 +1,5 @@
-// Self-service namespaces across clusters, written as for one cluster: one client, and one cache for each kind.
-// This file says which change brings which object to its reconciler.
+// Self-service namespaces across clusters, written as for one cluster: one client, and one cache for each kind. This
+// file maps each watch event to the objects that must be reconciled.
 import type * as k8s from '@kubernetes/client-node';
 import { inform, workQueue } from '../control-loop.ts';
 import {
@@ -18,7 +18,7 @@ import { flatName, requestOf } from './names.ts';
 import { reconcileRequest } from './request.ts';
 import { reconcileSpace } from './space.ts';
 
-/** Renews tokens and repairs RBAC. A token is due halfway through its life, which is at least ten minutes. */
+/** The resync renews tokens and repairs RBAC. A token is renewed halfway through its life of at least ten minutes. */
 const resyncMs = 120_000;
 
 const generations = new Map<string, string>();
@@ -67,7 +67,9 @@ function informOf<T extends Resource>(type: Type, onChange: (object: T) => void)
   return inform({ path }, () => custom.listCustomObjectForAllNamespaces(type), onChange);
 }
 
-/** Whether an object came, went or got a new generation. The controller's own status writes need no further turn. */
+/**
+ * Whether an object was added, deleted or got a new generation. The controller's own status writes need no reconcile.
+ */
 function hasNewGeneration({ metadata }: Resource, cache: k8s.ObjectCache<Resource>): boolean {
   const { namespace, name, uid, generation } = metadata;
   const id = `${namespace}/${name}`;

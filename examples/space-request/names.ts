@@ -24,7 +24,7 @@ export function requestOf(space: Space): RequestKey {
   return { namespace: flatName(space, workspace, namespace), name };
 }
 
-/** Fits a label's value, which a flat name may not. */
+/** A hash that fits in a label's value, which a flat name may not. */
 export const digest = (...parts: unknown[]): string =>
   createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 32);
 

@@ -14,7 +14,10 @@ export const readNamespace = (name: string): Promise<k8s.V1Namespace | undefined
 const belongsTo = (space: Space, { metadata }: k8s.V1Namespace): boolean =>
   metadata?.labels?.[labels.spaceUid] === space.metadata.uid;
 
-/** Keeps the namespace that the Space has. Otherwise counts past names that are taken, or still being deleted. */
+/**
+ * Keeps the Space's namespace if it is usable. Otherwise adds a counter until the name is neither taken nor
+ * terminating.
+ */
 export async function chooseNamespace(space: Space, member: string, suffix: string): Promise<SpaceNamespace> {
   const isUsable = async (name: string): Promise<boolean> => {
     const found = await readNamespace(flatName(space, member, name));

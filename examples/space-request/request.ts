@@ -40,7 +40,7 @@ async function fulfil(found: SpaceRequest, existing?: Space): Promise<unknown> {
     return setStatus(requestType, request, { reason: 'ParentTerminating', message });
   }
 
-  // A slip in the tier's name costs the tenant nothing: a Space that it already has stays as it is.
+  // A typo in the tier's name deletes nothing: an existing Space stays as it is.
   const problem = await tierProblem(request);
   const space = problem ? existing : await (existing ? updateSpace(existing, request) : createSpace(request, parent));
   const readiness = space ? readinessOf(space) : provisioning;
@@ -48,7 +48,7 @@ async function fulfil(found: SpaceRequest, existing?: Space): Promise<unknown> {
   return setStatus(requestType, request, problem ?? readiness, access);
 }
 
-/** The Space goes once its namespaces are being deleted, and that brings the request back here. */
+/** Deletes the Space, whose removal queues the request again. Then deletes the Secrets and removes the finalizer. */
 async function finalize(request: SpaceRequest, space?: Space): Promise<unknown> {
   if (space) {
     await deleteSpace(space);

@@ -17,7 +17,7 @@ import { core, read } from './client.ts';
 import { digest, flatName, requestDigest } from './names.ts';
 
 const renewAt = `${group}/renew-at`;
-/** Of the kubeconfig and all that went into it. A tenant that forges it only spoils its own Secret. */
+/** The annotation with a hash of the kubeconfig and its inputs. A tenant that forges it only spoils its own Secret. */
 const checksum = `${group}/checksum`;
 
 interface Target extends SpaceNamespace {
@@ -25,7 +25,10 @@ interface Target extends SpaceNamespace {
   lifetimeSeconds?: number;
 }
 
-/** Takes every name from the Space, which no tenant can write. Gives the fields of the request's status. */
+/**
+ * Writes the Secrets, and returns the request's status fields. All names come from the Space, which no tenant can
+ * write.
+ */
 export async function deliverSecrets(request: SpaceRequest, space: Space): Promise<SpaceRequest['status']> {
   const { placement, namespaces = [], tokenLifetimeSeconds: lifetimeSeconds } = space.status ?? {};
   const member = placement && (await read<Member>(memberType, { name: placement.member }));
@@ -86,14 +89,14 @@ const checksumOf = ({ server, serviceAccount, lifetimeSeconds }: Target, kubecon
 async function requestToken(space: Space, target: Target): Promise<k8s.V1TokenRequestStatus> {
   const namespace = flatName(space, target.member, target.name);
   const { name = '', uid } = target.serviceAccount ?? {};
-  // With the UID, the server refuses a token for a namesake of the account that was provisioned.
+  // With the UID, the server refuses a token for another account that has taken the provisioned one's name.
   const body = { metadata: { uid }, spec: { audiences: [], expirationSeconds: target.lifetimeSeconds } };
   const { status } = await core.createNamespacedServiceAccountToken({ namespace, name, body });
   if (!status) throw new Error(`${target.member} issued no token.`);
   return status;
 }
 
-/** It leads straight to the member, not through the gateway, so it holds the namespace's real name. */
+/** The kubeconfig points at the member and not at the gateway, so it holds the namespace's real name. */
 function kubeconfigFor({ member, name, server }: Target, token: string): string {
   return k8s.dumpYaml({
     apiVersion: 'v1',

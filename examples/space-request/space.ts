@@ -33,7 +33,7 @@ async function setUp(space: Space): Promise<Space> {
 
   const wanted = await Promise.all(tier.spec.namespaces.map((name) => chooseNamespace(space, placement.member, name)));
   const retired = namespacesOf(space).filter((old) => !wanted.some((other) => isSame(old, other)));
-  // A namespace is on record before it exists, so that no crash can leave one behind.
+  // A namespace is recorded in the status before it is created, so that a crash cannot leak it.
   const recorded = wanted.every((namespace) => space.status?.namespaces?.includes(namespace))
     ? space
     : await setStatus(spaceType, space, provisioning, { placement, namespaces: wanted, retired });

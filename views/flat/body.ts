@@ -34,7 +34,10 @@ export function translateBody(
   return worthWarning && storesPrefix(body, workspace) ? [storedPrefixWarning(workspace)] : [];
 }
 
-/** Upstream makes this check too, but by then `default` and `alpha--default` look the same. */
+/**
+ * Refuses a body whose name or namespace differs from the path's. The API server checks this too, but after translation
+ * `default` and `alpha--default` look the same.
+ */
 function checkAgainstPath({ object }: Body, request: ApiRequest, kind: Kind): void {
   const field = kind.namespaced ? 'namespace' : 'name';
   const inBody = object?.child(metadata)?.text(objectMeta[field]);
@@ -42,7 +45,10 @@ function checkAgainstPath({ object }: Body, request: ApiRequest, kind: Kind): vo
   if (inBody && inPath !== undefined && inBody !== inPath) throw differsFromPath(field, inBody, inPath);
 }
 
-/** `move` and `copy` have no value. They act on stored names, which get their prefix when they are next read. */
+/**
+ * Translates a JSON patch operation's value. `move` and `copy` have none: they act on stored names, which need no
+ * change.
+ */
 function translateOperation(operation: JsonNode, shape: Shape, context: TranslationContext): void {
   const pointer = operation.get('path')?.text();
   const value = operation.get('value');
@@ -51,7 +57,7 @@ function translateOperation(operation: JsonNode, shape: Shape, context: Translat
   if (!translated.bytes().equals(value.bytes())) value.replace(translated);
 }
 
-/** A pointer does not say whether `0` is an index or a key. It matters only for annotations, which are never a list. */
+/** Splits a JSON pointer. A numeric token is taken for a list index, except under annotations, where it is a key. */
 function stepsOf(pointer: string): Step[] {
   const isAnnotation = pointer.startsWith('/metadata/annotations/');
   return pointer
@@ -62,7 +68,10 @@ function stepsOf(pointer: string): Step[] {
     );
 }
 
-/** kubectl's record of what was applied must keep its flat names, to be compared with the next flat manifest. */
+/**
+ * Whether the translated body still holds the workspace's prefix. kubectl's last-applied annotation does not count: it
+ * must keep its flat names, to be compared with the next flat manifest.
+ */
 function storesPrefix(body: Body, workspace: WorkspaceId): boolean {
   const count = (text = ''): number => text.split(withPrefix(workspace, '')).length - 1;
   const stored = count(body.bytes().toString('latin1'));

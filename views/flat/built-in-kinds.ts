@@ -1,4 +1,4 @@
-/** What is known of Kubernetes' and kcp's own kinds without discovery, which a narrow grant keeps short. */
+/** Static facts about Kubernetes' and kcp's own kinds, which discovery may omit under a narrow grant. */
 import type { GroupResource } from '../../lib/kube/resource.ts';
 
 export const namespaces: GroupResource = { group: '', resource: 'namespaces' };

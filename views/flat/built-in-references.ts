@@ -20,8 +20,9 @@ export function referredKind(reference: Struct, scope: FlatScope): ReturnType<Fl
 }
 
 /**
- * Whether an ObjectReference's name takes a prefix. The kind decides before the namespace does, because kopf gives
- * cluster-scoped objects a namespace too. An unknown kind without one is kept inside its member.
+ * Whether an ObjectReference's name takes a prefix. The kind's scope decides, not the namespace field, because kopf
+ * sets that for cluster-scoped objects too. An unknown kind without a namespace gets a prefix, so it stays in its
+ * member.
  */
 export function hasFlatName(reference: Struct, scope: FlatScope): boolean {
   const kind = referredKind(reference, scope);

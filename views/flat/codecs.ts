@@ -1,6 +1,6 @@
 /**
- * The ways in which one string differs between a workspace and the flat view. For each, `write` undoes `read`.
- * Tenants are kept apart by `read` alone: however a value came to be stored, it never reads as another member's.
+ * Codecs translate one string between its stored form and its flat form. In each, `write` undoes `read`. Tenant
+ * isolation rests on `read` alone: no stored value ever reads as a name in another member.
  */
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import type { Field, Struct } from '../../lib/kube/struct.ts';
@@ -8,12 +8,12 @@ import { crossesWorkspaces, impossibleName } from './errors.ts';
 import { flatName, parseFlatName, prefixOf, separator, withoutPrefix, withPrefix } from './names.ts';
 import type { FlatScope } from './scope.ts';
 
-/** One object's passage: read from a workspace, or written to it. */
+/** Which way an object is translated, and for which workspace: read from it, or written to it. */
 export interface TranslationContext {
   direction: 'read' | 'write';
   workspace: WorkspaceId;
   scope: FlatScope;
-  /** In a patch, a field that is missing may still be in the stored object. */
+  /** Set for a patch, where a missing field may still be in the stored object. */
   partial?: boolean;
 }
 
@@ -66,15 +66,18 @@ export const inHome: Codec = {
 export const inOwnWorkspace = ({ workspace, scope }: TranslationContext): Codec =>
   workspace === scope.home ? inHome : inMember;
 
-/** A string that a controller might take for a name. It changes only if it would then name another member. */
+/**
+ * For any string that a controller might use as a name. If it starts with another member's prefix, after any number of
+ * its own, a read adds its own prefix and a write removes that. Other strings are unchanged.
+ */
 export const escapeForeignPrefix: Codec = {
   read: (stored, context) => (hasForeignPrefix(stored, context) ? withPrefix(context.workspace, stored) : stored),
   write: (flat, context) => (hasForeignPrefix(flat, context) ? (withoutPrefix(context.workspace, flat) ?? flat) : flat),
 };
 
 /**
- * The name of an owner whose scope is unknown. A plain name reads unchanged, since that can be written back whatever
- * the scope turns out to be, while a prefix stored in an owner's name gets the object collected.
+ * For the name of an owner whose kind may or may not be namespaced. A plain name reads unchanged, which is safe to
+ * write back in either case. A prefix stored in an owner's name would get the object garbage-collected.
  */
 export const ofUnknownScope: Codec = {
   read(stored, context) {
@@ -85,7 +88,7 @@ export const ofUnknownScope: Codec = {
   write: (flat, context, field) => inOwnWorkspace(context).write(flat, context, field),
 };
 
-/** A field that is only named like a namespace: it is one if its value could be. */
+/** For a field whose name suggests a namespace. It is translated as one if its value is a DNS label. */
 export const likelyNamespace: Codec = {
   read: (stored, context) => (isLabel(stored, context) ? inMember : escapeForeignPrefix).read(stored, context),
   write: (flat, context, field) =>
@@ -96,7 +99,9 @@ export const likelyNamespace: Codec = {
     ),
 };
 
-/** Applies `inner` to what the pattern's second group takes, the first being all before it; else `otherwise`. */
+/**
+ * Applies `inner` to the pattern's second group; the first must hold all text before it. With no match, `otherwise`.
+ */
 export function within(pattern: RegExp, inner: Codec, otherwise = verbatim): Codec {
   const apply = (value: string, context: TranslationContext, field = ''): string => {
     const [whole, before = '', part = ''] = pattern.exec(value) ?? [];
@@ -106,7 +111,7 @@ export function within(pattern: RegExp, inner: Codec, otherwise = verbatim): Cod
   return { read: apply, write: apply };
 }
 
-/** `namespace/name`. */
+/** For `namespace/name`: translates the namespace. */
 export const beforeSlash = (namespace: Codec): Codec => within(/^()([^/]*)\//, namespace, escapeForeignPrefix);
 
 /** `system:serviceaccount:<namespace>:<name>`, or the group `system:serviceaccounts:<namespace>`. */
@@ -130,6 +135,9 @@ function afterOwnPrefixes(value: string, { workspace }: TranslationContext): num
   return at;
 }
 
-/** The member's own prefixes do not count towards the 63 characters, or a write could not tell what a read had done. */
+/**
+ * Whether a value is a DNS label. The member's own prefixes do not count towards the 63 characters, so that a read and
+ * the write that undoes it decide alike.
+ */
 const isLabel = (value: string, context: TranslationContext): boolean =>
   value.length - afterOwnPrefixes(value, context) <= 63 && /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/.test(value);

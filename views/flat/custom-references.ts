@@ -1,4 +1,7 @@
-/** References in custom kinds: the declared ones, fields named like a namespace, and the guard on all other strings. */
+/**
+ * Translates references in custom kinds: declared fields, and fields named like a namespace. Other strings in the spec
+ * are escaped, so that they cannot name another member.
+ */
 import type { JsonNode } from '../../lib/codec/json.ts';
 import {
   beforeSlash,
@@ -15,20 +18,20 @@ import { separator } from './names.ts';
 import { comesFromMembers } from './placement.ts';
 import type { Reference, ReferenceTree } from './rules.ts';
 
-/** Where the walk stands. The elements of a list stand where the list does. */
+/** The field that the traversal has reached. The elements of a list share the list's position. */
 interface FieldPosition {
   field: string;
   declared: ReferenceTree | undefined;
   /** The object that has the field. */
   parent: JsonNode;
-  /** For a string that no other rule claims. */
+  /** The codec for a string that no other rule applies to. */
   fallback: Codec;
   inLabels: boolean;
 }
 
 const labelMap = /^(labels|annotations|nodeSelector)$|(Labels|Annotations)$/;
 
-/** Any key or string that a rule without a declaration could apply to holds one of these, if only as an escape. */
+/** JSON with none of these has no undeclared reference, so it can be skipped. `\u00` covers their escaped spellings. */
 const nameMarkers = ['amespace', separator, '\\u00'].map((sign) => Buffer.from(sign));
 
 const isNamespaceField = (field: string): boolean => field === 'namespace' || field.endsWith('Namespace');
@@ -76,7 +79,10 @@ function visit(node: JsonNode, codec: Codec, position: FieldPosition, context: T
 
 const mayHoldNames = (bytes: Buffer): boolean => nameMarkers.some((sign) => bytes.includes(sign));
 
-/** A patch that leaves the sibling out is taken to mean a reference: only then would the value have had a prefix. */
+/**
+ * Whether a reference's `when` condition holds. If a patch omits the field that it tests, it is assumed to hold,
+ * because only a reference would carry a prefix.
+ */
 function conditionHolds(when: Reference['when'], parent: JsonNode, { partial = false }: TranslationContext): boolean {
   if (!when) return true;
   const sibling = parent.get(when.field);

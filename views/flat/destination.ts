@@ -16,7 +16,7 @@ import { prefixOf } from './names.ts';
 import { placementOf } from './placement.ts';
 import type { FlatScope } from './scope.ts';
 
-/** The flat name that says where the object is: from the path, or else from the body of a create. */
+/** The flat name whose prefix selects the workspace: from the path, or else from the body of a create. */
 export function routingName(request: ApiRequest, object: Struct | undefined, kind: Kind): string | undefined {
   if (kind.namespaced) return request.namespace;
   if (request.name !== undefined || !object) return request.name;
@@ -25,7 +25,10 @@ export function routingName(request: ApiRequest, object: Struct | undefined, kin
   return meta?.text(objectMeta.name) || meta?.text(objectMeta.generateName);
 }
 
-/** The workspace that a request without a prefix goes to in place of home, if any. */
+/**
+ * Where a request without a prefix goes instead of home, if anywhere: an Event follows its subject, and a create on a
+ * lifecycle endpoint follows its cluster annotation or its owner.
+ */
 export function impliedWorkspace(
   request: ApiRequest,
   object: Struct | undefined,
@@ -60,8 +63,8 @@ function ownerWorkspace(meta: Struct | undefined, scope: FlatScope): WorkspaceId
 }
 
 /**
- * Recorders file the Events of cluster-scoped objects under a fixed namespace. They count a repeat with a patch
- * there that has no subject, but the Event's name starts with the subject's.
+ * The workspace of an Event's subject. Event recorders put the Events of cluster-scoped objects in a fixed namespace,
+ * and count a repeat with a patch that has no subject. The Event's name then decides, as it starts with the subject's.
  */
 function subjectWorkspace(request: ApiRequest, event: Struct | undefined, scope: FlatScope): WorkspaceId | undefined {
   if (request.verb === 'patch' && (request.namespace === 'default' || request.namespace === 'kube-system')) {

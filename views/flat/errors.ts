@@ -1,4 +1,4 @@
-/** The flat view's own refusals. */
+/** The errors that only the flat view returns. */
 import { badBody, badParameter, forbidden, invalid } from '../../lib/kube/errors.ts';
 import { type GroupResource, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { StatusError } from '../../lib/kube/status.ts';
@@ -18,7 +18,7 @@ export const impossibleName = (field: string, value: string): StatusError =>
 export const differsFromPath = (field: string, value: string, expected: string): StatusError =>
   badBody(`its ${field} is ${quote(value)}, but the path says ${quote(expected)}`);
 
-/** Never 404: the object may well exist, and a garbage collector would delete what it owns. */
+/** A 403 and not a 404: the object may exist, and after a 404 a garbage collector would delete its dependents. */
 export const servedFromHomeOnly = (resource: GroupResource, workspace: WorkspaceId): StatusError =>
   forbidden(
     `the flat view serves ${resourceName(resource)} from home only. ` +

@@ -1,4 +1,4 @@
-/** From a request in flat names to one for upstream, and where it goes. */
+/** Translates a request from flat names to upstream ones, and finds the workspaces that it goes to. */
 import { openBody } from '../../lib/kube/body.ts';
 import { notFound, notServed } from '../../lib/kube/errors.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
@@ -73,7 +73,7 @@ function translateDeleteCollection(request: ApiRequest, kind: Kind, scope: FlatS
 }
 
 function translateSingle(request: ApiRequest, kind: Kind, scope: FlatScope, ownerWorkspace?: WorkspaceId): Inbound {
-  // DeleteOptions hold no names, and what is sent into a workload is not ours to read.
+  // DeleteOptions hold no names, and the body of an exec, attach or proxy request belongs to the workload.
   const body = request.verb === 'delete' || isConnect(request) ? undefined : openBody(request);
   const flat = routingName(request, body?.object, kind) || undefined;
   const prefixed = flat !== undefined && prefixOf(flat) !== undefined;

@@ -19,7 +19,7 @@ import {
 import { declaredCodec, translateNode } from './custom-references.ts';
 import { type ReferenceTree, referencesAt } from './rules.ts';
 
-/** An object, whole or in part, open for editing. One that came as protobuf has no `node`. */
+/** A whole or partial object that can be edited in place. One that came as protobuf has no `node`. */
 export interface Document {
   object: Struct;
   node?: JsonNode;
@@ -51,7 +51,7 @@ export function translateAnnotations(
     const reference = declared?.fields.get(key)?.here[0];
     return reference ? declaredCodec(reference, context) : escapeForeignPrefix;
   };
-  // `setEntry` searches the map each time, which a tenant could make quadratic.
+  // Edit the entries directly: `setEntry` searches the map on each call, which is quadratic for many annotations.
   if (node) {
     for (const [key, value] of node.get('metadata')?.get('annotations')?.entries() ?? []) {
       translateNode(value, codecOf(key), context, key);
@@ -69,7 +69,10 @@ function translateNameLabel(meta: Struct, context: TranslationContext): void {
   if (translated !== value) meta.setEntry(objectMeta.labels, nameLabel, translated);
 }
 
-/** Placement plays no part: without its prefix, a garbage collector would look for the owner in home and miss it. */
+/**
+ * The codec for an owner's name. A cluster-scoped owner gets a prefix whatever its placement, or a garbage collector
+ * would look for it in home, miss it, and delete the dependent.
+ */
 function ownerCodec(owner: Struct, context: TranslationContext): Codec {
   const kind = referredKind(owner, context.scope);
   if (kind) return kind.namespaced ? verbatim : inOwnWorkspace(context);

@@ -1,12 +1,12 @@
 /** The one-to-one map between flat names and the namespaces or cluster-scoped names of each workspace. */
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 
-/** No workspace id holds this or ends in `-`, so its first occurrence ends the prefix even in `alpha---x`. */
+/** No workspace id contains `--` or ends in `-`, so the first occurrence ends the prefix, even in `alpha---x`. */
 export const separator = '--';
 
 export interface ParsedFlatName {
   workspace: WorkspaceId;
-  /** Missing when no object can have the flat name, as with `alpha--`, or `<home>--x` for what is called `x`. */
+  /** Missing if no object can have this flat name: `alpha--`, or `<home>--x`, whose only flat name is `x`. */
   name?: string;
 }
 
@@ -15,7 +15,7 @@ export const withPrefix = (workspace: WorkspaceId, name: string): string => work
 export const flatName = (workspace: WorkspaceId, name: string, home: WorkspaceId): string =>
   workspace === home && !name.includes(separator) ? name : withPrefix(workspace, name);
 
-/** What stands before the first `--` at or after `from`, be it a workspace or not. */
+/** The text from `from` to the next `--`, whether or not it is a workspace's id. */
 export function prefixOf(flat: string, from = 0): string | undefined {
   const end = flat.indexOf(separator, from);
   return end < 0 ? undefined : flat.slice(from, end);

@@ -10,7 +10,7 @@ import { translateCustom } from './custom-references.ts';
 import { pathTooDeep } from './errors.ts';
 import { type Document, translateAnnotations, translateMetadataNames } from './metadata.ts';
 
-/** What a document is: an object of `kind`, or what its subresource takes and gives. */
+/** The type of a document: an object of `kind`, or the request or response body of one of its subresources. */
 export interface Shape {
   kind: Kind;
   subresource?: string;
@@ -19,7 +19,7 @@ export interface Shape {
 /** A key in an object, or `0` for any element of a list. */
 export type Step = string | 0;
 
-/** Other subresources carry the object itself. */
+/** Subresources whose body is of another kind. All others carry the object itself. */
 const subresourcesWithOwnKind = new Set(['binding', 'eviction', 'scale', 'token']);
 const maxSteps = 200;
 

@@ -1,3 +1,4 @@
+/** Decides whether the flat view serves a resource from home, from members or from both. */
 import { apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
 import { type GroupResource, resourceName, sameResource, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { namespaces, nodes, persistentVolumes } from './built-in-kinds.ts';
@@ -21,7 +22,7 @@ export function placementOf(resource: Scoped, scope: FlatScope): Placement {
   return resource.namespaced || isAmong(inBoth) ? 'both' : 'home';
 }
 
-/** Whether the placement takes in this workspace, given that it is home or a member. */
+/** Whether the resource is served from this workspace, which must be home or a member. */
 export function isServedFrom(workspace: WorkspaceId, resource: Scoped, scope: FlatScope): boolean {
   const placement = placementOf(resource, scope);
   return workspace === scope.home ? placement !== 'members' || scope.isMember(workspace) : placement !== 'home';

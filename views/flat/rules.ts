@@ -1,4 +1,4 @@
-/** The operator's flat settings, and the form in which translation looks them up. */
+/** Compiles the config's `flat` settings and profiles into the lookup tables that translation uses. */
 import type { GroupResource } from '../../lib/kube/resource.ts';
 import { SettingsError } from '../../config/settings-error.ts';
 import { isBuiltIn } from './built-in-kinds.ts';
@@ -11,7 +11,7 @@ export interface Reference extends Omit<DeclaredReference, 'to'> {
 
 /** The declared references at one field and under it. Lists add no level. */
 export interface ReferenceTree {
-  /** The first whose condition holds applies. */
+  /** The references declared at this field. The first whose condition holds applies. */
   here: Reference[];
   fields: Map<string, ReferenceTree>;
 }

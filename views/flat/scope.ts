@@ -2,7 +2,7 @@ import type { KindLookup } from '../../lib/kube/kinds.ts';
 import type { GroupResource, WorkspaceId } from '../../lib/kube/resource.ts';
 import type { FlatRules } from './rules.ts';
 
-/** All that translation needs to know about one caller's virtual workspace. */
+/** What flat translation needs to know about one caller's virtual workspace. */
 export interface FlatScope {
   rules: FlatRules;
   home: WorkspaceId;
@@ -13,6 +13,6 @@ export interface FlatScope {
   /** Whether this is an initializer's or a terminator's endpoint. */
   lifecycle: boolean;
   isExported(resource: GroupResource): boolean;
-  /** Has no answer for a kind that discovery has not seen. */
+  /** Returns undefined for a kind that discovery has not seen. */
   kindOf: KindLookup;
 }

@@ -1,4 +1,4 @@
-/** Turns selectors over flat names into ones that upstreams understand, and a filter for what is left. */
+/** Translates selectors over flat names into upstream selectors, plus a filter for what upstreams cannot select. */
 import { type Item, metaText } from '../../lib/kube/item.ts';
 import { JsonNode } from '../../lib/codec/json.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
@@ -39,17 +39,19 @@ interface SelectorContext {
   scope: FlatScope;
 }
 
-/** What becomes of one term. With nothing set, it holds for every object. */
+/**
+ * How one term is applied: sent upstream, used as a filter, or `impossible` to match. If none, every object matches.
+ */
 interface TermTranslation<Term> {
   send?: Term;
   keep?: ItemFilter;
   impossible?: boolean;
 }
 
-/** Stands for every member that a value does not name. No real id looks like it. */
+/** A placeholder id for any member that the value does not name. No real id looks like it. */
 const anyMember = '*';
 
-/** Returns nothing when no object can match. `within` is the workspace of the path's namespace. */
+/** Returns undefined when no object can match. `within` is the workspace of the path's namespace. */
 export function translateSelectors(context: SelectorContext, within: WorkspaceId | undefined): Selection | undefined {
   const { request, kind, scope } = context;
   const query = new URLSearchParams(request.query);
@@ -84,7 +86,7 @@ function rewrite<Term>(
   else query.delete(parameter);
 }
 
-/** What a workspace must store for the field to read as the term's value, if anything does. */
+/** The stored value that reads as the term's value in this workspace, if there is one. */
 function storedValue(
   term: FieldRequirement,
   workspace: WorkspaceId,
@@ -142,7 +144,10 @@ function dependsOnSibling(term: FieldRequirement, context: SelectorContext): boo
   return isSubjectName(term, context) || declared.some(({ when }) => when);
 }
 
-/** A filter must see the field, and the field must never change, or a watch would miss an object that stops matching. */
+/**
+ * Whether the gateway can filter on a field itself. The field must be in the response and immutable, or a watch would
+ * miss an object that stops matching.
+ */
 function canFilter(term: FieldRequirement, context: SelectorContext): boolean {
   if (term.field === 'metadata.name' || term.field === 'metadata.namespace') return true;
   const wholeObjects = !context.request.headers.accept?.includes('as=');

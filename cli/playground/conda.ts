@@ -4,7 +4,7 @@ import { runChild } from './child.ts';
 
 export const CONDA_PACKAGES = ['kubernetes-server=1.34.3', 'kubernetes-client=1.34.3', 'etcd=3.4.16'];
 
-/** Installs the packages from conda-forge below the empty folder `staging`, and returns the folder of their programs. */
+/** Installs the packages from conda-forge in the empty folder `staging`. Returns the folder of their programs. */
 export async function installFromConda(
   micromamba: string,
   staging: string,

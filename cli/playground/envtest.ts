@@ -37,7 +37,7 @@ export function releasedArchive(platform: string, arch: string): Archive {
   return { url: `${DOWNLOADS}/${RELEASE}/${RELEASE}-${target}.tar.gz`, sha512 };
 }
 
-/** Downloads, verifies and unpacks an archive below the empty folder `staging`, and returns the folder of its programs. */
+/** Downloads, verifies and unpacks an archive in the empty folder `staging`. Returns the folder of its programs. */
 export async function installFromArchive(archive: Archive, staging: string, signal?: AbortSignal): Promise<string> {
   const bytes = await download(archive.url, signal);
   if (createHash('sha512').update(bytes).digest('hex') !== archive.sha512) {

@@ -1,8 +1,9 @@
+/** `wildgate replay`: runs the gateway on a capture, and reports requests that differ from it. */
 import { Command } from 'commander';
 import { until } from '../lib/async/live.ts';
-import type { Report } from '../upstream/recording/replayer.ts';
+import type { ReplayReport } from '../upstream/recording/replayer.ts';
 import { stateSettingsOf, withSettings } from './settings.ts';
-import { interruption } from './signals.ts';
+import { interruptSignal } from './signals.ts';
 
 export function replayCommand(): Command {
   const command = new Command('replay')
@@ -12,7 +13,7 @@ export function replayCommand(): Command {
 
   withSettings(command, ['listen', 'externalUrl', 'stateDir', 'logLevel']);
   return command.action(async (file: string, { exitWhenDone = false }: { exitWhenDone?: boolean }) => {
-    const interrupted = interruption();
+    const interrupted = interruptSignal();
     const settings = await stateSettingsOf(command);
     const { startReplay } = await import('../server/recording.ts');
     const replay = await startReplay(file, settings);
@@ -20,18 +21,18 @@ export function replayCommand(): Command {
 
     const waitsForWrites = exitWhenDone && replay.report.value.missing.length > 0;
     if (exitWhenDone && !waitsForWrites) console.error('The capture has no writes to wait for. Stop with Ctrl-C.');
-    const isDone = ({ unmatched, missing }: Report): boolean =>
+    const isDone = ({ unmatched, missing }: ReplayReport): boolean =>
       (exitWhenDone && unmatched.length > 0) || (waitsForWrites && missing.length === 0);
     await until(replay.report, isDone, interrupted);
     await replay.close();
 
-    const findings = findingsOf(replay.report.value);
-    console.error(findings.join('\n') || 'Every request matched, and every recorded write was made.');
-    if (findings.length > 0) process.exitCode = 1;
+    const differences = differencesOf(replay.report.value);
+    console.error(differences.join('\n') || 'Every request matched, and every recorded write was made.');
+    if (differences.length > 0) process.exitCode = 1;
   });
 }
 
-const findingsOf = ({ unmatched, missing }: Report): string[] => [
+const differencesOf = ({ unmatched, missing }: ReplayReport): string[] => [
   ...unmatched.map((explanation) => `Unmatched: ${explanation}`),
   ...missing.map((write) => `Recorded, but never sent: ${write}`),
 ];

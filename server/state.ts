@@ -15,7 +15,7 @@ import type { KeyPair } from './certificates.ts';
 
 export type StateSettings = Pick<Settings, 'stateDir' | 'keysFile' | 'tlsCertFile' | 'tlsKeyFile' | 'tlsCaFile'>;
 
-const renewalMs = 30 * 24 * 3600 * 1000;
+const renewBeforeExpiryMs = 30 * 24 * 3600 * 1000;
 /** Slow to load, and the commands that only read the state never need it. */
 const certificates = () => import('./certificates.ts');
 const asJson = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
@@ -34,7 +34,7 @@ export class State {
   }
 
   async keys(): Promise<Keys> {
-    const text = await readIfThere(this.keysFile);
+    const text = await readIfExists(this.keysFile);
     if (text !== undefined) return parseKeys(this.keysFile, text);
     throw new SettingsError(
       this.#hasBeenUsed()
@@ -44,8 +44,8 @@ export class State {
   }
 
   /**
-   * Makes the keys and, unless a certificate is configured, the CA. Existing ones are kept. Gives a warning for each that
-   * replaces a lost one. Keys come first, so that a replica which starts at the same moment does not take them for lost.
+   * Creates the keys and, with `withAuthority`, the CA, unless they exist. Returns a warning for each one that replaces
+   * a lost file. The keys are written first, so that a replica that starts concurrently does not think them lost.
    */
   async ensureSecrets({ withAuthority }: { withAuthority: boolean }): Promise<string[]> {
     const wasUsed = this.#hasBeenUsed();
@@ -59,28 +59,29 @@ export class State {
         isLost(this.caFile) &&
         replaced(this.caFile, 'a new CA', "Every kubeconfig printed so far rejects the gateway's certificate."),
     ];
-    // A damaged file stops this before a lost one is replaced, or the warning would never be given.
-    if (withAuthority && existsSync(this.caFile)) usable(this.caFile, splitPem(await readSetting(this.caFile)));
+    // Fail on a damaged file before replacing a lost one. Otherwise the warning about the lost one would never be
+    // shown.
+    if (withAuthority && existsSync(this.caFile)) checkKeyPair(this.caFile, splitPem(await readSetting(this.caFile)));
     parseKeys(this.keysFile, await readOrCreate(this.keysFile, async () => asJson(newKeys())));
     if (withAuthority) await this.#ensureAuthority();
     return warnings.filter((warning) => warning !== false);
   }
 
-  /** These files are written only after the keys and the CA. */
+  /** Whether the folder once held keys and a CA: these files are written only after them. */
   #hasBeenUsed(): boolean {
     return ['ca.crt', 'serving.pem', 'server.json'].some((name) => existsSync(join(this.folder, name)));
   }
 
   saveKeys(keys: Keys): Promise<void> {
-    return put(this.keysFile, asJson(keys), rename);
+    return writeAtomically(this.keysFile, asJson(keys), rename);
   }
 
-  /** Each pair is one file, so that replicas which start together cannot end up with halves of different ones. */
+  /** A certificate and its key share one file, so that replicas that start together cannot mix two pairs. */
   async #ensureAuthority(): Promise<KeyPair> {
     const create = async (): Promise<string> => joinPem(await (await certificates()).createAuthority('wildgate'));
-    const ca = usable(this.caFile, splitPem(await readOrCreate(this.caFile, create)));
+    const ca = checkKeyPair(this.caFile, splitPem(await readOrCreate(this.caFile, create)));
     const publicFile = join(this.folder, 'ca.crt');
-    if ((await readIfThere(publicFile)) !== ca.cert) await put(publicFile, ca.cert, rename);
+    if ((await readIfExists(publicFile)) !== ca.cert) await writeAtomically(publicFile, ca.cert, rename);
     return ca;
   }
 
@@ -88,22 +89,26 @@ export class State {
   async servingCertificate(hosts: readonly string[]): Promise<KeyPair> {
     const { tlsCertFile, tlsKeyFile } = this.#settings;
     if (tlsCertFile && tlsKeyFile)
-      return usable(tlsCertFile, { cert: await readSetting(tlsCertFile), key: await readSetting(tlsKeyFile) });
+      return checkKeyPair(tlsCertFile, { cert: await readSetting(tlsCertFile), key: await readSetting(tlsKeyFile) });
 
     const ca = await this.#ensureAuthority();
     const servingFile = join(this.folder, 'serving.pem');
-    const stored = splitPem((await readIfThere(servingFile)) ?? '');
-    if (stillServes(stored, ca, hosts)) return stored;
+    const stored = splitPem((await readIfExists(servingFile)) ?? '');
+    if (isReusable(stored, ca, hosts)) return stored;
     const serving = await (await certificates()).issueServing(ca, [...hosts]);
-    await put(servingFile, joinPem(serving), rename);
+    await writeAtomically(servingFile, joinPem(serving), rename);
     return serving;
   }
 
-  /** Tells `wildgate kubeconfig` what to print. A read-only folder is no fault: that command also takes `--server`. */
+  /**
+   * Saves the gateway's URL and CA for `wildgate kubeconfig`. A failed write is ignored, as that also takes `--server`.
+   */
   async announce(url: string): Promise<void> {
     const { tlsCertFile, tlsCaFile } = this.#settings;
     const ca = tlsCertFile ? ((tlsCaFile && (await readSetting(tlsCaFile))) ?? null) : undefined;
-    await put(join(this.folder, 'server.json'), asJson({ formatVersion: 1, url, ca }), rename).catch(() => {});
+    await writeAtomically(join(this.folder, 'server.json'), asJson({ formatVersion: 1, url, ca }), rename).catch(
+      () => {},
+    );
   }
 
   /** Where the gateway last listened. */
@@ -114,23 +119,23 @@ export class State {
   /** The CA that the gateway's clients need, if any. Throws rather than give one with which they cannot connect. */
   async clientCa(): Promise<string | undefined> {
     const { tlsCertFile, tlsCaFile } = this.#settings;
-    if (tlsCaFile) return wholeCertificates(tlsCaFile, await readSetting(tlsCaFile), 'Restore or replace it.');
+    if (tlsCaFile) return checkCertificates(tlsCaFile, await readSetting(tlsCaFile), 'Restore or replace it.');
     const { url, ca } = await this.#announcement();
     if (tlsCertFile || ca === null) return undefined;
     if (ca !== undefined)
-      return wholeCertificates('The tlsCaFile that the gateway started with', ca, 'Mend it, and restart the gateway.');
+      return checkCertificates('The tlsCaFile that the gateway started with', ca, 'Mend it, and restart the gateway.');
 
     const publicFile = join(this.folder, 'ca.crt');
     const hasAuthority = existsSync(this.caFile);
     const fix = hasAuthority
       ? `Run \`wildgate init\`, which writes it again from ${this.caFile}.`
       : `Restore it, or ${this.caFile} and then run \`wildgate init\`.`;
-    const text = await readIfThere(publicFile);
+    const text = await readIfExists(publicFile);
     // Keys alone are enough to issue tokens for a gateway whose certificate the system trusts.
     if (text === undefined && !hasAuthority && url === undefined) return undefined;
     if (text === undefined)
       throw new SettingsError(`${publicFile} is missing, so no client could verify the gateway. ${fix}`);
-    wholeCertificates(publicFile, text, fix);
+    checkCertificates(publicFile, text, fix);
     // Whoever issues tokens need not be allowed to read the CA's key.
     const { cert } = splitPem(await readSetting(this.caFile).catch(() => ''));
     if (!text.includes(cert.trim()))
@@ -140,11 +145,11 @@ export class State {
 
   async #announcement(): Promise<Partial<z.infer<typeof announcementSchema>>> {
     const path = join(this.folder, 'server.json');
-    return parseAnnouncement(path, await readIfThere(path));
+    return parseAnnouncement(path, await readIfExists(path));
   }
 }
 
-function wholeCertificates(what: string, pem: string, fix: string): string {
+function checkCertificates(what: string, pem: string, fix: string): string {
   const blocks = pem.split(/(?=-----BEGIN CERTIFICATE-----)/).filter((block) => block.includes('-----BEGIN CERT'));
   try {
     for (const block of blocks.length > 0 ? blocks : [pem]) new X509Certificate(block);
@@ -154,7 +159,7 @@ function wholeCertificates(what: string, pem: string, fix: string): string {
   }
 }
 
-/** A `ca` of null says that clients trust the system's. */
+/** The content of server.json. A `ca` of null means that clients use the system's trust store. */
 const announcementSchema = z.object({ formatVersion: z.literal(1), url: z.string(), ca: z.string().nullish() });
 
 function parseAnnouncement(path: string, text: string | undefined): Partial<z.infer<typeof announcementSchema>> {
@@ -176,15 +181,15 @@ export const readSetting = (path: string): Promise<string> =>
       });
     });
 
-const readIfThere = (path: string): Promise<string | undefined> =>
+const readIfExists = (path: string): Promise<string | undefined> =>
   readSetting(path).catch((error: Error) =>
     (error.cause as NodeJS.ErrnoException).code === 'ENOENT' ? undefined : Promise.reject(error),
   );
 
-/** Of several who create the file at once, all get the first one's. */
+/** Reads the file, creating it if it is missing. Processes that race to create it all get the winner's content. */
 async function readOrCreate(path: string, create: () => Promise<string>): Promise<string> {
-  if ((await readIfThere(path)) === undefined) {
-    await put(path, await create(), (from, to) =>
+  if ((await readIfExists(path)) === undefined) {
+    await writeAtomically(path, await create(), (from, to) =>
       link(from, to).catch((error: NodeJS.ErrnoException) =>
         error.code === 'EEXIST' ? undefined : Promise.reject(error),
       ),
@@ -193,17 +198,17 @@ async function readOrCreate(path: string, create: () => Promise<string>): Promis
   return readSetting(path);
 }
 
-/** Nobody ever reads half of the file, or anybody else any of it. */
-async function put(
+/** Writes a temporary file with mode 0600 and moves it to `path`, so that no reader sees partial content. */
+async function writeAtomically(
   path: string,
   content: string,
-  workspace: (from: string, to: string) => Promise<void>,
+  moveIntoPlace: (from: string, to: string) => Promise<void>,
 ): Promise<void> {
   const temporary = `${path}.${randomUUID()}`;
   try {
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     await writeFile(temporary, content, { mode: 0o600, flush: true });
-    await workspace(temporary, path);
+    await moveIntoPlace(temporary, path);
   } catch (error) {
     throw new SettingsError(
       `Cannot write ${path}: ${messageOf(error)}. Pass a --state-dir that the gateway may write to.`,
@@ -220,7 +225,7 @@ function splitPem(pem: string): KeyPair {
   return { cert: pem.slice(0, at), key: pem.slice(at) };
 }
 
-function usable(path: string, pair: KeyPair): KeyPair {
+function checkKeyPair(path: string, pair: KeyPair): KeyPair {
   try {
     new X509Certificate(pair.cert);
     createSecureContext(pair);
@@ -232,14 +237,15 @@ function usable(path: string, pair: KeyPair): KeyPair {
   }
 }
 
-function stillServes(pair: KeyPair, ca: KeyPair, hosts: readonly string[]): boolean {
+/** Whether a stored serving certificate is signed by `ca`, covers `hosts`, and is not yet due for renewal. */
+function isReusable(pair: KeyPair, ca: KeyPair, hosts: readonly string[]): boolean {
   try {
-    const certificate = new X509Certificate(usable('', pair).cert);
+    const certificate = new X509Certificate(checkKeyPair('', pair).cert);
     const covers = (host: string): boolean =>
       Boolean(isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host));
     return (
       certificate.verify(new X509Certificate(ca.cert).publicKey) &&
-      Date.parse(certificate.validTo) - Date.now() > renewalMs &&
+      Date.parse(certificate.validTo) - Date.now() > renewBeforeExpiryMs &&
       hosts.every(covers)
     );
   } catch {

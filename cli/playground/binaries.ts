@@ -1,3 +1,4 @@
+/** Finds or installs the programs that local clusters need, and finds kcp. */
 import { accessSync, constants, statSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
@@ -13,7 +14,7 @@ export interface Binaries {
 }
 
 export interface FindOptions {
-  /** Told, a line at a time, about anything slow. Silent when the programs are already there. */
+  /** Called with a line of progress before each download. */
   progress?: (line: string) => void;
   signal?: AbortSignal;
   /** Where KUBEBUILDER_ASSETS, PATH and XDG_CACHE_HOME are read. Default: this process's environment. */
@@ -22,9 +23,9 @@ export interface FindOptions {
   archive?: Archive;
 }
 
-interface Supplier {
+interface Installer {
   name: string;
-  /** Fills an empty folder, and says where in it the programs are. */
+  /** Installs into the empty folder `staging`, and returns the folder that holds the programs. */
   install(staging: string): Promise<string>;
 }
 
@@ -42,17 +43,17 @@ export async function findBinaries(options: FindOptions = {}): Promise<Binaries>
   if (present) return present;
 
   const failures: string[] = [];
-  for (const supplier of suppliers(env, options)) {
-    progress?.(`Fetching etcd, kube-apiserver and kubectl from ${supplier.name} into ${cache} (only this once)...`);
+  for (const installer of installers(env, options)) {
+    progress?.(`Fetching etcd, kube-apiserver and kubectl from ${installer.name} into ${cache} (only this once)...`);
     try {
-      await fillCache(cache, supplier);
+      await fillCache(cache, installer);
       const installed = locate(folders);
       if (installed) return installed;
       throw new Error(`the programs in ${cache} may not be executed`);
     } catch (error) {
       signal?.throwIfAborted();
       failures.push(
-        `Fetching from ${supplier.name} failed: ${error instanceof Error ? error.message : String(error)}.`,
+        `Fetching from ${installer.name} failed: ${error instanceof Error ? error.message : String(error)}.`,
       );
     }
   }
@@ -79,7 +80,7 @@ export function findKcp(env: NodeJS.ProcessEnv = process.env): string {
   );
 }
 
-function* suppliers(env: NodeJS.ProcessEnv, { archive, signal }: FindOptions): Generator<Supplier> {
+function* installers(env: NodeJS.ProcessEnv, { archive, signal }: FindOptions): Generator<Installer> {
   const micromamba = findOnPath('micromamba', env);
   if (micromamba) {
     yield { name: 'conda-forge', install: (staging) => installFromConda(micromamba, staging, { env, signal }) };
@@ -91,12 +92,12 @@ function* suppliers(env: NodeJS.ProcessEnv, { archive, signal }: FindOptions): G
   };
 }
 
-/** Each program arrives whole, by a rename, so processes that install at once need no lock. */
-async function fillCache(cache: string, supplier: Supplier): Promise<void> {
+/** Moves each program into the cache with an atomic rename, so concurrent installs need no lock. */
+async function fillCache(cache: string, installer: Installer): Promise<void> {
   await mkdir(cache, { recursive: true });
   const staging = await mkdtemp(join(cache, 'staging-'));
   try {
-    const installed = await supplier.install(staging);
+    const installed = await installer.install(staging);
     const lacking = PROGRAMS.filter((program) => !findProgram(program, [installed]));
     if (lacking.length > 0) throw new Error(`it did not supply ${lacking.join(', ')}`);
     for (const program of PROGRAMS) await rename(join(installed, program), join(cache, program));
@@ -108,7 +109,7 @@ async function fillCache(cache: string, supplier: Supplier): Promise<void> {
 function locate(folders: string[]): Binaries | undefined {
   const kubeApiserver = findProgram('kube-apiserver', folders);
   if (!kubeApiserver) return undefined;
-  // The ones beside it are most likely to be of matching versions.
+  // Prefer the programs beside kube-apiserver, whose versions are most likely to match.
   const [etcd, kubectl] = ['etcd', 'kubectl'].map((name) => findProgram(name, [dirname(kubeApiserver), ...folders]));
   return etcd && kubectl ? { etcd, kubeApiserver, kubectl } : undefined;
 }

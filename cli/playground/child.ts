@@ -1,3 +1,4 @@
+/** Runs child processes that end when this process does. */
 import { spawn } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
@@ -40,14 +41,14 @@ export function startChild(command: string, args: string[], { title, log, env }:
   });
   closeSync(output);
 
-  const cutLifeline = (): void => void shell.stdio[3]?.destroy();
+  const closeWatchdogPipe = (): void => void shell.stdio[3]?.destroy();
   const exited = new Promise<number | string>((resolve) => {
     shell.once('exit', (code, signal) => resolve(code ?? String(signal)));
     shell.once('error', (error) => resolve(error.message));
-  }).finally(cutLifeline);
+  }).finally(closeWatchdogPipe);
 
   async function kill(): Promise<void> {
-    cutLifeline();
+    closeWatchdogPipe();
     await exited;
   }
   return { pid: shell.pid, title, log, exited, kill };

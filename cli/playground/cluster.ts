@@ -1,12 +1,13 @@
+/** Runs one local cluster: a kube-apiserver and its etcd. */
 import { mkdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import type { KeyPair } from '../../server/certificates.ts';
 import type { Binaries } from './binaries.ts';
 import { type Child, startChild } from './child.ts';
 import { writeCredentials } from './credentials.ts';
-import type { NamedEndpoint } from './kubeconfig.ts';
+import type { NamedServerAccess } from './kubeconfig.ts';
 import { reservePort } from './ports.ts';
-import { answers, untilReady } from './readiness.ts';
+import { respondsOk, untilReady } from './readiness.ts';
 
 export interface ClusterOptions {
   name: string;
@@ -15,14 +16,14 @@ export interface ClusterOptions {
   binaries: Pick<Binaries, 'etcd' | 'kubeApiserver'>;
   /** Further kube-apiserver flags. They come last, so they override ours. */
   extraArgs?: string[];
-  /** Gives up starting. Once the cluster is ready it has no effect. */
+  /** Aborts the start. Once the cluster is ready it has no effect. */
   signal?: AbortSignal;
 }
 
 /** A running cluster. Its token and its client certificate are both user `admin` in `system:masters`. */
-export interface Cluster extends NamedEndpoint {
+export interface Cluster extends NamedServerAccess {
   clientCertificate: KeyPair;
-  /** Certificates that this issues are accepted as users. */
+  /** The CA that the API server trusts for client certificates. */
   authority: KeyPair;
   /** The API server's process, which a restart replaces. */
   apiServer(): Child | undefined;
@@ -52,8 +53,8 @@ const API_SERVER_FLAGS = [
 
 // Variables, not flags, because a version of etcd that does not know one of them only warns.
 const ETCD_SETTINGS = {
-  // kube-apiserver cannot ask an old etcd how far it has got. Unless it is told within 3 s, a watch that names
-  // no resource version fails on any quiet resource with "Too large resource version".
+  // kube-apiserver cannot request a progress notification from an old etcd. Unless one arrives within 3 s, a watch
+  // without a resource version fails on any quiet resource with "Too large resource version".
   ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL: '1s',
   ...(process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }),
 };
@@ -69,7 +70,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
   const { authority, token, clientCertificate, flags } = await writeCredentials(name, dir);
   const ports = await Promise.all([reservePort(), reservePort(), reservePort()]);
   const [api, etcdClients, etcdPeers] = ports;
-  const endpoint = { name, url: `https://127.0.0.1:${api.port}`, ca: authority.cert, token };
+  const access = { name, url: `https://127.0.0.1:${api.port}`, ca: authority.cert, token };
   const etcdUrl = `http://127.0.0.1:${etcdClients.port}`;
   const args = [...API_SERVER_FLAGS, ...flags, `--secure-port=${api.port}`, `--etcd-servers=${etcdUrl}`, ...extraArgs];
 
@@ -92,7 +93,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
       title: `The kube-apiserver of cluster ${name}`,
       log: join(dir, 'kube-apiserver.log'),
     });
-    const probe = (): Promise<boolean> => answers(endpoint, READY_PATHS, signal);
+    const probe = (): Promise<boolean> => respondsOk(access, READY_PATHS, signal);
     await untilReady(apiServer, probe, { needs: [etcd], timeoutMs: READY_TIMEOUT_MS, signal });
   }
 
@@ -108,7 +109,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
     await stop();
     throw error;
   }
-  return { ...endpoint, clientCertificate, authority, apiServer: () => apiServer, stop, kill, restart };
+  return { ...access, clientCertificate, authority, apiServer: () => apiServer, stop, kill, restart };
 }
 
 function etcdFlags(dir: string, clientUrl: string, peerUrl: string): string[] {

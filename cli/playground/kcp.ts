@@ -1,21 +1,22 @@
+/** Runs a local kcp. */
 import { mkdir, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { loadKubeconfig } from '../../upstream/kubeconfig.ts';
 import { startChild } from './child.ts';
-import type { Endpoint } from './kubeconfig.ts';
+import type { ServerAccess } from './kubeconfig.ts';
 import { reservePort } from './ports.ts';
-import { answers, untilReady } from './readiness.ts';
+import { respondsOk, untilReady } from './readiness.ts';
 
 export interface KcpOptions {
   binary: string;
   /** This kcp's own folder, for its keys, data and log. */
   dir: string;
-  /** Gives up starting. Once kcp is ready it has no effect. */
+  /** Aborts the start. Once kcp is ready it has no effect. */
   signal?: AbortSignal;
 }
 
 /** A running kcp. Its URL is the root workspace's, and its token the administrator's. */
-export interface Kcp extends Endpoint {
+export interface Kcp extends ServerAccess {
   /** The administrator's kubeconfig as kcp wrote it; its current context is the root workspace. */
   kubeconfig: string;
   /** Ends kcp. The folder stays. */
@@ -31,7 +32,7 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
   const dir = resolve(options.dir);
   const kubeconfig = join(dir, 'admin.kubeconfig');
   await mkdir(dir, { recursive: true, mode: 0o700 });
-  // One from an earlier run would name another port and token.
+  // A kubeconfig from an earlier run would name another port and token.
   await rm(kubeconfig, { force: true });
 
   const ports = await Promise.all([reservePort(), reservePort(), reservePort()]);
@@ -53,9 +54,9 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
     for (const port of ports) port.release();
   }
 
-  async function probe(): Promise<Endpoint | false | undefined> {
+  async function probe(): Promise<ServerAccess | false | undefined> {
     const root = await readCurrentContext(kubeconfig);
-    return root && (await answers(root, READY_PATHS, signal)) && root;
+    return root && (await respondsOk(root, READY_PATHS, signal)) && root;
   }
 
   try {
@@ -66,8 +67,8 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
   }
 }
 
-/** Gives nothing until kcp has written the whole file. */
-export async function readCurrentContext(file: string): Promise<Endpoint | undefined> {
+/** The server and credentials of a kubeconfig's current context. Undefined until kcp has written the whole file. */
+export async function readCurrentContext(file: string): Promise<ServerAccess | undefined> {
   const kubeconfig = await loadKubeconfig(file).catch(() => undefined);
   const root = kubeconfig?.contexts.get(kubeconfig.currentContext ?? '');
   return root?.ca && root.token ? { url: root.origin + root.basePath, ca: root.ca, token: root.token } : undefined;

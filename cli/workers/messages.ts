@@ -1,4 +1,4 @@
-/** What the primary and its workers say to each other. */
+/** The IPC messages between the primary and its workers. */
 import type { Sources } from '../../config/load.ts';
 import type { Settings } from '../../config/schema.ts';
 import type { Sample } from '../../server/metrics/metrics.ts';
@@ -13,21 +13,22 @@ export interface Start {
   file: Sources['file'];
 }
 
-/** The primary passes this to every worker, the asker included. */
-export interface Ask {
-  type: 'ask';
-  asker: number;
+/** Asks for every worker's metrics. The primary forwards it to all workers, including the requester. */
+export interface MetricsRequest {
+  type: 'metrics-request';
+  requester: number;
   scrape: number;
 }
 
-/** The primary passes this to the asker. */
-export interface Answer {
-  type: 'answer';
-  ask: Ask;
+/** One worker's metrics. The primary forwards it to the requester. */
+export interface MetricsResponse {
+  type: 'metrics-response';
+  request: MetricsRequest;
   index: number;
   outcome: Sample | { failure: string };
 }
 
-export type ToWorker = Start | Ask | Answer;
-/** A worker hears nothing before it has said `loaded`, and answers no `ask` before `ready`. */
-export type ToPrimary = { type: 'loaded' } | { type: 'ready' } | { type: 'refused'; message: string } | Ask | Answer;
+export type ToWorker = Start | MetricsRequest | MetricsResponse;
+/** The primary sends a worker nothing before its `loaded`, and no `metrics-request` before all are `ready`. */
+export type ToPrimary =
+  { type: 'loaded' } | { type: 'ready' } | { type: 'refused'; message: string } | MetricsRequest | MetricsResponse;

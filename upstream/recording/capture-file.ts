@@ -1,3 +1,4 @@
+/** Keeps a capture's file up to date while a recording runs. */
 import { randomUUID } from 'node:crypto';
 import { rename, rm, stat, writeFile } from 'node:fs/promises';
 import { type Clock, Lifetime, sleep } from '../../lib/async/clock.ts';
@@ -6,9 +7,9 @@ import { messageOf } from '../../lib/kube/status.ts';
 
 const shortestPauseMs = 500;
 /** A large capture is saved less often, so that saving takes no more than this share of the time. */
-const savingShare = 0.1;
+const maxSavingShare = 0.1;
 
-/** A file that only its owner can read, and that is whole at every instant: each save replaces it in one step. */
+/** A file with mode 0600 that each save replaces atomically, so that it is never seen half written. */
 export class CaptureFile {
   readonly #path: string;
   readonly #content: () => Iterable<string>;
@@ -21,13 +22,13 @@ export class CaptureFile {
     this.#content = content;
   }
 
-  /** Saves now, and from now on soon after each `touch`. */
+  /** Saves now, and from now on soon after each `markChanged`. */
   async open(clock: Clock): Promise<void> {
     await this.#save();
     this.#saving = this.#keepSaving(clock);
   }
 
-  touch(): void {
+  markChanged(): void {
     this.#changed = true;
   }
 
@@ -40,11 +41,11 @@ export class CaptureFile {
   async #keepSaving(clock: Clock): Promise<void> {
     const { signal } = this.#open;
     for (let tookMs = 0; !signal.aborted; ) {
-      await sleep(clock, Math.max(shortestPauseMs, tookMs / savingShare), signal);
+      await sleep(clock, Math.max(shortestPauseMs, tookMs / maxSavingShare), signal);
       if (!this.#changed || signal.aborted) continue;
       const began = clock.now();
-      // A full disk may be freed in time. If it is not, `close` says so.
-      await this.#save().catch(() => this.touch());
+      // A failed save is retried, since a full disk may be freed. If the last one fails too, `close` throws.
+      await this.#save().catch(() => this.markChanged());
       tookMs = clock.now() - began;
     }
   }

@@ -1,19 +1,19 @@
-/** What a recording holds, whatever its file looks like. */
+/** The content of a capture in memory, and accessors for its JSON bodies. har.ts has the file format. */
 
-/** A place in the one order of all requests and watch events. */
-export type Moment = number;
+/** A position in the single order of all requests and watch events in a capture. */
+export type SequenceNumber = number;
 
-/** A request with nothing secret left in it. */
-export interface Question {
+/** An upstream request, after redaction. */
+export interface RecordedRequest {
   method: string;
   url: string;
-  /** Only those that choose the answer. */
+  /** Only the headers that affect the response. */
   headers: Readonly<Record<string, string>>;
   body?: string;
 }
 
-export interface Answer {
-  /** 0 when there was none, and then the body says why. */
+export interface RecordedResponse {
+  /** The HTTP status, or 0 if the request failed without a response. The body then holds the error's message. */
   code: number;
   headers: Readonly<Record<string, string>>;
   body: string;
@@ -22,42 +22,42 @@ export interface Answer {
 }
 
 export interface WatchEvent {
-  moment: Moment;
+  sequence: SequenceNumber;
   /** Missing where the server ended the watch. */
   line?: string;
 }
 
 export interface Exchange {
-  moment: Moment;
+  sequence: SequenceNumber;
   startedAt: string;
   milliseconds: number;
-  question: Question;
-  answer: Answer;
-  /** Only a watch that was accepted has them. */
+  request: RecordedRequest;
+  response: RecordedResponse;
+  /** Set only for a watch that the server accepted. */
   events?: WatchEvent[];
 }
 
-/** What a gateway needs in order to ask the same questions again. */
-export interface Setup {
-  /** By name: each one's URL, and the user that it impersonates. */
+/** The configuration that a replaying gateway needs in order to send the same requests again. */
+export interface CaptureSetup {
+  /** The kubeconfig's contexts by name: the server's URL, and the user that the context impersonates. */
   contexts: Record<string, { server: string; as?: string }>;
   currentContext?: string;
   settings: Record<string, unknown>;
 }
 
 export interface Capture {
-  setup: Setup;
+  setup: CaptureSetup;
   /** In the order in which they were sent. */
   exchanges: Exchange[];
 }
 
-export const jsonAnswer = (code: number, body: unknown): Answer => ({
+export const jsonResponse = (code: number, body: unknown): RecordedResponse => ({
   code,
   headers: { 'content-type': 'application/json' },
   body: JSON.stringify(body),
 });
 
-export const isSuccess = ({ code }: Answer): boolean => code >= 200 && code < 300;
+export const isSuccess = ({ code }: RecordedResponse): boolean => code >= 200 && code < 300;
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);

@@ -1,13 +1,21 @@
 /**
- * Takes secrets out of what is recorded. Every secret becomes the same word, since even a hash can be guessed at, and
- * redacting twice changes nothing. So a replayed request, redacted alike, equals the recorded one.
+ * Removes secrets from what is recorded. Every secret becomes the same word, since a hash could be brute-forced.
+ * Redaction is idempotent, so a replayed request, redacted in the same way, equals the recorded one.
  */
 import { isUtf8 } from 'node:buffer';
 import { mediaTypes } from '../../lib/kube/body.ts';
 import { readStatus } from '../../lib/kube/status.ts';
 import type { Headers, Reply } from '../message.ts';
 import type { InterceptedRequest } from '../server.ts';
-import { type Answer, at, isRecord, jsonAnswer, parseJson, type Question, textAt } from './capture.ts';
+import {
+  type RecordedResponse,
+  at,
+  isRecord,
+  jsonResponse,
+  parseJson,
+  type RecordedRequest,
+  textAt,
+} from './capture.ts';
 import { protobufTree } from './protobuf-tree.ts';
 
 const redacted = 'redacted';
@@ -19,47 +27,47 @@ const replyHeaders = ['content-type', 'retry-after', 'warning'];
 /** JSON web tokens and PEM private keys, which are secret wherever they are. */
 const credentials =
   /\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|-----BEGIN [A-Z ]*PRIVATE KEY-----[^"]*?-----END [A-Z ]*PRIVATE KEY-----/g;
-/** A shorter token is as likely to be a name or a word. */
+/** A shorter bearer token is not searched for, because it could match an ordinary name or word. */
 const shortestToken = 12;
-/** The API server's messages for these name objects and fields. Any other may quote a value. */
+/** Status reasons whose messages name only objects and fields. Any other message may quote a secret value. */
 const harmlessReasons = ['NotFound', 'AlreadyExists', 'Expired'];
 
-/** What is secret in the bodies that go to and from a URL. */
-type Secrets = 'data' | 'token' | 'none';
+/** Which fields are secret in the request and response bodies of a URL. */
+type SecretFields = 'data' | 'token' | 'none';
 
-function secretsAt(url: string): Secrets {
+function secretsAt(url: string): SecretFields {
   const { pathname } = new URL(url);
   if (/\/api\/v1\/(namespaces\/[^/]+\/)?secrets(\/|$)/.test(pathname)) return 'data';
   return /\/tokenreviews$|\/serviceaccounts\/[^/]+\/token$/.test(pathname) ? 'token' : 'none';
 }
 
-/** Logs, tunnels and proxied requests carry a workload's bytes, in which no secret could be found. */
+/** False for logs, tunnels and proxied requests: they carry a workload's own bytes, which cannot be redacted. */
 export function isRecordable({ request: { upgrade, opaque, endless, path } }: InterceptedRequest): boolean {
   return !upgrade && !opaque && (!endless || /[?&]watch=true(&|$)/.test(path));
 }
 
-export function redactRequest({ origin, request, token }: InterceptedRequest): Question {
-  const question = {
+export function redactRequest({ origin, request, token }: InterceptedRequest): RecordedRequest {
+  const recorded = {
     method: request.method,
     url: scrub(origin + request.path, token),
     headers: pick(request.headers ?? {}, requestHeaders, token),
   };
-  if (!Buffer.isBuffer(request.body) || request.body.length === 0) return question;
-  const secrets = secretsAt(question.url);
-  const text = question.headers['content-type']?.startsWith(mediaTypes.protobuf)
+  if (!Buffer.isBuffer(request.body) || request.body.length === 0) return recorded;
+  const secrets = secretsAt(recorded.url);
+  const text = recorded.headers['content-type']?.startsWith(mediaTypes.protobuf)
     ? JSON.stringify(redactTree(protobufTree(request.body), secrets))
     : request.body.toString();
-  return { ...question, body: redactText(text, secrets, token) };
+  return { ...recorded, body: redactText(text, secrets, token) };
 }
 
 export function redactReply(
   { origin, request, token }: InterceptedRequest,
   { code, headers }: Reply,
   body: Buffer,
-): Answer {
+): RecordedResponse {
   const secrets = secretsAt(origin + request.path);
   const quotesValues = secrets !== 'none';
-  if (quotesValues && code >= 400) return jsonAnswer(code, redactFailure(readStatus(code, body).status, token));
+  if (quotesValues && code >= 400) return jsonResponse(code, redactFailure(readStatus(code, body).status, token));
   if (request.path.includes('/openapi/') && !isUtf8(body))
     return { code, headers: pick(headers, replyHeaders, token), body: body.toString('base64'), encoding: 'base64' };
   const kept = replyHeaders.filter((name) => name !== 'warning' || !quotesValues);
@@ -92,8 +100,8 @@ function redactFailure(status: unknown, token: string | undefined): object {
   return { kind: 'Status', apiVersion: 'v1', status: 'Failure', code: at(status, 'code'), reason, message };
 }
 
-/** Text that holds no secret keeps its bytes, and with them its 64-bit integers. */
-function redactText(text: string, secrets: Secrets, token?: string): string {
+/** Text without secrets is not serialized again, so that its 64-bit integers survive. */
+function redactText(text: string, secrets: SecretFields, token?: string): string {
   if (secrets === 'none' && !/"Secret\\*"/.test(text)) return scrub(text, token);
   const value = parseJson(text);
   if (value === undefined) return text && redacted;
@@ -101,14 +109,14 @@ function redactText(text: string, secrets: Secrets, token?: string): string {
   return scrub(clean === JSON.stringify(value) && secrets === 'none' ? text : clean, token);
 }
 
-/** Goes by keys at any depth, so lists, events, Table rows and patches need no rules of their own. */
-function redactValue(value: unknown, around: Secrets): unknown {
+/** Redacts by key at any depth, so lists, events, Table rows and patches need no rules of their own. */
+function redactValue(value: unknown, inherited: SecretFields): unknown {
   // Tools keep copies of an object in its annotations, as `kubectl apply` does.
-  if (typeof value === 'string') return /^\s*\{/.test(value) ? redactText(value, around) : value;
-  if (Array.isArray(value)) return value.map((item) => redactValue(item, around));
+  if (typeof value === 'string') return /^\s*\{/.test(value) ? redactText(value, inherited) : value;
+  if (Array.isArray(value)) return value.map((item) => redactValue(item, inherited));
   if (!isRecord(value)) return value;
 
-  const secrets = value.kind === 'Secret' ? 'data' : around;
+  const secrets = value.kind === 'Secret' ? 'data' : inherited;
   const patched = typeof value.op === 'string' ? textAt(value, 'path')?.split('/')[1] : undefined;
   const redactField = (key: string, field: unknown): unknown => {
     if (secrets === 'token' && (key === 'token' || key === 'error')) return blank(field, redacted);
@@ -119,14 +127,14 @@ function redactValue(value: unknown, around: Secrets): unknown {
   return mapValues(value, (field, key) => redactField(key === 'value' && patched ? patched : key, field));
 }
 
-/** `null` stays: in a patch it removes a key. */
+/** Replaces every value with `word`, except `null`, which removes a key in a patch. */
 function blank(value: unknown, word: string): unknown {
   if (isRecord(value)) return mapValues(value, (field, key) => (key === '$patch' ? field : blank(field, word)));
   return value === null ? null : word;
 }
 
 /** A Secret's `data` is field 2 and its `stringData` 4. A TokenReview's `spec` is 2, and a TokenRequest's `status` 3. */
-function redactTree(object: unknown, secrets: Secrets): unknown {
+function redactTree(object: unknown, secrets: SecretFields): unknown {
   if (secrets === 'none') return object;
   if (!isRecord(object)) return redacted;
   const redactEntry = (entry: unknown): unknown => ({ 1: at(entry, 1), 2: [redacted] });

@@ -20,8 +20,9 @@ export function referredKind(reference: Struct, scope: FlatScope): ReturnType<Fl
 }
 
 /**
- * Whether an ObjectReference's name takes a prefix. The kind decides before the namespace does, because kopf gives
- * cluster-scoped objects a namespace too. An unknown kind without one is kept inside its member.
+ * Whether an ObjectReference's name takes a prefix. The kind's scope decides, not the namespace field, because kopf
+ * sets that for cluster-scoped objects too. An unknown kind without a namespace gets a prefix, so it stays in its
+ * member.
  */
 export function hasFlatName(reference: Struct, scope: FlatScope): boolean {
   const kind = referredKind(reference, scope);
@@ -105,8 +106,8 @@ export const builtInReferences: ReadonlyMap<string, Rule> = new Map([
 export const reviewedNamespace: Field = ['namespace', 1];
 
 /** The part of an access review or a rules review that has `reviewedNamespace`. */
-export function reviewQuestion(review: Struct, { group, resource }: GroupResource): Struct | undefined {
+export function reviewAttributes(review: Struct, { group, resource }: GroupResource): Struct | undefined {
   if (group !== 'authorization.k8s.io') return undefined;
-  const question = review.child(spec);
-  return resource === 'selfsubjectrulesreviews' ? question : question?.child(['resourceAttributes', 1]);
+  const reviewSpec = review.child(spec);
+  return resource === 'selfsubjectrulesreviews' ? reviewSpec : reviewSpec?.child(['resourceAttributes', 1]);
 }

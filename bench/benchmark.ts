@@ -18,6 +18,8 @@ export interface Bench {
   binaries: Binaries;
   /** Small sizes and short times, which show that the benchmark works and measure nothing. */
   trial: boolean;
+  /** The `wildgate` programs of other builds, for `compare`. */
+  against: readonly string[];
   /** Runs `stop` when the benchmark ends, the last one given first. */
   defer(stop: () => unknown): void;
   progress(line: string): void;
@@ -31,4 +33,6 @@ export interface Benchmark {
   upstream: string;
   /** Throws if an answer is wrong or missing: a figure counts only work that was done. */
   run(bench: Bench): Promise<Figure[]>;
+  /** Measures the same work on this build and on others, if the benchmark can. */
+  compare?(this: void, bench: Bench): Promise<Figure[]>;
 }

@@ -18,12 +18,17 @@ export interface RunningGateway {
 }
 
 /** Runs `wildgate serve` as users do: TLS, tokens and the audit log are on. It ends with the benchmark at the latest. */
-export async function startGateway(bench: Bench, upstream: string, flags: string[] = []): Promise<RunningGateway> {
+export async function startGateway(
+  bench: Bench,
+  upstream: string,
+  flags: string[] = [],
+  program = wildgate,
+): Promise<RunningGateway> {
   const stateDir = await mkdtemp(join(bench.dir, 'gateway-'));
   const log = join(stateDir, 'gateway.log');
   const args = ['serve', '--kubeconfig', upstream, '--state-dir', stateDir, '--listen', '127.0.0.1:0', ...flags];
   const nodeFlags = process.env.BENCH_NODE_FLAGS?.split(' ') ?? [];
-  const child = startChild(process.execPath, [...nodeFlags, wildgate, ...args], { title: 'The gateway', log });
+  const child = startChild(process.execPath, [...nodeFlags, program, ...args], { title: 'The gateway', log });
   bench.defer(() => child.kill());
   const listening = async (): Promise<string | undefined> =>
     /listening on (https:[^"]+)/.exec(await readFile(log, 'utf8'))?.[1];

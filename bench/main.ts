@@ -13,6 +13,7 @@ import { section } from './table.ts';
 interface Flags {
   trial?: boolean;
   write?: boolean;
+  against?: string[];
 }
 
 const page = new URL(import.meta.resolve('#package/docs/performance.md'));
@@ -25,7 +26,7 @@ const { signal } = interruption;
 for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interruption.abort());
 
 /** Gives the names of those that failed. */
-async function measure(chosen: Benchmark[], { trial = false, write = false }: Flags): Promise<string[]> {
+async function measure(chosen: Benchmark[], { trial = false, write = false, against = [] }: Flags): Promise<string[]> {
   if (write) await checkBlocks(page, ['machine', ...chosen.map(({ name }) => name)]);
   const binaries = await findBinaries({ progress: console.error, signal });
   const machine = describeMachine(binaries);
@@ -37,7 +38,7 @@ async function measure(chosen: Benchmark[], { trial = false, write = false }: Fl
     const progress = (line: string): void => console.error(`${name}: ${line}`);
     try {
       progress(title);
-      const figures = await runBenchmark(benchmark, { binaries, trial, progress }, signal);
+      const figures = await runBenchmark(benchmark, { binaries, trial, against, progress }, signal);
       const text = section(benchmark, figures);
       console.log(`\n${text}`);
       if (write) await writeBlocks(page, { machine, [name]: text });
@@ -51,6 +52,14 @@ async function measure(chosen: Benchmark[], { trial = false, write = false }: Fl
   return failed;
 }
 
+function comparisonsOf(chosen: Benchmark[]): Benchmark[] {
+  const comparisons = chosen.flatMap((benchmark) =>
+    benchmark.compare ? [{ ...benchmark, run: benchmark.compare }] : [],
+  );
+  if (comparisons.length === 0) throw new Error('Only get, list and watch can be compared with another build.');
+  return comparisons;
+}
+
 const program = new Command('npm run bench --')
   .description('Measure the gateway. A missed target is reported, and is no failure.')
   .addArgument(
@@ -58,10 +67,12 @@ const program = new Command('npm run bench --')
   )
   .option('--trial', 'Use small sizes, which show that the benchmarks work and measure nothing.')
   .option('--write', 'Put the figures into docs/performance.md.')
+  .option('--against <program...>', 'Compare get, list and watch with other builds, given as their `wildgate` scripts.')
   .action(async (names: string[], flags: Flags) => {
     if (flags.trial && flags.write) throw new Error('A trial measures nothing. Leave out --trial or --write.');
     const chosen = benchmarks.filter(({ name }) => names.length === 0 || names.includes(name));
-    const failed = await measure(chosen, flags);
+    if (flags.against && flags.write) throw new Error('The docs hold no comparisons. Leave out --against or --write.');
+    const failed = await measure(flags.against ? comparisonsOf(chosen) : chosen, flags);
     if (failed.length > 0) throw new Error(`Failed: ${failed.join(', ')}.`);
   });
 

@@ -5,7 +5,7 @@ import { exportEndpoint, installDemo } from '../../cli/playground/demo.ts';
 import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
-import { startGateway } from '../gateway.ts';
+import { compareBuilds, startBuilds } from '../comparison.ts';
 import { findFrontProxy, type Peer, startForwarder, startKubectlProxy, startNginx } from '../peers.ts';
 import { realCluster } from '../real/clusters.ts';
 import { untilEnd } from '../real/direct.ts';
@@ -57,30 +57,61 @@ export const get: Benchmark = {
     const cpu = await interleave(routes, rounds, (route) => cpuMicrosEach(route.program, () => load(route, ms)));
     return [...againstKubectl('CPU per GET', 'µs', cpu), ...againstKubectl('Added latency', 'ms', latency)];
   },
+  compare,
 };
 
-async function startRoutes(bench: Bench): Promise<Route[]> {
+/** A view's name, its path under the export, and the ConfigMap's namespace there. */
+const views = [
+  ['one member', '/clusters/alpha', 'default'],
+  ['flat', '/flat', 'alpha--default'],
+] as const;
+
+async function startFleet(bench: Bench) {
   const signal = untilEnd(bench);
   const start = async (name: string) => ({ ...(await realCluster(bench, name)), path: name });
   const [home, alpha] = await Promise.all([start('home'), start('alpha')]);
   const upstream = join(bench.dir, 'upstream.kubeconfig');
   await writeKubeconfig(upstream, [home, alpha]);
-  const gateway = await startGateway(bench, upstream, ['--manage-fleet']);
+  // Every build runs a binder, but only the first is elected, and it has nothing to do during the samples.
+  const gateways = await startBuilds(bench, upstream, ['--manage-fleet']);
   // The ConfigMap is read under the export's claim, so a grant and its selector are checked.
   await installDemo(home, [alpha], signal);
   await new AdminClient(alpha, signal).apply(configMap);
+  const peersAt = (path: string): Promise<Peer[]> =>
+    Promise.all(
+      gateways.map(async (gateway) => ({
+        program: gateway.process,
+        endpoint: await gateway.endpoint(exportEndpoint(home) + path),
+      })),
+    );
+  return { alpha, peersAt };
+}
 
+async function compare(bench: Bench): Promise<Figure[]> {
+  const { peersAt } = await startFleet(bench);
+  const figures: Figure[] = [];
+  for (const [view, path, namespace] of views) {
+    for (const protocol of protocols) {
+      const samplers = (await peersAt(path)).map(async ({ program, endpoint }) => {
+        const get = await getter(bench, endpoint, protocol, namespace);
+        return () => cpuMicrosEach(program, () => load({ get }, bench.trial ? 200 : 1000));
+      });
+      figures.push(...(await compareBuilds(bench, `CPU per GET, ${view}, ${protocol}`, await Promise.all(samplers))));
+    }
+  }
+  return figures;
+}
+
+async function startRoutes(bench: Bench): Promise<Route[]> {
+  const { alpha, peersAt } = await startFleet(bench);
   const routes: Route[] = [];
-  const add = async (name: string, { program, endpoint }: Peer, protocol: Protocol, namespace = 'default') => {
+  const add = async (name: string, { program, endpoint }: Peer, protocol: Protocol, namespace: string = 'default') => {
     const get = await getter(bench, endpoint, protocol, namespace);
     routes.push({ name, program, get, getDirectly: await getter(bench, alpha, protocol, 'default') });
   };
-  for (const [view, path, namespace] of [
-    ['one member', '/clusters/alpha', 'default'],
-    ['flat', '/flat', 'alpha--default'],
-  ]) {
-    const peer = { program: gateway.process, endpoint: await gateway.endpoint(exportEndpoint(home) + path) };
-    for (const protocol of protocols) await add(`wildgate, ${view}, ${protocol}`, peer, protocol, namespace);
+  for (const [view, path, namespace] of views) {
+    for (const peer of await peersAt(path))
+      for (const protocol of protocols) await add(`wildgate, ${view}, ${protocol}`, peer, protocol, namespace);
   }
   await add(kubectl, await startKubectlProxy(bench, alpha), 'HTTP/1.1');
   const forwarder = await startForwarder(bench, alpha);
@@ -126,7 +157,7 @@ async function getter(bench: Bench, endpoint: Peer['endpoint'], protocol: Protoc
 }
 
 /** Gives the number of requests. */
-async function load(route: Route, ms: number): Promise<number> {
+async function load(route: Pick<Route, 'get'>, ms: number): Promise<number> {
   const end = performance.now() + ms;
   let requests = 0;
   const oneByOne = async (): Promise<void> => {

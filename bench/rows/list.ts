@@ -7,6 +7,7 @@ import type { Child } from '../../cli/playground/child.ts';
 import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import type { Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
+import { compareBuilds, startBuilds } from '../comparison.ts';
 import { startGateway } from '../gateway.ts';
 import { realCluster } from '../real/clusters.ts';
 import { Direct, untilEnd } from '../real/direct.ts';
@@ -41,28 +42,7 @@ export const list: Benchmark = {
 
   async run(bench) {
     const { sizes, rounds, sampleMicros } = bench.trial ? trial : full;
-    const clusters = await Promise.all([realCluster(bench, 'home'), realCluster(bench, memberName)]);
-    const signal = untilEnd(bench);
-    const [home, member] = [new Direct(clusters[0], signal), new Direct(clusters[1], signal)];
-    const apiServer = clusters[1].apiServer();
-    if (!apiServer) throw new Error("The member's API server is not running.");
-
-    for (const cluster of [home, member]) await cluster.apply(customDefinition);
-    const collections = [configMaps, customObjects].flatMap((specimen) =>
-      sizes.map((size) => ({
-        specimen,
-        size,
-        namespace: `has-${size}-objects`,
-        title: `${formatNumber(size)} ${specimen.plural}`,
-      })),
-    );
-    for (const collection of collections) {
-      bench.progress(`Creating ${collection.title}`);
-      await fill(member, collection);
-    }
-
-    const kubeconfig = join(bench.dir, 'upstream.kubeconfig');
-    await writeKubeconfig(kubeconfig, clusters);
+    const { kubeconfig, member, apiServer, collections } = await startFilledFleet(bench, sizes);
     const gateway = await startGateway(bench, kubeconfig);
     const flat = new Client(await gateway.endpoint('/flat'));
     bench.defer(() => flat.close());
@@ -79,11 +59,54 @@ export const list: Benchmark = {
       // Unrecorded rounds warm up the JIT and the server's caches.
       await interleave(sides, 2, take);
       const [ours = [], theirs = []] = (await interleave(sides, rounds, take)).map(({ samples }) => samples);
-      figures.push(...compare(collection, ours, theirs));
+      figures.push(...againstApiServer(collection, ours, theirs));
+    }
+    return figures;
+  },
+
+  async compare(bench) {
+    const { sizes, sampleMicros } = bench.trial ? trial : full;
+    const { kubeconfig, collections } = await startFilledFleet(bench, sizes.slice(0, 1));
+    const gateways = await startBuilds(bench, kubeconfig);
+    const figures: Figure[] = [];
+    for (const collection of collections) {
+      const samplers = gateways.map(async (gateway) => {
+        const flat = new Client(await gateway.endpoint('/flat'));
+        bench.defer(() => flat.close());
+        const read = await checkedFlatRead(flat, collection);
+        return async () => (await cpuMicrosPerRead(gateway.process, read, sampleMicros / 2)) / collection.size;
+      });
+      figures.push(...(await compareBuilds(bench, `CPU per object, ${collection.title}`, await Promise.all(samplers))));
     }
     return figures;
   },
 };
+
+async function startFilledFleet(bench: Bench, sizes: number[]) {
+  const clusters = await Promise.all([realCluster(bench, 'home'), realCluster(bench, memberName)]);
+  const signal = untilEnd(bench);
+  const [home, member] = [new Direct(clusters[0], signal), new Direct(clusters[1], signal)];
+  const apiServer = clusters[1].apiServer();
+  if (!apiServer) throw new Error("The member's API server is not running.");
+
+  for (const cluster of [home, member]) await cluster.apply(customDefinition);
+  const collections = [configMaps, customObjects].flatMap((specimen) =>
+    sizes.map((size) => ({
+      specimen,
+      size,
+      namespace: `has-${size}-objects`,
+      title: `${formatNumber(size)} ${specimen.plural}`,
+    })),
+  );
+  for (const collection of collections) {
+    bench.progress(`Creating ${collection.title}`);
+    await fill(member, collection);
+  }
+
+  const kubeconfig = join(bench.dir, 'upstream.kubeconfig');
+  await writeKubeconfig(kubeconfig, clusters);
+  return { kubeconfig, member, apiServer, collections };
+}
 
 async function fill(member: Direct, { specimen, size, namespace }: Collection): Promise<void> {
   await member.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } });
@@ -141,7 +164,7 @@ async function cpuMicrosPerRead(program: Child, read: Read, leastMicros: number)
   }
 }
 
-function compare({ title }: Collection, ours: number[], theirs: number[]): Figure[] {
+function againstApiServer({ title }: Collection, ours: number[], theirs: number[]): Figure[] {
   const figure = { measure: `CPU per object, ${title}`, unit: 'µs' };
   const ratio = median(ours) / median(theirs);
   const target = { text: `at most 0.5 × the API server: ${ratio.toFixed(2)} ×`, isMet: ratio <= 0.5 };

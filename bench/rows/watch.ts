@@ -1,6 +1,7 @@
 /** What a flat watch costs for each event, and how long it holds one up. */
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
+import { compareBuilds, startBuilds } from '../comparison.ts';
 import { type RunningGateway, startGateway } from '../gateway.ts';
 import { interleave, median, quantile } from '../samples.ts';
 import { flatNamespace, namespaceName } from '../scripted/script.ts';
@@ -115,9 +116,22 @@ async function run(bench: Bench): Promise<Figure[]> {
   ];
 }
 
+async function compare(bench: Bench): Promise<Figure[]> {
+  const upstream = await startScripted(bench, { backend: 'fleet', members: sources, objects: 100 });
+  const namespaces = upstream.endpoints.map((_, member) => flatNamespace(member, 0));
+  const load = { events: bench.trial ? 10_000 : 50_000 };
+  const samplers = (await startBuilds(bench, upstream.kubeconfig)).map(async (gateway) => {
+    const client = new Client(await gateway.endpoint('/flat'));
+    bench.defer(() => client.close());
+    return async () => 1e6 / (await sample(upstream, gateway, [{ client, namespaces }], load)).perCpuSecond;
+  });
+  return compareBuilds(bench, 'CPU per event, saturated', await Promise.all(samplers));
+}
+
 export const watch: Benchmark = {
   name: 'watch',
   title: 'A flat watch of 2 KB events from 10 sources',
   upstream: 'scripted fleet',
   run,
+  compare,
 };

@@ -4,6 +4,7 @@ import { everything } from '../../workspaces/grants/grant.ts';
 import type { Workspace } from '../../workspaces/membership.ts';
 import { type Address, formatAddress, type ViewName } from '../../workspaces/virtual/address.ts';
 import { openRoot } from '../../workspaces/virtual/definitions.ts';
+import { hasChecks } from './checked-endpoint.ts';
 import { virtualWorkspacesIn, workspacesUnder } from './enumerate.ts';
 import { filterAsync } from './filter-async.ts';
 import { canReach } from './reachability.ts';
@@ -33,7 +34,7 @@ export async function runDoctor(
       clusters,
     );
     if (endpoint.type !== 'root') {
-      if (home && (await canReach(run.clientFor(home))))
+      if (home && (await canReach(run.clientFor(home))) && hasChecks(endpoint))
         await checkVirtualWorkspaces(run, [{ endpoint, view, home }], clusters);
     } else if (home) {
       const reachable = await checkRootMembers(run, home, fleet ? clusters : [home], view);

@@ -13,7 +13,7 @@ import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { rulesFor } from '../../workspaces/grants/grant.ts';
 import { homeGrant } from '../../workspaces/grants/home.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
-import type { ServiceEndpoint } from '../../workspaces/virtual/definitions.ts';
+import type { CheckedEndpoint } from './checked-endpoint.ts';
 import type { DoctorClient, Right } from './client.ts';
 import { filterAsync } from './filter-async.ts';
 import type { DiscoveredMember } from './kinds.ts';
@@ -40,7 +40,7 @@ const rightsTo = (verbs: readonly string[], ...targets: Omit<Right, 'verb'>[]): 
 const statusOf = (resource: GroupResource): Omit<Right, 'verb'> => ({ ...resource, subresource: 'status' });
 
 /** The rights needed in the workspace that holds the APIExport or the WorkspaceType. */
-export function requiredInHome({ type, name }: ServiceEndpoint, onFleet: boolean): RequiredRights {
+export function requiredInHome({ type, name }: CheckedEndpoint, onFleet: boolean): RequiredRights {
   const reviewRights = onFleet ? rightsTo(['create'], accessReviews) : [];
   const folder = onFleet ? 'fleet' : 'kcp';
   if (type !== 'apiexport') {
@@ -60,7 +60,7 @@ export function requiredInHome({ type, name }: ServiceEndpoint, onFleet: boolean
 }
 
 /** The rights needed in every cluster of a fleet, since any may become a member. */
-export const requiredInFleet = ({ type }: ServiceEndpoint): RequiredRights =>
+export const requiredInFleet = ({ type }: CheckedEndpoint): RequiredRights =>
   type === 'apiexport'
     ? { purpose: 'finding its bindings', rights: rightsTo(listAndWatch, apiBindings), file: 'fleet/exports.yaml' }
     : {

@@ -12,7 +12,8 @@ import { hasCode } from '../../lib/kube/status.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { Membership, UnsyncedServer, Workspace } from '../../workspaces/membership.ts';
 import { formatAddress, type ViewName } from '../../workspaces/virtual/address.ts';
-import { openService, type ServiceEndpoint } from '../../workspaces/virtual/definitions.ts';
+import { openService } from '../../workspaces/virtual/definitions.ts';
+import type { CheckedEndpoint } from './checked-endpoint.ts';
 import type { DoctorClient } from './client.ts';
 import { checkExport } from './export.ts';
 import { filterAsync } from './filter-async.ts';
@@ -26,7 +27,7 @@ import { checkDeclaredWebhooks, checkGrantedWrites } from './webhooks.ts';
 import { asSentence, formatList } from './wording.ts';
 
 export interface VirtualWorkspaceRef {
-  endpoint: ServiceEndpoint;
+  endpoint: CheckedEndpoint;
   view?: ViewName;
   home: Workspace;
 }
@@ -92,7 +93,7 @@ export async function checkVirtualWorkspace(
 }
 
 /** Whether the APIExport exists, or the WorkspaceType with that initializer or terminator. If not, reports it. */
-async function isDefined(home: DoctorClient, { type, name }: ServiceEndpoint): Promise<boolean> {
+async function isDefined(home: DoctorClient, { type, name }: CheckedEndpoint): Promise<boolean> {
   const [kind, resource] = type === 'apiexport' ? ['APIExport', apiExports] : ['WorkspaceType', workspaceTypes];
   const [found] = await home.list<WorkspaceType>(resource, { fieldSelector: `metadata.name=${name}` });
   const finding = { code: 'not-found', object: `${kind} ${name}` } as const;
@@ -156,7 +157,7 @@ async function checkUnsyncedServer(
   });
 }
 
-function reportNonMember(home: DoctorClient, workspace: string, { type, name }: ServiceEndpoint): void {
+function reportNonMember(home: DoctorClient, workspace: string, { type, name }: CheckedEndpoint): void {
   const exported = type === 'apiexport';
   home.report({
     code: 'not-found',

@@ -1,13 +1,12 @@
-import { AggregatorRegistry, Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import { AggregatorRegistry, Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import type { StatusError } from '../../lib/kube/status.ts';
 import type { MetricsPage } from '../../routes/metrics.ts';
 import type { RequestContext } from '../../routes/request-context.ts';
 import type { WatchMetrics } from '../../routes/services.ts';
-import type { Readiness } from '../../workspaces/members-api/member-kind.ts';
+import type { Readiness } from '../../upstream/health.ts';
 import { formatEndpoint } from '../../workspaces/virtual/address.ts';
 import type { Endpoint } from '../../workspaces/virtual/definitions.ts';
 import type { OpenStream } from '../open-streams.ts';
-import { RequestTallies } from './request-tallies.ts';
 
 export interface MemberCounts {
   endpoint: Endpoint;
@@ -42,7 +41,19 @@ let processMetrics: Registry | undefined;
 export class Metrics implements WatchMetrics {
   readonly workerGroup: WorkerGroup | undefined;
   readonly #registry = new Registry();
-  readonly #requests = new RequestTallies(this.#registry);
+  readonly #requests = this.#counter('requests', 'Requests, by how they were answered.', [
+    'endpoint',
+    'view',
+    'verb',
+    'code',
+  ]);
+  readonly #durations = new Histogram({
+    name: 'wildgate_request_duration_seconds',
+    help: 'The time until an answer began.',
+    labelNames: ['endpoint', 'view', 'verb'],
+    buckets: [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10],
+    registers: [this.#registry],
+  });
   readonly #denials = this.#counter('denials', 'Requests refused for want of credentials or of rights.', ['reason']);
   readonly #expired = this.#counter('expired', 'Lists and watches that ended with 410.', ['cause']);
   readonly #ruleHits = this.#counter('traffic_rule_hits', 'Requests that a traffic rule refused, delayed or failed.', [
@@ -67,7 +78,9 @@ export class Metrics implements WatchMetrics {
 
   answered({ address, operation }: Partial<RequestContext>, code: number, ms: number, refusal?: StatusError): void {
     const verb = operation?.type === 'resource' ? operation.request.verb : (operation?.type ?? 'none');
-    this.#requests.add(address?.endpoint.type ?? 'none', address?.view?.type ?? 'none', verb, code, ms / 1000);
+    const [endpoint, view] = [address?.endpoint.type ?? 'none', address?.view?.type ?? 'none'];
+    this.#requests.inc({ endpoint, view, verb, code });
+    this.#durations.observe({ endpoint, view, verb }, ms / 1000);
     if (code === 401 || code === 403) this.#denials.inc({ reason: code === 401 ? 'unauthenticated' : 'forbidden' });
     if (refusal?.code === 410) this.expired(refusal);
   }

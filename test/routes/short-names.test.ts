@@ -78,7 +78,9 @@ if (backends.includes('fleet')) {
         const expected = [
           ...ofHome.flatMap((each) => (each === 'early.wildgate.dev/v1' ? [each, 'early.wildgate.dev/v2'] : each)),
           MEMBERS_API,
-          ...['acme.example.com/v1', 'iam.aws.upbound.io/v1', 'aaa.example.com/v1'],
+          'acme.example.com/v1',
+          'iam.aws.upbound.io/v1',
+          'aaa.example.com/v1',
         ];
         for (const view of ['/clusters/*', '/flat']) {
           const client = await gateway.client(view);

@@ -1,16 +1,16 @@
 import { createHash } from 'node:crypto';
 import { Lifetime, within } from '../../lib/async/clock.ts';
+import { type Live, LiveValue } from '../../lib/async/live.ts';
 import { clusterAnnotation } from '../../lib/kube/item.ts';
-import { LiveValue, type Live } from '../../lib/async/live.ts';
-import { type MemberObject, memberKind, type Readiness } from './member-kind.ts';
 import { apiVersionOf } from '../../lib/kube/resource.ts';
 import type { Labels } from '../../lib/kube/selectors.ts';
-import { fingerprint } from '../sources/source.ts';
-import { Health } from '../../upstream/health.ts';
+import { Health, type Readiness } from '../../upstream/health.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
-import type { VirtualWorkspaceClient } from '../virtual-workspace-client.ts';
-import { RecentStates } from './source.ts';
 import type { Workspace } from '../membership.ts';
+import { fingerprint } from '../sources/source.ts';
+import type { VirtualWorkspaceClient } from '../virtual-workspace-client.ts';
+import { memberKind, type MemberObject } from './member-kind.ts';
+import { RecentStates } from './source.ts';
 
 /** A little longer than a probe may take. */
 const firstProbeMs = 3500;

@@ -5,6 +5,7 @@ import { mediaTypes, withCheckedBody } from '../../../lib/kube/body.ts';
 import { findKind, type Kind } from '../../../lib/kube/kinds.ts';
 import { type ApiRequest, parseApiVersion, pathOf } from '../../../lib/kube/resource.ts';
 import { translateIn } from '../../../views/flat/inbound.ts';
+import { translateOut } from '../../../views/flat/outbound.ts';
 import { compileRules } from '../../../views/flat/rules.ts';
 import type { FlatScope } from '../../../views/flat/scope.ts';
 import { parseUrl } from '../../../workspaces/virtual/address.ts';

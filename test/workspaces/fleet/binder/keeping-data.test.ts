@@ -40,7 +40,7 @@ async function tenantWithData(kindName: string, count = 1) {
     exported,
     object,
     binding: `${API_BINDINGS}/${exported.name}`,
-    async isKept(t: Test) {
+    isKept: async (t: Test) => {
       t.equal((await alpha.client.get(crdOf(kind))).metadata.deletionTimestamp, undefined, 'the CRD stays');
       t.strictSame(await alpha.client.get(object), before, 'and so does the object');
     },

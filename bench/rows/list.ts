@@ -5,7 +5,7 @@ import { pageSize } from '../../workspaces/sources/source.ts';
 import type { Manifest } from '../../cli/playground/admin-client.ts';
 import type { Child } from '../../cli/playground/child.ts';
 import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
-import type { Benchmark, Figure } from '../benchmark.ts';
+import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { compareBuilds, startBuilds } from '../comparison.ts';
 import { startGateway } from '../gateway.ts';

@@ -32,7 +32,7 @@ export async function discovery(context: RequestContext, path: DiscoveryPath): P
         path.type === 'group' ? apiGroup(group) : apiResourceList(path, group.versions[0]?.kinds ?? []),
       );
     if (failure) throw failure;
-    // Clients take the core group for granted, and many ask for it unseen.
+    // Many clients ask for `/api/v1` without checking that it is listed, so it is served even when empty.
     if (path.type === 'resources' && apiVersionOf(path) === 'v1') return response.json(apiResourceList(path, []));
     throw notServed(path.type === 'group' ? path.group : apiVersionOf(path));
   }

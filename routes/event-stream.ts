@@ -40,7 +40,7 @@ export function httpEvents(response: Response, contentType: string): EventStream
   };
 }
 
-/** Clients have nothing to say on a watch. */
+/** Clients send no messages on a watch, hence the small `maxPayload`. */
 const sockets = new WebSocketServer({
   noServer: true,
   clientTracking: false,

@@ -15,7 +15,7 @@ import type { RequestContext } from './request-context.ts';
 
 const documentPath = (groupVersion: GroupVersion): string => `/openapi/v3${groupVersionPath(groupVersion)}`;
 
-/** Small, always there, and holds `ObjectMeta`. */
+/** The document that `ObjectMeta` and the like are taken from. It is small, and every server has it. */
 const sharedSchemas = { group: 'coordination.k8s.io', version: 'v1' };
 
 export async function openApiIndex(context: RequestContext): Promise<void> {
@@ -29,7 +29,7 @@ export async function openApiIndex(context: RequestContext): Promise<void> {
   response.json({ paths: Object.fromEntries(entries.toSorted(([a], [b]) => (a < b ? -1 : 1))) });
 }
 
-/** Each kind is described by whoever ranks first among those who serve it. */
+/** Each kind's schema comes from the first server, in discovery's order of precedence, that serves it. */
 export async function openApiDocument(context: RequestContext, groupVersion: GroupVersion): Promise<void> {
   const { virtualWorkspace, coverage, response, signal } = context;
   const { kinds, warnings, failure, contributions } = await advertised(

@@ -17,7 +17,7 @@ import type { RequestContext } from './request-context.ts';
 
 /** The headers are held back this long at most, so that an early failure can still be an HTTP error. */
 const refusalWindowMs = 400;
-/** As long as an API server keeps a watch. Rights that only a new request checks are checked this often. */
+/** The longest that a watch lasts, as on an API server. The client's next one is authorized afresh. */
 const longestSeconds = 3600;
 const initialEventsEnd = { 'k8s.io/initial-events-end': 'true' };
 

@@ -104,7 +104,7 @@ function homeContext({ contexts, currentContext }: Kubeconfig, { context, kubeco
   return home;
 }
 
-/** Neither stops the gateway, because a file or a context may be added while it runs. */
+/** A missing file or context is only a warning, because it may be added while the gateway runs. */
 function warnOfAbsent({ files, contexts }: Kubeconfig, configured: string[], log: Log): void {
   for (const [file, content] of files)
     if (content === undefined) log.warn({ file }, 'this kubeconfig is missing. It is read once it appears');

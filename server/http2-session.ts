@@ -17,7 +17,7 @@ export function cleanUpSession(session: ServerHttp2Session, clock: Clock): void 
   }
   // One periodic check. A timer for each idle spell would cost every request of a client that sends one at a time.
   const check = (): void => {
-    // No event tells of a reset that came after the whole answer was queued.
+    // Node emits no event for a reset that came after the whole answer was queued.
     for (const stream of open) if (stream.closed) stream.destroy();
     const leftMs = idleMs - (open.size > 0 ? 0 : clock.now() - lastUsed);
     if (leftMs > 0) cancel = clock.after(leftMs, check);

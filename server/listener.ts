@@ -90,13 +90,13 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   app.server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
     const response = new ServerResponse(request);
     response.shouldKeepAlive = false;
-    // A tunnel's pipes and owners add up to more than Node's ten listeners.
+    // A tunnel adds more than the ten listeners at which Node warns of a leak.
     socket.setMaxListeners(0);
     socket.on('error', () => socket.destroy()).on('drain', () => response.emit('drain'));
     try {
       response.assignSocket(socket);
     } catch {
-      // It was pipelined behind a request whose answer still has the socket.
+      // The upgrade was pipelined behind a request whose answer still has the socket.
       return void socket.destroy();
     }
     response.once('finish', () => socket.destroySoon());

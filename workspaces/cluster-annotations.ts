@@ -1,4 +1,4 @@
-/** On a fleet, the annotations that tell an object's workspace exist only between the gateway and its clients. */
+/** On a fleet the gateway adds `kcp.io/cluster` and `kcp.io/path` to what it reads, and strips them from what it writes. */
 import { editBody, openBody } from '../lib/kube/body.ts';
 import { clusterAnnotation, pathAnnotation } from '../lib/kube/item.ts';
 import { JsonNode } from '../lib/codec/json.ts';
@@ -28,7 +28,7 @@ export function stripClusterAnnotations(request: ApiRequest, workspace: Workspac
   });
 }
 
-/** A map that held only marks goes too. Left empty, a server-side apply would own it, and conflict with other appliers. */
+/** Also removes a map that held only these keys: a server-side apply would own an empty one, and conflict with other appliers. */
 function stripFromMetadata(meta: JsonNode | undefined): void {
   const annotations = meta?.get('annotations');
   if (!annotations || !keys.some((key) => annotations.get(key))) return;
@@ -44,17 +44,17 @@ function stripFromPatch(patch: JsonNode, workspace: WorkspaceId): void {
 
 const isClusterAnnotation = (pointer: string | undefined): boolean => keys.some((key) => pointer === pointerTo(key));
 
-/** What has the same effect on the stored object as `operation` has on the one that the client sees. */
+/** The JSON patch operations that do to the stored object what `operation` does to the one that the client sees. */
 function stripFromOperation(operation: JsonNode, workspace: WorkspaceId): JsonNode[] {
   const [op, path, from] = ['op', 'path', 'from'].map((key) => operation.get(key)?.text());
   const value = operation.get('value');
-  // A test for another workspace stays, and fails upstream as it should.
+  // A `test` that expects another workspace is kept, and fails upstream as it should.
   if (isClusterAnnotation(path)) return op === 'test' && value?.text() !== workspace ? [operation] : [];
 
   const takes = op === 'copy' || op === 'move';
   if (takes && isClusterAnnotation(from)) return [JsonNode.of({ op: 'add', path, value: workspace })];
   if (takes && path === annotationsPointer) {
-    // Only the server sees what is moved here. Removing a key fails unless it is there.
+    // The copied value may hold the keys, which the gateway cannot see. `remove` fails on a missing key, so each is added first.
     const erase = keys.flatMap((key) => ['add', 'remove'].map((op) => ({ op, path: pointerTo(key), value: '' })));
     return [operation, ...erase.map((step) => JsonNode.of(step))];
   }
@@ -72,7 +72,7 @@ export function needsAnnotations(request: ApiRequest): boolean {
   );
 }
 
-/** Starts the patch by making the map. The test fails the patch, should another writer have made it meanwhile. */
+/** Prepends an operation that creates the map, and a `test` that fails the patch if another writer has created it meanwhile. */
 export function withAnnotationsMade(request: ApiRequest): ApiRequest {
   return editBody(request, (body) => {
     if (body.format !== 'json-patch') return;

@@ -3,10 +3,10 @@ import { LRUCache } from 'lru-cache';
 import type { ControllerShard } from '../lib/kube/identity.ts';
 import type { Workspace } from './membership.ts';
 
-/** A sharded controller's every event asks, and hashing costs more than the rest of the event. */
+/** Cached, because each event of a sharded controller needs the answer, and hashing costs more than the rest of the event. */
 const hashed = new LRUCache<string, number>({ max: 30_000 });
 
-/** Which share has a workspace. Rendezvous hashing: one more share takes from all, and moves nothing else. */
+/** The index of the controller shard that serves a workspace. With rendezvous hashing, adding a shard moves only its own workspaces. */
 export function controllerShardOf(
   { id, path = id }: Pick<Workspace, 'id' | 'path'>,
   { count, pins = {} }: Omit<ControllerShard, 'index'>,

@@ -12,7 +12,7 @@ import { type Headers, streamOf } from '../upstream/message.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
 import { asUnavailable } from './sources/upstream-source.ts';
 
-/** A success: an object (or a Status, or the list that `deletecollection` gives), or bytes that are none of the gateway's business. */
+/** A successful answer: an object, a Status or the list from `deletecollection`; or else bytes to relay unread, such as a log. */
 export type Answer = { code: number; headers: Headers } & (
   | { item: Item; stream?: undefined }
   | { stream: Readable; item?: undefined }
@@ -28,7 +28,7 @@ export async function forward(
   const { method, body, upgrade } = request;
   const streams = isEndless(request);
   const opaque = request.subresource === 'proxy';
-  // A row's object is what tells its workspace and its labels.
+  // A Table row needs its object's metadata, from which the gateway reads its workspace and its labels.
   const hidesRows = !streams && request.query.get('includeObject') === 'None';
   const query = hidesRows
     ? new URLSearchParams([...request.query].filter(([name]) => name !== 'includeObject'))
@@ -41,7 +41,7 @@ export async function forward(
   );
 
   const isJson = !streams && String(reply.headers['content-type']).startsWith(mediaTypes.json);
-  // An object must never go by unread: in another encoding, a tenant's own server could give it any name.
+  // An object is always parsed as JSON. Relayed in another encoding, a tenant's own server could give it any name.
   const isObject = [undefined, 'status', 'scale'].includes(request.subresource);
   if (!isJson && !isObject && (reply.code < 300 || opaque))
     return { code: reply.code, headers: reply.headers, stream: streamOf(reply) };

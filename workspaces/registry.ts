@@ -90,7 +90,7 @@ export class Registry {
     return new VirtualWorkspaceClient(canonical, virtual, this.#backend, caller);
   }
 
-  /** The exports and lifecycles that are being followed and that the caller may read. Looking does not count as use. */
+  /** The exports and lifecycles that are being followed and that the caller may read. This call does not keep them open. */
   async inUse(caller: Caller, signal: AbortSignal): Promise<VirtualWorkspaceClient[]> {
     const entries = [...this.#entries.values()].filter(
       ({ virtual }) => !virtual.membership.value.refusal && !virtual.membership.value.loading,

@@ -27,13 +27,13 @@ import type { Traits } from './virtual/definition.ts';
 import { type Endpoint, traitsOf } from './virtual/definitions.ts';
 import { WorkspaceClient } from './workspace-client.ts';
 
-/** Whom a list, a watch or discovery covers. */
+/** The workspaces that a list, a watch or discovery covers: one, or any of the members and home. */
 export type Coverage = ({ one: WorkspaceClient } | { one?: undefined; members: boolean; home: boolean }) & {
   /** The gateway's own Members API is served too. */
   withMembersApi?: boolean;
 };
 
-/** A client can learn of a member from its server a moment before the gateway does. */
+/** How long to wait for an unknown member: a client can learn of one from its server just before the gateway does. */
 const newMemberMs = 1000;
 const firstAnswerMs = 3000;
 
@@ -41,7 +41,7 @@ const sorted = memoize((members: Members) => [...members.values()].sort((a, b) =
 
 /** A virtual workspace as one authorized caller may use it. */
 export class VirtualWorkspaceClient {
-  /** With its workspace as an id. */
+  /** Names home by its id, never by its path. */
   readonly endpoint: Endpoint;
   readonly traits: Traits;
   readonly caller: Caller;
@@ -63,7 +63,7 @@ export class VirtualWorkspaceClient {
     return this.#membership.baseline;
   }
 
-  /** Whether any member could grant this, were it to accept all that is asked of it. */
+  /** Whether a member that accepted every claim would grant the request. */
   offers(request: ApiRequest): boolean {
     return rulesFor(this.baseline.offered, request).length > 0;
   }
@@ -95,7 +95,7 @@ export class VirtualWorkspaceClient {
     return this.#client(home, grant, this.#backend.delegation);
   }
 
-  /** The members that the caller may see, by id. */
+  /** The members that the caller may see, sorted by id. */
   members(): Member[] {
     return sorted(this.#membership.members).filter((member) => this.#sees(member));
   }
@@ -132,14 +132,14 @@ export class VirtualWorkspaceClient {
 
   /** The member of this id or path. Throws 403 if there is none for the caller, and 503 if that is not certain. */
   async member(name: string, signal: AbortSignal): Promise<WorkspaceClient> {
-    // It may come from a body, and goes into a URL.
+    // The name may come from a request's body, and will be part of an upstream URL.
     if (!isWorkspaceName(name)) throw notAMember(name);
     if (!this.#named(name) && this.#virtual.findUnlisted) {
       const reached = await this.#virtual.findUnlisted(name, signal);
       if (!this.#sees(reached)) throw notAMember(name);
       return this.#client(reached, constant(reached.grant), this.#backend.delegation);
     }
-    // A member outside the token's scope takes as long to refuse as a stranger.
+    // A member outside the token's scope is refused as slowly as an unknown name, so that timing does not reveal it.
     const visible = (): Member | undefined => [this.#named(name)].find((member) => member && this.#sees(member));
     if (!visible() && !this.traits.wholeClusters) {
       await within(this.#clock, newMemberMs, this.#virtual.membership, () => visible() !== undefined, signal);
@@ -252,7 +252,7 @@ export class VirtualWorkspaceClient {
   }
 }
 
-/** Stands in for the members of a shard that has not been heard from, so that no list passes for whole. */
+/** A source that is always down, for a shard whose members are unknown. Without it a partial list would look complete. */
 function unsyncedSource(upstream: Upstream): Source {
   const fail = (): never => {
     throw asUnavailable(upstream, 'it has not said which workspaces it holds');

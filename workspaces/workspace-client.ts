@@ -39,18 +39,18 @@ export interface WorkspaceClientOptions {
   annotatesObjects: boolean;
 }
 
-/** What a workspace says of a name. With both, it has the object outside the grant; with a refusal alone, it will not tell. */
+/** Only `uid`: the object exists. Both: it exists outside the grant. Only `refusal`: the caller may not look. Neither: it does not exist. */
 export interface LookupResult {
   uid?: string;
   refusal?: StatusError;
 }
 
-/** Every request without a workspace waits for every member, so a mute one gets less time than usual. */
+/** The timeout of a lookup. It is short because a request that names no workspace waits for every member's answer. */
 const findMs = 8000;
 
 const reachOf = ({ names, namespaces, selector }: Rule): string => JSON.stringify([names, namespaces, selector]);
 
-/** One workspace as one caller may use it. There is no way to send around its grant. */
+/** One workspace as one caller may use it. Every request through it is checked against the grant. */
 export class WorkspaceClient {
   readonly id: WorkspaceId;
   readonly path: string | undefined;
@@ -71,7 +71,7 @@ export class WorkspaceClient {
     return this.#options.grant.value ?? [];
   }
 
-  /** What people call it. */
+  /** Its path or else its id, for messages. */
   get name(): string {
     return this.path ?? this.id;
   }
@@ -113,7 +113,7 @@ export class WorkspaceClient {
     return uid;
   }
 
-  /** Like `find`, but gives a 403 in place of throwing it. */
+  /** Like `find`, but returns a 403 instead of throwing it. */
   async lookUp(location: Location, verb: Verb, signal: AbortSignal): Promise<LookupResult> {
     const rules = (): Rule[] => rulesForRequest(this.grant, { ...location, verb });
     if (rules().length === 0) return {};
@@ -149,7 +149,7 @@ export class WorkspaceClient {
     return rules;
   }
 
-  /** Reads an object for the gateway's own checks. The right to change one often comes with that to list, and not to get. */
+  /** Reads an object for the gateway's own checks. It falls back to a list, since RBAC often allows `list` without `get`. */
   async #stored(location: Location, form: Form, signal: AbortSignal): Promise<JsonNode> {
     const get = getRequest(location);
     const read = async (request: ApiRequest): Promise<JsonNode> =>
@@ -170,7 +170,7 @@ export class WorkspaceClient {
 
   async #read(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
     const answer = await forward(this.#upstream, this.id, request, signal);
-    // Asked again: the grant may have shrunk while the answer was on its way.
+    // Checked again: the grant may have shrunk while the answer was on its way.
     const rules = this.#rules(request);
     if (rules.some(({ selector }) => !selector) || (answer.item && admits(rules, answer.item.object))) return answer;
     throw notGranted(request, this.id);

@@ -27,10 +27,10 @@ const emptyString = indexJson(Buffer.from('""'));
 export class JsonNode {
   #index: JsonIndex;
   #entry: number;
-  /** A string that it was replaced with, which stays text until it is written. */
+  /** Set once the node has been replaced with a string, which is encoded only when it is written. */
   #text: string | undefined;
   readonly #parent: JsonNode | undefined;
-  /** By position, those that have been asked for. One that was removed is null. */
+  /** The child nodes that have been read so far, by position. One that was removed is null. */
   #children: (JsonNode | null | undefined)[] | undefined;
   #added: [key: string, node: JsonNode][] | undefined;
   #edited = false;
@@ -41,7 +41,7 @@ export class JsonNode {
     this.#parent = parent;
   }
 
-  /** Throws unless the bytes are valid JSON without duplicate keys. A fleet's tenant runs its own server. */
+  /** Throws unless the bytes are valid JSON without duplicate keys. Even an upstream is not trusted: a tenant may run it. */
   static parse(bytes: Buffer): JsonNode {
     return new JsonNode(indexJson(bytes), 0);
   }
@@ -68,7 +68,7 @@ export class JsonNode {
     return this.#index.bytes[this.#field(START)] === OPEN_ARRAY;
   }
 
-  /** The string that this is. */
+  /** The value, if it is a string. */
   text(): string | undefined {
     const { bytes } = this.#index;
     const start = this.#field(START);

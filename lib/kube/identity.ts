@@ -11,11 +11,11 @@ export interface User {
 /** Who a fleet member is when it binds an export or uses a type in another cluster. */
 export const memberUser = (id: string): User => ({ name: `wildgate:workspace:${id}`, groups: ['wildgate:workspaces'] });
 
-/** One of `count` shares of the members, counted from 0. */
+/** One of `count` replicas of a controller, counted from 0, among which the members are divided. */
 export interface ControllerShard {
   index: number;
   count: number;
-  /** Shares that the gateway's settings fix, by a workspace's id or path. No token holds these. */
+  /** Shard indexes that the gateway's settings fix, by a workspace's id or path. They are not stored in tokens. */
   pins?: Readonly<Record<string, number>>;
 }
 
@@ -41,7 +41,7 @@ export interface Caller {
   scope: Scope;
   /** When open watches and tunnels end, in milliseconds since the epoch. */
   expiresAt?: number;
-  /** The key of a gateway token. Revoking it ends them too. */
+  /** The id of the key that signed a gateway token. Revoking that key ends open watches and tunnels too. */
   signedWith?: string;
 }
 

@@ -13,7 +13,7 @@ export class Activity {
   readonly #all = new Map<number, Second>();
   readonly #byCaller = new LRUCache<string, Map<number, Second>>({ max: 1000 });
 
-  /** 404 and 409 are how controllers learn things, so they are no errors. */
+  /** 404 and 409 are routine for controllers, so they do not count as errors. */
   count(caller: Caller | undefined, code: number, now: number): void {
     const isError = code >= 400 && code !== 404 && code !== 409 && code !== 499;
     add(this.#all, isError, now);

@@ -12,7 +12,6 @@ import type { Overview } from '../overview.ts';
 import { activitySeconds, type Second } from './activity.ts';
 import { type Content, type Html, html, table } from './html.ts';
 
-/** A virtual workspace, as far as the caller may see it. */
 const titleOf = (endpoint: Endpoint): string => formatEndpoint(endpoint) || '/';
 
 export function plotSection(history: readonly Second[]): Html {
@@ -72,7 +71,7 @@ function claimCell(grant: Grant, claim: Rule): Content {
   });
 }
 
-/** A shard is known from the watches that its controller has open. One without any has members that nobody serves. */
+/** Controller shards are inferred from open watches. A shard without any has members that no controller serves. */
 function shardTable(members: readonly MemberObject[], streams: readonly OpenStream[]): Content {
   const shares = streams.flatMap(({ caller }) => caller.scope.shard ?? []);
   const byCount = new Map<number, ControllerShard>(shares.map((share) => [share.count, share]));

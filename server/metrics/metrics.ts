@@ -29,7 +29,7 @@ export type Sampler = (signal: AbortSignal) => Promise<Sample>;
 
 /** The workers that share a port, this one included. */
 export interface WorkerGroup {
-  /** Says how this worker takes its sample. */
+  /** Sets the function that takes this worker's sample. */
   offer(sampler: Sampler): void;
   /** A sample from each, always in the same order. Rejects rather than leave one out. */
   gather(signal: AbortSignal): Promise<Sample[]>;
@@ -105,12 +105,12 @@ export class Metrics implements WatchMetrics {
     return { metrics: await this.#additive(streams).getMetricsAsJSON(), virtualWorkspaces };
   }
 
-  /** All but the members, which several workers have in common. */
+  /** The metrics that can be summed over workers. That is all but the members, which every worker counts. */
   #additive(streams: Iterable<OpenStream>): Registry {
     this.#streams.reset();
     for (const { endpoint, request } of streams)
       this.#streams.inc({ endpoint: endpoint.type, type: request.verb === 'watch' ? 'watch' : 'tunnel' });
-    // These hook into the runtime for good, so they start with the first scrape and are shared.
+    // The process metrics cannot be unregistered, so they start with the first scrape and are shared.
     if (!processMetrics) {
       processMetrics = new Registry();
       collectDefaultMetrics({ register: processMetrics });

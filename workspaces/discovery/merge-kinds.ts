@@ -5,7 +5,7 @@ import type { StatusError } from '../../lib/kube/status.ts';
 /** What one member, home or the baseline serves. */
 export interface Contribution {
   name: string;
-  /** The last that were known, if it is down. */
+  /** If it is down, the kinds that it last served. */
   kinds: readonly Kind[];
   failure?: StatusError;
 }
@@ -13,7 +13,7 @@ export interface Contribution {
 export interface MergedKinds {
   kinds: Kind[];
   warnings: string[];
-  /** If anyone is down, a kind that is missing may exist all the same. */
+  /** Set if a server is down. A kind that is missing from the union may then still exist. */
   failure?: StatusError;
 }
 

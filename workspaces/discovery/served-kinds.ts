@@ -1,4 +1,4 @@
-/** What a caller finds served: the baseline, home and the members, each under its grant and in their order of rank. */
+/** The kinds that a caller is served: those of the baseline, then home, then the members, each limited to its grant. */
 import { fanOut } from '../../lib/async/fan-out.ts';
 import { agree, disagreement, findKind, type Kind, type KindLookup, versionsOf } from '../../lib/kube/kinds.ts';
 import { memberKind } from '../members-api/member-kind.ts';
@@ -14,11 +14,11 @@ import type { WorkspaceClient } from '../workspace-client.ts';
 
 export interface Contributor {
   discoveryCache: DiscoveryCache;
-  /** Picks its part from all that the catalogue has. */
+  /** Picks the granted kinds from all that the cache has. */
   select: (kinds: readonly Kind[]) => readonly Kind[];
 }
 
-/** Asking costs more the more servers there are, so that many share an answer for longer. A few are asked nearly every time. */
+/** How old a cached `/api` or `/apis` may be. With more servers a refresh costs more, so it is done less often. */
 const rootsMaxAgeMs = (discoveryCaches: number): number => Math.min(15 * (discoveryCaches - 1), 1000);
 
 const under =
@@ -26,7 +26,7 @@ const under =
   (kinds: readonly Kind[]): readonly Kind[] =>
     grants.includes(everything) ? kinds : kinds.flatMap((kind) => grantedPart(kind, grants));
 
-/** The root has no baseline, so home's kinds stand in for a controller shard that no member has fallen to yet. */
+/** The root has no baseline, so a controller shard that has no member yet is served home's kinds. */
 function isEmptyShard(virtualWorkspace: VirtualWorkspaceClient): boolean {
   const { shard, workspaces } = virtualWorkspace.caller.scope;
   return (
@@ -37,7 +37,7 @@ function isEmptyShard(virtualWorkspace: VirtualWorkspaceClient): boolean {
   );
 }
 
-/** Lazy, since the first one or two nearly always have the kind that is looked for. */
+/** In order of precedence. It is lazy, since the first one or two nearly always have the kind that is looked for. */
 export function* contributors(virtualWorkspace: VirtualWorkspaceClient, coverage: Coverage): Generator<Contributor> {
   const { home, baseline } = virtualWorkspace;
   const { one } = coverage;
@@ -53,7 +53,7 @@ export function* contributors(virtualWorkspace: VirtualWorkspaceClient, coverage
   const homeGrant =
     coverage.home || isEmptyShard(virtualWorkspace) ? everything : virtualWorkspace.memberById(home.id)?.grant;
   if (homeGrant) yield { discoveryCache: home.discoveryCache, select: under([homeGrant]) };
-  // The members of an export on one kcp shard share a catalogue.
+  // The members of an export on one kcp shard share a discovery cache.
   const grants = new Map<DiscoveryCache, Set<Grant>>();
   for (const { discoveryCache, grant } of coverage.members ? virtualWorkspace.members() : []) {
     if (!grants.get(discoveryCache)?.add(grant)) grants.set(discoveryCache, new Set([grant]));
@@ -76,7 +76,7 @@ export async function discover(
   only: GroupVersion | undefined,
   signal: AbortSignal,
 ): Promise<Discovered> {
-  // What can never be served is certainly absent, whoever is down.
+  // A group that no grant can cover is certainly absent, so no server is asked, even if one is down.
   const asks = !only || mayServe(virtualWorkspace, coverage, only.group);
   if (asks && !coverage.one) await virtualWorkspace.settle(signal);
   const ranked = asks ? [...contributors(virtualWorkspace, coverage)] : [];
@@ -110,7 +110,7 @@ export async function discover(
   return { ...merged, kinds: merged.kinds.filter(({ version }) => !only || version === only.version), contributions };
 }
 
-/** One kind, from what is known if it is known. "No such kind" is never answered from a cache. */
+/** Finds one kind, in the caches if they have it. A miss is always confirmed upstream. */
 export async function lookUp(
   virtualWorkspace: VirtualWorkspaceClient,
   coverage: Coverage,
@@ -144,7 +144,7 @@ export function whyLeftOut(
   return undefined;
 }
 
-/** Says so if a member has this resource as another kind, or this kind as another resource. */
+/** A warning if a member has this resource as another kind, or this kind as another resource. */
 export function conflictWith(
   served: Kind,
   { id, path = id, discoveryCache }: Pick<Workspace, 'id' | 'path' | 'discoveryCache'>,
@@ -170,8 +170,8 @@ export function isInBaseline(virtualWorkspace: VirtualWorkspaceClient, kind: Kin
 }
 
 /**
- * Finds the kinds that references name, granted or not: in the baseline, in home, and then in `members`. For a reference in
- * an object that must be its own workspace alone, or one tenant's CRD would change what another's references mean.
+ * Finds the kinds that references name, granted or not: in the baseline, in home, and then in `members`. To translate an object, pass
+ * only its own workspace, or one tenant's CRD would change what another's references mean.
  */
 export function kindLookup(
   virtualWorkspace: VirtualWorkspaceClient,

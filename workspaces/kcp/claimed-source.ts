@@ -18,7 +18,7 @@ import type { ShardState } from './shards.ts';
 export interface Bindings {
   shard: Shard;
   states: Live<readonly ShardState<APIBinding>[]>;
-  /** Changes with the export too. */
+  /** Only a trigger: unlike `states`, it also changes when the export does. */
   membership: Live<Membership>;
   grantOf: Live<GrantOf<APIBinding>>;
 }
@@ -43,7 +43,7 @@ export function claimedSource(
     return filter.stamp === stamp ? filter : undefined;
   }
 
-  /** By digest, a version of the bindings that gives the sight. They may have moved on by the time it is stamped. */
+  /** By a filter's digest, a version of the bindings that gives that filter. They may have changed before it goes into a position. */
   const versions = new Map<string, string>();
   function seenAt(version: string | undefined, filter: GrantFilter | undefined): GrantFilter | undefined {
     if (filter && version) versions.set(filter.digest, version);
@@ -66,14 +66,14 @@ export function claimedSource(
     stamp: (filter) => [filter.stamp, versions.get(filter.digest) ?? state().version ?? '0'],
     async recall([version, stamp, bindingsVersion = '0']: Position, signal) {
       let filter = seenAt(state().version, matching(members(), stamp));
-      // Bindings that last changed long ago are compacted at their own version, but the same at the objects'.
+      // etcd may have compacted the bindings' own version. If they have not changed since, the objects' version gives the same ones.
       for (const at of [bindingsVersion, version]) {
         filter ??= await membersAt(at, signal).then(
           (earlier) => seenAt(at, matching(earlier, stamp)),
           (error: unknown) => (hasCode(error, 410) ? undefined : Promise.reject(error)),
         );
       }
-      // Another replica has seen later bindings. Going by these would bring back what it has taken away.
+      // The cursor is from a replica that had newer bindings. Filtering by ours would show objects that it has already withdrawn.
       const own = state().version;
       if (filter && own && BigInt(own) < BigInt(bindingsVersion) && !matching(members(), stamp))
         throw asUnavailable(shard.wildcard, 'its latest bindings have not arrived yet');
@@ -90,7 +90,7 @@ export function claimedSource(
   });
 }
 
-/** What a query is shown of one version of the members after another. */
+/** Maps each version of the members to the query's grant filter, recomputing only the members that changed. */
 function filters(
   query: ListQuery,
   verb: ListQuery['verb'],

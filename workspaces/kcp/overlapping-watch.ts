@@ -17,7 +17,7 @@ class Stream {
     this.#batches = source.watch(from, this.#lifetime.signal);
   }
 
-  /** Resolves once the upstream has accepted the watch, which is due `ms` later. */
+  /** Resolves once the upstream has accepted the watch. After `ms`, it is due to be replaced. */
   async open(clock: Clock, ms: number): Promise<this> {
     await this.#batches.next().catch((error: unknown) => {
       this.end();
@@ -31,7 +31,7 @@ class Stream {
     return this;
   }
 
-  /** The next step; or, once, that it is time for a successor. */
+  /** The next batch, or `due` once, when it is time to open a successor. */
   async next(): Promise<Step | 'due'> {
     if (!this.#isDue) {
       const pending = (this.#pending ??= this.#batches.next());
@@ -55,7 +55,7 @@ class Stream {
 }
 
 /**
- * A feed's watch with no gap between its streams. Each is given up only once its successor has been accepted, so when
+ * A source's watch with no gap between its streams. Each is given up only once its successor has been accepted, so when
  * the upstream stops taking watches, there is still an open one to read to its end.
  */
 export async function* overlapping(

@@ -35,7 +35,7 @@ export function perShard(states: States, make: (shard: Shard) => Source): Live<r
   );
 }
 
-/** kcp refuses a namespace in a wildcard's path, and finds nothing for one in a selector. So the gateway picks them. */
+/** kcp refuses a namespace in a wildcard's path, and finds nothing for one in a selector. So the gateway filters by namespace. */
 export function shardSource(
   shard: Shard,
   query: ListQuery,
@@ -56,22 +56,22 @@ export function shardSource(
   });
 }
 
-/** Long enough to tell a stream that had caught up from one that kcp cut off for being slow. */
+/** A stream that was idle this long before it closed had caught up, and was not cut off by kcp for being slow. */
 const caughtUpMs = 100;
 /** How much longer than a heartbeat a stream stays open if it gets no successor: time for its shard to leave the list. */
 const overlapSeconds = 5;
 
 /**
- * A shard's own kinds, which kcp deletes before their workspace leaves, so they need no filter.
+ * An export's own kinds on one shard. kcp deletes their objects before a workspace leaves, so they need no grant filter.
  *
  * When its last member leaves, a shard goes from the list and refuses new requests, while the last `DELETED` events may
- * still be on their way. The open stream is read to its end: if kcp closes it at rest, all of them have arrived.
+ * still be on their way. The open stream is read to its end: if kcp closes it while it is idle, all of them have arrived.
  */
 export function exportedKindSource(shard: Shard, query: ListQuery, reader: WildcardReader, states: States): Source {
   const { clock } = shard.wildcard;
   const source = shardSource(shard, { ...query, heartbeatSeconds: query.heartbeatSeconds + overlapSeconds }, reader);
   const isListed = (): boolean => stateOf(states.value, shard) !== undefined;
-  // A shard that has a first member again is listed seconds before it serves the kind.
+  // A shard that gains a member after having none is listed again seconds before it serves the kind.
   const isUnserved = async (signal: AbortSignal): Promise<boolean> => {
     const head = await source.list({ limit: 1 }, signal);
     return isAbsent(head) && head.refusal?.code === 404;

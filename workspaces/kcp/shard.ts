@@ -8,7 +8,7 @@ import type { Upstream } from '../../upstream/upstream.ts';
 import type { Grant } from '../grants/grant.ts';
 import type { Member } from '../membership.ts';
 
-/** The objects that stand for members, in the order of their names. */
+/** For each workspace, the objects that make it a member (APIBindings or its LogicalCluster), sorted by name. */
 export type ByWorkspace<T> = SharedMap<readonly T[]>;
 
 /** What one workspace's objects grant. Nothing, if they do not make it a member. */
@@ -19,7 +19,7 @@ export interface ShardOptions {
   sharesDiscovery: boolean;
 }
 
-/** One shard's virtual endpoint, and its members. A change costs the same however many there are. */
+/** One shard's virtual endpoint, and its members. A change costs the same however many members there are. */
 export class Shard {
   /** Its `/clusters/*`. */
   readonly wildcard: Upstream;
@@ -55,7 +55,7 @@ export class Shard {
     return members;
   }
 
-  /** The member that these objects make of a workspace, be they the latest or not. */
+  /** The member that results from these objects, which may be an earlier version of them. */
   memberOf<T extends KubeObject>(
     id: WorkspaceId,
     objects: readonly T[] | undefined,
@@ -109,7 +109,7 @@ export function byWorkspace<T extends KubeObject>(
   return previous.with(Array.from(changed, ([id, objects]) => [id, objects.length > 0 ? objects : undefined]));
 }
 
-/** All that is kept of an object's metadata: what tells it from others, and its workspace. */
+/** The metadata that is worth keeping: name, UID and workspace. */
 export function identityOf({ metadata: { name, uid, annotations = {} } }: KubeObject): KubeObject['metadata'] {
   const { [clusterAnnotation]: id = '', [pathAnnotation]: path } = annotations;
   return {

@@ -10,7 +10,7 @@ import { asUnavailable } from '../sources/upstream-source.ts';
 import type { Workspace } from '../membership.ts';
 import type { KcpServers } from './servers.ts';
 
-/** A path gets a new id when its workspace is deleted and made again. */
+/** How long a lookup is cached. A path gets a new id when its workspace is deleted and made again. */
 const trustMs = 5000;
 
 /** kcp's workspaces by id or by path, reached through the kubeconfig's server. */
@@ -22,7 +22,7 @@ export class KcpWorkspaces {
     this.#servers = servers;
   }
 
-  /** kcp does not tell a workspace that is missing from one that may not be entered. */
+  /** Gives nothing for a workspace that is missing or that the gateway may not enter: kcp answers both alike. */
   async find(name: string, signal: AbortSignal): Promise<Workspace | undefined> {
     const { clock } = this.#servers;
     const known = this.#known.get(name);

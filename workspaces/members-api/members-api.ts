@@ -69,7 +69,7 @@ export class MembersApi {
       : undefined;
     const spec = { id, path, shard, server };
     const labels = (this.#settings[context ?? path ?? id] ?? this.#settings[context ?? id])?.labels ?? {};
-    // Replicas share no counter, so the version stands for the content.
+    // Replicas share no counter, so the resource version is a hash of the content.
     const resourceVersion = `1${fingerprint(JSON.stringify([spec, labels, readiness.status]), 15)}`;
     const uid = createHash('sha256')
       .update(id)

@@ -12,7 +12,7 @@ import type { ListQuery } from '../sources/upstream-source.ts';
 type Members = readonly MemberObject[];
 
 /**
- * States that clients were given, by their digest, which is their position. A watch resumes from one that this replica
+ * Member lists that were sent to clients, by their digest, which is also their position. A watch resumes from one that this replica
  * remembers or has now, and gets 410 from any other.
  */
 export class RecentStates extends LRUCache<string, Members> {

@@ -1,6 +1,6 @@
 /** Adds the settings to a command as flags, and loads them when it runs. */
 import { type Command, Option } from 'commander';
-import type { Sources } from '../config/load.ts';
+import type { SettingsInputs } from '../config/load.ts';
 import { flagOf, jsonSchema, type Settings } from '../config/schema.ts';
 
 /** Gives a command `--config`, and a flag for each of these settings or for all. */
@@ -30,7 +30,7 @@ export async function stateSettingsOf(command: Command): Promise<Omit<Settings, 
   return loadStateSettings(sourcesOf(command));
 }
 
-export function sourcesOf(command: Command): Sources {
+export function sourcesOf(command: Command): SettingsInputs {
   const flags = command.opts<{ config?: string }>();
   return { flags, file: flags.config, env: process.env };
 }

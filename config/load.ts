@@ -15,7 +15,7 @@ import {
   variableOf,
 } from './schema.ts';
 
-export interface Sources {
+export interface SettingsInputs {
   /** By config key, as the command line gave them. */
   flags: Values;
   file: string | undefined;
@@ -23,7 +23,7 @@ export interface Sources {
 }
 
 /** A flag wins over a variable, and that over the file. `KUBECONFIG` comes last. */
-export async function loadSettings(sources: Sources): Promise<Settings> {
+export async function loadSettings(sources: SettingsInputs): Promise<Settings> {
   const fallback = {
     values: sources.env.KUBECONFIG ? { kubeconfig: sources.env.KUBECONFIG } : {},
     locate: () => 'KUBECONFIG',
@@ -32,7 +32,7 @@ export async function loadSettings(sources: Sources): Promise<Settings> {
 }
 
 /** For commands that only use the state folder, and need no upstream. */
-export async function loadStateSettings(sources: Sources): Promise<Omit<Settings, 'kubeconfig'>> {
+export async function loadStateSettings(sources: SettingsInputs): Promise<Omit<Settings, 'kubeconfig'>> {
   return parse(settingsSchema.partial({ kubeconfig: true }), await layersOf(sources));
 }
 
@@ -57,7 +57,7 @@ function checkPairs(settings: Settings): Settings {
   return settings;
 }
 
-async function layersOf({ flags, file, env }: Sources): Promise<Layer[]> {
+async function layersOf({ flags, file, env }: SettingsInputs): Promise<Layer[]> {
   refuseMisspelt(env);
   const layers = [
     textLayer((key) => env[variableOf(key)] || undefined, variableOf),

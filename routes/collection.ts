@@ -41,7 +41,7 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
   };
 
   const single = coverage.one !== undefined || !coverage.members;
-  if (!single) await virtualWorkspace.settle(context.signal);
+  if (!single) await virtualWorkspace.waitForSync(context.signal);
   const sources = plan.sources?.(query) ?? virtualWorkspace.sources(query, coverage);
   const [only, ...others] = sources.value;
   if (others.length >= settings.maxSources)

@@ -20,7 +20,7 @@ export async function members(context: RequestContext, request: ApiRequest): Pro
   }
   if (!isRead(request)) throw methodNotAllowed(request.method, pathOf(request));
 
-  await virtualWorkspace.settle(signal);
+  await virtualWorkspace.waitForSync(signal);
   const { one } = context.coverage;
   const visible = derive(await membersApi.follow(virtualWorkspace, signal), (all) =>
     all.filter(({ spec }) => !one || spec.id === one.id),

@@ -37,7 +37,7 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
 
   const lifetime = new Lifetime(context.closing)
     .endAfter(clock, seconds * 1000)
-    .endWhen(virtualWorkspace.withdrawn, Boolean);
+    .endWhen(virtualWorkspace.isDeleted, Boolean);
   // The Warning about a skipped source is a header, so with that option the headers wait for the list.
   if (!collection.snapshotOptions.skipUnavailable) lifetime.defer(clock.after(refusalWindowMs, () => stream.open()));
   try {
@@ -51,7 +51,7 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
       log.debug({ reqId: context.id, reason: message }, 'a source of a watch is down');
     };
     await mergeWatches(collection.sources, from, sink, { clock, single: collection.single, onDown }, lifetime.signal);
-    if (virtualWorkspace.withdrawn.value) throw expired('member', 'the virtual workspace was deleted');
+    if (virtualWorkspace.isDeleted.value) throw expired('member', 'the virtual workspace was deleted');
   } catch (error) {
     const endsInStream =
       lifetime.signal.aborted || hasCode(error, 410) || (error instanceof StatusError && response.begun);

@@ -20,7 +20,7 @@ import { Metrics, type WorkerGroup } from './metrics/metrics.ts';
 import { gaugesOf } from './metrics/scrape.ts';
 import { OpenStreams } from './open-streams.ts';
 import type { Services } from './services.ts';
-import { readSetting, State } from './state.ts';
+import { readConfiguredFile, State } from './state.ts';
 import { followTraffic } from './traffic/reload.ts';
 import { Traffic } from './traffic/rules.ts';
 
@@ -91,7 +91,7 @@ export async function createGateway(
       log,
       stopping: serving.signal,
     };
-    workerGroup?.offer(async (signal) => metrics.sample(await gaugesOf(services, signal)));
+    workerGroup?.setSampler(async (signal) => metrics.sample(await gaugesOf(services, signal)));
     const { maxHeaderBytes } = settings;
     const listener = await listen({
       host,
@@ -114,7 +114,7 @@ export async function createGateway(
       running.end();
       await Promise.all([stopped, oidc?.close()]);
     };
-    await state.announce(url).catch(async (error: unknown) => close().then(() => Promise.reject(error)));
+    await state.saveServerInfo(url).catch(async (error: unknown) => close().then(() => Promise.reject(error)));
     // Last, so that whoever waits for this line can ask for a kubeconfig at once.
     log.info({ host }, `listening on ${ownUrl}`);
     return {
@@ -140,7 +140,7 @@ function hostsOf(host: string, { externalUrl }: Settings): string[] {
 
 /** Node ignores a CA that is not PEM, and every handshake that needs it would fail with no word on why. */
 async function readCa(path: string): Promise<string> {
-  const ca = await readSetting(path);
+  const ca = await readConfiguredFile(path);
   if (!ca.includes('-----BEGIN ')) throw new SettingsError(`${path} is not a CA certificate in PEM. Replace it.`);
   return ca;
 }

@@ -6,7 +6,7 @@ import { hasCode, messageOf } from '../lib/kube/status.ts';
 import { getJson } from '../upstream/calls.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 
-const patienceMs = 10_000;
+const timeoutMs = 10_000;
 
 const urlOf = ({ server, basePath }: Upstream): string => server.connection.origin + basePath;
 
@@ -42,7 +42,7 @@ export async function checkAtStartup(
 /** Resolves as soon as one upstream answers. If none does, rejects with what is wrong with the first. */
 export async function assertOneAnswers(upstreams: readonly Upstream[], signal: AbortSignal): Promise<void> {
   const ask = (upstream: Upstream, waiting: AbortSignal): Promise<unknown> =>
-    versionOf(upstream, new Lifetime(waiting).endAfter(upstream.clock, patienceMs)).catch((error: unknown) => {
+    versionOf(upstream, new Lifetime(waiting).endAfter(upstream.clock, timeoutMs)).catch((error: unknown) => {
       if (hasCode(error, 403)) return;
       throw new SettingsError(
         `No upstream answers. At ${urlOf(upstream)}: ${messageOf(error).replace(/\.$/, '')}. ` +

@@ -61,7 +61,8 @@ export class State {
     ];
     // Fail on a damaged file before replacing a lost one. Otherwise the warning about the lost one would never be
     // shown.
-    if (withAuthority && existsSync(this.caFile)) checkKeyPair(this.caFile, splitPem(await readSetting(this.caFile)));
+    if (withAuthority && existsSync(this.caFile))
+      checkKeyPair(this.caFile, splitPem(await readConfiguredFile(this.caFile)));
     parseKeys(this.keysFile, await readOrCreate(this.keysFile, async () => asJson(newKeys())));
     if (withAuthority) await this.#ensureAuthority();
     return warnings.filter((warning) => warning !== false);
@@ -89,7 +90,10 @@ export class State {
   async servingCertificate(hosts: readonly string[]): Promise<KeyPair> {
     const { tlsCertFile, tlsKeyFile } = this.#settings;
     if (tlsCertFile && tlsKeyFile)
-      return checkKeyPair(tlsCertFile, { cert: await readSetting(tlsCertFile), key: await readSetting(tlsKeyFile) });
+      return checkKeyPair(tlsCertFile, {
+        cert: await readConfiguredFile(tlsCertFile),
+        key: await readConfiguredFile(tlsKeyFile),
+      });
 
     const ca = await this.#ensureAuthority();
     const servingFile = join(this.folder, 'serving.pem');
@@ -103,9 +107,9 @@ export class State {
   /**
    * Saves the gateway's URL and CA for `wildgate kubeconfig`. A failed write is ignored, as that also takes `--server`.
    */
-  async announce(url: string): Promise<void> {
+  async saveServerInfo(url: string): Promise<void> {
     const { tlsCertFile, tlsCaFile } = this.#settings;
-    const ca = tlsCertFile ? ((tlsCaFile && (await readSetting(tlsCaFile))) ?? null) : undefined;
+    const ca = tlsCertFile ? ((tlsCaFile && (await readConfiguredFile(tlsCaFile))) ?? null) : undefined;
     await writeAtomically(join(this.folder, 'server.json'), asJson({ formatVersion: 1, url, ca }), rename).catch(
       () => {},
     );
@@ -119,7 +123,7 @@ export class State {
   /** The CA that the gateway's clients need, if any. Throws rather than give one with which they cannot connect. */
   async clientCa(): Promise<string | undefined> {
     const { tlsCertFile, tlsCaFile } = this.#settings;
-    if (tlsCaFile) return checkCertificates(tlsCaFile, await readSetting(tlsCaFile), 'Restore or replace it.');
+    if (tlsCaFile) return checkCertificates(tlsCaFile, await readConfiguredFile(tlsCaFile), 'Restore or replace it.');
     const { url, ca } = await this.#announcement();
     if (tlsCertFile || ca === null) return undefined;
     if (ca !== undefined)
@@ -137,7 +141,7 @@ export class State {
       throw new SettingsError(`${publicFile} is missing, so no client could verify the gateway. ${fix}`);
     checkCertificates(publicFile, text, fix);
     // Whoever issues tokens need not be allowed to read the CA's key.
-    const { cert } = splitPem(await readSetting(this.caFile).catch(() => ''));
+    const { cert } = splitPem(await readConfiguredFile(this.caFile).catch(() => ''));
     if (!text.includes(cert.trim()))
       throw new SettingsError(`${publicFile} is not the gateway's CA, so no client could verify the gateway. ${fix}`);
     return text;
@@ -172,7 +176,7 @@ function parseAnnouncement(path: string, text: string | undefined): Partial<z.in
   }
 }
 
-export const readSetting = (path: string): Promise<string> =>
+export const readConfiguredFile = (path: string): Promise<string> =>
   readFile(path)
     .then(decodeText)
     .catch((error: unknown) => {
@@ -182,7 +186,7 @@ export const readSetting = (path: string): Promise<string> =>
     });
 
 const readIfExists = (path: string): Promise<string | undefined> =>
-  readSetting(path).catch((error: Error) =>
+  readConfiguredFile(path).catch((error: Error) =>
     (error.cause as NodeJS.ErrnoException).code === 'ENOENT' ? undefined : Promise.reject(error),
   );
 
@@ -195,7 +199,7 @@ async function readOrCreate(path: string, create: () => Promise<string>): Promis
       ),
     );
   }
-  return readSetting(path);
+  return readConfiguredFile(path);
 }
 
 /** Writes a temporary file with mode 0600 and moves it to `path`, so that no reader sees partial content. */

@@ -9,7 +9,7 @@ import { conflictWith, lookUp } from '../workspaces/discovery/served-kinds.ts';
 import type { Coverage } from '../workspaces/virtual-workspace-client.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import { workspaceOfReferent } from './find-workspace.ts';
-import { type Inbound, translateIn } from './flat/inbound.ts';
+import { type TranslatedRequest, translateIn } from './flat/inbound.ts';
 import { prefixOf } from './flat/names.ts';
 import { translateOut, translateStatus } from './flat/outbound.ts';
 import { placementOf } from './flat/placement.ts';
@@ -19,7 +19,7 @@ import { namedMember } from './named-member.ts';
 import { objectPlan, type View, type ViewContext } from './view.ts';
 import { workspaceHintsOf } from './workspace-hints.ts';
 
-interface FlatTranslation extends Inbound {
+interface FlatTranslation extends TranslatedRequest {
   /** The request in flat names, as the client sent it. */
   original: ApiRequest;
   kind: Kind;
@@ -133,7 +133,7 @@ async function assertServedAsKind(
  * The first translation only reads which workspace is meant. This looks that workspace up, and translates a body
  * again, since its references may name kinds that only that workspace has.
  */
-async function confirmTarget(context: ViewContext, translation: FlatTranslation): Promise<Inbound> {
+async function confirmTarget(context: ViewContext, translation: FlatTranslation): Promise<TranslatedRequest> {
   const { target, original, kind, scopes } = translation;
   const { shared } = scopes;
   if (target.type === 'all' || target.type === 'none') return translation;

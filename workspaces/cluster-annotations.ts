@@ -73,7 +73,7 @@ export function needsAnnotations(request: ApiRequest): boolean {
 }
 
 /** Prepends an operation that creates the map, and a `test` that fails the patch if another writer has created it meanwhile. */
-export function withAnnotationsMade(request: ApiRequest): ApiRequest {
+export function withAnnotationsCreated(request: ApiRequest): ApiRequest {
   return editBody(request, (body) => {
     if (body.format !== 'json-patch') return;
     const patch = JsonNode.of([

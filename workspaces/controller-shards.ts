@@ -16,13 +16,13 @@ export function controllerShardOf(
     .find((pin) => pin !== undefined);
   if (pinned !== undefined && pinned < count) return pinned;
   const key = `${count}/${id}`;
-  let share = hashed.get(key);
-  if (share === undefined) {
+  let shard = hashed.get(key);
+  if (shard === undefined) {
     const weights = Array.from({ length: count }, (_, index) =>
       createHash('sha256').update(`${index}/${id}`).digest().readUIntBE(0, 6),
     );
-    share = weights.indexOf(Math.max(...weights));
-    hashed.set(key, share);
+    shard = weights.indexOf(Math.max(...weights));
+    hashed.set(key, shard);
   }
-  return share;
+  return shard;
 }

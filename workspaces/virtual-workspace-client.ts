@@ -69,7 +69,7 @@ export class VirtualWorkspaceClient {
   }
 
   /** Turns true when the export or type is deleted. */
-  get withdrawn(): Live<boolean> {
+  get isDeleted(): Live<boolean> {
     return derive(this.#virtual.membership, ({ refusal }) => refusal !== undefined);
   }
 
@@ -120,7 +120,7 @@ export class VirtualWorkspaceClient {
   }
 
   /** Waits, briefly, for servers that are being asked for the first time. */
-  async settle(signal: AbortSignal): Promise<void> {
+  async waitForSync(signal: AbortSignal): Promise<void> {
     await within(
       this.#clock,
       firstAnswerMs,
@@ -143,7 +143,7 @@ export class VirtualWorkspaceClient {
     const visible = (): Member | undefined => [this.#named(name)].find((member) => member && this.#sees(member));
     if (!visible() && !this.traits.wholeClusters) {
       await within(this.#clock, newMemberMs, this.#virtual.membership, () => visible() !== undefined, signal);
-      if (!visible()) await this.settle(signal);
+      if (!visible()) await this.waitForSync(signal);
     }
     const member = visible();
     if (member) return this.clientOf(member);
@@ -158,7 +158,7 @@ export class VirtualWorkspaceClient {
 
   /** The members in which an object may be. */
   async candidates(location: Location, signal: AbortSignal): Promise<WorkspaceClient[]> {
-    await this.settle(signal);
+    await this.waitForSync(signal);
     const mayHold = (await this.#virtual.mayHold?.(location, signal)) ?? (() => true);
     return this.members()
       .filter(mayHold)

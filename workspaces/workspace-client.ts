@@ -27,7 +27,7 @@ import {
   addClusterAnnotations,
   needsAnnotations,
   stripClusterAnnotations,
-  withAnnotationsMade,
+  withAnnotationsCreated,
 } from './cluster-annotations.ts';
 import { memberSource } from './sources/member-source.ts';
 import type { Workspace } from './membership.ts';
@@ -187,7 +187,7 @@ export class WorkspaceClient {
       request = stripClusterAnnotations(request, this.id);
       const stored = needsAnnotations(request) ? await send(getRequest(request)).catch(() => undefined) : undefined;
       if (stored?.item && !stored.item.object.get('metadata')?.get('annotations'))
-        request = withAnnotationsMade(request);
+        request = withAnnotationsCreated(request);
     }
     const createRules = rulesForRequest(this.grant, { ...request, verb: 'create' });
     const stored = (): Promise<JsonNode> => this.#stored(request, asObjects, signal);

@@ -1,5 +1,5 @@
 /** The IPC messages between the primary and its workers. */
-import type { Sources } from '../../config/load.ts';
+import type { SettingsInputs } from '../../config/load.ts';
 import type { Settings } from '../../config/schema.ts';
 import type { Sample } from '../../server/metrics/metrics.ts';
 
@@ -9,8 +9,8 @@ export interface Start {
   index: number;
   settings: Settings;
   /** Where the settings came from, for reading them again. */
-  flags: Sources['flags'];
-  file: Sources['file'];
+  flags: SettingsInputs['flags'];
+  file: SettingsInputs['file'];
 }
 
 /** Asks for every worker's metrics. The primary forwards it to all workers, including the requester. */

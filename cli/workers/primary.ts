@@ -2,7 +2,7 @@
 import cluster, { type Worker } from 'node:cluster';
 import { extname } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { Sources } from '../../config/load.ts';
+import type { SettingsInputs } from '../../config/load.ts';
 import type { Settings } from '../../config/schema.ts';
 import { aborted, Lifetime } from '../../lib/async/clock.ts';
 import { LiveValue, until } from '../../lib/async/live.ts';
@@ -17,7 +17,7 @@ const exec = fileURLToPath(new URL(`worker${extname(import.meta.url)}`, import.m
  */
 export async function runWorkers(
   settings: Settings,
-  { flags, file }: Sources,
+  { flags, file }: SettingsInputs,
   interrupted: AbortSignal,
 ): Promise<string | undefined> {
   cluster.setupPrimary({ exec, args: [], stdio: ['inherit', 'pipe', 'inherit', 'ipc'] });

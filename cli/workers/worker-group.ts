@@ -25,7 +25,7 @@ export function workerGroupOf(
   }
 
   return {
-    offer(sampler) {
+    setSampler(sampler) {
       process.on('message', (message: ToWorker) => {
         if (message.type === 'metrics-request') void respond(message, sampler);
         if (message.type !== 'metrics-response') return;
@@ -34,7 +34,7 @@ export function workerGroupOf(
       });
     },
 
-    async gather(signal) {
+    async collect(signal) {
       const scrape = scrapes++;
       const responses = new LiveValue<MetricsResponse[]>([]);
       pendingScrapes.set(scrape, responses);

@@ -73,12 +73,12 @@ function claimCell(grant: Grant, claim: Rule): Content {
 
 /** Controller shards are inferred from open watches. A shard without any has members that no controller serves. */
 function shardTable(members: readonly MemberObject[], streams: readonly OpenStream[]): Content {
-  const shares = streams.flatMap(({ caller }) => caller.scope.shard ?? []);
-  const byCount = new Map<number, ControllerShard>(shares.map((share) => [share.count, share]));
+  const shards = streams.flatMap(({ caller }) => caller.scope.shard ?? []);
+  const byCount = new Map<number, ControllerShard>(shards.map((shard) => [shard.count, shard]));
   const rows = [...byCount.values()].flatMap((layout) => {
     const owners = members.map(({ spec }) => ({ name: spec.path ?? spec.id, index: controllerShardOf(spec, layout) }));
     return Array.from({ length: layout.count }, (_, index) => {
-      const watches = shares.filter((share) => share.count === layout.count && share.index === index).length;
+      const watches = shards.filter((shard) => shard.count === layout.count && shard.index === index).length;
       const names = owners.filter((owner) => owner.index === index).map(({ name }) => name);
       return [
         `${index}/${layout.count}`,

@@ -30,9 +30,9 @@ export type Sampler = (signal: AbortSignal) => Promise<Sample>;
 /** The workers that share a port, this one included. */
 export interface WorkerGroup {
   /** Sets the function that takes this worker's sample. */
-  offer(sampler: Sampler): void;
+  setSampler(sampler: Sampler): void;
   /** A sample from each, always in the same order. Rejects rather than leave one out. */
-  gather(signal: AbortSignal): Promise<Sample[]>;
+  collect(signal: AbortSignal): Promise<Sample[]>;
 }
 
 let processMetrics: Registry | undefined;

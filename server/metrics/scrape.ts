@@ -10,7 +10,7 @@ export async function scrape(services: Services, signal: AbortSignal): Promise<M
   const { metrics, stopping } = services;
   const { workerGroup } = metrics;
   if (!workerGroup) return metrics.render(await gaugesOf(services, signal));
-  return renderSum(await new Lifetime(signal).endWith(stopping).run((waiting) => workerGroup.gather(waiting)));
+  return renderSum(await new Lifetime(signal).endWith(stopping).run((waiting) => workerGroup.collect(waiting)));
 }
 
 /** Sees every virtual workspace and member. */

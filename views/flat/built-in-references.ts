@@ -9,7 +9,7 @@ import type { FlatScope } from './scope.ts';
 type Rule = (struct: Struct, context: TranslationContext) => void;
 
 /** The codec for the name of a cluster-scoped object of this resource. */
-export const nameOf = (resource: GroupResource, scope: FlatScope): Codec =>
+export const nameCodec = (resource: GroupResource, scope: FlatScope): Codec =>
   comesFromMembers(resource, scope) ? inMember : verbatim;
 
 /** What an ObjectReference or an OwnerReference points at, as far as discovery or the built-in kinds tell. */
@@ -56,7 +56,7 @@ const text =
 const name =
   (field: Field, resource: GroupResource): Rule =>
   (struct, context) =>
-    translateField(struct, field, nameOf(resource, context.scope), context);
+    translateField(struct, field, nameCodec(resource, context.scope), context);
 
 const when =
   (holds: (struct: Struct, scope: FlatScope) => boolean, rule: Rule): Rule =>

@@ -3,7 +3,7 @@ import type { Column, Row } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { clusterRoles, isBuiltIn, namespaces, nodes, persistentVolumes, storageClasses } from './built-in-kinds.ts';
-import { nameOf } from './built-in-references.ts';
+import { nameCodec } from './built-in-references.ts';
 import {
   beforeSlash,
   type Codec,
@@ -14,17 +14,17 @@ import {
   serviceAccount,
   translate,
   verbatim,
-  within,
+  inPattern,
 } from './codecs.ts';
 import type { FlatScope } from './scope.ts';
 
 type Columns = ReadonlyMap<string, (scope: FlatScope) => Codec>;
 
-const named = (resource: GroupResource) => (scope: FlatScope) => nameOf(resource, scope);
+const named = (resource: GroupResource) => (scope: FlatScope) => nameCodec(resource, scope);
 const qualified = beforeSlash(inMember);
 
 const roleBinding: Columns = new Map([
-  ['Role', (scope: FlatScope) => within(/^(ClusterRole\/)(.*)/, nameOf(clusterRoles, scope))],
+  ['Role', (scope: FlatScope) => inPattern(/^(ClusterRole\/)(.*)/, nameCodec(clusterRoles, scope))],
   ['Users', () => serviceAccount],
   ['Groups', () => serviceAccount],
   ['ServiceAccounts', () => qualified],
@@ -33,7 +33,8 @@ const roleBinding: Columns = new Map([
 /** The cell is `<kind in lower case>/<name>`, which tells the scope only for kinds known by heart. */
 const eventObject = (scope: FlatScope): Codec =>
   [namespaces, nodes, persistentVolumes].reduce(
-    (otherwise, kind) => within(new RegExp(`^(${kind.resource.slice(0, -1)}/)(.*)`), nameOf(kind, scope), otherwise),
+    (otherwise, kind) =>
+      inPattern(new RegExp(`^(${kind.resource.slice(0, -1)}/)(.*)`), nameCodec(kind, scope), otherwise),
     verbatim,
   );
 

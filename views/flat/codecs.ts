@@ -102,7 +102,7 @@ export const likelyNamespace: Codec = {
 /**
  * Applies `inner` to the pattern's second group; the first must hold all text before it. With no match, `otherwise`.
  */
-export function within(pattern: RegExp, inner: Codec, otherwise = verbatim): Codec {
+export function inPattern(pattern: RegExp, inner: Codec, otherwise = verbatim): Codec {
   const apply = (value: string, context: TranslationContext, field = ''): string => {
     const [whole, before = '', part = ''] = pattern.exec(value) ?? [];
     if (whole === undefined) return translate(otherwise, value, context, field);
@@ -112,10 +112,10 @@ export function within(pattern: RegExp, inner: Codec, otherwise = verbatim): Cod
 }
 
 /** For `namespace/name`: translates the namespace. */
-export const beforeSlash = (namespace: Codec): Codec => within(/^()([^/]*)\//, namespace, escapeForeignPrefix);
+export const beforeSlash = (namespace: Codec): Codec => inPattern(/^()([^/]*)\//, namespace, escapeForeignPrefix);
 
 /** `system:serviceaccount:<namespace>:<name>`, or the group `system:serviceaccounts:<namespace>`. */
-export const serviceAccount = within(/^(system:serviceaccounts?:)([^:]*)/, inMember);
+export const serviceAccount = inPattern(/^(system:serviceaccounts?:)([^:]*)/, inMember);
 
 const isForeign = (prefix: string | undefined, { workspace, scope }: TranslationContext): boolean =>
   prefix !== undefined && prefix !== workspace && scope.isKnown(prefix);

@@ -29,14 +29,19 @@ export type Target =
   /** The request is untranslated. Find its owner by UID, then translate it again with that workspace. */
   | { type: 'owner' };
 
-export interface Inbound {
+export interface TranslatedRequest {
   request: ApiRequest;
   target: Target;
   warnings: string[];
 }
 
 /** Throws a `StatusError` for what the flat view refuses. `ownerWorkspace` answers an earlier `owner` target. */
-export function translateIn(request: ApiRequest, kind: Kind, scope: FlatScope, ownerWorkspace?: WorkspaceId): Inbound {
+export function translateIn(
+  request: ApiRequest,
+  kind: Kind,
+  scope: FlatScope,
+  ownerWorkspace?: WorkspaceId,
+): TranslatedRequest {
   if (!kind.namespaced && request.namespace !== undefined) throw notServed(pathOf(request));
   if (request.verb === 'list' || request.verb === 'watch') return translateCollection(request, kind, scope);
   if (request.verb === 'deletecollection') return translateDeleteCollection(request, kind, scope);
@@ -44,8 +49,8 @@ export function translateIn(request: ApiRequest, kind: Kind, scope: FlatScope, o
 }
 
 /** `only` is the workspace to ask when the path names none. */
-function translateCollection(request: ApiRequest, kind: Kind, scope: FlatScope, only?: WorkspaceId): Inbound {
-  const emptyResult: Inbound = { request, target: { type: 'none' }, warnings: [] };
+function translateCollection(request: ApiRequest, kind: Kind, scope: FlatScope, only?: WorkspaceId): TranslatedRequest {
+  const emptyResult: TranslatedRequest = { request, target: { type: 'none' }, warnings: [] };
   const path = request.namespace === undefined ? undefined : parsePathName(request.namespace, scope);
   if (path && isNonMember(path.workspace, scope)) return forNonMember(request, path.workspace);
   if (path && path.name === undefined) return emptyResult;
@@ -63,7 +68,7 @@ function translateCollection(request: ApiRequest, kind: Kind, scope: FlatScope, 
   };
 }
 
-function translateDeleteCollection(request: ApiRequest, kind: Kind, scope: FlatScope): Inbound {
+function translateDeleteCollection(request: ApiRequest, kind: Kind, scope: FlatScope): TranslatedRequest {
   const only = placementOf(kind, scope) === 'home' ? scope.home : undefined;
   const inbound = translateCollection(request, kind, scope, only);
   const { target } = inbound;
@@ -72,7 +77,12 @@ function translateDeleteCollection(request: ApiRequest, kind: Kind, scope: FlatS
   return inbound;
 }
 
-function translateSingle(request: ApiRequest, kind: Kind, scope: FlatScope, ownerWorkspace?: WorkspaceId): Inbound {
+function translateSingle(
+  request: ApiRequest,
+  kind: Kind,
+  scope: FlatScope,
+  ownerWorkspace?: WorkspaceId,
+): TranslatedRequest {
   // DeleteOptions hold no names, and the body of an exec, attach or proxy request belongs to the workload.
   const body = request.verb === 'delete' || isConnect(request) ? undefined : openBody(request);
   const flat = routingName(request, body?.object, kind) || undefined;
@@ -107,7 +117,7 @@ function parsePathName(flat: string, scope: FlatScope): ParsedFlatName {
 const isNonMember = (workspace: WorkspaceId, scope: FlatScope): boolean =>
   workspace !== scope.home && !scope.isMember(workspace);
 
-const forNonMember = (request: ApiRequest, workspace: WorkspaceId): Inbound => ({
+const forNonMember = (request: ApiRequest, workspace: WorkspaceId): TranslatedRequest => ({
   request,
   target: { type: 'one', workspace },
   warnings: [],

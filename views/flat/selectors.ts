@@ -51,14 +51,17 @@ interface TermTranslation<Term> {
 /** A placeholder id for any member that the value does not name. No real id looks like it. */
 const anyMember = '*';
 
-/** Returns undefined when no object can match. `within` is the workspace of the path's namespace. */
-export function translateSelectors(context: SelectorContext, within: WorkspaceId | undefined): Selection | undefined {
+/** Returns undefined when no object can match. `inPattern` is the workspace of the path's namespace. */
+export function translateSelectors(
+  context: SelectorContext,
+  inPattern: WorkspaceId | undefined,
+): Selection | undefined {
   const { request, kind, scope } = context;
   const query = new URLSearchParams(request.query);
   const fields = parseFieldSelector(query.get('fieldSelector') ?? '');
   const labels = sameResource(kind, namespaces) ? parseLabelSelector(query.get('labelSelector') ?? '') : [];
   const workspace = [
-    within,
+    inPattern,
     ...fields.map((term) => fieldWorkspace(term, context)),
     ...labels.map((term) => labelWorkspace(term, scope)),
   ].find((id) => id !== undefined);

@@ -78,7 +78,7 @@ export async function discover(
 ): Promise<Discovered> {
   // A group that no grant can cover is certainly absent, so no server is asked, even if one is down.
   const asks = !only || mayServe(virtualWorkspace, coverage, only.group);
-  if (asks && !coverage.one) await virtualWorkspace.settle(signal);
+  if (asks && !coverage.one) await virtualWorkspace.waitForSync(signal);
   const ranked = asks ? [...contributors(virtualWorkspace, coverage)] : [];
   const discoveryCaches = [...new Set(ranked.map(({ discoveryCache }) => discoveryCache))];
   const read = async (discoveryCache: DiscoveryCache): Promise<[DiscoveryCache, Served]> => [

@@ -11,7 +11,7 @@ import type { Workspace } from '../membership.ts';
 import type { KcpServers } from './servers.ts';
 
 /** How long a lookup is cached. A path gets a new id when its workspace is deleted and made again. */
-const trustMs = 5000;
+const cacheMs = 5000;
 
 /** kcp's workspaces by id or by path, reached through the kubeconfig's server. */
 export class KcpWorkspaces {
@@ -26,7 +26,7 @@ export class KcpWorkspaces {
   async find(name: string, signal: AbortSignal): Promise<Workspace | undefined> {
     const { clock } = this.#servers;
     const known = this.#known.get(name);
-    if (known && clock.now() - known.at < trustMs) return known.workspace;
+    if (known && clock.now() - known.at < cacheMs) return known.workspace;
 
     const { upstream } = this.unresolved(name);
     let workspace = known?.workspace;

@@ -1,11 +1,11 @@
 /** Tries each admission webhook of a workspace with a write that it would be asked about. */
 import { isBuiltIn, namespaces } from '../../views/flat/built-in-kinds.ts';
-import type { KubeObject } from '../../lib/kube/kcp.ts';
+import type { ClientConfig, Crd, KubeObject } from '../../lib/kube/kcp.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { isReview } from '../../lib/kube/resource.ts';
 import { type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 import type { Serving } from './kinds.ts';
-import { type ClientConfig, type Crd, crdOf, schemaOf } from './schema.ts';
+import { crdOf, schemaOf } from './schema.ts';
 import { type Outcome, runTrial, type Trial, verbs } from './trial.ts';
 import type { Visit } from './visit.ts';
 import { type AdmissionWebhook, admissionFailure, reportAdmission, whyNoService } from './webhook-failure.ts';

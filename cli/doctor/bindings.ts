@@ -1,16 +1,14 @@
 /** APIBindings that are not bound, and the claims that they leave unanswered. */
-import { type APIBinding, type APIExport, type PermissionClaim } from '../../lib/kube/kcp.ts';
+import type { APIBinding, APIExport, PermissionClaim } from '../../lib/kube/kcp.ts';
 import { type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { exportGrant } from '../../workspaces/grants/export.ts';
 import type { Visit } from './visit.ts';
-import { type Condition, complaints, inWords, shellWord } from './wording.ts';
-
-export type Binding = APIBinding & { status?: { conditions?: Condition[] } };
+import { complaints, inWords, shellWord } from './wording.ts';
 
 export const claimed = ({ group = '', resource }: PermissionClaim): GroupResource => ({ group, resource });
 
 /** Reports a binding that has not brought all of its export's kinds. */
-export function checkBound(visit: Visit, { metadata, status }: Binding): void {
+export function checkBound(visit: Visit, { metadata, status }: APIBinding): void {
   const problems = complaints(status?.conditions?.filter(({ type }) => !type.startsWith('PermissionClaims')));
   if (status?.phase === 'Bound' && problems.length === 0) return;
   const finding = { code: 'binding-not-ready', object: `APIBinding ${metadata.name}` } as const;
@@ -31,7 +29,7 @@ export function checkBound(visit: Visit, { metadata, status }: Binding): void {
 }
 
 /** Reports each claim of the export that the binding turns into no grant, and notes those that it narrows. */
-export function checkClaims(visit: Visit, apiExport: APIExport, binding: Binding): void {
+export function checkClaims(visit: Visit, apiExport: APIExport, binding: APIBinding): void {
   for (const claim of apiExport.spec?.permissionClaims ?? []) {
     // The first rule of a grant is for the binding itself.
     const [, rule] = exportGrant({ ...apiExport, spec: { permissionClaims: [claim] } }, binding);
@@ -64,7 +62,7 @@ export function checkClaims(visit: Visit, apiExport: APIExport, binding: Binding
   }
 }
 
-function whyNot(claim: PermissionClaim, { spec }: Binding): string {
+function whyNot(claim: PermissionClaim, { spec }: APIBinding): string {
   const answers = (spec?.permissionClaims ?? []).filter((answer) => sameResource(claimed(answer), claimed(claim)));
   if (answers.length === 0) return 'The export claims it, and the binding does not answer.';
   if (answers.some(({ state }) => state !== 'Accepted')) return 'The export claims it, and the binding rejects that.';

@@ -1,10 +1,10 @@
 /** An export, and each workspace that is bound to it or asks to be. */
 import { memberUser } from '../../lib/kube/identity.ts';
-import { type APIExport, apiBindings, apiExports, endpointSlices } from '../../lib/kube/kcp.ts';
+import { type APIBinding, apiBindings, type APIExport, apiExports, endpointSlices } from '../../lib/kube/kcp.ts';
 import { apiVersionOf, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { grantedPart, rulesFor } from '../../workspaces/grants/grant.ts';
 import type { Workspace, Membership } from '../../workspaces/membership.ts';
-import { type Binding, checkBound, checkClaims, claimed } from './bindings.ts';
+import { checkBound, checkClaims, claimed } from './bindings.ts';
 import { type Examination, nameOf } from './examination.ts';
 import { compareKinds, reportUnserved, type Serving, serves } from './kinds.ts';
 import { checkNeed, needForContent } from './rights.ts';
@@ -62,11 +62,11 @@ async function checkRequester(
 ): Promise<number | undefined> {
   const { name, home, membership } = open;
   const visit = exam.visit(workspace);
-  const isOwn = ({ spec, status }: Binding): boolean =>
+  const isOwn = ({ spec, status }: APIBinding): boolean =>
     spec?.reference?.export?.name === name &&
     (exam.onFleet ? spec.reference.export.path || workspace.id : status?.apiExportClusterName) === home.id;
   return visit.check('APIBindings', async () => {
-    const bindings = (await visit.list<Binding>(apiBindings)).filter(isOwn);
+    const bindings = (await visit.list<APIBinding>(apiBindings)).filter(isOwn);
     for (const binding of bindings) {
       if (membership.members.has(workspace.id)) {
         checkBound(visit, binding);
@@ -108,7 +108,7 @@ function checkEventClaims(home: Visit, { metadata, spec }: APIExport): void {
   });
 }
 
-function reportDenied(visit: Visit, { metadata }: Binding, { name, home }: OpenExport): void {
+function reportDenied(visit: Visit, { metadata }: APIBinding, { name, home }: OpenExport): void {
   const user = memberUser(visit.workspace);
   visit.report({
     code: 'binding-denied',

@@ -1,13 +1,13 @@
 /** Kinds that members lack, or disagree on. */
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
-import type { KubeObject } from '../../lib/kube/kcp.ts';
+import type { Condition, KubeObject } from '../../lib/kube/kcp.ts';
 import { agree, disagreement, type Kind } from '../../lib/kube/kinds.ts';
 import { apiVersionOf, type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { grantedPart } from '../../workspaces/grants/grant.ts';
 import type { Member } from '../../workspaces/membership.ts';
 import type { Examination } from './examination.ts';
 import type { Visit } from './visit.ts';
-import { type Condition, complaints, inWords, shellWord } from './wording.ts';
+import { complaints, inWords, shellWord } from './wording.ts';
 
 /** A member that answers, and what it serves under its grant. */
 export interface Serving {

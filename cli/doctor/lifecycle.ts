@@ -7,10 +7,10 @@ import { formatEndpoint, type Lifecycle } from '../../lib/kube/url.ts';
 import { isWaitingFor, lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { Examination } from './examination.ts';
 import type { Visit } from './visit.ts';
-import { type Condition, complaints, duration, shellWord } from './wording.ts';
+import { complaints, duration, shellWord } from './wording.ts';
 
 /** A LogicalCluster, or the Workspace that mirrors one in its parent. */
-export type Progress = LogicalCluster & { status?: { conditions?: Condition[] } };
+export type Progress = LogicalCluster;
 
 export interface Waiter {
   /** Where its progress is read, and the path of that object. */

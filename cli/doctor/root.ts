@@ -1,9 +1,9 @@
 /** The root virtual workspace. */
-import { apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
+import { type APIBinding, apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import type { ViewName } from '../../lib/kube/url.ts';
 import { emptyMembership, type Member, type Workspace } from '../../workspaces/membership.ts';
-import { type Binding, checkBound } from './bindings.ts';
+import { checkBound } from './bindings.ts';
 import { type Examination, isShown } from './examination.ts';
 import { describeFlat } from './flat.ts';
 import { checkAggregatedApis, compareKinds, readKinds, type Serving, serves } from './kinds.ts';
@@ -32,8 +32,8 @@ export async function checkRoot(
   }
 }
 
-const bindingsOf = async (member: Serving): Promise<Binding[]> =>
-  serves(member, apiBindings) ? member.visit.list<Binding>(apiBindings) : [];
+const bindingsOf = async (member: Serving): Promise<APIBinding[]> =>
+  serves(member, apiBindings) ? member.visit.list<APIBinding>(apiBindings) : [];
 
 async function checkMember(exam: Examination, member: Serving): Promise<void> {
   const { visit } = member;

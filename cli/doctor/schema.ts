@@ -1,5 +1,5 @@
 /** The OpenAPI schemas of custom kinds. */
-import { crds, type KubeObject } from '../../lib/kube/kcp.ts';
+import { type Crd, crds } from '../../lib/kube/kcp.ts';
 import type { GroupResource } from '../../lib/kube/resource.ts';
 import type { Visit } from './visit.ts';
 
@@ -16,21 +16,6 @@ export interface Schema {
   'x-kubernetes-preserve-unknown-fields'?: boolean;
 }
 
-/** Where a webhook is served. */
-export interface ClientConfig {
-  url?: string;
-  service?: { namespace: string; name: string };
-}
-
-export interface Crd extends KubeObject {
-  spec: {
-    group: string;
-    names: { plural: string };
-    versions: { name: string; schema?: { openAPIV3Schema?: Schema } }[];
-    conversion?: { strategy?: string; webhook?: { clientConfig?: ClientConfig } };
-  };
-}
-
 export const listCrds = async (visit: Visit): Promise<Crd[]> =>
   (await visit.check('CRDs', () => visit.list<Crd>(crds))) ?? [];
 
@@ -38,7 +23,7 @@ export const crdOf = (all: readonly Crd[], { group, resource }: GroupResource): 
   all.find(({ spec }) => spec.group === group && spec.names.plural === resource);
 
 export const schemaOf = (crd: Crd | undefined, version: string): Schema | undefined =>
-  crd?.spec.versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema;
+  crd?.spec.versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema as Schema | undefined;
 
 /** The least value that has all that a schema requires. Patterns and rules may still refuse it. */
 export function leastValue(schema: Schema = {}): unknown {

@@ -1,7 +1,7 @@
 /** Findings about webhooks, from an API server's refusal or from the state of their Service. */
+import type { ClientConfig } from '../../lib/kube/kcp.ts';
 import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { StatusError } from '../../lib/kube/status.ts';
-import type { ClientConfig } from './schema.ts';
 import type { Visit } from './visit.ts';
 import { said, shellWord } from './wording.ts';
 

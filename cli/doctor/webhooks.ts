@@ -1,11 +1,12 @@
 /** Webhooks that stand between a controller and a member's kinds. */
+import type { Crd } from '../../lib/kube/kcp.ts';
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
 import { findKind, type Kind, kindKey } from '../../lib/kube/kinds.ts';
 import { isReview, resourceName } from '../../lib/kube/resource.ts';
 import type { ExportedKind } from '../../workspaces/membership.ts';
 import { checkAdmission } from './admission.ts';
 import type { Serving } from './kinds.ts';
-import { type Crd, crdOf, listCrds, type Schema, schemaOf } from './schema.ts';
+import { crdOf, listCrds, type Schema, schemaOf } from './schema.ts';
 import { runTrial } from './trial.ts';
 import { Mute, type Visit } from './visit.ts';
 import {

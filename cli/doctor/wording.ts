@@ -1,4 +1,5 @@
 /** Pieces of the sentences in findings. */
+import type { Condition } from '../../lib/kube/kcp.ts';
 
 const named = 6;
 
@@ -22,13 +23,6 @@ export function duration(ms: number): string {
   const seconds = Math.max(Math.round(ms / 1000), 0);
   if (seconds < 120) return `${seconds} s`;
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
-}
-
-export interface Condition {
-  type: string;
-  status: string;
-  reason?: string;
-  message?: string;
 }
 
 /** What the conditions that are false have to say, each thing once. */

@@ -1,5 +1,5 @@
 /** What a custom resource's objects would lose under another schema. An API server prunes them on their next write. */
-import type { APIResourceSchema, SchemaVersion } from './kcp.ts';
+import type { APIResourceSchema, Crd, SchemaVersion } from './kcp.ts';
 
 /** On an APIResourceSchema: the names of the schemas that it may replace though data is lost, with commas between. */
 const allowLossAnnotation = 'wildgate.dev/may-drop-data-of';
@@ -24,10 +24,10 @@ interface Schema {
   'x-kubernetes-preserve-unknown-fields'?: boolean;
 }
 
-export function storageOfCrd(crd: { spec: Definition; status?: { storedVersions?: string[] | null } }): Storage {
+export function storageOfCrd(crd: Crd): Storage {
   const versions = crd.spec.versions.map((version) => ({
     ...version,
-    schema: (version.schema as { openAPIV3Schema?: unknown } | undefined)?.openAPIV3Schema,
+    schema: version.schema?.openAPIV3Schema,
   }));
   return { conversion: crd.spec.conversion, versions, storedVersions: crd.status?.storedVersions ?? [] };
 }

@@ -1,11 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import type { KubeObject } from '../../../lib/kube/kcp.ts';
+import type { Condition, KubeObject } from '../../../lib/kube/kcp.ts';
 import { type GroupVersionResource, pathOf } from '../../../lib/kube/resource.ts';
 import { findJson, getJson, type Write, writeJson } from '../../../upstream/calls.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
 import { mergeConditions } from './conditions.ts';
-import type { Condition, Reconciled } from './objects.ts';
 
 interface Page<T> {
   items: T[] | null;
@@ -94,7 +93,7 @@ export class Api {
    * Sets these fields and conditions of a status, unless they are so already, and returns the object as it then is.
    * A field that is `undefined` is removed.
    */
-  async setStatus<T extends Reconciled>(
+  async setStatus<T extends KubeObject & { status?: { conditions?: Condition[] } }>(
     resource: GroupVersionResource,
     object: T,
     fields: object,

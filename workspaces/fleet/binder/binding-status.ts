@@ -1,10 +1,10 @@
 /** What a binding's status says, given what the binder found. */
-import type { PermissionClaim } from '../../../lib/kube/kcp.ts';
+import type { APIBinding, APIExport, Condition, Crd, PermissionClaim } from '../../../lib/kube/kcp.ts';
 import { resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
 import { isEstablished, type Provision } from './bound-crd.ts';
 import { condition, type Problem } from './conditions.ts';
 import { identityOf } from './export.ts';
-import { type APIBinding, type APIExport, type Condition, type Crd, marks } from './objects.ts';
+import { marks } from './objects.ts';
 
 export interface BindingStatus {
   fields: object;

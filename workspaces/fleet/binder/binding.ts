@@ -1,4 +1,11 @@
-import { apiBindings, crds, orphanFinalizer } from '../../../lib/kube/kcp.ts';
+import {
+  type APIBinding,
+  apiBindings,
+  type APIExport,
+  type Crd,
+  crds,
+  orphanFinalizer,
+} from '../../../lib/kube/kcp.ts';
 import type { Api } from './api.ts';
 import {
   type BindingStatus,
@@ -12,7 +19,7 @@ import { goesWithItsCrd, lacksGarbageCollector, propagationOf } from './deletion
 import { crdNameOf } from './export.ts';
 import { boundCrdSelector, type Pass } from './fleet.ts';
 import type { Outcome } from './loop.ts';
-import { type APIBinding, type APIExport, bindingFinalizer, type Crd } from './objects.ts';
+import { bindingFinalizer } from './objects.ts';
 import { anExport, outcomeOf, type Resolution, resolve } from './reference.ts';
 
 export const reconcileBinding = (binding: APIBinding, pass: Pass): Promise<Outcome> =>

@@ -1,5 +1,12 @@
 /** The CRD that a binding gets for one exported resource. */
-import { crds } from '../../../lib/kube/kcp.ts';
+import {
+  type APIBinding,
+  type APIResourceSchema,
+  type Condition,
+  type Crd,
+  crds,
+  type ExportedResource,
+} from '../../../lib/kube/kcp.ts';
 import { groupVersionPath, pathOf } from '../../../lib/kube/resource.ts';
 import {
   allowsLoss,
@@ -15,16 +22,7 @@ import type { Problem } from './conditions.ts';
 import { crdNameOf, findSchema } from './export.ts';
 import type { Cluster, Pass } from './fleet.ts';
 import { fleetCrds } from './install.ts';
-import {
-  type APIBinding,
-  type APIResourceSchema,
-  bindingFinalizer,
-  type Condition,
-  type Crd,
-  crdType,
-  type ExportedResource,
-  marks,
-} from './objects.ts';
+import { bindingFinalizer, crdType, marks } from './objects.ts';
 
 /** Kubernetes demands it of CRDs in its own groups, such as those of the Gateway API. */
 const approval = 'api-approved.kubernetes.io';

@@ -1,4 +1,4 @@
-import type { Condition } from './objects.ts';
+import type { Condition } from '../../../lib/kube/kcp.ts';
 
 /** Why something does not hold. The message names the cause and the fix. */
 export interface Problem {

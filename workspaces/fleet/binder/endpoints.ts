@@ -1,11 +1,17 @@
 /** Publishes the gateway's URLs where controllers written for kcp look for them. */
-import { apiExports, endpointSlices, workspaceTypes } from '../../../lib/kube/kcp.ts';
+import {
+  type APIExport,
+  type APIExportEndpointSlice,
+  apiExports,
+  endpointSlices,
+  type WorkspaceType,
+  workspaceTypes,
+} from '../../../lib/kube/kcp.ts';
 import { apiVersionOf } from '../../../lib/kube/resource.ts';
 import { type Endpoint, formatEndpoint } from '../../../lib/kube/url.ts';
 import { condition, type Problem } from './conditions.ts';
 import { findCluster, type Pass } from './fleet.ts';
 import type { Outcome } from './loop.ts';
-import type { APIExport, EndpointSlice, WorkspaceType } from './objects.ts';
 import { notFound } from './reference.ts';
 
 const skipAnnotation = 'apiexports.apis.kcp.io/skip-endpointslice';
@@ -29,7 +35,7 @@ export async function ensureSlice({ metadata }: APIExport, { cluster, inputs }: 
   });
 }
 
-export async function reconcileSlice(slice: EndpointSlice, pass: Pass): Promise<Outcome> {
+export async function reconcileSlice(slice: APIExportEndpointSlice, pass: Pass): Promise<Outcome> {
   const { cluster, inputs } = pass;
   if (isOrphan(slice, pass)) {
     if (!slice.metadata.deletionTimestamp) await cluster.api.delete(endpointSlices, slice);
@@ -49,7 +55,7 @@ export async function reconcileSlice(slice: EndpointSlice, pass: Pass): Promise<
 }
 
 /** Whether the export that it was made for is gone. A bare API server has no garbage collector to see to that. */
-function isOrphan({ metadata }: EndpointSlice, { cluster, inputs }: Pass): boolean {
+function isOrphan({ metadata }: APIExportEndpointSlice, { cluster, inputs }: Pass): boolean {
   const owner = metadata.ownerReferences?.find(({ kind, name }) => kind === 'APIExport' && name === metadata.name);
   return owner !== undefined && owner.uid !== inputs.find(cluster.exports, metadata.name)?.metadata.uid;
 }

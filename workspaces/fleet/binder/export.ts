@@ -1,12 +1,11 @@
 import { createHash } from 'node:crypto';
-import { apiExports } from '../../../lib/kube/kcp.ts';
+import { type APIExport, apiExports, type APIResourceSchema, type ExportedResource } from '../../../lib/kube/kcp.ts';
 import { resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
 import { condition, type Problem } from './conditions.ts';
 import { ensureSlice } from './endpoints.ts';
 import type { Cluster, Pass } from './fleet.ts';
 import type { Inputs } from './inputs.ts';
 import type { Outcome } from './loop.ts';
-import type { APIExport, APIResourceSchema, ExportedResource } from './objects.ts';
 
 /** Tells the provider whether its export can be bound, and where its controller connects. */
 export async function reconcileExport(exported: APIExport, pass: Pass): Promise<Outcome> {

@@ -1,3 +1,12 @@
+import type {
+  APIBinding,
+  APIExport,
+  APIExportEndpointSlice,
+  APIResourceSchema,
+  Crd,
+  LogicalCluster,
+  WorkspaceType,
+} from '../../../lib/kube/kcp.ts';
 import { Lifetime } from '../../../lib/async/clock.ts';
 import * as kcp from '../../../lib/kube/kcp.ts';
 import { derive, type Live } from '../../../lib/async/live.ts';
@@ -8,16 +17,7 @@ import { Api } from './api.ts';
 import { type Collection, watchCollection } from './collection.ts';
 import type { Problem } from './conditions.ts';
 import type { Inputs } from './inputs.ts';
-import {
-  type APIBinding,
-  type APIExport,
-  type APIResourceSchema,
-  type Crd,
-  type EndpointSlice,
-  type LogicalCluster,
-  marks,
-  type WorkspaceType,
-} from './objects.ts';
+import { marks } from './objects.ts';
 import { type Rights, rightsOf } from './rights.ts';
 
 /** One cluster, as the binder that holds the Lease sees it. */
@@ -31,7 +31,7 @@ export interface Cluster {
   refusals: WeakMap<APIResourceSchema, Problem>;
   schemas: Collection<APIResourceSchema>;
   exports: Collection<APIExport>;
-  slices: Collection<EndpointSlice>;
+  slices: Collection<APIExportEndpointSlice>;
   bindings: Collection<APIBinding>;
   boundCrds: Collection<Crd>;
   types: Collection<WorkspaceType>;

@@ -1,4 +1,4 @@
-import { crds } from '../../../lib/kube/kcp.ts';
+import { type Crd, crds } from '../../../lib/kube/kcp.ts';
 import { pathOf } from '../../../lib/kube/resource.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
 import { Api } from './api.ts';
@@ -8,7 +8,7 @@ import { formatVersion } from './crds/definition.ts';
 import { logicalClusterCrd, workspaceTypeCrd } from './crds/lifecycles.ts';
 import type { Inputs } from './inputs.ts';
 import { type LoopOptions, loop, type Outcome } from './loop.ts';
-import { type Crd, marks } from './objects.ts';
+import { marks } from './objects.ts';
 
 export const fleetCrds: readonly Crd[] = [
   apiResourceSchemaCrd,

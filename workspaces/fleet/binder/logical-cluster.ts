@@ -1,9 +1,8 @@
-import { logicalClusters } from '../../../lib/kube/kcp.ts';
+import { type LogicalCluster, logicalClusters, type WorkspaceType } from '../../../lib/kube/kcp.ts';
 import { condition } from './conditions.ts';
 import { goesWithItsCrd } from './deletion.ts';
 import type { Pass } from './fleet.ts';
 import type { Outcome } from './loop.ts';
-import type { LogicalCluster, WorkspaceType } from './objects.ts';
 import { aType, outcomeOf, type Resolution, resolve } from './reference.ts';
 
 const finalizer = 'wildgate.dev/terminators';

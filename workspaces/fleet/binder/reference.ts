@@ -1,13 +1,12 @@
 /** Follows a member's reference to an export or a type, which may be in any cluster of the fleet. */
 import { memberUser } from '../../../lib/kube/identity.ts';
-import { apiExports, workspaceTypes } from '../../../lib/kube/kcp.ts';
+import { type APIExport, apiExports, type WorkspaceType, workspaceTypes } from '../../../lib/kube/kcp.ts';
 import { type GroupResource, resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
 import type { Collection } from './collection.ts';
 import type { Problem } from './conditions.ts';
 import { type Cluster, findCluster, type Pass } from './fleet.ts';
 import { NotListed } from './inputs.ts';
 import type { Outcome } from './loop.ts';
-import type { APIExport, WorkspaceType } from './objects.ts';
 
 interface Referent<T> extends GroupResource {
   kind: string;

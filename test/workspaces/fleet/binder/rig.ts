@@ -1,6 +1,6 @@
 import type { Test } from 'tap';
+import type { Condition } from '../../../../lib/kube/kcp.ts';
 import { type BinderOptions, runBinder } from '../../../../workspaces/fleet/binder/binder.ts';
-import type { Condition } from '../../../../workspaces/fleet/binder/objects.ts';
 import { systemClock } from '../../../../lib/async/clock.ts';
 import { LiveValue } from '../../../../lib/async/live.ts';
 import type { HttpRequest } from '../../../../upstream/message.ts';

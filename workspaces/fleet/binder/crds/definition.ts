@@ -1,5 +1,6 @@
+import type { Crd } from '../../../../lib/kube/kcp.ts';
 import { type GroupVersionResource, resourceName } from '../../../../lib/kube/resource.ts';
-import { type Crd, crdType, marks } from '../objects.ts';
+import { crdType, marks } from '../objects.ts';
 import { object, type Schema } from './openapi.ts';
 
 /** Raise it with every change to a definition in this folder: clusters are upgraded by comparing it. */

@@ -1,16 +1,15 @@
 import type { ZodType } from 'zod';
 import { mediaTypes } from '../lib/kube/body.ts';
-import { backoff, Lifetime, sleep } from '../lib/async/clock.ts';
-import { readLines } from '../lib/codec/json-lines.ts';
+import { backoff, sleep } from '../lib/async/clock.ts';
 import type { KubeObject } from '../lib/kube/kcp.ts';
 import { LiveValue, type Live } from '../lib/async/live.ts';
 import type { Log } from '../lib/log.ts';
 import { type GroupVersionResource, pathOf } from '../lib/kube/resource.ts';
-import { hasCode, messageOf, type Status, StatusError } from '../lib/kube/status.ts';
-import { getJson, readReply } from './calls.ts';
-import { streamOf } from './message.ts';
+import { hasCode, messageOf } from '../lib/kube/status.ts';
+import { getJson } from './calls.ts';
+import { eachPage, pageParameters, Watch } from './list-watch.ts';
 import { type Revision, Store } from './store.ts';
-import { send, type Upstream } from './upstream.ts';
+import type { Upstream } from './upstream.ts';
 
 /** What is known of a collection. A resource that is not installed is an empty one. */
 export interface InformerState<T, Objects = readonly T[]> {
@@ -34,11 +33,13 @@ export interface InformerOptions {
   signal: AbortSignal;
 }
 
-type Event<T> = { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T } | { type: 'ERROR'; object: Status };
+interface List<T> {
+  items: T[] | null;
+  metadata: { resourceVersion?: string; continue?: string };
+}
 
-/** Each watch is asked to close after this long, so one that does not has gone mute. */
-const watchSeconds = 60;
-const muteAfterMs = (watchSeconds + 15) * 1000;
+const pageSize = 500;
+const watchOptions = { headers: { accept: mediaTypes.json }, timeoutSeconds: 60, deadlineMs: 75_000 };
 
 export const isSettled = (informed: InformerState<unknown, unknown>): boolean =>
   informed.objects !== undefined || informed.failure !== undefined;
@@ -99,9 +100,7 @@ class Informer<T extends KubeObject, Objects> {
       try {
         let version = await this.#list();
         while (version !== undefined) {
-          version = await new Lifetime(signal)
-            .endAfter(this.#upstream.clock, muteAfterMs)
-            .run(this.#watch.bind(this, version));
+          version = await this.#watch(version);
           failures = 0;
           await sleep(this.#upstream.clock, backoff(0), signal);
         }
@@ -127,55 +126,50 @@ class Informer<T extends KubeObject, Objects> {
 
   /** Returns the version to watch from, if the resource is served. */
   async #list(): Promise<string | undefined> {
-    type List = { items: T[] | null; metadata: { resourceVersion?: string; continue?: string } };
     const store = new Store<T>(this.#options.shape);
-    let metadata: List['metadata'] = {};
+    let version: string | undefined;
+    let isFirstPage = true;
     try {
-      do {
-        const page = await getJson<List>(
-          this.#upstream,
-          this.#path({ limit: '500', continue: metadata.continue ?? '' }),
-          this.#options.signal,
-        );
-        for (const object of page.items ?? []) store.put(this.#trimmed(object));
-        metadata = page.metadata;
-      } while (metadata.continue);
+      for await (const page of eachPage((token) => this.#page(token))) {
+        for (const object of page.items) store.put(this.#trimmed(object));
+        version = page.resourceVersion;
+        isFirstPage = false;
+      }
     } catch (error) {
-      if (!hasCode(error, 404) || metadata.continue) throw error;
+      if (!hasCode(error, 404) || !isFirstPage) throw error;
+      // The resource is not served. Subscribers that know it to be empty already need not be told again.
       if (this.state.value.objects && this.#store.isEmpty && !this.state.value.failure) return undefined;
     }
     this.#store = store;
-    this.#publish(metadata.resourceVersion, undefined);
-    return metadata.resourceVersion;
+    this.#publish(version, undefined);
+    return version;
   }
 
-  async #watch(from: string, signal: AbortSignal): Promise<string> {
-    const path = this.#path({
-      watch: 'true',
-      resourceVersion: from,
-      allowWatchBookmarks: 'true',
-      timeoutSeconds: String(watchSeconds),
-    });
-    const reply = await send(
-      this.#upstream,
-      { method: 'GET', path, headers: { accept: mediaTypes.json }, endless: true, isWatch: true },
-      signal,
-    );
-    if (reply.code !== 200) await readReply(this.#upstream.name, reply);
-    let version = from;
-    for await (const lines of readLines(streamOf(reply))) {
-      let changed = false;
-      for (const line of lines) {
-        const { type, object } = line.value() as Event<T>;
-        if (type === 'ERROR') throw new StatusError(object.code, object.message);
-        version = object.metadata.resourceVersion ?? version;
-        if (type === 'DELETED') this.#store.remove(object);
-        else if (type !== 'BOOKMARK') this.#store.put(this.#trimmed(object));
-        changed ||= type !== 'BOOKMARK';
+  async #page(token: string | undefined): Promise<{ items: T[] } & List<T>['metadata']> {
+    const path = this.#path(pageParameters(pageSize, token));
+    const { items, metadata } = await getJson<List<T>>(this.#upstream, path, this.#options.signal);
+    return { items: items ?? [], resourceVersion: metadata.resourceVersion, continue: metadata.continue };
+  }
+
+  /** Applies the events of one watch request, and returns the version to watch from next. */
+  async #watch(from: string): Promise<string> {
+    const watch = new Watch(this.#upstream, from, this.#options.signal);
+    try {
+      for await (const batch of await watch.open({ ...watchOptions, path: (parameters) => this.#path(parameters) })) {
+        let changed = false;
+        watch.read(batch, (type, object) => {
+          if (type === 'BOOKMARK') return;
+          if (type === 'DELETED') this.#store.remove(object.value() as T);
+          else this.#store.put(this.#trimmed(object.value() as T));
+          changed = true;
+        });
+        watch.throwIfFailed();
+        if (changed) this.#publish(watch.version, this.state.value.objects);
       }
-      if (changed) this.#publish(version, this.state.value.objects);
+      return watch.version;
+    } finally {
+      watch.close();
     }
-    return version;
   }
 
   #trimmed(object: T): T {

@@ -63,6 +63,9 @@ export const resourceName = ({ group, resource }: GroupResource): string => (gro
 export const sameResource = (a: GroupResource, b: GroupResource): boolean =>
   a.resource === b.resource && a.group === b.group;
 
+/** Whether this is a server's own resource version, which fits 128 bits. Every cursor is longer. */
+export const isObjectVersion = (text: string): boolean => /^\d{1,39}$/.test(text);
+
 /** Colons are legal in a path, and RBAC names are full of them. */
 const encode = (segment: string): string =>
   /^[\w.:-]*$/.test(segment) ? segment : encodeURIComponent(segment).replaceAll('%3A', ':');

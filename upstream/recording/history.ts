@@ -1,6 +1,6 @@
 import { PassThrough, type Readable } from 'node:stream';
 import type { Lifetime } from '../../lib/async/clock.ts';
-import { isObjectVersion } from '../../workspaces/sources/source.ts';
+import { isObjectVersion } from '../../lib/kube/resource.ts';
 import { type Answer, at, type Exchange, isSuccess, type Moment, parseJson, textAt } from './capture.ts';
 import type { Timeline } from './timeline.ts';
 

@@ -7,7 +7,8 @@
  * position would show the names of objects from a time when they were not granted.
  */
 import { createHmac, timingSafeEqual } from 'node:crypto';
-import { isObjectVersion, keyDigits, type Position, type Positions } from './source.ts';
+import { isObjectVersion } from '../../lib/kube/resource.ts';
+import { keyDigits, type Position, type Positions } from './source.ts';
 
 /** Where the next page of a list starts. */
 export interface PageStart {

@@ -6,6 +6,7 @@ import { JsonNode } from '../../lib/codec/json.ts';
 import type { Live } from '../../lib/async/live.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
+import { eachPage } from '../../upstream/list-watch.ts';
 import {
   type Absence,
   type Batch,
@@ -193,13 +194,12 @@ const shows = (filter: GrantFilter, { workspace, object }: Item): boolean =>
 
 /** All of a feed at one version. */
 export async function* itemsAt(source: UpstreamSource, version: string, signal: AbortSignal): AsyncGenerator<Item> {
-  let token: string | undefined;
-  do {
+  const read = async (token: string | undefined): Promise<Chunk> => {
     const chunk = await source.list({ limit: pageSize, at: [version], continue: token }, signal);
     if (isAbsent(chunk)) throw expired('grant', 'a grant has changed');
-    yield* chunk.items;
-    token = chunk.continue;
-  } while (token);
+    return chunk;
+  };
+  for await (const { items } of eachPage(read)) yield* items;
 }
 
 /** Takes an object out of the client's cache, and tells nothing more of it than the cache needs. */

@@ -82,7 +82,4 @@ export const fingerprint = (text: string, digits: number): string =>
 /** A source's key, from all that tells it from other sources. */
 export const sourceKey = (identity: string): string => fingerprint(identity, keyDigits);
 
-/** A server's own resource versions fit 128 bits. Every cursor is longer. */
-export const isObjectVersion = (text: string): boolean => /^\d{1,39}$/.test(text);
-
 export const isAbsent = (result: Chunk | Absence): result is Absence => 'absent' in result;

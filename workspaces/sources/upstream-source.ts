@@ -1,27 +1,25 @@
 import { type Form, mediaTypeOf } from '../../lib/kube/accept.ts';
-import { Lifetime } from '../../lib/async/clock.ts';
 import { expired, unavailable } from '../../lib/kube/errors.ts';
 import { annotationOf, type Change, type Column, clusterAnnotation, type Item, metaText } from '../../lib/kube/item.ts';
 import { JsonNode } from '../../lib/codec/json.ts';
-import { readLines } from '../../lib/codec/json-lines.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { pathOf, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { type FieldRequirement, formatFieldSelector } from '../../lib/kube/selectors.ts';
-import { hasCode, messageOf, readStatus, StatusError } from '../../lib/kube/status.ts';
+import { hasCode, messageOf, StatusError } from '../../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../../lib/kube/table.ts';
 import {
   type Absence,
   type Batch,
   type Chunk,
   isAbsent,
-  isObjectVersion,
   RejectedBySource,
   type Page,
   type Position,
   type Source,
 } from './source.ts';
 import { readReply } from '../../upstream/calls.ts';
-import { type Reply, streamOf } from '../../upstream/message.ts';
+import { pageParameters, versionOf, Watch } from '../../upstream/list-watch.ts';
+import type { Headers, Reply } from '../../upstream/message.ts';
 import { send, type Upstream } from '../../upstream/upstream.ts';
 import { addClusterAnnotations } from '../cluster-annotations.ts';
 
@@ -75,16 +73,13 @@ export class UpstreamSource implements Source {
   }
 
   async list(page: Page, signal: AbortSignal): Promise<(Chunk & { items: Item[] }) | Absence> {
-    // A continue token holds its own version. `0` stands for a server that has no versions.
-    const exact = page.at && !page.continue && page.at[0] !== '0';
-    const parameters = {
-      limit: String(page.limit),
-      continue: page.continue,
-      ...(exact && { resourceVersion: page.at?.[0], resourceVersionMatch: 'Exact' }),
-    };
+    const { upstream } = this.#options;
+    // `0` stands for a server that has no versions.
+    const version = page.at?.[0] === '0' ? undefined : page.at?.[0];
     try {
-      const reply = await this.#get(parameters, 'list', signal);
-      const list = JsonNode.parse(await readReply(this.#options.upstream.name, reply));
+      const path = this.#path(pageParameters(page.limit, page.continue, version));
+      const reply = await send(upstream, { method: 'GET', path, headers: this.#headers('list') }, signal);
+      const list = JsonNode.parse(await readReply(upstream.name, reply));
       if (!list.get('metadata')?.isObject) throw new SyntaxError('its answer is not a list');
       const columns = columnsOf(list);
       const items = this.#itemsOf(
@@ -106,36 +101,33 @@ export class UpstreamSource implements Source {
     }
   }
 
-  /**
-   * Silence proves nothing, so the upstream is asked to close each watch after a heartbeat. One that stays open longer
-   * has gone mute, and is cut.
-   */
+  /** One upstream watch, which lasts a heartbeat. A dead connection looks like a quiet one, so none may last much longer. */
   async *watch([from]: Position, signal: AbortSignal): AsyncGenerator<Batch & { position: Position }> {
     const { upstream, query } = this.#options;
     await this.#probe(from, signal);
-    const parameters = {
-      watch: 'true',
-      resourceVersion: from,
-      allowWatchBookmarks: 'true',
-      timeoutSeconds: String(query.heartbeatSeconds),
-    };
-    const connection = new Lifetime(signal).endAfter(upstream.clock, query.heartbeatSeconds * 1250 + 1000);
-    const state: WatchState = { version: from };
+    const watch = new Watch(upstream, from, signal);
+    const asTable = query.form.as === 'Table';
+    let columns: Column[] | undefined;
     try {
-      const reply = await this.#get(parameters, 'one', connection.signal);
-      if (reply.code !== 200) await readReply(upstream.name, reply);
+      const batches = await this.#open(watch);
       yield { changes: [], position: [from] };
-      for await (const events of readLines(streamOf(reply))) {
-        const changes = events.flatMap((event) => this.#changesOf(event, state));
-        yield { changes, position: [state.version] };
+      for await (const batch of batches) {
+        const changes: Change[] = [];
+        watch.read(batch, (type, object) => {
+          if (asTable) columns = columnsOf(object) ?? columns;
+          if (type !== 'ADDED' && type !== 'MODIFIED' && type !== 'DELETED') return;
+          for (const item of this.#itemsOf(asTable ? rowsOf(object, columns) : [{ object }]))
+            changes.push({ type, item });
+        });
+        yield { changes, position: [watch.version] };
         changes.length = 0;
-        if (state.failure) throw state.failure;
+        watch.throwIfFailed();
       }
     } catch (error) {
       signal.throwIfAborted();
       throw this.#meansAbsent(error) ? noLongerServed(upstream, error) : this.#classify(error);
     } finally {
-      connection.end();
+      watch.close();
     }
   }
 
@@ -153,44 +145,31 @@ export class UpstreamSource implements Source {
     if (BigInt(head.position[0]) < BigInt(version)) throw expired('upstream', `${upstream.name} has gone back in time`);
   }
 
-  #get(parameters: Record<string, string | undefined>, shape: 'list' | 'one', signal: AbortSignal): Promise<Reply> {
-    const { kind, namespace, labelSelector, fields, form, wholeObjects, headers } = this.#options.query;
+  #open(watch: Watch): Promise<AsyncIterable<JsonNode[]>> {
+    const { heartbeatSeconds } = this.#options.query;
+    return watch.open({
+      path: (parameters) => this.#path(parameters),
+      headers: this.#headers('one'),
+      timeoutSeconds: heartbeatSeconds,
+      deadlineMs: heartbeatSeconds * 1250 + 1000,
+    });
+  }
+
+  #path(parameters: Record<string, string>): string {
+    const { kind, namespace, labelSelector, fields, wholeObjects } = this.#options.query;
     const all = {
       ...parameters,
       labelSelector,
       fieldSelector: formatFieldSelector(fields),
       includeObject: wholeObjects ? 'Object' : '',
     };
-    const query = new URLSearchParams(
-      Object.entries(all).filter((entry): entry is [string, string] => Boolean(entry[1])),
-    );
-    const path = pathOf({ group: kind.group, version: kind.version, resource: kind.resource, namespace }, query);
-    const request = {
-      method: 'GET',
-      path,
-      headers: { ...headers, accept: mediaTypeOf(form, shape) },
-      endless: shape === 'one',
-      isWatch: shape === 'one',
-    };
-    return send(this.#options.upstream, request, signal);
+    const query = new URLSearchParams(Object.entries(all).filter(([, value]) => value));
+    return pathOf({ group: kind.group, version: kind.version, resource: kind.resource, namespace }, query);
   }
 
-  #changesOf(event: JsonNode, state: WatchState): Change[] {
-    const type = event.get('type')?.text();
-    const object = event.get('object');
-    if (state.failure) return [];
-    if (type === 'ERROR' || !object?.isObject) {
-      state.failure = readStatus(
-        Number(object?.get('code')?.value() ?? 500),
-        event.get('object')?.bytes() ?? event.bytes(),
-      );
-      return [];
-    }
-    state.version = versionOf(object) ?? state.version;
-    const asTable = this.#options.query.form.as === 'Table';
-    if (asTable) state.columns = columnsOf(object) ?? state.columns;
-    if (type !== 'ADDED' && type !== 'MODIFIED' && type !== 'DELETED') return [];
-    return this.#itemsOf(asTable ? rowsOf(object, state.columns) : [{ object }]).map((item) => ({ type, item }));
+  #headers(shape: 'list' | 'one'): Headers {
+    const { headers, form } = this.#options.query;
+    return { ...headers, accept: mediaTypeOf(form, shape) };
   }
 
   #itemsOf(entries: Omit<Item, 'workspace'>[]): Item[] {
@@ -214,18 +193,6 @@ export class UpstreamSource implements Source {
     const down = asUnavailable(this.#options.upstream, error);
     return isTheRequests && error.code !== 410 ? new RejectedBySource(error, down) : isTheRequests ? error : down;
   }
-}
-
-interface WatchState {
-  version: string;
-  columns?: Column[];
-  /** An `ERROR` event. What came before it is still delivered. */
-  failure?: StatusError;
-}
-
-function versionOf(object: JsonNode): string | undefined {
-  const version = metaText(object, 'resourceVersion') ?? '';
-  return isObjectVersion(version) ? version : undefined;
 }
 
 /** The texts of `Warning: 299 - "text"` headers. */

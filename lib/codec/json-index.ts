@@ -1,6 +1,6 @@
 /**
- * Checks JSON and notes where each value stands, in one pass and without building any. Every answer of every upstream
- * comes through here. It takes just what `checkJson` takes, which is the plain way and several times slower.
+ * Validates JSON and records where each value is, in one pass and without building any value. Every request body and
+ * every upstream answer that the gateway edits comes through here.
  */
 import {
   BACKSLASH,
@@ -47,10 +47,45 @@ const literal = Uint8Array.from({ length: 256 }, (_, byte) =>
   Number(byte >= SPACE && byte !== QUOTE && byte !== BACKSLASH),
 );
 
-const malformed = (): SyntaxError => new SyntaxError('its answer is not valid JSON, or gives a key twice');
+export interface JsonLimits {
+  maxDepth: number;
+  /** Counted as commas and opening brackets, so an empty object or array counts twice. */
+  maxValues: number;
+}
 
-/** Throws unless every parser reads the bytes alike. They disagree on duplicate keys, so those are refused. */
-export function indexJson(bytes: Buffer): JsonIndex {
+/** Why a text is refused. `offset` is that of the first byte that cannot be read, or the text's length. */
+export type JsonProblem =
+  | { type: 'syntax'; offset: number }
+  | { type: 'duplicateKey'; key: string }
+  | { type: 'tooDeep' | 'tooManyValues'; limit: number };
+
+/** The message is worded for an upstream's answer. It reaches clients that may not see that answer, so it quotes nothing. */
+export class JsonError extends Error {
+  readonly problem: JsonProblem;
+
+  constructor(problem: JsonProblem) {
+    super(
+      problem.type === 'tooManyValues'
+        ? `its answer has more than ${problem.limit} values`
+        : 'its answer is not valid JSON, or gives a key twice',
+    );
+    this.problem = problem;
+  }
+}
+
+const malformed = (offset: number): JsonError => new JsonError({ type: 'syntax', offset });
+const tooManyValues = (limit: number): JsonError => new JsonError({ type: 'tooManyValues', limit });
+
+/** Leaves only the index's own limits: `mostValues` is reached before this count is. */
+const noLimits: JsonLimits = { maxDepth: deepest, maxValues: 2 * mostValues };
+
+/**
+ * Throws a `JsonError` unless the bytes are valid JSON, within the limits and free of duplicate keys. Parsers disagree
+ * on duplicates, so one could show the gateway another object than the API server stores.
+ */
+export function indexJson(bytes: Buffer, limits = noLimits): JsonIndex {
+  const maxDepth = Math.min(limits.maxDepth, deepest);
+  let valuesLeft = limits.maxValues;
   const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   let entries = scratch;
   let size = 0;
@@ -67,7 +102,8 @@ export function indexJson(bytes: Buffer): JsonIndex {
 
     const first = byteAt(bytes, at);
     if (first === OPEN_OBJECT || first === OPEN_ARRAY) {
-      if (depth === deepest) throw malformed();
+      if (--valuesLeft < 0) throw tooManyValues(limits.maxValues);
+      if (depth === maxDepth) throw new JsonError({ type: 'tooDeep', limit: maxDepth });
       open[depth++] = entry;
       inObject = first === OPEN_OBJECT;
       if (byteAt(bytes, skipSpace(bytes, ++at)) !== (inObject ? CLOSE_OBJECT : CLOSE_ARRAY)) continue;
@@ -81,18 +117,19 @@ export function indexJson(bytes: Buffer): JsonIndex {
     for (;;) {
       at = skipSpace(bytes, at);
       if (depth === 0) {
-        if (at < bytes.length) throw malformed();
+        if (at < bytes.length) throw malformed(at);
         return { bytes, entries: entries === scratch ? entries.slice(0, size) : entries };
       }
       const byte = byteAt(bytes, at++);
       if (byte === COMMA) break;
-      if (byte !== (inObject ? CLOSE_OBJECT : CLOSE_ARRAY)) throw malformed();
+      if (byte !== (inObject ? CLOSE_OBJECT : CLOSE_ARRAY)) throw malformed(at - 1);
       const closed = open[--depth] as number;
       entries[closed + END] = at;
       entries[closed + NEXT] = size;
       if (inObject && mayRepeatKey(entries, closed)) assertDistinctKeys({ bytes, entries }, closed);
       inObject = depth > 0 && bytes[entries[(open[depth - 1] as number) + START] as number] === OPEN_OBJECT;
     }
+    if (--valuesLeft < 0) throw tooManyValues(limits.maxValues);
   }
 }
 
@@ -125,7 +162,7 @@ const isPlain = (code: number): boolean => code < 0x80 && literal[code] === 1;
 const byteAt = (bytes: Buffer, at: number): number => (at < bytes.length ? (bytes[at] as number) : 0);
 
 function grown(entries: Int32Array): Int32Array<ArrayBuffer> {
-  if (entries.length >= mostValues * ENTRY) throw new RangeError(`its answer has more than ${mostValues} values`);
+  if (entries.length >= mostValues * ENTRY) throw tooManyValues(mostValues);
   const larger = new Int32Array(Math.min(2 * entries.length, mostValues * ENTRY));
   larger.set(entries);
   return larger;
@@ -133,7 +170,7 @@ function grown(entries: Int32Array): Int32Array<ArrayBuffer> {
 
 /** Notes the key's hash, and gives the offset of its value. */
 function afterKey(bytes: Buffer, words: DataView, start: number, entries: Int32Array, entry: number): number {
-  if (byteAt(bytes, start) !== QUOTE) throw malformed();
+  if (byteAt(bytes, start) !== QUOTE) throw malformed(start);
   let hash = 0;
   let at = start + 1;
   for (let byte = byteAt(bytes, at); isPlain(byte); byte = byteAt(bytes, ++at)) hash = mix(hash, byte);
@@ -143,7 +180,7 @@ function afterKey(bytes: Buffer, words: DataView, start: number, entries: Int32A
   }
   entries[entry + KEY_HASH] = hash;
   at = skipSpace(bytes, at);
-  if (byteAt(bytes, at) !== COLON) throw malformed();
+  if (byteAt(bytes, at) !== COLON) throw malformed(at);
   return skipSpace(bytes, at + 1);
 }
 
@@ -156,9 +193,9 @@ function afterString(bytes: Buffer, words: DataView, start: number): number {
     at = afterLiterals(bytes, words, at);
     const byte = byteAt(bytes, at);
     if (byte === QUOTE) return at + 1;
-    if (byte !== BACKSLASH) throw malformed();
+    if (byte !== BACKSLASH) throw malformed(at);
     if (!shortEscapes[byteAt(bytes, at + 1)] && !/^u[\dA-Fa-f]{4}/.test(bytes.toString('latin1', at + 1, at + 6)))
-      throw malformed();
+      throw malformed(at + 1);
   }
 }
 
@@ -184,7 +221,7 @@ function afterWord(bytes: Buffer, start: number): number {
     if (byte === COMMA || byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) break;
     if (at - start < 12) text += String.fromCharCode(byte);
   }
-  if (!word.test(text.length === at - start ? text : bytes.toString('latin1', start, at))) throw malformed();
+  if (!word.test(text.length === at - start ? text : bytes.toString('latin1', start, at))) throw malformed(start);
   return at;
 }
 
@@ -215,6 +252,10 @@ function hasEqualHashes(entries: Int32Array, object: number): boolean {
 }
 
 function assertDistinctKeys(index: JsonIndex, object: number): void {
-  const keys = membersOf(index.entries, object).map((member) => keyOf(index, member));
-  if (new Set(keys).size < keys.length) throw malformed();
+  const keys = new Set<string>();
+  for (const member of membersOf(index.entries, object)) {
+    const key = keyOf(index, member);
+    if (keys.has(key)) throw new JsonError({ type: 'duplicateKey', key });
+    keys.add(key);
+  }
 }

@@ -10,9 +10,6 @@ export const CLOSE_OBJECT = 0x7d;
 export const BACKSLASH = 0x5c;
 export const SPACE = 0x20;
 
-/** Returned in place of an offset when the bytes stop before the string does. */
-export const INCOMPLETE = -1;
-
 export function skipSpace(bytes: Buffer, from: number): number {
   let at = from;
   while (at < bytes.length && isSpace(bytes[at] as number)) at++;
@@ -22,14 +19,11 @@ export function skipSpace(bytes: Buffer, from: number): number {
 const isSpace = (byte: number): boolean =>
   byte <= SPACE && (byte === SPACE || byte === 0x0a || byte === 0x0d || byte === 0x09);
 
-/** The offset after the string whose opening quote is at `from`. */
+/** The offset after the string whose opening quote is at `from`, in a text that has been validated. */
 export function stringEnd(bytes: Buffer, from: number): number {
-  for (let at = from + 1; at < bytes.length; at++) {
-    const byte = bytes[at];
-    if (byte === QUOTE) return at + 1;
-    if (byte === BACKSLASH) at++;
-  }
-  return INCOMPLETE;
+  let at = from + 1;
+  while (at < bytes.length && bytes[at] !== QUOTE) at += bytes[at] === BACKSLASH ? 2 : 1;
+  return at + 1;
 }
 
 /** Decodes the string between `start` and `end`, quotes included. */

@@ -1,6 +1,8 @@
-import { badBody, unsupportedMediaType } from './errors.ts';
+import { badBody, tooLarge, unsupportedMediaType } from './errors.ts';
 import { JsonNode } from '../codec/json.ts';
-import { checkJson } from '../codec/json-check.ts';
+import { indexJson, JsonError, type JsonProblem } from '../codec/json-index.ts';
+import { OPEN_ARRAY, OPEN_OBJECT, skipSpace } from '../codec/json-scan.ts';
+import type { StatusError } from './status.ts';
 import { openEnvelope, type ProtoMessage } from '../codec/protobuf.ts';
 import type { ApiRequest } from './resource.ts';
 import { jsonStruct, type Struct } from './struct.ts';
@@ -46,24 +48,48 @@ export function withCheckedBody(request: ApiRequest, bytes: Buffer, limits: Body
     openEnvelope(bytes);
     return { ...request, body: bytes };
   }
-  const body = type === mediaTypes.yaml || type === mediaTypes.apply ? asJson(bytes, limits) : bytes;
-  checkJson(body, limits.maxDepth, Math.max(Math.floor(limits.maxBodyBytes / bytesPerValue), 10_000));
-  const node = JsonNode.parse(body);
-  if (type === mediaTypes.jsonPatch ? !node.isArray : !node.isObject) {
+  const body = checkedJson(bytes, type === mediaTypes.yaml || type === mediaTypes.apply, limits);
+  if (body[skipSpace(body, 0)] !== (type === mediaTypes.jsonPatch ? OPEN_ARRAY : OPEN_OBJECT)) {
     throw badBody(type === mediaTypes.jsonPatch ? 'a JSON patch must be an array' : 'it must be an object');
   }
   const contentType = type === mediaTypes.yaml ? mediaTypes.json : type;
   return { ...request, body, headers: { ...request.headers, 'content-type': contentType } };
 }
 
-/** Clients nearly always send JSON as their YAML, and that needs no conversion. */
-function asJson(bytes: Buffer, { maxBodyBytes }: BodyLimits): Buffer {
+/** The body as valid JSON. Clients nearly always send JSON as their YAML, so it is converted only if it is not. */
+function checkedJson(bytes: Buffer, mayBeYaml: boolean, limits: BodyLimits): Buffer {
+  const maxValues = Math.max(Math.floor(limits.maxBodyBytes / bytesPerValue), 10_000);
+  try {
+    indexJson(bytes, { maxDepth: limits.maxDepth, maxValues });
+    return bytes;
+  } catch (error) {
+    if (!(error instanceof JsonError)) throw error;
+    if (mayBeYaml && !isJson(bytes)) return checkedJson(yamlToJson(bytes, limits.maxBodyBytes), false, limits);
+    throw refusalOf(error.problem, bytes);
+  }
+}
+
+/** The indexer stops at the first problem, so it cannot tell JSON with a duplicate key from YAML that begins like it. */
+function isJson(bytes: Buffer): boolean {
   try {
     JSON.parse(bytes.toString());
-    return bytes;
+    return true;
   } catch {
-    return yamlToJson(bytes, maxBodyBytes);
+    return false;
   }
+}
+
+function refusalOf(problem: JsonProblem, bytes: Buffer): StatusError {
+  if (problem.type === 'syntax') {
+    const { offset } = problem;
+    const found = offset < bytes.length ? JSON.stringify(bytes.toString('utf8', offset, offset + 20)) : 'end';
+    return badBody(`it is not JSON (unexpected ${found} at byte ${offset})`);
+  }
+  if (problem.type === 'duplicateKey')
+    return badBody(`the key ${JSON.stringify(problem.key.slice(0, 100))} is given twice`);
+  return problem.type === 'tooDeep'
+    ? tooLarge("The body's nesting", problem.limit, 'maxDepth')
+    : tooLarge('The number of values in the body', problem.limit, 'maxBodyBytes');
 }
 
 /** Opens a body that `withCheckedBody` let in. */

@@ -3,12 +3,32 @@ import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import t from 'tap';
 import { JsonNode } from '../../../lib/codec/json.ts';
-import { checkJson } from '../../../lib/codec/json-check.ts';
+import { indexJson, JsonError, type JsonProblem } from '../../../lib/codec/json-index.ts';
 import { readLines } from '../../../lib/codec/json-lines.ts';
-import { attempt, fill, limits, linearSeconds, secondsFor, seeded } from '../kube/checks.ts';
+import { fill, limits, linearSeconds, secondsFor, seeded } from '../kube/checks.ts';
 
 const parse = (text: string) => JsonNode.parse(Buffer.from(text));
-const check = (text: string, depth = limits.maxDepth) => attempt(() => checkJson(Buffer.from(text), depth));
+
+/** Why the indexer refuses a text, if it does. */
+function check(
+  text: string,
+  maxDepth = limits.maxDepth,
+  maxValues = Number.POSITIVE_INFINITY,
+): JsonProblem | undefined {
+  try {
+    indexJson(Buffer.from(text), { maxDepth, maxValues });
+    return undefined;
+  } catch (error) {
+    if (error instanceof JsonError) return error.problem;
+    throw error;
+  }
+}
+
+/** The oracle. `JSON.parse` keeps one of two equal keys, so a text with duplicates has more keys than its value. */
+function isJsonWithDistinctKeys(text: string): boolean {
+  const keysIn = (json: string) => json.replace(/"(?:\\.|[^"\\])*"/g, '').split(':').length - 1;
+  return passes(() => JSON.parse(text)) && keysIn(text) === keysIn(JSON.stringify(JSON.parse(text)));
+}
 
 function passes(work: () => unknown): boolean {
   try {
@@ -102,22 +122,32 @@ await t.test('reading the wrong type gives nothing', async (t) => {
   t.strictSame([parse('["a"]').get(''), parse('{"a":1}').items()], [undefined, []]);
 });
 
-await t.test('checkJson refuses duplicate keys and deep nesting', async (t) => {
-  const table: [string, number?][] = [
+await t.test('the indexer names why it refuses a text', async (t) => {
+  const syntax = (offset: number): JsonProblem => ({ type: 'syntax', offset });
+  const table: [string, JsonProblem?][] = [
     ['{"a":{"a":1},"b":[{"a":1},{"a":"a"}]}'],
     ['["[[[[","a","a"]'],
-    ['{"a":1,"a" :2}', 400],
-    ['{"a":{"b":1},"\\u0061":2}', 400],
-    ['{"\\x":1}', 400],
-    ['{"a":1}{}', 400],
-    ['\ufeff{}', 400],
-    ['', 400],
-    ['[[[[]]]]', 413],
+    ['{"a":1,"a" :2}', { type: 'duplicateKey', key: 'a' }],
+    ['{"a":{"b":1},"\\u0061":2}', { type: 'duplicateKey', key: 'a' }],
+    ['{"\\x":1}', syntax(3)],
+    ['{"a":1}{}', syntax(7)],
+    ['{"a" 1}', syntax(5)],
+    ['{"a":1,}', syntax(7)],
+    ['[1, tru]', syntax(4)],
+    ['[1}', syntax(2)],
+    ['["a', syntax(3)],
+    ['\ufeff{}', syntax(0)],
+    ['', syntax(0)],
+    ['[[[[]]]]', { type: 'tooDeep', limit: 3 }],
+    ['[1,2,3,4,5,6,7,8]'],
+    ['[1,2,3,4,5,6,7,8,9]', { type: 'tooManyValues', limit: 8 }],
+    ['[{},{},{},{}]'],
+    ['[{},{},{},{},1]', { type: 'tooManyValues', limit: 8 }],
   ];
-  for (const [text, code] of table) t.equal(check(text, 3), code, text);
+  for (const [text, problem] of table) t.strictSame(check(text, 3, 8), problem, text);
 });
 
-await t.test('checkJson passes valid JSON, and nothing that JSON.parse refuses', async (t) => {
+await t.test('the indexer passes valid JSON, and nothing that JSON.parse refuses', async (t) => {
   const damaged = fc.property(spaced, fc.nat(), tricky, (text, place, noise) => {
     const at = place % text.length;
     const changed = Buffer.from(text.slice(0, at) + noise + text.slice(at + 1)).toString();
@@ -132,9 +162,9 @@ await t.test('checkJson passes valid JSON, and nothing that JSON.parse refuses',
   t.doesNotThrow(() => fc.assert(damaged, seeded));
 });
 
-await t.test('JsonNode.parse takes just what checkJson takes', async (t) => {
+await t.test('JsonNode.parse takes just what JSON.parse takes, less duplicate keys', async (t) => {
   const agrees = (bytes: Buffer) => {
-    const [plain, fast] = [() => checkJson(bytes, 10_000), () => JsonNode.parse(bytes)].map(passes);
+    const [plain, fast] = [isJsonWithDistinctKeys(String(bytes)), passes(() => JsonNode.parse(bytes))];
     return plain === fast && (!fast || isDeepStrictEqual(rebuilt(JsonNode.parse(bytes)), JSON.parse(String(bytes))));
   };
   const noise = fc.oneof(

@@ -35,6 +35,7 @@ await t.test('a body is let in as JSON or protobuf, or refused', async (t) => {
     [mediaTypes.jsonPatch, '{}', 400],
     [mediaTypes.mergePatch, 'a: 1', 400],
     [mediaTypes.apply, '{"a":1,"a":2}', 400],
+    [mediaTypes.apply, '{"a":{"b":1,"b":2}, c: 3}', 'json'],
     [mediaTypes.yaml, '# nothing', 400],
     [mediaTypes.protobuf, '{}', 400],
     [mediaTypes.protobuf, envelope(field(1, 'abc')).subarray(0, -1), 400],
@@ -45,11 +46,27 @@ await t.test('a body is let in as JSON or protobuf, or refused', async (t) => {
       expected,
       type,
     );
-  t.has(checked(mediaTypes.yaml, 'a: 1'), {
+  t.strictSame(checked(mediaTypes.yaml, 'a: 1'), {
+    ...request,
     body: Buffer.from('{"a":1}'),
     headers: { 'content-type': mediaTypes.json },
   });
   t.throws(() => checked(mediaTypes.yaml, 'a: [b,c]', { ...limits, maxBodyBytes: 10 }), { code: 413 });
+});
+
+await t.test('the refusal of a JSON body names the cause', async (t) => {
+  const invalid = (why: string) => `The request body is not valid: ${why}.`;
+  const over = (what: string, limit: number, setting: string) =>
+    `${what} is over the limit of ${limit}. The gateway's ${setting} setting raises it.`;
+  const table = [
+    ['{"a":nope}', 400, invalid('it is not JSON (unexpected "nope}" at byte 5)')],
+    ['{"a":1', 400, invalid('it is not JSON (unexpected end at byte 6)')],
+    ['{"a":1,"a":2}', 400, invalid('the key "a" is given twice')],
+    ['{"a":[[]]}', 413, over("The body's nesting", 2, 'maxDepth')],
+    [`{"a":[${'0,'.repeat(10_000)}0]}`, 413, over('The number of values in the body', 10_000, 'maxBodyBytes')],
+  ] as const;
+  for (const [body, code, message] of table)
+    t.throws(() => checked(mediaTypes.json, body, { maxBodyBytes: 30_000, maxDepth: 2 }), { code, message });
 });
 
 await t.test('YAML becomes the JSON that the API server would make of it', async (t) => {

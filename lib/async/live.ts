@@ -86,15 +86,17 @@ export function combine<T>(inputs: readonly Live<unknown>[], compute: () => T): 
   return cell;
 }
 
-/** One live value for each of a live set of keys. Each is started when its key comes, and aborted when it goes. */
-export function eachOf<K, V>(
+/**
+ * Calls `start` for each key that the set has or gains, with a signal that aborts when the key leaves or `signal` aborts.
+ * Returns what `start` returned for each current key.
+ */
+export function forEachKey<K, V>(
   keys: Live<Iterable<K>>,
-  start: (key: K, signal: AbortSignal) => Live<V>,
+  start: (key: K, signal: AbortSignal) => V,
   signal: AbortSignal,
 ): Live<ReadonlyMap<K, V>> {
-  const running = new Map<K, { live: Live<V>; own: Signal }>();
-  const cell = new LiveValue<ReadonlyMap<K, V>>(new Map());
-  const publish = (): void => cell.set(new Map([...running].map(([key, { live }]) => [key, live.value])));
+  const running = new Map<K, { result: V; own: Signal }>();
+  const results = new LiveValue<ReadonlyMap<K, V>>(new Map());
   const follow = (): void => {
     const wanted = new Set(signal.aborted ? [] : keys.value);
     for (const [key, { own }] of running) {
@@ -103,15 +105,29 @@ export function eachOf<K, V>(
     for (const key of wanted) {
       if (running.has(key)) continue;
       const own = new Signal();
-      const live = start(key, own);
-      running.set(key, { live, own });
-      live.subscribe(publish);
+      running.set(key, { result: start(key, own), own });
     }
-    if (!signal.aborted) publish();
+    if (!signal.aborted) results.set(new Map(Array.from(running, ([key, { result }]) => [key, result])));
   };
-  const unsubscribe = keys.subscribe(follow);
-  signal.addEventListener('abort', unsubscribe);
+  if (signal.aborted) return results;
+  signal.addEventListener('abort', keys.subscribe(follow));
   signal.addEventListener('abort', follow);
   follow();
-  return cell;
+  return results;
+}
+
+/** Like `forEachKey`, where each key starts a live value. The result holds their values, and changes with any of them. */
+export function eachOf<K, V>(
+  keys: Live<Iterable<K>>,
+  start: (key: K, signal: AbortSignal) => Live<V>,
+  signal: AbortSignal,
+): Live<ReadonlyMap<K, V>> {
+  const anyChange = new LiveValue(undefined);
+  const startAndSubscribe = (key: K, own: AbortSignal): Live<V> => {
+    const live = start(key, own);
+    live.subscribe(() => own.aborted || anyChange.set(undefined));
+    return live;
+  };
+  const lives = forEachKey(keys, startAndSubscribe, signal);
+  return combine([lives, anyChange], () => new Map(Array.from(lives.value, ([key, live]) => [key, live.value])));
 }

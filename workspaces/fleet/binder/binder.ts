@@ -1,7 +1,7 @@
 /** The fleet's controller: it gives plain clusters kcp's exports, bindings and lifecycles. */
 import { type Clock, Lifetime } from '../../../lib/async/clock.ts';
 import { apiBindings, apiExports, endpointSlices, logicalClusters, workspaceTypes } from '../../../lib/kube/kcp.ts';
-import type { Live } from '../../../lib/async/live.ts';
+import { derive, forEachKey, type Live } from '../../../lib/async/live.ts';
 import type { Log } from '../../../lib/log.ts';
 import type { GroupResource, WorkspaceId } from '../../../lib/kube/resource.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
@@ -14,7 +14,7 @@ import type { Inputs } from './inputs.ts';
 import { keepInstalled } from './install.ts';
 import { whileLeading } from './lease.ts';
 import { reconcileLogicalCluster } from './logical-cluster.ts';
-import { forEachKey, loop, type Outcome } from './loop.ts';
+import { loop, type Outcome } from './loop.ts';
 
 export interface BinderOptions {
   /** An `Upstream` is replaced only when its server changes. */
@@ -36,23 +36,15 @@ export interface BinderOptions {
  */
 export function runBinder(options: BinderOptions): Promise<void> {
   const { clusters } = options;
-  forEachKey(
-    clusters,
-    (all) => all.values(),
-    options.signal,
-    (upstream, signal) => keepInstalled(upstream, { ...options, signal }),
-  );
+  forEachKey(valuesOf(clusters), (upstream, signal) => keepInstalled(upstream, { ...options, signal }), options.signal);
 
   return whileLeading({ ...options, home: () => homeOf(options) }, (term) => {
     const fleet = watchFleet(clusters, term);
-    forEachKey(
-      fleet,
-      (all) => all.values(),
-      term,
-      (cluster, signal) => reconcileCluster(cluster, fleet, { ...options, signal }),
-    );
+    forEachKey(valuesOf(fleet), (cluster, signal) => reconcileCluster(cluster, fleet, { ...options, signal }), term);
   });
 }
+
+const valuesOf = <T>(map: Live<ReadonlyMap<WorkspaceId, T>>): Live<T[]> => derive(map, (all) => [...all.values()]);
 
 function homeOf({ clusters, home }: BinderOptions): Upstream {
   const upstream = clusters.value.get(home);
@@ -71,18 +63,15 @@ function reconcileCluster(cluster: Cluster, fleet: Fleet, options: BinderOptions
   ): void {
     const subject = { workspace: cluster.id, resource };
     logFailures(subject, collection, options);
-    forEachKey(
-      collection,
-      ({ byName }) => byName?.keys() ?? [],
-      options.signal,
-      (name, signal) => {
-        const pass = async (inputs: Inputs): Promise<Outcome> => {
-          const object = inputs.find(collection, name);
-          return object ? reconcile(object, { cluster, fleet, inputs, externalUrl, log: options.log }) : 'settled';
-        };
-        void loop({ ...subject, name }, pass, { ...options, signal });
-      },
-    );
+    const startLoop = (name: string, signal: AbortSignal): void => {
+      const pass = async (inputs: Inputs): Promise<Outcome> => {
+        const object = inputs.find(collection, name);
+        return object ? reconcile(object, { cluster, fleet, inputs, externalUrl, log: options.log }) : 'settled';
+      };
+      void loop({ ...subject, name }, pass, { ...options, signal });
+    };
+    const names = derive(collection, ({ byName }) => [...(byName?.keys() ?? [])]);
+    forEachKey(names, startLoop, options.signal);
   }
 
   reconcileAll(apiExports, cluster.exports, reconcileExport);

@@ -7,9 +7,8 @@ import type {
   LogicalCluster,
   WorkspaceType,
 } from '../../../lib/kube/kcp.ts';
-import { Lifetime } from '../../../lib/async/clock.ts';
 import * as kcp from '../../../lib/kube/kcp.ts';
-import { derive, type Live } from '../../../lib/async/live.ts';
+import { derive, forEachKey, type Live } from '../../../lib/async/live.ts';
 import type { Log } from '../../../lib/log.ts';
 import type { WorkspaceId } from '../../../lib/kube/resource.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
@@ -53,19 +52,13 @@ export const boundCrdSelector = `${marks.purpose}=binding`;
 
 /** Watches every cluster, for as long as it is in the fleet with the same server. */
 export function watchFleet(upstreams: Live<ReadonlyMap<WorkspaceId, Upstream>>, signal: AbortSignal): Fleet {
-  const watched = new Map<WorkspaceId, Cluster>();
-
-  function clusterAt(id: WorkspaceId, upstream: Upstream): Cluster {
-    const known = watched.get(id);
-    if (known?.upstream === upstream) return known;
-    const lifetime = new Lifetime(signal).endWhen(upstreams, (current) => current.get(id) !== upstream);
-    const cluster = watchCluster(id, upstream, lifetime.signal);
-    watched.set(id, cluster);
-    lifetime.defer(() => watched.get(id) === cluster && watched.delete(id));
-    return cluster;
-  }
-
-  return derive(upstreams, (current) => new Map([...current].map(([id, upstream]) => [id, clusterAt(id, upstream)])));
+  const ids = derive(upstreams, (current) => new Map(Array.from(current, ([id, upstream]) => [upstream, id])));
+  const clusters = forEachKey(
+    derive(ids, (current) => [...current.keys()]),
+    (upstream, watching) => watchCluster(ids.value.get(upstream) as WorkspaceId, upstream, watching),
+    signal,
+  );
+  return derive(clusters, (current) => new Map(Array.from(current.values(), (cluster) => [cluster.id, cluster])));
 }
 
 function watchCluster(id: WorkspaceId, upstream: Upstream, signal: AbortSignal): Cluster {

@@ -1,5 +1,4 @@
 import { aborted, type Clock, Lifetime, sleep } from '../../../lib/async/clock.ts';
-import type { Live } from '../../../lib/async/live.ts';
 import type { Log } from '../../../lib/log.ts';
 import { hasCode, messageOf } from '../../../lib/kube/status.ts';
 import { Inputs, NotListed } from './inputs.ts';
@@ -66,30 +65,4 @@ function pacer(clock: Clock, signal: AbortSignal): () => Promise<void> {
     counted = now;
     if (tokens < 0) await sleep(clock, -tokens * pace.everyMs, signal);
   };
-}
-
-/** Calls `start` for each key that `live` has or gains, with a signal that aborts when the key goes. */
-export function forEachKey<T, Key>(
-  live: Live<T>,
-  keysOf: (value: T) => Iterable<Key>,
-  signal: AbortSignal,
-  start: (key: Key, signal: AbortSignal) => void,
-): void {
-  const running = new Map<Key, Lifetime>();
-  const follow = (): void => {
-    const keys = new Set(keysOf(live.value));
-    for (const [key, lifetime] of running) {
-      if (keys.has(key)) continue;
-      running.delete(key);
-      lifetime.end();
-    }
-    for (const key of keys) {
-      if (running.has(key)) continue;
-      const lifetime = new Lifetime(signal);
-      running.set(key, lifetime);
-      start(key, lifetime.signal);
-    }
-  };
-  new Lifetime(signal).defer(live.subscribe(follow));
-  if (!signal.aborted) follow();
 }

@@ -1,6 +1,7 @@
 /** Token buckets and breakers. Each replica counts for itself. */
 import { LRUCache } from 'lru-cache';
 import type { Breaker, Limit } from '../../config/traffic.ts';
+import { TokenBucket } from '../../lib/async/token-bucket.ts';
 
 /** One rule's counts, by key. Asking and counting are apart, so that a request which another rule refuses costs nothing here. */
 export interface Limiter {
@@ -13,16 +14,16 @@ export interface Limiter {
 const mostKeys = 50_000;
 
 export function buckets(rule: Limit): Limiter {
-  const { perSecond, burst = Math.ceil(perSecond) } = rule;
-  const levels = new LRUCache<string, { tokens: number; at: number }>({ maxSize: mostKeys, sizeCalculation: () => 1 });
-  const tokensOf = (key: string, now: number): number => {
-    const { tokens, at } = levels.get(key) ?? { tokens: burst, at: now };
-    return Math.min(burst, tokens + (Math.max(now - at, 0) * perSecond) / 1000);
-  };
+  const rate = { perSecond: rule.perSecond, burst: rule.burst ?? Math.ceil(rule.perSecond) };
+  const byKey = new LRUCache<string, TokenBucket>({ maxSize: mostKeys, sizeCalculation: () => 1 });
   return {
     rule,
-    waitMs: (key, now) => (Math.max(1 - tokensOf(key, now), 0) * 1000) / perSecond,
-    count: (key, now) => void levels.set(key, { tokens: tokensOf(key, now) - 1, at: now }),
+    waitMs: (key, now) => byKey.get(key)?.waitMs(now) ?? 0,
+    count(key, now) {
+      const bucket = byKey.get(key) ?? new TokenBucket(rate);
+      bucket.take(now);
+      byKey.set(key, bucket);
+    },
   };
 }
 

@@ -1,4 +1,5 @@
 import { aborted, type Clock, Lifetime, sleep } from '../../../lib/async/clock.ts';
+import { TokenBucket } from '../../../lib/async/token-bucket.ts';
 import type { Log } from '../../../lib/log.ts';
 import { hasCode, messageOf } from '../../../lib/kube/status.ts';
 import { Inputs, NotListed } from './inputs.ts';
@@ -16,7 +17,7 @@ export interface LoopOptions {
 const firstRetryMs = 100;
 const longestRetryMs = 5000;
 /** The most passes that one object gets, so that a fight with another writer stays cheap. */
-const pace = { burst: 30, everyMs: 200 };
+const rate = { perSecond: 5, burst: 30 };
 
 /**
  * Repeats `pass` until `signal` aborts: as soon as something that it read changes, after a growing pause when it fails
@@ -27,9 +28,16 @@ export async function loop(
   pass: (inputs: Inputs) => Promise<Outcome>,
   { recheckMs, clock, log, signal }: LoopOptions,
 ): Promise<void> {
-  const turn = pacer(clock, signal);
+  const bucket = new TokenBucket(rate);
   let retries = 0;
   let complaint: string | undefined;
+
+  async function throttle(): Promise<void> {
+    const now = clock.now();
+    const waitMs = bucket.waitMs(now);
+    bucket.take(now);
+    if (waitMs > 0) await sleep(clock, waitMs, signal);
+  }
 
   async function attempt(inputs: Inputs): Promise<Outcome> {
     try {
@@ -44,7 +52,7 @@ export async function loop(
     }
   }
 
-  for (await turn(); !signal.aborted; await turn()) {
+  for (await throttle(); !signal.aborted; await throttle()) {
     const fresh = new Lifetime(signal);
     retries = (await attempt(new Inputs(fresh))) === 'settled' ? 0 : retries + 1;
     const pauseMs = retries === 0 ? recheckMs : Math.min(firstRetryMs * 2 ** (retries - 1), longestRetryMs, recheckMs);
@@ -54,15 +62,3 @@ export async function loop(
 
 /** Whether the pass only acted on a copy that was behind. */
 const isRoutine = (error: unknown): boolean => error instanceof NotListed || hasCode(error, 404, 409);
-
-/** Returns a function that resolves at once for a burst of calls, and then at a steady pace: a token bucket. */
-function pacer(clock: Clock, signal: AbortSignal): () => Promise<void> {
-  let tokens = pace.burst;
-  let counted = clock.now();
-  return async () => {
-    const now = clock.now();
-    tokens = Math.min(tokens + Math.max(now - counted, 0) / pace.everyMs, pace.burst) - 1;
-    counted = now;
-    if (tokens < 0) await sleep(clock, -tokens * pace.everyMs, signal);
-  };
-}

@@ -1,6 +1,7 @@
 import type { ZodType } from 'zod';
 import { mediaTypes } from '../lib/kube/body.ts';
-import { backoff, sleep } from '../lib/async/clock.ts';
+import { sleep } from '../lib/async/clock.ts';
+import { backoff } from '../lib/async/retry.ts';
 import type { KubeObject } from '../lib/kube/kcp.ts';
 import { LiveValue, type Live } from '../lib/async/live.ts';
 import type { Log } from '../lib/log.ts';

@@ -1,18 +1,16 @@
 import { readFile } from 'node:fs/promises';
-import { type Clock, ticks } from '../lib/async/clock.ts';
+import type { Clock } from '../lib/async/clock.ts';
+import { failureLog, pollFiles } from '../lib/async/retry.ts';
 import type { Log } from '../lib/log.ts';
-import { messageOf } from '../lib/kube/status.ts';
 import { decodeText } from '../lib/codec/text.ts';
 import { type Kubeconfig, kubeconfigName, type KubeconfigSource, loadKubeconfig } from './kubeconfig.ts';
-
-const intervalMs = 1000;
 
 /**
  * Hands `apply` each new state of a kubeconfig and of the files that it names. One that does not load, or that `apply`
  * throws on, is logged once and changes nothing.
  *
- * It polls, because mounted Secrets change by a swap of symbolic links that file watchers miss. A change counts once two
- * polls agree: half of a file that is being written can be a valid kubeconfig with fewer contexts.
+ * A change counts once two polls agree: half of a file that is being written can be a valid kubeconfig with fewer
+ * contexts.
  */
 export async function followKubeconfig(
   source: KubeconfigSource,
@@ -22,8 +20,8 @@ export async function followKubeconfig(
 ): Promise<void> {
   let current = first;
   let candidate: Kubeconfig | undefined;
-  let complaint: string | undefined;
-  for await (const _ of ticks(clock, intervalMs, signal)) {
+  const failures = failureLog((reason) => log.error({ reason }, 'kept the previous kubeconfig'));
+  const check = async (): Promise<void> => {
     try {
       if (candidate && (await isCurrent(candidate))) {
         if (signal.aborted) return;
@@ -32,13 +30,13 @@ export async function followKubeconfig(
         log.info({ kubeconfig: kubeconfigName(source) }, 'reloaded the kubeconfig');
       }
       candidate = undefined;
-      if (await isCurrent(current)) complaint = undefined;
+      if (await isCurrent(current)) failures.recovered();
       else candidate = await loadKubeconfig(source, current);
     } catch (error) {
-      if (complaint !== messageOf(error)) log.error({ reason: messageOf(error) }, 'kept the previous kubeconfig');
-      complaint = messageOf(error);
+      failures.failed(error);
     }
-  }
+  };
+  await pollFiles(check, { clock, signal });
 }
 
 async function isCurrent({ files }: Kubeconfig): Promise<boolean> {

@@ -98,11 +98,6 @@ export const aborted = (signal: AbortSignal): Promise<void> =>
 export const sleep = (clock: Clock, ms: number, signal: AbortSignal): Promise<void> =>
   aborted(new Lifetime(signal).endAfter(clock, ms).signal);
 
-/** Yields `ms` after each turn has ended, until `signal` aborts. */
-export async function* ticks(clock: Clock, ms: number, signal: AbortSignal): AsyncGenerator<void> {
-  for (await sleep(clock, ms, signal); !signal.aborted; await sleep(clock, ms, signal)) yield;
-}
-
 /** Whether the value passes `test` within `ms`. */
 export function within<T>(
   clock: Clock,
@@ -114,6 +109,3 @@ export function within<T>(
   if (test(live.value)) return Promise.resolve(true);
   return new Lifetime(signal).endAfter(clock, ms).run((waiting) => until(live, test, waiting));
 }
-
-/** The pause before try number `failures` + 1: doubling from 50 ms to 2 s, with jitter. */
-export const backoff = (failures: number): number => Math.min(50 * 2 ** failures, 2000) * (0.75 + Math.random() / 4);

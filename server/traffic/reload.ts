@@ -1,11 +1,10 @@
 import { parseSettings } from '../../config/load.ts';
 import type { Config, Settings } from '../../config/schema.ts';
-import { type Clock, ticks } from '../../lib/async/clock.ts';
+import type { Clock } from '../../lib/async/clock.ts';
+import { pollFiles } from '../../lib/async/retry.ts';
 import type { Log } from '../../lib/log.ts';
 import { messageOf } from '../../lib/kube/status.ts';
 import type { Traffic } from './rules.ts';
-
-const intervalMs = 1000;
 
 /**
  * Applies the traffic rules of each new state of the settings. A state counts once two reads agree: a file that is
@@ -21,20 +20,21 @@ export async function followTraffic(
   const same = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
   let handled: Settings | string = first;
   let previous: Settings | string = first;
-  for await (const _ of ticks(clock, intervalMs, signal)) {
+  const check = async (): Promise<void> => {
     const next = await read();
     const isNews = same(next, previous) && !same(next, handled);
     previous = next;
-    if (!isNews) continue;
+    if (!isNews) return;
     handled = next;
     if (typeof next === 'string') {
       log.error({ reason: next }, 'kept the previous traffic rules');
-      continue;
+      return;
     }
     traffic.apply(next.traffic);
     log.info({}, 'reloaded the traffic rules');
     const keys = new Set([...Object.keys(first), ...Object.keys(next)] as (keyof Settings)[]);
     const settings = [...keys].filter((key) => key !== 'traffic' && !same(first[key], next[key]));
     if (settings.length > 0) log.warn({ settings }, 'these settings have changed, and take effect at the next start');
-  }
+  };
+  await pollFiles(check, { clock, signal });
 }

@@ -1,5 +1,6 @@
 import type { ZodType } from 'zod';
-import { backoff, Lifetime, sleep, within } from '../../lib/async/clock.ts';
+import { Lifetime, sleep, within } from '../../lib/async/clock.ts';
+import { backoff, exponentialMs } from '../../lib/async/retry.ts';
 import { memberUser } from '../../lib/kube/identity.ts';
 import type { KubeObject } from '../../lib/kube/kcp.ts';
 import { LiveValue, combine, derive, type Live, until } from '../../lib/async/live.ts';
@@ -83,7 +84,7 @@ async function keepChecking<T>(
     const isNews = (objects: readonly unknown[] | undefined): boolean =>
       allowed ? !stands(objects) : objects !== asked;
     if (!allowed) await sleep(clock, backoff(0), signal);
-    await within(clock, allowed ? recheckMs : Math.min(100 * 2 ** refusals, recheckMs), requests, isNews, signal);
+    await within(clock, allowed ? recheckMs : exponentialMs(refusals, 100, recheckMs), requests, isNews, signal);
     if (!stands(requests.value)) verdict.set('pending');
   }
 }

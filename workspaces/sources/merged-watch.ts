@@ -1,5 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import { aborted, backoff, type Clock, Lifetime, sleep, within } from '../../lib/async/clock.ts';
+import { aborted, type Clock, Lifetime, sleep, within } from '../../lib/async/clock.ts';
+import { backoff } from '../../lib/async/retry.ts';
 import { expired } from '../../lib/kube/errors.ts';
 import type { Change } from '../../lib/kube/item.ts';
 import type { Live } from '../../lib/async/live.ts';

@@ -1,7 +1,8 @@
 /** Leader election on a Lease, with the timings of Kubernetes' own controllers. */
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { backoff, type Clock, Lifetime, sleep } from '../../../lib/async/clock.ts';
+import { type Clock, Lifetime, sleep } from '../../../lib/async/clock.ts';
+import { backoff } from '../../../lib/async/retry.ts';
 import type { KubeObject } from '../../../lib/kube/kcp.ts';
 import type { Log } from '../../../lib/log.ts';
 import { pathOf } from '../../../lib/kube/resource.ts';

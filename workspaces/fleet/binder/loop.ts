@@ -1,7 +1,8 @@
 import { aborted, type Clock, Lifetime, sleep } from '../../../lib/async/clock.ts';
+import { exponentialMs, failureLog } from '../../../lib/async/retry.ts';
 import { TokenBucket } from '../../../lib/async/token-bucket.ts';
 import type { Log } from '../../../lib/log.ts';
-import { hasCode, messageOf } from '../../../lib/kube/status.ts';
+import { hasCode } from '../../../lib/kube/status.ts';
 import { Inputs, NotListed } from './inputs.ts';
 
 /** `blocked` is for what can clear with no event that the binder sees, such as a denial. It is tried again sooner. */
@@ -29,8 +30,10 @@ export async function loop(
   { recheckMs, clock, log, signal }: LoopOptions,
 ): Promise<void> {
   const bucket = new TokenBucket(rate);
+  const failures = failureLog((reason) =>
+    log.warn({ ...subject, reason }, 'the binder could not reconcile an object, and will retry'),
+  );
   let retries = 0;
-  let complaint: string | undefined;
 
   async function throttle(): Promise<void> {
     const now = clock.now();
@@ -42,12 +45,10 @@ export async function loop(
   async function attempt(inputs: Inputs): Promise<Outcome> {
     try {
       const outcome = await pass(inputs);
-      complaint = undefined;
+      failures.recovered();
       return outcome;
     } catch (error) {
-      if (signal.aborted || isRoutine(error) || complaint === messageOf(error)) return 'blocked';
-      complaint = messageOf(error);
-      log.warn({ ...subject, reason: complaint }, 'the binder could not reconcile an object, and will retry');
+      if (!signal.aborted && !isRoutine(error)) failures.failed(error);
       return 'blocked';
     }
   }
@@ -55,7 +56,8 @@ export async function loop(
   for (await throttle(); !signal.aborted; await throttle()) {
     const fresh = new Lifetime(signal);
     retries = (await attempt(new Inputs(fresh))) === 'settled' ? 0 : retries + 1;
-    const pauseMs = retries === 0 ? recheckMs : Math.min(firstRetryMs * 2 ** (retries - 1), longestRetryMs, recheckMs);
+    const pauseMs =
+      retries === 0 ? recheckMs : exponentialMs(retries - 1, firstRetryMs, Math.min(longestRetryMs, recheckMs));
     await aborted(fresh.endAfter(clock, pauseMs).signal);
   }
 }

@@ -26,7 +26,7 @@ export interface MembershipRequest<T> {
 /** A member's own objects, none for a cluster that is no member, or why neither is known. */
 export type ReviewResult<T> = readonly T[] | 'pending' | 'failed';
 
-const unread = ['unread'];
+const unreadable = ['unread'];
 
 /**
  * Follows whether one cluster is a member. A tenant administers its cluster, so what it writes there is only a request:
@@ -43,48 +43,48 @@ export function reviewMembership<T extends KubeObject>(
     signal,
   });
   const requests = derive(informed, ({ objects }) => objects?.filter((object) => request.applies(object, cluster)));
-  const verdict = new LiveValue<boolean | 'pending' | 'failed'>('pending');
+  const decision = new LiveValue<boolean | 'pending' | 'failed'>('pending');
   // A cluster that cannot be read may be asking. If it has no right anyway, nobody need wait for it.
-  const claims = derive(informed, ({ failure }) => requests.value ?? (failure ? unread : undefined));
-  void keepChecking(cluster, claims, verdict, request, signal);
+  const toReview = derive(informed, ({ failure }) => requests.value ?? (failure ? unreadable : undefined));
+  void keepReviewing(cluster, toReview, decision, request, signal);
 
-  return combine([requests, verdict], () => {
-    if (requests.value?.length === 0 || verdict.value === false) return [];
-    if (!requests.value) return verdict.value === 'pending' ? 'pending' : 'failed';
-    return verdict.value === true ? requests.value : verdict.value;
+  return combine([requests, decision], () => {
+    if (requests.value?.length === 0 || decision.value === false) return [];
+    if (!requests.value) return decision.value === 'pending' ? 'pending' : 'failed';
+    return decision.value === true ? requests.value : decision.value;
   });
 }
 
-async function keepChecking<T>(
+async function keepReviewing<T>(
   cluster: Workspace,
   requests: Live<readonly unknown[] | undefined>,
-  verdict: LiveValue<boolean | 'pending' | 'failed'>,
+  decision: LiveValue<boolean | 'pending' | 'failed'>,
   { home, right, recheckMs, log }: MembershipRequest<T>,
   signal: AbortSignal,
 ): Promise<void> {
   const { clock } = home.upstream;
-  const stands = (objects: readonly unknown[] | undefined): boolean => Boolean(objects?.length);
-  let refusals = 0;
-  while (!signal.aborted && (await until(requests, stands, signal))) {
-    const asked = requests.value;
+  const hasRequests = (objects: readonly unknown[] | undefined): boolean => Boolean(objects?.length);
+  let denials = 0;
+  while (!signal.aborted && (await until(requests, hasRequests, signal))) {
+    const reviewed = requests.value;
     let allowed = false;
     try {
       allowed = await new Lifetime(signal).run((asking) =>
         isAllowed(home.upstream, memberUser(cluster.id), right, asking),
       );
-      if (allowed !== verdict.value) verdict.set(allowed);
+      if (allowed !== decision.value) decision.set(allowed);
     } catch (error) {
       // While home is down the last verdict holds.
-      if (verdict.value === 'pending' && !signal.aborted) {
+      if (decision.value === 'pending' && !signal.aborted) {
         log.warn({ workspace: cluster.id, reason: messageOf(error) }, 'cannot check whether a cluster may be a member');
-        verdict.set('failed');
+        decision.set('failed');
       }
     }
-    refusals = allowed ? 0 : refusals + 1;
-    const isNews = (objects: readonly unknown[] | undefined): boolean =>
-      allowed ? !stands(objects) : objects !== asked;
+    denials = allowed ? 0 : denials + 1;
+    const needsReview = (objects: readonly unknown[] | undefined): boolean =>
+      allowed ? !hasRequests(objects) : objects !== reviewed;
     if (!allowed) await sleep(clock, backoff(0), signal);
-    await within(clock, allowed ? recheckMs : exponentialMs(refusals, 100, recheckMs), requests, isNews, signal);
-    if (!stands(requests.value)) verdict.set('pending');
+    await within(clock, allowed ? recheckMs : exponentialMs(denials, 100, recheckMs), requests, needsReview, signal);
+    if (!hasRequests(requests.value)) decision.set('pending');
   }
 }

@@ -12,7 +12,7 @@ interface Page<T> {
 }
 
 const requestsAtOnce = 8;
-const asBinder = new URLSearchParams({ fieldManager: 'wildgate-binder' });
+const fieldManager = new URLSearchParams({ fieldManager: 'wildgate-binder' });
 
 /**
  * The binder's requests to one cluster, a few at a time, until `signal` aborts.
@@ -53,7 +53,7 @@ export class Api {
   }
 
   create<T extends KubeObject>(resource: GroupVersionResource, object: T): Promise<T> {
-    return this.#write({ method: 'POST', path: pathOf(resource, asBinder), body: object });
+    return this.#write({ method: 'POST', path: pathOf(resource, fieldManager), body: object });
   }
 
   /** Gives `current` the spec of `wanted`, and adds its labels and annotations. */
@@ -63,7 +63,7 @@ export class Api {
       labels: { ...current.labels, ...wanted.metadata.labels },
       annotations: { ...current.annotations, ...wanted.metadata.annotations },
     };
-    const path = pathOf({ ...resource, name: current.name }, asBinder);
+    const path = pathOf({ ...resource, name: current.name }, fieldManager);
     return this.#write({ method: 'PUT', path, body: { ...wanted, metadata } });
   }
 
@@ -86,7 +86,7 @@ export class Api {
     if (current.includes(finalizer) === wanted) return object;
     const finalizers = wanted ? [...current, finalizer] : current.filter((other) => other !== finalizer);
     const body = { metadata: { resourceVersion, finalizers } };
-    return this.#write({ method: 'PATCH', path: pathOf({ ...resource, name }, asBinder), body });
+    return this.#write({ method: 'PATCH', path: pathOf({ ...resource, name }, fieldManager), body });
   }
 
   /**
@@ -102,7 +102,7 @@ export class Api {
     const merged = mergeConditions(object.status?.conditions ?? [], conditions, this.#upstream.clock.now());
     const status: unknown = JSON.parse(JSON.stringify({ ...object.status, ...fields, conditions: merged }));
     if (isDeepStrictEqual(status, object.status)) return object;
-    const path = pathOf({ ...resource, name: object.metadata.name, subresource: 'status' }, asBinder);
+    const path = pathOf({ ...resource, name: object.metadata.name, subresource: 'status' }, fieldManager);
     return this.#write({ method: 'PUT', path, body: { ...object, status } });
   }
 

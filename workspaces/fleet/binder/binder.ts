@@ -9,12 +9,12 @@ import { reconcileBinding } from './binding.ts';
 import type { Collection } from './collection.ts';
 import { reconcileSlice, reconcileType } from './endpoints.ts';
 import { reconcileExport } from './export.ts';
-import { type Cluster, type Fleet, type Pass, watchFleet } from './fleet.ts';
+import { type Cluster, type Fleet, type ReconcileContext, watchFleet } from './fleet.ts';
 import type { Inputs } from './inputs.ts';
 import { keepInstalled } from './install.ts';
 import { whileLeading } from './lease.ts';
 import { reconcileLogicalCluster } from './logical-cluster.ts';
-import { loop, type Outcome } from './loop.ts';
+import { reconcileLoop, type Outcome } from './loop.ts';
 
 export interface BinderOptions {
   /** An `Upstream` is replaced only when its server changes. */
@@ -59,16 +59,16 @@ function reconcileCluster(cluster: Cluster, fleet: Fleet, options: BinderOptions
   function reconcileAll<T>(
     { resource }: GroupResource,
     collection: Collection<T>,
-    reconcile: (object: T, pass: Pass) => Promise<Outcome>,
+    reconcile: (object: T, context: ReconcileContext) => Promise<Outcome>,
   ): void {
     const subject = { workspace: cluster.id, resource };
     logFailures(subject, collection, options);
     const startLoop = (name: string, signal: AbortSignal): void => {
-      const pass = async (inputs: Inputs): Promise<Outcome> => {
+      const reconcileLatest = async (inputs: Inputs): Promise<Outcome> => {
         const object = inputs.find(collection, name);
         return object ? reconcile(object, { cluster, fleet, inputs, externalUrl, log: options.log }) : 'settled';
       };
-      void loop({ ...subject, name }, pass, { ...options, signal });
+      void reconcileLoop({ ...subject, name }, reconcileLatest, { ...options, signal });
     };
     const names = derive(collection, ({ byName }) => [...(byName?.keys() ?? [])]);
     forEachKey(names, startLoop, options.signal);

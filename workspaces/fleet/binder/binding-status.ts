@@ -1,10 +1,10 @@
 /** What a binding's status says, given what the binder found. */
 import type { APIBinding, APIExport, Condition, Crd, PermissionClaim } from '../../../lib/kube/kcp.ts';
 import { resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
-import { isEstablished, type Provision } from './bound-crd.ts';
+import { isEstablished, type CrdResult } from './bound-crd.ts';
 import { condition, type Problem } from './conditions.ts';
 import { identityOf } from './export.ts';
-import { marks } from './objects.ts';
+import { crdKeys } from './metadata.ts';
 
 export interface BindingStatus {
   fields: object;
@@ -16,28 +16,28 @@ export function grantedStatus(
   binding: APIBinding,
   provider: WorkspaceId,
   exported: APIExport,
-  provisions: readonly Provision[],
+  crdResults: readonly CrdResult[],
 ): BindingStatus {
-  const problems = provisions.flatMap(({ problem }) => problem ?? []);
-  const served = provisions.flatMap(({ crd }) => (crd && isEstablished(crd) ? [crd] : []));
+  const problems = crdResults.flatMap(({ problem }) => problem ?? []);
+  const served = crdResults.flatMap(({ crd }) => (crd && isEstablished(crd) ? [crd] : []));
   const bound = binding.status?.phase === 'Bound' || problems.length === 0;
-  const asked = exported.spec?.permissionClaims ?? [];
+  const claimed = exported.spec?.permissionClaims ?? [];
   const accepted = (binding.spec?.permissionClaims ?? []).filter(({ state }) => state === 'Accepted');
-  const isAsked = (claim: PermissionClaim): boolean => asked.some((other) => nameOf(other) === nameOf(claim));
+  const isClaimed = (claim: PermissionClaim): boolean => claimed.some((other) => nameOf(other) === nameOf(claim));
   return {
     fields: {
       phase: bound ? 'Bound' : 'Binding',
       apiExportClusterName: provider,
       boundResources: unlessEmpty(served.map((crd) => boundResource(crd, identityOf(provider, exported)))),
-      exportPermissionClaims: unlessEmpty(asked),
-      appliedPermissionClaims: unlessEmpty(accepted.filter(isAsked).map(({ state: _state, ...claim }) => claim)),
+      exportPermissionClaims: unlessEmpty(claimed),
+      appliedPermissionClaims: unlessEmpty(accepted.filter(isClaimed).map(({ state: _state, ...claim }) => claim)),
     },
     conditions: [
       condition('Ready', ...problems),
       condition('APIExportValid'),
       condition('InitialBindingCompleted', ...(bound ? [] : problems)),
       condition('BindingUpToDate', ...problems),
-      condition('PermissionClaimsValid', ...accepted.filter((claim) => !isAsked(claim)).map(notAsked)),
+      condition('PermissionClaimsValid', ...accepted.filter((claim) => !isClaimed(claim)).map(notClaimed)),
       condition('PermissionClaimsApplied'),
     ],
   };
@@ -79,14 +79,14 @@ function boundResource({ metadata: { annotations }, spec, status }: Crd, identit
   return {
     group: spec.group,
     resource: spec.names.plural,
-    schema: { name: annotations?.[marks.schema], UID: annotations?.[marks.schemaUid], identityHash },
+    schema: { name: annotations?.[crdKeys.schema], UID: annotations?.[crdKeys.schemaUid], identityHash },
     storageVersions: status?.storedVersions ?? undefined,
   };
 }
 
 const nameOf = ({ group = '', resource }: PermissionClaim): string => resourceName({ group, resource });
 
-const notAsked = (claim: PermissionClaim): Problem => ({
+const notClaimed = (claim: PermissionClaim): Problem => ({
   reason: 'InvalidPermissionClaims',
   message: `The export does not claim ${nameOf(claim)}, so accepting it grants nothing. Remove it from spec.permissionClaims.`,
 });

@@ -20,67 +20,75 @@ import { hasCode, messageOf, type StatusError } from '../../../lib/kube/status.t
 import type { Api } from './api.ts';
 import type { Problem } from './conditions.ts';
 import { crdNameOf, findSchema } from './export.ts';
-import type { Cluster, Pass } from './fleet.ts';
+import type { Cluster, ReconcileContext } from './fleet.ts';
 import { fleetCrds } from './install.ts';
-import { bindingFinalizer, crdType, marks } from './objects.ts';
+import { bindingFinalizer, crdType, crdKeys } from './metadata.ts';
 
 /** Kubernetes demands it of CRDs in its own groups, such as those of the Gateway API. */
-const approval = 'api-approved.kubernetes.io';
+const approvalAnnotation = 'api-approved.kubernetes.io';
 
 export const namingConflicts = 'NamingConflicts';
 
 /** Both can be there: a CRD goes on serving when its next schema is missing or refused. */
-export interface Provision {
+export interface CrdResult {
   /** Always one that was made for this binding. */
   crd?: Crd;
   problem?: Problem;
 }
 
 /** Creates, takes back or updates the CRD, unless its name is taken or the update would drop data. */
-export async function provide(
+export async function ensureBoundCrd(
   binding: APIBinding,
   provider: Cluster,
   resource: ExportedResource,
-  pass: Pass,
-): Promise<Provision> {
-  const { api, boundCrds, refusals } = pass.cluster;
+  context: ReconcileContext,
+): Promise<CrdResult> {
+  const { api, boundCrds, schemaRejections } = context.cluster;
   const name = crdNameOf(resource);
-  const cached = pass.inputs.find(boundCrds, name);
-  const { schema, problem } = findSchema(pass.inputs, provider, resource);
+  const cached = context.inputs.find(boundCrds, name);
+  const { schema, problem } = findSchema(context.inputs, provider, resource);
   if (!schema) return { crd: cached && isMadeFor(binding, cached) ? cached : undefined, problem };
 
   let crd = cached ?? (await api.find<Crd>(pathOf({ ...crds, name })));
   if (crd && !isMadeFor(binding, crd)) {
-    if (!isLeftByEarlierBinding(binding, crd, pass)) return { problem: takenBy(crd) };
-    crd = await api.update(crds, crd, { ...crd, ...crdType, metadata: { name, annotations: ownerMarks(binding) } });
+    if (!isLeftByEarlierBinding(binding, crd, context)) return { problem: nameConflictWith(crd) };
+    crd = await api.update(crds, crd, {
+      ...crd,
+      ...crdType,
+      metadata: { name, annotations: ownerAnnotations(binding) },
+    });
   }
   if (!crd && (await isServed(api, schema))) return { problem: alreadyServed(schema) };
-  if (crd && isCurrent(crd, schema)) return assess(crd);
+  if (crd && isCurrent(crd, schema)) return resultOf(crd);
   const held = crd && heldBack(crd, schema, provider);
   if (held) return { crd, problem: held };
   try {
     const wanted = crdFor(binding, schema, crd);
-    return assess(await (crd ? api.update(crds, crd, wanted) : api.create(crds, wanted)));
+    return resultOf(await (crd ? api.update(crds, crd, wanted) : api.create(crds, wanted)));
   } catch (error) {
     if (!hasCode(error, 400, 403, 413, 422)) throw error;
-    const problem = refusals.get(schema) ?? refused(schema, error);
-    refusals.set(schema, problem);
+    const problem = schemaRejections.get(schema) ?? refused(schema, error);
+    schemaRejections.set(schema, problem);
     return { crd, problem };
   }
 }
 
 /** By names and not by UID, so that a binding restored from a backup finds its data again. */
 export function isMadeFor(binding: APIBinding, { metadata: { labels, annotations } }: Crd): boolean {
-  const owner = Object.entries(ownerMarks(binding));
-  return labels?.[marks.purpose] === 'binding' && owner.every(([key, value]) => annotations?.[key] === value);
+  const owner = Object.entries(ownerAnnotations(binding));
+  return labels?.[crdKeys.purpose] === 'binding' && owner.every(([key, value]) => annotations?.[key] === value);
 }
 
 /** Whether the CRD was made for the same export, by a binding that has gone and left its data. */
-function isLeftByEarlierBinding(binding: APIBinding, { metadata }: Crd, { cluster, inputs }: Pass): boolean {
-  const { [marks.binding]: name, [marks.export]: reference } = metadata.annotations ?? {};
+function isLeftByEarlierBinding(
+  binding: APIBinding,
+  { metadata }: Crd,
+  { cluster, inputs }: ReconcileContext,
+): boolean {
+  const { [crdKeys.binding]: name, [crdKeys.export]: reference } = metadata.annotations ?? {};
   const inFull = (text = ''): string => (text.includes(':') ? text : `${cluster.id}:${text}`);
-  if (metadata.labels?.[marks.purpose] !== 'binding' || name === undefined) return false;
-  if (inFull(reference) !== inFull(ownerMarks(binding)[marks.export])) return false;
+  if (metadata.labels?.[crdKeys.purpose] !== 'binding' || name === undefined) return false;
+  if (inFull(reference) !== inFull(ownerAnnotations(binding)[crdKeys.export])) return false;
   return (
     name === binding.metadata.name ||
     !inputs.find(cluster.bindings, name)?.metadata.finalizers?.includes(bindingFinalizer)
@@ -88,7 +96,7 @@ function isLeftByEarlierBinding(binding: APIBinding, { metadata }: Crd, { cluste
 }
 
 /** Deletes the CRD, and with it all of the tenant's objects of that kind. The log tells of it first. */
-export async function deleteBoundCrd(binding: APIBinding, crd: Crd, { cluster, log }: Pass): Promise<void> {
+export async function deleteBoundCrd(binding: APIBinding, crd: Crd, { cluster, log }: ReconcileContext): Promise<void> {
   const reason = `APIBinding "${binding.metadata.name}" was deleted without --cascade=orphan`;
   const objects = await countObjects(cluster.api, crd);
   log.warn(
@@ -112,7 +120,7 @@ async function countObjects(api: Api, crd: Crd): Promise<number | string> {
 
 /** Why the CRD must not get this schema yet, if that would cost the tenant data. */
 function heldBack(crd: Crd, schema: APIResourceSchema, provider: Cluster): Problem | undefined {
-  const current = crd.metadata.annotations?.[marks.schema] ?? '';
+  const current = crd.metadata.annotations?.[crdKeys.schema] ?? '';
   const losses = allowsLoss(schema, current) ? [] : lossesOf(storageOfCrd(crd), schema.spec);
   if (losses.length === 0) return undefined;
   return {
@@ -129,16 +137,16 @@ const conditionOf = ({ status }: Crd, type: string): Condition | undefined =>
   status?.conditions?.find((condition) => condition.type === type);
 
 const isCurrent = (crd: Crd, schema: APIResourceSchema): boolean =>
-  crd.metadata.annotations?.[marks.schemaUid] === schema.metadata.uid;
+  crd.metadata.annotations?.[crdKeys.schemaUid] === schema.metadata.uid;
 
-function ownerMarks({ metadata, spec }: APIBinding): Record<string, string> {
+function ownerAnnotations({ metadata, spec }: APIBinding): Record<string, string> {
   const { path, name } = spec?.reference?.export ?? {};
-  return { [marks.binding]: metadata.name, [marks.export]: [path, name].filter(Boolean).join(':') };
+  return { [crdKeys.binding]: metadata.name, [crdKeys.export]: [path, name].filter(Boolean).join(':') };
 }
 
 function crdFor(binding: APIBinding, { metadata, spec }: APIResourceSchema, current: Crd | undefined): Crd {
   const { group, names, scope, conversion } = spec;
-  const approved = metadata.annotations?.[approval];
+  const approved = metadata.annotations?.[approvalAnnotation];
   const versions = spec.versions.map((version) => ({ ...version, schema: { openAPIV3Schema: version.schema } }));
   // A CRD may not drop a version that objects could still be stored in.
   const retired = (current?.spec.versions ?? [])
@@ -150,19 +158,19 @@ function crdFor(binding: APIBinding, { metadata, spec }: APIResourceSchema, curr
     ...crdType,
     metadata: {
       name: `${names.plural}.${group}`,
-      labels: { [marks.purpose]: 'binding' },
+      labels: { [crdKeys.purpose]: 'binding' },
       annotations: {
-        ...ownerMarks(binding),
-        [marks.schema]: metadata.name,
-        [marks.schemaUid]: metadata.uid ?? '',
-        ...(approved && { [approval]: approved }),
+        ...ownerAnnotations(binding),
+        [crdKeys.schema]: metadata.name,
+        [crdKeys.schemaUid]: metadata.uid ?? '',
+        ...(approved && { [approvalAnnotation]: approved }),
       },
     },
     spec: { group, names, scope, conversion, versions: [...versions, ...retired] },
   };
 }
 
-function assess(crd: Crd): Provision {
+function resultOf(crd: Crd): CrdResult {
   const { name } = crd.metadata;
   const names = conditionOf(crd, 'NamesAccepted');
   if (names?.status === 'False') {
@@ -200,10 +208,10 @@ const alreadyServed = ({ spec: { group, names } }: APIResourceSchema): Problem =
   message: `This cluster already serves ${names.plural} or the kind ${names.kind} in API group "${group}". Remove that API, or have the export use other names.`,
 });
 
-function takenBy({ metadata: { name, annotations } }: Crd): Problem {
-  const other = annotations?.[marks.binding];
+function nameConflictWith({ metadata: { name, annotations } }: Crd): Problem {
+  const other = annotations?.[crdKeys.binding];
   const message = other
-    ? `${name} belongs to APIBinding "${other}" of export ${annotations[marks.export]}. To keep its objects, delete that binding with --cascade=orphan and bind the same export again. Deleting the CRD deletes them.`
+    ? `${name} belongs to APIBinding "${other}" of export ${annotations[crdKeys.export]}. To keep its objects, delete that binding with --cascade=orphan and bind the same export again. Deleting the CRD deletes them.`
     : `This cluster has a CRD of its own named ${name}. To bind, delete it, which deletes its objects.`;
   return { reason: namingConflicts, message };
 }

@@ -7,13 +7,13 @@ export interface Problem {
 }
 
 /** An API server's refusal of a schema can quote most of it. */
-const longestMessage = 2000;
+const maxMessageLength = 2000;
 
 /** True when there is no problem. Otherwise it has the first one's reason, and the messages of all. */
 export function condition(type: string, ...candidates: (Problem | undefined)[]): Condition {
   const problems = candidates.filter((problem) => problem !== undefined);
   if (!problems[0]) return { type, status: 'True' };
-  const message = [...new Set(problems.map(({ message }) => message))].join(' ').slice(0, longestMessage);
+  const message = [...new Set(problems.map(({ message }) => message))].join(' ').slice(0, maxMessageLength);
   return { type, status: 'False', severity: 'Error', reason: problems[0].reason, message: wellFormed(message) };
 }
 

@@ -5,10 +5,10 @@ import { hasCode } from '../../../lib/kube/status.ts';
 import type { Api } from './api.ts';
 
 /** How many versions of a deleted object are read, at most, to find the first. */
-const mostVersions = 100;
+const maxVersions = 100;
 
 /** Whether the object is being deleted only because the CRD of its kind is, or was. */
-export async function goesWithItsCrd(api: Api, resource: GroupVersionResource, object: KubeObject): Promise<boolean> {
+export async function isDeletedWithCrd(api: Api, resource: GroupVersionResource, object: KubeObject): Promise<boolean> {
   const crd = await api.find<KubeObject>(pathOf({ ...crds, name: resourceName(resource) }));
   if (!crd || crd.metadata.deletionTimestamp) return true;
   // A CRD that is removed by force leaves its objects in etcd, where the next CRD of that name finds them half deleted.
@@ -25,7 +25,7 @@ export async function propagationOf(
   object: KubeObject,
 ): Promise<'orphan' | 'cascade' | 'unknown'> {
   let version: KubeObject | undefined = object;
-  for (let read = 0; read < mostVersions; read++) {
+  for (let read = 0; read < maxVersions; read++) {
     if (version.metadata.finalizers?.includes(orphanFinalizer)) return 'orphan';
     try {
       version = await api.previousVersion(resource, version);
@@ -40,11 +40,17 @@ export async function propagationOf(
 }
 
 /** kube-controller-manager holds the garbage collector, and also makes this account. */
-const sign = { group: '', version: 'v1', resource: 'serviceaccounts', namespace: 'kube-system', name: 'default' };
+const defaultServiceAccount = {
+  group: '',
+  version: 'v1',
+  resource: 'serviceaccounts',
+  namespace: 'kube-system',
+  name: 'default',
+};
 
 /** Whether this is certainly an API server on its own, as in the playground, where nothing removes the orphan finalizer. */
 export const lacksGarbageCollector = (api: Api): Promise<boolean> =>
-  api.find(pathOf(sign)).then(
+  api.find(pathOf(defaultServiceAccount)).then(
     (account) => account === undefined,
     (error: unknown) => (hasCode(error, 403) ? false : Promise.reject(error)),
   );

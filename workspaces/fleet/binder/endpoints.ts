@@ -10,20 +10,21 @@ import {
 import { apiVersionOf } from '../../../lib/kube/resource.ts';
 import { type Endpoint, formatEndpoint } from '../../../lib/kube/url.ts';
 import { condition, type Problem } from './conditions.ts';
-import { findCluster, type Pass } from './fleet.ts';
+import { findCluster, type ReconcileContext } from './fleet.ts';
 import type { Outcome } from './loop.ts';
 import { notFound } from './reference.ts';
 
 const skipAnnotation = 'apiexports.apis.kcp.io/skip-endpointslice';
 
-const urlOf = ({ externalUrl }: Pass, endpoint: Endpoint): string => `${externalUrl}${formatEndpoint(endpoint)}`;
+const urlOf = ({ externalUrl }: ReconcileContext, endpoint: Endpoint): string =>
+  `${externalUrl}${formatEndpoint(endpoint)}`;
 
-function urlProblem({ externalUrl }: Pass): Problem | undefined {
+function urlProblem({ externalUrl }: ReconcileContext): Problem | undefined {
   if (externalUrl) return undefined;
   return { reason: 'ErrorGeneratingURLs', message: 'The gateway does not know its URL. Start it with --external-url.' };
 }
 
-export async function ensureSlice({ metadata }: APIExport, { cluster, inputs }: Pass): Promise<void> {
+export async function ensureSlice({ metadata }: APIExport, { cluster, inputs }: ReconcileContext): Promise<void> {
   const { name, uid, annotations = {}, deletionTimestamp } = metadata;
   if (deletionTimestamp || skipAnnotation in annotations || inputs.find(cluster.slices, name)) return;
   const owner = { apiVersion: apiVersionOf(apiExports), kind: 'APIExport', name, uid, controller: true };
@@ -35,18 +36,18 @@ export async function ensureSlice({ metadata }: APIExport, { cluster, inputs }: 
   });
 }
 
-export async function reconcileSlice(slice: APIExportEndpointSlice, pass: Pass): Promise<Outcome> {
-  const { cluster, inputs } = pass;
-  if (isOrphan(slice, pass)) {
+export async function reconcileSlice(slice: APIExportEndpointSlice, context: ReconcileContext): Promise<Outcome> {
+  const { cluster, inputs } = context;
+  if (isOrphan(slice, context)) {
     if (!slice.metadata.deletionTimestamp) await cluster.api.delete(endpointSlices, slice);
     return 'settled';
   }
   const { path, name } = slice.spec.export;
   const workspace = path || cluster.id;
-  const provider = findCluster(pass, workspace);
+  const provider = findCluster(context, workspace);
   const missing = provider && inputs.find(provider.exports, name) ? undefined : notFound('APIExport', workspace, name);
-  const problem = missing ?? urlProblem(pass);
-  const endpoints = problem ? undefined : [{ url: urlOf(pass, { type: 'apiexport', workspace, name }) }];
+  const problem = missing ?? urlProblem(context);
+  const endpoints = problem ? undefined : [{ url: urlOf(context, { type: 'apiexport', workspace, name }) }];
   await cluster.api.setStatus(endpointSlices, slice, { endpoints }, [
     condition('APIExportValid', missing),
     condition('EndpointURLsReady', problem),
@@ -55,20 +56,22 @@ export async function reconcileSlice(slice: APIExportEndpointSlice, pass: Pass):
 }
 
 /** Whether the export that it was made for is gone. A bare API server has no garbage collector to see to that. */
-function isOrphan({ metadata }: APIExportEndpointSlice, { cluster, inputs }: Pass): boolean {
+function isOrphan({ metadata }: APIExportEndpointSlice, { cluster, inputs }: ReconcileContext): boolean {
   const owner = metadata.ownerReferences?.find(({ kind, name }) => kind === 'APIExport' && name === metadata.name);
   return owner !== undefined && owner.uid !== inputs.find(cluster.exports, metadata.name)?.metadata.uid;
 }
 
-export async function reconcileType(workspaceType: WorkspaceType, pass: Pass): Promise<Outcome> {
-  const problem = urlProblem(pass);
+export async function reconcileType(workspaceType: WorkspaceType, context: ReconcileContext): Promise<Outcome> {
+  const problem = urlProblem(context);
   const urls = (['initializing', 'terminating'] as const).map((type) => ({
     type,
-    url: urlOf(pass, { type, workspace: pass.cluster.id, name: workspaceType.metadata.name }),
+    url: urlOf(context, { type, workspace: context.cluster.id, name: workspaceType.metadata.name }),
   }));
-  await pass.cluster.api.setStatus(workspaceTypes, workspaceType, { virtualWorkspaces: problem ? undefined : urls }, [
-    condition('Ready', problem),
-    condition('VirtualWorkspaceURLsReady', problem),
-  ]);
+  await context.cluster.api.setStatus(
+    workspaceTypes,
+    workspaceType,
+    { virtualWorkspaces: problem ? undefined : urls },
+    [condition('Ready', problem), condition('VirtualWorkspaceURLsReady', problem)],
+  );
   return 'settled';
 }

@@ -3,19 +3,19 @@ import { type APIExport, apiExports, type APIResourceSchema, type ExportedResour
 import { resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
 import { condition, type Problem } from './conditions.ts';
 import { ensureSlice } from './endpoints.ts';
-import type { Cluster, Pass } from './fleet.ts';
+import type { Cluster, ReconcileContext } from './fleet.ts';
 import type { Inputs } from './inputs.ts';
 import type { Outcome } from './loop.ts';
 
 /** Tells the provider whether its export can be bound, and where its controller connects. */
-export async function reconcileExport(exported: APIExport, pass: Pass): Promise<Outcome> {
-  const { cluster, inputs } = pass;
+export async function reconcileExport(exported: APIExport, context: ReconcileContext): Promise<Outcome> {
+  const { cluster, inputs } = context;
   const problems = (exported.spec?.resources ?? []).map((resource) => findSchema(inputs, cluster, resource).problem);
   await cluster.api.setStatus(apiExports, exported, { identityHash: identityOf(cluster.id, exported) }, [
     condition('Ready', ...problems),
     condition('IdentityValid'),
   ]);
-  await ensureSlice(exported, pass);
+  await ensureSlice(exported, context);
   return 'settled';
 }
 

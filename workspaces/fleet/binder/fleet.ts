@@ -16,8 +16,8 @@ import { Api } from './api.ts';
 import { type Collection, watchCollection } from './collection.ts';
 import type { Problem } from './conditions.ts';
 import type { Inputs } from './inputs.ts';
-import { marks } from './objects.ts';
-import { type Rights, rightsOf } from './rights.ts';
+import { crdKeys } from './metadata.ts';
+import { type AccessReviewer, accessReviewerFor } from './access-review.ts';
 
 /** One cluster, as the binder that holds the Lease sees it. */
 export interface Cluster {
@@ -25,9 +25,9 @@ export interface Cluster {
   upstream: Upstream;
   api: Api;
   /** What it may do in other clusters. */
-  may: Rights;
+  reviewAccess: AccessReviewer;
   /** Why it first refused a schema. The wording varies between tries, and would rewrite a status each time. */
-  refusals: WeakMap<APIResourceSchema, Problem>;
+  schemaRejections: WeakMap<APIResourceSchema, Problem>;
   schemas: Collection<APIResourceSchema>;
   exports: Collection<APIExport>;
   slices: Collection<APIExportEndpointSlice>;
@@ -40,7 +40,7 @@ export interface Cluster {
 export type Fleet = Live<ReadonlyMap<WorkspaceId, Cluster>>;
 
 /** What a reconciler works with, for one look at one object of `cluster`. */
-export interface Pass {
+export interface ReconcileContext {
   cluster: Cluster;
   fleet: Fleet;
   inputs: Inputs;
@@ -48,7 +48,7 @@ export interface Pass {
   log: Log;
 }
 
-export const boundCrdSelector = `${marks.purpose}=binding`;
+export const boundCrdSelector = `${crdKeys.purpose}=binding`;
 
 /** Watches every cluster, for as long as it is in the fleet with the same server. */
 export function watchFleet(upstreams: Live<ReadonlyMap<WorkspaceId, Upstream>>, signal: AbortSignal): Fleet {
@@ -66,8 +66,8 @@ function watchCluster(id: WorkspaceId, upstream: Upstream, signal: AbortSignal):
     id,
     upstream,
     api: new Api(upstream, signal),
-    may: rightsOf(id, signal),
-    refusals: new WeakMap(),
+    reviewAccess: accessReviewerFor(id, signal),
+    schemaRejections: new WeakMap(),
     schemas: watchCollection(upstream, kcp.apiResourceSchemas, { signal }),
     exports: watchCollection(upstream, kcp.apiExports, { signal }),
     slices: watchCollection(upstream, kcp.endpointSlices, { signal }),
@@ -78,5 +78,5 @@ function watchCluster(id: WorkspaceId, upstream: Upstream, signal: AbortSignal):
   };
 }
 
-export const findCluster = ({ fleet, inputs }: Pass, id: WorkspaceId): Cluster | undefined =>
+export const findCluster = ({ fleet, inputs }: ReconcileContext, id: WorkspaceId): Cluster | undefined =>
   inputs.read(fleet, (clusters) => clusters.get(id));

@@ -3,20 +3,20 @@ import type { Live } from '../../../lib/async/live.ts';
 import type { Collection } from './collection.ts';
 
 /** Thrown in place of an answer while a collection's first list is under way. */
-export class NotListed extends Error {}
+export class NotSynced extends Error {}
 
-/** What one pass has read. The first change to any of it ends `fresh`, which brings on the next pass. */
+/** What one pass has read. The first change to any of it ends `untilChange`, which brings on the next pass. */
 export class Inputs {
-  readonly #fresh: Lifetime;
+  readonly #untilChange: Lifetime;
 
-  constructor(fresh: Lifetime) {
-    this.#fresh = fresh;
+  constructor(untilChange: Lifetime) {
+    this.#untilChange = untilChange;
   }
 
   /** Reads a part of a live value. Parts are compared by identity. */
   read<T, Part>(live: Live<T>, select: (value: T) => Part): Part {
     const part = select(live.value);
-    this.#fresh.endWhen(live, (value) => select(value) !== part);
+    this.#untilChange.endWhen(live, (value) => select(value) !== part);
     return part;
   }
 
@@ -26,7 +26,7 @@ export class Inputs {
     if (object) return object;
     const failure = this.read(collection, ({ failure }) => failure);
     if (failure !== undefined) throw new Error(failure);
-    if (this.read(collection, ({ byName }) => !byName)) throw new NotListed('the first list is under way');
+    if (this.read(collection, ({ byName }) => !byName)) throw new NotSynced('the first list is under way');
     return undefined;
   }
 }

@@ -7,8 +7,8 @@ import { apiBindingCrd, apiExportCrd, apiResourceSchemaCrd, endpointSliceCrd } f
 import { formatVersion } from './crds/definition.ts';
 import { logicalClusterCrd, workspaceTypeCrd } from './crds/lifecycles.ts';
 import type { Inputs } from './inputs.ts';
-import { type LoopOptions, loop, type Outcome } from './loop.ts';
-import { marks } from './objects.ts';
+import { type LoopOptions, reconcileLoop, type Outcome } from './loop.ts';
+import { crdKeys } from './metadata.ts';
 
 export const fleetCrds: readonly Crd[] = [
   apiResourceSchemaCrd,
@@ -26,15 +26,15 @@ export const fleetCrds: readonly Crd[] = [
 export function keepInstalled(upstream: Upstream, options: LoopOptions): void {
   const { signal } = options;
   const api = new Api(upstream, signal);
-  const installed = watchCollection<Crd>(upstream, crds, { labelSelector: `${marks.purpose}=fleet`, signal });
+  const installed = watchCollection<Crd>(upstream, crds, { labelSelector: `${crdKeys.purpose}=fleet`, signal });
 
   async function install(wanted: Crd, inputs: Inputs): Promise<Outcome> {
     const { name } = wanted.metadata;
     const current = inputs.find(installed, name) ?? (await api.find<Crd>(pathOf({ ...crds, name })));
     if (!current) await api.create(crds, wanted);
-    else if (current.metadata.labels?.[marks.purpose] !== 'fleet') {
+    else if (current.metadata.labels?.[crdKeys.purpose] !== 'fleet') {
       throw new Error(`${name} was not installed by wildgate, so it is left as it is. Delete it to get wildgate's.`);
-    } else if (Number(current.metadata.annotations?.[marks.formatVersion] ?? 0) < formatVersion) {
+    } else if (Number(current.metadata.annotations?.[crdKeys.formatVersion] ?? 0) < formatVersion) {
       await api.update(crds, current, wanted);
     }
     return 'settled';
@@ -42,6 +42,6 @@ export function keepInstalled(upstream: Upstream, options: LoopOptions): void {
 
   for (const wanted of fleetCrds) {
     const subject = { workspace: upstream.name, resource: crds.resource, name: wanted.metadata.name };
-    void loop(subject, (inputs) => install(wanted, inputs), options);
+    void reconcileLoop(subject, (inputs) => install(wanted, inputs), options);
   }
 }

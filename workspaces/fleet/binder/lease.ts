@@ -18,7 +18,7 @@ const durationSeconds = 15;
 /** Shorter than the duration, so a holder that is cut off has stopped before another starts. */
 const renewDeadlineMs = 10_000;
 const renewEveryMs = 2000;
-const standByMs = 1000;
+const acquireEveryMs = 1000;
 const attemptTimeoutMs = 5000;
 const releaseTimeoutMs = 2000;
 
@@ -60,14 +60,16 @@ export async function whileLeading(options: ElectionOptions, lead: (term: AbortS
   async function step(): Promise<number> {
     const began = clock.now();
     try {
-      const held = await new Lifetime(signal).endAfter(clock, attemptTimeoutMs).run((limit) => candidate.hold(limit));
+      const held = await new Lifetime(signal)
+        .endAfter(clock, attemptTimeoutMs)
+        .run((timeout) => candidate.hold(timeout));
       failures = 0;
       if (held && !signal.aborted) extendTerm(began);
       else term?.end();
-      return held ? renewEveryMs : standByMs;
+      return held ? renewEveryMs : acquireEveryMs;
     } catch (error) {
-      const news = failures === 0 && !signal.aborted && !hasCode(error, 409);
-      if (news) log.warn({ reason: messageOf(error) }, 'the binder cannot reach its Lease, and will retry');
+      const isFirstFailure = failures === 0 && !signal.aborted && !hasCode(error, 409);
+      if (isFirstFailure) log.warn({ reason: messageOf(error) }, 'the binder cannot reach its Lease, and will retry');
       return backoff(failures++);
     }
   }
@@ -75,7 +77,7 @@ export async function whileLeading(options: ElectionOptions, lead: (term: AbortS
   while (!signal.aborted) await sleep(clock, await step(), signal);
   await new Lifetime()
     .endAfter(clock, releaseTimeoutMs)
-    .run((limit) => candidate.release(limit))
+    .run((timeout) => candidate.release(timeout))
     .catch((error: unknown) => log.warn({ reason: messageOf(error) }, 'the binder left its Lease to expire'));
 }
 
@@ -100,8 +102,8 @@ class Candidate {
 
     const now = new Date(this.#options.clock.now()).toISOString().replace('Z', '000Z');
     const leaseTransitions = (lease?.spec?.leaseTransitions ?? -1) + 1;
-    const tenure = ours ? lease.spec : { holderIdentity: this.identity, acquireTime: now, leaseTransitions };
-    const spec = { ...tenure, leaseDurationSeconds: durationSeconds, renewTime: now };
+    const holder = ours ? lease.spec : { holderIdentity: this.identity, acquireTime: now, leaseTransitions };
+    const spec = { ...holder, leaseDurationSeconds: durationSeconds, renewTime: now };
     if (lease) await writeJson(home, { method: 'PUT', path: leasePath, body: { ...lease, spec } }, signal);
     else await writeJson(home, { method: 'POST', path: pathOf(leases), body: { metadata: { name }, spec } }, signal);
     return true;

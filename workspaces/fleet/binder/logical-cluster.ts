@@ -1,9 +1,9 @@
 import { type LogicalCluster, logicalClusters, type WorkspaceType } from '../../../lib/kube/kcp.ts';
 import { condition } from './conditions.ts';
-import { goesWithItsCrd } from './deletion.ts';
-import type { Pass } from './fleet.ts';
+import { isDeletedWithCrd } from './deletion.ts';
+import type { ReconcileContext } from './fleet.ts';
 import type { Outcome } from './loop.ts';
-import { aType, outcomeOf, type Resolution, resolve } from './reference.ts';
+import { typeTarget, outcomeOf, type Resolution, resolve } from './reference.ts';
 
 const finalizer = 'wildgate.dev/terminators';
 
@@ -14,14 +14,17 @@ interface Progress {
 }
 
 /** Moves a cluster through its phases, as its initializers and terminators strike their names off. */
-export async function reconcileLogicalCluster(found: LogicalCluster, pass: Pass): Promise<Outcome> {
-  const { api, id } = pass.cluster;
+export async function reconcileLogicalCluster(found: LogicalCluster, context: ReconcileContext): Promise<Outcome> {
+  const { api, id } = context.cluster;
   // Terminators clean a cluster out. Uninstalling the gateway's CRDs must not set them to work.
   const isNewlyDeleted = found.metadata.deletionTimestamp && found.status?.phase !== 'Terminating';
-  if (isNewlyDeleted && (await goesWithItsCrd(api, logicalClusters, found))) {
+  if (isNewlyDeleted && (await isDeletedWithCrd(api, logicalClusters, found))) {
     if (found.metadata.finalizers?.includes(finalizer)) {
       const reason = 'the CRD of LogicalClusters was deleted';
-      pass.log.warn({ workspace: id, reason }, 'the binder lets a LogicalCluster go without running its terminators');
+      context.log.warn(
+        { workspace: id, reason },
+        'the binder lets a LogicalCluster go without running its terminators',
+      );
     }
     await api.setFinalizer(logicalClusters, found, finalizer, false);
     return 'settled';
@@ -29,19 +32,21 @@ export async function reconcileLogicalCluster(found: LogicalCluster, pass: Pass)
   const progress = progressOf(found);
   const { phase, initializers = [], terminators = [] } = progress;
   const terminating = phase === 'Terminating';
-  const held = terminating ? found : await api.setFinalizer(logicalClusters, found, finalizer, terminators.length > 0);
+  const current = terminating
+    ? found
+    : await api.setFinalizer(logicalClusters, found, finalizer, terminators.length > 0);
 
-  const [starters, finishers] = await Promise.all([
-    resolveTypes(pass, 'initializer', phase === 'Initializing' ? initializers : []),
-    resolveTypes(pass, 'terminator', terminators),
+  const [initializerTypes, terminatorTypes] = await Promise.all([
+    resolveTypes(context, 'initializer', phase === 'Initializing' ? initializers : []),
+    resolveTypes(context, 'terminator', terminators),
   ]);
-  const fields = { ...progress, URL: pass.externalUrl && `${pass.externalUrl}/clusters/${id}` };
-  const written = await api.setStatus(logicalClusters, held, fields, [
-    condition('InitializersValid', ...starters.map(({ problem }) => problem)),
-    condition('TerminatorsValid', ...finishers.map(({ problem }) => problem)),
+  const fields = { ...progress, URL: context.externalUrl && `${context.externalUrl}/clusters/${id}` };
+  const written = await api.setStatus(logicalClusters, current, fields, [
+    condition('InitializersValid', ...initializerTypes.map(({ problem }) => problem)),
+    condition('TerminatorsValid', ...terminatorTypes.map(({ problem }) => problem)),
   ]);
   if (terminating && terminators.length === 0) await api.setFinalizer(logicalClusters, written, finalizer, false);
-  return outcomeOf([...starters, ...finishers]);
+  return outcomeOf([...initializerTypes, ...terminatorTypes]);
 }
 
 /** The names come from the spec only while there is no phase, and are written together with the first one. */
@@ -58,14 +63,14 @@ const distinct = (names: readonly string[] = []): string[] | undefined =>
   names.length > 0 ? [...new Set(names)] : undefined;
 
 function resolveTypes(
-  pass: Pass,
+  context: ReconcileContext,
   role: 'initializer' | 'terminator',
   names: readonly string[],
 ): Promise<Resolution<WorkspaceType>[]> {
   return Promise.all(
     names.map(async (name): Promise<Resolution<WorkspaceType>> => {
       const colon = name.lastIndexOf(':');
-      const type = await resolve(pass, aType, name.slice(0, Math.max(colon, 0)), name.slice(colon + 1));
+      const type = await resolve(context, typeTarget, name.slice(0, Math.max(colon, 0)), name.slice(colon + 1));
       if (type.state !== 'granted' || type.object.spec?.[role]) return type;
       const message = `WorkspaceType ${name} has no ${role}. Set its spec.${role} to true.`;
       return { state: 'missing', problem: { reason: 'WorkspaceTypeInvalid', message } };

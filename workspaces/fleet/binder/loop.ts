@@ -3,7 +3,7 @@ import { exponentialMs, failureLog } from '../../../lib/async/retry.ts';
 import { TokenBucket } from '../../../lib/async/token-bucket.ts';
 import type { Log } from '../../../lib/log.ts';
 import { hasCode } from '../../../lib/kube/status.ts';
-import { Inputs, NotListed } from './inputs.ts';
+import { Inputs, NotSynced } from './inputs.ts';
 
 /** `blocked` is for what can clear with no event that the binder sees, such as a denial. It is tried again sooner. */
 export type Outcome = 'settled' | 'blocked';
@@ -21,12 +21,12 @@ const longestRetryMs = 5000;
 const rate = { perSecond: 5, burst: 30 };
 
 /**
- * Repeats `pass` until `signal` aborts: as soon as something that it read changes, after a growing pause when it fails
+ * Repeats `reconcile` until `signal` aborts: as soon as something that it read changes, after a growing pause when it fails
  * or is blocked, and otherwise every `recheckMs`. `subject` goes into the log with each new failure.
  */
-export async function loop(
+export async function reconcileLoop(
   subject: object,
-  pass: (inputs: Inputs) => Promise<Outcome>,
+  reconcile: (inputs: Inputs) => Promise<Outcome>,
   { recheckMs, clock, log, signal }: LoopOptions,
 ): Promise<void> {
   const bucket = new TokenBucket(rate);
@@ -44,23 +44,23 @@ export async function loop(
 
   async function attempt(inputs: Inputs): Promise<Outcome> {
     try {
-      const outcome = await pass(inputs);
+      const outcome = await reconcile(inputs);
       failures.recovered();
       return outcome;
     } catch (error) {
-      if (!signal.aborted && !isRoutine(error)) failures.failed(error);
+      if (!signal.aborted && !isStaleRead(error)) failures.failed(error);
       return 'blocked';
     }
   }
 
   for (await throttle(); !signal.aborted; await throttle()) {
-    const fresh = new Lifetime(signal);
-    retries = (await attempt(new Inputs(fresh))) === 'settled' ? 0 : retries + 1;
+    const untilChange = new Lifetime(signal);
+    retries = (await attempt(new Inputs(untilChange))) === 'settled' ? 0 : retries + 1;
     const pauseMs =
       retries === 0 ? recheckMs : exponentialMs(retries - 1, firstRetryMs, Math.min(longestRetryMs, recheckMs));
-    await aborted(fresh.endAfter(clock, pauseMs).signal);
+    await aborted(untilChange.endAfter(clock, pauseMs).signal);
   }
 }
 
 /** Whether the pass only acted on a copy that was behind. */
-const isRoutine = (error: unknown): boolean => error instanceof NotListed || hasCode(error, 404, 409);
+const isStaleRead = (error: unknown): boolean => error instanceof NotSynced || hasCode(error, 404, 409);

@@ -4,25 +4,25 @@ import { type APIExport, apiExports, type WorkspaceType, workspaceTypes } from '
 import { type GroupResource, resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
 import type { Collection } from './collection.ts';
 import type { Problem } from './conditions.ts';
-import { type Cluster, findCluster, type Pass } from './fleet.ts';
-import { NotListed } from './inputs.ts';
+import { type Cluster, findCluster, type ReconcileContext } from './fleet.ts';
+import { NotSynced } from './inputs.ts';
 import type { Outcome } from './loop.ts';
 
-interface Referent<T> extends GroupResource {
+interface ReferenceTarget<T> extends GroupResource {
   kind: string;
   /** What a member must be allowed to do with it. */
   verb: string;
   in: (cluster: Cluster) => Collection<T>;
 }
 
-export const anExport: Referent<APIExport> = {
+export const exportTarget: ReferenceTarget<APIExport> = {
   ...apiExports,
   kind: 'APIExport',
   verb: 'bind',
   in: (cluster) => cluster.exports,
 };
 
-export const aType: Referent<WorkspaceType> = {
+export const typeTarget: ReferenceTarget<WorkspaceType> = {
   ...workspaceTypes,
   kind: 'WorkspaceType',
   verb: 'use',
@@ -36,27 +36,27 @@ export type Resolution<T> =
   | { state: 'unknown'; problem: Problem; error: unknown };
 
 export async function resolve<T>(
-  pass: Pass,
-  referent: Referent<T>,
+  context: ReconcileContext,
+  target: ReferenceTarget<T>,
   id: WorkspaceId,
   name: string,
 ): Promise<Resolution<T>> {
-  const { kind, verb, group, resource } = referent;
-  const provider = findCluster(pass, id);
+  const { kind, verb, group, resource } = target;
+  const provider = findCluster(context, id);
   if (!provider) {
     const message = `The fleet has no cluster "${id}". Refer to the ${kind} by the id of the cluster that holds it.`;
     return { state: 'missing', problem: { reason: `${kind}NotFound`, message } };
   }
   try {
-    const object = pass.inputs.find(referent.in(provider), name);
+    const object = context.inputs.find(target.in(provider), name);
     if (!object) return { state: 'missing', problem: notFound(kind, id, name) };
-    if (await pass.cluster.may(provider.upstream, { verb, group, resource, name })) {
+    if (await context.cluster.reviewAccess(provider.upstream, { verb, group, resource, name })) {
       return { state: 'granted', provider, object };
     }
-    return { state: 'denied', problem: denied(pass.cluster.id, referent, id, name) };
+    return { state: 'denied', problem: denied(context.cluster.id, target, id, name) };
   } catch (error) {
-    if (error instanceof NotListed) throw error;
-    return { state: 'unknown', problem: unanswered(id), error };
+    if (error instanceof NotSynced) throw error;
+    return { state: 'unknown', problem: providerUnavailable(id), error };
   }
 }
 
@@ -65,18 +65,18 @@ export const notFound = (kind: string, id: WorkspaceId, name: string): Problem =
   message: `Cluster ${id} has no ${kind} "${name}". Create it there, or refer to another.`,
 });
 
-function denied<T>(member: WorkspaceId, referent: Referent<T>, id: WorkspaceId, name: string): Problem {
+function denied<T>(member: WorkspaceId, target: ReferenceTarget<T>, id: WorkspaceId, name: string): Problem {
   const user = memberUser(member);
   return {
     reason: 'Forbidden',
     message:
-      `This cluster may not ${referent.verb} ${referent.kind} "${name}". In cluster ${id}, give user ${user.name} ` +
-      `or group ${user.groups.join(' or ')} the verb ${referent.verb} on ${resourceName(referent)} of that name.`,
+      `This cluster may not ${target.verb} ${target.kind} "${name}". In cluster ${id}, give user ${user.name} ` +
+      `or group ${user.groups.join(' or ')} the verb ${target.verb} on ${resourceName(target)} of that name.`,
   };
 }
 
 /** The error itself is for the log: it can hold the provider's address, which is none of a tenant's business. */
-const unanswered = (id: WorkspaceId): Problem => ({
+const providerUnavailable = (id: WorkspaceId): Problem => ({
   reason: 'ClusterUnavailable',
   message: `Cluster ${id} does not answer the binder, which keeps trying. The gateway's log has the cause.`,
 });

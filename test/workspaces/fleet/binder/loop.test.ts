@@ -1,12 +1,12 @@
 import { setImmediate as settle } from 'node:timers/promises';
 import t, { type Test } from 'tap';
 import type { Inputs } from '../../../../workspaces/fleet/binder/inputs.ts';
-import { loop, type Outcome } from '../../../../workspaces/fleet/binder/loop.ts';
+import { reconcileLoop, type Outcome } from '../../../../workspaces/fleet/binder/loop.ts';
 import type { Clock } from '../../../../lib/async/clock.ts';
 import { LiveValue } from '../../../../lib/async/live.ts';
 
-/** Runs `pass` in a loop on a clock that only `advance` moves, and notes the time of each pass. */
-function start(t: Test, pass: (inputs: Inputs) => Outcome) {
+/** Runs `reconcile` in a loop on a clock that only `advance` moves, and notes the time of each pass. */
+function start(t: Test, reconcile: (inputs: Inputs) => Outcome) {
   let now = 0;
   const timers = new Set<{ at: number; callback: () => void }>();
   const clock: Clock = {
@@ -22,9 +22,9 @@ function start(t: Test, pass: (inputs: Inputs) => Outcome) {
   const stopping = new AbortController();
   const noted = async (inputs: Inputs) => {
     times.push(now);
-    return pass(inputs);
+    return reconcile(inputs);
   };
-  const running = loop({}, noted, { recheckMs: 30_000, clock, log, signal: stopping.signal });
+  const running = reconcileLoop({}, noted, { recheckMs: 30_000, clock, log, signal: stopping.signal });
   t.teardown(() => {
     stopping.abort();
     return running;

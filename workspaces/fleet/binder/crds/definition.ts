@@ -1,6 +1,6 @@
 import type { Crd } from '../../../../lib/kube/kcp.ts';
 import { type GroupVersionResource, resourceName } from '../../../../lib/kube/resource.ts';
-import { crdType, marks } from '../objects.ts';
+import { crdType, crdKeys } from '../metadata.ts';
 import { object, type Schema } from './openapi.ts';
 
 /** Raise it with every change to a definition in this folder: clusters are upgraded by comparing it. */
@@ -40,8 +40,8 @@ export function define(resource: GroupVersionResource, definition: Definition): 
     ...crdType,
     metadata: {
       name: resourceName(resource),
-      labels: { [marks.purpose]: 'fleet' },
-      annotations: { [marks.formatVersion]: String(formatVersion) },
+      labels: { [crdKeys.purpose]: 'fleet' },
+      annotations: { [crdKeys.formatVersion]: String(formatVersion) },
     },
     spec: {
       group: resource.group,

@@ -6,7 +6,7 @@ export const bindingFinalizer = 'wildgate.dev/bound-resources';
 export const crdType = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' };
 
 /** How the binder knows the CRDs that it made. `purpose` is a label, and the others are annotations. */
-export const marks = {
+export const crdKeys = {
   /** `fleet` on the binder's own kinds, and `binding` on an export's. */
   purpose: 'wildgate.dev/crd',
   formatVersion: 'wildgate.dev/format-version',

@@ -9,10 +9,10 @@ const reviewsAtOnce = 4;
 const reviewTimeoutMs = 5000;
 
 /** Asks `provider` whether a member may do something there. Throws when it cannot tell. */
-export type Rights = (provider: Upstream, attributes: ResourceAttributes) => Promise<boolean>;
+export type AccessReviewer = (provider: Upstream, attributes: ResourceAttributes) => Promise<boolean>;
 
 /** Each pair of member and provider has its own queue, so neither a busy member nor a mute provider delays the rest. */
-export function rightsOf(member: WorkspaceId, signal: AbortSignal): Rights {
+export function accessReviewerFor(member: WorkspaceId, signal: AbortSignal): AccessReviewer {
   const queues = new WeakMap<Upstream, LimitFunction>();
   return (provider, attributes) => {
     const queue = queues.get(provider) ?? pLimit(reviewsAtOnce);
@@ -20,7 +20,7 @@ export function rightsOf(member: WorkspaceId, signal: AbortSignal): Rights {
     return queue(() =>
       new Lifetime(signal)
         .endAfter(provider.clock, reviewTimeoutMs)
-        .run((limit) => isAllowed(provider, memberUser(member), attributes, limit)),
+        .run((timeout) => isAllowed(provider, memberUser(member), attributes, timeout)),
     );
   };
 }

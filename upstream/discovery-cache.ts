@@ -23,7 +23,7 @@ type Root = ReturnType<typeof readRoot>;
 
 const fetchTimeoutMs = 15_000;
 /** How long a caller waits for news before it makes do with the old, and how long after a failure. */
-const patienceMs = { healthy: 5000, failing: 500 };
+const maxWaitMs = { healthy: 5000, failing: 500 };
 const recentMs = 10_000;
 const acceptRoots = [aggregatedMediaType('v2'), aggregatedMediaType('v2beta1'), mediaTypes.json].join(',');
 
@@ -103,7 +103,7 @@ export class DiscoveryCache {
       return failure;
     });
     return new Promise((resolve) => {
-      const cancel = clock.after(this.#failing ? patienceMs.failing : patienceMs.healthy, () => {
+      const cancel = clock.after(this.#failing ? maxWaitMs.failing : maxWaitMs.healthy, () => {
         this.#failing = true;
         resolve(unavailable(name, 'its discovery does not answer'));
       });
@@ -130,8 +130,8 @@ export class DiscoveryCache {
   async #fetchAll(signal: AbortSignal): Promise<void> {
     const fetch = async (): Promise<Kind[]> => {
       const roots = (await Promise.all([this.#fetchRoot('/api', signal), this.#fetchRoot('/apis', signal)])).flat();
-      const untold = roots.filter(({ kinds }) => !kinds);
-      const fetched = await fanOut(untold, (entry) => this.#fetchOrKeep(entry, signal), signal);
+      const withoutKinds = roots.filter(({ kinds }) => !kinds);
+      const fetched = await fanOut(withoutKinds, (entry) => this.#fetchOrKeep(entry, signal), signal);
       const all = roots.flatMap(({ kinds }) => kinds ?? fetched.shift() ?? []);
       return this.#shuffled ? inCrdOrder(all) : all;
     };

@@ -67,9 +67,9 @@ export function informAs<T extends KubeObject, Objects>(
   upstream: Upstream,
   resource: GroupVersionResource,
   options: InformerOptions,
-  keeping: StoreOptions<T, Objects>,
+  storeOptions: StoreOptions<T, Objects>,
 ): Live<InformerState<T, Objects>> {
-  const informer = new Informer(upstream, resource, options, keeping);
+  const informer = new Informer(upstream, resource, options, storeOptions);
   void informer.run();
   return informer.state;
 }
@@ -79,19 +79,19 @@ class Informer<T extends KubeObject, Objects> {
   readonly #upstream: Upstream;
   readonly #resource: GroupVersionResource;
   readonly #options: InformerOptions;
-  readonly #keeping: StoreOptions<T, Objects>;
+  readonly #storeOptions: StoreOptions<T, Objects>;
   #store = new Store<T>(undefined);
 
   constructor(
     upstream: Upstream,
     resource: GroupVersionResource,
     options: InformerOptions,
-    keeping: StoreOptions<T, Objects>,
+    storeOptions: StoreOptions<T, Objects>,
   ) {
     this.#upstream = upstream;
     this.#resource = resource;
     this.#options = options;
-    this.#keeping = keeping;
+    this.#storeOptions = storeOptions;
   }
 
   /** Lists again after any failure: that also covers a server that came back with another history. */
@@ -174,10 +174,13 @@ class Informer<T extends KubeObject, Objects> {
   }
 
   #trimmed(object: T): T {
-    return this.#keeping.trim?.(object) ?? object;
+    return this.#storeOptions.trim?.(object) ?? object;
   }
 
   #publish(version: string | undefined, previous: Objects | undefined): void {
-    this.state.set({ objects: this.#keeping.collect(this.#store, this.#store.takeRevisions(), previous), version });
+    this.state.set({
+      objects: this.#storeOptions.collect(this.#store, this.#store.takeRevisions(), previous),
+      version,
+    });
   }
 }

@@ -29,9 +29,9 @@ export interface Reply {
 export const streamOf = ({ body }: Reply): Readable => (Buffer.isBuffer(body) ? Readable.from([body]) : body);
 
 /** A tenant runs its own server, and must not be able to fill the gateway's memory with one answer. */
-const largestAnswer = 256 * 2 ** 20;
+const maxAnswerBytes = 256 * 2 ** 20;
 
-export async function readAll(body: Buffer | Readable, maxBytes = largestAnswer): Promise<Buffer> {
+export async function readAll(body: Buffer | Readable, maxBytes = maxAnswerBytes): Promise<Buffer> {
   const tooLarge = (): RangeError => new RangeError(`it is larger than ${maxBytes / 2 ** 20} MiB`);
   if (Buffer.isBuffer(body)) return body.length <= maxBytes ? body : Promise.reject(tooLarge());
   const chunks: Buffer[] = [];

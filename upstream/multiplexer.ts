@@ -5,7 +5,7 @@ import type { Headers, Reply } from './message.ts';
 import { Session } from './session.ts';
 
 /** Node's HTTP/2 gives up a whole connection over a request of 64 KiB, counting more than its texts. */
-const mostHeaderBytes = 16 * 1024;
+const maxHeaderBytes = 16 * 1024;
 
 /**
  * Carries one server's watches over a few HTTP/2 connections, because a TLS connection takes more memory than all else
@@ -29,7 +29,7 @@ export class Multiplexer {
 
   /** Gives nothing, and has sent nothing, if the server does not speak HTTP/2, the request is large, or this is closed. */
   async get(path: string, headers: Headers, signal: AbortSignal): Promise<Reply | undefined> {
-    if (sizeOf(path, headers) > mostHeaderBytes) return undefined;
+    if (sizeOf(path, headers) > maxHeaderBytes) return undefined;
     while (this.#isUsable) {
       signal.throwIfAborted();
       for (const session of this.#sessions) if (session.hasRoom) return session.get(path, headers, signal);
@@ -57,7 +57,7 @@ export class Multiplexer {
     this.#sessions.add(session);
     await session.ready;
     // Without this, a server that allows no streams would be connected to without end.
-    if (session.isSpent) throw new Error('it takes no requests on a new connection');
+    if (session.refusesRequests) throw new Error('it takes no requests on a new connection');
   }
 }
 

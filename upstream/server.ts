@@ -19,7 +19,7 @@ const renewalMarginMs = 10_000;
 export class NotSent extends Error {}
 
 /** Whose credentials a request carries. */
-type Use = 'own' | 'forwarded';
+type CredentialOwner = 'own' | 'forwarded';
 
 /** Stands between the gateway and every server: it may watch a request go by, or answer in the server's place. */
 export type Interceptor = (intercepted: InterceptedRequest) => Promise<Reply>;
@@ -51,7 +51,7 @@ export class Server {
   #connection: Connection;
   readonly #timeoutMs: number;
   readonly #interceptor: Interceptor | undefined;
-  readonly #transports = new Map<Use, Transport>();
+  readonly #transports = new Map<CredentialOwner, Transport>();
   #plugin: Promise<Credentials & { expiresAt: number }> | undefined;
   #closedBecause: string | undefined;
 
@@ -89,8 +89,13 @@ export class Server {
       : forward();
   }
 
-  async #forward(request: HttpRequest, use: Use, credentials: Credentials, signal: AbortSignal): Promise<Reply> {
-    const { pool, tls, watches } = this.#transport(use, credentials);
+  async #forward(
+    request: HttpRequest,
+    owner: CredentialOwner,
+    credentials: Credentials,
+    signal: AbortSignal,
+  ): Promise<Reply> {
+    const { pool, tls, watches } = this.#transport(owner, credentials);
     const headers = { ...request.headers, authorization: credentials.token && `Bearer ${credentials.token}` };
     const { method, path, body, upgrade } = request;
     if (upgrade)
@@ -105,7 +110,7 @@ export class Server {
     const options = { method, path, headers, body, bodyTimeout, idempotent: false };
     const shared = request.isWatch ? await watches.get(path, headers, signal) : undefined;
     const reply = shared ?? (await dispatch(pool, options, signal));
-    if (reply.code === 401 && use === 'own') this.#plugin = undefined;
+    if (reply.code === 401 && owner === 'own') this.#plugin = undefined;
     if (reply.headers['content-encoding'] !== 'gzip') return reply;
     const { 'content-encoding': _encoding, 'content-length': _length, ...plain } = reply.headers;
     return { code: reply.code, headers: plain, body: pipeline(streamOf(reply), createGunzip(), () => {}) };
@@ -129,10 +134,10 @@ export class Server {
     return this.#plugin.catch((error: Error) => Promise.reject(new NotSent(error.message)));
   }
 
-  #transport(use: Use, { cert, key }: Credentials): Transport {
+  #transport(owner: CredentialOwner, { cert, key }: Credentials): Transport {
     const { origin, ca, insecure, serverName } = this.#connection;
     const tls = { ca, cert, key, rejectUnauthorized: !insecure, servername: serverName };
-    const current = this.#transports.get(use);
+    const current = this.#transports.get(owner);
     if (current && isSameTls(current.tls, tls)) return current;
 
     const pool = new Pool(origin, { headersTimeout: this.#timeoutMs, connect: connectorFor(tls, false) });
@@ -140,7 +145,7 @@ export class Server {
     const { protocol, host, hostname, port } = new URL(origin);
     const target = { protocol, host, port, hostname: hostname.replace(/^\[|\]$/g, '') };
     const transport = { tls, pool, watches: new Multiplexer(origin, () => connectForWatches(target), this.#timeoutMs) };
-    this.#transports.set(use, transport);
+    this.#transports.set(owner, transport);
     void current?.pool.close();
     current?.watches.close();
     return transport;

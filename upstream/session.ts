@@ -6,11 +6,11 @@ import { Lifetime, systemClock } from '../lib/async/clock.ts';
 import type { Headers, Reply } from './message.ts';
 
 /** Servers may allow more, but a connection that breaks takes all its watches with it. */
-const mostStreams = 250;
+const maxStreams = 250;
 /** What a watch that is not being read can leave in memory. */
 const streamWindow = 256 * 1024;
 /** A connection that has been asked something and then says nothing at all for this long is dead. */
-const silenceMs = 5000;
+const pingTimeoutMs = 5000;
 /** Long enough for a watch that has ended to be opened again. */
 const idleMs = 4000;
 
@@ -22,7 +22,7 @@ export class Session {
   readonly #socket: Socket;
   readonly #timeoutMs: number;
   readonly #idle = setTimeout(() => this.#streams === 0 && this.destroy('its connection stayed unused'), idleMs);
-  #silence: NodeJS.Timeout | undefined;
+  #pingTimer: NodeJS.Timeout | undefined;
   #allowed = 0;
   #streams = 0;
 
@@ -33,31 +33,31 @@ export class Session {
     this.#socket = socket;
     this.#timeoutMs = timeoutMs;
     this.ready = new Promise((resolve, reject) => {
-      session.on('remoteSettings', ({ maxConcurrentStreams = mostStreams }: Settings) => {
-        this.#allowed = Math.min(maxConcurrentStreams, mostStreams);
+      session.on('remoteSettings', ({ maxConcurrentStreams = maxStreams }: Settings) => {
+        this.#allowed = Math.min(maxConcurrentStreams, maxStreams);
         this.#idle.refresh();
         resolve();
       });
       session.on('error', reject).once('close', () => {
         clearTimeout(this.#idle);
-        clearTimeout(this.#silence);
+        clearTimeout(this.#pingTimer);
         reject(new Error('it closed the connection'));
         onClose();
       });
     });
     session.once('connect', () => {
       if (session.destroyed) return;
-      session.setLocalWindowSize(mostStreams * streamWindow);
+      session.setLocalWindowSize(maxStreams * streamWindow);
       this.#checkAlive();
     });
   }
 
   get hasRoom(): boolean {
-    return this.#streams < this.#allowed && !this.isSpent;
+    return this.#streams < this.#allowed && !this.refusesRequests;
   }
 
   /** Whether it will never take another request. */
-  get isSpent(): boolean {
+  get refusesRequests(): boolean {
     return this.#session.closed || this.#session.destroyed || this.#allowed === 0;
   }
 
@@ -95,21 +95,21 @@ export class Session {
   }
 
   #checkAlive(): void {
-    if (this.#silence) return;
+    if (this.#pingTimer) return;
     let bytesRead = this.#socket.bytesRead;
     // On a busy connection the answer may wait behind events.
-    const look = (): void => {
-      if (!this.#silence) return;
-      if (this.#socket.bytesRead === bytesRead) return this.destroy(`no answer within ${silenceMs / 1000} s`);
+    const checkProgress = (): void => {
+      if (!this.#pingTimer) return;
+      if (this.#socket.bytesRead === bytesRead) return this.destroy(`no answer within ${pingTimeoutMs / 1000} s`);
       bytesRead = this.#socket.bytesRead;
-      this.#silence.refresh();
+      this.#pingTimer.refresh();
     };
     // Sockets are read first, in case it was this process that stood still.
-    this.#silence = setTimeout(() => setImmediate(look), silenceMs);
+    this.#pingTimer = setTimeout(() => setImmediate(checkProgress), pingTimeoutMs);
     this.#session.ping((error) => {
       if (error && !this.#session.destroyed) return;
-      clearTimeout(this.#silence);
-      this.#silence = undefined;
+      clearTimeout(this.#pingTimer);
+      this.#pingTimer = undefined;
     });
   }
 }

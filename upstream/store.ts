@@ -2,7 +2,7 @@ import type { ZodType } from 'zod';
 import type { KubeObject } from '../lib/kube/kcp.ts';
 
 /** Room for some 30,000 whole APIBindings. A tenant that stores more makes its own server count as down, and harms no other. */
-const largestStore = 64 * 2 ** 20;
+const maxStoreBytes = 64 * 2 ** 20;
 
 /** An object that came, changed or went. */
 export interface Revision<T> {
@@ -44,7 +44,7 @@ export class Store<T extends KubeObject> {
     const size = JSON.stringify(object).length;
     const known = this.#byUid.get(object.metadata.uid);
     this.#size += size - (known?.size ?? 0);
-    if (this.#size > largestStore) throw new RangeError('its objects are larger than 64 MiB in all');
+    if (this.#size > maxStoreBytes) throw new RangeError('its objects are larger than 64 MiB in all');
     this.#byUid.set(object.metadata.uid, { object, size });
     this.#revisions.push({ before: known?.object, after: object });
   }

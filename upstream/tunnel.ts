@@ -40,7 +40,7 @@ export function openTunnel(
 
 const switched = (): Reply => ({ code: 101, headers: {}, body: Buffer.alloc(0) });
 
-function tie(client: Duplex, upstream: Duplex, signal: AbortSignal): void {
+function closeTogether(client: Duplex, upstream: Duplex, signal: AbortSignal): void {
   const lifetime = new Lifetime(signal).defer(() => client.destroy()).defer(() => upstream.destroy());
   client.once('close', () => lifetime.end());
   upstream.once('close', () => client.end(() => lifetime.end()));
@@ -74,7 +74,7 @@ function openWebSocket(
     // It passes on the errors of the client's socket, and throws them unless somebody listens.
     proxy.on('error', reject);
     proxy.on('open', (upstream) => {
-      tie(socket, upstream, signal);
+      closeTogether(socket, upstream, signal);
       resolve(switched());
     });
     proxy.on('proxyReqWs', (outgoing) => {
@@ -114,7 +114,7 @@ function openOther(
           );
           socket.write(`HTTP/1.1 101 Switching Protocols\r\n${lines.join('')}\r\n`);
           upstream.write(head);
-          tie(socket, upstream, signal);
+          closeTogether(socket, upstream, signal);
           pipeline(socket, upstream, socket, () => {});
           resolve(switched());
         },

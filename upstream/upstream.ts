@@ -27,7 +27,7 @@ export interface Upstream {
 const readinessTimeoutMs = 3000;
 const throttledTries = 4;
 /** An eviction that a budget blocks is a 429 too, with a longer wait. That one is for the client to see. */
-const longestThrottleMs = 2000;
+const maxRetryAfterMs = 2000;
 
 export const originOf = ({ server }: Upstream): string => server.connection.origin;
 
@@ -49,11 +49,11 @@ const keyWith = memoize(({ origin, ca = '' }: Connection) =>
  * deleted one. So those two count only when the server is ready and says the same again.
  */
 export async function send(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
-  const reply = await sendPatiently(upstream, request, signal);
+  const reply = await sendWithThrottleRetries(upstream, request, signal);
   if ((reply.code !== 403 && reply.code !== 404) || request.opaque) return reply;
   drain(reply);
   await assertReady(upstream, signal);
-  return sendPatiently(upstream, request, signal);
+  return sendWithThrottleRetries(upstream, request, signal);
 }
 
 export async function assertReady(upstream: Upstream, signal: AbortSignal): Promise<void> {
@@ -72,12 +72,12 @@ export async function assertReady(upstream: Upstream, signal: AbortSignal): Prom
 }
 
 /** A 429 means that nothing was done, so even a write may be sent again. */
-async function sendPatiently(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
+async function sendWithThrottleRetries(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
   for (let tries = 1; ; tries++) {
     const reply = await sendOnce(upstream, request, signal);
     if (reply.code !== 429 || request.opaque || tries === throttledTries) return reply;
     const waitMs = Number(reply.headers['retry-after'] ?? 0.25) * 1000;
-    if (!(waitMs <= longestThrottleMs)) return reply;
+    if (!(waitMs <= maxRetryAfterMs)) return reply;
     discard(reply);
     await sleep(upstream.clock, waitMs, signal);
   }
@@ -89,12 +89,14 @@ async function sendOnce(upstream: Upstream, request: HttpRequest, signal: AbortS
   const headers = impersonate ? { ...request.headers, ...impersonationHeaders(impersonate) } : request.headers;
   const attempt = (): Promise<Reply> =>
     server.send({ ...request, path: basePath + request.path, headers }, as?.token, signal);
-  const harmless = request.method === 'GET' && !request.opaque && !request.upgrade;
+  const isSafeToRetry = request.method === 'GET' && !request.opaque && !request.upgrade;
 
   let reply: Reply;
   try {
     // The server may have closed a pooled socket just as it was taken.
-    reply = await attempt().catch((error: unknown) => (harmless && isReset(error) ? attempt() : Promise.reject(error)));
+    reply = await attempt().catch((error: unknown) =>
+      isSafeToRetry && isReset(error) ? attempt() : Promise.reject(error),
+    );
   } catch (error) {
     signal.throwIfAborted();
     throw (request.method === 'GET' || error instanceof NotSent ? unavailable : outcomeUnknown)(name, messageOf(error));

@@ -2,8 +2,8 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { Lifetime } from './clock.ts';
 
 /** kcp answers 429 to a few hundred requests at once, and is fine with this many. */
-export const atOnceEachServer = 16;
-const atOnceInAll = 128;
+export const concurrencyPerServer = 16;
+const totalConcurrency = 128;
 
 /**
  * Maps `inputs` a few at a time. The first failure is the result, and aborts the rest.
@@ -15,7 +15,7 @@ export function fanOut<T, U>(
   signal: AbortSignal,
   serverOf?: (input: T) => string | undefined,
 ): Promise<U[]> {
-  const inAll = pLimit(atOnceInAll);
+  const inAll = pLimit(totalConcurrency);
   const servers = new Map<string | undefined, LimitFunction>();
   return new Lifetime(signal).run((running) => {
     const run = (input: T): Promise<U> => {
@@ -25,7 +25,7 @@ export function fanOut<T, U>(
     return Promise.all(
       Array.from(inputs, (input) => {
         const server = serverOf?.(input);
-        const atServer = servers.get(server) ?? pLimit(atOnceEachServer);
+        const atServer = servers.get(server) ?? pLimit(concurrencyPerServer);
         servers.set(server, atServer);
         return atServer(() => inAll(run, input));
       }),

@@ -33,14 +33,14 @@ export const KEY_HASH = 4;
 export const ENTRY = 5;
 
 /** Go's limit for an object, and room for the list or event around it. One tenant's must not fail a stream that all share. */
-const deepest = 10_016;
+const maxIndexDepth = 10_016;
 /** More than the largest answer holds, unless it was made to fill the gateway's memory. */
-const mostValues = 2 ** 24;
+const maxIndexValues = 2 ** 24;
 /** Up to this many keys, comparing each with all is faster than a set. */
 const fewKeys = 16;
 
 const scratch = new Int32Array(2 ** 19);
-const open = new Int32Array(deepest);
+const open = new Int32Array(maxIndexDepth);
 const hashes = new Int32Array(fewKeys);
 /** The bytes that stand for themselves in a string. */
 const literal = Uint8Array.from({ length: 256 }, (_, byte) =>
@@ -76,15 +76,15 @@ export class JsonError extends Error {
 const malformed = (offset: number): JsonError => new JsonError({ type: 'syntax', offset });
 const tooManyValues = (limit: number): JsonError => new JsonError({ type: 'tooManyValues', limit });
 
-/** Leaves only the index's own limits: `mostValues` is reached before this count is. */
-const noLimits: JsonLimits = { maxDepth: deepest, maxValues: 2 * mostValues };
+/** Leaves only the index's own limits: `maxIndexValues` is reached before this count is. */
+const noLimits: JsonLimits = { maxDepth: maxIndexDepth, maxValues: 2 * maxIndexValues };
 
 /**
  * Throws a `JsonError` unless the bytes are valid JSON, within the limits and free of duplicate keys. Parsers disagree
  * on duplicates, so one could show the gateway another object than the API server stores.
  */
 export function indexJson(bytes: Buffer, limits = noLimits): JsonIndex {
-  const maxDepth = Math.min(limits.maxDepth, deepest);
+  const maxDepth = Math.min(limits.maxDepth, maxIndexDepth);
   let valuesLeft = limits.maxValues;
   const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   let entries = scratch;
@@ -108,7 +108,7 @@ export function indexJson(bytes: Buffer, limits = noLimits): JsonIndex {
       inObject = first === OPEN_OBJECT;
       if (byteAt(bytes, skipSpace(bytes, ++at)) !== (inObject ? CLOSE_OBJECT : CLOSE_ARRAY)) continue;
     } else {
-      at = first === QUOTE ? afterString(bytes, words, at) : afterWord(bytes, at);
+      at = first === QUOTE ? afterString(bytes, words, at) : afterScalar(bytes, at);
       entries[entry + END] = at;
       entries[entry + NEXT] = size;
     }
@@ -162,8 +162,8 @@ const isPlain = (code: number): boolean => code < 0x80 && literal[code] === 1;
 const byteAt = (bytes: Buffer, at: number): number => (at < bytes.length ? (bytes[at] as number) : 0);
 
 function grown(entries: Int32Array): Int32Array<ArrayBuffer> {
-  if (entries.length >= mostValues * ENTRY) throw tooManyValues(mostValues);
-  const larger = new Int32Array(Math.min(2 * entries.length, mostValues * ENTRY));
+  if (entries.length >= maxIndexValues * ENTRY) throw tooManyValues(maxIndexValues);
+  const larger = new Int32Array(Math.min(2 * entries.length, maxIndexValues * ENTRY));
   larger.set(entries);
   return larger;
 }
@@ -212,16 +212,16 @@ function afterLiterals(bytes: Buffer, words: DataView, from: number): number {
   return at;
 }
 
-const word = /^(?:true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)$/;
+const scalar = /^(?:true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)$/;
 
-function afterWord(bytes: Buffer, start: number): number {
+function afterScalar(bytes: Buffer, start: number): number {
   let at = start;
   let text = '';
   for (let byte = byteAt(bytes, at); byte > SPACE; byte = byteAt(bytes, ++at)) {
     if (byte === COMMA || byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) break;
     if (at - start < 12) text += String.fromCharCode(byte);
   }
-  if (!word.test(text.length === at - start ? text : bytes.toString('latin1', start, at))) throw malformed(start);
+  if (!scalar.test(text.length === at - start ? text : bytes.toString('latin1', start, at))) throw malformed(start);
   return at;
 }
 

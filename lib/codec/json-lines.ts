@@ -4,7 +4,7 @@ import { skipSpace } from './json-scan.ts';
 
 const NEWLINE = 0x0a;
 /** Ten times what etcd stores by default. */
-const longestLine = 16 * 2 ** 20;
+const maxLineBytes = 16 * 2 ** 20;
 
 /**
  * Yields the values of a stream that has one on each line, as many at a time as have arrived. The array is only lent:
@@ -13,9 +13,9 @@ const longestLine = 16 * 2 ** 20;
 export async function* readLines(body: Readable): AsyncGenerator<JsonNode[]> {
   const lines = new Lines();
   let wake = (): void => {};
-  const stir = (): void => wake();
+  const onStreamEvent = (): void => wake();
   // Not the stream's own iterator, which takes more memory than all of this.
-  body.on('readable', stir).on('end', stir).on('error', stir).on('close', stir);
+  body.on('readable', onStreamEvent).on('end', onStreamEvent).on('error', onStreamEvent).on('close', onStreamEvent);
   try {
     while (!body.readableEnded) {
       if (body.destroyed) throw body.errored ?? new Error('the stream was closed');
@@ -23,7 +23,7 @@ export async function* readLines(body: Readable): AsyncGenerator<JsonNode[]> {
       if (values) {
         if (values.length > 0) yield values;
         values.length = 0;
-        if (lines.pendingBytes > longestLine) throw new RangeError('an event is larger than 16 MiB');
+        if (lines.pendingBytes > maxLineBytes) throw new RangeError('an event is larger than 16 MiB');
       } else await new Promise<void>((resolve) => (wake = resolve));
     }
   } finally {

@@ -38,7 +38,7 @@ const maxAliases = 1000;
 export function yamlToJson(body: Buffer, maxBytes: number): Buffer {
   const text = body.toString();
   try {
-    checkEffort(text);
+    assertTokenLimits(text);
     const document = withoutStacks(() => parseDocument(text, options));
     const [error] = document.errors;
     if (error) throw new Error(`${error.message} at line ${text.slice(0, error.pos[0]).split('\n').length}`);
@@ -48,7 +48,7 @@ export function yamlToJson(body: Buffer, maxBytes: number): Buffer {
   }
 }
 
-function checkEffort(text: string): void {
+function assertTokenLimits(text: string): void {
   let tokens = 0;
   let aliases = 0;
   for (const token of new Lexer().lex(text)) {

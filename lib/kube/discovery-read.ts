@@ -82,7 +82,7 @@ function toLegacy({
 const known = new LRUCache<string, Kind>({ maxSize: 4 * 2 ** 20, sizeCalculation: (_kind, text) => text.length });
 
 /** Members mostly serve the same kinds. As one object each, they are stored once, and merged without being compared. */
-function shared(kind: Kind): Kind {
+function interned(kind: Kind): Kind {
   const text = JSON.stringify(kind);
   if (!known.has(text)) known.set(text, kind);
   return known.get(text) ?? kind;
@@ -95,7 +95,7 @@ export function readLegacy({ group, version }: GroupVersion, listed: readonly Le
     .filter(({ name, kind }) => kind && !name.includes('/'))
     .sort((a, b) => byText(a.name, b.name))
     .map(({ name, kind, singularName, namespaced, verbs, shortNames, categories }) =>
-      shared({
+      interned({
         group,
         version,
         resource: name,

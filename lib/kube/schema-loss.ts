@@ -124,11 +124,11 @@ function restOf(schema: Schema): Schema | undefined {
   return preserves(schema) ? anything : undefined;
 }
 
-const mostNamed = 10;
+const maxNamed = 10;
 
 export function describeLosses(losses: readonly string[]): string {
-  const more = losses.length - mostNamed;
-  return new Intl.ListFormat('en').format(more > 1 ? [...losses.slice(0, mostNamed), `${more} more`] : losses);
+  const more = losses.length - maxNamed;
+  return new Intl.ListFormat('en').format(more > 1 ? [...losses.slice(0, maxNamed), `${more} more`] : losses);
 }
 
 const allowedBy = ({ metadata }: APIResourceSchema): string[] =>

@@ -11,11 +11,11 @@ export interface Limiter {
   count(key: string, now: number): void;
 }
 
-const mostKeys = 50_000;
+const maxKeys = 50_000;
 
 export function buckets(rule: Limit): Limiter {
   const rate = { perSecond: rule.perSecond, burst: rule.burst ?? Math.ceil(rule.perSecond) };
-  const byKey = new LRUCache<string, TokenBucket>({ maxSize: mostKeys, sizeCalculation: () => 1 });
+  const byKey = new LRUCache<string, TokenBucket>({ maxSize: maxKeys, sizeCalculation: () => 1 });
   return {
     rule,
     waitMs: (key, now) => byKey.get(key)?.waitMs(now) ?? 0,
@@ -29,7 +29,7 @@ export function buckets(rule: Limit): Limiter {
 
 export function breakers(rule: Breaker, onTrip: (key: string) => void): Limiter {
   const { requests, windowSeconds, recoverSeconds = Number.POSITIVE_INFINITY } = rule;
-  const passed = new LRUCache<string, number[]>({ maxSize: mostKeys, sizeCalculation: () => 1 });
+  const passed = new LRUCache<string, number[]>({ maxSize: maxKeys, sizeCalculation: () => 1 });
   /** Never evicted: other traffic must not close a breaker. */
   const openUntil = new Map<string, number>();
   return {

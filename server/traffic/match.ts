@@ -9,22 +9,22 @@ export interface Subject {
   request: Pick<ApiRequest, 'verb' | 'group' | 'resource' | 'subresource'>;
 }
 
-const fits = (pattern: string, value: string): boolean =>
+const matchesPattern = (pattern: string, value: string): boolean =>
   pattern.endsWith('*') ? value.startsWith(pattern.slice(0, -1)) : value === pattern;
 
-const any = (patterns: readonly string[] | undefined, ...values: (string | undefined)[]): boolean =>
-  patterns?.some((pattern) => values.some((value) => value !== undefined && fits(pattern, value))) ?? true;
+const matchesAny = (patterns: readonly string[] | undefined, ...values: (string | undefined)[]): boolean =>
+  patterns?.some((pattern) => values.some((value) => value !== undefined && matchesPattern(pattern, value))) ?? true;
 
 export function matches(match: Limit['match'], { caller, workspace, request }: Subject): boolean {
   const { verb, group, resource, subresource } = request;
   // A leader whose renewal is held up stops working altogether, so no broad rule may catch one.
   if (isLease(request) && !match.resources?.includes(resource)) return false;
   return (
-    any(match.callers, caller.name) &&
-    any(match.workspaces, workspace?.id, workspace?.path) &&
-    any(match.groups, group) &&
-    any(match.resources, resource, subresource && `${resource}/${subresource}`) &&
-    any(match.verbs, verb)
+    matchesAny(match.callers, caller.name) &&
+    matchesAny(match.workspaces, workspace?.id, workspace?.path) &&
+    matchesAny(match.groups, group) &&
+    matchesAny(match.resources, resource, subresource && `${resource}/${subresource}`) &&
+    matchesAny(match.verbs, verb)
   );
 }
 

@@ -22,9 +22,9 @@ export async function followTraffic(
   let previous: Settings | string = first;
   const check = async (): Promise<void> => {
     const next = await read();
-    const isNews = same(next, previous) && !same(next, handled);
+    const isStableChange = same(next, previous) && !same(next, handled);
     previous = next;
-    if (!isNews) return;
+    if (!isStableChange) return;
     handled = next;
     if (typeof next === 'string') {
       log.error({ reason: next }, 'kept the previous traffic rules');

@@ -40,17 +40,17 @@ function claimRule({ group = '', resource, verbs = [] }: PermissionClaim): Rule[
   return [{ verbs, groups: isCoreEvents ? ['', 'events.k8s.io'] : [group], resources: withStatus(resource) }];
 }
 
-function acceptedRule(claim: PermissionClaim, answers: readonly AcceptableClaim[]): Rule[] {
+function acceptedRule(claim: PermissionClaim, decisions: readonly AcceptableClaim[]): Rule[] {
   const key = ({ group = '', resource, identityHash = '' }: PermissionClaim): string =>
     `${group}/${resource}/${identityHash}`;
-  const matching = answers.filter((answer) => key(answer) === key(claim));
-  const [answer] = matching;
-  if (!answer || matching.some(({ state }) => state !== 'Accepted')) return [];
+  const matching = decisions.filter((decision) => key(decision) === key(claim));
+  const [decision] = matching;
+  if (!decision || matching.some(({ state }) => state !== 'Accepted')) return [];
 
-  const { matchAll, ...selector } = answer.selector ?? {};
+  const { matchAll, ...selector } = decision.selector ?? {};
   const requirements = requirementsOf(selector);
   if (requirements.length === 0 ? !matchAll : !requirements.every(isWritable)) return [];
-  const verbs = commonVerbs(claim.verbs ?? [], answer.verbs ?? []);
+  const verbs = commonVerbs(claim.verbs ?? [], decision.verbs ?? []);
   return claimRule(claim).map((rule) => ({ ...rule, verbs, selector: requirements.length > 0 ? selector : undefined }));
 }
 

@@ -60,14 +60,14 @@ const isWithin = ({ names, namespaces }: Limit, name = '', namespace = ''): bool
 
 export const isUnlimited = ({ names, namespaces, selector }: Limit): boolean => !names && !namespaces && !selector;
 
-const demandsOf = memoize(requirementsOf);
+const cachedRequirementsOf = memoize(requirementsOf);
 
 export function admits(limits: readonly Limit[] | undefined, object: JsonNode): boolean {
   return (limits ?? []).some(
     (limit) =>
       isUnlimited(limit) ||
       (isWithin(limit, limit.names && metaText(object, 'name'), limit.namespaces && metaText(object, 'namespace')) &&
-        (!limit.selector || matchesLabels(demandsOf(limit.selector), labelsOf(object)))),
+        (!limit.selector || matchesLabels(cachedRequirementsOf(limit.selector), labelsOf(object)))),
   );
 }
 

@@ -30,8 +30,9 @@ const mayCreate = (request: ApiRequest): boolean =>
 const conflictTries = 5;
 
 export function sendWrite(request: ApiRequest, guard: Guard): Promise<Answer> {
-  const free = guard.rules.some(isUnconditional) && (!mayCreate(request) || guard.createRules.some(isUnconditional));
-  if (free) return guard.send(request);
+  const needsNoCheck =
+    guard.rules.some(isUnconditional) && (!mayCreate(request) || guard.createRules.some(isUnconditional));
+  if (needsNoCheck) return guard.send(request);
   if (request.verb === 'deletecollection') return guard.send(withSelector(request, guard.rules));
   return request.verb === 'create' ? create(request, guard.rules, guard) : change(request, guard);
 }
@@ -68,7 +69,7 @@ async function create(given: ApiRequest, rules: readonly Rule[], guard: Guard): 
  */
 async function change(given: ApiRequest, guard: Guard): Promise<Answer> {
   const request = given.verb === 'delete' ? given : withLabels(given, guard.rules);
-  const demanded = preconditionsOf(request).resourceVersion;
+  const clientVersion = preconditionsOf(request).resourceVersion;
   for (let tries = 1; ; tries++) {
     const before = await guard.stored().catch((error: unknown) => {
       if (hasCode(error, 404) && mayCreate(request) && (isApply(request) || guard.createRules.length > 0))
@@ -78,22 +79,23 @@ async function change(given: ApiRequest, guard: Guard): Promise<Answer> {
     const rules = before ? guard.rules.filter((rule) => admits([rule], before)) : guard.createRules;
     if (rules.length === 0) throw guard.refusal();
     const resourceVersion = before && metaText(before, 'resourceVersion');
-    if (before && demanded && demanded !== resourceVersion) throw replacedMeanwhile(request, request.name ?? '');
+    if (before && clientVersion && clientVersion !== resourceVersion)
+      throw replacedMeanwhile(request, request.name ?? '');
     try {
       if (!before) return await createInstead(request, guard);
       const pinned = withPreconditions(request, { resourceVersion });
       if (request.verb !== 'delete') validate(before, await dryRun(pinned, guard), rules, guard);
       return await guard.send(pinned);
     } catch (error) {
-      if (!hasCode(error, 409) || demanded || error.status.details?.causes || tries === conflictTries) throw error;
+      if (!hasCode(error, 409) || clientVersion || error.status.details?.causes || tries === conflictTries) throw error;
     }
   }
 }
 
 function validate(before: JsonNode, after: JsonNode, rules: readonly Rule[], guard: Guard): void {
-  const holding = rules.filter((rule) => admits([rule], after));
-  if (holding.length === 0) throw guard.refusal();
-  if (holding.every((rule) => rule.validate)) holding[0]?.validate?.(before, after);
+  const matching = rules.filter((rule) => admits([rule], after));
+  if (matching.length === 0) throw guard.refusal();
+  if (matching.every((rule) => rule.validate)) matching[0]?.validate?.(before, after);
 }
 
 /** No object has this version, and an API server overlooks it in an apply that creates. So it says "still missing". */

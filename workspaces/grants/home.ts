@@ -1,7 +1,7 @@
 import { crds } from '../../lib/kube/kcp.ts';
 import { type Grant, readVerbs } from './grant.ts';
 
-const running: Grant = [
+const controllerRules: Grant = [
   { verbs: ['*'], groups: ['coordination.k8s.io'], resources: ['leases'] },
   { verbs: ['*'], groups: ['', 'events.k8s.io'], resources: ['events'] },
   { verbs: ['create'], groups: ['authentication.k8s.io', 'authorization.k8s.io'], resources: ['*'] },
@@ -10,9 +10,9 @@ const running: Grant = [
 
 /** What a token with the gateway's own rights may do in a home that is no member: what a controller needs to run. */
 export function homeGrant(namespaces: readonly string[] = []): Grant {
-  if (namespaces.length === 0) return running;
+  if (namespaces.length === 0) return controllerRules;
   return [
-    ...running,
+    ...controllerRules,
     { verbs: ['*'], groups: ['*'], resources: ['*'], namespaces },
     { verbs: readVerbs, groups: [''], resources: ['namespaces'], names: namespaces },
   ];

@@ -29,11 +29,11 @@ export interface Cursors {
 
 const format = '1';
 const checksumDigits = 39;
-const more = 50;
+const continuesFlag = 50;
 
 /** `subject` names the virtual workspace and the resource. */
 export function createCursors(secret: string, subject: string): Cursors {
-  const seal = (purpose: string, payload: string): string => {
+  const sign = (purpose: string, payload: string): string => {
     const mac = createHmac('sha256', secret).update(`${purpose}\n${subject}\n${payload}`).digest('hex');
     return (
       format +
@@ -43,24 +43,24 @@ export function createCursors(secret: string, subject: string): Cursors {
       payload
     );
   };
-  const open = (purpose: string, text: string): string | undefined => {
+  const verify = (purpose: string, text: string): string | undefined => {
     const payload = text.slice(format.length + checksumDigits);
-    const [given, expected] = [Buffer.from(text), Buffer.from(seal(purpose, payload))];
+    const [given, expected] = [Buffer.from(text), Buffer.from(sign(purpose, payload))];
     return given.length === expected.length && timingSafeEqual(given, expected) ? payload : undefined;
   };
   return {
-    write: (positions) => seal('cursor', encode(positions)),
+    write: (positions) => sign('cursor', encode(positions)),
     read(text) {
-      const payload = open('cursor', text);
+      const payload = verify('cursor', text);
       return payload === undefined ? undefined : decode(payload);
     },
     writePage: (start) =>
-      seal(
+      sign(
         'page',
         `${encode(start.positions)}.${start.index}.${Buffer.from(start.continue ?? '').toString('base64url')}`,
       ),
     readPage(text) {
-      const [positions, index, token = ''] = open('page', text)?.split('.') ?? [];
+      const [positions, index, token = ''] = verify('page', text)?.split('.') ?? [];
       if (positions === undefined) return undefined;
       return {
         positions: decode(positions),
@@ -88,7 +88,7 @@ function encode(positions: Positions): string {
   for (const [key, position] of positions) {
     text += key;
     for (const [index, number] of position.entries()) {
-      text += String(number.length + (index < position.length - 1 ? more : 0)).padStart(2, '0') + number;
+      text += String(number.length + (index < position.length - 1 ? continuesFlag : 0)).padStart(2, '0') + number;
     }
   }
   return text;
@@ -103,7 +103,7 @@ function decode(text: string): Positions {
   };
   const numbers = (): Position => {
     const length = Number(take(2));
-    return length > more ? [take(length - more), ...numbers()] : [take(length)];
+    return length > continuesFlag ? [take(length - continuesFlag), ...numbers()] : [take(length)];
   };
   while (at < text.length) positions.set(take(keyDigits), numbers());
   return positions;

@@ -37,9 +37,9 @@ export interface Grants {
 }
 
 /** Events flow at least this long before a gain interrupts them, so that a run of joins cannot starve a watch. */
-const turnMs = 200;
+const minWatchMs = 200;
 /** Up to this many joins are read member by member, which costs the same however many other members there are. */
-const fewJoins = 16;
+const maxSeparateJoins = 16;
 
 /**
  * A feed as the grants show it. It holds one invariant: *the client has the upstream at a version, filtered by a filter*,
@@ -57,7 +57,7 @@ export class GrantedSource implements Source {
   }
 
   async list(page: Page, signal: AbortSignal): Promise<Chunk | Absence> {
-    const filter = page.at ? await this.#recall(page.at, signal) : this.#now();
+    const filter = page.at ? await this.#recall(page.at, signal) : this.#currentFilter();
     if (filter.limits.size === 0) return { absent: true };
     const chunk = await this.#grants.upstream({ filter }).list(page, signal);
     if (isAbsent(chunk)) return chunk;
@@ -67,44 +67,44 @@ export class GrantedSource implements Source {
   }
 
   async *watch(from: Position, signal: AbortSignal): AsyncGenerator<Batch> {
-    let held = await this.#recall(from, signal);
+    let applied = await this.#recall(from, signal);
     let [version] = from;
     for (;;) {
-      if (!held.equals(this.#now())) {
-        const target = this.#now();
-        const difference = await this.#difference(held, target, version, signal);
+      if (!applied.equals(this.#currentFilter())) {
+        const target = this.#currentFilter();
+        const difference = await this.#difference(applied, target, version, signal);
         // A workspace that changed again meanwhile stays as it was, for the next round.
-        const unsettled = new Set(target.differences(this.#now()));
+        const unsettled = new Set(target.differences(this.#currentFilter()));
         const settled = (workspace: WorkspaceId): boolean => !unsettled.has(workspace);
-        const { limits } = held;
-        held = target.with(Array.from(unsettled, (workspace) => [workspace, limits.get(workspace)]));
+        const { limits } = applied;
+        applied = target.with(Array.from(unsettled, (workspace) => [workspace, limits.get(workspace)]));
         const changes = difference.filter(({ item }) => settled(item.workspace));
-        yield { changes, position: held.limits.size > 0 ? this.#position(version, held) : 'gone' };
+        yield { changes, position: applied.limits.size > 0 ? this.#position(version, applied) : 'gone' };
       }
-      if (held.limits.size === 0) return;
+      if (applied.limits.size === 0) return;
 
-      const turn = this.#turn(held, signal);
+      const lifetime = this.#watchLifetime(applied, signal);
       try {
-        turn.signal.throwIfAborted();
-        for await (const batch of this.#grants.upstream({ filter: held }).watch([version], turn.signal)) {
-          const filter = held;
+        lifetime.signal.throwIfAborted();
+        for await (const batch of this.#grants.upstream({ filter: applied }).watch([version], lifetime.signal)) {
+          const filter = applied;
           const isAllShown = batch.changes.every(({ item }) => shows(filter, item));
-          const changes = isAllShown ? batch.changes : await this.#shown(batch.changes, held, turn.signal);
-          turn.signal.throwIfAborted();
+          const changes = isAllShown ? batch.changes : await this.#shown(batch.changes, applied, lifetime.signal);
+          lifetime.signal.throwIfAborted();
           [version] = batch.position;
-          yield { changes, position: this.#position(version, held) };
-          turn.flowing();
+          yield { changes, position: this.#position(version, applied) };
+          lifetime.onBatch();
         }
         return;
       } catch (error) {
-        if (signal.aborted || !turn.signal.aborted) throw error;
+        if (signal.aborted || !lifetime.signal.aborted) throw error;
       } finally {
-        turn.end();
+        lifetime.end();
       }
     }
   }
 
-  #now(): GrantFilter {
+  #currentFilter(): GrantFilter {
     const filter = this.#grants.filter.value;
     if (!filter) throw this.#grants.whyUnknown();
     return filter;
@@ -118,7 +118,7 @@ export class GrantedSource implements Source {
 
   async #recall(position: Position, signal: AbortSignal): Promise<GrantFilter> {
     if (this.#last?.stamp === position.slice(1).join()) return this.#last.filter;
-    this.#now();
+    this.#currentFilter();
     const filter = await this.#grants.recall(position, signal);
     if (!filter) throw expired('grant', 'a grant has changed');
     this.#last = { stamp: position.slice(1).join(), filter };
@@ -126,43 +126,50 @@ export class GrantedSource implements Source {
   }
 
   *#stillShown(items: readonly Item[], filter: GrantFilter): Generator<Item> {
-    const now = this.#now();
+    const now = this.#currentFilter();
     if (!now.equals(filter) && !items.every((item) => shows(now, item))) throw expired('grant', 'a grant has shrunk');
     yield* items;
   }
 
-  /** How long events may flow under `held`: until something is lost, or, after a while, gained. */
-  #turn(held: GrantFilter, signal: AbortSignal): Lifetime & { flowing(): void } {
+  /** How long events may flow under `applied`: until something is lost, or, after a while, gained. */
+  #watchLifetime(applied: GrantFilter, signal: AbortSignal): Lifetime & { onBatch(): void } {
     const { filter, clock } = this.#grants;
-    const turn = new Lifetime(signal).endWhen(filter, (now) => !now || !held.isPartOf(now));
+    const lifetime = new Lifetime(signal).endWhen(filter, (now) => !now || !applied.isPartOf(now));
     let started = false;
-    return Object.assign(turn, {
-      flowing(): void {
-        if (!started) turn.defer(clock.after(turnMs, () => turn.endWhen(filter, (now) => !now?.equals(held))));
+    return Object.assign(lifetime, {
+      onBatch(): void {
+        if (!started)
+          lifetime.defer(clock.after(minWatchMs, () => lifetime.endWhen(filter, (now) => !now?.equals(applied))));
         started = true;
       },
     });
   }
 
-  async #difference(held: GrantFilter, target: GrantFilter, version: string, signal: AbortSignal): Promise<Change[]> {
+  async #difference(
+    applied: GrantFilter,
+    target: GrantFilter,
+    version: string,
+    signal: AbortSignal,
+  ): Promise<Change[]> {
     const differenceIn = async (source: UpstreamSource, reading: AbortSignal): Promise<Change[]> => {
       const changes: Change[] = [];
       for await (const item of itemsAt(source, version, reading)) {
-        const [was, is] = [shows(held, item), shows(target, item)];
+        const [was, is] = [shows(applied, item), shows(target, item)];
         if (was !== is) changes.push(is ? { type: 'ADDED', item } : tombstone(item));
       }
       return changes;
     };
-    const sources = this.#upstreamsOfJoins(held, target);
+    const sources = this.#upstreamsOfJoins(applied, target);
     // A member's own endpoint refuses for a moment after it has joined, and once it has left. The whole feed never does.
     const ofJoins = sources && (await fanOut(sources, differenceIn, signal).catch(() => undefined));
     return ofJoins?.flat() ?? differenceIn(this.#grants.upstream(), signal);
   }
 
   /** Nothing, unless the whole difference is a few joins, and each of those members can be read alone. */
-  #upstreamsOfJoins(held: GrantFilter, target: GrantFilter): UpstreamSource[] | undefined {
-    const changed = held.differences(target);
-    if (changed.length > fewJoins || changed.some((workspace) => held.limits.get(workspace))) return undefined;
+  #upstreamsOfJoins(applied: GrantFilter, target: GrantFilter): UpstreamSource[] | undefined {
+    const changed = applied.differences(target);
+    if (changed.length > maxSeparateJoins || changed.some((workspace) => applied.limits.get(workspace)))
+      return undefined;
     const sources = changed.map((workspace) => this.#grants.upstreamOfMember?.(workspace));
     return sources.every((source) => source !== undefined) ? sources : undefined;
   }

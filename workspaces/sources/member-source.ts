@@ -57,7 +57,7 @@ export function memberSource(
     watch: (from, signal) => source.watch(from, signal),
     async list(page, signal) {
       const result = await source.list(page, signal);
-      return page.at ? result : unlessItDisagrees(result, workspace, query);
+      return page.at ? result : skipIfKindDiffers(result, workspace, query);
     },
   };
 }
@@ -81,7 +81,7 @@ function pushedDown(query: ListQuery, filter: GrantFilter, id: string): ListQuer
 }
 
 /** A member that serves another kind under the resource's name, or lacks the version, is left out with a warning. */
-async function unlessItDisagrees(
+async function skipIfKindDiffers(
   result: Chunk | Absence,
   { upstream, discoveryCache }: Workspace,
   { kind }: ListQuery,

@@ -1,6 +1,6 @@
 import { Lifetime } from '../../lib/async/clock.ts';
 import { expired, sourceDown } from '../../lib/kube/errors.ts';
-import { atOnceEachServer, fanOut } from '../../lib/async/fan-out.ts';
+import { concurrencyPerServer, fanOut } from '../../lib/async/fan-out.ts';
 import type { Column, Item } from '../../lib/kube/item.ts';
 import { hasCode, type StatusError } from '../../lib/kube/status.ts';
 import type { PageStart } from './cursor.ts';
@@ -26,7 +26,7 @@ export interface SnapshotOptions {
 /** The objects held at once by the first pages of all sources together. */
 const firstPagesBudget = { whole: 10_000, paged: 2000 };
 /** About as many are read before their turn. */
-const earlyBudget = 2000;
+const prefetchBudget = 2000;
 
 /**
  * All sources, each at one fixed position. A source joins it whole or not at all, so it is never silently short.
@@ -45,7 +45,7 @@ export class Snapshot {
   readonly #limit: number;
   readonly #firstPages = new Map<string, Chunk>();
   /** For some sources, the page after those in `#firstPages`. */
-  readonly #early = new Map<string, Promise<Chunk>>();
+  readonly #prefetched = new Map<string, Promise<Chunk>>();
 
   /** Reads every source's first page, which fixes the positions and shows who is down before any byte is sent. */
   static async take(sources: readonly Source[], options: SnapshotOptions, signal: AbortSignal): Promise<Snapshot> {
@@ -57,17 +57,17 @@ export class Snapshot {
       signal,
       ({ origin }) => origin,
     );
-    const isTaken = answers.some(({ result }) => !(result instanceof RejectedBySource) && !isAbsent(result));
+    const isAccepted = answers.some(({ result }) => !(result instanceof RejectedBySource) && !isAbsent(result));
     const results = answers.map(({ key, result, skipped }) => {
       if (!(result instanceof RejectedBySource)) return { key, result, skipped };
-      if (!isTaken) throw result;
+      if (!isAccepted) throw result;
       return { key, ...skip(result.down, options) };
     });
 
     const positions = new Map<string, Position>();
     const snapshot = new Snapshot(sources, { positions, index: 0 }, options.limit);
     for (const { key, result } of results) {
-      snapshot.#note(result);
+      snapshot.#collectMetadata(result);
       if (isAbsent(result)) continue;
       positions.set(key, result.position);
       snapshot.#firstPages.set(key, result);
@@ -101,48 +101,49 @@ export class Snapshot {
 
   async *#pages(signal: AbortSignal): AsyncGenerator<Iterable<Item>> {
     const order = [...this.positions];
-    let [room, given] = [this.#limit, 0];
+    let [remaining, sent] = [this.#limit, 0];
     let token = this.#start.continue;
     for (const [index, [key, at]] of order.entries()) {
       const finished = index - this.#start.index;
       if (finished < 0) continue;
       // As many sources as will fit, if they are like those before them. One at a time, their delays would add up.
-      const fitting = Math.floor((Math.min(room, earlyBudget) * finished) / (given + 1));
+      const fitting = Math.floor((Math.min(remaining, prefetchBudget) * finished) / (sent + 1));
       if (fitting >= 2)
-        this.#readEarly(
-          order.slice(index, index + Math.min(fitting, atOnceEachServer)),
-          Math.min(room, pageSize),
+        this.#prefetch(
+          order.slice(index, index + Math.min(fitting, concurrencyPerServer)),
+          Math.min(remaining, pageSize),
           signal,
         );
       do {
-        let chunk = taken(this.#firstPages, key) ?? (room > 0 ? await taken(this.#early, key) : undefined);
-        if (!chunk || chunk.size > room) {
-          if (room <= 0) {
+        let chunk =
+          takeFrom(this.#firstPages, key) ?? (remaining > 0 ? await takeFrom(this.#prefetched, key) : undefined);
+        if (!chunk || chunk.size > remaining) {
+          if (remaining <= 0) {
             this.next = { positions: this.positions, index, continue: token };
             return;
           }
           // What was read early follows a first page that is not used.
-          this.#early.delete(key);
-          chunk = await this.#read(key, at, Math.min(room, pageSize), token, signal);
+          this.#prefetched.delete(key);
+          chunk = await this.#read(key, at, Math.min(remaining, pageSize), token, signal);
         }
         yield chunk.items;
-        room -= chunk.size;
-        given += chunk.size;
+        remaining -= chunk.size;
+        sent += chunk.size;
         token = chunk.continue;
         // Filling the last few places through a filter could take a request for each object that it drops.
-        if (token && chunk.size === 0 && room < Math.min(this.#limit, pageSize) / 2) room = 0;
+        if (token && chunk.size === 0 && remaining < Math.min(this.#limit, pageSize) / 2) remaining = 0;
       } while (token);
     }
   }
 
-  #readEarly(sources: [string, Position][], limit: number, signal: AbortSignal): void {
+  #prefetch(sources: [string, Position][], limit: number, signal: AbortSignal): void {
     for (const [key, at] of sources) {
       const first = this.#firstPages.get(key);
-      if (this.#early.has(key) || (first && !first.continue)) continue;
+      if (this.#prefetched.has(key) || (first && !first.continue)) continue;
       const page = this.#read(key, at, limit, first?.continue, signal);
       // A failure counts when its turn comes.
       page.catch(() => {});
-      this.#early.set(key, page);
+      this.#prefetched.set(key, page);
     }
   }
 
@@ -158,11 +159,11 @@ export class Snapshot {
       ?.list({ limit, at, continue: token }, signal)
       .catch((error: unknown) => Promise.reject(hasCode(error, 503) ? sourceDown(error) : error));
     if (!result || isAbsent(result)) throw expired('member', 'a workspace left while the list was read');
-    this.#note(result);
+    this.#collectMetadata(result);
     return result;
   }
 
-  #note(result: Chunk | Absence): void {
+  #collectMetadata(result: Chunk | Absence): void {
     for (const warning of result.warnings ?? []) this.warnings.add(warning);
     if (isAbsent(result)) return;
     this.listKind ??= result.listKind;
@@ -170,7 +171,7 @@ export class Snapshot {
   }
 }
 
-function taken<T>(map: Map<string, T>, key: string): T | undefined {
+function takeFrom<T>(map: Map<string, T>, key: string): T | undefined {
   const value = map.get(key);
   map.delete(key);
   return value;

@@ -26,11 +26,11 @@ export interface WatchOptions {
 const idleBookmarkMs = 30_000;
 /** The replica that wrote a cursor may have heard of a member this much sooner than this one. */
 const replicaLagMs = 1000;
-/** Sources are asked this many at a time. One that takes longer than `longestTurnMs` no longer holds the others up. */
-const turnsAtOnce = 16;
-const longestTurnMs = 1000;
+/** Sources are asked this many at a time. One that takes longer than `maxSlotMs` no longer holds the others up. */
+const slotCount = 16;
+const maxSlotMs = 1000;
 /** How long a source may stay down in the middle of its join. No bookmark can be sent meanwhile. */
-const joinPatienceMs = 20_000;
+const joinRetryMs = 20_000;
 
 /**
  * Sends all that happens in `sources` after `from`, until `signal` aborts; then a last bookmark.
@@ -71,7 +71,7 @@ class MergedWatch {
   readonly #joins = new Map<string, { next: Page; downSince?: number }>();
   readonly #followed = new Set<string>();
   /** Only where there are more sources than turns. */
-  #turns: LimitFunction | undefined;
+  #slots: LimitFunction | undefined;
   #cancelIdle = (): void => {};
   #listed = new Set<string>();
   #lastSent: number;
@@ -104,7 +104,7 @@ class MergedWatch {
 
   #followNewSources(): void {
     this.#listed = new Set(this.#sources.value.map(({ key }) => key));
-    if (this.#listed.size > turnsAtOnce) this.#turns ??= pLimit(turnsAtOnce);
+    if (this.#listed.size > slotCount) this.#slots ??= pLimit(slotCount);
     for (const source of this.#sources.value) {
       if (this.#followed.has(source.key)) continue;
       this.#followed.add(source.key);
@@ -123,13 +123,13 @@ class MergedWatch {
   async #follow(source: Source): Promise<void> {
     const { key } = source;
     const { signal } = this.#lifetime;
-    let idleTries = 0;
+    let emptyAttempts = 0;
     while (!signal.aborted && (this.#listed.has(key) || this.#holdsObjects(key))) {
       const known = this.#sources.value;
       const position = this.#positions.get(key);
       const progressed = await this.#deliver(key, position ? source.watch(position, signal) : this.#join(source));
-      idleTries = progressed ? 0 : idleTries + 1;
-      if (position || !progressed) await this.#pause(idleTries, known);
+      emptyAttempts = progressed ? 0 : emptyAttempts + 1;
+      if (position || !progressed) await this.#pause(emptyAttempts, known);
     }
     this.#followed.delete(key);
   }
@@ -137,7 +137,7 @@ class MergedWatch {
   /** Returns whether the source moved on, by a batch or by living out its time. */
   async #deliver(key: string, batches: AsyncIterable<Batch>): Promise<boolean> {
     const { signal } = this.#lifetime;
-    let turn = await this.#turn();
+    let slot = await this.#acquireSlot();
     const started = this.#options.clock.now();
     let progressed = false;
     try {
@@ -146,30 +146,30 @@ class MergedWatch {
         if (signal.aborted) break;
         progressed ||= batch.changes.length > 0 || !this.#positions.has(key);
         this.#apply(key, batch);
-        turn?.end();
-        turn = undefined;
-        if (batch.position === 'unsettled') turn = await this.#turn();
+        slot?.end();
+        slot = undefined;
+        if (batch.position === 'unsettled') slot = await this.#acquireSlot();
         else await this.#sink.ready(signal);
       }
     } catch (error) {
-      if (!signal.aborted) this.#rideOut(key, error);
+      if (!signal.aborted) this.#throwUnlessRetryable(key, error);
     } finally {
-      turn?.end();
+      slot?.end();
     }
     return progressed || this.#options.clock.now() - started > backoff(Number.POSITIVE_INFINITY);
   }
 
   /** Waits until a further request may go upstream, and the client has room for its answer. */
-  #turn(): Promise<Lifetime | undefined> {
+  #acquireSlot(): Promise<Lifetime | undefined> {
     const { signal } = this.#lifetime;
-    const turns = this.#turns;
-    if (!turns) return this.#sink.ready(signal).then(() => undefined);
+    const slots = this.#slots;
+    if (!slots) return this.#sink.ready(signal).then(() => undefined);
     return new Promise((begin) => {
-      void turns(async () => {
+      void slots(async () => {
         await this.#sink.ready(signal);
-        const turn = new Lifetime(signal).endAfter(this.#options.clock, longestTurnMs);
-        begin(turn);
-        await aborted(turn.signal);
+        const slot = new Lifetime(signal).endAfter(this.#options.clock, maxSlotMs);
+        begin(slot);
+        await aborted(slot.signal);
       });
     });
   }
@@ -205,7 +205,7 @@ class MergedWatch {
     if (position === 'gone' && this.#options.single) this.#lifetime.end();
   }
 
-  #rideOut(key: string, error: unknown): void {
+  #throwUnlessRetryable(key: string, error: unknown): void {
     if (!(error instanceof StatusError)) throw error;
     const holdsObjects = this.#holdsObjects(key);
     if (hasCode(error, 410) && holdsObjects) throw error;
@@ -222,15 +222,21 @@ class MergedWatch {
     if (!join) return false;
     const now = this.#options.clock.now();
     join.downSince ??= now;
-    return now - join.downSince < joinPatienceMs;
+    return now - join.downSince < joinRetryMs;
   }
 
   /** Many sources that lack the resource are asked less often. News of the members cuts the wait short. */
-  async #pause(idleTries: number, known: readonly Source[]): Promise<void> {
-    const ms = backoff(idleTries) * Math.min(Math.ceil(known.length / 20), 5);
+  async #pause(emptyAttempts: number, known: readonly Source[]): Promise<void> {
+    const ms = backoff(emptyAttempts) * Math.min(Math.ceil(known.length / 20), 5);
     const { clock } = this.#options;
     await sleep(clock, backoff(0), this.#lifetime.signal);
-    await within(clock, ms, this.#sources, (current) => idleTries === 0 || current !== known, this.#lifetime.signal);
+    await within(
+      clock,
+      ms,
+      this.#sources,
+      (current) => emptyAttempts === 0 || current !== known,
+      this.#lifetime.signal,
+    );
   }
 
   #bookmarkWhenIdle(): void {

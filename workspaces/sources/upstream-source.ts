@@ -189,9 +189,9 @@ export class UpstreamSource implements Source {
   }
 
   #classify(error: unknown): StatusError {
-    const isTheRequests = error instanceof StatusError && error.code < 500 && ![403, 408, 429].includes(error.code);
+    const isClientError = error instanceof StatusError && error.code < 500 && ![403, 408, 429].includes(error.code);
     const down = asUnavailable(this.#options.upstream, error);
-    return isTheRequests && error.code !== 410 ? new RejectedBySource(error, down) : isTheRequests ? error : down;
+    return isClientError && error.code !== 410 ? new RejectedBySource(error, down) : isClientError ? error : down;
   }
 }
 

@@ -37,7 +37,8 @@ await t.test('each refusal has its code and reason, and names its cause or fix',
     [errors.outcomeUnknown('alpha', 'why'), 503, 'ServiceUnavailable', /may have been applied/],
   ];
   for (const [{ status }, code, reason, message] of table) {
-    t.match(status, { kind: 'Status', status: 'Failure', code, reason, message }, status.message);
+    t.strictSame([status.kind, status.status, status.code, status.reason], ['Status', 'Failure', code, reason]);
+    t.match(status.message, message);
     t.strictSame(readStatus(code, Buffer.from(JSON.stringify(status))).status.reason, reason);
   }
 });
@@ -61,5 +62,14 @@ await t.test("an upstream's error becomes a Status whatever its body", async (t)
     ['', 'the upstream answered 409', 'Conflict'],
   ] as const;
   for (const [body, message, reason] of table)
-    t.has(readStatus(409, Buffer.from(body)).status, { code: 409, message, reason });
+    t.strictSame(readStatus(409, Buffer.from(body)).status, {
+      kind: 'Status',
+      apiVersion: 'v1',
+      metadata: {},
+      status: 'Failure',
+      message,
+      reason,
+      details: undefined,
+      code: 409,
+    });
 });

@@ -26,6 +26,18 @@ function trafficWith(rules) {
   return { traffic, time, warnings, ask, codes };
 }
 
+const tooManyRequests = (message, retryAfterSeconds) => ({
+  kind: 'Status',
+  apiVersion: 'v1',
+  metadata: {},
+  status: 'Failure',
+  message,
+  reason: 'TooManyRequests',
+  details: { retryAfterSeconds },
+  code: 429,
+});
+const tripped = `The gateway's breaker "b" has tripped on too many of these requests.`;
+
 const lease = { group: 'coordination.k8s.io', resource: 'leases', verb: 'update' };
 
 t.test('a rule applies to the requests that each of its keys matches', async (t) => {
@@ -55,7 +67,7 @@ t.test('a rule applies to the requests that each of its keys matches', async (t)
 t.test('a bucket passes its burst, then its rate, for each caller and workspace', async (t) => {
   const { time, ask, codes } = trafficWith({ limits: [{ name: 'slow', perSecond: 0.5, burst: 3 }] });
   t.same(codes(4), [200, 200, 200, 429]);
-  t.match(ask(), { reason: 'TooManyRequests', message: /"slow"/, details: { retryAfterSeconds: 2 } });
+  t.strictSame(ask(), tooManyRequests(`The gateway's limit "slow" allows no more of these requests just now.`, 2));
   t.same([ask({ id: 'beta' }).code, ask({ caller: 'bob' }).code], [200, 200]);
   time.now = 2000;
   t.same(codes(2), [200, 429]);
@@ -86,7 +98,7 @@ t.test('a breaker trips past its count within the window, and recovers by its ti
   t.same(codes(3), [200, 200, 429], 'the first two have left the window');
   t.same(warnings, [{ rule: 'b', count: '["ada","alpha"]' }]);
   time.now = 359_000;
-  t.match(ask(), { code: 429, message: /recovers in 1 s/, details: { retryAfterSeconds: 1 } });
+  t.strictSame(ask(), tooManyRequests(`${tripped} It recovers in 1 s.`, 1));
   time.now = 360_000;
   t.same(codes(3), [200, 200, 429]);
 });
@@ -97,7 +109,7 @@ t.test('a breaker without a timer stays open through other edits, until its rese
   t.same(codes(2), [200, 429]);
   time.now = 1e9;
   traffic.apply(trafficSchema.parse({ breakers: [breaker], limits: [{ name: 'l', perSecond: 100 }] }));
-  t.match(ask(), { code: 429, message: /reset key/, details: { retryAfterSeconds: 30 } });
+  t.strictSame(ask(), tooManyRequests(`${tripped} It stays open until its reset key in the config is changed.`, 30));
   traffic.apply(trafficSchema.parse({ breakers: [{ ...breaker, reset: 1 }] }));
   t.same(codes(2), [200, 429]);
 });

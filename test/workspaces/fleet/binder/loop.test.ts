@@ -5,7 +5,7 @@ import { reconcileLoop, type Outcome } from '../../../../workspaces/fleet/binder
 import type { Clock } from '../../../../lib/async/clock.ts';
 import { LiveValue } from '../../../../lib/async/live.ts';
 
-/** Runs `reconcile` in a loop on a clock that only `advance` moves, and notes the time of each pass. */
+/** Runs `reconcile` in a loop on a clock that only `advance` moves, and notes the time of each call. */
 function start(t: Test, reconcile: (inputs: Inputs) => Outcome) {
   let now = 0;
   const timers = new Set<{ at: number; callback: () => void }>();
@@ -40,7 +40,7 @@ function start(t: Test, reconcile: (inputs: Inputs) => Outcome) {
   return { times, warnings, advance };
 }
 
-await t.test('a settled object gets a pass when what it read changes, and at each recheck', async (t) => {
+await t.test('a settled object is reconciled when what it read changes, and at each recheck', async (t) => {
   const state = new LiveValue({ read: 1, unread: 1 });
   const { times, advance } = start(t, (inputs) => {
     inputs.read(state, ({ read }) => read);
@@ -63,7 +63,7 @@ await t.test('a failing object backs off to 5 s, and is logged once', async (t) 
   t.same(warnings, [{ reason: 'broken' }]);
 });
 
-await t.test('an object that changes with every pass gets a burst, and then five passes a second', async (t) => {
+await t.test('an object that changes with every reconcile gets a burst, and then five a second', async (t) => {
   const state = new LiveValue(0);
   const { times, advance } = start(t, (inputs) => {
     state.set(inputs.read(state, (value) => value) + 1);

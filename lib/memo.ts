@@ -14,7 +14,7 @@ export function memoizeByText<Value extends object>(parse: (text: string) => Val
   return (text) => {
     let value = known.get(text);
     if (value) return value;
-    // Callers choose the texts. Honest ones use a handful.
+    // Clients choose the texts, so the cache is bounded. Normal clients use only a handful.
     if (known.size === 256) known.clear();
     known.set(text, (value = parse(text)));
     return value;

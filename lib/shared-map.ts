@@ -4,14 +4,14 @@ const partCount = 128;
 type Part<V> = ReadonlyMap<string, V>;
 
 /**
- * A map that never changes. A new version shares all the parts that it leaves alone with the old one, so that making
- * it and comparing the two cost little, however large they are.
+ * An immutable map, split by key hash into parts. A new version shares its unchanged parts with the old one, so that
+ * making it and comparing the two cost little, however large they are.
  */
 export class SharedMap<V> implements Iterable<[string, V]> {
   static readonly empty = new SharedMap<never>(new Map(), 0);
 
   readonly size: number;
-  /** By number, and none of them empty. Equal keys are in parts of equal number, in every replica. */
+  /** The non-empty parts, by number. A key has the same part number in every replica. */
   readonly parts: ReadonlyMap<number, Part<V>>;
 
   private constructor(parts: ReadonlyMap<number, Part<V>>, size: number) {
@@ -27,7 +27,7 @@ export class SharedMap<V> implements Iterable<[string, V]> {
     for (const part of this.parts.values()) yield* part;
   }
 
-  /** `undefined` removes a key. If nothing changes, it is this very map. */
+  /** A version with these changes, where `undefined` removes a key. Returns this same map if nothing changes. */
   with<W>(changes: Iterable<readonly [string, W | undefined]>): SharedMap<V | W> {
     const copies = new Map<number, Map<string, V | W>>();
     for (const [key, value] of changes) {

@@ -26,7 +26,7 @@ export function parseAnswer<T>(name: string, body: Buffer): T {
   }
 }
 
-/** These answers are parsed, which takes several times their size on the heap. */
+/** The size limit of an answer that goes through `JSON.parse`, which takes several times that on the heap. */
 export const largestParsed = 32 * 2 ** 20;
 
 async function call<T>(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<T> {

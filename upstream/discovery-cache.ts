@@ -13,7 +13,7 @@ import { drain } from './message.ts';
 import { SharedFetch } from '../lib/async/shared-fetch.ts';
 import { assertReady, send, type Upstream } from './upstream.ts';
 
-/** What a server serves: the last that was known, when there is a `failure`. */
+/** The kinds that a server serves. With a `failure`, they are the last that were known. */
 export interface Served {
   kinds: readonly Kind[];
   failure?: StatusError;
@@ -22,12 +22,15 @@ export interface Served {
 type Root = ReturnType<typeof readRoot>;
 
 const fetchTimeoutMs = 15_000;
-/** How long a caller waits for news before it makes do with the old, and how long after a failure. */
+/** How long a caller waits for a refresh before it gets the cached kinds: normally, and after a failed refresh. */
 const maxWaitMs = { healthy: 5000, failing: 500 };
 const recentMs = 10_000;
 const acceptRoots = [aggregatedMediaType('v2'), aggregatedMediaType('v2beta1'), mediaTypes.json].join(',');
 
-/** One upstream's discovery, read with the gateway's own credentials. It never shrinks on the word of a server that is starting. */
+/**
+ * One upstream's discovery, read with the gateway's own credentials. A kind is removed only once the server is ready,
+ * since one that is starting serves short discovery.
+ */
 export class DiscoveryCache {
   readonly upstream: Upstream;
   readonly #shuffled: boolean;
@@ -43,7 +46,7 @@ export class DiscoveryCache {
     this.#shuffled = shuffled;
   }
 
-  /** Whatever is known by now. */
+  /** The cached kinds, without a refresh. */
   get kinds(): readonly Kind[] {
     return this.#kinds;
   }
@@ -55,14 +58,14 @@ export class DiscoveryCache {
     return { kinds: this.#kinds, failure };
   }
 
-  /** All kinds without waiting, once they have been read. Old ones are renewed for the next caller. */
+  /** The cached kinds, waiting only for the first read. A stale cache is refreshed in the background. */
   async recent(): Promise<Served> {
     if (!this.#checked) return this.all(0);
     if (this.#age() >= recentMs && !this.#fetches.isBusy('/')) void this.all(0);
     return { kinds: this.#kinds, failure: this.#checked.failure };
   }
 
-  /** The kinds of one group version, as of no sooner than this call. */
+  /** The kinds of one group version, from a fetch that began after this call. */
   async groupVersion(wanted: GroupVersion): Promise<Served> {
     const isWanted = ({ group, version }: Kind): boolean => group === wanted.group && version === wanted.version;
     const failure = await this.#refresh(apiVersionOf(wanted), async (signal) => {
@@ -83,7 +86,7 @@ export class DiscoveryCache {
     return this.upstream.clock.now() - (this.#checked?.at ?? Number.NEGATIVE_INFINITY);
   }
 
-  /** Runs `fetch` for all who ask, and returns how it failed. */
+  /** Runs `fetch`, shared among concurrent callers, and returns its failure if any. */
   async #refresh(key: string, fetch: (signal: AbortSignal) => Promise<void>): Promise<StatusError | undefined> {
     const { clock, name } = this.upstream;
     const fetched = this.#fetches.run(key, async () => {
@@ -160,7 +163,10 @@ export class DiscoveryCache {
     return root;
   }
 
-  /** An aggregated API server that is down takes nothing else with it. */
+  /**
+   * Keeps a group version's cached kinds if its aggregated API server is down, so that the rest of discovery still
+   * works.
+   */
   #fetchOrKeep({ group, version }: GroupVersion, signal: AbortSignal): Promise<Kind[]> {
     return this.#fetchGroupVersion({ group, version }, signal).catch((error: unknown) => {
       if (!hasCode(error, 503) || error.message.startsWith(this.upstream.name)) throw error;

@@ -7,7 +7,7 @@ import { assertReady, type Upstream } from './upstream.ts';
 
 interface Probe {
   readiness: LiveValue<Readiness>;
-  /** The last that was found, which outlasts the probing. */
+  /** The last result. It is kept while nobody probes, so that `lastTransitionTime` survives. */
   last?: Readiness;
   users: number;
   running?: Lifetime;
@@ -16,7 +16,7 @@ interface Probe {
 const intervalMs = 2000;
 const unknown: Readiness = { status: 'Unknown', reason: 'NotProbedYet' };
 
-/** Whether servers are ready. Each is probed only while somebody wants to know, and once for all of them. */
+/** Probes the `/readyz` of servers. Each is probed only while it has followers, who share one probe. */
 export class Health {
   readonly #probes = new WeakMap<Server, Map<string, Probe>>();
 

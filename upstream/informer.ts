@@ -12,9 +12,9 @@ import { eachPage, pageParameters, Watch } from './list-watch.ts';
 import { type Revision, Store } from './store.ts';
 import type { Upstream } from './upstream.ts';
 
-/** What is known of a collection. A resource that is not installed is an empty one. */
+/** An informer's view of a collection. A resource that is not installed counts as an empty collection. */
 export interface InformerState<T, Objects = readonly T[]> {
-  /** The last state seen, which outlasts a failure. Missing until the first list. */
+  /** The last state seen, which is kept during a failure. Missing until the first list. */
   objects?: Objects;
   /** The resource version at which a list gives just these objects. */
   version?: string;
@@ -27,7 +27,7 @@ export interface InformerOptions {
   name?: string;
   /** An object that does not have this shape counts as missing. */
   shape?: ZodType;
-  /** Told of each new failure. */
+  /** Each new failure is logged here. */
   log?: Log;
   /** Follows just the objects that match. */
   labelSelector?: string;
@@ -42,6 +42,7 @@ interface List<T> {
 const pageSize = 500;
 const watchOptions = { headers: { accept: mediaTypes.json }, timeoutSeconds: 60, deadlineMs: 75_000 };
 
+/** Whether the first list has succeeded or failed. */
 export const isSettled = (informed: InformerState<unknown, unknown>): boolean =>
   informed.objects !== undefined || informed.failure !== undefined;
 
@@ -56,9 +57,12 @@ export function inform<T extends KubeObject>(
 
 /** How the objects are kept. */
 export interface StoreOptions<T extends KubeObject, Objects> {
-  /** Drops what will never be read. */
+  /** Removes the fields that will never be read, to save memory. */
   trim?: (object: T) => T;
-  /** Gives the objects after these revisions. After a list, there are no `previous` ones. */
+  /**
+   * Builds the published value from the store and its latest revisions. `previous` is the last value, and missing after
+   * a list.
+   */
   collect: (store: Store<T>, revisions: readonly Revision<T>[], previous?: Objects) => Objects;
 }
 
@@ -94,7 +98,7 @@ class Informer<T extends KubeObject, Objects> {
     this.#storeOptions = storeOptions;
   }
 
-  /** Lists again after any failure: that also covers a server that came back with another history. */
+  /** Lists again after any failure, which also covers a server that was restored from a backup. */
   async run(): Promise<void> {
     const { signal } = this.#options;
     for (let failures = 0; !signal.aborted; await sleep(this.#upstream.clock, backoff(failures++), signal)) {

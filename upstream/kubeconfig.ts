@@ -88,8 +88,8 @@ export const kubeconfigName = (source: string | object): string =>
 
 /**
  * Loads one file, or several joined as in `KUBECONFIG`, where the first to define a name wins and some may be missing.
- * One that `previous` was made from may not: to controllers, losing its clusters would look like deletion.
- * For an object, only the files that it names are read.
+ * A file that `previous` was loaded from must still exist: to controllers, losing its clusters would look like
+ * deletion. For an object, only the files that it names are read.
  */
 export async function loadKubeconfig(source: KubeconfigSource, previous?: Kubeconfig): Promise<Kubeconfig> {
   const files = new Map<string, string | undefined>();

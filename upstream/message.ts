@@ -1,3 +1,4 @@
+/** The requests and replies that pass between the gateway and an API server, and ways to consume a reply's body. */
 import { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Upgrade } from '../lib/kube/resource.ts';
@@ -13,7 +14,7 @@ export interface HttpRequest {
   upgrade?: Upgrade;
   /** The answer may stay silent for ever once it has begun: a watch, a log. */
   endless?: boolean;
-  /** It is endless, and may share its connection. */
+  /** A watch, which may share an HTTP/2 connection. Set `endless` too. */
   isWatch?: boolean;
   /** The answer is a workload's, not the API server's, so its status code says nothing about the server. */
   opaque?: boolean;
@@ -46,12 +47,12 @@ export async function readAll(body: Buffer | Readable, maxBytes = maxAnswerBytes
   return chunks.length === 1 ? (chunks.pop() as Buffer) : Buffer.concat(chunks.splice(0));
 }
 
-/** Lets go of an answer that will not be read. */
+/** Aborts an answer that will not be read. */
 export function discard({ body }: Reply): void {
   if (!Buffer.isBuffer(body)) body.on('error', () => {}).destroy();
 }
 
-/** Like `discard`, for a short answer: its connection can then be used again. */
+/** Reads a short answer to its end and drops it, so that its connection can be used again. */
 export function drain({ body }: Reply): void {
   if (!Buffer.isBuffer(body)) body.on('error', () => {}).resume();
 }

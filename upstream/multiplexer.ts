@@ -4,7 +4,10 @@ import { aborted, Lifetime } from '../lib/async/clock.ts';
 import type { Headers, Reply } from './message.ts';
 import { Session } from './session.ts';
 
-/** Node's HTTP/2 gives up a whole connection over a request of 64 KiB, counting more than its texts. */
+/**
+ * Node's HTTP/2 closes the whole connection when a request's headers reach 64 KiB, overhead included. This stays well
+ * below.
+ */
 const maxHeaderBytes = 16 * 1024;
 
 /**
@@ -27,7 +30,10 @@ export class Multiplexer {
     this.#isUsable = origin.startsWith('https:');
   }
 
-  /** Gives nothing, and has sent nothing, if the server does not speak HTTP/2, the request is large, or this is closed. */
+  /**
+   * Sends a watch. Returns undefined without sending if the server lacks HTTP/2, the headers are too large, or this is
+   * closed.
+   */
   async get(path: string, headers: Headers, signal: AbortSignal): Promise<Reply | undefined> {
     if (sizeOf(path, headers) > maxHeaderBytes) return undefined;
     while (this.#isUsable) {

@@ -21,7 +21,7 @@ export class NotSent extends Error {}
 /** Whose credentials a request carries. */
 type CredentialOwner = 'own' | 'forwarded';
 
-/** Stands between the gateway and every server: it may watch a request go by, or answer in the server's place. */
+/** Wraps every request to every server, to record it or to answer it from a recording. */
 export type Interceptor = (intercepted: InterceptedRequest) => Promise<Reply>;
 
 export interface InterceptedRequest {

@@ -9,7 +9,7 @@ import type { Headers, Reply } from './message.ts';
 const maxStreams = 250;
 /** What a watch that is not being read can leave in memory. */
 const streamWindow = 256 * 1024;
-/** A connection that has been asked something and then says nothing at all for this long is dead. */
+/** A connection that receives no bytes for this long after a ping is dead. */
 const pingTimeoutMs = 5000;
 /** Long enough for a watch that has ended to be opened again. */
 const idleMs = 4000;
@@ -97,14 +97,14 @@ export class Session {
   #checkAlive(): void {
     if (this.#pingTimer) return;
     let bytesRead = this.#socket.bytesRead;
-    // On a busy connection the answer may wait behind events.
+    // On a busy connection the ping's answer may wait behind events, so any received byte counts.
     const checkProgress = (): void => {
       if (!this.#pingTimer) return;
       if (this.#socket.bytesRead === bytesRead) return this.destroy(`no answer within ${pingTimeoutMs / 1000} s`);
       bytesRead = this.#socket.bytesRead;
       this.#pingTimer.refresh();
     };
-    // Sockets are read first, in case it was this process that stood still.
+    // `setImmediate` lets sockets be read first, in case it was this process that stalled.
     this.#pingTimer = setTimeout(() => setImmediate(checkProgress), pingTimeoutMs);
     this.#session.ping((error) => {
       if (error && !this.#session.destroyed) return;
@@ -114,10 +114,13 @@ export class Session {
   }
 }
 
-/** With the code of a closed HTTP/1.1 socket, so that a watch that met a closing connection is sent once more. */
+/** An error with the code of a reset HTTP/1.1 socket, so that `send` retries a watch that met a closing connection. */
 const reset = (message: string): Error => Object.assign(new Error(message), { code: 'ECONNRESET' });
 
-/** Node lets a stream that was cut off end like a whole one. This one fails then, as a watch must be able to tell. */
+/**
+ * The stream's data as a body that fails if the stream is cut off. Node's own stream ends normally then, which a watch
+ * would take for a clean close.
+ */
 function bodyOf(stream: ClientHttp2Stream, open: Lifetime): Readable {
   const body = new Readable({
     highWaterMark: 64 * 1024,

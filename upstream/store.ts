@@ -4,7 +4,7 @@ import type { KubeObject } from '../lib/kube/kcp.ts';
 /** Room for some 30,000 whole APIBindings. A tenant that stores more makes its own server count as down, and harms no other. */
 const maxStoreBytes = 64 * 2 ** 20;
 
-/** An object that came, changed or went. */
+/** One change to a store: an addition has no `before`, and a deletion no `after`. */
 export interface Revision<T> {
   before?: T;
   after?: T;
@@ -22,7 +22,7 @@ export class Store<T extends KubeObject> {
     this.#shape = shape;
   }
 
-  /** Whether it has no objects, and has told of all that went. */
+  /** Whether it has no objects, and no revisions that are yet to be taken. */
   get isEmpty(): boolean {
     return this.#byUid.size === 0 && this.#revisions.length === 0;
   }
@@ -31,7 +31,7 @@ export class Store<T extends KubeObject> {
     return Array.from(this.#byUid.values(), ({ object }) => object);
   }
 
-  /** What has happened since the last call. */
+  /** The revisions since the last call. */
   takeRevisions(): Revision<T>[] {
     const revisions = this.#revisions;
     this.#revisions = [];

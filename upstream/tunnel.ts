@@ -53,7 +53,7 @@ function openWebSocket(
   signal: AbortSignal,
 ): Promise<Reply> {
   const { request, socket, head } = upgrade;
-  // http-proxy-3 forwards the request that it is given, so that must hold only what may travel.
+  // http-proxy-3 forwards the client's request object, so its headers are replaced with those meant for the upstream.
   const given = Object.entries(headers).filter(([, value]) => value !== undefined);
   request.headers = {
     ...(Object.fromEntries(given) as IncomingHttpHeaders),
@@ -71,7 +71,7 @@ function openWebSocket(
   });
 
   return new Promise((resolve, reject) => {
-    // It passes on the errors of the client's socket, and throws them unless somebody listens.
+    // http-proxy-3 emits the errors of the client's socket, and throws them if there is no listener.
     proxy.on('error', reject);
     proxy.on('open', (upstream) => {
       closeTogether(socket, upstream, signal);
@@ -81,7 +81,7 @@ function openWebSocket(
       new Lifetime(signal).defer(() => outgoing.destroy());
       const deadline = setTimeout(() => outgoing.destroy(new Error('it did not answer the upgrade')), timeoutMs);
       for (const event of ['upgrade', 'close']) outgoing.once(event, () => clearTimeout(deadline));
-      // Its own listeners, added after this event, would write a refusal to the client as it came.
+      // http-proxy-3 adds listeners after this event that would write a refusal straight to the client. Replace them.
       queueMicrotask(() => {
         outgoing.removeAllListeners('error').on('error', reject);
         outgoing

@@ -13,7 +13,7 @@ export type Delegation = { impersonate: User; token?: undefined } | { token: str
 
 /** One API space on one server: a cluster, a kcp workspace, or a shard's virtual endpoint. */
 export interface Upstream {
-  /** What messages call it. */
+  /** Its name in messages and logs. */
   name: string;
   server: Server;
   /** Goes before every Kubernetes path. */
@@ -26,12 +26,17 @@ export interface Upstream {
 
 const readinessTimeoutMs = 3000;
 const throttledTries = 4;
-/** An eviction that a budget blocks is a 429 too, with a longer wait. That one is for the client to see. */
+/**
+ * A 429 with a longer `Retry-After` is passed to the client, such as that of an eviction blocked by a
+ * PodDisruptionBudget.
+ */
 const maxRetryAfterMs = 2000;
 
 export const originOf = ({ server }: Upstream): string => server.connection.origin;
 
-/** Tells API spaces apart, alike in every replica. It changes with the server, and not with the credentials. */
+/**
+ * Identifies an upstream, with the same key in every replica. It changes with the server, and not with the credentials.
+ */
 export function upstreamKey(upstream: Upstream): string {
   return keyWith(upstream.server.connection)(upstream);
 }
@@ -43,10 +48,10 @@ const keyWith = memoize(({ origin, ca = '' }: Connection) =>
 );
 
 /**
- * Sends a request and returns the server's answer, whatever its code. Throws a 503 when there is none to believe.
+ * Sends a request and returns the server's answer, whatever its code. Throws a 503 if there is no reliable answer.
  *
  * A server that is starting answers 403 and 404 for things that exist, and a controller takes a missing object for a
- * deleted one. So those two count only when the server is ready and says the same again.
+ * deleted one. So those two count only when the server is ready and gives the same answer again.
  */
 export async function send(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
   const reply = await sendWithThrottleRetries(upstream, request, signal);
@@ -56,6 +61,7 @@ export async function send(upstream: Upstream, request: HttpRequest, signal: Abo
   return sendWithThrottleRetries(upstream, request, signal);
 }
 
+/** Throws a 503 unless the server's `/readyz` answers 200. */
 export async function assertReady(upstream: Upstream, signal: AbortSignal): Promise<void> {
   const { server, healthPath, name, clock } = upstream;
   const code = await new Lifetime(signal).endAfter(clock, readinessTimeoutMs).run(async (probing) => {
@@ -71,7 +77,7 @@ export async function assertReady(upstream: Upstream, signal: AbortSignal): Prom
   if (code !== 200) throw unavailable(name, `it is not ready (/readyz answers ${code})`);
 }
 
-/** A 429 means that nothing was done, so even a write may be sent again. */
+/** Retries after a 429. That code means that nothing was done, so even a write may be sent again. */
 async function sendWithThrottleRetries(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
   for (let tries = 1; ; tries++) {
     const reply = await sendOnce(upstream, request, signal);

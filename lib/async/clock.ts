@@ -29,7 +29,7 @@ interface CleanUp {
  * does not do on Node 20: there a long-lived parent keeps every child.
  */
 export class Lifetime {
-  /** The reason of an end that is no failure. */
+  /** The abort reason of a normal end. */
   static readonly ended = new Error('ended');
 
   readonly #signal = new Signal();
@@ -43,7 +43,7 @@ export class Lifetime {
     else parent?.addEventListener('abort', this);
   }
 
-  /** For its parent to call. An open watch holds a dozen lifetimes, so each does without closures where it can. */
+  /** The parent's abort listener. An open watch holds a dozen lifetimes, so this saves a closure for each. */
   handleEvent(): void {
     this.end(this.#parent?.reason);
   }
@@ -64,7 +64,7 @@ export class Lifetime {
     return this.defer(live.subscribe(() => test(live.value) && this.end()));
   }
 
-  /** Runs `cleanUp` at the end, before those that were given earlier, or at once if that is past. */
+  /** Runs `cleanUp` when this ends, last added first, or at once if it has ended. */
   defer(cleanUp: () => void): this {
     if (this.signal.aborted) cleanUp();
     else this.#cleanUps = { run: cleanUp, earlier: this.#cleanUps };

@@ -6,8 +6,8 @@ export const concurrencyPerServer = 16;
 const totalConcurrency = 128;
 
 /**
- * Maps `inputs` a few at a time. The first failure is the result, and aborts the rest.
- * Inputs that `serverOf` tells apart wait for each other only when there are very many.
+ * Maps `inputs` with bounded concurrency, for each server that `serverOf` names and in total. The first failure rejects
+ * the result and aborts the rest.
  */
 export function fanOut<T, U>(
   inputs: Iterable<T>,

@@ -1,6 +1,6 @@
 /**
- * Lets concurrent callers share a fetch, but never one that began before they asked: that one may have missed what
- * they came for. So each key has at most one fetch running and one waiting.
+ * Lets concurrent callers share a fetch, but never one that began before they asked, since its result may be stale. So
+ * each key has at most one fetch running and one waiting.
  */
 export class SharedFetch<T> {
   readonly #entries = new Map<string, { running: Promise<T>; waiting?: Promise<T> }>();

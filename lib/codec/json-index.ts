@@ -23,7 +23,10 @@ export interface JsonIndex {
   entries: Int32Array;
 }
 
-/** In an entry: where the bytes begin that follow the comma or bracket before the value. Its key is among them. */
+/**
+ * An entry is `ENTRY` numbers, of which these are the offsets. `LEAD` is the byte after the comma or bracket before the
+ * value, so a member's key lies between it and `START`.
+ */
 export const LEAD = 0;
 export const START = 1;
 export const END = 2;
@@ -32,7 +35,10 @@ export const NEXT = 3;
 export const KEY_HASH = 4;
 export const ENTRY = 5;
 
-/** Go's limit for an object, and room for the list or event around it. One tenant's must not fail a stream that all share. */
+/**
+ * Go's nesting limit for an object, plus room for the list or event around it. An object that an API server accepts
+ * must not fail a stream that all tenants share.
+ */
 const maxIndexDepth = 10_016;
 /** More than the largest answer holds, unless it was made to fill the gateway's memory. */
 const maxIndexValues = 2 ** 24;
@@ -155,7 +161,7 @@ export function hasKey(index: JsonIndex, entry: number, key: string): boolean {
 
 const mix = (hash: number, code: number): number => (Math.imul(hash, 31) + code) | 0;
 
-/** Whether this is the same in a string's bytes and in its text. */
+/** Whether the character is ASCII that needs no escape, so that its byte equals its character code. */
 const isPlain = (code: number): boolean => code < 0x80 && literal[code] === 1;
 
 /** Reading past the end would make V8 compile slower code for all later texts. */
@@ -243,7 +249,9 @@ function membersOf(entries: Int32Array, object: number): number[] {
   return members;
 }
 
-/** By sorting: V8 hashes numbers without a seed, so a tenant could choose keys that make a set of them slow. */
+/**
+ * Sorts instead of using a Set: V8 hashes numbers without a seed, so a tenant could choose keys that make a Set slow.
+ */
 function hasEqualHashes(entries: Int32Array, object: number): boolean {
   const sorted = new Int32Array(
     membersOf(entries, object).map((member) => entries[member + KEY_HASH] as number),

@@ -7,8 +7,8 @@ const NEWLINE = 0x0a;
 const maxLineBytes = 16 * 2 ** 20;
 
 /**
- * Yields the values of a stream that has one on each line, as many at a time as have arrived. The array is only lent:
- * it is emptied when the next is asked for, or thousands of quiet watches would each hold on to their last events.
+ * Yields the values of a stream that has one on each line, as many at a time as have arrived. Each array is emptied
+ * when the next is asked for, or thousands of quiet watches would each keep their last events in memory.
  */
 export async function* readLines(body: Readable): AsyncGenerator<JsonNode[]> {
   const lines = new Lines();

@@ -4,7 +4,10 @@ interface Range {
   end: number;
 }
 
-/** Texts and ranges of bytes to be joined. Neighbours fuse, so an edit costs a few copies however many members there are. */
+/**
+ * Builds a buffer from texts and byte ranges. Adjacent ranges are merged, so that an edited JSON value costs a few
+ * copies however many members it has.
+ */
 export class Splice {
   readonly #pieces: (Range | string)[] = [];
   #range: Range | undefined;

@@ -1,3 +1,4 @@
+/** Checks a client's request body, and opens it for editing whether it is JSON or protobuf. */
 import { badBody, tooLarge, unsupportedMediaType } from './errors.ts';
 import { JsonNode } from '../codec/json.ts';
 import { indexJson, JsonError, type JsonProblem } from '../codec/json-index.ts';
@@ -30,7 +31,10 @@ export interface BodyLimits {
   maxDepth: number;
 }
 
-/** Each value costs far more memory than its bytes: a million empty ones would exhaust a small heap. Manifests are less dense than this. */
+/**
+ * A body may have one JSON value for this many bytes of its size limit. A value takes far more memory than its text, so
+ * a million empty ones would exhaust a small heap. Real manifests are less dense.
+ */
 const bytesPerValue = 16;
 
 export const contentTypeOf = ({ headers }: Pick<ApiRequest, 'headers'>): string =>

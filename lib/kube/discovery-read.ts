@@ -81,7 +81,10 @@ function toLegacy({
 
 const known = new LRUCache<string, Kind>({ maxSize: 4 * 2 ** 20, sizeCalculation: (_kind, text) => text.length });
 
-/** Members mostly serve the same kinds. As one object each, they are stored once, and merged without being compared. */
+/**
+ * Returns one object for equal kinds. Members mostly serve the same ones, which are then stored once and compared by
+ * identity.
+ */
 function interned(kind: Kind): Kind {
   const text = JSON.stringify(kind);
   if (!known.has(text)) known.set(text, kind);

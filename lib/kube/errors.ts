@@ -1,4 +1,4 @@
-/** The catalogue of refusals. Each message names the cause and, where there is one, the fix. */
+/** Every error that the gateway answers with. Each message names the cause and, where there is one, the fix. */
 import { type ApiRequest, type GroupResource, resourceName } from './resource.ts';
 import { StatusError } from './status.ts';
 

@@ -40,7 +40,7 @@ export interface ClientConfig {
   service?: { namespace: string; name: string };
 }
 
-/** Gives a field its type, but accepts any value and none. Only the fields that are checked can make an object count as missing. */
+/** Gives a field a type without checking it: any value passes, and so does a missing one. */
 const unchecked = <T>() => z.unknown().optional() as z.ZodType as z.ZodType<T>;
 
 const text = z.string();

@@ -39,13 +39,16 @@ const byResource = memoize((kinds: readonly Kind[]) => {
   return index;
 });
 
-/** The versions of one resource, in their order. It indexes `kinds`, so it is for lists that last, such as a catalogue's. */
+/**
+ * The versions of one resource, in discovery order. It caches an index of `kinds`, so use it for long-lived lists such
+ * as a DiscoveryCache's.
+ */
 export const versionsOf = (kinds: readonly Kind[], { group, resource }: GroupResource): Kind[] =>
   byResource(kinds)
     .get(resource)
     ?.filter((kind) => kind.group === group) ?? [];
 
-/** Members may differ in verbs and subresources, but not in these. */
+/** Whether two members serve a resource as the same kind and scope. They may still differ in verbs and subresources. */
 export const agree = (a: Kind, b: Kind): boolean => a.kind === b.kind && a.namespaced === b.namespaced;
 
 /** The warning for a member whose kind does not agree with the one that is served. */
@@ -54,5 +57,5 @@ export function disagreement(name: string, own: Kind, winner: Kind): string {
   return `${name} is left out of ${resourceName(own)}: it serves a ${describe(own)}, not a ${describe(winner)}.`;
 }
 
-/** The kind of a reference, which has no resource name. */
+/** Finds the resource of a kind, for references, which name a kind and no resource. */
 export type KindLookup = (group: string, kind: string) => (GroupResource & { namespaced: boolean }) | undefined;

@@ -1,3 +1,4 @@
+/** Reads and adds the UID and resource version that a write requires of the stored object. */
 import { type Body, editBody, mediaTypes, openBody } from './body.ts';
 import { badBody, badParameter } from './errors.ts';
 import type { JsonNode } from '../codec/json.ts';
@@ -59,7 +60,7 @@ function gracePeriodOf(text: string): number {
   return Number(text);
 }
 
-/** The server reads a delete's options from its query only when it has no body, so they must move along. */
+/** Moves a delete's options from its query into a body, since the server ignores the query once there is a body. */
 function withOptionsInBody(request: ApiRequest): ApiRequest {
   if (request.body) return request;
   const { query } = request;

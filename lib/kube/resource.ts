@@ -1,3 +1,4 @@
+/** Resources, requests for them, and their paths. */
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
@@ -83,7 +84,10 @@ export function pathOf(location: Location, query?: URLSearchParams): string {
   return query?.size ? `${path}?${query.toString()}` : path;
 }
 
-/** It has every field from the start: V8 copies an object quickly only if the copy gets no new one. */
+/**
+ * A request without headers or body. Every field is set, because V8 copies an object quickly only if the copy gains
+ * none.
+ */
 export function requestFor(location: Location, method: string, verb: Verb, query = new URLSearchParams()): ApiRequest {
   const { group, version, resource, namespace, name, subresource, rest } = location;
   const [headers, body, upgrade] = [{}, undefined, undefined];

@@ -57,7 +57,10 @@ export function lossesOf(before: Storage, after: Definition): string[] {
 const converts = ({ conversion }: Definition): boolean => conversion?.strategy === 'Webhook';
 const isUsed = ({ served, storage }: SchemaVersion): boolean => served || storage;
 
-/** Leaves out what `target` already dropped of `stored`, unless it now becomes the version that all writes are stored in. */
+/**
+ * What objects stored as `stored` lose when written as `target`. Losses that `target` already caused are left out,
+ * unless it now becomes the storage version.
+ */
 function newLosses(before: Storage, stored: SchemaVersion, target: SchemaVersion): string[] {
   const earlier = before.versions.find(({ name }) => name === target.name);
   const isAsBefore = earlier && !converts(before) && isUsed(earlier) && (earlier.storage || !target.storage);
@@ -137,7 +140,10 @@ const allowedBy = ({ metadata }: APIResourceSchema): string[] =>
 export const allowsLoss = (schema: APIResourceSchema, replaced: string): boolean =>
   allowedBy(schema).includes(replaced);
 
-/** A tenant can write `replaced`, and a provider may paste the command. So it holds only what can be an object's name. */
+/**
+ * The kubectl command that allows the loss. A tenant controls `replaced` and a provider may paste the command, so names
+ * are reduced to the characters of an object name.
+ */
 export function commandToAllowLoss(schema: APIResourceSchema, replaced: string): string {
   const asName = (text: string): string => text.replace(/[^a-z0-9.-]|^-/g, '_');
   const names = [...allowedBy(schema), replaced].map(asName).join();

@@ -1,3 +1,4 @@
+/** Parses, formats and evaluates label and field selectors. */
 import { badParameter } from './errors.ts';
 
 export type Labels = Readonly<Record<string, string>>;
@@ -72,7 +73,10 @@ function splitOutsideParentheses(text: string): string[] {
   return terms;
 }
 
-/** Whether the requirement can be written as a selector that means just that. One from an object may hold anything. */
+/**
+ * Whether the requirement can be formatted as selector text with the same meaning. One from a tenant's object may hold
+ * anything.
+ */
 export function isWritable({ key, operator, values = [] }: LabelRequirement): boolean {
   const counted =
     operator === 'In' || operator === 'NotIn'

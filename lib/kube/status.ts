@@ -39,7 +39,7 @@ const reasons: Readonly<Record<number, string>> = {
   504: 'Timeout',
 };
 
-/** A refusal on its way to the client. */
+/** An error that reaches the client as a Kubernetes Status. */
 export class StatusError extends Error {
   readonly status: Status;
 
@@ -76,7 +76,7 @@ export function readStatus(code: number, body: Buffer): StatusError {
   return new StatusError(code, text.trim().slice(0, 1000) || `the upstream answered ${code}`);
 }
 
-/** What went wrong, in the words of whatever was thrown. */
+/** The message of whatever was thrown. */
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
   return error instanceof Error ? error.message : String(error);

@@ -1,3 +1,4 @@
+/** Reads the Table form in which kubectl asks for objects. */
 import type { Column, Item } from './item.ts';
 import type { JsonNode } from '../codec/json.ts';
 

@@ -3,7 +3,10 @@ import { LRUCache } from 'lru-cache';
 import type { Breaker, Limit } from '../../config/traffic.ts';
 import { TokenBucket } from '../../lib/async/token-bucket.ts';
 
-/** One rule's counts, by key. Asking and counting are apart, so that a request which another rule refuses costs nothing here. */
+/**
+ * One rule's counts, by key. `waitMs` and `count` are separate, so that a request which another rule refuses is not
+ * counted here.
+ */
 export interface Limiter {
   readonly rule: Limit | Breaker;
   /** How long until a request may pass: 0 if it may now, and infinite if only a reset will let it. */

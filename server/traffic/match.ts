@@ -1,7 +1,8 @@
+/** Decides which traffic rules apply to a request, and under which key each counts it. */
 import type { Limit } from '../../config/traffic.ts';
 import { type ApiRequest, isLease, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
 
-/** A request whose workspace has been found. A list or a watch across members has none. */
+/** What rules match on. A list or a watch across members has no workspace. */
 export interface Subject {
   /** `key` tells apart callers that share a name. */
   caller: { name: string; key: string };
@@ -17,7 +18,7 @@ const matchesAny = (patterns: readonly string[] | undefined, ...values: (string 
 
 export function matches(match: Limit['match'], { caller, workspace, request }: Subject): boolean {
   const { verb, group, resource, subresource } = request;
-  // A leader whose renewal is held up stops working altogether, so no broad rule may catch one.
+  // A controller that cannot renew its Lease stops altogether, so only a rule that names `leases` applies to them.
   if (isLease(request) && !match.resources?.includes(resource)) return false;
   return (
     matchesAny(match.callers, caller.name) &&

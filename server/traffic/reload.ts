@@ -7,8 +7,8 @@ import { messageOf } from '../../lib/kube/status.ts';
 import type { Traffic } from './rules.ts';
 
 /**
- * Applies the traffic rules of each new state of the settings. A state counts once two reads agree: a file that is
- * being written can pass for one without rules, and that would close every breaker.
+ * Polls the settings and applies their traffic rules when they change. A change counts once two reads agree: a
+ * half-written file can look like one without rules, and that would reset every breaker.
  */
 export async function followTraffic(
   traffic: Traffic,

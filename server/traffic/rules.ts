@@ -8,7 +8,7 @@ import { countKey, matches, type Subject } from './match.ts';
 export interface TrafficOptions {
   clock: Clock;
   log: Log;
-  /** Told of each request that a rule has refused, delayed or failed. */
+  /** Called for each request that a rule has refused, delayed or failed. */
   onHit?: (type: 'limit' | 'breaker' | 'fault', rule: string) => void;
 }
 

@@ -12,25 +12,27 @@ import { inform } from '../../upstream/informer.ts';
 import type { Workspace } from '../membership.ts';
 
 export interface MembershipRequest<T> {
-  /** What a cluster asks for membership with. */
+  /** The resource in which a cluster requests membership: APIBindings or LogicalClusters. */
   resource: GroupVersionResource;
   shape: ZodType;
+  /** Whether the object is a request to join this virtual workspace. */
   applies(object: T, cluster: Workspace): boolean;
-  /** What it must be allowed in home. */
+  /** What the cluster's user must be allowed to do in home. */
   right: ResourceAttributes;
   home: Workspace;
   recheckMs: number;
   log: Log;
 }
 
-/** A member's own objects, none for a cluster that is no member, or why neither is known. */
+/** A member's request objects, an empty list for a cluster that is no member, or why that is not known. */
 export type ReviewResult<T> = readonly T[] | 'pending' | 'failed';
 
+/** Stands in for the requests of a cluster that cannot be read. */
 const unreadable = ['unread'];
 
 /**
- * Follows whether one cluster is a member. A tenant administers its cluster, so what it writes there is only a request:
- * the right is asked of home, and asked again for as long as the request stands.
+ * Follows whether one cluster is a member. A tenant administers its own cluster, so an object there is only a request.
+ * Home's authorizer decides, and is asked again every `recheckMs` for as long as the request exists.
  */
 export function reviewMembership<T extends KubeObject>(
   cluster: Workspace,
@@ -44,7 +46,8 @@ export function reviewMembership<T extends KubeObject>(
   });
   const requests = derive(informed, ({ objects }) => objects?.filter((object) => request.applies(object, cluster)));
   const decision = new LiveValue<boolean | 'pending' | 'failed'>('pending');
-  // A cluster that cannot be read may be asking. If it has no right anyway, nobody need wait for it.
+  // A cluster that cannot be read may hold a request, so it is reviewed too. If it is denied, lists need not wait for
+  // it.
   const toReview = derive(informed, ({ failure }) => requests.value ?? (failure ? unreadable : undefined));
   void keepReviewing(cluster, toReview, decision, request, signal);
 
@@ -74,7 +77,7 @@ async function keepReviewing<T>(
       );
       if (allowed !== decision.value) decision.set(allowed);
     } catch (error) {
-      // While home is down the last verdict holds.
+      // While home is down, the last decision holds.
       if (decision.value === 'pending' && !signal.aborted) {
         log.warn({ workspace: cluster.id, reason: messageOf(error) }, 'cannot check whether a cluster may be a member');
         decision.set('failed');

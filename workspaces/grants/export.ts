@@ -23,7 +23,7 @@ const bindings = { verbs: readVerbs, groups: [apiBindings.group], resources: [ap
 
 export function exportGrant(apiExport: APIExport, binding: APIBinding): Grant {
   const { resources = [], permissionClaims = [] } = apiExport.spec ?? {};
-  // An export may name any resource, `secrets` too. Only what the binding really brought is its own.
+  // An export may name any resource, even `secrets`. It is granted only those that the binding has really bound.
   const isBound = (group: string, name: string): boolean =>
     binding.status?.boundResources?.some((bound) => bound.group === group && bound.resource === name) ?? false;
   return [

@@ -1,4 +1,6 @@
-/** What a member lets a virtual workspace reach. Pure policy: `workspace.ts` and `granted-source.ts` enforce it. */
+/**
+ * What a member lets a virtual workspace reach. Pure policy: `workspace-client.ts` and `granted-source.ts` enforce it.
+ */
 import { labelsOf, metaText } from '../../lib/kube/item.ts';
 import type { JsonNode } from '../../lib/codec/json.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
@@ -6,7 +8,7 @@ import { memoize } from '../../lib/memo.ts';
 import { type ApiRequest, type GroupResource, sameResource } from '../../lib/kube/resource.ts';
 import { type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 
-/** Which objects of a resource. Each part that is given must hold. */
+/** Limits a rule to some objects of a resource. An object must match every field that is given. */
 export interface Limit {
   names?: readonly string[];
   namespaces?: readonly string[];
@@ -50,7 +52,7 @@ export function rulesFor(grant: Grant, action: Action): Rule[] {
   );
 }
 
-/** The rules that allow the request as far as its URL tells. Selectors and judges need the object. */
+/** The rules that allow the request as far as its URL tells. Their `selector` and `validate` still need the object. */
 export function rulesForRequest(grant: Grant, request: Action & Pick<ApiRequest, 'name' | 'namespace'>): Rule[] {
   return rulesFor(grant, request).filter((rule) => isWithin(rule, request.name, request.namespace));
 }
@@ -62,6 +64,7 @@ export const isUnlimited = ({ names, namespaces, selector }: Limit): boolean => 
 
 const cachedRequirementsOf = memoize(requirementsOf);
 
+/** Whether the object is within any of the limits. */
 export function admits(limits: readonly Limit[] | undefined, object: JsonNode): boolean {
   return (limits ?? []).some(
     (limit) =>
@@ -78,7 +81,7 @@ export function grantedPart(kind: Kind, grants: readonly Grant[]): readonly Kind
   return only && grants.length === 1 ? partUnder(only)(kind) : partOf(kind, grants);
 }
 
-/** Every request asks this of its kind. */
+/** Cached, because every request needs the granted part of its kind. */
 const partUnder = memoize((grant: Grant) => memoize((kind: Kind) => partOf(kind, [grant])));
 
 function partOf(kind: Kind, grants: readonly Grant[]): Kind[] {

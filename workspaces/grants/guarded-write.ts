@@ -1,4 +1,7 @@
-/** Writes under rules that depend on the object. They must hold before the write and after it, with no gap to slip through. */
+/**
+ * Writes under rules that depend on the object. The rules must hold before and after the write, with no race between
+ * check and write.
+ */
 import { contentTypeOf, editBody, mediaTypes, openBody } from '../../lib/kube/body.ts';
 import { badBody, replacedMeanwhile } from '../../lib/kube/errors.ts';
 import { metaText } from '../../lib/kube/item.ts';
@@ -12,9 +15,9 @@ import type { Answer } from '../forward.ts';
 import { admits, type Rule } from './grant.ts';
 
 export interface Guard {
-  /** Those that allow the request by its URL. Not empty. */
+  /** The rules that allow the request by its URL. Not empty. */
   rules: readonly Rule[];
-  /** Those that allow creating the object, which an update or an apply does when it is missing. */
+  /** The rules that allow creating the object, which an update or an apply does when it is missing. */
   createRules: readonly Rule[];
   refusal(): StatusError;
   /** Reads the object as it is now, with no regard to the rules. */
@@ -44,7 +47,10 @@ function withSelector(request: ApiRequest, [rule]: readonly Rule[]): ApiRequest 
   return { ...request, query };
 }
 
-/** Adds the labels that the selector asks for, so that a controller which knows nothing of it keeps its own objects in sight. */
+/**
+ * Adds the labels that the grant's selector requires, so that a controller that is unaware of it can still see the
+ * objects that it writes.
+ */
 function withLabels(request: ApiRequest, rules: readonly Rule[]): ApiRequest {
   if (request.subresource || rules.some(isUnconditional)) return request;
   return editBody(request, ({ object }) => {
@@ -98,14 +104,18 @@ function validate(before: JsonNode, after: JsonNode, rules: readonly Rule[], gua
   if (matching.every((rule) => rule.validate)) matching[0]?.validate?.(before, after);
 }
 
-/** No object has this version, and an API server overlooks it in an apply that creates. So it says "still missing". */
+/**
+ * A precondition that means "still missing": no object has this version, and an API server ignores it in an apply that
+ * creates.
+ */
 const noVersion = '1';
 
 /** Writes a missing object in a way that fails if it has appeared meanwhile. */
 async function createInstead(request: ApiRequest, guard: Guard): Promise<Answer> {
   const object = await dryRun(request, guard);
   if (metaText(object, 'resourceVersion')) throw replacedMeanwhile(request, request.name ?? '');
-  // A create would make the applier an updater, whose fields conflict with its next apply. kcp's endpoints do so anyway.
+  // A POST would record the field manager's operation as Update, and those fields conflict with its next apply. kcp's
+  // endpoints record Update either way.
   if (isOwnedByApply(object)) {
     if (!admits(guard.createRules, object)) throw guard.refusal();
     return guard.send(withPreconditions(request, { resourceVersion: noVersion }));

@@ -13,7 +13,7 @@ import { keyDigits, type Position, type Positions } from './source.ts';
 /** Where the next page of a list starts. */
 export interface PageStart {
   positions: Positions;
-  /** Of a source in `positions`. */
+  /** The index in `positions` of the source to read next. */
   index: number;
   /** That source's own continue token, if some of it has been sent. */
   continue?: string;
@@ -71,7 +71,10 @@ export function createCursors(secret: string, subject: string): Cursors {
   };
 }
 
-/** For a route that can only ever mean one source: its own versions go both ways, wherever they say it all. */
+/**
+ * For a route that can only ever mean one source. A position that is just a resource version is written as that
+ * version, and a plain version is accepted as a cursor.
+ */
 export function withPlainVersions(cursors: Cursors, key: string): Cursors {
   return {
     ...cursors,

@@ -16,12 +16,12 @@ export class GrantFilter {
   #digest: string | undefined;
   #stamp: string | undefined;
 
-  /** No workspace may have an empty list. */
+  /** A workspace that shows nothing must be missing from `limits`, and not have an empty list. */
   constructor(limits: Limits) {
     this.limits = limits;
   }
 
-  /** Equal for equal sights, in every replica. */
+  /** A hash of the limits. Equal filters have equal digests, in every replica. */
   get digest(): string {
     this.#digest ??= hash(
       [...this.limits.parts]
@@ -32,7 +32,7 @@ export class GrantFilter {
     return this.#digest;
   }
 
-  /** Short enough for a cursor. */
+  /** The digest as nine digits, by which a cursor names this filter. */
   get stamp(): string {
     this.#stamp ??= fingerprint(this.digest, 9);
     return this.#stamp;
@@ -55,7 +55,7 @@ export class GrantFilter {
     return this.differences(other).length === 0;
   }
 
-  /** Whether `other` shows just the same of every workspace here. It may show further ones. */
+  /** Whether `other` has the same limits for every workspace in this filter. It may have further workspaces. */
   isPartOf(other: GrantFilter): boolean {
     return this.differences(other).every((workspace) => !this.limits.get(workspace));
   }
@@ -69,7 +69,7 @@ const digestOf = memoize((part: ReadonlyMap<WorkspaceId, readonly Limit[]>) =>
 
 const unlimited: readonly Limit[] = [{}];
 
-/** The objects that a grant shows to a query, in one spelling. */
+/** The limits that a grant puts on a query. They are normalized, so that grants with the same effect compare equal. */
 export function limitsFor(grant: Grant, { kind, namespace }: ListQuery, verb: ListQuery['verb']): readonly Limit[] {
   const limits = rulesFor(grant, { group: kind.group, resource: kind.resource, verb })
     .filter(

@@ -21,29 +21,37 @@ import type { UpstreamSource } from './upstream-source.ts';
 import { admits } from '../grants/grant.ts';
 import type { GrantFilter } from './grant-filter.ts';
 
-/** What a backend supplies to have its grants enforced on a feed. */
+/** What a backend supplies to have its grants enforced on an upstream source. */
 export interface Grants {
-  /** What may be seen now. Undefined while that is not known. */
+  /** The current filter. Undefined while the grants are not known. */
   filter: Live<GrantFilter | undefined>;
+  /** The 503 to fail with while `filter` is undefined. */
   whyUnknown(): StatusError;
-  /** What follows the version in a position, for `recall` to know the filter by. */
+  /** The numbers that identify a filter. They follow the resource version in a position. */
   stamp(filter: GrantFilter): string[];
+  /** The filter that a position's stamp identifies, or undefined if it can no longer be reconstructed. */
   recall(position: Position, signal: AbortSignal): Promise<GrantFilter | undefined>;
-  /** A feed with all that the filter shows, and perhaps more. Without a filter: all there is, or all of one name. */
+  /**
+   * An upstream source of at least the objects that the filter shows, or of those with one name. Without `narrowing`,
+   * of all objects.
+   */
   upstream(narrowing?: { filter: GrantFilter } | { name: string }): UpstreamSource;
-  /** The part of `feed()` that is one member's, if that can be read alone. */
+  /** An upstream source of just one member's objects, if the backend can read those alone. */
   upstreamOfMember?(workspace: WorkspaceId): UpstreamSource | undefined;
   clock: Clock;
 }
 
-/** Events flow at least this long before a gain interrupts them, so that a run of joins cannot starve a watch. */
+/**
+ * An upstream watch runs at least this long before a wider grant restarts it, so that a run of joins cannot starve it.
+ */
 const minWatchMs = 200;
 /** Up to this many joins are read member by member, which costs the same however many other members there are. */
 const maxSeparateJoins = 16;
 
 /**
- * A feed as the grants show it. It holds one invariant: *the client has the upstream at a version, filtered by a filter*,
- * and a position names both. When the filter changes, it lists at that version and sends the difference.
+ * An upstream source, filtered by the grants. The invariant: the client holds the upstream's objects at one version,
+ * under one filter, and a position names both. When the filter changes, this lists at that version and sends the
+ * difference.
  */
 export class GrantedSource implements Source {
   readonly key: string;
@@ -73,7 +81,7 @@ export class GrantedSource implements Source {
       if (!applied.equals(this.#currentFilter())) {
         const target = this.#currentFilter();
         const difference = await this.#difference(applied, target, version, signal);
-        // A workspace that changed again meanwhile stays as it was, for the next round.
+        // A workspace whose grant changed again during that list keeps its old limits until the next round.
         const unsettled = new Set(target.differences(this.#currentFilter()));
         const settled = (workspace: WorkspaceId): boolean => !unsettled.has(workspace);
         const { limits } = applied;
@@ -125,13 +133,17 @@ export class GrantedSource implements Source {
     return filter;
   }
 
+  /** Yields a page's items, or throws 410 if the grants have stopped showing one of them since the page was read. */
   *#stillShown(items: readonly Item[], filter: GrantFilter): Generator<Item> {
     const now = this.#currentFilter();
     if (!now.equals(filter) && !items.every((item) => shows(now, item))) throw expired('grant', 'a grant has shrunk');
     yield* items;
   }
 
-  /** How long events may flow under `applied`: until something is lost, or, after a while, gained. */
+  /**
+   * The lifetime of an upstream watch under `applied`. It ends at once when a grant in `applied` changes. A new
+   * workspace ends it no sooner than `minWatchMs` after the first `onBatch`.
+   */
   #watchLifetime(applied: GrantFilter, signal: AbortSignal): Lifetime & { onBatch(): void } {
     const { filter, clock } = this.#grants;
     const lifetime = new Lifetime(signal).endWhen(filter, (now) => !now || !applied.isPartOf(now));
@@ -145,6 +157,7 @@ export class GrantedSource implements Source {
     });
   }
 
+  /** The events that take a client from `applied` to `target`, with the upstream at `version`. */
   async #difference(
     applied: GrantFilter,
     target: GrantFilter,
@@ -160,12 +173,13 @@ export class GrantedSource implements Source {
       return changes;
     };
     const sources = this.#upstreamsOfJoins(applied, target);
-    // A member's own endpoint refuses for a moment after it has joined, and once it has left. The whole feed never does.
+    // A member's own endpoint refuses for a moment after it has joined, and once it has left. The source of all members
+    // never does, so it is the fallback.
     const ofJoins = sources && (await fanOut(sources, differenceIn, signal).catch(() => undefined));
     return ofJoins?.flat() ?? differenceIn(this.#grants.upstream(), signal);
   }
 
-  /** Nothing, unless the whole difference is a few joins, and each of those members can be read alone. */
+  /** A source for each new member, if the filters differ only by a few joins and each of those can be read alone. */
   #upstreamsOfJoins(applied: GrantFilter, target: GrantFilter): UpstreamSource[] | undefined {
     const changed = applied.differences(target);
     if (changed.length > maxSeparateJoins || changed.some((workspace) => applied.limits.get(workspace)))
@@ -174,6 +188,7 @@ export class GrantedSource implements Source {
     return sources.every((source) => source !== undefined) ? sources : undefined;
   }
 
+  /** The changes that the filter shows. An object that a change takes out of a selector is sent as deleted. */
   async #shown(changes: readonly Change[], filter: GrantFilter, signal: AbortSignal): Promise<Change[]> {
     const shown: Change[] = [];
     for (const change of changes) {
@@ -184,7 +199,7 @@ export class GrantedSource implements Source {
     return shown;
   }
 
-  /** Whether the object matched a selector just before this change. Even its name must not show otherwise. */
+  /** Whether the object matched a selector just before this change. If not, a `DELETED` event would leak its name. */
   async #wasShown({ workspace, object }: Item, filter: GrantFilter, signal: AbortSignal): Promise<boolean> {
     if (!filter.limits.get(workspace)?.some(({ selector }) => selector)) return false;
     const before = String(BigInt(metaText(object, 'resourceVersion') ?? 1) - 1n);
@@ -199,7 +214,7 @@ export class GrantedSource implements Source {
 const shows = (filter: GrantFilter, { workspace, object }: Item): boolean =>
   admits(filter.limits.get(workspace), object);
 
-/** All of a feed at one version. */
+/** All objects of an upstream source at exactly this version. */
 export async function* itemsAt(source: UpstreamSource, version: string, signal: AbortSignal): AsyncGenerator<Item> {
   const read = async (token: string | undefined): Promise<Chunk> => {
     const chunk = await source.list({ limit: pageSize, at: [version], continue: token }, signal);
@@ -209,7 +224,7 @@ export async function* itemsAt(source: UpstreamSource, version: string, signal: 
   for await (const { items } of eachPage(read)) yield* items;
 }
 
-/** Takes an object out of the client's cache, and tells nothing more of it than the cache needs. */
+/** A `DELETED` event for an object that the client may no longer see. It holds only what a cache needs to drop it. */
 function tombstone({ workspace, object, row }: Item): Change {
   const [name, namespace, uid, resourceVersion] = ['name', 'namespace', 'uid', 'resourceVersion'].map((key) =>
     metaText(object, key),

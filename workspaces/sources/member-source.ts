@@ -12,7 +12,7 @@ import { GrantedSource } from './granted-source.ts';
 import type { Workspace } from '../membership.ts';
 import { limitsFor, GrantFilter } from './grant-filter.ts';
 
-/** It may be no member at all, so it goes unnamed. */
+/** The 503 for a server whose membership is not known yet. It may be no member, so the client is not told its name. */
 export const serverNotSynced = (): StatusError =>
   unavailable(
     'A server that may hold members',
@@ -36,7 +36,7 @@ export function memberSource(
     filter: derive(grant, (rules) => rules && filterOf(rules, query.verb)),
     whyUnknown: serverNotSynced,
     stamp,
-    // A position may come from a list, under rights that differ from those to watch.
+    // A position may come from a list, and the grant for `list` can differ from that for `watch`.
     recall: async ([, ...given]) =>
       [query.verb, 'list' as const]
         .map((verb) => filterOf(grant.value ?? [], verb))
@@ -67,7 +67,9 @@ export const withName = (query: ListQuery, value: string): ListQuery => ({
   fields: [...query.fields, { field: 'metadata.name', equal: true, value }],
 });
 
-/** Lets the upstream do the filtering, where one request can say it. */
+/**
+ * The query with the member's limit added as selectors, if it has only one, so that the upstream does the filtering.
+ */
 function pushedDown(query: ListQuery, filter: GrantFilter, id: string): ListQuery {
   const [limit, ...others] = filter.limits.get(id) ?? [];
   if (!limit || others.length > 0) return query;

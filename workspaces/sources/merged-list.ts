@@ -25,12 +25,12 @@ export interface SnapshotOptions {
 
 /** The objects held at once by the first pages of all sources together. */
 const firstPagesBudget = { whole: 10_000, paged: 2000 };
-/** About as many are read before their turn. */
+/** About this many objects are prefetched from sources that come later in the list. */
 const prefetchBudget = 2000;
 
 /**
- * All sources, each at one fixed position. A source joins it whole or not at all, so it is never silently short.
- * It holds at most a few pages, however long the list is.
+ * A merged list: all sources, each at one fixed position. A source is included whole or not at all, so the list is
+ * never silently partial. It holds at most a few pages in memory, however long the list is.
  */
 export class Snapshot {
   readonly positions: Positions;
@@ -47,7 +47,9 @@ export class Snapshot {
   /** For some sources, the page after those in `#firstPages`. */
   readonly #prefetched = new Map<string, Promise<Chunk>>();
 
-  /** Reads every source's first page, which fixes the positions and shows who is down before any byte is sent. */
+  /**
+   * Reads every source's first page, which fixes the positions and finds sources that are down before any byte is sent.
+   */
   static async take(sources: readonly Source[], options: SnapshotOptions, signal: AbortSignal): Promise<Snapshot> {
     const share = Math.ceil(firstPagesBudget[options.limit ? 'paged' : 'whole'] / sources.length);
     const limit = Math.min(share, pageSize, options.limit ?? pageSize);
@@ -106,7 +108,8 @@ export class Snapshot {
     for (const [index, [key, at]] of order.entries()) {
       const finished = index - this.#start.index;
       if (finished < 0) continue;
-      // As many sources as will fit, if they are like those before them. One at a time, their delays would add up.
+      // Prefetch as many sources as will fit the page, if they are as large as those before them. Read one at a time,
+      // their latencies would add up.
       const fitting = Math.floor((Math.min(remaining, prefetchBudget) * finished) / (sent + 1));
       if (fitting >= 2)
         this.#prefetch(
@@ -122,7 +125,7 @@ export class Snapshot {
             this.next = { positions: this.positions, index, continue: token };
             return;
           }
-          // What was read early follows a first page that is not used.
+          // The prefetched page follows a first page that is being discarded.
           this.#prefetched.delete(key);
           chunk = await this.#read(key, at, Math.min(remaining, pageSize), token, signal);
         }
@@ -130,7 +133,7 @@ export class Snapshot {
         remaining -= chunk.size;
         sent += chunk.size;
         token = chunk.continue;
-        // Filling the last few places through a filter could take a request for each object that it drops.
+        // End the page early: filling its last few slots through a filter could take a request for each dropped object.
         if (token && chunk.size === 0 && remaining < Math.min(this.#limit, pageSize) / 2) remaining = 0;
       } while (token);
     }
@@ -141,7 +144,7 @@ export class Snapshot {
       const first = this.#firstPages.get(key);
       if (this.#prefetched.has(key) || (first && !first.continue)) continue;
       const page = this.#read(key, at, limit, first?.continue, signal);
-      // A failure counts when its turn comes.
+      // A failure is thrown when the list reaches this source.
       page.catch(() => {});
       this.#prefetched.set(key, page);
     }

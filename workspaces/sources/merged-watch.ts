@@ -19,14 +19,16 @@ export interface WatchOptions {
   clock: Clock;
   /** Ends the watch when its source is gone, for a route that can have no other. */
   single?: boolean;
-  /** Told of each failure that is ridden out. */
+  /** Called for each failure of a source that is retried. */
   onDown?(error: StatusError): void;
 }
 
 const idleBookmarkMs = 30_000;
 /** The replica that wrote a cursor may have heard of a member this much sooner than this one. */
 const replicaLagMs = 1000;
-/** Sources are asked this many at a time. One that takes longer than `maxSlotMs` no longer holds the others up. */
+/**
+ * This many sources may wait for their first answer at once. One that takes longer than `maxSlotMs` gives up its slot.
+ */
 const slotCount = 16;
 const maxSlotMs = 1000;
 /** How long a source may stay down in the middle of its join. No bookmark can be sent meanwhile. */
@@ -51,7 +53,7 @@ export async function mergeWatches(
     return [...from.keys()].every((key) => keys.has(key));
   };
   await within(options.clock, replicaLagMs, sources, hasAll, signal);
-  // Asked again with no wait before the run: a source that left in between would keep its objects for ever.
+  // Checked again right before the run: if a source left in between, the client would keep its objects for ever.
   if (!hasAll(sources.value)) {
     if (signal.aborted) return;
     throw expired('member', 'a workspace has left, or its server has changed');
@@ -70,7 +72,7 @@ class MergedWatch {
   /** Joins that have sent some of their pages. */
   readonly #joins = new Map<string, { next: Page; downSince?: number }>();
   readonly #followed = new Set<string>();
-  /** Only where there are more sources than turns. */
+  /** Limits concurrent requests. Undefined until there are more sources than slots. */
   #slots: LimitFunction | undefined;
   #cancelIdle = (): void => {};
   #listed = new Set<string>();
@@ -119,7 +121,10 @@ class MergedWatch {
     });
   }
 
-  /** A source that is no longer listed is followed on until it has taken its objects back. */
+  /**
+   * Lists and watches one source, with retries. One that is no longer listed is followed until it has sent the deletion
+   * of its objects.
+   */
   async #follow(source: Source): Promise<void> {
     const { key } = source;
     const { signal } = this.#lifetime;
@@ -134,7 +139,10 @@ class MergedWatch {
     this.#followed.delete(key);
   }
 
-  /** Returns whether the source moved on, by a batch or by living out its time. */
+  /**
+   * Sends one list's or watch's batches. Returns whether it made progress: it sent something, or outlasted the longest
+   * backoff.
+   */
   async #deliver(key: string, batches: AsyncIterable<Batch>): Promise<boolean> {
     const { signal } = this.#lifetime;
     let slot = await this.#acquireSlot();
@@ -205,6 +213,7 @@ class MergedWatch {
     if (position === 'gone' && this.#options.single) this.#lifetime.end();
   }
 
+  /** Returns if the source can be tried again with no event lost. Otherwise it throws, which ends the watch. */
   #throwUnlessRetryable(key: string, error: unknown): void {
     if (!(error instanceof StatusError)) throw error;
     const holdsObjects = this.#holdsObjects(key);
@@ -212,7 +221,7 @@ class MergedWatch {
     if (this.#unsettled.has(key) && !this.#mayResumeJoin(key))
       throw expired('upstream', 'a workspace failed while its objects were sent');
     if (holdsObjects && !this.#listed.has(key)) throw expired('member', 'a workspace has left');
-    // A list repeats the request, and can say what is wrong with it.
+    // The 410 makes the client list again, and a list can answer with the real error.
     if (holdsObjects && !hasCode(error, 503)) throw expired('upstream', error.message);
     this.#options.onDown?.(error);
   }
@@ -225,7 +234,10 @@ class MergedWatch {
     return now - join.downSince < joinRetryMs;
   }
 
-  /** Many sources that lack the resource are asked less often. News of the members cuts the wait short. */
+  /**
+   * Backs off before a source is tried again, and for longer where there are many. A change of the sources ends the
+   * wait.
+   */
   async #pause(emptyAttempts: number, known: readonly Source[]): Promise<void> {
     const ms = backoff(emptyAttempts) * Math.min(Math.ceil(known.length / 20), 5);
     const { clock } = this.#options;

@@ -1,3 +1,4 @@
+/** The interface that every layer of a merged list or watch implements, and the values that pass between the layers. */
 import { createHash } from 'node:crypto';
 import type { Change, Column, Item } from '../../lib/kube/item.ts';
 import { StatusError } from '../../lib/kube/status.ts';
@@ -8,6 +9,7 @@ export type Position = readonly [version: string, ...rest: string[]];
 /** A position for each source that the client holds objects of, by the source's key. */
 export type Positions = ReadonlyMap<string, Position>;
 
+/** Which page of a list to read. */
 export interface Page {
   limit: number;
   /** Reads the state at this position, not the latest. */
@@ -15,12 +17,13 @@ export interface Page {
   continue?: string;
 }
 
+/** One page of a source's list. */
 export interface Chunk {
   position: Position;
   continue?: string;
-  /** No fewer than there are items. */
+  /** An upper bound on the number of items. */
   size: number;
-  /** To be read once, just as they are sent: a grant that has shrunk by then makes it throw 410. */
+  /** Iterate once, at the moment of sending: it throws 410 if a grant has shrunk since the page was read. */
   items: Iterable<Item>;
   listKind?: string;
   columns?: readonly Column[];
@@ -35,19 +38,23 @@ export interface Absence {
   warnings?: readonly string[];
 }
 
+/** The events of a watch that arrived together. */
 export interface Batch {
-  /** Only until the next batch is asked for. A source may empty it then, so that a quiet watch holds no objects. */
+  /**
+   * Valid only until the next batch is asked for. A source may empty it then, so that a quiet watch holds no objects.
+   */
   changes: readonly Change[];
   /**
-   * Where the client is once it has these. `unsettled`: at no position, until a later batch gives one.
-   * `gone`: it holds nothing of this source any more, and the stream ends.
+   * The client's position after these changes. `unsettled`: it has part of a join or of a change of grant, which no
+   * position can express, until a later batch gives one. `gone`: it holds nothing of this source any more, and the
+   * stream ends.
    */
   position: Position | 'unsettled' | 'gone';
 }
 
 /**
- * One upstream list/watch stream, already bound to a caller, a resource, selectors and a grant.
- * It fails with 503 when it is down, 410 when a position cannot be served, and with an `RejectedBySource` to a bad request.
+ * One upstream list/watch stream, already bound to a caller, a resource, selectors and a grant. It fails with 503 when
+ * it is down, 410 when a position cannot be served, and `RejectedBySource` for a bad request.
  */
 export interface Source {
   key: string;
@@ -58,7 +65,10 @@ export interface Source {
   watch(from: Position, signal: AbortSignal): AsyncIterable<Batch>;
 }
 
-/** One source's 4xx to the request itself. If others take the same request, the fault is this source's: it is `down`. */
+/**
+ * One source's 4xx to the request itself. If other sources accept the same request, the fault is this source's, and the
+ * 503 in `down` is reported instead.
+ */
 export class RejectedBySource extends StatusError {
   readonly down: StatusError;
 
@@ -73,13 +83,13 @@ export const keyDigits = 11;
 /** The most objects asked of an upstream at once, which bounds what a request holds in memory. */
 export const pageSize = 500;
 
-/** A number of `digits` digits that stands for `text`. */
+/** A hash of `text`, as exactly `digits` decimal digits. */
 export const fingerprint = (text: string, digits: number): string =>
   (createHash('sha256').update(text).digest().readBigUInt64BE() % 10n ** BigInt(digits))
     .toString()
     .padStart(digits, '0');
 
-/** A source's key, from all that tells it from other sources. */
+/** A source's key in cursors. `identity` must hold everything that distinguishes it from other sources. */
 export const sourceKey = (identity: string): string => fingerprint(identity, keyDigits);
 
 export const isAbsent = (result: Chunk | Absence): result is Absence => 'absent' in result;

@@ -43,10 +43,10 @@ export interface UpstreamSourceOptions {
   key: string;
   upstream: Upstream;
   query: ListQuery;
-  /** Whose objects these are. Without it, each says so itself. */
+  /** The workspace of all objects. Without it, each object's cluster annotation names its workspace. */
   workspace?: WorkspaceId;
   annotatesObjects?: boolean;
-  /** A filter on what never changes in an object, for terms that the upstream cannot be trusted with. */
+  /** Drops objects, for selector terms that the upstream does not apply reliably. It may test only immutable fields. */
   keep?: (item: Item) => boolean;
 }
 
@@ -131,10 +131,11 @@ export class UpstreamSource implements Source {
     }
   }
 
-  /** A watch from a version that a restored server has not reached would be accepted, and stay silent. */
+  /** Throws 410 if the server is behind `version`, as after a restore. It would accept such a watch and stay silent. */
   async #probe(version: string, signal: AbortSignal): Promise<void> {
     const { upstream, query } = this.#options;
-    // Without selectors the server reads one object. A name stays: the caller's RBAC may depend on it.
+    // Without selectors the server reads only one object. A name selector stays, since the caller's RBAC may depend on
+    // it.
     const fields = query.fields.filter(({ field, equal }) => field === 'metadata.name' && equal);
     const head = await new UpstreamSource({ ...this.#options, query: { ...query, labelSelector: '', fields } }).list(
       { limit: 1 },
@@ -183,11 +184,15 @@ export class UpstreamSource implements Source {
     return keep ? items.filter(keep) : items;
   }
 
-  /** A 403 to the gateway's own credentials says nothing about what exists. */
+  /** Whether the error proves that the caller has nothing here. A 403 to the gateway's own credentials does not. */
   #meansAbsent(error: unknown): error is StatusError {
     return hasCode(error, 404) || (hasCode(error, 403) && this.#options.upstream.as !== undefined);
   }
 
+  /**
+   * A 410 stays as it is, another 4xx about the request is `RejectedBySource`, and all else means that the upstream is
+   * down.
+   */
   #classify(error: unknown): StatusError {
     const isClientError = error instanceof StatusError && error.code < 500 && ![403, 408, 429].includes(error.code);
     const down = asUnavailable(this.#options.upstream, error);

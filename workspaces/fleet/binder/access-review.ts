@@ -11,7 +11,7 @@ const reviewTimeoutMs = 5000;
 /** Asks `provider` whether a member may do something there. Throws when it cannot tell. */
 export type AccessReviewer = (provider: Upstream, attributes: ResourceAttributes) => Promise<boolean>;
 
-/** Each pair of member and provider has its own queue, so neither a busy member nor a mute provider delays the rest. */
+/** Each pair of member and provider has its own queue, so that a busy member or a hanging provider delays no other. */
 export function accessReviewerFor(member: WorkspaceId, signal: AbortSignal): AccessReviewer {
   const queues = new WeakMap<Upstream, LimitFunction>();
   return (provider, attributes) => {

@@ -42,7 +42,7 @@ export class Api {
     return (items?.length ?? 0) + (metadata.remainingItemCount ?? 0);
   }
 
-  /** What had this object's name just before its latest change. Throws 410 once etcd has compacted that away. */
+  /** The object of this name just before its latest change. Throws 410 once etcd has compacted that version. */
   async previousVersion<T extends KubeObject>(resource: GroupVersionResource, { metadata }: T): Promise<T | undefined> {
     const [previous] = await this.list<T>(resource, {
       fieldSelector: `metadata.name=${metadata.name}`,

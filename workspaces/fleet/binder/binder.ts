@@ -21,7 +21,7 @@ export interface BinderOptions {
   clusters: Live<ReadonlyMap<WorkspaceId, Upstream>>;
   /** The cluster that holds the Lease. */
   home: WorkspaceId;
-  /** How long a right to `bind` or `use` is believed. */
+  /** How often the rights to `bind` and `use` are reviewed again. */
   recheckMs: number;
   /** The gateway's URL, for statuses. Without it they hold no URLs. */
   externalUrl?: string;

@@ -11,7 +11,10 @@ export interface BindingStatus {
   conditions: Condition[];
 }
 
-/** For a binding that may have its export. Once Bound it stays so, while the export's changes are brought in. */
+/**
+ * The status of a binding that is allowed to bind its export. Once Bound it stays so, even while the export's changes
+ * are applied.
+ */
 export function grantedStatus(
   binding: APIBinding,
   provider: WorkspaceId,
@@ -43,7 +46,7 @@ export function grantedStatus(
   };
 }
 
-/** For a binding that cannot have its export. It grants nothing, whatever the status said before. */
+/** The status of a binding whose export is missing or denied. It grants nothing, whatever the status said before. */
 export function refusedStatus(problem: Problem): BindingStatus {
   return {
     fields: {
@@ -63,7 +66,10 @@ export function refusedStatus(problem: Problem): BindingStatus {
   };
 }
 
-/** For a binding whose provider gives no answer. An outage takes nothing from one that had its export. */
+/**
+ * The status of a binding whose provider does not answer. One that was already granted keeps its status through the
+ * outage.
+ */
 export const undecidedStatus = (binding: APIBinding, problem: Problem): BindingStatus =>
   binding.status?.apiExportClusterName ? { fields: {}, conditions: [] } : refusedStatus(problem);
 

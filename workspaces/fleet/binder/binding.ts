@@ -1,3 +1,6 @@
+/**
+ * Reconciles an APIBinding: creates its export's CRDs in the cluster, and deletes or orphans them when it is deleted.
+ */
 import {
   type APIBinding,
   apiBindings,
@@ -31,7 +34,7 @@ async function bind(found: APIBinding, context: ReconcileContext): Promise<Outco
   let binding = found;
   let crdResults: CrdResult[] = [];
   if (resolution.state === 'granted') {
-    // Before any CRD, so that none can outlive the binding.
+    // The finalizer comes before any CRD, so that the binding cannot vanish and leave one behind.
     binding = await api.setFinalizer(apiBindings, found, bindingFinalizer, true);
     const resources = resolution.object.spec?.resources ?? [];
     crdResults = await allFinished(
@@ -43,7 +46,10 @@ async function bind(found: APIBinding, context: ReconcileContext): Promise<Outco
   return crdResults.some(({ problem }) => problem?.reason === namingConflicts) ? 'blocked' : outcomeOf([resolution]);
 }
 
-/** The API server keeps a deleted CRD until its objects are gone, and it stays bound meanwhile for their finalizers. */
+/**
+ * Handles a deleted binding. The API server keeps a deleted CRD until its objects are gone. The resource stays bound
+ * meanwhile, so that the provider's controller can remove their finalizers.
+ */
 async function unbind(binding: APIBinding, context: ReconcileContext): Promise<Outcome> {
   const { api, boundCrds, id } = context.cluster;
   // Without the finalizer it was never bound, or has been released. A CRD with its name on it is then not its own.
@@ -84,7 +90,9 @@ async function reasonToKeepData(api: Api, binding: APIBinding): Promise<string |
   }[await propagationOf(api, apiBindings, binding)];
 }
 
-/** Lets a deleted binding go. Where a garbage collector runs, it must first orphan what else the binding owns. */
+/**
+ * Removes the binder's finalizer. The orphan finalizer is left to the garbage collector, unless the cluster has none.
+ */
 async function release(binding: APIBinding, { cluster: { api } }: ReconcileContext): Promise<Outcome> {
   const released = await api.setFinalizer(apiBindings, binding, bindingFinalizer, false);
   if (released.metadata.finalizers?.includes(orphanFinalizer) && (await lacksGarbageCollector(api)))
@@ -109,7 +117,7 @@ function statusOf(
     : refusedStatus(resolution.problem);
 }
 
-/** Like `Promise.all`, but a failure waits for the rest: no write of this pass may land during the next. */
+/** Like `Promise.all`, but a failure waits for the rest: no write of this reconcile may land during the next. */
 async function allFinished<T>(promises: readonly Promise<T>[]): Promise<T[]> {
   await Promise.allSettled(promises);
   return Promise.all(promises);

@@ -24,19 +24,22 @@ import type { Cluster, ReconcileContext } from './fleet.ts';
 import { fleetCrds } from './install.ts';
 import { bindingFinalizer, crdType, crdKeys } from './metadata.ts';
 
-/** Kubernetes demands it of CRDs in its own groups, such as those of the Gateway API. */
+/** Kubernetes requires this annotation on CRDs in its own groups, such as those of the Gateway API. */
 const approvalAnnotation = 'api-approved.kubernetes.io';
 
 export const namingConflicts = 'NamingConflicts';
 
-/** Both can be there: a CRD goes on serving when its next schema is missing or refused. */
+/**
+ * The state of one exported resource. Both fields can be set: a CRD goes on serving when its next schema is missing or
+ * rejected.
+ */
 export interface CrdResult {
   /** Always one that was made for this binding. */
   crd?: Crd;
   problem?: Problem;
 }
 
-/** Creates, takes back or updates the CRD, unless its name is taken or the update would drop data. */
+/** Creates, adopts or updates the CRD, unless its name is taken or the update would drop data. */
 export async function ensureBoundCrd(
   binding: APIBinding,
   provider: Cluster,
@@ -73,7 +76,10 @@ export async function ensureBoundCrd(
   }
 }
 
-/** By names and not by UID, so that a binding restored from a backup finds its data again. */
+/**
+ * Whether the CRD belongs to the binding. Compares names, not UIDs, so that a binding restored from a backup finds its
+ * data again.
+ */
 export function isMadeFor(binding: APIBinding, { metadata: { labels, annotations } }: Crd): boolean {
   const owner = Object.entries(ownerAnnotations(binding));
   return labels?.[crdKeys.purpose] === 'binding' && owner.every(([key, value]) => annotations?.[key] === value);
@@ -95,7 +101,7 @@ function isLeftByEarlierBinding(
   );
 }
 
-/** Deletes the CRD, and with it all of the tenant's objects of that kind. The log tells of it first. */
+/** Deletes the CRD, and with it all of the tenant's objects of that kind. It logs a warning first. */
 export async function deleteBoundCrd(binding: APIBinding, crd: Crd, { cluster, log }: ReconcileContext): Promise<void> {
   const reason = `APIBinding "${binding.metadata.name}" was deleted without --cascade=orphan`;
   const objects = await countObjects(cluster.api, crd);
@@ -106,7 +112,10 @@ export async function deleteBoundCrd(binding: APIBinding, crd: Crd, { cluster, l
   await cluster.api.delete(crds, crd);
 }
 
-/** A count that cannot be had must not keep a tenant from leaving, as when the provider's conversion webhook is gone. */
+/**
+ * Counts the CRD's objects for the log. A failure, as when the provider's conversion webhook is gone, must not block
+ * the deletion.
+ */
 async function countObjects(api: Api, crd: Crd): Promise<number | string> {
   if (!isEstablished(crd)) return 0;
   const { group, names, versions } = crd.spec;
@@ -181,7 +190,10 @@ function resultOf(crd: Crd): CrdResult {
   return { crd, problem: { reason: 'WaitingForEstablished', message: `The API server does not serve ${name} yet.` } };
 }
 
-/** Asks discovery, which also knows built-in and aggregated resources. A CRD of such a name would pass for theirs. */
+/**
+ * Whether the cluster already serves the resource or kind. Asks discovery, since a CRD named like a built-in or
+ * aggregated resource would get that resource granted to the provider.
+ */
 async function isServed(api: Api, { spec: { group, names } }: APIResourceSchema): Promise<boolean> {
   if (fleetCrds.some(({ spec }) => spec.group === group && spec.names.plural === names.plural)) return true;
   const path = group ? `/apis/${encodeURIComponent(group)}` : undefined;

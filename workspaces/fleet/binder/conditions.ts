@@ -1,6 +1,6 @@
 import type { Condition } from '../../../lib/kube/kcp.ts';
 
-/** Why something does not hold. The message names the cause and the fix. */
+/** Why a condition is false. The message names the cause and the fix. */
 export interface Problem {
   reason: string;
   message: string;
@@ -17,7 +17,10 @@ export function condition(type: string, ...candidates: (Problem | undefined)[]):
   return { type, status: 'False', severity: 'Error', reason: problems[0].reason, message: wellFormed(message) };
 }
 
-/** Half of a character would come back from the server changed, and look like news on every pass. */
+/**
+ * Replaces a surrogate pair that was cut in half. The server would store it changed, and every reconcile would write
+ * the status again.
+ */
 const wellFormed = (text: string): string => Buffer.from(text).toString();
 
 /** Puts `next` in place of the conditions of the same types. One whose status is as before keeps its time. */

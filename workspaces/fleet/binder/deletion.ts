@@ -39,7 +39,10 @@ export async function propagationOf(
   return 'unknown';
 }
 
-/** kube-controller-manager holds the garbage collector, and also makes this account. */
+/**
+ * kube-controller-manager runs the garbage collector and also creates this account, so its absence shows that neither
+ * runs.
+ */
 const defaultServiceAccount = {
   group: '',
   version: 'v1',

@@ -7,7 +7,7 @@ import type { Cluster, ReconcileContext } from './fleet.ts';
 import type { Inputs } from './inputs.ts';
 import type { Outcome } from './loop.ts';
 
-/** Tells the provider whether its export can be bound, and where its controller connects. */
+/** Reports in an export's status whether it can be bound, and creates its APIExportEndpointSlice. */
 export async function reconcileExport(exported: APIExport, context: ReconcileContext): Promise<Outcome> {
   const { cluster, inputs } = context;
   const problems = (exported.spec?.resources ?? []).map((resource) => findSchema(inputs, cluster, resource).problem);

@@ -24,9 +24,12 @@ export interface Cluster {
   id: WorkspaceId;
   upstream: Upstream;
   api: Api;
-  /** What it may do in other clusters. */
+  /** Asks another cluster whether this one may `bind` or `use` something there. */
   reviewAccess: AccessReviewer;
-  /** Why it first refused a schema. The wording varies between tries, and would rewrite a status each time. */
+  /**
+   * The first error with which this cluster rejected each schema. The wording varies between tries, and would rewrite
+   * the binding's status each time.
+   */
   schemaRejections: WeakMap<APIResourceSchema, Problem>;
   schemas: Collection<APIResourceSchema>;
   exports: Collection<APIExport>;
@@ -39,7 +42,7 @@ export interface Cluster {
 
 export type Fleet = Live<ReadonlyMap<WorkspaceId, Cluster>>;
 
-/** What a reconciler works with, for one look at one object of `cluster`. */
+/** What a reconciler gets for one reconcile of one object in `cluster`. */
 export interface ReconcileContext {
   cluster: Cluster;
   fleet: Fleet;

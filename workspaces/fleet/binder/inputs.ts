@@ -5,7 +5,10 @@ import type { Collection } from './collection.ts';
 /** Thrown in place of an answer while a collection's first list is under way. */
 export class NotSynced extends Error {}
 
-/** What one pass has read. The first change to any of it ends `untilChange`, which brings on the next pass. */
+/**
+ * Tracks what one reconcile has read. The first change to any of it ends `untilChange`, which starts the next
+ * reconcile.
+ */
 export class Inputs {
   readonly #untilChange: Lifetime;
 

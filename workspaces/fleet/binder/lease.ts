@@ -27,7 +27,7 @@ interface Lease extends KubeObject {
 }
 
 export interface ElectionOptions {
-  /** Asked anew for each request, since home's server can change. */
+  /** Called for each request, since home's server can change. */
   home: () => Upstream;
   clock: Clock;
   log: Log;
@@ -81,7 +81,7 @@ export async function whileLeading(options: ElectionOptions, lead: (term: AbortS
     .catch((error: unknown) => log.warn({ reason: messageOf(error) }, 'the binder left its Lease to expire'));
 }
 
-/** One process's dealings with the Lease. */
+/** This process's requests to acquire, renew and release the Lease. */
 class Candidate {
   readonly identity = `${hostname()}_${randomUUID()}`;
   readonly #options: ElectionOptions;

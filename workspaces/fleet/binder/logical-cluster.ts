@@ -13,10 +13,12 @@ interface Progress {
   terminators?: string[];
 }
 
-/** Moves a cluster through its phases, as its initializers and terminators strike their names off. */
+/**
+ * Moves a LogicalCluster through its phases, as its initializers and terminators remove their names from its status.
+ */
 export async function reconcileLogicalCluster(found: LogicalCluster, context: ReconcileContext): Promise<Outcome> {
   const { api, id } = context.cluster;
-  // Terminators clean a cluster out. Uninstalling the gateway's CRDs must not set them to work.
+  // Terminators delete a cluster's content. Uninstalling the gateway's CRDs must not trigger them.
   const isNewlyDeleted = found.metadata.deletionTimestamp && found.status?.phase !== 'Terminating';
   if (isNewlyDeleted && (await isDeletedWithCrd(api, logicalClusters, found))) {
     if (found.metadata.finalizers?.includes(finalizer)) {
@@ -49,7 +51,10 @@ export async function reconcileLogicalCluster(found: LogicalCluster, context: Re
   return outcomeOf([...initializerTypes, ...terminatorTypes]);
 }
 
-/** The names come from the spec only while there is no phase, and are written together with the first one. */
+/**
+ * The next phase, and who it waits for. Initializers and terminators are copied from the spec once, with the first
+ * phase.
+ */
 function progressOf({ metadata, spec, status }: LogicalCluster): Progress {
   const { initializers, terminators } = status?.phase
     ? status

@@ -5,7 +5,9 @@ import type { Log } from '../../../lib/log.ts';
 import { hasCode } from '../../../lib/kube/status.ts';
 import { Inputs, NotSynced } from './inputs.ts';
 
-/** `blocked` is for what can clear with no event that the binder sees, such as a denial. It is tried again sooner. */
+/**
+ * `blocked`: the cause, such as a denial, can go away with no event that the binder sees, so it retries with backoff.
+ */
 export type Outcome = 'settled' | 'blocked';
 
 export interface LoopOptions {
@@ -17,12 +19,12 @@ export interface LoopOptions {
 
 const firstRetryMs = 100;
 const longestRetryMs = 5000;
-/** The most passes that one object gets, so that a fight with another writer stays cheap. */
+/** Limits how often one object is reconciled, so that a fight with another writer stays cheap. */
 const rate = { perSecond: 5, burst: 30 };
 
 /**
- * Repeats `reconcile` until `signal` aborts: as soon as something that it read changes, after a growing pause when it fails
- * or is blocked, and otherwise every `recheckMs`. `subject` goes into the log with each new failure.
+ * Repeats `reconcile` until `signal` aborts: as soon as something that it read changes, with backoff when it fails or
+ * is blocked, and otherwise every `recheckMs`. `subject` goes into the log with each new failure.
  */
 export async function reconcileLoop(
   subject: object,
@@ -62,5 +64,5 @@ export async function reconcileLoop(
   }
 }
 
-/** Whether the pass only acted on a copy that was behind. */
+/** Whether the error only means that an informer's cache was behind, which is not worth logging. */
 const isStaleRead = (error: unknown): boolean => error instanceof NotSynced || hasCode(error, 404, 409);

@@ -8,6 +8,7 @@ import { type Cluster, findCluster, type ReconcileContext } from './fleet.ts';
 import { NotSynced } from './inputs.ts';
 import type { Outcome } from './loop.ts';
 
+/** A kind that a member can refer to. */
 interface ReferenceTarget<T> extends GroupResource {
   kind: string;
   /** What a member must be allowed to do with it. */
@@ -29,7 +30,7 @@ export const typeTarget: ReferenceTarget<WorkspaceType> = {
   in: (cluster) => cluster.types,
 };
 
-/** `unknown` means that the provider gave no answer: it neither grants nor takes away. */
+/** `unknown` means that the provider gave no answer, so access is neither granted nor revoked. */
 export type Resolution<T> =
   | { state: 'granted'; provider: Cluster; object: T; problem?: undefined }
   | { state: 'missing' | 'denied'; problem: Problem }
@@ -75,13 +76,17 @@ function denied<T>(member: WorkspaceId, target: ReferenceTarget<T>, id: Workspac
   };
 }
 
-/** The error itself is for the log: it can hold the provider's address, which is none of a tenant's business. */
+/**
+ * Leaves out the error itself, which goes to the log: it can hold the provider's address, which a tenant must not see.
+ */
 const providerUnavailable = (id: WorkspaceId): Problem => ({
   reason: 'ClusterUnavailable',
   message: `Cluster ${id} does not answer the binder, which keeps trying. The gateway's log has the cause.`,
 });
 
-/** Ends a pass once its status is written. A provider's failure is thrown, so that it is logged and retried. */
+/**
+ * The outcome of a reconcile whose status is written. A provider's failure is thrown, so that it is logged and retried.
+ */
 export function outcomeOf(resolutions: readonly Resolution<unknown>[]): Outcome {
   for (const resolution of resolutions) if (resolution.state === 'unknown') throw resolution.error;
   return resolutions.some(({ state }) => state === 'denied') ? 'blocked' : 'settled';

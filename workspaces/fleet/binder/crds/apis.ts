@@ -1,4 +1,4 @@
-/** The kinds by which one cluster offers an API and others take it. */
+/** The CRDs of `apis.kcp.io`, with which one cluster exports an API and others bind it. */
 import { apiBindings, apiExports, apiResourceSchemas, endpointSlices } from '../../../../lib/kube/kcp.ts';
 import { conditionColumns, define } from './definition.ts';
 import {

@@ -1,4 +1,4 @@
-/** The kinds by which controllers take part in a cluster's arrival and departure. */
+/** The CRDs of LogicalCluster and WorkspaceType, with which controllers initialize and terminate clusters. */
 import { logicalClusterName, logicalClusters, workspaceTypes } from '../../../../lib/kube/kcp.ts';
 import { conditionColumns, define } from './definition.ts';
 import {

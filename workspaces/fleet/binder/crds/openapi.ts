@@ -1,4 +1,4 @@
-/** Just enough words to write a CRD's schema on one screen. */
+/** Short builders for the OpenAPI schemas of the fleet's CRDs. */
 
 export type Schema = Readonly<Record<string, unknown>>;
 

@@ -1,5 +1,5 @@
 import { AggregatorRegistry, Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
-import type { Readiness } from '../workspaces/members-api/member-kind.ts';
+import type { Readiness } from '../upstream/health.ts';
 import type { StatusError } from '../lib/kube/status.ts';
 import { type Endpoint, formatEndpoint } from '../lib/kube/url.ts';
 import type { Observer } from '../routes/request-context.ts';

@@ -1,9 +1,16 @@
 import { Lifetime, sleep } from '../lib/async/clock.ts';
 import { LiveValue, type Live } from '../lib/async/live.ts';
-import type { Readiness } from '../workspaces/members-api/member-kind.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import type { Server } from './server.ts';
 import { assertReady, type Upstream } from './upstream.ts';
+
+/** The result of probing a server, as the fields of a `Ready` condition. */
+export interface Readiness {
+  status: 'True' | 'False' | 'Unknown';
+  reason: string;
+  message?: string;
+  lastTransitionTime?: string;
+}
 
 interface Probe {
   readiness: LiveValue<Readiness>;

@@ -2,13 +2,7 @@
 import type { Column } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import type { Labels } from '../../lib/kube/selectors.ts';
-
-export interface Readiness {
-  status: 'True' | 'False' | 'Unknown';
-  reason: string;
-  message?: string;
-  lastTransitionTime?: string;
-}
+import type { Readiness } from '../../upstream/health.ts';
 
 export interface MemberObject {
   apiVersion: string;

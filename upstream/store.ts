@@ -1,10 +1,10 @@
 import type { ZodType } from 'zod';
-import type { KubeObject } from '../lib/kube/kcp.ts';
+import type { KubeObject } from '../lib/kube/kcp-shapes.ts';
 
 /** Room for some 30,000 whole APIBindings. A tenant that stores more makes its own server count as down, and harms no other. */
-const largestStore = 64 * 2 ** 20;
+const maxStoreBytes = 64 * 2 ** 20;
 
-/** An object that came, changed or went. */
+/** One change to a store: an addition has no `before`, and a deletion no `after`. */
 export interface Revision<T> {
   before?: T;
   after?: T;
@@ -22,7 +22,7 @@ export class Store<T extends KubeObject> {
     this.#shape = shape;
   }
 
-  /** Whether it has no objects, and has told of all that went. */
+  /** Whether it has no objects, and no revisions that are yet to be taken. */
   get isEmpty(): boolean {
     return this.#byUid.size === 0 && this.#revisions.length === 0;
   }
@@ -31,7 +31,7 @@ export class Store<T extends KubeObject> {
     return Array.from(this.#byUid.values(), ({ object }) => object);
   }
 
-  /** What has happened since the last call. */
+  /** The revisions since the last call. */
   takeRevisions(): Revision<T>[] {
     const revisions = this.#revisions;
     this.#revisions = [];
@@ -44,7 +44,7 @@ export class Store<T extends KubeObject> {
     const size = JSON.stringify(object).length;
     const known = this.#byUid.get(object.metadata.uid);
     this.#size += size - (known?.size ?? 0);
-    if (this.#size > largestStore) throw new RangeError('its objects are larger than 64 MiB in all');
+    if (this.#size > maxStoreBytes) throw new RangeError('its objects are larger than 64 MiB in all');
     this.#byUid.set(object.metadata.uid, { object, size });
     this.#revisions.push({ before: known?.object, after: object });
   }

@@ -40,7 +40,7 @@ export function openTunnel(
 
 const switched = (): Reply => ({ code: 101, headers: {}, body: Buffer.alloc(0) });
 
-function tie(client: Duplex, upstream: Duplex, signal: AbortSignal): void {
+function closeTogether(client: Duplex, upstream: Duplex, signal: AbortSignal): void {
   const lifetime = new Lifetime(signal).defer(() => client.destroy()).defer(() => upstream.destroy());
   client.once('close', () => lifetime.end());
   upstream.once('close', () => client.end(() => lifetime.end()));
@@ -53,7 +53,7 @@ function openWebSocket(
   signal: AbortSignal,
 ): Promise<Reply> {
   const { request, socket, head } = upgrade;
-  // http-proxy-3 forwards the request that it is given, so that must hold only what may travel.
+  // http-proxy-3 forwards the client's request object, so its headers are replaced with those meant for the upstream.
   const given = Object.entries(headers).filter(([, value]) => value !== undefined);
   request.headers = {
     ...(Object.fromEntries(given) as IncomingHttpHeaders),
@@ -71,17 +71,17 @@ function openWebSocket(
   });
 
   return new Promise((resolve, reject) => {
-    // It passes on the errors of the client's socket, and throws them unless somebody listens.
+    // http-proxy-3 emits the errors of the client's socket, and throws them if there is no listener.
     proxy.on('error', reject);
     proxy.on('open', (upstream) => {
-      tie(socket, upstream, signal);
+      closeTogether(socket, upstream, signal);
       resolve(switched());
     });
     proxy.on('proxyReqWs', (outgoing) => {
       new Lifetime(signal).defer(() => outgoing.destroy());
       const deadline = setTimeout(() => outgoing.destroy(new Error('it did not answer the upgrade')), timeoutMs);
       for (const event of ['upgrade', 'close']) outgoing.once(event, () => clearTimeout(deadline));
-      // Its own listeners, added after this event, would write a refusal to the client as it came.
+      // http-proxy-3 adds listeners after this event that would write a refusal straight to the client. Replace them.
       queueMicrotask(() => {
         outgoing.removeAllListeners('error').on('error', reject);
         outgoing
@@ -114,7 +114,7 @@ function openOther(
           );
           socket.write(`HTTP/1.1 101 Switching Protocols\r\n${lines.join('')}\r\n`);
           upstream.write(head);
-          tie(socket, upstream, signal);
+          closeTogether(socket, upstream, signal);
           pipeline(socket, upstream, socket, () => {});
           resolve(switched());
         },

@@ -1,21 +1,19 @@
 /** Follows the export or the type that defines a virtual workspace. Both backends keep them in home, in the same shapes. */
+import { combine, derive, type Live } from '../lib/async/live.ts';
 import { noSuchVirtualWorkspace } from '../lib/kube/errors.ts';
-import { shapes } from '../lib/kube/kcp-shapes.ts';
+import { apiExports, apiResourceSchemas, workspaceTypes } from '../lib/kube/kcp.ts';
 import {
   type APIExport,
   type APIResourceSchema,
-  apiExports,
-  apiResourceSchemas,
   type KubeObject,
+  shapes,
   type WorkspaceType,
-  workspaceTypes,
-} from '../lib/kube/kcp.ts';
-import { combine, derive, type Live } from '../lib/async/live.ts';
+} from '../lib/kube/kcp-shapes.ts';
 import type { Log } from '../lib/log.ts';
-import { type InformerState, inform, isSettled } from '../upstream/informer.ts';
+import { inform, type InformerState, isSettled } from '../upstream/informer.ts';
 import { exportBaseline } from './grants/export.ts';
+import { type Baseline, emptyMembership, type Membership, type Workspace } from './membership.ts';
 import { asUnavailable } from './sources/upstream-source.ts';
-import { type Baseline, emptyMembership, type Workspace, type Membership } from './membership.ts';
 
 /** The object or, while it is missing or unread, the membership to serve instead. */
 export type HomeObject<T> = { object: T; fallback?: undefined } | { fallback: Membership };

@@ -1,14 +1,15 @@
 /** Checks each admission webhook of a workspace with a dry-run write that its rules match. */
-import { isBuiltIn, namespaces } from '../../views/flat/built-in-kinds.ts';
-import type { KubeObject } from '../../lib/kube/kcp.ts';
+import type { ClientConfig, Crd } from '../../lib/kube/kcp.ts';
+import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { isReview } from '../../lib/kube/resource.ts';
 import { type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
-import type { DiscoveredMember } from './kinds.ts';
-import { type ClientConfig, type Crd, crdOf, schemaOf } from './schema.ts';
-import { type DryRunOutcome, sendDryRun, type DryRun, verbs } from './dry-run.ts';
+import { isBuiltIn, namespaces } from '../../views/flat/built-in-kinds.ts';
 import type { DoctorClient } from './client.ts';
-import { type AdmissionWebhook, admissionFailure, reportAdmission, serviceProblem } from './webhook-failure.ts';
+import { type DryRun, type DryRunOutcome, sendDryRun, verbs } from './dry-run.ts';
+import type { DiscoveredMember } from './kinds.ts';
+import { crdOf, schemaOf } from './schema.ts';
+import { admissionFailure, type AdmissionWebhook, reportAdmission, serviceProblem } from './webhook-failure.ts';
 import { asSentence } from './wording.ts';
 
 interface WebhookRule {

@@ -1,16 +1,15 @@
 /** Checks that an APIBinding is bound, and that it accepts its export's permission claims. */
-import { type APIBinding, type APIExport, type PermissionClaim } from '../../lib/kube/kcp.ts';
+import type { APIBinding } from '../../lib/kube/kcp.ts';
+import type { APIExport, PermissionClaim } from '../../lib/kube/kcp-shapes.ts';
 import { type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { exportGrant } from '../../workspaces/grants/export.ts';
 import type { DoctorClient } from './client.ts';
-import { type Condition, falseConditionMessages, formatList, shellQuote } from './wording.ts';
-
-export type Binding = APIBinding & { status?: { conditions?: Condition[] } };
+import { falseConditionMessages, formatList, shellQuote } from './wording.ts';
 
 export const claimedResource = ({ group = '', resource }: PermissionClaim): GroupResource => ({ group, resource });
 
 /** Reports a binding whose phase or conditions show that not all of its export's kinds are served. */
-export function checkBound(client: DoctorClient, { metadata, status }: Binding): void {
+export function checkBound(client: DoctorClient, { metadata, status }: APIBinding): void {
   const problems = falseConditionMessages(
     status?.conditions?.filter(({ type }) => !type.startsWith('PermissionClaims')),
   );
@@ -33,7 +32,7 @@ export function checkBound(client: DoctorClient, { metadata, status }: Binding):
 }
 
 /** Reports each claim of the export for which the binding grants nothing, and notes those that it grants in part. */
-export function checkClaims(client: DoctorClient, apiExport: APIExport, binding: Binding): void {
+export function checkClaims(client: DoctorClient, apiExport: APIExport, binding: APIBinding): void {
   for (const claim of apiExport.spec?.permissionClaims ?? []) {
     // The first rule of a grant is for the binding itself.
     const [, rule] = exportGrant({ ...apiExport, spec: { permissionClaims: [claim] } }, binding);
@@ -69,7 +68,7 @@ export function checkClaims(client: DoctorClient, apiExport: APIExport, binding:
   }
 }
 
-function whyNotAccepted(claim: PermissionClaim, { spec }: Binding): string {
+function whyNotAccepted(claim: PermissionClaim, { spec }: APIBinding): string {
   const entries = (spec?.permissionClaims ?? []).filter((entry) =>
     sameResource(claimedResource(entry), claimedResource(claim)),
   );

@@ -2,13 +2,13 @@
  * Makes an API server call its webhooks, by dry-run writes. The doctor never calls a webhook itself: tenants control
  * the addresses, and only the API server's network path to them matters.
  */
-import type { KubeObject } from '../../lib/kube/kcp.ts';
+import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { apiVersionOf, resourceName } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 import { StatusError } from '../../lib/kube/status.ts';
-import { minimalValue, type Schema } from './schema.ts';
 import type { DoctorClient } from './client.ts';
+import { minimalValue, type Schema } from './schema.ts';
 
 export interface DryRun {
   kind: Kind;

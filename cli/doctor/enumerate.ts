@@ -1,11 +1,12 @@
 /** Finds what to check when no path is given: APIExports, WorkspaceTypes and, on kcp, child workspaces. */
-import { apiExports, type KubeObject, type WorkspaceType, workspaceTypes } from '../../lib/kube/kcp.ts';
+import { apiExports, workspaceTypes } from '../../lib/kube/kcp.ts';
+import type { KubeObject, WorkspaceType } from '../../lib/kube/kcp-shapes.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { Workspace } from '../../workspaces/membership.ts';
-import { type DoctorRun, displayName } from './run.ts';
 import { serves } from './kinds.ts';
 import { checkLifecycle, type LifecycleObject } from './lifecycle.ts';
+import { displayName, type DoctorRun } from './run.ts';
 import type { VirtualWorkspaceRef } from './virtual-workspace.ts';
 
 const workspaces = { ...workspaceTypes, resource: 'workspaces' };

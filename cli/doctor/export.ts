@@ -1,15 +1,16 @@
 /** Checks an APIExport, and each workspace that has an APIBinding to it. */
 import { memberUser } from '../../lib/kube/identity.ts';
-import { type APIExport, apiBindings, apiExports, endpointSlices } from '../../lib/kube/kcp.ts';
+import { type APIBinding, apiBindings, apiExports, endpointSlices } from '../../lib/kube/kcp.ts';
+import type { APIExport } from '../../lib/kube/kcp-shapes.ts';
 import { apiVersionOf, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { grantedPart, rulesFor } from '../../workspaces/grants/grant.ts';
-import type { Workspace, Membership } from '../../workspaces/membership.ts';
-import { type Binding, checkBound, checkClaims, claimedResource } from './bindings.ts';
-import { type DoctorRun, displayName } from './run.ts';
-import { compareKinds, reportUnserved, type DiscoveredMember, serves } from './kinds.ts';
-import { checkRights, requiredForContent } from './rights.ts';
-import { checkBlockedSchemaChanges, checkSchemaHistory } from './schema-changes.ts';
+import type { Membership, Workspace } from '../../workspaces/membership.ts';
+import { checkBound, checkClaims, claimedResource } from './bindings.ts';
 import type { DoctorClient } from './client.ts';
+import { compareKinds, type DiscoveredMember, reportUnserved, serves } from './kinds.ts';
+import { checkRights, requiredForContent } from './rights.ts';
+import { displayName, type DoctorRun } from './run.ts';
+import { checkBlockedSchemaChanges, checkSchemaHistory } from './schema-changes.ts';
 import { shellQuote } from './wording.ts';
 
 export interface ExportInput {
@@ -65,11 +66,11 @@ async function checkRequester(
 ): Promise<number | undefined> {
   const { name, home, membership } = input;
   const client = run.clientFor(workspace);
-  const bindsThisExport = ({ spec, status }: Binding): boolean =>
+  const bindsThisExport = ({ spec, status }: APIBinding): boolean =>
     spec?.reference?.export?.name === name &&
     (run.onFleet ? spec.reference.export.path || workspace.id : status?.apiExportClusterName) === home.id;
   return client.check('APIBindings', async () => {
-    const bindings = (await client.list<Binding>(apiBindings)).filter(bindsThisExport);
+    const bindings = (await client.list<APIBinding>(apiBindings)).filter(bindsThisExport);
     for (const binding of bindings) {
       if (membership.members.has(workspace.id)) {
         checkBound(client, binding);
@@ -115,7 +116,7 @@ function checkEventClaims(home: DoctorClient, { metadata, spec }: APIExport): vo
   });
 }
 
-function reportDenied(client: DoctorClient, { metadata }: Binding, { name, home }: ExportInput): void {
+function reportDenied(client: DoctorClient, { metadata }: APIBinding, { name, home }: ExportInput): void {
   const user = memberUser(client.workspace);
   client.report({
     code: 'binding-denied',

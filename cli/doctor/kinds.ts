@@ -1,13 +1,14 @@
 /** Compares members' discovery, and reports kinds that are missing or that conflict. */
-import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
-import type { KubeObject } from '../../lib/kube/kcp.ts';
+import type { Condition } from '../../lib/kube/kcp.ts';
+import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import { agree, disagreement, type Kind } from '../../lib/kube/kinds.ts';
 import { apiVersionOf, type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
 import { grantedPart } from '../../workspaces/grants/grant.ts';
 import type { Member } from '../../workspaces/membership.ts';
-import type { DoctorRun } from './run.ts';
 import type { DoctorClient } from './client.ts';
-import { type Condition, falseConditionMessages, formatList, shellQuote } from './wording.ts';
+import type { DoctorRun } from './run.ts';
+import { falseConditionMessages, formatList, shellQuote } from './wording.ts';
 
 /** A reachable member, and the kinds that it serves under its grant. */
 export interface DiscoveredMember {

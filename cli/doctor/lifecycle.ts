@@ -1,16 +1,17 @@
 /** Reports workspaces that have waited too long for an initializer or a terminator. */
 import { sleep } from '../../lib/async/clock.ts';
-import { type LogicalCluster, logicalClusterName, logicalClusters } from '../../lib/kube/kcp.ts';
+import { logicalClusterName, logicalClusters } from '../../lib/kube/kcp.ts';
+import type { LogicalCluster } from '../../lib/kube/kcp-shapes.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import { isWaitingFor, type Lifecycle, lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import { formatEndpoint } from '../../workspaces/virtual/address.ts';
 import type { DoctorClient } from './client.ts';
 import type { DoctorRun } from './run.ts';
-import { type Condition, falseConditionMessages, formatDuration, shellQuote } from './wording.ts';
+import { falseConditionMessages, formatDuration, shellQuote } from './wording.ts';
 
 /** A LogicalCluster, or the Workspace that mirrors one in its parent. */
-export type LifecycleObject = LogicalCluster & { status?: { conditions?: Condition[] } };
+export type LifecycleObject = LogicalCluster;
 
 export interface LifecycleTarget {
   /** The client and the path from which the workspace's `LifecycleObject` is read. */

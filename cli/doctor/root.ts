@@ -1,14 +1,14 @@
 /** Checks the root virtual workspace: its members' rights, kinds, webhooks, bindings and lifecycles. */
-import { apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
+import { type APIBinding, apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import { emptyMembership, type Member, type Workspace } from '../../workspaces/membership.ts';
 import type { ViewName } from '../../workspaces/virtual/address.ts';
-import { type Binding, checkBound } from './bindings.ts';
-import { type DoctorRun, isInView } from './run.ts';
+import { checkBound } from './bindings.ts';
 import { describeFlat } from './flat.ts';
-import { checkAggregatedApis, compareKinds, discoverMembers, type DiscoveredMember, serves } from './kinds.ts';
+import { checkAggregatedApis, compareKinds, type DiscoveredMember, discoverMembers, serves } from './kinds.ts';
 import { checkLifecycle, logicalClusterTarget } from './lifecycle.ts';
-import { checkRights, checkRootRights, requiredForBinder, noteOptionalRights } from './rights.ts';
+import { checkRights, checkRootRights, noteOptionalRights, requiredForBinder } from './rights.ts';
+import { type DoctorRun, isInView } from './run.ts';
 import { checkDeclaredWebhooks } from './webhooks.ts';
 
 /** Compares all `reachable` members with each other, and checks in detail only those that the view includes. */
@@ -32,8 +32,8 @@ export async function checkRoot(
   }
 }
 
-const bindingsOf = async (member: DiscoveredMember): Promise<Binding[]> =>
-  serves(member, apiBindings) ? member.client.list<Binding>(apiBindings) : [];
+const bindingsOf = async (member: DiscoveredMember): Promise<APIBinding[]> =>
+  serves(member, apiBindings) ? member.client.list<APIBinding>(apiBindings) : [];
 
 async function checkMember(run: DoctorRun, member: DiscoveredMember): Promise<void> {
   const { client } = member;

@@ -1,11 +1,6 @@
 /** Reports changes to an export's APIResourceSchemas that drop tenants' data. */
-import {
-  type APIExport,
-  type APIResourceSchema,
-  apiResourceSchemas,
-  crds,
-  type KubeObject,
-} from '../../lib/kube/kcp.ts';
+import { apiResourceSchemas, crds } from '../../lib/kube/kcp.ts';
+import type { APIExport, APIResourceSchema, KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import { pathOf, resourceName } from '../../lib/kube/resource.ts';
 import {
   allowsLoss,

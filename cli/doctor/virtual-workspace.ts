@@ -1,13 +1,7 @@
 /** Checks the virtual workspace of an APIExport, an initializer or a terminator, opening it as the gateway does. */
 import { Lifetime, within } from '../../lib/async/clock.ts';
-import {
-  apiBindings,
-  apiExports,
-  type KubeObject,
-  logicalClusters,
-  type WorkspaceType,
-  workspaceTypes,
-} from '../../lib/kube/kcp.ts';
+import { apiBindings, apiExports, logicalClusters, workspaceTypes } from '../../lib/kube/kcp.ts';
+import type { KubeObject, WorkspaceType } from '../../lib/kube/kcp-shapes.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { Membership, UnsyncedServer, Workspace } from '../../workspaces/membership.ts';

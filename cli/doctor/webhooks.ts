@@ -1,13 +1,14 @@
 /** Checks the admission and conversion webhooks that a controller's requests to a member depend on. */
-import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
+import type { Crd } from '../../lib/kube/kcp.ts';
 import { findKind, type Kind, kindKey } from '../../lib/kube/kinds.ts';
 import { isReview, resourceName } from '../../lib/kube/resource.ts';
+import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
 import type { ExportedKind } from '../../workspaces/membership.ts';
 import { checkAdmission } from './admission.ts';
-import type { DiscoveredMember } from './kinds.ts';
-import { type Crd, crdOf, listCrds, type Schema, schemaOf } from './schema.ts';
+import { type DoctorClient, ServerTimeout } from './client.ts';
 import { sendDryRun } from './dry-run.ts';
-import { ServerTimeout, type DoctorClient } from './client.ts';
+import type { DiscoveredMember } from './kinds.ts';
+import { crdOf, listCrds, type Schema, schemaOf } from './schema.ts';
 import {
   admissionFailure,
   conversionFailure,

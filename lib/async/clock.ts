@@ -9,12 +9,12 @@ export interface Clock {
 }
 
 /** Node fires a longer timer at once. */
-const longestTimer = 2 ** 31 - 1;
+const maxTimerMs = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   now: Date.now,
   after(ms, callback) {
-    const timer = setTimeout(callback, Math.min(ms, longestTimer));
+    const timer = setTimeout(callback, Math.min(ms, maxTimerMs));
     return () => clearTimeout(timer);
   },
 };
@@ -29,7 +29,7 @@ interface CleanUp {
  * does not do on Node 20: there a long-lived parent keeps every child.
  */
 export class Lifetime {
-  /** The reason of an end that is no failure. */
+  /** The abort reason of a normal end. */
   static readonly ended = new Error('ended');
 
   readonly #signal = new Signal();
@@ -43,7 +43,7 @@ export class Lifetime {
     else parent?.addEventListener('abort', this);
   }
 
-  /** For its parent to call. An open watch holds a dozen lifetimes, so each does without closures where it can. */
+  /** The parent's abort listener. An open watch holds a dozen lifetimes, so this saves a closure for each. */
   handleEvent(): void {
     this.end(this.#parent?.reason);
   }
@@ -64,7 +64,7 @@ export class Lifetime {
     return this.defer(live.subscribe(() => test(live.value) && this.end()));
   }
 
-  /** Runs `cleanUp` at the end, before those that were given earlier, or at once if that is past. */
+  /** Runs `cleanUp` when this ends, last added first, or at once if it has ended. */
   defer(cleanUp: () => void): this {
     if (this.signal.aborted) cleanUp();
     else this.#cleanUps = { run: cleanUp, earlier: this.#cleanUps };
@@ -98,11 +98,6 @@ export const aborted = (signal: AbortSignal): Promise<void> =>
 export const sleep = (clock: Clock, ms: number, signal: AbortSignal): Promise<void> =>
   aborted(new Lifetime(signal).endAfter(clock, ms).signal);
 
-/** Yields `ms` after each turn has ended, until `signal` aborts. */
-export async function* ticks(clock: Clock, ms: number, signal: AbortSignal): AsyncGenerator<void> {
-  for (await sleep(clock, ms, signal); !signal.aborted; await sleep(clock, ms, signal)) yield;
-}
-
 /** Whether the value passes `test` within `ms`. */
 export function within<T>(
   clock: Clock,
@@ -114,6 +109,3 @@ export function within<T>(
   if (test(live.value)) return Promise.resolve(true);
   return new Lifetime(signal).endAfter(clock, ms).run((waiting) => until(live, test, waiting));
 }
-
-/** The pause before try number `failures` + 1: doubling from 50 ms to 2 s, with jitter. */
-export const backoff = (failures: number): number => Math.min(50 * 2 ** failures, 2000) * (0.75 + Math.random() / 4);

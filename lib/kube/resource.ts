@@ -1,3 +1,4 @@
+/** Resources, requests for them, and their paths. */
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
@@ -63,6 +64,9 @@ export const resourceName = ({ group, resource }: GroupResource): string => (gro
 export const sameResource = (a: GroupResource, b: GroupResource): boolean =>
   a.resource === b.resource && a.group === b.group;
 
+/** Whether this is a server's own resource version, which fits 128 bits. Every cursor is longer. */
+export const isObjectVersion = (text: string): boolean => /^\d{1,39}$/.test(text);
+
 /** Colons are legal in a path, and RBAC names are full of them. */
 const encode = (segment: string): string =>
   /^[\w.:-]*$/.test(segment) ? segment : encodeURIComponent(segment).replaceAll('%3A', ':');
@@ -80,7 +84,10 @@ export function pathOf(location: Location, query?: URLSearchParams): string {
   return query?.size ? `${path}?${query.toString()}` : path;
 }
 
-/** It has every field from the start: V8 copies an object quickly only if the copy gets no new one. */
+/**
+ * A request without headers or body. Every field is set, because V8 copies an object quickly only if the copy gains
+ * none.
+ */
 export function requestFor(location: Location, method: string, verb: Verb, query = new URLSearchParams()): ApiRequest {
   const { group, version, resource, namespace, name, subresource, rest } = location;
   const [headers, body, upgrade] = [{}, undefined, undefined];

@@ -1,5 +1,6 @@
 /** What a custom resource's objects would lose under another schema. An API server prunes them on their next write. */
-import type { APIResourceSchema, SchemaVersion } from './kcp.ts';
+import type { Crd } from './kcp.ts';
+import type { APIResourceSchema, SchemaVersion } from './kcp-shapes.ts';
 
 /** On an APIResourceSchema: the names of the schemas that it may replace though data is lost, with commas between. */
 const allowLossAnnotation = 'wildgate.dev/may-drop-data-of';
@@ -24,10 +25,10 @@ interface Schema {
   'x-kubernetes-preserve-unknown-fields'?: boolean;
 }
 
-export function storageOfCrd(crd: { spec: Definition; status?: { storedVersions?: string[] | null } }): Storage {
+export function storageOfCrd(crd: Crd): Storage {
   const versions = crd.spec.versions.map((version) => ({
     ...version,
-    schema: (version.schema as { openAPIV3Schema?: unknown } | undefined)?.openAPIV3Schema,
+    schema: version.schema?.openAPIV3Schema,
   }));
   return { conversion: crd.spec.conversion, versions, storedVersions: crd.status?.storedVersions ?? [] };
 }
@@ -57,7 +58,10 @@ export function lossesOf(before: Storage, after: Definition): string[] {
 const converts = ({ conversion }: Definition): boolean => conversion?.strategy === 'Webhook';
 const isUsed = ({ served, storage }: SchemaVersion): boolean => served || storage;
 
-/** Leaves out what `target` already dropped of `stored`, unless it now becomes the version that all writes are stored in. */
+/**
+ * What objects stored as `stored` lose when written as `target`. Losses that `target` already caused are left out,
+ * unless it now becomes the storage version.
+ */
 function newLosses(before: Storage, stored: SchemaVersion, target: SchemaVersion): string[] {
   const earlier = before.versions.find(({ name }) => name === target.name);
   const isAsBefore = earlier && !converts(before) && isUsed(earlier) && (earlier.storage || !target.storage);
@@ -124,11 +128,11 @@ function restOf(schema: Schema): Schema | undefined {
   return preserves(schema) ? anything : undefined;
 }
 
-const mostNamed = 10;
+const maxNamed = 10;
 
 export function describeLosses(losses: readonly string[]): string {
-  const more = losses.length - mostNamed;
-  return new Intl.ListFormat('en').format(more > 1 ? [...losses.slice(0, mostNamed), `${more} more`] : losses);
+  const more = losses.length - maxNamed;
+  return new Intl.ListFormat('en').format(more > 1 ? [...losses.slice(0, maxNamed), `${more} more`] : losses);
 }
 
 const allowedBy = ({ metadata }: APIResourceSchema): string[] =>
@@ -137,7 +141,10 @@ const allowedBy = ({ metadata }: APIResourceSchema): string[] =>
 export const allowsLoss = (schema: APIResourceSchema, replaced: string): boolean =>
   allowedBy(schema).includes(replaced);
 
-/** A tenant can write `replaced`, and a provider may paste the command. So it holds only what can be an object's name. */
+/**
+ * The kubectl command that allows the loss. A tenant controls `replaced` and a provider may paste the command, so names
+ * are reduced to the characters of an object name.
+ */
 export function commandToAllowLoss(schema: APIResourceSchema, replaced: string): string {
   const asName = (text: string): string => text.replace(/[^a-z0-9.-]|^-/g, '_');
   const names = [...allowedBy(schema), replaced].map(asName).join();

@@ -1,8 +1,12 @@
 /** Token buckets and breakers. Each replica counts for itself. */
 import { LRUCache } from 'lru-cache';
 import type { Breaker, Limit } from '../../config/traffic.ts';
+import { TokenBucket } from '../../lib/async/token-bucket.ts';
 
-/** One rule's counts, by key. Asking and counting are apart, so that a request which another rule refuses costs nothing here. */
+/**
+ * One rule's counts, by key. `waitMs` and `count` are separate, so that a request which another rule refuses is not
+ * counted here.
+ */
 export interface Limiter {
   readonly rule: Limit | Breaker;
   /** How long until a request may pass: 0 if it may now, and infinite if only a reset will let it. */
@@ -10,25 +14,25 @@ export interface Limiter {
   count(key: string, now: number): void;
 }
 
-const mostKeys = 50_000;
+const maxKeys = 50_000;
 
 export function buckets(rule: Limit): Limiter {
-  const { perSecond, burst = Math.ceil(perSecond) } = rule;
-  const levels = new LRUCache<string, { tokens: number; at: number }>({ maxSize: mostKeys, sizeCalculation: () => 1 });
-  const tokensOf = (key: string, now: number): number => {
-    const { tokens, at } = levels.get(key) ?? { tokens: burst, at: now };
-    return Math.min(burst, tokens + (Math.max(now - at, 0) * perSecond) / 1000);
-  };
+  const rate = { perSecond: rule.perSecond, burst: rule.burst ?? Math.ceil(rule.perSecond) };
+  const byKey = new LRUCache<string, TokenBucket>({ maxSize: maxKeys, sizeCalculation: () => 1 });
   return {
     rule,
-    waitMs: (key, now) => (Math.max(1 - tokensOf(key, now), 0) * 1000) / perSecond,
-    count: (key, now) => void levels.set(key, { tokens: tokensOf(key, now) - 1, at: now }),
+    waitMs: (key, now) => byKey.get(key)?.waitMs(now) ?? 0,
+    count(key, now) {
+      const bucket = byKey.get(key) ?? new TokenBucket(rate);
+      bucket.take(now);
+      byKey.set(key, bucket);
+    },
   };
 }
 
 export function breakers(rule: Breaker, onTrip: (key: string) => void): Limiter {
   const { requests, windowSeconds, recoverSeconds = Number.POSITIVE_INFINITY } = rule;
-  const passed = new LRUCache<string, number[]>({ maxSize: mostKeys, sizeCalculation: () => 1 });
+  const passed = new LRUCache<string, number[]>({ maxSize: maxKeys, sizeCalculation: () => 1 });
   /** Never evicted: other traffic must not close a breaker. */
   const openUntil = new Map<string, number>();
   return {

@@ -1,14 +1,14 @@
 /** Replays the watches and the exact-version lists of one collection. */
 import { PassThrough, type Readable } from 'node:stream';
 import type { Lifetime } from '../../lib/async/clock.ts';
-import { isObjectVersion } from '../../workspaces/sources/source.ts';
+import { isObjectVersion } from '../../lib/kube/resource.ts';
 import {
-  type RecordedResponse,
   at,
   type Exchange,
   isSuccess,
-  type SequenceNumber,
   parseJson,
+  type RecordedResponse,
+  type SequenceNumber,
   textAt,
 } from './capture.ts';
 import type { Timeline } from './timeline.ts';

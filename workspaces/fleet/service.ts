@@ -1,7 +1,7 @@
 /** The members of a virtual workspace that a fleet's clusters ask to join, by creating an object. */
 import { combine, derive, eachOf, type Live } from '../../lib/async/live.ts';
 import { noSuchVirtualWorkspace } from '../../lib/kube/errors.ts';
-import type { KubeObject } from '../../lib/kube/kcp.ts';
+import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import type { Grant } from '../grants/grant.ts';
 import type { HomeObject } from '../home-objects.ts';
 import {

@@ -1,17 +1,11 @@
 /** An export's grants. They follow the export and the binding themselves, never kcp's claim labels, which lag and can stay wrong. */
-import {
-  type AcceptableClaim,
-  type APIBinding,
-  type APIExport,
-  type APIResourceSchema,
-  apiBindings,
-  type PermissionClaim,
-} from '../../lib/kube/kcp.ts';
+import { type APIBinding, apiBindings } from '../../lib/kube/kcp.ts';
+import type { AcceptableClaim, APIExport, APIResourceSchema, PermissionClaim } from '../../lib/kube/kcp-shapes.ts';
 import { inCrdOrder } from '../../lib/kube/kind-order.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { isWritable, requirementsOf } from '../../lib/kube/selectors.ts';
-import { type Grant, type Rule, readVerbs } from './grant.ts';
 import type { Baseline, ExportedKind } from '../membership.ts';
+import { type Grant, readVerbs, type Rule } from './grant.ts';
 
 const withStatus = (resource: string): string[] => [resource, `${resource}/status`];
 const exportedRule = ({ group, name }: { group: string; name: string }): Rule => ({
@@ -23,7 +17,7 @@ const bindings = { verbs: readVerbs, groups: [apiBindings.group], resources: [ap
 
 export function exportGrant(apiExport: APIExport, binding: APIBinding): Grant {
   const { resources = [], permissionClaims = [] } = apiExport.spec ?? {};
-  // An export may name any resource, `secrets` too. Only what the binding really brought is its own.
+  // An export may name any resource, even `secrets`. It is granted only those that the binding has really bound.
   const isBound = (group: string, name: string): boolean =>
     binding.status?.boundResources?.some((bound) => bound.group === group && bound.resource === name) ?? false;
   return [
@@ -40,17 +34,17 @@ function claimRule({ group = '', resource, verbs = [] }: PermissionClaim): Rule[
   return [{ verbs, groups: isCoreEvents ? ['', 'events.k8s.io'] : [group], resources: withStatus(resource) }];
 }
 
-function acceptedRule(claim: PermissionClaim, answers: readonly AcceptableClaim[]): Rule[] {
+function acceptedRule(claim: PermissionClaim, decisions: readonly AcceptableClaim[]): Rule[] {
   const key = ({ group = '', resource, identityHash = '' }: PermissionClaim): string =>
     `${group}/${resource}/${identityHash}`;
-  const matching = answers.filter((answer) => key(answer) === key(claim));
-  const [answer] = matching;
-  if (!answer || matching.some(({ state }) => state !== 'Accepted')) return [];
+  const matching = decisions.filter((decision) => key(decision) === key(claim));
+  const [decision] = matching;
+  if (!decision || matching.some(({ state }) => state !== 'Accepted')) return [];
 
-  const { matchAll, ...selector } = answer.selector ?? {};
+  const { matchAll, ...selector } = decision.selector ?? {};
   const requirements = requirementsOf(selector);
   if (requirements.length === 0 ? !matchAll : !requirements.every(isWritable)) return [];
-  const verbs = commonVerbs(claim.verbs ?? [], answer.verbs ?? []);
+  const verbs = commonVerbs(claim.verbs ?? [], decision.verbs ?? []);
   return claimRule(claim).map((rule) => ({ ...rule, verbs, selector: requirements.length > 0 ? selector : undefined }));
 }
 

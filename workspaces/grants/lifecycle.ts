@@ -1,9 +1,10 @@
 /** The grants of initializers and terminators. */
-import { invalid } from '../../lib/kube/errors.ts';
 import type { JsonNode } from '../../lib/codec/json.ts';
-import { type LogicalCluster, logicalClusters, type WorkspaceType } from '../../lib/kube/kcp.ts';
-import { type Grant, type Rule, readVerbs } from './grant.ts';
+import { invalid } from '../../lib/kube/errors.ts';
+import { logicalClusters } from '../../lib/kube/kcp.ts';
+import type { LogicalCluster, WorkspaceType } from '../../lib/kube/kcp-shapes.ts';
 import type { Baseline } from '../membership.ts';
+import { type Grant, readVerbs, type Rule } from './grant.ts';
 
 export type Lifecycle = 'initializing' | 'terminating';
 

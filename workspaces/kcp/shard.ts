@@ -1,5 +1,5 @@
 import { clusterAnnotation, pathAnnotation } from '../../lib/kube/item.ts';
-import type { KubeObject } from '../../lib/kube/kcp.ts';
+import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import { SharedMap } from '../../lib/shared-map.ts';
 import { DiscoveryCache } from '../../upstream/discovery-cache.ts';

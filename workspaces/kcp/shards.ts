@@ -1,7 +1,7 @@
-import type { KubeObject } from '../../lib/kube/kcp.ts';
 import { constant, derive, eachOf, type Live } from '../../lib/async/live.ts';
+import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import type { GroupVersionResource } from '../../lib/kube/resource.ts';
-import { type InformerState, informAs } from '../../upstream/informer.ts';
+import { informAs, type InformerState } from '../../upstream/informer.ts';
 import { Server } from '../../upstream/server.ts';
 import type { Member, Members, UnsyncedServer } from '../membership.ts';
 import type { KcpBackend } from './backend.ts';

@@ -7,12 +7,13 @@
  * position would show the names of objects from a time when they were not granted.
  */
 import { createHmac, timingSafeEqual } from 'node:crypto';
-import { isObjectVersion, keyDigits, type Position, type Positions } from './source.ts';
+import { isObjectVersion } from '../../lib/kube/resource.ts';
+import { keyDigits, type Position, type Positions } from './source.ts';
 
 /** Where the next page of a list starts. */
 export interface PageStart {
   positions: Positions;
-  /** Of a source in `positions`. */
+  /** The index in `positions` of the source to read next. */
   index: number;
   /** That source's own continue token, if some of it has been sent. */
   continue?: string;
@@ -28,11 +29,11 @@ export interface Cursors {
 
 const format = '1';
 const checksumDigits = 39;
-const more = 50;
+const continuesFlag = 50;
 
 /** `subject` names the virtual workspace and the resource. */
 export function createCursors(secret: string, subject: string): Cursors {
-  const seal = (purpose: string, payload: string): string => {
+  const sign = (purpose: string, payload: string): string => {
     const mac = createHmac('sha256', secret).update(`${purpose}\n${subject}\n${payload}`).digest('hex');
     return (
       format +
@@ -42,24 +43,24 @@ export function createCursors(secret: string, subject: string): Cursors {
       payload
     );
   };
-  const open = (purpose: string, text: string): string | undefined => {
+  const verify = (purpose: string, text: string): string | undefined => {
     const payload = text.slice(format.length + checksumDigits);
-    const [given, expected] = [Buffer.from(text), Buffer.from(seal(purpose, payload))];
+    const [given, expected] = [Buffer.from(text), Buffer.from(sign(purpose, payload))];
     return given.length === expected.length && timingSafeEqual(given, expected) ? payload : undefined;
   };
   return {
-    write: (positions) => seal('cursor', encode(positions)),
+    write: (positions) => sign('cursor', encode(positions)),
     read(text) {
-      const payload = open('cursor', text);
+      const payload = verify('cursor', text);
       return payload === undefined ? undefined : decode(payload);
     },
     writePage: (start) =>
-      seal(
+      sign(
         'page',
         `${encode(start.positions)}.${start.index}.${Buffer.from(start.continue ?? '').toString('base64url')}`,
       ),
     readPage(text) {
-      const [positions, index, token = ''] = open('page', text)?.split('.') ?? [];
+      const [positions, index, token = ''] = verify('page', text)?.split('.') ?? [];
       if (positions === undefined) return undefined;
       return {
         positions: decode(positions),
@@ -70,7 +71,10 @@ export function createCursors(secret: string, subject: string): Cursors {
   };
 }
 
-/** For a route that can only ever mean one source: its own versions go both ways, wherever they say it all. */
+/**
+ * For a route that can only ever mean one source. A position that is just a resource version is written as that
+ * version, and a plain version is accepted as a cursor.
+ */
 export function withPlainVersions(cursors: Cursors, key: string): Cursors {
   return {
     ...cursors,
@@ -87,7 +91,7 @@ function encode(positions: Positions): string {
   for (const [key, position] of positions) {
     text += key;
     for (const [index, number] of position.entries()) {
-      text += String(number.length + (index < position.length - 1 ? more : 0)).padStart(2, '0') + number;
+      text += String(number.length + (index < position.length - 1 ? continuesFlag : 0)).padStart(2, '0') + number;
     }
   }
   return text;
@@ -102,7 +106,7 @@ function decode(text: string): Positions {
   };
   const numbers = (): Position => {
     const length = Number(take(2));
-    return length > more ? [take(length - more), ...numbers()] : [take(length)];
+    return length > continuesFlag ? [take(length - continuesFlag), ...numbers()] : [take(length)];
   };
   while (at < text.length) positions.set(take(keyDigits), numbers());
   return positions;

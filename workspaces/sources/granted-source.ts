@@ -6,6 +6,7 @@ import { JsonNode } from '../../lib/codec/json.ts';
 import type { Live } from '../../lib/async/live.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
+import { eachPage } from '../../upstream/list-watch.ts';
 import {
   type Absence,
   type Batch,
@@ -20,29 +21,37 @@ import type { UpstreamSource } from './upstream-source.ts';
 import { admits } from '../grants/grant.ts';
 import type { GrantFilter } from './grant-filter.ts';
 
-/** What a backend supplies to have its grants enforced on a feed. */
+/** What a backend supplies to have its grants enforced on an upstream source. */
 export interface Grants {
-  /** What may be seen now. Undefined while that is not known. */
+  /** The current filter. Undefined while the grants are not known. */
   filter: Live<GrantFilter | undefined>;
+  /** The 503 to fail with while `filter` is undefined. */
   whyUnknown(): StatusError;
-  /** What follows the version in a position, for `recall` to know the filter by. */
+  /** The numbers that identify a filter. They follow the resource version in a position. */
   stamp(filter: GrantFilter): string[];
+  /** The filter that a position's stamp identifies, or undefined if it can no longer be reconstructed. */
   recall(position: Position, signal: AbortSignal): Promise<GrantFilter | undefined>;
-  /** A feed with all that the filter shows, and perhaps more. Without a filter: all there is, or all of one name. */
+  /**
+   * An upstream source of at least the objects that the filter shows, or of those with one name. Without `narrowing`,
+   * of all objects.
+   */
   upstream(narrowing?: { filter: GrantFilter } | { name: string }): UpstreamSource;
-  /** The part of `feed()` that is one member's, if that can be read alone. */
+  /** An upstream source of just one member's objects, if the backend can read those alone. */
   upstreamOfMember?(workspace: WorkspaceId): UpstreamSource | undefined;
   clock: Clock;
 }
 
-/** Events flow at least this long before a gain interrupts them, so that a run of joins cannot starve a watch. */
-const turnMs = 200;
+/**
+ * An upstream watch runs at least this long before a wider grant restarts it, so that a run of joins cannot starve it.
+ */
+const minWatchMs = 200;
 /** Up to this many joins are read member by member, which costs the same however many other members there are. */
-const fewJoins = 16;
+const maxSeparateJoins = 16;
 
 /**
- * A feed as the grants show it. It holds one invariant: *the client has the upstream at a version, filtered by a filter*,
- * and a position names both. When the filter changes, it lists at that version and sends the difference.
+ * An upstream source, filtered by the grants. The invariant: the client holds the upstream's objects at one version,
+ * under one filter, and a position names both. When the filter changes, this lists at that version and sends the
+ * difference.
  */
 export class GrantedSource implements Source {
   readonly key: string;
@@ -56,7 +65,7 @@ export class GrantedSource implements Source {
   }
 
   async list(page: Page, signal: AbortSignal): Promise<Chunk | Absence> {
-    const filter = page.at ? await this.#recall(page.at, signal) : this.#now();
+    const filter = page.at ? await this.#recall(page.at, signal) : this.#currentFilter();
     if (filter.limits.size === 0) return { absent: true };
     const chunk = await this.#grants.upstream({ filter }).list(page, signal);
     if (isAbsent(chunk)) return chunk;
@@ -66,44 +75,44 @@ export class GrantedSource implements Source {
   }
 
   async *watch(from: Position, signal: AbortSignal): AsyncGenerator<Batch> {
-    let held = await this.#recall(from, signal);
+    let applied = await this.#recall(from, signal);
     let [version] = from;
     for (;;) {
-      if (!held.equals(this.#now())) {
-        const target = this.#now();
-        const difference = await this.#difference(held, target, version, signal);
-        // A workspace that changed again meanwhile stays as it was, for the next round.
-        const unsettled = new Set(target.differences(this.#now()));
+      if (!applied.equals(this.#currentFilter())) {
+        const target = this.#currentFilter();
+        const difference = await this.#difference(applied, target, version, signal);
+        // A workspace whose grant changed again during that list keeps its old limits until the next round.
+        const unsettled = new Set(target.differences(this.#currentFilter()));
         const settled = (workspace: WorkspaceId): boolean => !unsettled.has(workspace);
-        const { limits } = held;
-        held = target.with(Array.from(unsettled, (workspace) => [workspace, limits.get(workspace)]));
+        const { limits } = applied;
+        applied = target.with(Array.from(unsettled, (workspace) => [workspace, limits.get(workspace)]));
         const changes = difference.filter(({ item }) => settled(item.workspace));
-        yield { changes, position: held.limits.size > 0 ? this.#position(version, held) : 'gone' };
+        yield { changes, position: applied.limits.size > 0 ? this.#position(version, applied) : 'gone' };
       }
-      if (held.limits.size === 0) return;
+      if (applied.limits.size === 0) return;
 
-      const turn = this.#turn(held, signal);
+      const lifetime = this.#watchLifetime(applied, signal);
       try {
-        turn.signal.throwIfAborted();
-        for await (const batch of this.#grants.upstream({ filter: held }).watch([version], turn.signal)) {
-          const filter = held;
+        lifetime.signal.throwIfAborted();
+        for await (const batch of this.#grants.upstream({ filter: applied }).watch([version], lifetime.signal)) {
+          const filter = applied;
           const isAllShown = batch.changes.every(({ item }) => shows(filter, item));
-          const changes = isAllShown ? batch.changes : await this.#shown(batch.changes, held, turn.signal);
-          turn.signal.throwIfAborted();
+          const changes = isAllShown ? batch.changes : await this.#shown(batch.changes, applied, lifetime.signal);
+          lifetime.signal.throwIfAborted();
           [version] = batch.position;
-          yield { changes, position: this.#position(version, held) };
-          turn.flowing();
+          yield { changes, position: this.#position(version, applied) };
+          lifetime.onBatch();
         }
         return;
       } catch (error) {
-        if (signal.aborted || !turn.signal.aborted) throw error;
+        if (signal.aborted || !lifetime.signal.aborted) throw error;
       } finally {
-        turn.end();
+        lifetime.end();
       }
     }
   }
 
-  #now(): GrantFilter {
+  #currentFilter(): GrantFilter {
     const filter = this.#grants.filter.value;
     if (!filter) throw this.#grants.whyUnknown();
     return filter;
@@ -117,55 +126,69 @@ export class GrantedSource implements Source {
 
   async #recall(position: Position, signal: AbortSignal): Promise<GrantFilter> {
     if (this.#last?.stamp === position.slice(1).join()) return this.#last.filter;
-    this.#now();
+    this.#currentFilter();
     const filter = await this.#grants.recall(position, signal);
     if (!filter) throw expired('grant', 'a grant has changed');
     this.#last = { stamp: position.slice(1).join(), filter };
     return filter;
   }
 
+  /** Yields a page's items, or throws 410 if the grants have stopped showing one of them since the page was read. */
   *#stillShown(items: readonly Item[], filter: GrantFilter): Generator<Item> {
-    const now = this.#now();
+    const now = this.#currentFilter();
     if (!now.equals(filter) && !items.every((item) => shows(now, item))) throw expired('grant', 'a grant has shrunk');
     yield* items;
   }
 
-  /** How long events may flow under `held`: until something is lost, or, after a while, gained. */
-  #turn(held: GrantFilter, signal: AbortSignal): Lifetime & { flowing(): void } {
+  /**
+   * The lifetime of an upstream watch under `applied`. It ends at once when a grant in `applied` changes. A new
+   * workspace ends it no sooner than `minWatchMs` after the first `onBatch`.
+   */
+  #watchLifetime(applied: GrantFilter, signal: AbortSignal): Lifetime & { onBatch(): void } {
     const { filter, clock } = this.#grants;
-    const turn = new Lifetime(signal).endWhen(filter, (now) => !now || !held.isPartOf(now));
+    const lifetime = new Lifetime(signal).endWhen(filter, (now) => !now || !applied.isPartOf(now));
     let started = false;
-    return Object.assign(turn, {
-      flowing(): void {
-        if (!started) turn.defer(clock.after(turnMs, () => turn.endWhen(filter, (now) => !now?.equals(held))));
+    return Object.assign(lifetime, {
+      onBatch(): void {
+        if (!started)
+          lifetime.defer(clock.after(minWatchMs, () => lifetime.endWhen(filter, (now) => !now?.equals(applied))));
         started = true;
       },
     });
   }
 
-  async #difference(held: GrantFilter, target: GrantFilter, version: string, signal: AbortSignal): Promise<Change[]> {
+  /** The events that take a client from `applied` to `target`, with the upstream at `version`. */
+  async #difference(
+    applied: GrantFilter,
+    target: GrantFilter,
+    version: string,
+    signal: AbortSignal,
+  ): Promise<Change[]> {
     const differenceIn = async (source: UpstreamSource, reading: AbortSignal): Promise<Change[]> => {
       const changes: Change[] = [];
       for await (const item of itemsAt(source, version, reading)) {
-        const [was, is] = [shows(held, item), shows(target, item)];
+        const [was, is] = [shows(applied, item), shows(target, item)];
         if (was !== is) changes.push(is ? { type: 'ADDED', item } : tombstone(item));
       }
       return changes;
     };
-    const sources = this.#upstreamsOfJoins(held, target);
-    // A member's own endpoint refuses for a moment after it has joined, and once it has left. The whole feed never does.
+    const sources = this.#upstreamsOfJoins(applied, target);
+    // A member's own endpoint refuses for a moment after it has joined, and once it has left. The source of all members
+    // never does, so it is the fallback.
     const ofJoins = sources && (await fanOut(sources, differenceIn, signal).catch(() => undefined));
     return ofJoins?.flat() ?? differenceIn(this.#grants.upstream(), signal);
   }
 
-  /** Nothing, unless the whole difference is a few joins, and each of those members can be read alone. */
-  #upstreamsOfJoins(held: GrantFilter, target: GrantFilter): UpstreamSource[] | undefined {
-    const changed = held.differences(target);
-    if (changed.length > fewJoins || changed.some((workspace) => held.limits.get(workspace))) return undefined;
+  /** A source for each new member, if the filters differ only by a few joins and each of those can be read alone. */
+  #upstreamsOfJoins(applied: GrantFilter, target: GrantFilter): UpstreamSource[] | undefined {
+    const changed = applied.differences(target);
+    if (changed.length > maxSeparateJoins || changed.some((workspace) => applied.limits.get(workspace)))
+      return undefined;
     const sources = changed.map((workspace) => this.#grants.upstreamOfMember?.(workspace));
     return sources.every((source) => source !== undefined) ? sources : undefined;
   }
 
+  /** The changes that the filter shows. An object that a change takes out of a selector is sent as deleted. */
   async #shown(changes: readonly Change[], filter: GrantFilter, signal: AbortSignal): Promise<Change[]> {
     const shown: Change[] = [];
     for (const change of changes) {
@@ -176,7 +199,7 @@ export class GrantedSource implements Source {
     return shown;
   }
 
-  /** Whether the object matched a selector just before this change. Even its name must not show otherwise. */
+  /** Whether the object matched a selector just before this change. If not, a `DELETED` event would leak its name. */
   async #wasShown({ workspace, object }: Item, filter: GrantFilter, signal: AbortSignal): Promise<boolean> {
     if (!filter.limits.get(workspace)?.some(({ selector }) => selector)) return false;
     const before = String(BigInt(metaText(object, 'resourceVersion') ?? 1) - 1n);
@@ -191,18 +214,17 @@ export class GrantedSource implements Source {
 const shows = (filter: GrantFilter, { workspace, object }: Item): boolean =>
   admits(filter.limits.get(workspace), object);
 
-/** All of a feed at one version. */
+/** All objects of an upstream source at exactly this version. */
 export async function* itemsAt(source: UpstreamSource, version: string, signal: AbortSignal): AsyncGenerator<Item> {
-  let token: string | undefined;
-  do {
+  const read = async (token: string | undefined): Promise<Chunk> => {
     const chunk = await source.list({ limit: pageSize, at: [version], continue: token }, signal);
     if (isAbsent(chunk)) throw expired('grant', 'a grant has changed');
-    yield* chunk.items;
-    token = chunk.continue;
-  } while (token);
+    return chunk;
+  };
+  for await (const { items } of eachPage(read)) yield* items;
 }
 
-/** Takes an object out of the client's cache, and tells nothing more of it than the cache needs. */
+/** A `DELETED` event for an object that the client may no longer see. It holds only what a cache needs to drop it. */
 function tombstone({ workspace, object, row }: Item): Change {
   const [name, namespace, uid, resourceVersion] = ['name', 'namespace', 'uid', 'resourceVersion'].map((key) =>
     metaText(object, key),

@@ -1,5 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import { aborted, backoff, type Clock, Lifetime, sleep, within } from '../../lib/async/clock.ts';
+import { aborted, type Clock, Lifetime, sleep, within } from '../../lib/async/clock.ts';
+import { backoff } from '../../lib/async/retry.ts';
 import { expired } from '../../lib/kube/errors.ts';
 import type { Change } from '../../lib/kube/item.ts';
 import type { Live } from '../../lib/async/live.ts';
@@ -18,18 +19,20 @@ export interface WatchOptions {
   clock: Clock;
   /** Ends the watch when its source is gone, for a route that can have no other. */
   single?: boolean;
-  /** Told of each failure that is ridden out. */
+  /** Called for each failure of a source that is retried. */
   onDown?(error: StatusError): void;
 }
 
 const idleBookmarkMs = 30_000;
 /** The replica that wrote a cursor may have heard of a member this much sooner than this one. */
 const replicaLagMs = 1000;
-/** Sources are asked this many at a time. One that takes longer than `longestTurnMs` no longer holds the others up. */
-const turnsAtOnce = 16;
-const longestTurnMs = 1000;
+/**
+ * This many sources may wait for their first answer at once. One that takes longer than `maxSlotMs` gives up its slot.
+ */
+const slotCount = 16;
+const maxSlotMs = 1000;
 /** How long a source may stay down in the middle of its join. No bookmark can be sent meanwhile. */
-const joinPatienceMs = 20_000;
+const joinRetryMs = 20_000;
 
 /**
  * Sends all that happens in `sources` after `from`, until `signal` aborts; then a last bookmark.
@@ -50,7 +53,7 @@ export async function mergeWatches(
     return [...from.keys()].every((key) => keys.has(key));
   };
   await within(options.clock, replicaLagMs, sources, hasAll, signal);
-  // Asked again with no wait before the run: a source that left in between would keep its objects for ever.
+  // Checked again right before the run: if a source left in between, the client would keep its objects for ever.
   if (!hasAll(sources.value)) {
     if (signal.aborted) return;
     throw expired('member', 'a workspace has left, or its server has changed');
@@ -69,8 +72,8 @@ class MergedWatch {
   /** Joins that have sent some of their pages. */
   readonly #joins = new Map<string, { next: Page; downSince?: number }>();
   readonly #followed = new Set<string>();
-  /** Only where there are more sources than turns. */
-  #turns: LimitFunction | undefined;
+  /** Limits concurrent requests. Undefined until there are more sources than slots. */
+  #slots: LimitFunction | undefined;
   #cancelIdle = (): void => {};
   #listed = new Set<string>();
   #lastSent: number;
@@ -103,7 +106,7 @@ class MergedWatch {
 
   #followNewSources(): void {
     this.#listed = new Set(this.#sources.value.map(({ key }) => key));
-    if (this.#listed.size > turnsAtOnce) this.#turns ??= pLimit(turnsAtOnce);
+    if (this.#listed.size > slotCount) this.#slots ??= pLimit(slotCount);
     for (const source of this.#sources.value) {
       if (this.#followed.has(source.key)) continue;
       this.#followed.add(source.key);
@@ -118,25 +121,31 @@ class MergedWatch {
     });
   }
 
-  /** A source that is no longer listed is followed on until it has taken its objects back. */
+  /**
+   * Lists and watches one source, with retries. One that is no longer listed is followed until it has sent the deletion
+   * of its objects.
+   */
   async #follow(source: Source): Promise<void> {
     const { key } = source;
     const { signal } = this.#lifetime;
-    let idleTries = 0;
+    let emptyAttempts = 0;
     while (!signal.aborted && (this.#listed.has(key) || this.#holdsObjects(key))) {
       const known = this.#sources.value;
       const position = this.#positions.get(key);
       const progressed = await this.#deliver(key, position ? source.watch(position, signal) : this.#join(source));
-      idleTries = progressed ? 0 : idleTries + 1;
-      if (position || !progressed) await this.#pause(idleTries, known);
+      emptyAttempts = progressed ? 0 : emptyAttempts + 1;
+      if (position || !progressed) await this.#pause(emptyAttempts, known);
     }
     this.#followed.delete(key);
   }
 
-  /** Returns whether the source moved on, by a batch or by living out its time. */
+  /**
+   * Sends one list's or watch's batches. Returns whether it made progress: it sent something, or outlasted the longest
+   * backoff.
+   */
   async #deliver(key: string, batches: AsyncIterable<Batch>): Promise<boolean> {
     const { signal } = this.#lifetime;
-    let turn = await this.#turn();
+    let slot = await this.#acquireSlot();
     const started = this.#options.clock.now();
     let progressed = false;
     try {
@@ -145,30 +154,30 @@ class MergedWatch {
         if (signal.aborted) break;
         progressed ||= batch.changes.length > 0 || !this.#positions.has(key);
         this.#apply(key, batch);
-        turn?.end();
-        turn = undefined;
-        if (batch.position === 'unsettled') turn = await this.#turn();
+        slot?.end();
+        slot = undefined;
+        if (batch.position === 'unsettled') slot = await this.#acquireSlot();
         else await this.#sink.ready(signal);
       }
     } catch (error) {
-      if (!signal.aborted) this.#rideOut(key, error);
+      if (!signal.aborted) this.#throwUnlessRetryable(key, error);
     } finally {
-      turn?.end();
+      slot?.end();
     }
     return progressed || this.#options.clock.now() - started > backoff(Number.POSITIVE_INFINITY);
   }
 
   /** Waits until a further request may go upstream, and the client has room for its answer. */
-  #turn(): Promise<Lifetime | undefined> {
+  #acquireSlot(): Promise<Lifetime | undefined> {
     const { signal } = this.#lifetime;
-    const turns = this.#turns;
-    if (!turns) return this.#sink.ready(signal).then(() => undefined);
+    const slots = this.#slots;
+    if (!slots) return this.#sink.ready(signal).then(() => undefined);
     return new Promise((begin) => {
-      void turns(async () => {
+      void slots(async () => {
         await this.#sink.ready(signal);
-        const turn = new Lifetime(signal).endAfter(this.#options.clock, longestTurnMs);
-        begin(turn);
-        await aborted(turn.signal);
+        const slot = new Lifetime(signal).endAfter(this.#options.clock, maxSlotMs);
+        begin(slot);
+        await aborted(slot.signal);
       });
     });
   }
@@ -204,14 +213,15 @@ class MergedWatch {
     if (position === 'gone' && this.#options.single) this.#lifetime.end();
   }
 
-  #rideOut(key: string, error: unknown): void {
+  /** Returns if the source can be tried again with no event lost. Otherwise it throws, which ends the watch. */
+  #throwUnlessRetryable(key: string, error: unknown): void {
     if (!(error instanceof StatusError)) throw error;
     const holdsObjects = this.#holdsObjects(key);
     if (hasCode(error, 410) && holdsObjects) throw error;
     if (this.#unsettled.has(key) && !this.#mayResumeJoin(key))
       throw expired('upstream', 'a workspace failed while its objects were sent');
     if (holdsObjects && !this.#listed.has(key)) throw expired('member', 'a workspace has left');
-    // A list repeats the request, and can say what is wrong with it.
+    // The 410 makes the client list again, and a list can answer with the real error.
     if (holdsObjects && !hasCode(error, 503)) throw expired('upstream', error.message);
     this.#options.onDown?.(error);
   }
@@ -221,15 +231,24 @@ class MergedWatch {
     if (!join) return false;
     const now = this.#options.clock.now();
     join.downSince ??= now;
-    return now - join.downSince < joinPatienceMs;
+    return now - join.downSince < joinRetryMs;
   }
 
-  /** Many sources that lack the resource are asked less often. News of the members cuts the wait short. */
-  async #pause(idleTries: number, known: readonly Source[]): Promise<void> {
-    const ms = backoff(idleTries) * Math.min(Math.ceil(known.length / 20), 5);
+  /**
+   * Backs off before a source is tried again, and for longer where there are many. A change of the sources ends the
+   * wait.
+   */
+  async #pause(emptyAttempts: number, known: readonly Source[]): Promise<void> {
+    const ms = backoff(emptyAttempts) * Math.min(Math.ceil(known.length / 20), 5);
     const { clock } = this.#options;
     await sleep(clock, backoff(0), this.#lifetime.signal);
-    await within(clock, ms, this.#sources, (current) => idleTries === 0 || current !== known, this.#lifetime.signal);
+    await within(
+      clock,
+      ms,
+      this.#sources,
+      (current) => emptyAttempts === 0 || current !== known,
+      this.#lifetime.signal,
+    );
   }
 
   #bookmarkWhenIdle(): void {

@@ -1,16 +1,8 @@
 /** `/services/apiexport/<workspace>/<export>`: the workspaces that are bound to an APIExport. */
 import { combine, derive } from '../../lib/async/live.ts';
 import { noEndpointSlice } from '../../lib/kube/errors.ts';
-import {
-  type APIBinding,
-  type APIExport,
-  type APIExportEndpointSlice,
-  apiBindings,
-  apiExports,
-  endpointSlices,
-  orphanFinalizer,
-} from '../../lib/kube/kcp.ts';
-import { shapes } from '../../lib/kube/kcp-shapes.ts';
+import { type APIBinding, apiBindings, apiExports, endpointSlices, orphanFinalizer } from '../../lib/kube/kcp.ts';
+import { type APIExport, type APIExportEndpointSlice, shapes } from '../../lib/kube/kcp-shapes.ts';
 import { sameResource } from '../../lib/kube/resource.ts';
 import { memoize, memoizeByText } from '../../lib/memo.ts';
 import { inform } from '../../upstream/informer.ts';
@@ -25,7 +17,7 @@ import { type GrantOf, identityOf } from '../kcp/shard.ts';
 import { exportedKindSource, holdersOf, perShard } from '../kcp/shard-sources.ts';
 import { followShards, membersAmong, unsyncedAmong } from '../kcp/shards.ts';
 import { emptyMembership, type Membership, type VirtualWorkspace, type Workspace } from '../membership.ts';
-import { type ServiceDefinition, type ServiceUrl, servicePath } from './definition.ts';
+import { type ServiceDefinition, servicePath, type ServiceUrl } from './definition.ts';
 
 const url: ServiceUrl = {
   service: 'apiexport',

@@ -3,14 +3,8 @@
  * `/services/terminatingworkspaces/<workspace>:<type>` is the same for its terminator.
  */
 import { combine, derive } from '../../lib/async/live.ts';
-import {
-  type LogicalCluster,
-  logicalClusterName,
-  logicalClusters,
-  type WorkspaceType,
-  workspaceTypes,
-} from '../../lib/kube/kcp.ts';
-import { shapes } from '../../lib/kube/kcp-shapes.ts';
+import { logicalClusterName, logicalClusters, workspaceTypes } from '../../lib/kube/kcp.ts';
+import { type LogicalCluster, shapes, type WorkspaceType } from '../../lib/kube/kcp-shapes.ts';
 import { sameResource } from '../../lib/kube/resource.ts';
 import { memoize } from '../../lib/memo.ts';
 import type { FleetBackend } from '../fleet/backend.ts';
@@ -22,7 +16,7 @@ import { identityOf } from '../kcp/shard.ts';
 import { perShard, shardSource } from '../kcp/shard-sources.ts';
 import { followShards, membersAmong, unsyncedAmong } from '../kcp/shards.ts';
 import type { Membership, VirtualWorkspace, Workspace } from '../membership.ts';
-import { type ServiceDefinition, type ServiceUrl, servicePath } from './definition.ts';
+import { type ServiceDefinition, servicePath, type ServiceUrl } from './definition.ts';
 
 const { group, resource } = workspaceTypes;
 

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import t from 'tap';
 import { systemClock } from '../../../lib/async/clock.ts';
-import type { KubeObject } from '../../../lib/kube/kcp.ts';
+import type { KubeObject } from '../../../lib/kube/kcp-shapes.ts';
 import { Server } from '../../../upstream/server.ts';
 import { Store } from '../../../upstream/store.ts';
 import { type ByWorkspace, byWorkspace, Shard } from '../../../workspaces/kcp/shard.ts';

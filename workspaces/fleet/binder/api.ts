@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import type { KubeObject } from '../../../lib/kube/kcp.ts';
+import type { Condition } from '../../../lib/kube/kcp.ts';
+import type { KubeObject } from '../../../lib/kube/kcp-shapes.ts';
 import { type GroupVersionResource, pathOf } from '../../../lib/kube/resource.ts';
 import { findJson, getJson, type Write, writeJson } from '../../../upstream/calls.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
 import { mergeConditions } from './conditions.ts';
-import type { Condition, Reconciled } from './objects.ts';
 
 interface Page<T> {
   items: T[] | null;
@@ -13,7 +13,7 @@ interface Page<T> {
 }
 
 const requestsAtOnce = 8;
-const asBinder = new URLSearchParams({ fieldManager: 'wildgate-binder' });
+const fieldManager = new URLSearchParams({ fieldManager: 'wildgate-binder' });
 
 /**
  * The binder's requests to one cluster, a few at a time, until `signal` aborts.
@@ -43,7 +43,7 @@ export class Api {
     return (items?.length ?? 0) + (metadata.remainingItemCount ?? 0);
   }
 
-  /** What had this object's name just before its latest change. Throws 410 once etcd has compacted that away. */
+  /** The object of this name just before its latest change. Throws 410 once etcd has compacted that version. */
   async previousVersion<T extends KubeObject>(resource: GroupVersionResource, { metadata }: T): Promise<T | undefined> {
     const [previous] = await this.list<T>(resource, {
       fieldSelector: `metadata.name=${metadata.name}`,
@@ -54,7 +54,7 @@ export class Api {
   }
 
   create<T extends KubeObject>(resource: GroupVersionResource, object: T): Promise<T> {
-    return this.#write({ method: 'POST', path: pathOf(resource, asBinder), body: object });
+    return this.#write({ method: 'POST', path: pathOf(resource, fieldManager), body: object });
   }
 
   /** Gives `current` the spec of `wanted`, and adds its labels and annotations. */
@@ -64,7 +64,7 @@ export class Api {
       labels: { ...current.labels, ...wanted.metadata.labels },
       annotations: { ...current.annotations, ...wanted.metadata.annotations },
     };
-    const path = pathOf({ ...resource, name: current.name }, asBinder);
+    const path = pathOf({ ...resource, name: current.name }, fieldManager);
     return this.#write({ method: 'PUT', path, body: { ...wanted, metadata } });
   }
 
@@ -87,14 +87,14 @@ export class Api {
     if (current.includes(finalizer) === wanted) return object;
     const finalizers = wanted ? [...current, finalizer] : current.filter((other) => other !== finalizer);
     const body = { metadata: { resourceVersion, finalizers } };
-    return this.#write({ method: 'PATCH', path: pathOf({ ...resource, name }, asBinder), body });
+    return this.#write({ method: 'PATCH', path: pathOf({ ...resource, name }, fieldManager), body });
   }
 
   /**
    * Sets these fields and conditions of a status, unless they are so already, and returns the object as it then is.
    * A field that is `undefined` is removed.
    */
-  async setStatus<T extends Reconciled>(
+  async setStatus<T extends KubeObject & { status?: { conditions?: Condition[] } }>(
     resource: GroupVersionResource,
     object: T,
     fields: object,
@@ -103,7 +103,7 @@ export class Api {
     const merged = mergeConditions(object.status?.conditions ?? [], conditions, this.#upstream.clock.now());
     const status: unknown = JSON.parse(JSON.stringify({ ...object.status, ...fields, conditions: merged }));
     if (isDeepStrictEqual(status, object.status)) return object;
-    const path = pathOf({ ...resource, name: object.metadata.name, subresource: 'status' }, asBinder);
+    const path = pathOf({ ...resource, name: object.metadata.name, subresource: 'status' }, fieldManager);
     return this.#write({ method: 'PUT', path, body: { ...object, status } });
   }
 

@@ -1,49 +1,53 @@
 /** What a binding's status says, given what the binder found. */
-import type { PermissionClaim } from '../../../lib/kube/kcp.ts';
+import type { APIBinding, Condition, Crd } from '../../../lib/kube/kcp.ts';
+import type { APIExport, PermissionClaim } from '../../../lib/kube/kcp-shapes.ts';
 import { resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
-import { isEstablished, type Provision } from './bound-crd.ts';
+import { type CrdResult, isEstablished } from './bound-crd.ts';
 import { condition, type Problem } from './conditions.ts';
 import { identityOf } from './export.ts';
-import { type APIBinding, type APIExport, type Condition, type Crd, marks } from './objects.ts';
+import { crdKeys } from './metadata.ts';
 
 export interface BindingStatus {
   fields: object;
   conditions: Condition[];
 }
 
-/** For a binding that may have its export. Once Bound it stays so, while the export's changes are brought in. */
+/**
+ * The status of a binding that is allowed to bind its export. Once Bound it stays so, even while the export's changes
+ * are applied.
+ */
 export function grantedStatus(
   binding: APIBinding,
   provider: WorkspaceId,
   exported: APIExport,
-  provisions: readonly Provision[],
+  crdResults: readonly CrdResult[],
 ): BindingStatus {
-  const problems = provisions.flatMap(({ problem }) => problem ?? []);
-  const served = provisions.flatMap(({ crd }) => (crd && isEstablished(crd) ? [crd] : []));
+  const problems = crdResults.flatMap(({ problem }) => problem ?? []);
+  const served = crdResults.flatMap(({ crd }) => (crd && isEstablished(crd) ? [crd] : []));
   const bound = binding.status?.phase === 'Bound' || problems.length === 0;
-  const asked = exported.spec?.permissionClaims ?? [];
+  const claimed = exported.spec?.permissionClaims ?? [];
   const accepted = (binding.spec?.permissionClaims ?? []).filter(({ state }) => state === 'Accepted');
-  const isAsked = (claim: PermissionClaim): boolean => asked.some((other) => nameOf(other) === nameOf(claim));
+  const isClaimed = (claim: PermissionClaim): boolean => claimed.some((other) => nameOf(other) === nameOf(claim));
   return {
     fields: {
       phase: bound ? 'Bound' : 'Binding',
       apiExportClusterName: provider,
       boundResources: unlessEmpty(served.map((crd) => boundResource(crd, identityOf(provider, exported)))),
-      exportPermissionClaims: unlessEmpty(asked),
-      appliedPermissionClaims: unlessEmpty(accepted.filter(isAsked).map(({ state: _state, ...claim }) => claim)),
+      exportPermissionClaims: unlessEmpty(claimed),
+      appliedPermissionClaims: unlessEmpty(accepted.filter(isClaimed).map(({ state: _state, ...claim }) => claim)),
     },
     conditions: [
       condition('Ready', ...problems),
       condition('APIExportValid'),
       condition('InitialBindingCompleted', ...(bound ? [] : problems)),
       condition('BindingUpToDate', ...problems),
-      condition('PermissionClaimsValid', ...accepted.filter((claim) => !isAsked(claim)).map(notAsked)),
+      condition('PermissionClaimsValid', ...accepted.filter((claim) => !isClaimed(claim)).map(notClaimed)),
       condition('PermissionClaimsApplied'),
     ],
   };
 }
 
-/** For a binding that cannot have its export. It grants nothing, whatever the status said before. */
+/** The status of a binding whose export is missing or denied. It grants nothing, whatever the status said before. */
 export function refusedStatus(problem: Problem): BindingStatus {
   return {
     fields: {
@@ -63,7 +67,10 @@ export function refusedStatus(problem: Problem): BindingStatus {
   };
 }
 
-/** For a binding whose provider gives no answer. An outage takes nothing from one that had its export. */
+/**
+ * The status of a binding whose provider does not answer. One that was already granted keeps its status through the
+ * outage.
+ */
 export const undecidedStatus = (binding: APIBinding, problem: Problem): BindingStatus =>
   binding.status?.apiExportClusterName ? { fields: {}, conditions: [] } : refusedStatus(problem);
 
@@ -79,14 +86,14 @@ function boundResource({ metadata: { annotations }, spec, status }: Crd, identit
   return {
     group: spec.group,
     resource: spec.names.plural,
-    schema: { name: annotations?.[marks.schema], UID: annotations?.[marks.schemaUid], identityHash },
+    schema: { name: annotations?.[crdKeys.schema], UID: annotations?.[crdKeys.schemaUid], identityHash },
     storageVersions: status?.storedVersions ?? undefined,
   };
 }
 
 const nameOf = ({ group = '', resource }: PermissionClaim): string => resourceName({ group, resource });
 
-const notAsked = (claim: PermissionClaim): Problem => ({
+const notClaimed = (claim: PermissionClaim): Problem => ({
   reason: 'InvalidPermissionClaims',
   message: `The export does not claim ${nameOf(claim)}, so accepting it grants nothing. Remove it from spec.permissionClaims.`,
 });

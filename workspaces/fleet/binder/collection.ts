@@ -1,7 +1,7 @@
-import type { KubeObject } from '../../../lib/kube/kcp.ts';
 import { derive, type Live } from '../../../lib/async/live.ts';
+import type { KubeObject } from '../../../lib/kube/kcp-shapes.ts';
 import type { GroupVersionResource } from '../../../lib/kube/resource.ts';
-import { type InformerOptions, inform } from '../../../upstream/informer.ts';
+import { inform, type InformerOptions } from '../../../upstream/informer.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
 
 /** A cluster-scoped resource's objects. `byName` is missing until the first list, and stale during a `failure`. */

@@ -1,23 +1,26 @@
-import type { Condition } from './objects.ts';
+import type { Condition } from '../../../lib/kube/kcp.ts';
 
-/** Why something does not hold. The message names the cause and the fix. */
+/** Why a condition is false. The message names the cause and the fix. */
 export interface Problem {
   reason: string;
   message: string;
 }
 
 /** An API server's refusal of a schema can quote most of it. */
-const longestMessage = 2000;
+const maxMessageLength = 2000;
 
 /** True when there is no problem. Otherwise it has the first one's reason, and the messages of all. */
 export function condition(type: string, ...candidates: (Problem | undefined)[]): Condition {
   const problems = candidates.filter((problem) => problem !== undefined);
   if (!problems[0]) return { type, status: 'True' };
-  const message = [...new Set(problems.map(({ message }) => message))].join(' ').slice(0, longestMessage);
+  const message = [...new Set(problems.map(({ message }) => message))].join(' ').slice(0, maxMessageLength);
   return { type, status: 'False', severity: 'Error', reason: problems[0].reason, message: wellFormed(message) };
 }
 
-/** Half of a character would come back from the server changed, and look like news on every pass. */
+/**
+ * Replaces a surrogate pair that was cut in half. The server would store it changed, and every reconcile would write
+ * the status again.
+ */
 const wellFormed = (text: string): string => Buffer.from(text).toString();
 
 /** Puts `next` in place of the conditions of the same types. One whose status is as before keeps its time. */

@@ -1,37 +1,38 @@
-import { Lifetime } from '../../../lib/async/clock.ts';
 import * as kcp from '../../../lib/kube/kcp.ts';
-import { derive, type Live } from '../../../lib/async/live.ts';
-import type { Log } from '../../../lib/log.ts';
+import { derive, forEachKey, type Live } from '../../../lib/async/live.ts';
+import type { APIBinding, Crd } from '../../../lib/kube/kcp.ts';
+import type {
+  APIExport,
+  APIExportEndpointSlice,
+  APIResourceSchema,
+  LogicalCluster,
+  WorkspaceType,
+} from '../../../lib/kube/kcp-shapes.ts';
 import type { WorkspaceId } from '../../../lib/kube/resource.ts';
+import type { Log } from '../../../lib/log.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
+import { type AccessReviewer, accessReviewerFor } from './access-review.ts';
 import { Api } from './api.ts';
 import { type Collection, watchCollection } from './collection.ts';
 import type { Problem } from './conditions.ts';
 import type { Inputs } from './inputs.ts';
-import {
-  type APIBinding,
-  type APIExport,
-  type APIResourceSchema,
-  type Crd,
-  type EndpointSlice,
-  type LogicalCluster,
-  marks,
-  type WorkspaceType,
-} from './objects.ts';
-import { type Rights, rightsOf } from './rights.ts';
+import { crdKeys } from './metadata.ts';
 
 /** One cluster, as the binder that holds the Lease sees it. */
 export interface Cluster {
   id: WorkspaceId;
   upstream: Upstream;
   api: Api;
-  /** What it may do in other clusters. */
-  may: Rights;
-  /** Why it first refused a schema. The wording varies between tries, and would rewrite a status each time. */
-  refusals: WeakMap<APIResourceSchema, Problem>;
+  /** Asks another cluster whether this one may `bind` or `use` something there. */
+  reviewAccess: AccessReviewer;
+  /**
+   * The first error with which this cluster rejected each schema. The wording varies between tries, and would rewrite
+   * the binding's status each time.
+   */
+  schemaRejections: WeakMap<APIResourceSchema, Problem>;
   schemas: Collection<APIResourceSchema>;
   exports: Collection<APIExport>;
-  slices: Collection<EndpointSlice>;
+  slices: Collection<APIExportEndpointSlice>;
   bindings: Collection<APIBinding>;
   boundCrds: Collection<Crd>;
   types: Collection<WorkspaceType>;
@@ -40,8 +41,8 @@ export interface Cluster {
 
 export type Fleet = Live<ReadonlyMap<WorkspaceId, Cluster>>;
 
-/** What a reconciler works with, for one look at one object of `cluster`. */
-export interface Pass {
+/** What a reconciler gets for one reconcile of one object in `cluster`. */
+export interface ReconcileContext {
   cluster: Cluster;
   fleet: Fleet;
   inputs: Inputs;
@@ -49,23 +50,17 @@ export interface Pass {
   log: Log;
 }
 
-export const boundCrdSelector = `${marks.purpose}=binding`;
+export const boundCrdSelector = `${crdKeys.purpose}=binding`;
 
 /** Watches every cluster, for as long as it is in the fleet with the same server. */
 export function watchFleet(upstreams: Live<ReadonlyMap<WorkspaceId, Upstream>>, signal: AbortSignal): Fleet {
-  const watched = new Map<WorkspaceId, Cluster>();
-
-  function clusterAt(id: WorkspaceId, upstream: Upstream): Cluster {
-    const known = watched.get(id);
-    if (known?.upstream === upstream) return known;
-    const lifetime = new Lifetime(signal).endWhen(upstreams, (current) => current.get(id) !== upstream);
-    const cluster = watchCluster(id, upstream, lifetime.signal);
-    watched.set(id, cluster);
-    lifetime.defer(() => watched.get(id) === cluster && watched.delete(id));
-    return cluster;
-  }
-
-  return derive(upstreams, (current) => new Map([...current].map(([id, upstream]) => [id, clusterAt(id, upstream)])));
+  const ids = derive(upstreams, (current) => new Map(Array.from(current, ([id, upstream]) => [upstream, id])));
+  const clusters = forEachKey(
+    derive(ids, (current) => [...current.keys()]),
+    (upstream, watching) => watchCluster(ids.value.get(upstream) as WorkspaceId, upstream, watching),
+    signal,
+  );
+  return derive(clusters, (current) => new Map(Array.from(current.values(), (cluster) => [cluster.id, cluster])));
 }
 
 function watchCluster(id: WorkspaceId, upstream: Upstream, signal: AbortSignal): Cluster {
@@ -73,8 +68,8 @@ function watchCluster(id: WorkspaceId, upstream: Upstream, signal: AbortSignal):
     id,
     upstream,
     api: new Api(upstream, signal),
-    may: rightsOf(id, signal),
-    refusals: new WeakMap(),
+    reviewAccess: accessReviewerFor(id, signal),
+    schemaRejections: new WeakMap(),
     schemas: watchCollection(upstream, kcp.apiResourceSchemas, { signal }),
     exports: watchCollection(upstream, kcp.apiExports, { signal }),
     slices: watchCollection(upstream, kcp.endpointSlices, { signal }),
@@ -85,5 +80,5 @@ function watchCluster(id: WorkspaceId, upstream: Upstream, signal: AbortSignal):
   };
 }
 
-export const findCluster = ({ fleet, inputs }: Pass, id: WorkspaceId): Cluster | undefined =>
+export const findCluster = ({ fleet, inputs }: ReconcileContext, id: WorkspaceId): Cluster | undefined =>
   inputs.read(fleet, (clusters) => clusters.get(id));

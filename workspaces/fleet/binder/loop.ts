@@ -1,10 +1,13 @@
 import { aborted, type Clock, Lifetime, sleep } from '../../../lib/async/clock.ts';
-import type { Live } from '../../../lib/async/live.ts';
+import { exponentialMs, failureLog } from '../../../lib/async/retry.ts';
+import { TokenBucket } from '../../../lib/async/token-bucket.ts';
 import type { Log } from '../../../lib/log.ts';
-import { hasCode, messageOf } from '../../../lib/kube/status.ts';
-import { Inputs, NotListed } from './inputs.ts';
+import { hasCode } from '../../../lib/kube/status.ts';
+import { Inputs, NotSynced } from './inputs.ts';
 
-/** `blocked` is for what can clear with no event that the binder sees, such as a denial. It is tried again sooner. */
+/**
+ * `blocked`: the cause, such as a denial, can go away with no event that the binder sees, so it retries with backoff.
+ */
 export type Outcome = 'settled' | 'blocked';
 
 export interface LoopOptions {
@@ -16,80 +19,50 @@ export interface LoopOptions {
 
 const firstRetryMs = 100;
 const longestRetryMs = 5000;
-/** The most passes that one object gets, so that a fight with another writer stays cheap. */
-const pace = { burst: 30, everyMs: 200 };
+/** Limits how often one object is reconciled, so that a fight with another writer stays cheap. */
+const rate = { perSecond: 5, burst: 30 };
 
 /**
- * Repeats `pass` until `signal` aborts: as soon as something that it read changes, after a growing pause when it fails
- * or is blocked, and otherwise every `recheckMs`. `subject` goes into the log with each new failure.
+ * Repeats `reconcile` until `signal` aborts: as soon as something that it read changes, with backoff when it fails or
+ * is blocked, and otherwise every `recheckMs`. `subject` goes into the log with each new failure.
  */
-export async function loop(
+export async function reconcileLoop(
   subject: object,
-  pass: (inputs: Inputs) => Promise<Outcome>,
+  reconcile: (inputs: Inputs) => Promise<Outcome>,
   { recheckMs, clock, log, signal }: LoopOptions,
 ): Promise<void> {
-  const turn = pacer(clock, signal);
+  const bucket = new TokenBucket(rate);
+  const failures = failureLog((reason) =>
+    log.warn({ ...subject, reason }, 'the binder could not reconcile an object, and will retry'),
+  );
   let retries = 0;
-  let complaint: string | undefined;
+
+  async function throttle(): Promise<void> {
+    const now = clock.now();
+    const waitMs = bucket.waitMs(now);
+    bucket.take(now);
+    if (waitMs > 0) await sleep(clock, waitMs, signal);
+  }
 
   async function attempt(inputs: Inputs): Promise<Outcome> {
     try {
-      const outcome = await pass(inputs);
-      complaint = undefined;
+      const outcome = await reconcile(inputs);
+      failures.recovered();
       return outcome;
     } catch (error) {
-      if (signal.aborted || isRoutine(error) || complaint === messageOf(error)) return 'blocked';
-      complaint = messageOf(error);
-      log.warn({ ...subject, reason: complaint }, 'the binder could not reconcile an object, and will retry');
+      if (!signal.aborted && !isStaleRead(error)) failures.failed(error);
       return 'blocked';
     }
   }
 
-  for (await turn(); !signal.aborted; await turn()) {
-    const fresh = new Lifetime(signal);
-    retries = (await attempt(new Inputs(fresh))) === 'settled' ? 0 : retries + 1;
-    const pauseMs = retries === 0 ? recheckMs : Math.min(firstRetryMs * 2 ** (retries - 1), longestRetryMs, recheckMs);
-    await aborted(fresh.endAfter(clock, pauseMs).signal);
+  for (await throttle(); !signal.aborted; await throttle()) {
+    const untilChange = new Lifetime(signal);
+    retries = (await attempt(new Inputs(untilChange))) === 'settled' ? 0 : retries + 1;
+    const pauseMs =
+      retries === 0 ? recheckMs : exponentialMs(retries - 1, firstRetryMs, Math.min(longestRetryMs, recheckMs));
+    await aborted(untilChange.endAfter(clock, pauseMs).signal);
   }
 }
 
-/** Whether the pass only acted on a copy that was behind. */
-const isRoutine = (error: unknown): boolean => error instanceof NotListed || hasCode(error, 404, 409);
-
-/** Returns a function that resolves at once for a burst of calls, and then at a steady pace: a token bucket. */
-function pacer(clock: Clock, signal: AbortSignal): () => Promise<void> {
-  let tokens = pace.burst;
-  let counted = clock.now();
-  return async () => {
-    const now = clock.now();
-    tokens = Math.min(tokens + Math.max(now - counted, 0) / pace.everyMs, pace.burst) - 1;
-    counted = now;
-    if (tokens < 0) await sleep(clock, -tokens * pace.everyMs, signal);
-  };
-}
-
-/** Calls `start` for each key that `live` has or gains, with a signal that aborts when the key goes. */
-export function forEachKey<T, Key>(
-  live: Live<T>,
-  keysOf: (value: T) => Iterable<Key>,
-  signal: AbortSignal,
-  start: (key: Key, signal: AbortSignal) => void,
-): void {
-  const running = new Map<Key, Lifetime>();
-  const follow = (): void => {
-    const keys = new Set(keysOf(live.value));
-    for (const [key, lifetime] of running) {
-      if (keys.has(key)) continue;
-      running.delete(key);
-      lifetime.end();
-    }
-    for (const key of keys) {
-      if (running.has(key)) continue;
-      const lifetime = new Lifetime(signal);
-      running.set(key, lifetime);
-      start(key, lifetime.signal);
-    }
-  };
-  new Lifetime(signal).defer(live.subscribe(follow));
-  if (!signal.aborted) follow();
-}
+/** Whether the error only means that an informer's cache was behind, which is not worth logging. */
+const isStaleRead = (error: unknown): boolean => error instanceof NotSynced || hasCode(error, 404, 409);

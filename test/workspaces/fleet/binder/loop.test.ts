@@ -1,12 +1,12 @@
 import { setImmediate as settle } from 'node:timers/promises';
 import t, { type Test } from 'tap';
 import type { Inputs } from '../../../../workspaces/fleet/binder/inputs.ts';
-import { loop, type Outcome } from '../../../../workspaces/fleet/binder/loop.ts';
+import { reconcileLoop, type Outcome } from '../../../../workspaces/fleet/binder/loop.ts';
 import type { Clock } from '../../../../lib/async/clock.ts';
 import { LiveValue } from '../../../../lib/async/live.ts';
 
-/** Runs `pass` in a loop on a clock that only `advance` moves, and notes the time of each pass. */
-function start(t: Test, pass: (inputs: Inputs) => Outcome) {
+/** Runs `reconcile` in a loop on a clock that only `advance` moves, and notes the time of each call. */
+function start(t: Test, reconcile: (inputs: Inputs) => Outcome) {
   let now = 0;
   const timers = new Set<{ at: number; callback: () => void }>();
   const clock: Clock = {
@@ -22,9 +22,9 @@ function start(t: Test, pass: (inputs: Inputs) => Outcome) {
   const stopping = new AbortController();
   const noted = async (inputs: Inputs) => {
     times.push(now);
-    return pass(inputs);
+    return reconcile(inputs);
   };
-  const running = loop({}, noted, { recheckMs: 30_000, clock, log, signal: stopping.signal });
+  const running = reconcileLoop({}, noted, { recheckMs: 30_000, clock, log, signal: stopping.signal });
   t.teardown(() => {
     stopping.abort();
     return running;
@@ -40,7 +40,7 @@ function start(t: Test, pass: (inputs: Inputs) => Outcome) {
   return { times, warnings, advance };
 }
 
-await t.test('a settled object gets a pass when what it read changes, and at each recheck', async (t) => {
+await t.test('a settled object is reconciled when what it read changes, and at each recheck', async (t) => {
   const state = new LiveValue({ read: 1, unread: 1 });
   const { times, advance } = start(t, (inputs) => {
     inputs.read(state, ({ read }) => read);
@@ -63,7 +63,7 @@ await t.test('a failing object backs off to 5 s, and is logged once', async (t) 
   t.same(warnings, [{ reason: 'broken' }]);
 });
 
-await t.test('an object that changes with every pass gets a burst, and then five passes a second', async (t) => {
+await t.test('an object that changes with every reconcile gets a burst, and then five a second', async (t) => {
   const state = new LiveValue(0);
   const { times, advance } = start(t, (inputs) => {
     state.set(inputs.read(state, (value) => value) + 1);

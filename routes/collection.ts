@@ -58,7 +58,7 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
     sources,
     single,
     cursors: single && only && others.length === 0 ? withPlainVersions(cursors, only.key) : cursors,
-    snapshotOptions: { skipUnavailable: skipUnavailable && !coverage.one, whenNowhere: plan.whenNowhere },
+    snapshotOptions: { skipUnavailable: skipUnavailable && !coverage.one, errorIfUnserved: plan.errorIfUnserved },
   };
 }
 

@@ -1,9 +1,9 @@
 import { mediaTypes } from '../lib/kube/body.ts';
 import { notServed } from '../lib/kube/errors.ts';
-import { agree, findKind, type Kind, kindKey } from '../lib/kube/kinds.ts';
+import { sameKindAndScope, findKind, type Kind, kindKey } from '../lib/kube/kinds.ts';
 import { apiVersionOf, type GroupVersion, groupVersionPath } from '../lib/kube/resource.ts';
 import { hasCode, StatusError } from '../lib/kube/status.ts';
-import { largestParsed, parseAnswer, readReply } from '../upstream/calls.ts';
+import { maxParsedBytes, parseAnswer, readReply } from '../upstream/calls.ts';
 import { streamOf } from '../upstream/message.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
 import { advertised } from '../workspaces/discovery/advertised.ts';
@@ -76,7 +76,7 @@ export async function openApiDocument(context: RequestContext, groupVersion: Gro
   response.json(mergeOpenApi(groupVersion, parts, shared instanceof StatusError ? {} : shared));
 }
 
-const isSame = (a: Kind, b: Kind): boolean => kindKey(a) === kindKey(b) && agree(a, b);
+const isSame = (a: Kind, b: Kind): boolean => kindKey(a) === kindKey(b) && sameKindAndScope(a, b);
 
 /** Empty if the server has none for the gateway, and a 503 if it could not say. */
 async function fetchDocument(
@@ -86,7 +86,7 @@ async function fetchDocument(
 ): Promise<OpenApiDocument | StatusError> {
   try {
     const request = { method: 'GET', path: documentPath(groupVersion), headers: { accept: mediaTypes.json } };
-    const body = await readReply(upstream.name, await send(upstream, request, signal), largestParsed);
+    const body = await readReply(upstream.name, await send(upstream, request, signal), maxParsedBytes);
     // For a few group versions, kcp answers 200 with nothing.
     return body.length === 0 ? {} : parseAnswer<OpenApiDocument>(upstream.name, body);
   } catch (error) {

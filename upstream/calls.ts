@@ -27,11 +27,11 @@ export function parseAnswer<T>(name: string, body: Buffer): T {
 }
 
 /** The size limit of an answer that goes through `JSON.parse`, which takes several times that on the heap. */
-export const largestParsed = 32 * 2 ** 20;
+export const maxParsedBytes = 32 * 2 ** 20;
 
 async function call<T>(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<T> {
   const reply = await send(upstream, { ...request, headers: { accept: mediaTypes.json, ...request.headers } }, signal);
-  return parseAnswer<T>(upstream.name, await readReply(upstream.name, reply, largestParsed));
+  return parseAnswer<T>(upstream.name, await readReply(upstream.name, reply, maxParsedBytes));
 }
 
 export const getJson = <T>(upstream: Upstream, path: string, signal: AbortSignal): Promise<T> =>

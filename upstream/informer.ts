@@ -43,7 +43,7 @@ const pageSize = 500;
 const watchOptions = { headers: { accept: mediaTypes.json }, timeoutSeconds: 60, deadlineMs: 75_000 };
 
 /** Whether the first list has succeeded or failed. */
-export const isSettled = (informed: InformerState<unknown, unknown>): boolean =>
+export const hasSyncedOrFailed = (informed: InformerState<unknown, unknown>): boolean =>
   informed.objects !== undefined || informed.failure !== undefined;
 
 /** Keeps a copy of a small collection, across all namespaces, until `signal` aborts. */

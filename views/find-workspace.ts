@@ -4,9 +4,9 @@ import { contentTypeOf, mediaTypes } from '../lib/kube/body.ts';
 import {
   ambiguousName,
   badParameter,
-  leftOut,
+  kindConflict,
   noContext,
-  noSuchReferent,
+  referenceNotFound,
   notFound,
   notGranted,
   notOffered,
@@ -92,7 +92,7 @@ export async function workspaceOfReferent(
     const { found } = location ? await findOne(context, location, 'get', { uid: referent.uid, certain: true }) : {};
     if (found) return found.workspace;
   }
-  throw noSuchReferent(request, referents[0].kind, referents[0].name);
+  throw referenceNotFound(request, referents[0].kind, referents[0].name);
 }
 
 async function locate({ virtualWorkspace, signal }: ViewContext, referent: Referent): Promise<Location | undefined> {
@@ -139,7 +139,7 @@ async function findOne(
   const holders = results.flatMap(({ workspace, uid, refusal }) => {
     if (uid === undefined || uid !== (wanted ?? uid)) return [];
     const conflict = whyLeftOut(virtualWorkspace, workspace, location);
-    return [{ workspace, uid, refusal: refusal ?? (conflict === undefined ? undefined : leftOut(conflict)) }];
+    return [{ workspace, uid, refusal: refusal ?? (conflict === undefined ? undefined : kindConflict(conflict)) }];
   });
   const granted = holders.filter(({ refusal }) => !refusal);
   const names = granted.map(({ workspace }) => workspace.name);

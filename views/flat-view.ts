@@ -1,6 +1,6 @@
 /** `/flat`: all members as one ordinary cluster. `flat/` translates names, and this file finds the workspaces that they name. */
 import { JsonNode } from '../lib/codec/json.ts';
-import { leftOut, noContext, notAMember, notOffered, notServed } from '../lib/kube/errors.ts';
+import { kindConflict, noContext, notAMember, notOffered, notServed } from '../lib/kube/errors.ts';
 import { crds } from '../lib/kube/kcp.ts';
 import { findKind, type Kind } from '../lib/kube/kinds.ts';
 import { type ApiRequest, pathOf, resourceName, sameResource, type WorkspaceId } from '../lib/kube/resource.ts';
@@ -123,10 +123,10 @@ async function assertServedAsKind(
   const member = prefix === undefined ? undefined : virtualWorkspace.memberById(prefix);
   await (member ?? home).discoveryCache.recent();
   const conflict = member && conflictWith(kind, member);
-  if (conflict) throw leftOut(conflict);
+  if (conflict) throw kindConflict(conflict);
   const seemsInHome = prefix === undefined && verb === 'get' && !kind.namespaced;
   if (seemsInHome && !findKind(home.discoveryCache.kinds, kind) && !scope.isExported(kind))
-    throw leftOut(`home does not serve ${resourceName(kind)}.`);
+    throw kindConflict(`home does not serve ${resourceName(kind)}.`);
 }
 
 /**

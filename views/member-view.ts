@@ -26,6 +26,6 @@ export async function untranslatedCollection(
   const kind = await lookUp(virtualWorkspace, coverage, request, signal);
   const missing = notServed(pathOf(request));
   if (!kind || (request.namespace !== undefined && !kind.namespaced)) throw missing;
-  const whenNowhere = isInBaseline(virtualWorkspace, kind, request.verb) ? undefined : missing;
-  return { type: 'collection', request, kind, coverage, whenNowhere, translateOut: (item) => item };
+  const errorIfUnserved = isInBaseline(virtualWorkspace, kind, request.verb) ? undefined : missing;
+  return { type: 'collection', request, kind, coverage, errorIfUnserved, translateOut: (item) => item };
 }

@@ -52,7 +52,7 @@ export interface CollectionPlan {
   /** Sources to read instead of those workspaces. */
   sources?: (query: ListQuery) => Live<readonly Source[]>;
   /** The answer when no source has the resource, if that is not an empty list. */
-  whenNowhere?: StatusError;
+  errorIfUnserved?: StatusError;
   /** The item as the client is to see it, or nothing to leave it out. */
   translateOut: (item: Item) => Item | undefined;
 }

@@ -10,7 +10,7 @@ import {
   type WorkspaceType,
 } from '../lib/kube/kcp-shapes.ts';
 import type { Log } from '../lib/log.ts';
-import { inform, type InformerState, isSettled } from '../upstream/informer.ts';
+import { inform, type InformerState, hasSyncedOrFailed } from '../upstream/informer.ts';
 import { exportBaseline } from './grants/export.ts';
 import { type Baseline, emptyMembership, type Membership, type Workspace } from './membership.ts';
 import { asUnavailable } from './sources/upstream-source.ts';
@@ -20,7 +20,7 @@ export type HomeObject<T> = { object: T; fallback?: undefined } | { fallback: Me
 
 /** The membership to serve while one of these informers has never listed. */
 export function whileUnread(home: Workspace, ...informed: InformerState<unknown>[]): Membership | undefined {
-  if (!informed.every(isSettled)) return { ...emptyMembership, loading: true };
+  if (!informed.every(hasSyncedOrFailed)) return { ...emptyMembership, loading: true };
   const failed = informed.find(({ objects }) => !objects);
   return failed && { ...emptyMembership, refusal: asUnavailable(home.upstream, failed.failure) };
 }

@@ -20,7 +20,7 @@ import type { DiscoveryCache } from '../upstream/discovery-cache.ts';
 import type { Delegation, Upstream } from '../upstream/upstream.ts';
 import { type Answer, forward } from './forward.ts';
 import { asUnavailable, type ListQuery } from './sources/upstream-source.ts';
-import { admits, type Grant, type Rule, rulesFor, rulesForRequest } from './grants/grant.ts';
+import { isWithinLimits, type Grant, type Rule, rulesFor, rulesForRequest } from './grants/grant.ts';
 import { objectOf, sendWrite } from './grants/guarded-write.ts';
 import { withImpliedKind } from './implied-kind.ts';
 import {
@@ -123,7 +123,7 @@ export class WorkspaceClient {
         .run((finding) => this.#stored(location, { as: 'PartialObjectMetadata', version: 'v1' }, finding));
       if (rules().length === 0) return {};
       const uid = metaText(object, 'uid') ?? '';
-      if (admits(rules(), object)) return { uid };
+      if (isWithinLimits(rules(), object)) return { uid };
       return { uid, refusal: notGranted({ ...getRequest(location), verb }, this.id) };
     } catch (error) {
       signal.throwIfAborted();
@@ -172,7 +172,8 @@ export class WorkspaceClient {
     const answer = await forward(this.#upstream, this.id, request, signal);
     // Checked again: the grant may have shrunk while the answer was on its way.
     const rules = this.#rules(request);
-    if (rules.some(({ selector }) => !selector) || (answer.item && admits(rules, answer.item.object))) return answer;
+    if (rules.some(({ selector }) => !selector) || (answer.item && isWithinLimits(rules, answer.item.object)))
+      return answer;
     throw notGranted(request, this.id);
   }
 

@@ -1,7 +1,7 @@
 /** Compares members' discovery, and reports kinds that are missing or that conflict. */
 import type { Condition } from '../../lib/kube/kcp.ts';
 import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
-import { agree, disagreement, type Kind } from '../../lib/kube/kinds.ts';
+import { sameKindAndScope, disagreement, type Kind } from '../../lib/kube/kinds.ts';
 import { apiVersionOf, type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
 import { grantedPart } from '../../workspaces/grants/grant.ts';
@@ -70,7 +70,7 @@ export function compareKinds(
       const missingVersions = [...resource.versions.keys()].filter(
         (version) => !own.some((kind) => kind.version === version),
       );
-      if (own[0] && !agree(own[0], resource.preferred)) reportConflict(member.client, own[0], resource);
+      if (own[0] && !sameKindAndScope(own[0], resource.preferred)) reportConflict(member.client, own[0], resource);
       else if (missingVersions.length === 0 || (own.length === 0 && !isExpected(resource.preferred, member))) continue;
       else if (isBuiltIn(resource.preferred))
         builtIn.push(own.length > 0 ? `${name} ${missingVersions.join(' and ')}` : name);
@@ -118,7 +118,7 @@ function merge(ranked: readonly { name: string; kinds: readonly Kind[] }[]): Map
       };
       merged.set(resourceName(kind), resource);
       const servedBy = resource.versions.get(kind.version) ?? [];
-      if (agree(kind, resource.preferred)) resource.versions.set(kind.version, [...servedBy, name]);
+      if (sameKindAndScope(kind, resource.preferred)) resource.versions.set(kind.version, [...servedBy, name]);
     }
   }
   return merged;

@@ -58,10 +58,10 @@ export const notOffered = (request: ApiRequest): StatusError =>
   );
 
 /** Not 404, which a garbage collector would take for the deletion of an object that may well exist. */
-export const leftOut = (why: string): StatusError =>
+export const kindConflict = (why: string): StatusError =>
   forbidden(`${why} Give all members the same CRD, or use /clusters/<workspace>`);
 
-export const noSuchReferent = (request: ApiRequest, kind: string, name: string): StatusError =>
+export const referenceNotFound = (request: ApiRequest, kind: string, name: string): StatusError =>
   new StatusError(
     400,
     `This ${request.verb} of ${resourceName(request)} would follow ${quote(kind)} ${quote(name)}, which no workspace has. ` +

@@ -49,7 +49,7 @@ export const versionsOf = (kinds: readonly Kind[], { group, resource }: GroupRes
     ?.filter((kind) => kind.group === group) ?? [];
 
 /** Whether two members serve a resource as the same kind and scope. They may still differ in verbs and subresources. */
-export const agree = (a: Kind, b: Kind): boolean => a.kind === b.kind && a.namespaced === b.namespaced;
+export const sameKindAndScope = (a: Kind, b: Kind): boolean => a.kind === b.kind && a.namespaced === b.namespaced;
 
 /** The warning for a member whose kind does not agree with the one that is served. */
 export function disagreement(name: string, own: Kind, winner: Kind): string {

@@ -1,4 +1,4 @@
-import { agree, disagreement, type Kind, kindKey, type Subresource } from '../../lib/kube/kinds.ts';
+import { sameKindAndScope, disagreement, type Kind, kindKey, type Subresource } from '../../lib/kube/kinds.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
 
@@ -30,7 +30,7 @@ export function mergeKinds(ranked: readonly Contribution[]): MergedKinds {
       const winner = winners.get(resourceName(kind)) ?? kind;
       winners.set(resourceName(kind), winner);
       const known = merged.get(kindKey(kind));
-      if (agree(winner, kind)) {
+      if (sameKindAndScope(winner, kind)) {
         merged.set(kindKey(kind), known ? unite(known, kind) : kind);
         taken.add(kind);
       } else warnings.add(disagreement(name, kind, winner));

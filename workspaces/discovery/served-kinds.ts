@@ -1,6 +1,13 @@
 /** The kinds that a caller is served: those of the baseline, then home, then the members, each limited to its grant. */
 import { fanOut } from '../../lib/async/fan-out.ts';
-import { agree, disagreement, findKind, type Kind, type KindLookup, versionsOf } from '../../lib/kube/kinds.ts';
+import {
+  sameKindAndScope,
+  disagreement,
+  findKind,
+  type Kind,
+  type KindLookup,
+  versionsOf,
+} from '../../lib/kube/kinds.ts';
 import { memberKind } from '../members-api/member-kind.ts';
 import { type GroupVersion, type GroupVersionResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { type Contribution, type MergedKinds, mergeKinds } from './merge-kinds.ts';
@@ -152,7 +159,7 @@ export function conflictWith(
   const { kinds } = discoveryCache;
   const own =
     versionsOf(kinds, served)[0] ?? kinds.find(({ group, kind }) => kind === served.kind && group === served.group);
-  if (!own || (own.resource === served.resource && agree(own, served))) return undefined;
+  if (!own || (own.resource === served.resource && sameKindAndScope(own, served))) return undefined;
   return own.resource === served.resource
     ? disagreement(`workspace ${path}`, own, served)
     : `workspace ${path} serves ${served.kind} as ${resourceName(own)}, not as ${resourceName(served)}.`;

@@ -65,7 +65,7 @@ export const isUnlimited = ({ names, namespaces, selector }: Limit): boolean => 
 const cachedRequirementsOf = memoize(requirementsOf);
 
 /** Whether the object is within any of the limits. */
-export function admits(limits: readonly Limit[] | undefined, object: JsonNode): boolean {
+export function isWithinLimits(limits: readonly Limit[] | undefined, object: JsonNode): boolean {
   return (limits ?? []).some(
     (limit) =>
       isUnlimited(limit) ||

@@ -12,7 +12,7 @@ import { formatLabelSelector, matchesLabels, requirementsOf } from '../../lib/ku
 import { hasCode, type StatusError } from '../../lib/kube/status.ts';
 import { metadata, objectMeta } from '../../lib/kube/struct.ts';
 import type { Answer } from '../forward.ts';
-import { admits, type Rule } from './grant.ts';
+import { isWithinLimits, type Rule } from './grant.ts';
 
 export interface Guard {
   /** The rules that allow the request by its URL. Not empty. */
@@ -82,7 +82,7 @@ async function change(given: ApiRequest, guard: Guard): Promise<Answer> {
         return undefined;
       throw error;
     });
-    const rules = before ? guard.rules.filter((rule) => admits([rule], before)) : guard.createRules;
+    const rules = before ? guard.rules.filter((rule) => isWithinLimits([rule], before)) : guard.createRules;
     if (rules.length === 0) throw guard.refusal();
     const resourceVersion = before && metaText(before, 'resourceVersion');
     if (before && clientVersion && clientVersion !== resourceVersion)
@@ -99,7 +99,7 @@ async function change(given: ApiRequest, guard: Guard): Promise<Answer> {
 }
 
 function validate(before: JsonNode, after: JsonNode, rules: readonly Rule[], guard: Guard): void {
-  const matching = rules.filter((rule) => admits([rule], after));
+  const matching = rules.filter((rule) => isWithinLimits([rule], after));
   if (matching.length === 0) throw guard.refusal();
   if (matching.every((rule) => rule.validate)) matching[0]?.validate?.(before, after);
 }
@@ -117,7 +117,7 @@ async function createInstead(request: ApiRequest, guard: Guard): Promise<Answer>
   // A POST would record the field manager's operation as Update, and those fields conflict with its next apply. kcp's
   // endpoints record Update either way.
   if (isOwnedByApply(object)) {
-    if (!admits(guard.createRules, object)) throw guard.refusal();
+    if (!isWithinLimits(guard.createRules, object)) throw guard.refusal();
     return guard.send(withPreconditions(request, { resourceVersion: noVersion }));
   }
   for (const key of ['uid', 'creationTimestamp', 'generation']) object.get('metadata')?.remove(key);

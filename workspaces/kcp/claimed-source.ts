@@ -62,9 +62,9 @@ export function claimedSource(
   const unfiltered = { ...reader, sees: () => true };
   return new GrantedSource(shardKey(shard), {
     filter: derive(membership, () => seenAt(state().version, state().objects && filterOf(members()))),
-    whyUnknown: () => asUnavailable(shard.wildcard, state().failure ?? 'it has not said which workspaces it holds'),
+    notSyncedError: () => asUnavailable(shard.wildcard, state().failure ?? 'it has not said which workspaces it holds'),
     stamp: (filter) => [filter.stamp, versions.get(filter.digest) ?? state().version ?? '0'],
-    async recall([version, stamp, bindingsVersion = '0']: Position, signal) {
+    async filterAt([version, stamp, bindingsVersion = '0']: Position, signal) {
       let filter = seenAt(state().version, matching(members(), stamp));
       // etcd may have compacted the bindings' own version. If they have not changed since, the objects' version gives the same ones.
       for (const at of [bindingsVersion, version]) {

@@ -18,7 +18,7 @@ import {
   type Source,
 } from './source.ts';
 import type { UpstreamSource } from './upstream-source.ts';
-import { admits } from '../grants/grant.ts';
+import { isWithinLimits } from '../grants/grant.ts';
 import type { GrantFilter } from './grant-filter.ts';
 
 /** What a backend supplies to have its grants enforced on an upstream source. */
@@ -26,11 +26,11 @@ export interface Grants {
   /** The current filter. Undefined while the grants are not known. */
   filter: Live<GrantFilter | undefined>;
   /** The 503 to fail with while `filter` is undefined. */
-  whyUnknown(): StatusError;
+  notSyncedError(): StatusError;
   /** The numbers that identify a filter. They follow the resource version in a position. */
   stamp(filter: GrantFilter): string[];
   /** The filter that a position's stamp identifies, or undefined if it can no longer be reconstructed. */
-  recall(position: Position, signal: AbortSignal): Promise<GrantFilter | undefined>;
+  filterAt(position: Position, signal: AbortSignal): Promise<GrantFilter | undefined>;
   /**
    * An upstream source of at least the objects that the filter shows, or of those with one name. Without `narrowing`,
    * of all objects.
@@ -65,7 +65,7 @@ export class GrantedSource implements Source {
   }
 
   async list(page: Page, signal: AbortSignal): Promise<Chunk | Absence> {
-    const filter = page.at ? await this.#recall(page.at, signal) : this.#currentFilter();
+    const filter = page.at ? await this.#filterAt(page.at, signal) : this.#currentFilter();
     if (filter.limits.size === 0) return { absent: true };
     const chunk = await this.#grants.upstream({ filter }).list(page, signal);
     if (isAbsent(chunk)) return chunk;
@@ -75,7 +75,7 @@ export class GrantedSource implements Source {
   }
 
   async *watch(from: Position, signal: AbortSignal): AsyncGenerator<Batch> {
-    let applied = await this.#recall(from, signal);
+    let applied = await this.#filterAt(from, signal);
     let [version] = from;
     for (;;) {
       if (!applied.equals(this.#currentFilter())) {
@@ -114,7 +114,7 @@ export class GrantedSource implements Source {
 
   #currentFilter(): GrantFilter {
     const filter = this.#grants.filter.value;
-    if (!filter) throw this.#grants.whyUnknown();
+    if (!filter) throw this.#grants.notSyncedError();
     return filter;
   }
 
@@ -124,10 +124,10 @@ export class GrantedSource implements Source {
     return [version, ...stamp];
   }
 
-  async #recall(position: Position, signal: AbortSignal): Promise<GrantFilter> {
+  async #filterAt(position: Position, signal: AbortSignal): Promise<GrantFilter> {
     if (this.#last?.stamp === position.slice(1).join()) return this.#last.filter;
     this.#currentFilter();
-    const filter = await this.#grants.recall(position, signal);
+    const filter = await this.#grants.filterAt(position, signal);
     if (!filter) throw expired('grant', 'a grant has changed');
     this.#last = { stamp: position.slice(1).join(), filter };
     return filter;
@@ -212,7 +212,7 @@ export class GrantedSource implements Source {
 }
 
 const shows = (filter: GrantFilter, { workspace, object }: Item): boolean =>
-  admits(filter.limits.get(workspace), object);
+  isWithinLimits(filter.limits.get(workspace), object);
 
 /** All objects of an upstream source at exactly this version. */
 export async function* itemsAt(source: UpstreamSource, version: string, signal: AbortSignal): AsyncGenerator<Item> {

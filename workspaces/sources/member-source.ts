@@ -1,5 +1,5 @@
 import { unavailable } from '../../lib/kube/errors.ts';
-import { agree, disagreement, findKind } from '../../lib/kube/kinds.ts';
+import { sameKindAndScope, disagreement, findKind } from '../../lib/kube/kinds.ts';
 import { derive, type Live } from '../../lib/async/live.ts';
 import { resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, requirementsOf } from '../../lib/kube/selectors.ts';
@@ -34,10 +34,10 @@ export function memberSource(
 
   const source = new GrantedSource(key, {
     filter: derive(grant, (rules) => rules && filterOf(rules, query.verb)),
-    whyUnknown: serverNotSynced,
+    notSyncedError: serverNotSynced,
     stamp,
     // A position may come from a list, and the grant for `list` can differ from that for `watch`.
-    recall: async ([, ...given]) =>
+    filterAt: async ([, ...given]) =>
       [query.verb, 'list' as const]
         .map((verb) => filterOf(grant.value ?? [], verb))
         .find((filter) => stamp(filter).join() === given.join()),
@@ -91,10 +91,10 @@ async function skipIfKindDiffers(
   if (isAbsent(result) && result.refusal?.code !== 404) return result;
   const { kinds } = await discoveryCache.recent();
   let own = findKind(kinds, kind);
-  if (own ? !agree(own, kind) : !isAbsent(result))
+  if (own ? !sameKindAndScope(own, kind) : !isAbsent(result))
     own = findKind((await discoveryCache.groupVersion(kind)).kinds, kind);
 
-  if (own && !agree(own, kind)) return { absent: true, warnings: [disagreement(upstream.name, own, kind)] };
+  if (own && !sameKindAndScope(own, kind)) return { absent: true, warnings: [disagreement(upstream.name, own, kind)] };
   if (own || !isAbsent(result) || !kinds.some((other) => sameResource(other, kind))) return result;
   return {
     ...result,

@@ -20,7 +20,7 @@ export interface SnapshotOptions {
   limit?: number;
   skipUnavailable?: boolean;
   /** What to answer when no source has the resource. Without it, that is an empty list. */
-  whenNowhere?: StatusError;
+  errorIfUnserved?: StatusError;
 }
 
 /** The objects held at once by the first pages of all sources together. */
@@ -76,7 +76,7 @@ export class Snapshot {
     }
     if (positions.size === 0 && !results.some(({ skipped }) => skipped)) {
       const denial = results.map(({ result }) => (result as Absence).refusal).find((refusal) => refusal?.code === 403);
-      const refusal = denial ?? options.whenNowhere;
+      const refusal = denial ?? options.errorIfUnserved;
       if (refusal) throw refusal;
     }
     return snapshot;

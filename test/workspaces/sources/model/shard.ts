@@ -88,12 +88,12 @@ export class Shard {
     if (!this.hasGrants) return source();
     return new GrantedSource(this.key, {
       filter: this.filter,
-      whyUnknown: () => unavailable(upstream.name, 'its grants are not known'),
+      notSyncedError: () => unavailable(upstream.name, 'its grants are not known'),
       stamp: (filter) => {
         this.#filters.set(filter.stamp, filter);
         return [filter.stamp];
       },
-      recall: async ([, stamp = '']) => this.#filters.get(stamp),
+      filterAt: async ([, stamp = '']) => this.#filters.get(stamp),
       upstream: source,
       upstreamOfMember: (id) => source(undefined, id),
       clock: this.#clock,

@@ -1,7 +1,7 @@
 /** Authenticates a caller by its TLS client certificate. */
 import type { PeerCertificate, TLSSocket } from 'node:tls';
 import { unauthenticated } from '../lib/kube/errors.ts';
-import type { Caller } from '../lib/kube/identity.ts';
+import type { Caller } from './caller.ts';
 import { externalUser } from './external-user.ts';
 
 /** The caller that the connection's client certificate names, if it has one. */

@@ -1,5 +1,6 @@
 import { unauthenticated } from '../lib/kube/errors.ts';
-import type { Caller, User } from '../lib/kube/identity.ts';
+import type { User } from '../lib/kube/user.ts';
+import type { Caller } from './caller.ts';
 
 /**
  * The caller for a user from an OIDC issuer or a client CA. Refuses names reserved for Kubernetes or the gateway, and

@@ -3,7 +3,8 @@ import { createPrivateKey, type JsonWebKey, randomUUID } from 'node:crypto';
 import { decodeProtectedHeader, errors, jwtVerify, SignJWT } from 'jose';
 import { z } from 'zod';
 import { unauthenticated } from '../lib/kube/errors.ts';
-import type { Caller, Scope, User } from '../lib/kube/identity.ts';
+import type { User } from '../lib/kube/user.ts';
+import type { Caller, Scope } from './caller.ts';
 import { type Keys, publicKeyOf } from './keys.ts';
 
 export const gatewayIssuer = 'wildgate';

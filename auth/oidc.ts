@@ -10,8 +10,8 @@ import {
 } from 'jose';
 import { Agent, fetch } from 'undici';
 import { unauthenticated, unavailable } from '../lib/kube/errors.ts';
-import type { Caller } from '../lib/kube/identity.ts';
 import { messageOf } from '../lib/kube/status.ts';
+import type { Caller } from './caller.ts';
 import { externalUser } from './external-user.ts';
 
 export interface OidcOptions {

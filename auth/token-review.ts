@@ -1,9 +1,9 @@
 /** Authenticates a caller by a TokenReview upstream. */
 import { unauthenticated, unavailable } from '../lib/kube/errors.ts';
-import type { Caller } from '../lib/kube/identity.ts';
 import { hasCode, messageOf } from '../lib/kube/status.ts';
 import { writeJson } from '../upstream/calls.ts';
 import type { Upstream } from '../upstream/upstream.ts';
+import type { Caller } from './caller.ts';
 
 interface Review {
   status?: {

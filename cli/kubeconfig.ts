@@ -1,6 +1,6 @@
 /** `wildgate kubeconfig`: prints a kubeconfig with a new token. */
 import { Command, InvalidArgumentError, Option } from 'commander';
-import type { Scope } from '../lib/kube/identity.ts';
+import type { Scope } from '../auth/caller.ts';
 import type { ClientOptions } from '../server/client-config.ts';
 import { State } from '../server/state.ts';
 import { stateSettingsOf, withSettings } from './settings.ts';

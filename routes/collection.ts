@@ -6,8 +6,7 @@ import { parseFieldSelector, parseLabelSelector } from '../lib/kube/selectors.ts
 import type { CollectionPlan } from '../views/view.ts';
 import { createCursors, type Cursors, withPlainVersions } from '../workspaces/sources/cursor.ts';
 import type { SnapshotOptions } from '../workspaces/sources/merged-list.ts';
-import type { Source } from '../workspaces/sources/source.ts';
-import type { ListQuery } from '../workspaces/sources/upstream-source.ts';
+import type { ListQuery, Source } from '../workspaces/sources/source.ts';
 import { formatEndpoint } from '../workspaces/virtual/address.ts';
 import type { RequestContext } from './request-context.ts';
 

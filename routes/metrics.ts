@@ -1,5 +1,5 @@
+import { isOperator } from '../auth/caller.ts';
 import { forbidden } from '../lib/kube/errors.ts';
-import { isOperator } from '../lib/kube/identity.ts';
 import type { RequestContext } from './request-context.ts';
 
 export const metricsPath = '/metrics';

@@ -1,15 +1,14 @@
 import { mediaTypes } from '../lib/kube/body.ts';
 import { notServed } from '../lib/kube/errors.ts';
-import { sameKindAndScope, findKind, type Kind, kindKey } from '../lib/kube/kinds.ts';
+import { findKind, type Kind, kindKey, sameKindAndScope } from '../lib/kube/kinds.ts';
 import { apiVersionOf, type GroupVersion, groupVersionPath } from '../lib/kube/resource.ts';
 import { hasCode, StatusError } from '../lib/kube/status.ts';
 import { maxParsedBytes, parseAnswer, readReply } from '../upstream/calls.ts';
 import { streamOf } from '../upstream/message.ts';
-import { send, type Upstream } from '../upstream/upstream.ts';
+import { asUnavailable, send, type Upstream } from '../upstream/upstream.ts';
 import { advertised } from '../workspaces/discovery/advertised.ts';
 import { describeKind, mergeOpenApi, type OpenApiDocument, pathsOf } from '../workspaces/discovery/merge-openapi.ts';
 import { memberKind, memberSchema } from '../workspaces/members-api/member-kind.ts';
-import { asUnavailable } from '../workspaces/sources/upstream-source.ts';
 import { relay } from './object.ts';
 import type { RequestContext } from './request-context.ts';
 

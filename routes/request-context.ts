@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
-import type { Caller } from '../lib/kube/identity.ts';
+import type { Caller } from '../auth/caller.ts';
 import type { ApiRequest, Upgrade } from '../lib/kube/resource.ts';
 import type { Operation } from '../lib/kube/url.ts';
 import type { Plan, Translation, ViewContext } from '../views/view.ts';

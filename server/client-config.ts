@@ -1,8 +1,8 @@
 /** Issues a token and formats it for a client of the gateway. */
 import { stringify } from 'yaml';
+import type { Scope } from '../auth/caller.ts';
 import { issueToken } from '../auth/gateway-token.ts';
 import { SettingsError } from '../config/settings-error.ts';
-import type { Scope } from '../lib/kube/identity.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
 import { type Address, formatAddress, parseAddress } from '../workspaces/virtual/address.ts';

@@ -1,6 +1,6 @@
+import { type Caller, callerKey } from '../auth/caller.ts';
 import { Lifetime } from '../lib/async/clock.ts';
 import { tooMany } from '../lib/kube/errors.ts';
-import { type Caller, callerKey } from '../lib/kube/identity.ts';
 import type { ApiRequest } from '../lib/kube/resource.ts';
 import type { Endpoint } from '../workspaces/virtual/definitions.ts';
 

@@ -1,5 +1,5 @@
 /** Which virtual workspaces and members the console and the metrics report on. */
-import { type Caller, isOperator } from '../lib/kube/identity.ts';
+import { type Caller, isOperator } from '../auth/caller.ts';
 import type { MemberObject } from '../workspaces/members-api/member-kind.ts';
 import { parseAddress } from '../workspaces/virtual/address.ts';
 import type { VirtualWorkspaceClient } from '../workspaces/virtual-workspace-client.ts';

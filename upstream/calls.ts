@@ -1,9 +1,9 @@
 /** JSON calls for the gateway's own use. Each throws a `StatusError`: upstream's refusal, or a 503. */
 import { mediaTypes } from '../lib/kube/body.ts';
 import { unavailable } from '../lib/kube/errors.ts';
-import type { User } from '../lib/kube/identity.ts';
 import { hasCode, messageOf, readStatus } from '../lib/kube/status.ts';
-import { type HttpRequest, type Reply, readAll } from './message.ts';
+import type { User } from '../lib/kube/user.ts';
+import { type HttpRequest, readAll, type Reply } from './message.ts';
 import { assertReady, send, type Upstream } from './upstream.ts';
 
 /** Reads a successful answer whole, and throws any other as a Status. */

@@ -1,7 +1,7 @@
 import { createSecureContext } from 'node:tls';
-import type { User } from '../lib/kube/identity.ts';
 import { SettingsError } from '../config/settings-error.ts';
 import { messageOf } from '../lib/kube/status.ts';
+import type { User } from '../lib/kube/user.ts';
 
 export interface Credentials {
   token?: string;

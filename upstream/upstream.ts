@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { type Clock, Lifetime, sleep } from '../lib/async/clock.ts';
 import { outcomeUnknown, unavailable } from '../lib/kube/errors.ts';
-import type { User } from '../lib/kube/identity.ts';
+import { hasCode, messageOf, type StatusError } from '../lib/kube/status.ts';
+import type { User } from '../lib/kube/user.ts';
 import { memoize } from '../lib/memo.ts';
-import { messageOf } from '../lib/kube/status.ts';
 import type { Connection } from './connection.ts';
 import { discard, drain, type Headers, type HttpRequest, type Reply, streamOf } from './message.ts';
 import { NotSent, type Server } from './server.ts';
@@ -31,6 +31,15 @@ const throttledTries = 4;
  * PodDisruptionBudget.
  */
 const maxRetryAfterMs = 2000;
+
+/** Any failure of a read as the 503 that names its upstream. */
+export function asUnavailable({ name }: Upstream, error: unknown): StatusError {
+  if (hasCode(error, 503) && error.message.startsWith(`${name} is unavailable`)) return error;
+  const why = hasCode(error, 403)
+    ? `it refuses the gateway's own credentials (${error.message})`
+    : messageOf(error).replace(/\.$/, '');
+  return unavailable(name, why);
+}
 
 export const originOf = ({ server }: Upstream): string => server.connection.origin;
 

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { ControllerShard } from '../lib/kube/identity.ts';
+import type { ControllerShard } from '../auth/caller.ts';
 import type { Workspace } from './membership.ts';
 
 /** Cached, because each event of a sharded controller needs the answer, and hashing costs more than the rest of the event. */

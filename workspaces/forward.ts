@@ -1,16 +1,15 @@
 import type { Readable } from 'node:stream';
+import { JsonNode } from '../lib/codec/json.ts';
 import { formOf, mediaTypeOf } from '../lib/kube/accept.ts';
 import { mediaTypes } from '../lib/kube/body.ts';
 import { outcomeUnknown } from '../lib/kube/errors.ts';
 import type { Item } from '../lib/kube/item.ts';
-import { JsonNode } from '../lib/codec/json.ts';
 import { type ApiRequest, isEndless, isRead, pathOf, type WorkspaceId } from '../lib/kube/resource.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../lib/kube/table.ts';
 import { readReply } from '../upstream/calls.ts';
 import { type Headers, streamOf } from '../upstream/message.ts';
-import { send, type Upstream } from '../upstream/upstream.ts';
-import { asUnavailable } from './sources/upstream-source.ts';
+import { asUnavailable, send, type Upstream } from '../upstream/upstream.ts';
 
 /** A successful answer: an object, a Status or the list from `deletecollection`; or else bytes to relay unread, such as a log. */
 export type Answer = { code: number; headers: Headers } & (

@@ -10,10 +10,10 @@ import {
   type WorkspaceType,
 } from '../lib/kube/kcp-shapes.ts';
 import type { Log } from '../lib/log.ts';
-import { inform, type InformerState, hasSyncedOrFailed } from '../upstream/informer.ts';
+import { hasSyncedOrFailed, inform, type InformerState } from '../upstream/informer.ts';
+import { asUnavailable } from '../upstream/upstream.ts';
 import { exportBaseline } from './grants/export.ts';
 import { type Baseline, emptyMembership, type Membership, type Workspace } from './membership.ts';
-import { asUnavailable } from './sources/upstream-source.ts';
 
 /** The object or, while it is missing or unread, the membership to serve instead. */
 export type HomeObject<T> = { object: T; fallback?: undefined } | { fallback: Membership };

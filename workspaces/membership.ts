@@ -1,14 +1,13 @@
 /** What a virtual workspace consists of: a home, and a live set of members with a grant for each. */
+import type { Caller } from '../auth/caller.ts';
 import type { Live } from '../lib/async/live.ts';
 import type { Kind } from '../lib/kube/kinds.ts';
 import type { Location, WorkspaceId } from '../lib/kube/resource.ts';
 import type { StatusError } from '../lib/kube/status.ts';
 import type { DiscoveryCache } from '../upstream/discovery-cache.ts';
 import type { Delegation, Upstream } from '../upstream/upstream.ts';
-import type { Caller } from '../lib/kube/identity.ts';
 import { everything, type Grant } from './grants/grant.ts';
-import type { Source } from './sources/source.ts';
-import type { ListQuery } from './sources/upstream-source.ts';
+import type { ListQuery, Source } from './sources/source.ts';
 
 /** A workspace, as the gateway reaches it with its own credentials. */
 export interface Workspace {

@@ -1,12 +1,11 @@
 import { LRUCache } from 'lru-cache';
+import type { Caller } from '../auth/caller.ts';
 import { type Clock, Lifetime, sleep, within } from '../lib/async/clock.ts';
 import { fanOut } from '../lib/async/fan-out.ts';
 import { forbidden, tooMany, unavailable } from '../lib/kube/errors.ts';
-import type { Caller } from '../lib/kube/identity.ts';
 import { isAllowed, type ResourceAttributes, type Right } from '../upstream/calls.ts';
-import { upstreamKey } from '../upstream/upstream.ts';
+import { asUnavailable, upstreamKey } from '../upstream/upstream.ts';
 import type { VirtualWorkspace, Workspace } from './membership.ts';
-import { asUnavailable } from './sources/upstream-source.ts';
 import { formatEndpoint } from './virtual/address.ts';
 import {
   type AnyBackend,

@@ -1,11 +1,11 @@
+import type { Caller } from '../auth/caller.ts';
 import { type Clock, within } from '../lib/async/clock.ts';
 import { constant, derive, type Live } from '../lib/async/live.ts';
 import { notAMember } from '../lib/kube/errors.ts';
-import type { Caller } from '../lib/kube/identity.ts';
 import type { ApiRequest, Location, WorkspaceId } from '../lib/kube/resource.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
 import { memoize } from '../lib/memo.ts';
-import { type Upstream, upstreamKey } from '../upstream/upstream.ts';
+import { asUnavailable, type Upstream, upstreamKey } from '../upstream/upstream.ts';
 import type { Backend } from './backend.ts';
 import { controllerShardOf } from './controller-shards.ts';
 import { everything, type Grant, rulesFor } from './grants/grant.ts';
@@ -21,8 +21,7 @@ import type {
   Workspace,
 } from './membership.ts';
 import { serverNotSynced } from './sources/member-source.ts';
-import { type Source, sourceKey } from './sources/source.ts';
-import { asUnavailable, type ListQuery } from './sources/upstream-source.ts';
+import { type ListQuery, type Source, sourceKey } from './sources/source.ts';
 import type { Traits } from './virtual/definition.ts';
 import { type Endpoint, traitsOf } from './virtual/definitions.ts';
 import { WorkspaceClient } from './workspace-client.ts';

@@ -1,9 +1,9 @@
-import { asObjects, type Form, mediaTypeOf } from '../lib/kube/accept.ts';
 import { Lifetime } from '../lib/async/clock.ts';
+import { derive, type Live } from '../lib/async/live.ts';
+import type { JsonNode } from '../lib/codec/json.ts';
+import { asObjects, type Form, mediaTypeOf } from '../lib/kube/accept.ts';
 import { notFound, notGranted } from '../lib/kube/errors.ts';
 import { metaText } from '../lib/kube/item.ts';
-import type { JsonNode } from '../lib/codec/json.ts';
-import { derive, type Live } from '../lib/async/live.ts';
 import {
   type ApiRequest,
   getRequest,
@@ -15,22 +15,21 @@ import {
 } from '../lib/kube/resource.ts';
 import { formatFieldSelector } from '../lib/kube/selectors.ts';
 import { hasCode, type StatusError } from '../lib/kube/status.ts';
-import type { Source } from './sources/source.ts';
 import type { DiscoveryCache } from '../upstream/discovery-cache.ts';
-import type { Delegation, Upstream } from '../upstream/upstream.ts';
-import { type Answer, forward } from './forward.ts';
-import { asUnavailable, type ListQuery } from './sources/upstream-source.ts';
-import { isWithinLimits, type Grant, type Rule, rulesFor, rulesForRequest } from './grants/grant.ts';
-import { objectOf, sendWrite } from './grants/guarded-write.ts';
-import { withImpliedKind } from './implied-kind.ts';
+import { asUnavailable, type Delegation, type Upstream } from '../upstream/upstream.ts';
 import {
   addClusterAnnotations,
   needsAnnotations,
   stripClusterAnnotations,
   withAnnotationsCreated,
 } from './cluster-annotations.ts';
-import { memberSource } from './sources/member-source.ts';
+import { type Answer, forward } from './forward.ts';
+import { type Grant, isWithinLimits, type Rule, rulesFor, rulesForRequest } from './grants/grant.ts';
+import { objectOf, sendWrite } from './grants/guarded-write.ts';
+import { withImpliedKind } from './implied-kind.ts';
 import type { Workspace } from './membership.ts';
+import { memberSource } from './sources/member-source.ts';
+import type { ListQuery, Source } from './sources/source.ts';
 
 export interface WorkspaceClientOptions {
   /** Undefined while it is not known whether the workspace is a member. */

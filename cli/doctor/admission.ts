@@ -1,6 +1,5 @@
 /** Checks each admission webhook of a workspace with a dry-run write that its rules match. */
-import type { ClientConfig, Crd } from '../../lib/kube/kcp.ts';
-import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
+import type { ClientConfig, Crd, KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { isReview } from '../../lib/kube/resource.ts';
 import { type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';

@@ -1,6 +1,5 @@
 /** Checks that an APIBinding is bound, and that it accepts its export's permission claims. */
-import type { APIBinding } from '../../lib/kube/kcp.ts';
-import type { APIExport, PermissionClaim } from '../../lib/kube/kcp-shapes.ts';
+import type { APIBinding, APIExport, PermissionClaim } from '../../lib/kube/kcp-shapes.ts';
 import { type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { exportGrant } from '../../workspaces/grants/export.ts';
 import type { DoctorClient } from './client.ts';

@@ -1,8 +1,8 @@
 /** Checks an APIExport, and each workspace that has an APIBinding to it. */
-import { memberUser } from '../../lib/kube/identity.ts';
-import { type APIBinding, apiBindings, apiExports, endpointSlices } from '../../lib/kube/kcp.ts';
-import type { APIExport } from '../../lib/kube/kcp-shapes.ts';
+import { apiBindings, apiExports, endpointSlices } from '../../lib/kube/kcp.ts';
+import type { APIBinding, APIExport } from '../../lib/kube/kcp-shapes.ts';
 import { apiVersionOf, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { memberUser } from '../../workspaces/fleet/member-user.ts';
 import { grantedPart, rulesFor } from '../../workspaces/grants/grant.ts';
 import type { Membership, Workspace } from '../../workspaces/membership.ts';
 import { checkBound, checkClaims, claimedResource } from './bindings.ts';

@@ -1,7 +1,6 @@
 /** Compares members' discovery, and reports kinds that are missing or that conflict. */
-import type { Condition } from '../../lib/kube/kcp.ts';
-import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
-import { sameKindAndScope, disagreement, type Kind } from '../../lib/kube/kinds.ts';
+import type { Condition, KubeObject } from '../../lib/kube/kcp-shapes.ts';
+import { disagreement, type Kind, sameKindAndScope } from '../../lib/kube/kinds.ts';
 import { apiVersionOf, type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
 import { grantedPart } from '../../workspaces/grants/grant.ts';

@@ -1,5 +1,6 @@
 /** Checks the root virtual workspace: its members' rights, kinds, webhooks, bindings and lifecycles. */
-import { type APIBinding, apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
+import { apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
+import type { APIBinding } from '../../lib/kube/kcp-shapes.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import { emptyMembership, type Member, type Workspace } from '../../workspaces/membership.ts';
 import type { ViewName } from '../../workspaces/virtual/address.ts';

@@ -1,5 +1,6 @@
 /** Reads CRDs and their OpenAPI schemas, and builds minimal objects from them. */
-import { type Crd, crds } from '../../lib/kube/kcp.ts';
+import { crds } from '../../lib/kube/kcp.ts';
+import type { Crd } from '../../lib/kube/kcp-shapes.ts';
 import type { GroupResource } from '../../lib/kube/resource.ts';
 import type { DoctorClient } from './client.ts';
 

@@ -1,5 +1,5 @@
 /** Recognizes and reports an unreachable webhook, from an API server's error or from the state of its Service. */
-import type { ClientConfig } from '../../lib/kube/kcp.ts';
+import type { ClientConfig } from '../../lib/kube/kcp-shapes.ts';
 import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import type { DoctorClient } from './client.ts';

@@ -1,5 +1,5 @@
 /** Checks the admission and conversion webhooks that a controller's requests to a member depend on. */
-import type { Crd } from '../../lib/kube/kcp.ts';
+import type { Crd } from '../../lib/kube/kcp-shapes.ts';
 import { findKind, type Kind, kindKey } from '../../lib/kube/kinds.ts';
 import { isReview, resourceName } from '../../lib/kube/resource.ts';
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';

@@ -1,5 +1,5 @@
 /** Formats the parts of findings: lists, durations, quoted messages and shell arguments. */
-import type { Condition } from '../../lib/kube/kcp.ts';
+import type { Condition } from '../../lib/kube/kcp-shapes.ts';
 
 const maxNames = 6;
 

@@ -1,6 +1,5 @@
 /** What a custom resource's objects would lose under another schema. An API server prunes them on their next write. */
-import type { Crd } from './kcp.ts';
-import type { APIResourceSchema, SchemaVersion } from './kcp-shapes.ts';
+import type { APIResourceSchema, Crd, SchemaVersion } from './kcp-shapes.ts';
 
 /** On an APIResourceSchema: the names of the schemas that it may replace though data is lost, with commas between. */
 const allowLossAnnotation = 'wildgate.dev/may-drop-data-of';

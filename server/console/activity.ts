@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { type Caller, callerKey } from '../../lib/kube/identity.ts';
+import { type Caller, callerKey } from '../../auth/caller.ts';
 
 export interface Second {
   requests: number;

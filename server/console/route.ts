@@ -1,5 +1,5 @@
 import type { FastifyRequest } from 'fastify';
-import { isOperator } from '../../lib/kube/identity.ts';
+import { isOperator } from '../../auth/caller.ts';
 import { overviewsFor } from '../overview.ts';
 import { page, pageHeaders } from './page.ts';
 import { plotSection, streamSection, workspaceSection } from './sections.ts';

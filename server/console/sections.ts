@@ -1,5 +1,5 @@
 /** The console's content. */
-import type { ControllerShard } from '../../lib/kube/identity.ts';
+import type { ControllerShard } from '../../auth/caller.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, requirementsOf } from '../../lib/kube/selectors.ts';
 import { controllerShardOf } from '../../workspaces/controller-shards.ts';

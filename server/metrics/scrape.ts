@@ -1,6 +1,6 @@
 /** Collects the metrics of this gateway, or of all its workers. */
+import type { Caller } from '../../auth/caller.ts';
 import { Lifetime } from '../../lib/async/clock.ts';
-import type { Caller } from '../../lib/kube/identity.ts';
 import type { MetricsPage } from '../../routes/metrics.ts';
 import { overviewsFor } from '../overview.ts';
 import type { Services } from '../services.ts';

@@ -1,7 +1,7 @@
 import type { FastifyRequest } from 'fastify';
+import type { Caller } from '../../auth/caller.ts';
 import type { Settings } from '../../config/schema.ts';
 import { forbidden } from '../../lib/kube/errors.ts';
-import type { Caller } from '../../lib/kube/identity.ts';
 import { type ApiRequest, isConnect, isRead, isReview } from '../../lib/kube/resource.ts';
 import { memoize } from '../../lib/memo.ts';
 import { parseAddress, type ViewName } from '../../workspaces/virtual/address.ts';

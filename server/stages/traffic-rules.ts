@@ -1,7 +1,7 @@
 import type { FastifyRequest } from 'fastify';
+import { callerKey } from '../../auth/caller.ts';
 import { sleep } from '../../lib/async/clock.ts';
 import { injected } from '../../lib/kube/errors.ts';
-import { callerKey } from '../../lib/kube/identity.ts';
 
 /** Applies the limits, breakers and injected faults. It follows `resolve`, because rules match and count by workspace. */
 export async function trafficRules({ context, server }: FastifyRequest): Promise<void> {

@@ -1,5 +1,6 @@
-import type { Caller, User } from '../../lib/kube/identity.ts';
+import type { Caller } from '../../auth/caller.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
+import type { User } from '../../lib/kube/user.ts';
 import type { Log } from '../../lib/log.ts';
 import type { Backend } from '../backend.ts';
 import type { Clusters } from './clusters.ts';

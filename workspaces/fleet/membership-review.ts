@@ -2,7 +2,6 @@ import type { ZodType } from 'zod';
 import { Lifetime, sleep, within } from '../../lib/async/clock.ts';
 import { combine, derive, type Live, LiveValue, until } from '../../lib/async/live.ts';
 import { backoff, exponentialMs } from '../../lib/async/retry.ts';
-import { memberUser } from '../../lib/kube/identity.ts';
 import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import type { GroupVersionResource } from '../../lib/kube/resource.ts';
 import { messageOf } from '../../lib/kube/status.ts';
@@ -10,6 +9,7 @@ import type { Log } from '../../lib/log.ts';
 import { isAllowed, type ResourceAttributes } from '../../upstream/calls.ts';
 import { inform } from '../../upstream/informer.ts';
 import type { Workspace } from '../membership.ts';
+import { memberUser } from './member-user.ts';
 
 export interface MembershipRequest<T> {
   /** The resource in which a cluster requests membership: APIBindings or LogicalClusters. */

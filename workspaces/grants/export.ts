@@ -1,6 +1,12 @@
 /** An export's grants. They follow the export and the binding themselves, never kcp's claim labels, which lag and can stay wrong. */
-import { type APIBinding, apiBindings } from '../../lib/kube/kcp.ts';
-import type { AcceptableClaim, APIExport, APIResourceSchema, PermissionClaim } from '../../lib/kube/kcp-shapes.ts';
+import { apiBindings } from '../../lib/kube/kcp.ts';
+import type {
+  AcceptableClaim,
+  APIBinding,
+  APIExport,
+  APIResourceSchema,
+  PermissionClaim,
+} from '../../lib/kube/kcp-shapes.ts';
 import { inCrdOrder } from '../../lib/kube/kind-order.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { isWritable, requirementsOf } from '../../lib/kube/selectors.ts';

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
+import type { Caller } from '../../auth/caller.ts';
 import { notAMember } from '../../lib/kube/errors.ts';
-import type { Caller } from '../../lib/kube/identity.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import type { Log } from '../../lib/log.ts';
 import { getJson } from '../../upstream/calls.ts';

@@ -1,18 +1,19 @@
-import { type APIBinding, apiBindings } from '../../lib/kube/kcp.ts';
 import { derive, type Live } from '../../lib/async/live.ts';
+import { apiBindings } from '../../lib/kube/kcp.ts';
+import type { APIBinding } from '../../lib/kube/kcp-shapes.ts';
+import { hasCode } from '../../lib/kube/status.ts';
 import { memoize } from '../../lib/memo.ts';
 import { mapChanges, SharedMap } from '../../lib/shared-map.ts';
-import type { Position, Source } from '../sources/source.ts';
-import { hasCode } from '../../lib/kube/status.ts';
 import type { Revision } from '../../upstream/store.ts';
-import { asUnavailable, type ListQuery } from '../sources/upstream-source.ts';
+import { asUnavailable } from '../../upstream/upstream.ts';
 import type { Grant, Limit } from '../grants/grant.ts';
+import type { Member, Membership, WildcardReader } from '../membership.ts';
+import { GrantFilter, limitsFor } from '../sources/grant-filter.ts';
 import { GrantedSource, itemsAt } from '../sources/granted-source.ts';
 import { withName } from '../sources/member-source.ts';
-import type { Member, Membership, WildcardReader } from '../membership.ts';
-import { limitsFor, GrantFilter } from '../sources/grant-filter.ts';
+import type { ListQuery, Position, Source } from '../sources/source.ts';
 import { byWorkspace, type GrantOf, type Shard } from './shard.ts';
-import { gatewayReader, plainQuery, shardSource, shardKey, stateOf } from './shard-sources.ts';
+import { gatewayReader, plainQuery, shardKey, shardSource, stateOf } from './shard-sources.ts';
 import type { ShardState } from './shards.ts';
 
 export interface Bindings {

@@ -1,14 +1,22 @@
 /** Lists and watches on shards' wildcard endpoints: one stream for all the members of a shard. */
-import { asObjects } from '../../lib/kube/accept.ts';
 import { fanOut } from '../../lib/async/fan-out.ts';
-import { annotationOf, type Item, metaText, pathAnnotation } from '../../lib/kube/item.ts';
 import { derive, type Live } from '../../lib/async/live.ts';
+import { asObjects } from '../../lib/kube/accept.ts';
+import { annotationOf, type Item, metaText, pathAnnotation } from '../../lib/kube/item.ts';
 import type { Location } from '../../lib/kube/resource.ts';
-import { type Batch, isAbsent, type Position, pageSize, type Source, sourceKey } from '../sources/source.ts';
 import { upstreamKey } from '../../upstream/upstream.ts';
-import { UpstreamSource, type ListQuery } from '../sources/upstream-source.ts';
-import { withName } from '../sources/member-source.ts';
 import type { Member, WildcardReader } from '../membership.ts';
+import { withName } from '../sources/member-source.ts';
+import {
+  type Batch,
+  isAbsent,
+  type ListQuery,
+  pageSize,
+  type Position,
+  type Source,
+  sourceKey,
+} from '../sources/source.ts';
+import { UpstreamSource } from '../sources/upstream-source.ts';
 import { overlapping } from './overlapping-watch.ts';
 import type { Shard } from './shard.ts';
 import type { ShardState } from './shards.ts';

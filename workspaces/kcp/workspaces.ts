@@ -6,9 +6,8 @@ import { pathOf } from '../../lib/kube/resource.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import { getJson } from '../../upstream/calls.ts';
 import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
-import type { Upstream } from '../../upstream/upstream.ts';
+import { asUnavailable, type Upstream } from '../../upstream/upstream.ts';
 import type { Workspace } from '../membership.ts';
-import { asUnavailable } from '../sources/upstream-source.ts';
 import type { KcpServers } from './servers.ts';
 
 /** How long a lookup is cached. A path gets a new id when its workspace is deleted and made again. */

@@ -1,13 +1,12 @@
 import { LRUCache } from 'lru-cache';
+import { derive, type Live, until } from '../../lib/async/live.ts';
+import { JsonNode } from '../../lib/codec/json.ts';
 import type { Form } from '../../lib/kube/accept.ts';
 import { badParameter, expired } from '../../lib/kube/errors.ts';
 import type { Change, Item } from '../../lib/kube/item.ts';
-import { JsonNode } from '../../lib/codec/json.ts';
-import { derive, type Live, until } from '../../lib/async/live.ts';
-import { type MemberObject, memberCells, memberColumns } from './member-kind.ts';
 import { matchesLabels, parseLabelSelector } from '../../lib/kube/selectors.ts';
-import { type Batch, fingerprint, type Source, sourceKey } from '../sources/source.ts';
-import type { ListQuery } from '../sources/upstream-source.ts';
+import { type Batch, fingerprint, type ListQuery, type Source, sourceKey } from '../sources/source.ts';
+import { memberCells, memberColumns, type MemberObject } from './member-kind.ts';
 
 type Members = readonly MemberObject[];
 

@@ -1,10 +1,9 @@
 import { createHash } from 'node:crypto';
-import { memoize } from '../../lib/memo.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
+import { memoize } from '../../lib/memo.ts';
 import { SharedMap } from '../../lib/shared-map.ts';
-import { fingerprint } from './source.ts';
-import type { ListQuery } from './upstream-source.ts';
 import { type Grant, isUnlimited, type Limit, rulesFor } from '../grants/grant.ts';
+import { fingerprint, type ListQuery } from './source.ts';
 
 type Limits = SharedMap<readonly Limit[]>;
 

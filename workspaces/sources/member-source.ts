@@ -1,16 +1,16 @@
-import { unavailable } from '../../lib/kube/errors.ts';
-import { sameKindAndScope, disagreement, findKind } from '../../lib/kube/kinds.ts';
 import { derive, type Live } from '../../lib/async/live.ts';
+import { unavailable } from '../../lib/kube/errors.ts';
+import { disagreement, findKind, sameKindAndScope } from '../../lib/kube/kinds.ts';
 import { resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, requirementsOf } from '../../lib/kube/selectors.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
-import { type Absence, type Chunk, isAbsent, type Source, sourceKey } from './source.ts';
 import { originOf, upstreamKey } from '../../upstream/upstream.ts';
-import { UpstreamSource, type ListQuery } from './upstream-source.ts';
 import { type Grant, isUnlimited } from '../grants/grant.ts';
-import { GrantedSource } from './granted-source.ts';
 import type { Workspace } from '../membership.ts';
-import { limitsFor, GrantFilter } from './grant-filter.ts';
+import { GrantFilter, limitsFor } from './grant-filter.ts';
+import { GrantedSource } from './granted-source.ts';
+import { type Absence, type Chunk, isAbsent, type ListQuery, type Source, sourceKey } from './source.ts';
+import { UpstreamSource } from './upstream-source.ts';
 
 /** The 503 for a server whose membership is not known yet. It may be no member, so the client is not told its name. */
 export const serverNotSynced = (): StatusError =>

@@ -1,7 +1,26 @@
 /** The interface that every layer of a merged list or watch implements, and the values that pass between the layers. */
 import { createHash } from 'node:crypto';
+import type { Form } from '../../lib/kube/accept.ts';
 import type { Change, Column, Item } from '../../lib/kube/item.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import type { FieldRequirement } from '../../lib/kube/selectors.ts';
 import { StatusError } from '../../lib/kube/status.ts';
+
+/** What a list or a watch asks of every source. */
+export interface ListQuery {
+  kind: Kind;
+  verb: 'list' | 'watch';
+  namespace?: string;
+  labelSelector: string;
+  fields: readonly FieldRequirement[];
+  form: Form;
+  /** Table rows carry whole objects, not just their metadata. */
+  wholeObjects: boolean;
+  /** The client's headers that travel upstream. */
+  headers: Readonly<Record<string, string>>;
+  /** How long each upstream watch is asked to last. */
+  heartbeatSeconds: number;
+}
 
 /** How far a client has come in one source: decimal numbers, of which the first is the upstream's resource version. */
 export type Position = readonly [version: string, ...rest: string[]];

@@ -1,43 +1,27 @@
-import { type Form, mediaTypeOf } from '../../lib/kube/accept.ts';
-import { expired, unavailable } from '../../lib/kube/errors.ts';
-import { annotationOf, type Change, type Column, clusterAnnotation, type Item, metaText } from '../../lib/kube/item.ts';
 import { JsonNode } from '../../lib/codec/json.ts';
-import type { Kind } from '../../lib/kube/kinds.ts';
+import { mediaTypeOf } from '../../lib/kube/accept.ts';
+import { expired } from '../../lib/kube/errors.ts';
+import { annotationOf, type Change, clusterAnnotation, type Column, type Item, metaText } from '../../lib/kube/item.ts';
 import { pathOf, type WorkspaceId } from '../../lib/kube/resource.ts';
-import { type FieldRequirement, formatFieldSelector } from '../../lib/kube/selectors.ts';
-import { hasCode, messageOf, StatusError } from '../../lib/kube/status.ts';
+import { formatFieldSelector } from '../../lib/kube/selectors.ts';
+import { hasCode, StatusError } from '../../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../../lib/kube/table.ts';
+import { readReply } from '../../upstream/calls.ts';
+import { pageParameters, versionOf, Watch } from '../../upstream/list-watch.ts';
+import type { Headers, Reply } from '../../upstream/message.ts';
+import { asUnavailable, send, type Upstream } from '../../upstream/upstream.ts';
+import { addClusterAnnotations } from '../cluster-annotations.ts';
 import {
   type Absence,
   type Batch,
   type Chunk,
   isAbsent,
-  RejectedBySource,
+  type ListQuery,
   type Page,
   type Position,
+  RejectedBySource,
   type Source,
 } from './source.ts';
-import { readReply } from '../../upstream/calls.ts';
-import { pageParameters, versionOf, Watch } from '../../upstream/list-watch.ts';
-import type { Headers, Reply } from '../../upstream/message.ts';
-import { send, type Upstream } from '../../upstream/upstream.ts';
-import { addClusterAnnotations } from '../cluster-annotations.ts';
-
-/** What a list or a watch asks of every source. */
-export interface ListQuery {
-  kind: Kind;
-  verb: 'list' | 'watch';
-  namespace?: string;
-  labelSelector: string;
-  fields: readonly FieldRequirement[];
-  form: Form;
-  /** Table rows carry whole objects, not just their metadata. */
-  wholeObjects: boolean;
-  /** The client's headers that travel upstream. */
-  headers: Readonly<Record<string, string>>;
-  /** How long each upstream watch is asked to last. */
-  heartbeatSeconds: number;
-}
 
 export interface UpstreamSourceOptions {
   key: string;
@@ -48,15 +32,6 @@ export interface UpstreamSourceOptions {
   annotatesObjects?: boolean;
   /** Drops objects, for selector terms that the upstream does not apply reliably. It may test only immutable fields. */
   keep?: (item: Item) => boolean;
-}
-
-/** Any failure of a read as the 503 that names its upstream. */
-export function asUnavailable({ name }: Upstream, error: unknown): StatusError {
-  if (hasCode(error, 503) && error.message.startsWith(`${name} is unavailable`)) return error;
-  const why = hasCode(error, 403)
-    ? `it refuses the gateway's own credentials (${error.message})`
-    : messageOf(error).replace(/\.$/, '');
-  return unavailable(name, why);
 }
 
 const noLongerServed = ({ name }: Upstream, refusal: StatusError): StatusError =>

@@ -1,8 +1,8 @@
 /** `/services/apiexport/<workspace>/<export>`: the workspaces that are bound to an APIExport. */
 import { combine, derive } from '../../lib/async/live.ts';
 import { noEndpointSlice } from '../../lib/kube/errors.ts';
-import { type APIBinding, apiBindings, apiExports, endpointSlices, orphanFinalizer } from '../../lib/kube/kcp.ts';
-import { type APIExport, type APIExportEndpointSlice, shapes } from '../../lib/kube/kcp-shapes.ts';
+import { apiBindings, apiExports, endpointSlices, orphanFinalizer } from '../../lib/kube/kcp.ts';
+import { type APIBinding, type APIExport, type APIExportEndpointSlice, shapes } from '../../lib/kube/kcp-shapes.ts';
 import { sameResource } from '../../lib/kube/resource.ts';
 import { memoize, memoizeByText } from '../../lib/memo.ts';
 import { inform } from '../../upstream/informer.ts';

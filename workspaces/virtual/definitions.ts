@@ -1,5 +1,5 @@
 /** The list of all kinds of virtual workspace. */
-import type { Caller } from '../../lib/kube/identity.ts';
+import type { Caller } from '../../auth/caller.ts';
 import type { FleetBackend } from '../fleet/backend.ts';
 import type { KcpBackend } from '../kcp/backend.ts';
 import type { VirtualWorkspace, Workspace } from '../membership.ts';

@@ -1,7 +1,7 @@
 /** The virtual workspace with no prefix: every cluster of a fleet, or the kubeconfig's workspace on kcp. */
+import type { Caller } from '../../auth/caller.ts';
 import { constant, derive } from '../../lib/async/live.ts';
 import { unavailable } from '../../lib/kube/errors.ts';
-import type { Caller } from '../../lib/kube/identity.ts';
 import { memoize } from '../../lib/memo.ts';
 import type { FleetBackend } from '../fleet/backend.ts';
 import { everything } from '../grants/grant.ts';

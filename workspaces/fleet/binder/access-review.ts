@@ -1,9 +1,9 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { Lifetime } from '../../../lib/async/clock.ts';
-import { memberUser } from '../../../lib/kube/identity.ts';
 import type { WorkspaceId } from '../../../lib/kube/resource.ts';
 import { isAllowed, type ResourceAttributes } from '../../../upstream/calls.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
+import { memberUser } from '../member-user.ts';
 
 const reviewsAtOnce = 4;
 const reviewTimeoutMs = 5000;

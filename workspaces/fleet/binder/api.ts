@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import type { Condition } from '../../../lib/kube/kcp.ts';
-import type { KubeObject } from '../../../lib/kube/kcp-shapes.ts';
+import type { Condition, KubeObject } from '../../../lib/kube/kcp-shapes.ts';
 import { type GroupVersionResource, pathOf } from '../../../lib/kube/resource.ts';
 import { findJson, getJson, type Write, writeJson } from '../../../upstream/calls.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';

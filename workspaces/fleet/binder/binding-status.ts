@@ -1,6 +1,5 @@
 /** What a binding's status says, given what the binder found. */
-import type { APIBinding, Condition, Crd } from '../../../lib/kube/kcp.ts';
-import type { APIExport, PermissionClaim } from '../../../lib/kube/kcp-shapes.ts';
+import type { APIBinding, APIExport, Condition, Crd, PermissionClaim } from '../../../lib/kube/kcp-shapes.ts';
 import { resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
 import { type CrdResult, isEstablished } from './bound-crd.ts';
 import { condition, type Problem } from './conditions.ts';

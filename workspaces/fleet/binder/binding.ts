@@ -1,8 +1,8 @@
 /**
  * Reconciles an APIBinding: creates its export's CRDs in the cluster, and deletes or orphans them when it is deleted.
  */
-import { type APIBinding, apiBindings, type Crd, crds, orphanFinalizer } from '../../../lib/kube/kcp.ts';
-import type { APIExport } from '../../../lib/kube/kcp-shapes.ts';
+import { apiBindings, crds, orphanFinalizer } from '../../../lib/kube/kcp.ts';
+import type { APIBinding, APIExport, Crd } from '../../../lib/kube/kcp-shapes.ts';
 import type { Api } from './api.ts';
 import {
   type BindingStatus,

@@ -1,6 +1,6 @@
 /** The CRD that a binding gets for one exported resource. */
-import { type APIBinding, type Condition, type Crd, crds } from '../../../lib/kube/kcp.ts';
-import type { APIResourceSchema, ExportedResource } from '../../../lib/kube/kcp-shapes.ts';
+import { crds } from '../../../lib/kube/kcp.ts';
+import type { APIBinding, APIResourceSchema, Condition, Crd, ExportedResource } from '../../../lib/kube/kcp-shapes.ts';
 import { groupVersionPath, pathOf } from '../../../lib/kube/resource.ts';
 import {
   allowsLoss,

@@ -1,4 +1,4 @@
-import type { Condition } from '../../../lib/kube/kcp.ts';
+import type { Condition } from '../../../lib/kube/kcp-shapes.ts';
 
 /** Why a condition is false. The message names the cause and the fix. */
 export interface Problem {

@@ -1,10 +1,11 @@
 import * as kcp from '../../../lib/kube/kcp.ts';
 import { derive, forEachKey, type Live } from '../../../lib/async/live.ts';
-import type { APIBinding, Crd } from '../../../lib/kube/kcp.ts';
 import type {
+  APIBinding,
   APIExport,
   APIExportEndpointSlice,
   APIResourceSchema,
+  Crd,
   LogicalCluster,
   WorkspaceType,
 } from '../../../lib/kube/kcp-shapes.ts';

@@ -1,4 +1,5 @@
-import { type Crd, crds } from '../../../lib/kube/kcp.ts';
+import { crds } from '../../../lib/kube/kcp.ts';
+import type { Crd } from '../../../lib/kube/kcp-shapes.ts';
 import { pathOf } from '../../../lib/kube/resource.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
 import { Api } from './api.ts';
@@ -7,7 +8,7 @@ import { apiBindingCrd, apiExportCrd, apiResourceSchemaCrd, endpointSliceCrd } f
 import { formatVersion } from './crds/definition.ts';
 import { logicalClusterCrd, workspaceTypeCrd } from './crds/lifecycles.ts';
 import type { Inputs } from './inputs.ts';
-import { type LoopOptions, reconcileLoop, type Outcome } from './loop.ts';
+import { type LoopOptions, type Outcome, reconcileLoop } from './loop.ts';
 import { crdKeys } from './metadata.ts';
 
 export const fleetCrds: readonly Crd[] = [

@@ -1,8 +1,8 @@
 /** Follows a member's reference to an export or a type, which may be in any cluster of the fleet. */
-import { memberUser } from '../../../lib/kube/identity.ts';
 import { apiExports, workspaceTypes } from '../../../lib/kube/kcp.ts';
 import type { APIExport, WorkspaceType } from '../../../lib/kube/kcp-shapes.ts';
 import { type GroupResource, resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
+import { memberUser } from '../member-user.ts';
 import type { Collection } from './collection.ts';
 import type { Problem } from './conditions.ts';
 import { type Cluster, findCluster, type ReconcileContext } from './fleet.ts';

@@ -1,11 +1,11 @@
 import type { Test } from 'tap';
-import type { Condition } from '../../../../lib/kube/kcp.ts';
-import { type BinderOptions, runBinder } from '../../../../workspaces/fleet/binder/binder.ts';
 import { systemClock } from '../../../../lib/async/clock.ts';
 import { LiveValue } from '../../../../lib/async/live.ts';
+import type { Condition } from '../../../../lib/kube/kcp-shapes.ts';
 import type { HttpRequest } from '../../../../upstream/message.ts';
 import { Server } from '../../../../upstream/server.ts';
 import type { Upstream } from '../../../../upstream/upstream.ts';
+import { type BinderOptions, runBinder } from '../../../../workspaces/fleet/binder/binder.ts';
 import { eventually } from '../../../support/eventually.ts';
 import type { KubeObject } from '../../../support/objects.ts';
 import { allow } from '../../../support/rbac.ts';

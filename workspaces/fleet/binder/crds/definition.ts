@@ -1,6 +1,6 @@
-import type { Crd } from '../../../../lib/kube/kcp.ts';
+import type { Crd } from '../../../../lib/kube/kcp-shapes.ts';
 import { type GroupVersionResource, resourceName } from '../../../../lib/kube/resource.ts';
-import { crdType, crdKeys } from '../metadata.ts';
+import { crdKeys, crdType } from '../metadata.ts';
 import { object, type Schema } from './openapi.ts';
 
 /** Raise it with every change to a definition in this folder: clusters are upgraded by comparing it. */

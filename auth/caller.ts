@@ -1,15 +1,5 @@
-import { memoize } from '../memo.ts';
-
-/** Someone, as Kubernetes' authorizers know them. */
-export interface User {
-  name: string;
-  groups: readonly string[];
-  uid?: string;
-  extra?: Readonly<Record<string, readonly string[]>>;
-}
-
-/** Who a fleet member is when it binds an export or uses a type in another cluster. */
-export const memberUser = (id: string): User => ({ name: `wildgate:workspace:${id}`, groups: ['wildgate:workspaces'] });
+import type { User } from '../lib/kube/user.ts';
+import { memoize } from '../lib/memo.ts';
 
 /** One of `count` replicas of a controller, counted from 0, among which the members are divided. */
 export interface ControllerShard {

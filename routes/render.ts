@@ -1,5 +1,5 @@
 /** Items as the bytes of a list, a Table or a watch event, in the form that the client asked for. */
-import { JsonNode, type JsonParts } from '../lib/codec/json.ts';
+import { JsonNode, type JsonParts, type ReadonlyJson } from '../lib/codec/json.ts';
 import type { Form } from '../lib/kube/accept.ts';
 import { type Change, type Column, type Item, metaText, type Row } from '../lib/kube/item.ts';
 import type { Kind } from '../lib/kube/kinds.ts';
@@ -50,7 +50,7 @@ export class ListRenderer {
   }
 
   items(items: readonly Item[]): Buffer {
-    const parts: (JsonNode | string)[] = [];
+    const parts: (ReadonlyJson | string)[] = [];
     for (const item of items) {
       if (this.#count++ > 0) parts.push(',');
       if (this.#form.as === 'Table') parts.push(...this.#columns.row(item));

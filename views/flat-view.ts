@@ -1,5 +1,5 @@
 /** `/flat`: all members as one ordinary cluster. `flat/` translates names, and this file finds the workspaces that they name. */
-import { JsonNode } from '../lib/codec/json.ts';
+import { JsonNode, type ReadonlyJson } from '../lib/codec/json.ts';
 import { kindConflict, noContext, notAMember, notOffered, notServed } from '../lib/kube/errors.ts';
 import { crds } from '../lib/kube/kcp.ts';
 import { findKind, type Kind } from '../lib/kube/kinds.ts';
@@ -180,5 +180,5 @@ async function workspaceWithCrd(
   return home;
 }
 
-const isStatus = (object: JsonNode): boolean =>
+const isStatus = (object: ReadonlyJson): boolean =>
   object.get('kind')?.text() === 'Status' && object.get('apiVersion')?.text() === 'v1';

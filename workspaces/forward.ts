@@ -3,7 +3,7 @@ import { JsonNode } from '../lib/codec/json.ts';
 import { formOf, mediaTypeOf } from '../lib/kube/accept.ts';
 import { mediaTypes } from '../lib/kube/body.ts';
 import { outcomeUnknown } from '../lib/kube/errors.ts';
-import type { Item } from '../lib/kube/item.ts';
+import type { NewItem } from '../lib/kube/item.ts';
 import { type ApiRequest, isEndless, isRead, pathOf, type WorkspaceId } from '../lib/kube/resource.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../lib/kube/table.ts';
@@ -13,7 +13,7 @@ import { asUnavailable, send, type Upstream } from '../upstream/upstream.ts';
 
 /** A successful answer: an object, a Status or the list from `deletecollection`; or else bytes to relay unread, such as a log. */
 export type Answer = { code: number; headers: Headers } & (
-  | { item: Item; stream?: undefined }
+  | { item: NewItem; stream?: undefined }
   | { stream: Readable; item?: undefined }
 );
 

@@ -14,8 +14,21 @@ import {
 import { decodeString, OPEN_ARRAY, OPEN_OBJECT, QUOTE, skipSpace } from './json-scan.ts';
 import { Splice } from './splice.ts';
 
+/** A `JsonNode` that may be shared, and so has no method that edits it. To change one, edit a `copy()`. */
+export interface ReadonlyJson {
+  readonly isObject: boolean;
+  readonly isArray: boolean;
+  text(): string | undefined;
+  value(): unknown;
+  get(key: string): ReadonlyJson | undefined;
+  entries(): [string, ReadonlyJson][];
+  items(): ReadonlyJson[];
+  bytes(): Buffer;
+  copy(): JsonNode;
+}
+
 /** JSON in parts: nodes, and the text between them. */
-export type JsonParts = readonly (JsonNode | string)[];
+export type JsonParts = readonly (ReadonlyJson | string)[];
 
 const emptyObject = indexJson(Buffer.from('{}'));
 const emptyString = indexJson(Buffer.from('""'));
@@ -24,7 +37,7 @@ const emptyString = indexJson(Buffer.from('""'));
  * A JSON value that is read and edited in its own bytes. All that is not edited is written back as it came, so 64-bit
  * integers, key order and `1.0` survive. Reading the wrong type gives `undefined` or nothing, never an error.
  */
-export class JsonNode {
+export class JsonNode implements ReadonlyJson {
   #index: JsonIndex;
   #entry: number;
   /** Set once the node has been replaced with a string, which is encoded only when it is written. */
@@ -55,7 +68,7 @@ export class JsonNode {
     const output = new Splice();
     for (const part of parts) {
       if (typeof part === 'string') output.addText(part);
-      else part.#write(output);
+      else (part as JsonNode).#write(output);
     }
     return output.join();
   }

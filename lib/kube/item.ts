@@ -1,4 +1,4 @@
-import type { JsonNode } from '../codec/json.ts';
+import type { JsonNode, ReadonlyJson } from '../codec/json.ts';
 import type { WorkspaceId } from './resource.ts';
 import type { Labels } from './selectors.ts';
 import { stringMap } from './struct.ts';
@@ -16,26 +16,32 @@ export interface Column {
 
 /** An object's line in a Table. */
 export interface Row {
-  columns: readonly Column[];
-  cells: unknown[];
+  readonly columns: readonly Column[];
+  readonly cells: readonly unknown[];
 }
 
-/** One object on its way to one client. Stages edit it in place. */
+/** One object from a source. It is immutable, so that any number of clients can share it. */
 export interface Item {
-  workspace: WorkspaceId;
-  object: JsonNode;
+  readonly workspace: WorkspaceId;
+  readonly object: ReadonlyJson;
   /** Only when the client asked for a Table. */
-  row?: Row;
+  readonly row?: Row;
+}
+
+/** An item that has just been read and has not been handed on, so that its reader may still edit it. */
+export interface NewItem extends Item {
+  readonly object: JsonNode;
 }
 
 export interface Change {
-  type: 'ADDED' | 'MODIFIED' | 'DELETED';
-  item: Item;
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED';
+  readonly item: Item;
 }
 
-export const metaText = (object: JsonNode, key: string): string | undefined => object.get('metadata')?.get(key)?.text();
+export const metaText = (object: ReadonlyJson, key: string): string | undefined =>
+  object.get('metadata')?.get(key)?.text();
 
-export const labelsOf = (object: JsonNode): Labels => stringMap(object.get('metadata')?.get('labels'));
+export const labelsOf = (object: ReadonlyJson): Labels => stringMap(object.get('metadata')?.get('labels'));
 
-export const annotationOf = (object: JsonNode, key: string): string | undefined =>
+export const annotationOf = (object: ReadonlyJson, key: string): string | undefined =>
   object.get('metadata')?.get('annotations')?.get(key)?.text();

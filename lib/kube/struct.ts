@@ -1,4 +1,4 @@
-import type { JsonNode } from '../codec/json.ts';
+import type { JsonNode, ReadonlyJson } from '../codec/json.ts';
 
 /** A field of a Kubernetes type, by its JSON name and its protobuf number. */
 export type Field = readonly [name: string, number: number];
@@ -37,7 +37,7 @@ export function jsonStruct(node: JsonNode): Struct {
 }
 
 /** The members of an object whose values are strings. */
-export function stringMap(node: JsonNode | undefined): Record<string, string> {
+export function stringMap(node: ReadonlyJson | undefined): Record<string, string> {
   const map = Object.create(null) as Record<string, string>;
   for (const [key, value] of node?.entries() ?? []) {
     const text = value.text();

@@ -1,6 +1,6 @@
 /** Reads the Table form in which kubectl asks for objects. */
-import type { Column, Item } from './item.ts';
 import type { JsonNode } from '../codec/json.ts';
+import type { Column, NewItem } from './item.ts';
 
 export const isTable = (node: JsonNode): boolean =>
   node.get('kind')?.text() === 'Table' && node.get('apiVersion')?.text()?.startsWith('meta.k8s.io/') === true;
@@ -11,7 +11,7 @@ export function columnsOf(table: JsonNode): Column[] | undefined {
   return columns?.items().length ? (columns.value() as Column[]) : undefined;
 }
 
-export function rowsOf(table: JsonNode, columns: readonly Column[] = []): Omit<Item, 'workspace'>[] {
+export function rowsOf(table: JsonNode, columns: readonly Column[] = []): Omit<NewItem, 'workspace'>[] {
   return (table.get('rows')?.items() ?? []).map((row) => ({
     object: row.ensure('object'),
     row: { columns, cells: (row.get('cells')?.value() as unknown[] | undefined) ?? [] },

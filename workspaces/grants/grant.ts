@@ -2,7 +2,7 @@
  * What a member lets a virtual workspace reach. Pure policy: `workspace-client.ts` and `granted-source.ts` enforce it.
  */
 import { labelsOf, metaText } from '../../lib/kube/item.ts';
-import type { JsonNode } from '../../lib/codec/json.ts';
+import type { ReadonlyJson } from '../../lib/codec/json.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { memoize } from '../../lib/memo.ts';
 import { type ApiRequest, type GroupResource, sameResource } from '../../lib/kube/resource.ts';
@@ -22,7 +22,7 @@ export interface Rule extends Limit {
   resources: readonly string[];
   except?: GroupResource;
   /** Throws unless a write may turn `before` into `after`. */
-  validate?: (before: JsonNode, after: JsonNode) => void;
+  validate?: (before: ReadonlyJson, after: ReadonlyJson) => void;
 }
 
 /** Allows what any of its rules allows. */
@@ -65,7 +65,7 @@ export const isUnlimited = ({ names, namespaces, selector }: Limit): boolean => 
 const cachedRequirementsOf = memoize(requirementsOf);
 
 /** Whether the object is within any of the limits. */
-export function isWithinLimits(limits: readonly Limit[] | undefined, object: JsonNode): boolean {
+export function isWithinLimits(limits: readonly Limit[] | undefined, object: ReadonlyJson): boolean {
   return (limits ?? []).some(
     (limit) =>
       isUnlimited(limit) ||

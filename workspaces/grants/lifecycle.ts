@@ -1,5 +1,5 @@
 /** The grants of initializers and terminators. */
-import type { JsonNode } from '../../lib/codec/json.ts';
+import type { ReadonlyJson } from '../../lib/codec/json.ts';
 import { invalid } from '../../lib/kube/errors.ts';
 import { logicalClusters } from '../../lib/kube/kcp.ts';
 import type { LogicalCluster, WorkspaceType } from '../../lib/kube/kcp-shapes.ts';
@@ -53,11 +53,11 @@ export function lifecycleGrant(
 
 /** Lets a status write remove `name` from its list and report conditions, and nothing else. kcp alone would let it set the phase. */
 function onlyRemoving(lifecycle: Lifecycle, name: string): NonNullable<Rule['validate']> {
-  const others = (object: JsonNode, list: 'initializers' | 'terminators'): string => {
+  const others = (object: ReadonlyJson, list: 'initializers' | 'terminators'): string => {
     const names = (object.value() as LogicalCluster).status?.[list] ?? [];
     return JSON.stringify(names.filter((other) => other !== name || list !== lifecycles[lifecycle].list).sort());
   };
-  const phase = (object: JsonNode): string | undefined => object.get('status')?.get('phase')?.text();
+  const phase = (object: ReadonlyJson): string | undefined => object.get('status')?.get('phase')?.text();
   return (before, after) => {
     const changed = (['initializers', 'terminators'] as const).find(
       (list) => others(before, list) !== others(after, list),

@@ -38,10 +38,10 @@ export function claimedSource(
   const members = (): SharedMap<Member> => state().shard.update(state().objects, grantOf.value);
   const [filterOf, filterOfList] = [filters(query, query.verb, reader), filters(query, 'list', reader)];
   // A position may come from a list, under rights that differ from those to watch.
-  function matching(among: SharedMap<Member>, stamp: string | undefined): GrantFilter | undefined {
+  function matching(among: SharedMap<Member>, fingerprint: string | undefined): GrantFilter | undefined {
     const own = filterOf(among);
-    const filter = own.stamp === stamp ? own : filterOfList(among);
-    return filter.stamp === stamp ? filter : undefined;
+    const filter = own.fingerprint === fingerprint ? own : filterOfList(among);
+    return filter.fingerprint === fingerprint ? filter : undefined;
   }
 
   /** By a filter's digest, a version of the bindings that gives that filter. They may have changed before it goes into a position. */
@@ -64,19 +64,19 @@ export function claimedSource(
   return new GrantedSource(shardKey(shard), {
     filter: derive(membership, () => seenAt(state().version, state().objects && filterOf(members()))),
     notSyncedError: () => asUnavailable(shard.wildcard, state().failure ?? 'it has not said which workspaces it holds'),
-    stamp: (filter) => [filter.stamp, versions.get(filter.digest) ?? state().version ?? '0'],
-    async filterAt([version, stamp, bindingsVersion = '0']: Position, signal) {
-      let filter = seenAt(state().version, matching(members(), stamp));
+    fingerprint: (filter) => [filter.fingerprint, versions.get(filter.digest) ?? state().version ?? '0'],
+    async filterAt([version, fingerprint, bindingsVersion = '0']: Position, signal) {
+      let filter = seenAt(state().version, matching(members(), fingerprint));
       // etcd may have compacted the bindings' own version. If they have not changed since, the objects' version gives the same ones.
       for (const at of [bindingsVersion, version]) {
         filter ??= await membersAt(at, signal).then(
-          (earlier) => seenAt(at, matching(earlier, stamp)),
+          (earlier) => seenAt(at, matching(earlier, fingerprint)),
           (error: unknown) => (hasCode(error, 410) ? undefined : Promise.reject(error)),
         );
       }
       // The cursor is from a replica that had newer bindings. Filtering by ours would show objects that it has already withdrawn.
       const own = state().version;
-      if (filter && own && BigInt(own) < BigInt(bindingsVersion) && !matching(members(), stamp))
+      if (filter && own && BigInt(own) < BigInt(bindingsVersion) && !matching(members(), fingerprint))
         throw asUnavailable(shard.wildcard, 'its latest bindings have not arrived yet');
       return filter;
     },

@@ -13,7 +13,7 @@ export class GrantFilter {
 
   readonly limits: Limits;
   #digest: string | undefined;
-  #stamp: string | undefined;
+  #fingerprint: string | undefined;
 
   /** A workspace that shows nothing must be missing from `limits`, and not have an empty list. */
   constructor(limits: Limits) {
@@ -32,9 +32,9 @@ export class GrantFilter {
   }
 
   /** The digest as nine digits, by which a cursor names this filter. */
-  get stamp(): string {
-    this.#stamp ??= fingerprint(this.digest, 9);
-    return this.#stamp;
+  get fingerprint(): string {
+    this.#fingerprint ??= fingerprint(this.digest, 9);
+    return this.#fingerprint;
   }
 
   with(changes: readonly (readonly [WorkspaceId, readonly Limit[] | undefined])[]): GrantFilter {

@@ -28,8 +28,8 @@ export interface Grants {
   /** The 503 to fail with while `filter` is undefined. */
   notSyncedError(): StatusError;
   /** The numbers that identify a filter. They follow the resource version in a position. */
-  stamp(filter: GrantFilter): string[];
-  /** The filter that a position's stamp identifies, or undefined if it can no longer be reconstructed. */
+  fingerprint(filter: GrantFilter): string[];
+  /** The filter that a position's fingerprint identifies, or undefined if it can no longer be reconstructed. */
   filterAt(position: Position, signal: AbortSignal): Promise<GrantFilter | undefined>;
   /**
    * An upstream source of at least the objects that the filter shows, or of those with one name. Without `narrowing`,
@@ -57,7 +57,7 @@ export class GrantedSource implements Source {
   readonly key: string;
   readonly #grants: Grants;
   /** The filter of the last position that was given out. */
-  #last: { stamp: string; filter: GrantFilter } | undefined;
+  #last: { fingerprint: string; filter: GrantFilter } | undefined;
 
   constructor(key: string, grants: Grants) {
     this.key = key;
@@ -119,17 +119,17 @@ export class GrantedSource implements Source {
   }
 
   #position(version: string, filter: GrantFilter): Position {
-    const stamp = this.#grants.stamp(filter);
-    this.#last = { stamp: stamp.join(), filter };
-    return [version, ...stamp];
+    const fingerprint = this.#grants.fingerprint(filter);
+    this.#last = { fingerprint: fingerprint.join(), filter };
+    return [version, ...fingerprint];
   }
 
   async #filterAt(position: Position, signal: AbortSignal): Promise<GrantFilter> {
-    if (this.#last?.stamp === position.slice(1).join()) return this.#last.filter;
+    if (this.#last?.fingerprint === position.slice(1).join()) return this.#last.filter;
     this.#currentFilter();
     const filter = await this.#grants.filterAt(position, signal);
     if (!filter) throw expired('grant', 'a grant has changed');
-    this.#last = { stamp: position.slice(1).join(), filter };
+    this.#last = { fingerprint: position.slice(1).join(), filter };
     return filter;
   }
 

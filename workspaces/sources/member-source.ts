@@ -30,17 +30,18 @@ export function memberSource(
   const key = sourceKey(`${id}\n${upstreamKey(upstream)}`);
   const filterOf = (rules: Grant, verb: ListQuery['verb']): GrantFilter =>
     GrantFilter.nothing.with([[id, limitsFor(rules, query, verb)]]);
-  const stamp = (filter: GrantFilter): string[] => (filter.limits.get(id)?.some(isUnlimited) ? [] : [filter.stamp]);
+  const fingerprint = (filter: GrantFilter): string[] =>
+    filter.limits.get(id)?.some(isUnlimited) ? [] : [filter.fingerprint];
 
   const source = new GrantedSource(key, {
     filter: derive(grant, (rules) => rules && filterOf(rules, query.verb)),
     notSyncedError: serverNotSynced,
-    stamp,
+    fingerprint,
     // A position may come from a list, and the grant for `list` can differ from that for `watch`.
     filterAt: async ([, ...given]) =>
       [query.verb, 'list' as const]
         .map((verb) => filterOf(grant.value ?? [], verb))
-        .find((filter) => stamp(filter).join() === given.join()),
+        .find((filter) => fingerprint(filter).join() === given.join()),
     upstream(narrowing) {
       const narrowed = !narrowing
         ? query

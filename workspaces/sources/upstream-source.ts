@@ -1,7 +1,15 @@
 import { JsonNode } from '../../lib/codec/json.ts';
 import { mediaTypeOf } from '../../lib/kube/accept.ts';
 import { expired } from '../../lib/kube/errors.ts';
-import { annotationOf, type Change, clusterAnnotation, type Column, type Item, metaText } from '../../lib/kube/item.ts';
+import {
+  annotationOf,
+  type Change,
+  clusterAnnotation,
+  type Column,
+  type Item,
+  metaText,
+  type NewItem,
+} from '../../lib/kube/item.ts';
 import { pathOf, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { formatFieldSelector } from '../../lib/kube/selectors.ts';
 import { hasCode, StatusError } from '../../lib/kube/status.ts';
@@ -148,7 +156,7 @@ export class UpstreamSource implements Source {
     return { ...headers, accept: mediaTypeOf(form, shape) };
   }
 
-  #itemsOf(entries: Omit<Item, 'workspace'>[]): Item[] {
+  #itemsOf(entries: Omit<NewItem, 'workspace'>[]): Item[] {
     const { workspace, annotatesObjects, keep } = this.#options;
     const items = entries.map(({ object, row }) => ({
       workspace: workspace ?? annotationOf(object, clusterAnnotation) ?? '',

@@ -70,44 +70,54 @@ await t.test('a node reads what JSON.parse does, and keeps its bytes', async (t)
   t.doesNotThrow(() => fc.assert(property, seeded));
 });
 
-await t.test('any series of edits gives what the same edits give on plain values', async (t) => {
-  const edit = fc.record({
-    path: fc.array(fc.nat(), { maxLength: 3 }),
-    action: fc.constantFrom('add', 'remove', 'replace'),
-    key: tricky,
-    text: values,
-  });
-  const property = fc.property(spaced, fc.array(edit, { maxLength: 8 }), (text, edits) => {
-    const root = parse(`[${text}]`);
-    const model = [JSON.parse(text)];
-    return edits.every(({ path, action, key, text }) => {
-      let [node, plain] = [root, model as Record<string, unknown> | unknown[]];
-      const pick = (choice: number) => {
-        const name = Object.keys(plain)[choice % Object.keys(plain).length] ?? '';
-        return { name, child: node.isArray ? node.items()[Number(name)] : node.get(name) };
-      };
-      for (const choice of path) {
-        const { name, child } = pick(choice);
-        if (child?.isObject || child?.isArray) [node, plain] = [child, Reflect.get(plain, name)];
-      }
-      const { name, child } = pick(key.length);
-      if (action === 'add' || !child) {
-        if (node.isArray) node.push(JSON.parse(text));
-        else node.set(key, parse(text));
-        Reflect.set(plain, Array.isArray(plain) ? plain.length : key, JSON.parse(text));
-      } else if (action === 'replace') {
-        child.replace(JSON.parse(text));
-        Reflect.set(plain, name, JSON.parse(text));
-      } else {
-        node.remove(node.isArray ? child : name);
-        if (Array.isArray(plain)) plain.splice(Number(name), 1);
-        else delete plain[name];
-      }
-      return isDeepStrictEqual(root.value(), model) && isDeepStrictEqual(rebuilt(root), model);
+await t.test(
+  'any series of edits gives what it gives on plain values, and none changes the original of a copy',
+  async (t) => {
+    const edit = fc.record({
+      path: fc.array(fc.nat(), { maxLength: 3 }),
+      action: fc.constantFrom('add', 'remove', 'replace'),
+      key: tricky,
+      text: values,
+      onCopy: fc.boolean(),
     });
-  });
-  t.doesNotThrow(() => fc.assert(property, seeded));
-});
+    const property = fc.property(spaced, fc.array(edit, { maxLength: 8 }), (text, edits) => {
+      let root = parse(`[${text}]`);
+      const model = [JSON.parse(text)];
+      const originals = [];
+      return edits.every(({ path, action, key, text, onCopy }) => {
+        if (onCopy) {
+          originals.push({ node: root, bytes: Buffer.from(root.bytes()) });
+          root = root.copy();
+        }
+        let [node, plain] = [root, model as Record<string, unknown> | unknown[]];
+        const pick = (choice: number) => {
+          const name = Object.keys(plain)[choice % Object.keys(plain).length] ?? '';
+          return { name, child: node.isArray ? node.items()[Number(name)] : node.get(name) };
+        };
+        for (const choice of path) {
+          const { name, child } = pick(choice);
+          if (child?.isObject || child?.isArray) [node, plain] = [child, Reflect.get(plain, name)];
+        }
+        const { name, child } = pick(key.length);
+        if (action === 'add' || !child) {
+          if (node.isArray) node.push(JSON.parse(text));
+          else node.set(key, parse(text));
+          Reflect.set(plain, Array.isArray(plain) ? plain.length : key, JSON.parse(text));
+        } else if (action === 'replace') {
+          child.replace(JSON.parse(text));
+          Reflect.set(plain, name, JSON.parse(text));
+        } else {
+          node.remove(node.isArray ? child : name);
+          if (Array.isArray(plain)) plain.splice(Number(name), 1);
+          else delete plain[name];
+        }
+        const areUnchanged = originals.every(({ node, bytes }) => node.bytes().equals(bytes));
+        return areUnchanged && isDeepStrictEqual(root.value(), model) && isDeepStrictEqual(rebuilt(root), model);
+      });
+    });
+    t.doesNotThrow(() => fc.assert(property, seeded));
+  },
+);
 
 await t.test('an edit leaves its neighbours byte for byte', async (t) => {
   const node = parse('{ "big": 9223372036854775807, "9":1.0 ,"m":null,"s":"\\u0041" }');

@@ -24,7 +24,7 @@ export class Shard {
   readonly workspaces: string[];
   readonly store = new ScriptedStore();
   readonly filter = new LiveValue(GrantFilter.nothing);
-  /** By stamp. They stand in for the history of bindings, from which any replica recalls a sight. */
+  /** By fingerprint. They stand in for the history of bindings, from which any replica can rebuild a filter. */
   readonly #filters = new Map<string, GrantFilter>();
   readonly #clock: Clock;
   readonly #dice: Dice;
@@ -89,11 +89,11 @@ export class Shard {
     return new GrantedSource(this.key, {
       filter: this.filter,
       notSyncedError: () => unavailable(upstream.name, 'its grants are not known'),
-      stamp: (filter) => {
-        this.#filters.set(filter.stamp, filter);
-        return [filter.stamp];
+      fingerprint: (filter) => {
+        this.#filters.set(filter.fingerprint, filter);
+        return [filter.fingerprint];
       },
-      filterAt: async ([, stamp = '']) => this.#filters.get(stamp),
+      filterAt: async ([, fingerprint = '']) => this.#filters.get(fingerprint),
       upstream: source,
       upstreamOfMember: (id) => source(undefined, id),
       clock: this.#clock,

@@ -1,16 +1,15 @@
+import { Lifetime } from '../lib/async/clock.ts';
+import { fanOut } from '../lib/async/fan-out.ts';
+import { SharedFetch } from '../lib/async/shared-fetch.ts';
 import { aggregatedMediaType } from '../lib/kube/accept.ts';
 import { mediaTypes } from '../lib/kube/body.ts';
-import { Lifetime } from '../lib/async/clock.ts';
-import { type LegacyResource, type RootDocument, readLegacy, readRoot } from '../lib/kube/discovery-read.ts';
+import { type LegacyResource, readLegacy, readRoot, type RootDocument } from '../lib/kube/discovery-read.ts';
 import { unavailable } from '../lib/kube/errors.ts';
-import { fanOut } from '../lib/async/fan-out.ts';
-import { inCrdOrder } from '../lib/kube/kind-order.ts';
 import { type Kind, kindKey } from '../lib/kube/kinds.ts';
 import { apiVersionOf, type GroupVersion, groupVersionPath } from '../lib/kube/resource.ts';
 import { hasCode, messageOf, type StatusError } from '../lib/kube/status.ts';
 import { findJson, parseAnswer, readReply } from './calls.ts';
 import { drain } from './message.ts';
-import { SharedFetch } from '../lib/async/shared-fetch.ts';
 import { assertReady, send, type Upstream } from './upstream.ts';
 
 /** The kinds that a server serves. With a `failure`, they are the last that were known. */
@@ -18,6 +17,8 @@ export interface Served {
   kinds: readonly Kind[];
   failure?: StatusError;
 }
+
+type KindOrder = (kinds: Kind[]) => Kind[];
 
 type Root = ReturnType<typeof readRoot>;
 
@@ -33,17 +34,17 @@ const acceptRoots = [aggregatedMediaType('v2'), aggregatedMediaType('v2beta1'), 
  */
 export class DiscoveryCache {
   readonly upstream: Upstream;
-  readonly #shuffled: boolean;
+  readonly #sort: KindOrder;
   readonly #fetches = new SharedFetch<StatusError | undefined>();
   readonly #roots = new Map<string, { etag: string; root: Root }>();
   #kinds: readonly Kind[] = [];
   #checked: { at: number; failure?: StatusError } | undefined;
   #failing = false;
 
-  /** `shuffled`: the server lists its groups in a random order, as kcp's export endpoints do. */
-  constructor(upstream: Upstream, { shuffled = false } = {}) {
+  /** `sort` is for a server whose own order changes from one answer to the next. */
+  constructor(upstream: Upstream, sort: KindOrder = (kinds) => kinds) {
     this.upstream = upstream;
-    this.#shuffled = shuffled;
+    this.#sort = sort;
   }
 
   /** The cached kinds, without a refresh. */
@@ -136,7 +137,7 @@ export class DiscoveryCache {
       const withoutKinds = roots.filter(({ kinds }) => !kinds);
       const fetched = await fanOut(withoutKinds, (entry) => this.#fetchOrKeep(entry, signal), signal);
       const all = roots.flatMap(({ kinds }) => kinds ?? fetched.shift() ?? []);
-      return this.#shuffled ? inCrdOrder(all) : all;
+      return this.#sort(all);
     };
     this.#kinds = await this.#confirmed(
       this.#checked && !this.#checked.failure ? this.#kinds : undefined,

@@ -22,3 +22,17 @@ export const inCrdOrder = <K extends Kind>(kinds: readonly K[]): K[] =>
   kinds.toSorted(
     (a, b) => byText(a.group, b.group) || byVersionPriority(a.version, b.version) || byText(a.resource, b.resource),
   );
+
+/**
+ * A kcp workspace lists its built-in groups in a fixed order that ends with `apiextensions.k8s.io`, and then all others
+ * in a random one. This sorts those, with kcp's own first.
+ */
+export function inKcpOrder(kinds: readonly Kind[]): Kind[] {
+  const builtIn = kinds.slice(
+    0,
+    kinds.findLastIndex(({ group }) => group === 'apiextensions.k8s.io' || group === '') + 1,
+  );
+  const others = inCrdOrder(kinds.slice(builtIn.length));
+  const isKcps = ({ group }: Kind): boolean => group.endsWith('.kcp.io');
+  return [...builtIn, ...others.filter(isKcps), ...others.filter((kind) => !isKcps(kind))];
+}

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { Caller } from '../../auth/caller.ts';
 import { notAMember } from '../../lib/kube/errors.ts';
+import { inKcpOrder } from '../../lib/kube/kind-order.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import type { Log } from '../../lib/log.ts';
 import { getJson } from '../../upstream/calls.ts';
@@ -45,7 +46,7 @@ export function kcpBackend(servers: KcpServers, log: Log): KcpBackend {
       await getJson(upstream, '/api', signal).catch((error: unknown) => {
         throw hasCode(error, 403, 404) ? notAMember(name) : error;
       });
-      workspace = { ...unresolved, discoveryCache: new DiscoveryCache(upstream) };
+      workspace = { ...unresolved, discoveryCache: new DiscoveryCache(upstream, inKcpOrder) };
       entered.set(key, workspace);
     }
     return found ?? workspace;

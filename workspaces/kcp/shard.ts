@@ -1,5 +1,6 @@
 import { clusterAnnotation, pathAnnotation } from '../../lib/kube/item.ts';
 import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
+import { inCrdOrder, inKcpOrder } from '../../lib/kube/kind-order.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import { SharedMap } from '../../lib/shared-map.ts';
 import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
@@ -35,7 +36,8 @@ export class Shard {
   constructor(wildcard: Upstream, { sharesDiscovery }: ShardOptions) {
     this.wildcard = wildcard;
     this.#address = new URL(wildcard.server.connection.origin).host;
-    this.#discoveryCache = sharesDiscovery ? new DiscoveryCache(wildcard, { shuffled: true }) : undefined;
+    // An export's endpoint lists all its groups in a random order.
+    this.#discoveryCache = sharesDiscovery ? new DiscoveryCache(wildcard, inCrdOrder) : undefined;
   }
 
   /** Brings the members up to date with the latest objects. One that has not changed keeps its identity. */
@@ -73,7 +75,7 @@ export class Shard {
       healthPath,
       clock,
     };
-    const discoveryCache = known?.discoveryCache ?? this.#discoveryCache ?? new DiscoveryCache(upstream);
+    const discoveryCache = known?.discoveryCache ?? this.#discoveryCache ?? new DiscoveryCache(upstream, inKcpOrder);
     return { id, path, shard: this.#address, upstream, discoveryCache, grant };
   }
 

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { clusterAnnotation, pathAnnotation } from '../../lib/kube/item.ts';
 import { logicalClusterName, logicalClusters } from '../../lib/kube/kcp.ts';
 import type { LogicalCluster } from '../../lib/kube/kcp-shapes.ts';
+import { inKcpOrder } from '../../lib/kube/kind-order.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import { getJson } from '../../upstream/calls.ts';
@@ -52,12 +53,12 @@ export class KcpWorkspaces {
   /** A workspace that may not exist, so that only the front-proxy can be asked whether it is ready. */
   unresolved(name: string): Workspace {
     const upstream = { ...this.upstream(name), healthPath: this.#servers.prefix };
-    return { id: name, upstream, discoveryCache: new DiscoveryCache(upstream) };
+    return { id: name, upstream, discoveryCache: new DiscoveryCache(upstream, inKcpOrder) };
   }
 
   #at(id: string, path?: string): Workspace {
     const upstream = { ...this.upstream(id), name: `workspace ${path ?? id}` };
-    return { id, path, upstream, discoveryCache: new DiscoveryCache(upstream) };
+    return { id, path, upstream, discoveryCache: new DiscoveryCache(upstream, inKcpOrder) };
   }
 
   upstream(name: string): Upstream {

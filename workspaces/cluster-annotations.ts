@@ -1,4 +1,7 @@
-/** On a fleet the gateway adds `kcp.io/cluster` and `kcp.io/path` to what it reads, and strips them from what it writes. */
+/**
+ * On a fleet the gateway adds `kcp.io/cluster` and `kcp.io/path` to what it reads, and strips them from what it writes.
+ * kcp adds the first itself, and stores the second.
+ */
 import { editBody, openBody } from '../lib/kube/body.ts';
 import { clusterAnnotation, pathAnnotation } from '../lib/kube/item.ts';
 import { JsonNode } from '../lib/codec/json.ts';
@@ -28,11 +31,32 @@ export function stripClusterAnnotations(request: ApiRequest, workspace: Workspac
   });
 }
 
+/**
+ * For kcp. A client sends `kcp.io/cluster` only to choose a workspace, perhaps by path, but kcp would record it as the
+ * sender's field. So it is stripped or, where leaving it out would count as a change, set to the value that kcp shows.
+ */
+export function neutralizeClusterAnnotation(request: ApiRequest, workspace: WorkspaceId): ApiRequest {
+  if (request.verb === 'delete' || request.verb === 'deletecollection') return request;
+  const value = request.verb === 'update' ? workspace : undefined;
+  return editBody(request, (body) => {
+    if (body.format === 'json-patch') {
+      for (const operation of body.node.items())
+        if (operation.get('path')?.text() === clusterPointer && operation.get('op')?.text() !== 'test')
+          operation.get('value')?.replace(workspace);
+    } else if (body.format === 'json' && !value) stripFromMetadata(body.node.get('metadata'), [clusterAnnotation]);
+    else {
+      const meta = body.object.child(metadata);
+      if (meta?.entries(objectMeta.annotations)[clusterAnnotation])
+        meta.setEntry(objectMeta.annotations, clusterAnnotation, value);
+    }
+  });
+}
+
 /** Also removes a map that held only these keys: a server-side apply would own an empty one, and conflict with other appliers. */
-function stripFromMetadata(meta: JsonNode | undefined): void {
+function stripFromMetadata(meta: JsonNode | undefined, stripped = keys): void {
   const annotations = meta?.get('annotations');
-  if (!annotations || !keys.some((key) => annotations.get(key))) return;
-  for (const key of keys) annotations.remove(key);
+  if (!annotations || !stripped.some((key) => annotations.get(key))) return;
+  for (const key of stripped) annotations.remove(key);
   if (annotations.entries().length === 0) meta?.remove(annotations);
 }
 

@@ -20,6 +20,7 @@ import { asUnavailable, type Delegation, type Upstream } from '../upstream/upstr
 import {
   addClusterAnnotations,
   needsAnnotations,
+  neutralizeClusterAnnotation,
   stripClusterAnnotations,
   withAnnotationsCreated,
 } from './cluster-annotations.ts';
@@ -188,7 +189,7 @@ export class WorkspaceClient {
       const stored = needsAnnotations(request) ? await send(getRequest(request)).catch(() => undefined) : undefined;
       if (stored?.item && !stored.item.object.get('metadata')?.get('annotations'))
         request = withAnnotationsCreated(request);
-    }
+    } else request = neutralizeClusterAnnotation(request, this.id);
     const createRules = rulesForRequest(this.grant, { ...request, verb: 'create' });
     const stored = (): Promise<JsonNode> => this.#stored(request, asObjects, signal);
     return sendWrite(request, { rules, createRules, stored, send, refusal: () => notGranted(given, this.id) });

@@ -59,10 +59,12 @@ for (const backend of backends) {
     }
 
     await t.test('kubectl diff finds nothing after kubectl apply', async (t) => {
-      const kubectl = await kubectlOn(t, world, await gateway.kubeconfig('/clusters/*'));
+      // On kcp, the root's wildcard reads only home.
+      const view = backend === 'fleet' ? '/clusters/*' : `/clusters/${alpha.id}`;
+      const kubectl = await kubectlOn(t, world, await gateway.kubeconfig(view));
       const manifest = configMap('applied', { annotations: { [CLUSTER]: alpha.id } }, { a: '1' });
       await kubectl('apply --server-side -f -', manifest);
-      if (backend === 'fleet') t.equal(await kubectl('diff --server-side --show-managed-fields -f -', manifest), '');
+      t.equal(await kubectl('diff --server-side --show-managed-fields -f -', manifest), '');
       const owners = ownersOf(await alpha.client.get(`${CONFIG_MAPS}/applied`));
       t.strictSame(owners, [{ manager: 'kubectl', fieldsV1: { 'f:data': { 'f:a': {} } } }]);
     });

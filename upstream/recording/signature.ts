@@ -1,5 +1,6 @@
 /** Reduces a request to its signature: the parts that a replay compares, and how the request is replayed. */
 import { mediaTypes } from '../../lib/kube/body.ts';
+import { clusterAnnotation } from '../../lib/kube/item.ts';
 import type { ApiRequest } from '../../lib/kube/resource.ts';
 import { isRecord, parseJson, type RecordedRequest } from './capture.ts';
 import { targetOf } from './target.ts';
@@ -32,6 +33,8 @@ const positionParameters = ['watch', 'limit', 'continue', 'resourceVersion', 're
 const timestamp = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)/g;
 /** `resourceVersion` and `managedFields` depend on when the writer last read the object, so they are not compared. */
 const ignoredFields = /^body(\.metadata\.(resourceVersion|managedFields)|\.preconditions\.resourceVersion)$/;
+const protobufMetadata = 'body.1[0]';
+const protobufAnnotations = 12;
 const ignoredProtobufFields = /^body\.1\[0\]\.(6|17)$/;
 
 export function signatureOf(request: RecordedRequest): Signature {
@@ -70,11 +73,23 @@ function* leaves(value: unknown, path: string, ignored: RegExp): Generator<[stri
   if (Array.isArray(value) && value.length > 0) {
     for (const [index, item] of value.entries()) yield* leaves(item, `${path}[${index}]`, ignored);
   } else if (isRecord(value)) {
-    // An empty annotations map counts as none, because some captures hold one.
-    const keys = Object.keys(value).filter((key) => key !== 'annotations' || JSON.stringify(value[key]) !== '{}');
+    const fields = withoutClusterAnnotation(value, path);
+    const keys = Object.keys(fields).filter((key) => fields[key] !== undefined);
     if (keys.length === 0) yield [path, '{}'];
-    for (const key of keys.sort()) yield* leaves(value[key], `${path}.${key}`, ignored);
+    for (const key of keys.sort()) yield* leaves(fields[key], `${path}.${key}`, ignored);
   } else yield [path, JSON.stringify(value).replace(timestamp, '<time>')];
+}
+
+/** The gateway strips that annotation from writes. Some captures hold it, or the empty map that it left behind. */
+function withoutClusterAnnotation(fields: Record<string, unknown>, path: string): Record<string, unknown> {
+  const { annotations, [protobufAnnotations]: entries } = fields;
+  if (isRecord(annotations)) {
+    const others = Object.entries(annotations).filter(([key]) => key !== clusterAnnotation);
+    return { ...fields, annotations: others.length > 0 ? Object.fromEntries(others) : undefined };
+  }
+  if (path !== protobufMetadata || !Array.isArray(entries)) return fields;
+  const others = entries.filter((entry: unknown) => !isRecord(entry) || String(entry[1]) !== clusterAnnotation);
+  return { ...fields, [protobufAnnotations]: others.length > 0 ? others : undefined };
 }
 
 function roleOf({ pathname, searchParams }: URL, target: ApiRequest | undefined): RequestRole {

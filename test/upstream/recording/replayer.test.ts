@@ -167,3 +167,12 @@ t.test('a write that was recorded with an empty map of annotations matches one w
   t.equal((await send(`PATCH ${MAPS}/a`, { body: { metadata: {}, data: {} } })).body, 'patched');
   t.equal((await send(`PATCH ${MAPS}/a`, { body: { metadata: {} } })).code, 400, 'other empty maps still count');
 });
+
+t.test('a write that was recorded with the annotation that chose its workspace matches one without', async (t) => {
+  const tape = recording();
+  const annotations = { 'kcp.io/cluster': 'root:alpha', note: 'kept' };
+  await tape.exchange(`PATCH ${MAPS}/a`, 'patched', { body: { metadata: { annotations } } });
+  const { send } = replaying(t, tape);
+  t.equal((await send(`PATCH ${MAPS}/a`, { body: { metadata: {} } })).code, 400, 'other annotations still count');
+  t.equal((await send(`PATCH ${MAPS}/a`, { body: { metadata: { annotations: { note: 'kept' } } } })).body, 'patched');
+});

@@ -11,7 +11,7 @@ let shared: ReturnType<typeof destination> | undefined;
 /** Writes several lines at once, since a write costs more than its line. Only SIGKILL loses the ones that wait. */
 function standardOutput(): DestinationStream {
   if (!shared) {
-    shared = destination({ dest: 1, sync: true, minLength: 4096, periodicFlush: 50 });
+    shared = destination({ dest: 1, sync: true, minLength: 4096, periodicFlush: 20 });
     process.on('exit', () => shared?.flushSync());
   }
   return shared;

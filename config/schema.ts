@@ -60,6 +60,16 @@ export const settingsSchema = z.strictObject({
     .prefault({})
     .describe('Rate limits, breakers and injected faults. Changes in the config file apply without a restart.'),
   flat: flatSchema.prefault({}).describe('Placement and references in the flat view.'),
+  webhookWorkspaces: z
+    .array(text)
+    .optional()
+    .describe('The workspaces, by id or path, whose webhooks apply to the tenants of their exports. By default home.'),
+  webhookServices: z
+    .enum(['dns', 'port-forward'])
+    .optional()
+    .describe(
+      "How a webhook's Service is reached. By default by DNS if the gateway runs in a Pod of that cluster, and else by a port-forward.",
+    ),
 
   listen: text
     .refine((value) => parseListen(value) !== undefined, 'expected HOST:PORT, such as 127.0.0.1:8443')
@@ -119,6 +129,7 @@ export const settingsSchema = z.strictObject({
   maxHeaderBytes: count(64 * 1024, 'The most bytes of URL and headers. A cursor takes up to 32 for each source.'),
   maxSources: count(1000, 'The most sources in one list or watch.'),
   maxWatchesPerCaller: count(5000, 'The most watches, logs and tunnels that one user or token may have open.'),
+  maxReviewsPerMember: count(100, 'The most webhook calls that one workspace may have under way.'),
   maxVirtualWorkspaces: count(256, 'The most exports and lifecycles followed at once. An idle one makes room.'),
 });
 

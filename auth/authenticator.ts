@@ -12,6 +12,7 @@ import { certificateCaller } from './certificate.ts';
 import { gatewayIssuer, verifyToken } from './gateway-token.ts';
 import type { Keys } from './keys.ts';
 import type { Oidc } from './oidc.ts';
+import { gatewayAudience, podCaller, type PodCluster } from './pod-token.ts';
 import { reviewToken } from './token-review.ts';
 
 export interface AuthenticatorOptions {
@@ -21,6 +22,8 @@ export interface AuthenticatorOptions {
   oidc?: Oidc;
   /** The upstream that gets a TokenReview for tokens that are neither the gateway's nor the OIDC issuer's. */
   reviewer?: () => Upstream;
+  /** Reviews the tokens whose audience names the gateway. */
+  pods?: PodCluster;
   clientCertificates: boolean;
   clock: Clock;
 }
@@ -77,8 +80,8 @@ export class Authenticator {
    * Verifies a token only with the issuer that it names, so an invalid gateway or OIDC token is never sent upstream.
    */
   async #verify(token: string, signal: AbortSignal): Promise<Caller> {
-    const { keys, oidc, reviewer } = this.#options;
-    const { iss, exp } = unverifiedClaims(token);
+    const { keys, oidc, reviewer, pods } = this.#options;
+    const { iss, aud, exp } = unverifiedClaims(token);
     if (iss === gatewayIssuer) {
       return verifyToken(keys.value, token).catch(async () => {
         await this.#options.refreshKeys();
@@ -86,8 +89,11 @@ export class Authenticator {
       });
     }
     if (oidc && iss === oidc.issuer) return oidc.verify(token);
+    const expiresAt = typeof exp === 'number' ? exp * 1000 : undefined;
+    const audience = gatewayAudience(aud);
+    if (pods && audience) return podCaller(pods, token, audience, expiresAt, signal);
     if (!reviewer) throw unauthenticated('the token is from an issuer that the gateway does not know');
-    return reviewToken(reviewer(), token, typeof exp === 'number' ? exp * 1000 : undefined, signal);
+    return { user: await reviewToken(reviewer(), token, signal), rights: { of: 'home', token }, scope: {}, expiresAt };
   }
 }
 

@@ -9,7 +9,7 @@ export interface ControllerShard {
   pins?: Readonly<Record<string, number>>;
 }
 
-/** What a gateway token is confined to. Other callers have the empty scope, and only RBAC confines them. */
+/** What a gateway token or a Pod's token is confined to. Other callers have the empty scope, and only RBAC confines them. */
 export interface Scope {
   /** A virtual workspace and view, such as `/flat`. */
   path?: string;
@@ -26,8 +26,9 @@ export interface Caller {
   /**
    * `gateway`: a token that acts with the gateway's own rights. `user`: someone whom the gateway vouches for.
    * `home`: someone whom the kubeconfig's current context vouched for, by reviewing `token`.
+   * `pod`: a service account in `namespace`, whose token was made for the gateway and is valid nowhere else.
    */
-  rights: { of: 'gateway' } | { of: 'user' } | { of: 'home'; token: string };
+  rights: { of: 'gateway' } | { of: 'user' } | { of: 'home'; token: string } | { of: 'pod'; namespace: string };
   scope: Scope;
   /** When open watches and tunnels end, in milliseconds since the epoch. */
   expiresAt?: number;

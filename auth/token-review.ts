@@ -1,25 +1,27 @@
 /** Authenticates a caller by a TokenReview upstream. */
 import { unauthenticated, unavailable } from '../lib/kube/errors.ts';
 import { hasCode, messageOf } from '../lib/kube/status.ts';
+import type { User } from '../lib/kube/user.ts';
 import { writeJson } from '../upstream/calls.ts';
 import type { Upstream } from '../upstream/upstream.ts';
-import type { Caller } from './caller.ts';
 
 interface Review {
   status?: {
     authenticated?: boolean;
+    audiences?: string[];
     user?: { username?: string; uid?: string; groups?: string[]; extra?: Record<string, string[]> };
   };
 }
 
-/** Sends a TokenReview to `upstream`, the kubeconfig's current context. No other server ever sees the token. */
+/** Sends a TokenReview to `upstream`. No other server ever sees the token. With `audience`, the token must be for that. */
 export async function reviewToken(
   upstream: Upstream,
   token: string,
-  expiresAt: number | undefined,
   signal: AbortSignal,
-): Promise<Caller> {
-  const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenReview', spec: { token } };
+  audience?: string,
+): Promise<User> {
+  const spec = { token, audiences: audience === undefined ? undefined : [audience] };
+  const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenReview', spec };
   const { status } = await writeJson<Review>(
     upstream,
     { method: 'POST', path: '/apis/authentication.k8s.io/v1/tokenreviews', body },
@@ -33,8 +35,8 @@ export async function reviewToken(
     });
   });
   const { username, uid, groups = [], extra } = status?.user ?? {};
-  if (status?.authenticated && username && username !== 'system:anonymous') {
-    return { user: { name: username, uid, groups, extra }, rights: { of: 'home', token }, scope: {}, expiresAt };
-  }
+  const isForUs = audience === undefined || status?.audiences?.includes(audience);
+  if (status?.authenticated && isForUs && username && username !== 'system:anonymous')
+    return { name: username, uid, groups, extra };
   throw unauthenticated('neither the gateway nor its upstream knows the token');
 }

@@ -100,6 +100,9 @@ export const settingsSchema = z.strictObject({
     .boolean()
     .default(true)
     .describe("Accepts tokens that the kubeconfig's current context vouches for."),
+  podKubeconfig: path(
+    "The cluster that runs published operators, if that is not home. It reviews their Pods' tokens, and has their Services.",
+  ).optional(),
   oidcIssuer: httpsUrl.optional().describe('Accepts ID tokens of this OpenID Connect issuer.'),
   oidcAudience: text.optional().describe('The audience that those tokens must have.'),
   oidcCaFile: path("The issuer's CA, if the system does not trust it.").optional(),

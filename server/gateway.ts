@@ -19,6 +19,7 @@ import { createLog } from './log.ts';
 import { Metrics, type WorkerGroup } from './metrics/metrics.ts';
 import { gaugesOf } from './metrics/scrape.ts';
 import { OpenStreams } from './open-streams.ts';
+import { openPodCluster } from './pod-cluster.ts';
 import type { Services } from './services.ts';
 import { readConfiguredFile, State } from './state.ts';
 import { followTraffic } from './traffic/reload.ts';
@@ -67,6 +68,7 @@ export async function createGateway(
   const [serving, running] = [new Lifetime(), new Lifetime()];
   try {
     const { keys, refreshKeys } = await followKeys(state, { clock, log, signal: running.signal });
+    const podCluster = await openPodCluster(settings, { clock, log, signal: running.signal });
     const reviewer = settings.upstreamTokens ? () => backend.current : undefined;
     const metrics = new Metrics(workerGroup);
     const services: Services = {
@@ -76,6 +78,9 @@ export async function createGateway(
         refreshKeys,
         oidc,
         reviewer,
+        pods: podCluster
+          ? { cluster: () => podCluster, isHome: false }
+          : reviewer && { cluster: reviewer, isHome: true },
         clientCertificates: clientCa !== undefined,
         clock,
       }),

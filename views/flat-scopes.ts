@@ -1,7 +1,7 @@
 import { sameResource, type WorkspaceId } from '../lib/kube/resource.ts';
 import { kindLookup } from '../workspaces/discovery/served-kinds.ts';
 import type { VirtualWorkspaceClient } from '../workspaces/virtual-workspace-client.ts';
-import type { FlatRules } from './flat/rules.ts';
+import { type FlatRules, withProfile } from './flat/rules.ts';
 import type { FlatScope } from './flat/scope.ts';
 
 /** What the functions in `flat/` need to know of a virtual workspace. It needs no request, so any object can be translated. */
@@ -14,7 +14,7 @@ export class FlatScopes {
   constructor(virtualWorkspace: VirtualWorkspaceClient, rules: FlatRules) {
     this.#virtualWorkspace = virtualWorkspace;
     this.shared = {
-      rules,
+      rules: withProfile(rules, virtualWorkspace.baseline.flatProfile),
       home: virtualWorkspace.home.id,
       isMember: (id) => virtualWorkspace.memberById(id) !== undefined,
       isKnown: (id) => virtualWorkspace.isMember(id),

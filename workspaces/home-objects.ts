@@ -9,6 +9,7 @@ import {
   shapes,
   type WorkspaceType,
 } from '../lib/kube/kcp-shapes.ts';
+import { profileAnnotation } from '../lib/kube/published.ts';
 import type { Log } from '../lib/log.ts';
 import { hasSyncedOrFailed, inform, type InformerState } from '../upstream/informer.ts';
 import { asUnavailable } from '../upstream/upstream.ts';
@@ -56,7 +57,10 @@ export function followExport(
     return {
       object: {
         apiExport: found.object,
-        baseline: exportBaseline(found.object, schemas.value.objects ?? []),
+        baseline: {
+          ...exportBaseline(found.object, schemas.value.objects ?? []),
+          flatProfile: found.object.metadata.annotations?.[profileAnnotation],
+        },
       },
     };
   });

@@ -45,6 +45,8 @@ export interface Baseline {
   fromHome: Grant;
   /** The most that any member can grant. */
   offered: Grant;
+  /** The built-in flat profile that the export asks for. */
+  flatProfile?: string;
 }
 
 /** Members by id. A `Map` satisfies it. */

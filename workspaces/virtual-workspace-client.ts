@@ -167,7 +167,7 @@ export class VirtualWorkspaceClient {
   /** The sources of a list or a watch. Each keeps its identity for as long as it is listed. */
   sources(query: ListQuery, coverage: Coverage): Live<readonly Source[]> {
     const homeWorkspace = this.#virtual.home;
-    const homeSources = !coverage.one && coverage.home ? [this.home.source(query)] : [];
+    const homeSources = !coverage.one && coverage.home ? [this.home.source(this.#inHome(query))] : [];
     // When home moves to another server, its source leaves, and so the watch ends.
     const home = (): Source[] => (this.#virtual.home === homeWorkspace ? homeSources : []);
     if (!coverage.one && !coverage.members) return derive(this.#virtual.membership, home);
@@ -182,6 +182,18 @@ export class VirtualWorkspaceClient {
     const wildcard = this.#virtual.wildcardSources?.(query, { as, sees, needsPaths }, narrowed);
     if (coverage.one) return this.#oneSource(coverage.one, query, wildcard);
     return derive(wildcard ?? this.#memberSources(query, sees), (sources) => [...home(), ...sources]);
+  }
+
+  /** An operator's RBAC in home covers its own namespace, so that is all that its lists across namespaces read there. */
+  #inHome(query: ListQuery): ListQuery {
+    const { rights } = this.caller;
+    const isAcross =
+      query.kind.namespaced &&
+      query.namespace === undefined &&
+      !query.fields.some(({ field, equal }) => field === 'metadata.namespace' && equal);
+    return rights.of === 'pod' && isAcross && !this.traits.wholeClusters
+      ? { ...query, namespace: rights.namespace }
+      : query;
   }
 
   #oneSource(

@@ -2,6 +2,7 @@
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
+import { withProfile } from '../../views/flat/rules.ts';
 import type { FlatScope } from '../../views/flat/scope.ts';
 import type { Membership, Workspace } from '../../workspaces/membership.ts';
 import { type Endpoint, traitsOf } from '../../workspaces/virtual/definitions.ts';
@@ -23,7 +24,7 @@ export async function describeFlat(
 ): Promise<void> {
   const { exported } = membership.baseline;
   const scope: FlatScope = {
-    rules: run.flatRules,
+    rules: withProfile(run.flatRules, membership.baseline.flatProfile),
     home: home.id,
     isMember: (id) => membership.members.has(id),
     isKnown: (id) => membership.members.has(id),

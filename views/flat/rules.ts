@@ -1,6 +1,7 @@
 /** Compiles the config's `flat` settings and profiles into the lookup tables that translation uses. */
-import type { GroupResource } from '../../lib/kube/resource.ts';
 import { SettingsError } from '../../config/settings-error.ts';
+import type { GroupResource } from '../../lib/kube/resource.ts';
+import { memoize, memoizeByText } from '../../lib/memo.ts';
 import { isBuiltIn } from './built-in-kinds.ts';
 import type { DeclaredReference, FlatConfig, Placement } from './config.ts';
 import { profiles } from './profiles.ts';
@@ -20,6 +21,8 @@ export interface ReferenceTree {
 export interface FlatRules {
   placement: ReadonlyMap<string, Placement>;
   references: ReadonlyMap<string, ReferenceTree>;
+  /** The settings that they were compiled from. */
+  config: FlatConfig;
 }
 
 const annotationPath = 'metadata.annotations.';
@@ -42,8 +45,16 @@ export function compileRules(config: FlatConfig): FlatRules {
       }
     }
   }
-  return { placement, references };
+  return { placement, references, config };
 }
+
+/** The rules with one more profile, below the config's own. A name that this release does not know adds nothing. */
+export const withProfile = (rules: FlatRules, name: string | undefined): FlatRules =>
+  name !== undefined && profiles.has(name) ? extended(rules)(name) : rules;
+
+const extended = memoize(({ config }: FlatRules) =>
+  memoizeByText((name) => compileRules({ ...config, profiles: [...(config.profiles ?? []), name] })),
+);
 
 /** The declared references at exactly this field. */
 export const referencesAt = (tree: ReferenceTree | undefined, path: readonly string[]): ReferenceTree | undefined =>

@@ -18,7 +18,7 @@ const homePrefix = 'wildgate:home:';
 export function fleetBackend(clusters: Clusters, { recheckMs, log }: { recheckMs: number; log: Log }): FleetBackend {
   /** Home's service account `ops/deployer` must not get the rights of the one with that name in another cluster. */
   const userIn = (workspace: WorkspaceId | undefined, { user, rights }: Caller): User =>
-    rights.of === 'home' && workspace !== clusters.homeId
+    (rights.of === 'home' || rights.of === 'pod') && workspace !== clusters.homeId
       ? { name: homePrefix + user.name, groups: user.groups.map((group) => homePrefix + group) }
       : user;
 

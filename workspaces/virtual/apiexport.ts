@@ -98,7 +98,7 @@ function openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: Abort
     membership,
     // kcp refuses all impersonation in one member of an export. There, as on a fleet, `requiredRight` has to do.
     delegation: (workspace, caller) =>
-      workspace !== undefined && caller.rights.of === 'user' ? undefined : kcp.delegation(workspace, caller),
+      workspace !== undefined && caller.rights.of !== 'home' ? undefined : kcp.delegation(workspace, caller),
     mayHold: (location, asking) => holdersOf(states, location, asking),
     wildcardSources(query, reader, narrowed) {
       if (narrowed) return undefined;

@@ -26,7 +26,7 @@ import {
 } from './cluster-annotations.ts';
 import { type Answer, forward } from './forward.ts';
 import { type Grant, isWithinLimits, type Rule, rulesFor, rulesForRequest } from './grants/grant.ts';
-import { objectOf, sendWrite } from './grants/guarded-write.ts';
+import { objectOf, rulesForNewName, sendWrite } from './grants/guarded-write.ts';
 import { withImpliedKind } from './implied-kind.ts';
 import type { Workspace } from './membership.ts';
 import { memberSource } from './sources/member-source.ts';
@@ -91,7 +91,12 @@ export class WorkspaceClient {
   async send(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
     const rules = this.#rules(request);
     if (isEndless(request)) {
-      const open = new Lifetime(signal).endWhen(this.#options.grant, () => !this.allows(request));
+      const matching = await this.#rulesForParent(request, signal);
+      const isLost = (): boolean => {
+        const now = rulesForRequest(this.grant, request);
+        return !now.some((rule) => !rule.selector || matching.some((held) => reachOf(held) === reachOf(rule)));
+      };
+      const open = new Lifetime(signal).endWhen(this.#options.grant, isLost);
       return forward(this.#upstream, this.id, request, open.signal);
     }
     const answer = isRead(request) ? await this.#read(request, signal) : await this.#write(request, rules, signal);
@@ -144,9 +149,19 @@ export class WorkspaceClient {
   }
 
   #rules(request: ApiRequest): Rule[] {
-    const rules = rulesForRequest(this.grant, request);
+    const rules = [...rulesForRequest(this.grant, request), ...rulesForNewName(this.grant, request)];
     if (rules.length === 0) throw notGranted(request, this.id);
     return rules;
+  }
+
+  /** The rules that allow a request for a subresource, given the labels of the object that it belongs to. Never empty. */
+  async #rulesForParent(request: ApiRequest, signal: AbortSignal): Promise<Rule[]> {
+    const rules = this.#rules(request);
+    if (rules.some(({ selector }) => !selector)) return rules;
+    const parent = await this.#stored(request, { as: 'PartialObjectMetadata', version: 'v1' }, signal);
+    const matching = this.#rules(request).filter((rule) => isWithinLimits([rule], parent));
+    if (matching.length === 0) throw notGranted(request, this.id);
+    return matching;
   }
 
   /** Reads an object for the gateway's own checks. It falls back to a list, since RBAC often allows `list` without `get`. */
@@ -172,6 +187,8 @@ export class WorkspaceClient {
     const answer = await forward(this.#upstream, this.id, request, signal);
     // Checked again: the grant may have shrunk while the answer was on its way.
     const rules = this.#rules(request);
+    // A Scale has no labels of its own.
+    if (request.subresource === 'scale') return this.#rulesForParent(request, signal).then(() => answer);
     if (rules.some(({ selector }) => !selector) || (answer.item && isWithinLimits(rules, answer.item.object)))
       return answer;
     throw notGranted(request, this.id);

@@ -53,23 +53,26 @@ const statusWith = <Fields extends z.ZodRawShape>(fields: Fields) =>
 
 const exportReference = z.object({ path: text.optional(), name: text });
 const exportedResource = z.object({ group: text, name: text, schema: text });
-const permissionClaim = z.object({
-  group: text.optional(),
-  resource: text,
-  verbs: texts,
-  identityHash: text.optional(),
-});
 /** Any string passes: a selector with an unknown operator grants nothing. */
 const operator = text as z.ZodType as z.ZodType<LabelRequirement['operator']>;
+const claimSelector = z.object({
+  matchAll: z.boolean().optional(),
+  matchLabels: z.record(text, text).optional(),
+  matchExpressions: listOf(z.object({ key: text, operator, values: texts })),
+});
+const permissionClaim = z.object({
+  group: text.optional(),
+  /** On a fleet, it may be a subresource: `pods/eviction`. */
+  resource: text,
+  /** Only on a fleet. */
+  resourceNames: texts,
+  verbs: texts,
+  identityHash: text.optional(),
+  defaultSelector: unchecked<z.infer<typeof claimSelector>>().optional(),
+});
 const acceptableClaim = permissionClaim.extend({
   state: unchecked<string>().optional(),
-  selector: z
-    .object({
-      matchAll: z.boolean().optional(),
-      matchLabels: z.record(text, text).optional(),
-      matchExpressions: listOf(z.object({ key: text, operator, values: texts })),
-    })
-    .optional(),
+  selector: claimSelector.optional(),
 });
 const policyRule = z.object({ verbs: texts, apiGroups: texts, resources: texts, resourceNames: texts });
 const schemaVersion = z.object({
@@ -78,6 +81,7 @@ const schemaVersion = z.object({
   storage: unchecked<boolean>(),
   schema: z.unknown().optional(),
   subresources: unchecked<{ status?: object; scale?: object }>().optional(),
+  selectableFields: unchecked<{ jsonPath: string }[]>().optional(),
 });
 
 export const shapes = {
@@ -129,6 +133,8 @@ export const shapes = {
         terminator: unchecked<boolean>().optional(),
         initializerPermissions: listOf(policyRule),
         terminatorPermissions: listOf(policyRule),
+        defaultAPIBindings: unchecked<{ path?: string; export?: string }[]>().optional(),
+        defaultAPIBindingLifecycle: unchecked<string>().optional(),
       })
       .optional(),
     status: statusWith({ virtualWorkspaces: unchecked<{ type?: string; url: string }[]>().optional() }),

@@ -1,4 +1,5 @@
 /** An export's grants. They follow the export and the binding themselves, never kcp's claim labels, which lag and can stay wrong. */
+import { commonPart, isSameClaim } from '../../lib/kube/claims.ts';
 import { apiBindings } from '../../lib/kube/kcp.ts';
 import type {
   AcceptableClaim,
@@ -33,30 +34,32 @@ export function exportGrant(apiExport: APIExport, binding: APIBinding): Grant {
   ];
 }
 
-function claimRule({ group = '', resource, verbs = [] }: PermissionClaim): Rule[] {
-  // A claim names one resource. Here `*` or a slash would name more.
-  if (/[*/]/.test(group + resource)) return [];
+function claimRule({ group = '', resource, verbs = [], resourceNames: names }: PermissionClaim): Rule[] {
+  // A claim names one resource or subresource. Here `*` would name more.
+  if ((group + resource).includes('*') || names?.length === 0) return [];
   const isCoreEvents = group === '' && resource === 'events';
-  return [{ verbs, groups: isCoreEvents ? ['', 'events.k8s.io'] : [group], resources: withStatus(resource) }];
+  return [
+    {
+      verbs,
+      groups: isCoreEvents ? ['', 'events.k8s.io'] : [group],
+      resources: resource.includes('/') ? [resource] : withStatus(resource),
+      ...(names && { names, createsByName: true }),
+    },
+  ];
 }
 
 function acceptedRule(claim: PermissionClaim, decisions: readonly AcceptableClaim[]): Rule[] {
-  const key = ({ group = '', resource, identityHash = '' }: PermissionClaim): string =>
-    `${group}/${resource}/${identityHash}`;
-  const matching = decisions.filter((decision) => key(decision) === key(claim));
+  const matching = decisions.filter((decision) => isSameClaim(decision, claim));
   const [decision] = matching;
   if (!decision || matching.some(({ state }) => state !== 'Accepted')) return [];
 
   const { matchAll, ...selector } = decision.selector ?? {};
   const requirements = requirementsOf(selector);
   if (requirements.length === 0 ? !matchAll : !requirements.every(isWritable)) return [];
-  const verbs = commonVerbs(claim.verbs ?? [], decision.verbs ?? []);
-  return claimRule(claim).map((rule) => ({ ...rule, verbs, selector: requirements.length > 0 ? selector : undefined }));
-}
-
-function commonVerbs(claimed: readonly string[], accepted: readonly string[]): readonly string[] {
-  if (claimed.includes('*')) return accepted;
-  return claimed.filter((verb) => accepted.includes(verb) || accepted.includes('*'));
+  return claimRule(commonPart(claim, decision)).map((rule) => ({
+    ...rule,
+    selector: requirements.length > 0 ? selector : undefined,
+  }));
 }
 
 export function exportBaseline(apiExport: APIExport, schemas: readonly APIResourceSchema[]): Baseline {

@@ -21,6 +21,8 @@ export interface Rule extends Limit {
   groups: readonly string[];
   resources: readonly string[];
   except?: GroupResource;
+  /** `names` also admits a POST whose body has one of them, which RBAC's `resourceNames` does not. */
+  createsByName?: true;
   /** Throws unless a write may turn `before` into `after`. */
   validate?: (before: ReadonlyJson, after: ReadonlyJson) => void;
 }
@@ -48,6 +50,7 @@ export function rulesFor(grant: Grant, action: Action): Rule[] {
       isNamed(rule) &&
       has(rule.groups, group) &&
       has(rule.verbs, verb) &&
+      !(rule.names && verb === 'deletecollection') &&
       !(rule.except && sameResource(rule.except, action)),
   );
 }

@@ -10,9 +10,9 @@ import { preconditionsOf, withPreconditions } from '../../lib/kube/preconditions
 import type { ApiRequest } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 import { hasCode, type StatusError } from '../../lib/kube/status.ts';
-import { metadata, objectMeta } from '../../lib/kube/struct.ts';
+import { deleteOptions, type Field, metadata, objectMeta } from '../../lib/kube/struct.ts';
 import type { Answer } from '../forward.ts';
-import { isWithinLimits, type Rule } from './grant.ts';
+import { type Grant, isWithinLimits, type Rule, rulesForRequest } from './grant.ts';
 
 export interface Guard {
   /** The rules that allow the request by its URL. Not empty. */
@@ -37,7 +37,16 @@ export function sendWrite(request: ApiRequest, guard: Guard): Promise<Answer> {
     guard.rules.some(isUnconditional) && (!mayCreate(request) || guard.createRules.some(isUnconditional));
   if (needsNoCheck) return guard.send(request);
   if (request.verb === 'deletecollection') return guard.send(withSelector(request, guard.rules));
-  return request.verb === 'create' ? create(request, guard.rules, guard) : change(request, guard);
+  if (request.verb !== 'create') return change(request, guard);
+  return request.subresource ? createSubresource(request, guard) : create(request, guard.rules, guard);
+}
+
+/** The rules that allow a POST by the name in its body, since its URL has none. */
+export function rulesForNewName(grant: Grant, request: ApiRequest): Rule[] {
+  if (request.verb !== 'create' || request.name !== undefined) return [];
+  if (!grant.some(({ createsByName }) => createsByName)) return [];
+  const name = openBody(request)?.object?.child(metadata)?.text(objectMeta.name);
+  return name ? rulesForRequest(grant, { ...request, name }).filter(({ createsByName }) => createsByName) : [];
 }
 
 function withSelector(request: ApiRequest, [rule]: readonly Rule[]): ApiRequest {
@@ -69,6 +78,27 @@ async function create(given: ApiRequest, rules: readonly Rule[], guard: Guard): 
   return guard.send(request);
 }
 
+const evictionOptions: Field = ['deleteOptions', 2];
+
+/**
+ * Sends an eviction, a token request or the like. The labels that count are those of the object that it is for, never
+ * those in the body, and the request is pinned to that object's UID.
+ */
+async function createSubresource(request: ApiRequest, guard: Guard): Promise<Answer> {
+  const parent = await guard.stored();
+  if (!isWithinLimits(guard.rules, parent)) throw guard.refusal();
+  const uid = metaText(parent, 'uid') ?? '';
+  const pinned = editBody(request, ({ object }) => {
+    const [holder, field] =
+      request.subresource === 'eviction'
+        ? [object?.ensure(evictionOptions).ensure(deleteOptions.preconditions), deleteOptions.uid]
+        : [object?.ensure(metadata), objectMeta.uid];
+    if ((holder?.text(field) || uid) !== uid) throw replacedMeanwhile(request, request.name ?? '');
+    holder?.setText(field, uid);
+  });
+  return guard.send(pinned);
+}
+
 /**
  * Reads the object, tries the write as a dry run, and then sends it pinned to the version that was read.
  * A conflict with that pin means that nothing was written, so it starts over.
@@ -90,7 +120,9 @@ async function change(given: ApiRequest, guard: Guard): Promise<Answer> {
     try {
       if (!before) return await createInstead(request, guard);
       const pinned = withPreconditions(request, { resourceVersion });
-      if (request.verb !== 'delete') validate(before, await dryRun(pinned, guard), rules, guard);
+      // Scaling changes no label, and its answer has none.
+      const keepsLabels = request.subresource === 'scale' && rules.some((rule) => !rule.validate);
+      if (request.verb !== 'delete' && !keepsLabels) validate(before, await dryRun(pinned, guard), rules, guard);
       return await guard.send(pinned);
     } catch (error) {
       if (!hasCode(error, 409) || clientVersion || error.status.details?.causes || tries === conflictTries) throw error;

@@ -41,10 +41,13 @@ const selector = object('Which objects the claim covers.', {
 
 const claimFields = {
   group: text("The resource's API group. Empty is the core group.", { default: '' }),
-  resource: text("The resource's plural name.", { pattern: '^[a-z][-a-z0-9]*[a-z0-9]$' }),
+  resource: text("The resource's plural name, or one of its subresources, such as pods/eviction.", {
+    pattern: '^[a-z][-a-z0-9]*[a-z0-9](/[a-z][-a-z0-9]*[a-z0-9])?$',
+  }),
+  resourceNames: texts('Only the objects of these names. Without it, any name.', { minItems: 1, maxItems: 1000 }),
   verbs: texts('The verbs, or * for all.', { minItems: 1 }),
   identityHash: text(kcpOnly, { default: '' }),
-  defaultSelector: anyObject(kcpOnly),
+  defaultSelector: anyObject('In an export: the selector with which a new binding accepts the claim by default.'),
 };
 
 const claim = object("A request for access to a tenant's resource.", claimFields, { required: ['resource', 'verbs'] });
@@ -52,7 +55,7 @@ const claim = object("A request for access to a tenant's resource.", claimFields
 const schemaVersion = object(
   'One version, as in a CRD.',
   {
-    name: text('Such as v1 or v1beta2.', { pattern: '^v[1-9][0-9]*([a-z]+[1-9][0-9]*)?$' }),
+    name: text('Such as v1 or v1beta2.', { pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$' }),
     served: flag('Whether clients can use it.', { default: true }),
     storage: flag('Whether objects are stored in it. True for exactly one version.'),
     deprecated: flag('Whether its clients get a warning.'),
@@ -60,6 +63,10 @@ const schemaVersion = object(
     schema: anyObject('What a CRD has in schema.openAPIV3Schema.'),
     subresources: anyObject('status and scale, as in a CRD.'),
     additionalPrinterColumns: list('The columns of kubectl get.', anyObject('One column, as in a CRD.')),
+    selectableFields: list(
+      'The fields that field selectors may name.',
+      object('One field.', { jsonPath: text('Its path, such as .spec.color.') }, { required: ['jsonPath'] }),
+    ),
   },
   { required: ['name', 'storage', 'schema'] },
 );
@@ -71,6 +78,16 @@ const conversion = object(
     webhook: object("What each tenant's API server calls to convert.", {
       clientConfig: object('Where the webhook is.', {
         url: text('Its HTTPS URL.'),
+        service: object(
+          'Its Service, in place of a URL.',
+          {
+            namespace: text("The Service's namespace."),
+            name: text("The Service's name."),
+            path: text('The path to call.'),
+            port: { type: 'integer', format: 'int32', description: "The Service's port. By default 443." },
+          },
+          { required: ['namespace', 'name'] },
+        ),
         caBundle: text('The CA of its certificate.', { format: 'byte' }),
       }),
       conversionReviewVersions: texts('The versions of ConversionReview that it takes.'),
@@ -103,6 +120,7 @@ export const apiResourceSchemaCrd = define(apiResourceSchemas, {
       scope: text('Whether its objects live in namespaces.', { enum: ['Cluster', 'Namespaced'] }),
       versions: list('Its versions.', schemaVersion, { minItems: 1 }),
       conversion,
+      preserveUnknownFields: flag('Only false, as in a CRD.', { enum: [false] }),
       nameValidation: text(kcpOnly),
     },
     {

@@ -4,7 +4,7 @@ import { crdKeys, crdType } from '../metadata.ts';
 import { object, type Schema } from './openapi.ts';
 
 /** Raise it with every change to a definition in this folder: clusters are upgraded by comparing it. */
-export const formatVersion = 1;
+export const formatVersion = 2;
 
 interface Definition {
   kind: string;

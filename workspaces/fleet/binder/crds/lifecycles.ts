@@ -28,9 +28,17 @@ const policyRule = object(
   { required: ['verbs'] },
 );
 
+const defaultBinding = object(
+  'An APIExport. All its claims are accepted.',
+  { path: text("The id of the export's cluster. Empty means the type's."), export: text("The export's name.") },
+  // Format 1 stored any fields here, and an upgrade must not prune them.
+  { required: ['export'], 'x-kubernetes-preserve-unknown-fields': true },
+);
+
 export const workspaceTypeCrd = define(workspaceTypes, {
   kind: 'WorkspaceType',
-  description: 'An initializer or a terminator that clusters may ask for, if they have the verb use on this object.',
+  description:
+    'Bindings, an initializer or a terminator that clusters may ask for, if they have the verb use on this object.',
   columns: { Initializer: '.spec.initializer', Terminator: '.spec.terminator', ...conditionColumns },
   spec: object('What the type does.', {
     initializer: flag('Whether a controller prepares clusters of this type.'),
@@ -39,8 +47,10 @@ export const workspaceTypeCrd = define(workspaceTypes, {
     terminatorPermissions: list('What the terminator may do in a cluster. Empty means everything.', policyRule),
     additionalWorkspaceLabels: textMap(kcpOnly),
     authenticationConfigurations: list(kcpOnly, anyObject(kcpOnly)),
-    defaultAPIBindingLifecycle: text(kcpOnly),
-    defaultAPIBindings: list(kcpOnly, anyObject(kcpOnly)),
+    defaultAPIBindingLifecycle: text(
+      'InitializeOnly, the default, binds new clusters once. Maintain keeps every cluster of this type bound.',
+    ),
+    defaultAPIBindings: list('The exports that clusters of this type are bound to.', defaultBinding, { maxItems: 64 }),
     defaultChildWorkspaceType: anyObject(kcpOnly),
     extend: anyObject(kcpOnly),
     limitAllowedChildren: anyObject(kcpOnly),

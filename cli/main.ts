@@ -8,6 +8,7 @@ import { exampleCommand } from './example.ts';
 import { initCommand } from './init.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
 import { playgroundCommand } from './playground/command.ts';
+import { publishCommand } from './publish/command.ts';
 import { recordCommand } from './record.ts';
 import { replayCommand } from './replay.ts';
 import { rotateKeyCommand } from './rotate-key.ts';
@@ -21,6 +22,7 @@ const { version, description } = JSON.parse(
 const program = new Command('wildgate').description(description).version(version);
 for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand(), doctorCommand()])
   program.addCommand(command);
+program.addCommand(publishCommand());
 for (const command of [recordCommand(), replayCommand()]) program.addCommand(command);
 for (const command of [initCommand(), playgroundCommand(), exampleCommand()]) program.addCommand(command);
 

@@ -19,7 +19,8 @@ const withStricterNumbers = (tags: Tags): Tags =>
     return { ...tag, test: new RegExp(numberStarts[tag.tag as keyof typeof numberStarts].source + tag.test.source) };
   });
 
-const options = {
+/** The options with which the library reads what Kubernetes would. */
+export const kubernetesYaml = {
   version: '1.1',
   customTags: (tags: Tags) => withStricterNumbers(withoutTimes(tags)),
   intAsBigInt: true,
@@ -39,7 +40,7 @@ export function yamlToJson(body: Buffer, maxBytes: number): Buffer {
   const text = body.toString();
   try {
     assertTokenLimits(text);
-    const document = withoutStacks(() => parseDocument(text, options));
+    const document = withoutStacks(() => parseDocument(text, kubernetesYaml));
     const [error] = document.errors;
     if (error) throw new Error(`${error.message} at line ${text.slice(0, error.pos[0]).split('\n').length}`);
     return toJson(document.toJS(), maxBytes);

@@ -41,3 +41,9 @@ export const audiencePrefix = 'wildgate:';
 
 /** Who a service account is in home, when its Pods run in another cluster. */
 export const podUser = (namespace: string, name: string): string => `wildgate:pod:${namespace}:${name}`;
+
+/** On the ClusterRole that the gateway's account needs in each tenant of a fleet. Nothing binds it in home. */
+export const forMembersLabel = 'wildgate.dev/for-members';
+
+/** On that ClusterRole: a JSON list of the RBAC subjects that it is bound to in each tenant. */
+export const subjectsAnnotation = 'wildgate.dev/subjects';

@@ -2,7 +2,7 @@
 import type { APIResourceSchema, Crd, SchemaVersion } from './kcp-shapes.ts';
 
 /** On an APIResourceSchema: the names of the schemas that it may replace though data is lost, with commas between. */
-const allowLossAnnotation = 'wildgate.dev/may-drop-data-of';
+export const allowLossAnnotation = 'wildgate.dev/may-drop-data-of';
 
 /** The reason of a binding's condition while a change waits for that annotation. */
 export const schemaHeldBack = 'SchemaChangeHeldBack';

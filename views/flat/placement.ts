@@ -17,8 +17,13 @@ const inBoth = [namespaces, nodes, persistentVolumes];
 export function placementOf(resource: Scoped, scope: FlatScope): Placement {
   const configured = scope.rules.placement.get(resourceName(resource));
   if (configured) return configured;
+  return scope.isExported(resource) ? 'members' : defaultPlacement(resource);
+}
+
+/** The placement of a resource that is neither exported nor configured. */
+export function defaultPlacement(resource: Scoped): Placement {
   const isAmong = (resources: GroupResource[]): boolean => resources.some((other) => sameResource(resource, other));
-  if (scope.isExported(resource) || isAmong(inMembers)) return 'members';
+  if (isAmong(inMembers)) return 'members';
   return resource.namespaced || isAmong(inBoth) ? 'both' : 'home';
 }
 

@@ -1,0 +1,77 @@
+/** The service accounts of the operator's workloads, and the rules that the manifest binds to them. */
+import { podUser } from '../../lib/kube/published.ts';
+import { matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
+import { builtInRoles } from './built-in-roles.ts';
+import { helmHooksOf, type Manifest } from './manifest.ts';
+import type { Note, PublishSettings, Subject } from './settings.ts';
+import type { Binding, PolicyRule, Role } from './shapes.ts';
+import { containersWithToken } from './workloads.ts';
+
+export interface Account {
+  namespace: string;
+  name: string;
+  /** Who the gateway impersonates in home. */
+  inHome: Subject;
+  /** What ClusterRoleBindings give it. */
+  clusterRules: PolicyRule[];
+  /** The ClusterRoles among those whose rules are unknown. */
+  unknownRoles: string[];
+  /** Whether only Helm's install hooks use it. They set up home, so they claim nothing. */
+  isInstaller: boolean;
+}
+
+export const rbacGroup = 'rbac.authorization.k8s.io';
+
+export function isSubject({ kind, name, namespace }: Subject, account: Pick<Account, 'namespace' | 'name'>): boolean {
+  if (kind === 'ServiceAccount') return namespace === account.namespace && name === account.name;
+  if (kind === 'User') return name === `system:serviceaccount:${account.namespace}:${account.name}`;
+  return name === `system:serviceaccounts:${account.namespace}`;
+}
+
+/** Leaves out workloads that have no token or no binding: they do not use the API. */
+export function accountsOf(manifest: Manifest, { homeRunsPods }: PublishSettings, note: Note): Account[] {
+  const accounts = new Map<string, Account>();
+  for (const workload of manifest.workloads) {
+    const { namespace, account: name } = workload;
+    const bindings = manifest.bindings.filter(({ subjects }) =>
+      subjects?.some((subject) => isSubject(subject, { namespace, name })),
+    );
+    if (bindings.length === 0 || containersWithToken(workload, manifest.others).length === 0) continue;
+    const key = `${namespace}/${name}`;
+    const isInstaller = helmHooksOf(workload.object).length > 0 && (accounts.get(key)?.isInstaller ?? true);
+    const inHome = homeRunsPods
+      ? { kind: 'ServiceAccount', namespace, name }
+      : { kind: 'User', apiGroup: rbacGroup, name: podUser(namespace, name) };
+    accounts.set(key, { namespace, name, inHome, isInstaller, ...clusterRulesOf(bindings, manifest.roles) });
+  }
+  for (const [key, { unknownRoles }] of accounts)
+    for (const role of unknownRoles)
+      note(`Not claimed: the ClusterRole ${role} of ${key}, which is not in the input. Add it with another -f.`);
+  if (accounts.size === 0)
+    note(
+      'No workload has a service account that the input binds to a role, so nothing is claimed. Pass the Deployment and its RBAC too.',
+    );
+  return [...accounts.values()];
+}
+
+function clusterRulesOf(
+  bindings: readonly Binding[],
+  roles: readonly Role[],
+): Pick<Account, 'clusterRules' | 'unknownRoles'> {
+  const clusterRoles = roles.filter(({ kind }) => kind === 'ClusterRole');
+  const names = new Set(
+    bindings.filter(({ kind }) => kind === 'ClusterRoleBinding').map(({ roleRef }) => roleRef.name),
+  );
+  const [clusterRules, unknownRoles]: [PolicyRule[], string[]] = [[], []];
+  // The loop also visits the names that it adds, each once.
+  for (const name of names) {
+    const role = clusterRoles.find(({ metadata }) => metadata.name === name) ?? builtInRoles.get(name);
+    if (!role) unknownRoles.push(name);
+    // Kubernetes overwrites the rules of an aggregated role.
+    else if (!role.aggregationRule || builtInRoles.get(name) === role) clusterRules.push(...(role.rules ?? []));
+    for (const selector of role?.aggregationRule?.clusterRoleSelectors ?? [])
+      for (const { metadata } of clusterRoles)
+        if (matchesLabels(requirementsOf(selector), metadata.labels ?? {})) names.add(metadata.name);
+  }
+  return { clusterRules, unknownRoles };
+}

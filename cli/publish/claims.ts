@@ -1,0 +1,195 @@
+/** Decides what each of the operator's cluster-wide permissions becomes: a claim, a right in home, or a note. */
+import type { ExpectedKind } from '../../lib/kube/published.ts';
+import { type GroupResource, isLease, isReview, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import type { Account } from './accounts.ts';
+import { isClaimableOnKcp, isKubernetesGroup, isServedByKcp, kubernetesKinds, wellKnownKinds } from './kinds.ts';
+import type { Manifest } from './manifest.ts';
+import {
+  describePermissions,
+  groupBy,
+  type Permission,
+  permissionsOf,
+  requestVerbs,
+  targetOf,
+  verbsOf,
+  withSubresource,
+} from './permissions.ts';
+import type { Placing } from './placing.ts';
+import { inWords, type Note, type PublishSettings, sortedSet } from './settings.ts';
+
+export interface Claim extends GroupResource {
+  resourceNames?: string[];
+  verbs: string[];
+}
+
+export interface Claims {
+  claims: Claim[];
+  /** The permissions behind the claims, and those that a tenant's admission asks about, such as `approve`. */
+  inMembers: Permission[];
+  expectedKinds: ExpectedKind[];
+}
+
+/** Why a permission is not claimed, and what to do. */
+const reasons = {
+  home: "the flat view serves these from home alone, where the operator keeps them. If tenants' own are needed, install it in each tenant",
+  lease: "Leases stay in home, in the operator's own namespace. If it elects its leader in another, add a Role there",
+  noSuchKind: 'Kubernetes has no such resource. There is nothing to do',
+  impersonate: 'the gateway passes on no impersonation. Turn off what needs it, or install the operator in each tenant',
+  notARequest:
+    'no request has such a verb or subresource, and its kind is not claimed. If a tenant checks it, give it to the gateway there',
+  kcpKind:
+    'kcp workspaces have these only from another export, whose identityHash a claim needs. Turn off what writes them, or add such a claim to the APIExport',
+  kcpSubresource: 'kcp has no claims on subresources. Turn off what needs them',
+  kcpNames:
+    'kcp has no claims on names, and one without them would be wider. If tenants may give that, remove resourceNames from the role',
+  mixedNames:
+    'a resource has one claim, and one that covered these too would be wider than the roles. If tenants may give that, give the same verbs for all names',
+};
+
+type Outcome = 'claim' | 'admission' | 'none' | keyof typeof reasons;
+
+/** Those that requests are sent to. RBAC also names others, such as `finalizers`, for admission to ask about. */
+const realSubresources = new Set(
+  'attach binding ephemeralcontainers eviction exec finalize log portforward proxy resize scale status token'.split(
+    ' ',
+  ),
+);
+
+export function deriveClaims(
+  manifest: Manifest,
+  accounts: readonly Account[],
+  placing: Placing,
+  settings: PublishSettings,
+  note: Note,
+): Claims {
+  const rules = accounts.filter(({ isInstaller }) => !isInstaller).flatMap(({ clusterRules }) => clusterRules);
+  const all = permissionsOf(rules, manifest.kinds);
+  const outcomes = new Map(all.map((permission) => [permission, outcomeOf(permission, manifest, placing, settings)]));
+  const having = (outcome: Outcome): Permission[] => all.filter((permission) => outcomes.get(permission) === outcome);
+
+  const claims: Claim[] = [];
+  const claimable = having('claim');
+  for (const same of groupBy(claimable, targetOf)) {
+    // A claim includes `status`.
+    const included = claims.find((claim) => same[0].subresource === 'status' && sameResource(claim, same[0]));
+    const wanted = same.filter((permission) => !included || !covers(included, permission));
+    const refusal = settings.backend === 'fleet' ? undefined : same[0].subresource ? 'kcpSubresource' : 'kcpNames';
+    const claim = widestClaim(wanted.filter(({ name }) => !refusal || (refusal === 'kcpNames' && name === undefined)));
+    if (claim) claims.push(claim);
+    for (const permission of wanted)
+      if (!claim || !covers(claim, permission)) outcomes.set(permission, refusal ?? 'mixedNames');
+  }
+  for (const permission of having('admission')) {
+    const concernsTenants =
+      claims.some((claim) => sameResource(claim, permission)) ||
+      placing.exported.some(({ group }) => group === permission.group);
+    if (!concernsTenants)
+      outcomes.set(
+        permission,
+        permission.subresource === 'finalizers' || placing.staysInHome(permission) ? 'none' : 'notARequest',
+      );
+  }
+
+  for (const [outcome, reason] of Object.entries(reasons)) {
+    const permissions = withoutImplied(having(outcome as Outcome));
+    if (permissions.length > 0)
+      note(`Not claimed, because ${reason}:\n    ${describePermissions(permissions).replaceAll('; ', '\n    ')}`);
+  }
+  const wildcards = rules.flatMap(({ apiGroups = [], resources = [] }) =>
+    apiGroups.flatMap((group) =>
+      resources
+        .filter((resource) => group === '*' || resource.startsWith('*'))
+        .map((resource) => `${resource} in group "${group}"`),
+    ),
+  );
+  if (wildcards.length > 0)
+    note(
+      `A claim names one resource, so ${inWords(sortedSet(wildcards))} became only the kinds of Kubernetes and of the input that match, and no subresource that is not named. Name any others that it needs in a role.`,
+    );
+  return {
+    claims,
+    inMembers: [...having('claim'), ...having('admission')],
+    expectedKinds: expectedKindsOf(all, manifest, settings),
+  };
+}
+
+function outcomeOf(
+  permission: Permission,
+  manifest: Manifest,
+  placing: Placing,
+  { backend }: PublishSettings,
+): Outcome {
+  const { group, resource, subresource, verb, name } = permission;
+  const isAmong = (kinds: readonly GroupResource[]): boolean => kinds.some((kind) => sameResource(kind, permission));
+  if (verb === 'impersonate') return 'impersonate';
+  if (isLease(permission)) return 'lease';
+  if (isReview(permission)) {
+    // A webhook's question about a tenant's user must be answered by that tenant. Other reviews guard metrics, in home.
+    const isAskedOfTenant = /^(local)?subjectaccessreviews$/.test(resource) && manifest.webhooks.length > 0;
+    return isAskedOfTenant && verb === 'create' && !subresource ? 'claim' : 'none';
+  }
+  if (isAmong(manifest.kinds) && placing.staysInHome(permission)) return 'home';
+  if (!requestVerbs.includes(verb) || (subresource && !realSubresources.has(subresource))) return 'admission';
+  if (isAmong(placing.exported) && subresource !== 'scale') return 'none';
+  const isWellFormed = /^[a-z][-a-z0-9]*[a-z0-9]$/.test(resource) && /^[-a-z0-9.]*$/.test(group);
+  if (
+    !isWellFormed ||
+    (isKubernetesGroup(group) && !isAmong(manifest.kinds)) ||
+    (group !== '' && !group.includes('.') && !isKubernetesGroup(group))
+  )
+    return 'noSuchKind';
+  // These requests have no name, so RBAC never matches them.
+  if (name !== undefined && !subresource && (verb === 'create' || verb === 'deletecollection')) return 'none';
+  return backend === 'kcp' && !isClaimableOnKcp(permission) && !isAmong(placing.exported) ? 'kcpKind' : 'claim';
+}
+
+const covers = ({ verbs, resourceNames }: Claim, { verb, name }: Permission): boolean =>
+  verbs.includes(verb) && (!resourceNames || (name !== undefined && resourceNames.includes(name)));
+
+/** For the permissions on one resource: the verbs that hold for all objects, or else the largest set of names with equal verbs. */
+function widestClaim(permissions: readonly Permission[]): Claim | undefined {
+  const [first] = permissions;
+  if (!first) return undefined;
+  const target = { group: first.group, resource: withSubresource(first) };
+  const unnamed = permissions.filter(({ name }) => name === undefined);
+  if (unnamed.length > 0) return { ...target, verbs: verbsOf(unnamed) };
+  const byName = groupBy(permissions, ({ name = '' }) => name).map((same) => ({
+    name: same[0].name ?? '',
+    verbs: verbsOf(same),
+  }));
+  const candidates = groupBy(byName, ({ verbs }) => verbs.join()).map(([{ verbs }]) => ({
+    ...target,
+    resourceNames: byName.filter((each) => verbs.every((verb) => each.verbs.includes(verb))).map(({ name }) => name),
+    verbs,
+  }));
+  const sizeOf = ({ resourceNames, verbs }: (typeof candidates)[number]): number => resourceNames.length * verbs.length;
+  return candidates.sort((a, b) => sizeOf(b) - sizeOf(a))[0];
+}
+
+/** Shortens a note: `status` and `finalizers` go without saying beside their resource. */
+function withoutImplied(permissions: readonly Permission[]): Permission[] {
+  const whole = new Set(permissions.filter(({ subresource }) => !subresource).map(resourceName));
+  return permissions.filter(
+    (each) => !(['status', 'finalizers'].includes(each.subresource ?? '') && whole.has(resourceName(each))),
+  );
+}
+
+/** An informer on a kind that is not discovered stops most operators from starting. */
+function expectedKindsOf(
+  permissions: readonly Permission[],
+  { crds }: Manifest,
+  { backend }: PublishSettings,
+): ExpectedKind[] {
+  const listed = new Set(
+    permissions
+      .filter(({ verb, subresource }) => !subresource && (verb === 'list' || verb === 'watch'))
+      .map(resourceName),
+  );
+  const mayBeMissing = [
+    ...(backend === 'kcp' ? kubernetesKinds.filter((kind) => !isServedByKcp(kind)) : []),
+    ...wellKnownKinds,
+  ];
+  return mayBeMissing.filter(
+    (kind) => listed.has(resourceName(kind)) && !crds.some(({ metadata }) => metadata.name === resourceName(kind)),
+  );
+}

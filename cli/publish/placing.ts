@@ -1,0 +1,45 @@
+/** Decides which of the manifest's kinds are exported, and which kinds stay in home. */
+import { SettingsError } from '../../config/settings-error.ts';
+import type { ExpectedKind } from '../../lib/kube/published.ts';
+import { type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { defaultPlacement } from '../../views/flat/placement.ts';
+import { profiles } from '../../views/flat/profiles.ts';
+import { kindOfCrd, type Manifest } from './manifest.ts';
+import { inWords, type PublishSettings } from './settings.ts';
+
+export interface Placing {
+  exported: ExpectedKind[];
+  /** Whether the flat view serves it from home alone. False for a kind whose scope is unknown. */
+  staysInHome(resource: GroupResource): boolean;
+}
+
+export function placeKinds({ crds, kinds, operator }: Manifest, { exportClusterScoped }: PublishSettings): Placing {
+  const own = crds.map(kindOfCrd);
+  const byProfile = (kind: GroupResource) => profiles.get(operator?.profile ?? '')?.placement?.[resourceName(kind)];
+  const chosen = exportClusterScoped.map((name) => {
+    const candidates = own.filter(({ namespaced }) => !namespaced);
+    const [kind, another] = candidates.filter((each) => name === resourceName(each) || name === each.resource);
+    if (!kind || another)
+      throw new SettingsError(
+        `--export-cluster-scoped ${name} does not name one of the input's cluster-scoped CRDs. It has ${inWords(candidates.map(resourceName)) || 'none'}.`,
+      );
+    if (byProfile(kind) === 'home')
+      throw new SettingsError(
+        `${resourceName(kind)} cannot be exported: ${operator?.name} would let a tenant's object use the provider's Secrets. Tenants can use home's.`,
+      );
+    return kind;
+  });
+  const exported = own.filter(
+    (kind) => chosen.includes(kind) || (byProfile(kind) ? byProfile(kind) !== 'home' : kind.namespaced),
+  );
+  return {
+    exported,
+    staysInHome(resource) {
+      // Signers are no objects. Admission asks about them wherever the requests for certificates are.
+      if (resource.resource === 'signers') return resource.group === 'certificates.k8s.io';
+      const kind = kinds.find((each) => sameResource(each, resource));
+      if (!kind || exported.some((each) => sameResource(each, resource))) return false;
+      return (byProfile(kind) ?? defaultPlacement(kind)) === 'home';
+    },
+  };
+}

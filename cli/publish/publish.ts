@@ -1,0 +1,165 @@
+/** From an operator's objects to those that publish it. A pure function: equal input gives equal output. */
+import { expectedKindsAnnotation, modeAnnotation, profileAnnotation } from '../../lib/kube/published.ts';
+import { resourceName } from '../../lib/kube/resource.ts';
+import { type Account, accountsOf } from './accounts.ts';
+import { type Claims, deriveClaims } from './claims.ts';
+import { destinationsOf, withNamespaces } from './destinations.ts';
+import type { Document } from './documents.ts';
+import { kindOfCrd, type Manifest, readManifest } from './manifest.ts';
+import { type Placing, placeKinds } from './placing.ts';
+import { accountRbac, bindRbac, gatewayRbac, manifestRbac, memberRole } from './rbac.ts';
+import { homeCrd, type Schema, schemaOf } from './schemas.ts';
+import { inWords, type Note, type PublishSettings, sortedSet } from './settings.ts';
+import type { ManifestObject } from './shapes.ts';
+import { checkUpgrade } from './upgrade.ts';
+import { verdictOn } from './verdict.ts';
+import { conversionCarrier, converterOf, markedConfiguration, noteWebhookGaps, servicesOf } from './webhooks.ts';
+import { containersWithToken, gatewayCa, wired } from './workloads.ts';
+
+export interface Publication {
+  /** In an order in which one `kubectl apply` creates them all. */
+  home: ManifestObject[];
+  /** For the cluster that runs the Pods. Empty when that is home. */
+  workloads: ManifestObject[];
+  notes: string[];
+  verdict: string;
+}
+
+export function publish(
+  input: readonly Document[],
+  settings: PublishSettings,
+  previous?: readonly Document[],
+): Publication {
+  const notes: string[] = [];
+  const note: Note = (text) => void notes.push(text);
+  const manifest = readManifest(input, settings, note);
+  const placing = placeKinds(manifest, settings);
+  const exportedCrds = manifest.crds.filter((crd) => !placing.staysInHome(kindOfCrd(crd)));
+  const homeCrds = manifest.crds.filter((crd) => !exportedCrds.includes(crd)).map((crd) => homeCrd(crd, settings));
+  noteKinds(manifest, placing, settings, note);
+  const fresh = manifest.crds.map((crd) => schemaOf(crd, settings));
+  const schemas = previous ? checkUpgrade(previous, fresh, placing.exported, settings, note) : fresh;
+
+  const accounts = accountsOf(manifest, settings, note);
+  const claims = deriveClaims(manifest, accounts, placing, settings, note);
+  const webhooks = [
+    ...manifest.webhooks.map((each) => markedConfiguration(each, settings)),
+    ...conversionCarrier(exportedCrds, settings),
+  ];
+  noteWebhookGaps(
+    webhooks,
+    [...placing.exported, ...(settings.backend === 'fleet' ? claims.claims : [])],
+    settings,
+    note,
+  );
+
+  const others = destinationsOf(manifest, settings, note);
+  const withPods = [...others.withPods, ...workloadsOf(manifest, accounts, settings, note)];
+  const home = [
+    ...homeCrds,
+    ...schemas,
+    apiExportOf(manifest, schemas, placing, claims, settings),
+    ...bindRbac(settings, note),
+    ...gatewayRbac(accounts, sortedSet(servicesOf(webhooks).flatMap(({ namespace }) => namespace ?? [])), settings),
+    ...(settings.backend === 'fleet' ? [memberRole(claims, placing, settings)] : []),
+    ...manifestRbac(manifest, accounts, note),
+    ...accounts.flatMap((account) => accountRbac(account, manifest, placing, settings)),
+    ...(settings.homeRunsPods ? withPods : others.home),
+    ...others.policies,
+    // Last, since they refuse what they match until the operator runs.
+    ...webhooks,
+  ];
+  return {
+    home: withNamespaces(home, settings.backend),
+    workloads: settings.homeRunsPods ? [] : withNamespaces(withPods, 'fleet'),
+    notes,
+    verdict: verdictOn(manifest, accounts, placing),
+  };
+}
+
+function apiExportOf(
+  { operator }: Manifest,
+  schemas: readonly Schema[],
+  placing: Placing,
+  { claims, expectedKinds }: Claims,
+  { name }: PublishSettings,
+): ManifestObject {
+  const resources = schemas
+    .map(({ metadata, spec }) => ({
+      group: spec.group,
+      name: spec.names.plural,
+      schema: metadata.name,
+      storage: { crd: {} },
+    }))
+    .filter(({ group, name: resource }) => !placing.staysInHome({ group, resource }));
+  const annotations = {
+    [modeAnnotation]: 'flat',
+    ...(operator?.profile && { [profileAnnotation]: operator.profile }),
+    ...(expectedKinds.length > 0 && { [expectedKindsAnnotation]: JSON.stringify(expectedKinds) }),
+  };
+  return {
+    apiVersion: 'apis.kcp.io/v1alpha2',
+    kind: 'APIExport',
+    metadata: { name, annotations },
+    spec: { resources, permissionClaims: claims },
+  };
+}
+
+function noteKinds(
+  { crds }: Manifest,
+  placing: Placing,
+  { backend, homeRunsPods, webhookUrl }: PublishSettings,
+  note: Note,
+): void {
+  const inHome = crds.filter((crd) => placing.staysInHome(kindOfCrd(crd)));
+  const namesOf = (some: typeof crds): string => inWords(some.map((crd) => resourceName(kindOfCrd(crd))));
+  if (crds.length === 0)
+    note(
+      'The input has no CRDs, so the export has only claims. If the operator has some, add them with another -f, or with `helm template --include-crds`.',
+    );
+  if (inHome.length > 0)
+    note(`Cluster-scoped kinds stay in home, where tenants' objects can refer to them: ${namesOf(inHome)}.`);
+  const unreachable = inHome.filter((crd) => converterOf(crd)?.clientConfig.service && !homeRunsPods && !webhookUrl);
+  if (unreachable.length > 0)
+    note(
+      `Home calls the converter of ${namesOf(unreachable)} itself, but does not run its Service. Pass --webhook-url.`,
+    );
+  const selectable = crds.filter(
+    (crd) => !inHome.includes(crd) && crd.spec.versions.some(({ selectableFields }) => selectableFields),
+  );
+  if (backend === 'kcp' && selectable.length > 0)
+    note(
+      `kcp's schemas have no selectableFields, so those of ${namesOf(selectable)} are left out. Lists cannot select by them.`,
+    );
+}
+
+function workloadsOf(
+  { workloads, others }: Manifest,
+  accounts: readonly Account[],
+  settings: PublishSettings,
+  note: Note,
+): ManifestObject[] {
+  const { url, ca } = settings.gateway;
+  if (accounts.length > 0 && /^(localhost|127\.[\d.]+|\[::1?\]|0\.0\.0\.0)$/.test(new URL(url).hostname))
+    note(`A Pod cannot reach the gateway at ${url}. Unless the operator runs on the gateway's machine, pass --server.`);
+  if (accounts.length > 0 && !ca)
+    note(
+      "No CA of the gateway is known, so the Pods trust only their image's. Pass --state-dir or --tls-ca-file if that is not enough.",
+    );
+  const mounted = workloads.flatMap(({ pod }) => pod.volumes?.flatMap(({ secret }) => secret?.secretName ?? []) ?? []);
+  if (!settings.homeRunsPods && mounted.length > 0)
+    note(
+      `The Pods mount ${inWords(mounted)} from their own cluster. If the operator writes such a Secret, it lands in home: copy it over.`,
+    );
+
+  const namespaces = ca ? sortedSet(accounts.map(({ namespace }) => namespace)) : [];
+  return [
+    ...namespaces.map((namespace) => gatewayCa(namespace, settings)),
+    ...workloads.map((workload) => {
+      const usesApi = accounts.some(
+        ({ namespace, name }) => namespace === workload.namespace && name === workload.account,
+      );
+      return wired(workload, usesApi ? containersWithToken(workload, others) : [], settings);
+    }),
+  ];
+}

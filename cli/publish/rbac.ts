@@ -1,0 +1,200 @@
+/** The RBAC that is printed: for the operator in home, for the gateway in home and in tenants, and for binding. */
+import { exportLabel, forMembersLabel, subjectsAnnotation } from '../../lib/kube/published.ts';
+import { isEvent, sameResource } from '../../lib/kube/resource.ts';
+import { type Account, isSubject, rbacGroup } from './accounts.ts';
+import type { Claims } from './claims.ts';
+import { describeObject, type Manifest } from './manifest.ts';
+import { groupBy, type Permission, permissionsOf, requestVerbs, rulesOf } from './permissions.ts';
+import type { Placing } from './placing.ts';
+import { contentHash } from './print.ts';
+import { inWords, type Note, type PublishSettings, type Subject } from './settings.ts';
+import type { ManifestObject, PolicyRule } from './shapes.ts';
+
+const apiVersion = `${rbacGroup}/v1`;
+const read = ['get', 'list', 'watch'];
+
+const rule = (group: string, resources: string[], verbs: string[], resourceNames?: string[]): PolicyRule => ({
+  apiGroups: [group],
+  resources,
+  resourceNames,
+  verbs,
+});
+const nameFor = ({ name }: PublishSettings, ...parts: string[]): string =>
+  ['wildgate:export', name, ...parts].join(':');
+
+function binding(
+  metadata: ManifestObject['metadata'],
+  kind: string,
+  role: string,
+  subjects: readonly Subject[],
+): ManifestObject {
+  const roleRef = { apiGroup: rbacGroup, kind, name: role };
+  return { apiVersion, kind: metadata.namespace ? 'RoleBinding' : 'ClusterRoleBinding', metadata, roleRef, subjects };
+}
+
+/** A role and its binding, both of one name, so that an upgrade replaces the rules and leaves no older ones bound. */
+function boundRole(
+  name: string,
+  namespace: string | undefined,
+  rules: readonly PolicyRule[],
+  subjects: readonly Subject[],
+): ManifestObject[] {
+  const [kind, metadata] = [namespace ? 'Role' : 'ClusterRole', { name, namespace }];
+  const distinct = [...new Map(rules.map((each) => [contentHash(each), each])).values()];
+  return [{ apiVersion, kind, metadata, rules: distinct }, binding(metadata, kind, name, subjects)];
+}
+
+/** kcp lets nobody into a workspace without this. */
+const workspaceAccess = ({ backend }: PublishSettings): PolicyRule[] =>
+  backend === 'kcp' ? [{ nonResourceURLs: ['/'], verbs: ['access'] }] : [];
+
+const exportContent = ({ name }: PublishSettings): PolicyRule =>
+  rule('apis.kcp.io', ['apiexports/content'], requestVerbs, [name]);
+
+/** In home, an account keeps its cluster-wide rules only within its own namespace, and on the kinds that stay in home. */
+export function accountRbac(
+  account: Account,
+  { kinds }: Manifest,
+  placing: Placing,
+  settings: PublishSettings,
+): ManifestObject[] {
+  const { namespace, clusterRules, inHome } = account;
+  const name = nameFor(settings, namespace, account.name);
+  const permissions = permissionsOf(clusterRules, kinds);
+  const clusterWide = [
+    exportContent(settings),
+    ...workspaceAccess(settings),
+    ...rulesOf(permissions.filter((permission) => placing.staysInHome(permission))),
+    ...clusterRules.filter(({ nonResourceURLs }) => nonResourceURLs?.length),
+  ];
+  // Events about cluster-scoped objects are recorded in `default`.
+  const events = rulesOf(
+    permissions.filter((each) => isEvent(each) && !each.subresource && ['create', 'patch'].includes(each.verb)),
+  );
+  return [
+    ...boundRole(name, undefined, clusterWide, [inHome]),
+    ...boundRole(
+      name,
+      namespace,
+      clusterRules.filter(({ resources }) => resources?.length),
+      [inHome],
+    ),
+    ...(namespace !== 'default' && events.length > 0 ? boundRole(name, 'default', events, [inHome]) : []),
+    ...account.unknownRoles.map((role) =>
+      binding({ name: `${name}:${role}`, namespace }, 'ClusterRole', role, [inHome]),
+    ),
+  ];
+}
+
+/** The manifest's own roles and bindings. No service account keeps a ClusterRoleBinding, which would open all of home. */
+export function manifestRbac(
+  { roles, bindings }: Manifest,
+  accounts: readonly Account[],
+  note: Note,
+): ManifestObject[] {
+  const unbound: string[] = [];
+  const kept = bindings.flatMap((each) => {
+    const subjects = (each.subjects ?? []).flatMap((subject) => {
+      const own = accounts.filter((account) => isSubject(subject, account));
+      if (each.kind === 'RoleBinding') return own.length > 0 ? own.map(({ inHome }) => inHome) : [subject];
+      if (subject.kind !== 'ServiceAccount' && !subject.name.startsWith('system:serviceaccount')) return [subject];
+      if (own.length === 0) unbound.push(`${subject.name} in ${describeObject(each)}`);
+      return [];
+    });
+    return subjects.length > 0 ? [{ ...each, subjects }] : [];
+  });
+  if (unbound.length > 0)
+    note(
+      `Not bound and not claimed for, because no workload of the input runs as them: ${inWords(unbound)}. Add the workload, or bind them in home yourself.`,
+    );
+  // Kubernetes fills in an aggregated role's rules, and applying them again would be a conflict.
+  return [...roles.map((role) => (role.aggregationRule ? { ...role, rules: undefined } : role)), ...kept];
+}
+
+export function bindRbac(settings: PublishSettings, note: Note): ManifestObject[] {
+  const everyCluster =
+    settings.backend === 'fleet' ? [{ kind: 'Group', apiGroup: rbacGroup, name: 'wildgate:workspaces' }] : [];
+  const subjects = settings.mayBind.length > 0 ? settings.mayBind : everyCluster;
+  if (subjects.length === 0) note("Only home's administrators may bind. Name others with --allow-bind.");
+  return boundRole(
+    nameFor(settings, 'bind'),
+    undefined,
+    [rule('apis.kcp.io', ['apiexports'], ['bind'], [settings.name])],
+    subjects,
+  );
+}
+
+/** What the gateway needs in home for this export. `webhookNamespaces` hold the Services that its relay calls. */
+export function gatewayRbac(
+  accounts: readonly Account[],
+  webhookNamespaces: readonly string[],
+  settings: PublishSettings,
+): ManifestObject[] {
+  const [name, subjects] = [nameFor(settings, 'gateway'), [settings.gateway.account]];
+  const admission = 'admissionregistration.k8s.io';
+  const configurations = ['mutatingwebhookconfigurations', 'validatingwebhookconfigurations'];
+  const users = settings.homeRunsPods ? [] : accounts.map(({ inHome }) => inHome.name);
+  const clusterWide = [
+    rule('authentication.k8s.io', ['tokenreviews'], ['create']),
+    rule('authorization.k8s.io', ['subjectaccessreviews'], ['create']),
+    rule(admission, [...configurations, 'validatingadmissionpolicies', 'validatingadmissionpolicybindings'], read),
+    ...(users.length > 0 ? [rule('', ['users'], ['impersonate'], users)] : []),
+    ...workspaceAccess(settings),
+    ...(settings.backend === 'kcp'
+      ? [exportContent(settings), rule(admission, configurations, ['create', 'update', 'delete'])]
+      : []),
+  ];
+  const namespaced = [
+    ...groupBy(accounts, ({ namespace }) => namespace).map((same) => ({
+      namespace: same[0].namespace,
+      rules: [
+        rule(
+          '',
+          ['serviceaccounts'],
+          ['impersonate'],
+          same.map((account) => account.name),
+        ),
+      ],
+    })),
+    ...webhookNamespaces.map((namespace) => ({
+      namespace,
+      rules: [
+        rule('', ['services'], ['get']),
+        rule('discovery.k8s.io', ['endpointslices'], ['list']),
+        rule('', ['pods/portforward'], ['create', 'get']),
+      ],
+    })),
+  ];
+  return [
+    ...boundRole(name, undefined, clusterWide, subjects),
+    ...groupBy(settings.homeRunsPods ? namespaced : [], ({ namespace }) => namespace).flatMap((same) =>
+      boundRole(
+        name,
+        same[0].namespace,
+        same.flatMap(({ rules }) => rules),
+        subjects,
+      ),
+    ),
+  ];
+}
+
+/** What the gateway needs in each tenant of a fleet. Nothing binds it in home: `wildgate bind` copies it and binds it. */
+export function memberRole({ inMembers }: Claims, { exported }: Placing, settings: PublishSettings): ManifestObject {
+  const ownKinds = exported.flatMap(({ group, resource }): Permission[] => [
+    ...requestVerbs.map((verb) => ({ group, resource, verb })),
+    ...['get', 'patch', 'update'].map((verb) => ({ group, resource, subresource: 'status', verb })),
+    { group, resource, subresource: 'finalizers', verb: 'update' },
+  ]);
+  // The gateway starts a watch with a list, and reads an object before it changes one under a claim's selector.
+  const implied = inMembers.flatMap(({ subresource, ...permission }) => {
+    if (permission.verb === 'watch') return [{ ...permission, verb: 'list' }];
+    const isChange = ['update', 'patch', 'delete'].includes(permission.verb) && subresource !== 'finalizers';
+    return isChange && !exported.some((kind) => sameResource(kind, permission)) ? [{ ...permission, verb: 'get' }] : [];
+  });
+  const metadata = {
+    name: nameFor(settings),
+    labels: { [exportLabel]: settings.name, [forMembersLabel]: 'true' },
+    annotations: { [subjectsAnnotation]: JSON.stringify([settings.gateway.account]) },
+  };
+  return { apiVersion, kind: 'ClusterRole', metadata, rules: rulesOf([...ownKinds, ...inMembers, ...implied]) };
+}

@@ -1,0 +1,85 @@
+/** Says whether one copy of the operator can serve all tenants on the flat view, as far as its manifest shows. */
+import { isReview, resourceName } from '../../lib/kube/resource.ts';
+import type { Account } from './accounts.ts';
+import { isKubernetesGroup } from './kinds.ts';
+import { kindOfCrd, type Manifest } from './manifest.ts';
+import { permissionsOf } from './permissions.ts';
+import type { Placing } from './placing.ts';
+import { inWords, sortedSet } from './settings.ts';
+
+/** An operator that creates these does so to install itself, and not for a tenant's objects. */
+const installs = /^(admissionregistration|apiextensions|apiregistration)\.k8s\.io$/;
+const maxNamed = 3;
+
+export function verdictOn(manifest: Manifest, accounts: readonly Account[], placing: Placing): string {
+  const { operator } = manifest;
+  if (operator?.profile)
+    return `Verdict: ${operator.name} is known to work on /flat, with the profile ${operator.profile}.`;
+  const risks = operator?.unsafeBecause ? [operator.unsafeBecause] : risksOf(manifest, accounts, placing);
+  if (risks.length === 0)
+    return 'Verdict: looks safe on /flat. Nothing in its roles or schemas reaches across namespaces. Its code is unknown, so run `wildgate doctor` once a tenant is bound.';
+  return [
+    `Verdict: ${operator ? `${operator.name} needs` : 'may need'} a copy for each tenant (--mode each, which this release lacks). The output is for /flat: use it only for tenants that trust each other.`,
+    ...risks,
+  ].join('\n    ');
+}
+
+function risksOf({ crds, kinds }: Manifest, accounts: readonly Account[], placing: Placing): string[] {
+  const operators = accounts.filter(({ isInstaller }) => !isInstaller);
+  const rules = operators.flatMap(({ clusterRules }) => clusterRules);
+  const permissions = permissionsOf(rules, kinds);
+  const created = permissions.filter(
+    ({ verb, subresource, name }) => verb === 'create' && !subresource && name === undefined,
+  );
+  const creates = (pattern: RegExp): boolean => created.some((each) => pattern.test(resourceName(each)));
+  const createdInHome = created.filter(
+    (each) =>
+      isKubernetesGroup(each.group) && placing.staysInHome(each) && !isReview(each) && !installs.test(each.group),
+  );
+  const selectors = crds
+    .filter((crd) => !placing.staysInHome(kindOfCrd(crd)))
+    .flatMap(({ spec }) =>
+      spec.versions.flatMap(({ schema }) => namespaceSelectors(schema.openAPIV3Schema, spec.names.kind)),
+    );
+  const clusterScoped = placing.exported.filter(({ namespaced }) => !namespaced);
+  return [
+    operators.length > 0 &&
+      rules.length === 0 &&
+      'It has rights only in its own namespaces, so it probably watches no others.',
+    crds.length > 0 &&
+      placing.exported.length === 0 &&
+      'All of its kinds are cluster-scoped and stay in home, so tenants get none.',
+    clusterScoped.length > 0 &&
+      `It may look in its own namespace for what a tenant's ${some(clusterScoped.map(resourceName))} refer to.`,
+    rules.some(
+      ({ apiGroups, resources, verbs }) =>
+        apiGroups?.includes('*') && resources?.includes('*') && verbs.some((verb) => verb === '*' || verb === 'create'),
+    ) && 'It may create any kind, so it probably applies manifests, whose names are not flat ones.',
+    permissions.some(({ verb }) => verb === 'impersonate') && 'It impersonates, which the gateway does not pass on.',
+    createdInHome.length > 0 && `It creates ${some(createdInHome.map(resourceName))}, which would land in home.`,
+    selectors.length > 0 && `It selects across namespaces, and so across tenants, by ${some(selectors)}.`,
+    creates(/^services$/) &&
+      creates(/^(pods|(deployments|statefulsets)\.apps)$/) &&
+      "It creates Pods and Services, and may build DNS names from a namespace's flat name, or dial them from outside the tenant.",
+  ].filter((risk) => risk !== false);
+}
+
+function some(names: readonly string[]): string {
+  const sorted = sortedSet(names);
+  return inWords(
+    sorted.length > maxNamed + 1 ? [...sorted.slice(0, maxNamed), `${sorted.length - maxNamed} more`] : sorted,
+  );
+}
+
+/** The paths of such fields. Those in a Pod's affinity are read by the tenant's scheduler, and not by the operator. */
+function namespaceSelectors(schema: unknown, path: string): string[] {
+  if (typeof schema !== 'object' || schema === null) return [];
+  const { properties, items } = schema as { properties?: object; items?: unknown };
+  const fields = Object.entries(properties ?? {}).filter(([name]) => !/affinity$|^status$/i.test(name));
+  return [
+    ...namespaceSelectors(items, path),
+    ...fields.flatMap(([name, field]) =>
+      /namespaces?Selectors?$/i.test(name) ? [`${path}.${name}`] : namespaceSelectors(field, `${path}.${name}`),
+    ),
+  ];
+}

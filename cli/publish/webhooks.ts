@@ -1,0 +1,127 @@
+/** Marks webhook configurations and policies for the relay, and carries the CRDs' conversion webhooks. */
+import { SettingsError } from '../../config/settings-error.ts';
+import { conversionLabel, exportLabel, relayOnlyCondition } from '../../lib/kube/published.ts';
+import type { GroupResource } from '../../lib/kube/resource.ts';
+import { inWords, type Note, type PublishSettings, sortedSet } from './settings.ts';
+import type { ClientConfig, ManifestCrd, ManifestObject, WebhookConfiguration } from './shapes.ts';
+
+const injectionAnnotation = /^(cert-manager\.io\/inject-|service\.beta\.openshift\.io\/inject-cabundle$)/;
+
+export const carrierName = ({ name }: PublishSettings): string => `${name}-conversion`;
+
+export const base64 = (text: string | undefined): string | undefined => text && Buffer.from(text).toString('base64');
+
+export const marked = <T extends ManifestObject>(object: T, { name }: PublishSettings): T => ({
+  ...object,
+  metadata: { ...object.metadata, labels: { ...object.metadata.labels, [exportLabel]: name } },
+});
+
+/** A webhook's address, with the flags applied. */
+export function addressOf(
+  { url, service, caBundle }: ClientConfig,
+  { webhookUrl, webhookCa, namespace }: PublishSettings,
+): ClientConfig {
+  // Applying a placeholder such as `Cg==` again would conflict with the CA that has been injected since.
+  const given = Buffer.from(caBundle ?? '', 'base64').includes('-----BEGIN') ? caBundle : undefined;
+  const ca = base64(webhookCa) ?? given;
+  if (!service) return { url, caBundle: ca };
+  if (webhookUrl) return { url: webhookUrl + (service.path ?? ''), caBundle: ca };
+  if (!service.namespace && !namespace)
+    throw new SettingsError(
+      `The webhook's Service ${service.name} has no namespace. Name the operator's with --namespace.`,
+    );
+  return { service: { ...service, namespace: service.namespace || namespace }, caBundle: ca };
+}
+
+export function markedConfiguration(
+  configuration: WebhookConfiguration,
+  settings: PublishSettings,
+): WebhookConfiguration {
+  const webhooks = configuration.webhooks?.map((webhook) => ({
+    ...webhook,
+    clientConfig: addressOf(webhook.clientConfig, settings),
+    ...(settings.backend === 'kcp' && { matchConditions: [relayOnlyCondition, ...(webhook.matchConditions ?? [])] }),
+  }));
+  return marked({ ...configuration, webhooks }, settings);
+}
+
+export const converterOf = ({ spec: { conversion } }: ManifestCrd) =>
+  conversion?.strategy === 'Webhook' ? conversion.webhook : undefined;
+
+/** A schema cannot change and an exported kind has no CRD in home, so this is where a converter's CA can be injected. */
+export function conversionCarrier(crds: readonly ManifestCrd[], settings: PublishSettings): WebhookConfiguration[] {
+  const annotations: Record<string, string> = {};
+  const webhooks = crds.flatMap((crd) => {
+    const converter = converterOf(crd);
+    if (!converter) return [];
+    for (const [key, value] of Object.entries(crd.metadata.annotations ?? {})) {
+      if (!injectionAnnotation.test(key)) continue;
+      if ((annotations[key] ??= value) !== value)
+        throw new SettingsError(
+          `${crd.metadata.name} has ${key}: ${value}, but another CRD has ${annotations[key]}. One export's converters share a CA: publish them apart.`,
+        );
+    }
+    const clientConfig = addressOf(converter.clientConfig, settings);
+    return [
+      {
+        name: crd.metadata.name,
+        clientConfig,
+        admissionReviewVersions: converter.conversionReviewVersions,
+        sideEffects: 'None',
+      },
+    ];
+  });
+  if (webhooks.length === 0) return [];
+  const metadata = {
+    name: carrierName(settings),
+    labels: { [conversionLabel]: 'true' },
+    annotations: Object.keys(annotations).length > 0 ? annotations : undefined,
+  };
+  return [
+    marked(
+      { apiVersion: 'admissionregistration.k8s.io/v1', kind: 'ValidatingWebhookConfiguration', metadata, webhooks },
+      settings,
+    ),
+  ];
+}
+
+export const servicesOf = (configurations: readonly WebhookConfiguration[]) =>
+  configurations.flatMap(({ webhooks = [] }) => webhooks.flatMap(({ clientConfig }) => clientConfig.service ?? []));
+
+/** Names what will keep a printed webhook from being called. `relayed` are the resources whose reviews tenants send. */
+export function noteWebhookGaps(
+  configurations: readonly WebhookConfiguration[],
+  relayed: readonly GroupResource[],
+  settings: PublishSettings,
+  note: Note,
+): void {
+  const services = sortedSet(servicesOf(configurations).map(({ name, namespace }) => `${name}.${namespace}.svc`));
+  if (services.length > 0 && !settings.homeRunsPods)
+    note(
+      `Home does not run the webhooks' Pods. Unless the gateway can reach ${inWords(services)} by name, pass --webhook-url.`,
+    );
+
+  const matches = (names: readonly string[] = [], name: string): boolean =>
+    names.some((each) => ['*', name].includes(each.split('/')[0] ?? ''));
+  const idle = configurations.flatMap(({ webhooks = [] }) =>
+    webhooks.filter(({ rules }) =>
+      rules?.every(
+        (rule) =>
+          !relayed.some(({ group, resource }) => matches(rule.apiGroups, group) && matches(rule.resources, resource)),
+      ),
+    ),
+  );
+  const kinds = settings.backend === 'kcp' ? 'exported' : 'exported or claimed';
+  if (idle.length > 0)
+    note(`Tenants never call ${inWords(idle.map(({ name }) => name))}, whose rules match no ${kinds} kind.`);
+
+  const withoutCa = configurations.filter(
+    ({ metadata, webhooks = [] }) =>
+      !Object.keys(metadata.annotations ?? {}).some((key) => injectionAnnotation.test(key)) &&
+      webhooks.some(({ clientConfig }) => !clientConfig.caBundle),
+  );
+  if (withoutCa.length > 0)
+    note(
+      `No CA is given for the webhooks of ${inWords(withoutCa.map(({ metadata }) => metadata.name))}. Unless the operator writes it there, pass --webhook-ca-file.`,
+    );
+}

@@ -1,6 +1,10 @@
 /** The service accounts of the operator's workloads, and the rules that the manifest binds to them. */
 import { podUser } from '../../lib/kube/published.ts';
 import { matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
+import { isLease } from '../../lib/kube/resource.ts';
+import { readVerbs } from '../../workspaces/grants/grant.ts';
+import { type Permission, permissionsOf, requestVerbs, targetOf } from './permissions.ts';
+import type { Placing } from './placing.ts';
 import { builtInRoles } from './built-in-roles.ts';
 import { helmHooksOf, type Manifest } from './manifest.ts';
 import type { Note, PublishSettings, Subject } from './settings.ts';
@@ -18,6 +22,8 @@ export interface Account {
   unknownRoles: string[];
   /** Whether only Helm's install hooks use it. They set up home, so they claim nothing. */
   isInstaller: boolean;
+  /** The verbs that it may use through the gateway. None if it works in home alone, and its Pods run there. */
+  gatewayVerbs: string[];
 }
 
 export const rbacGroup = 'rbac.authorization.k8s.io';
@@ -29,7 +35,12 @@ export function isSubject({ kind, name, namespace }: Subject, account: Pick<Acco
 }
 
 /** Leaves out workloads that have no token or no binding: they do not use the API. */
-export function accountsOf(manifest: Manifest, { homeRunsPods }: PublishSettings, note: Note): Account[] {
+export function accountsOf(
+  manifest: Manifest,
+  placing: Placing,
+  { homeRunsPods }: PublishSettings,
+  note: Note,
+): Account[] {
   const accounts = new Map<string, Account>();
   for (const workload of manifest.workloads) {
     const { namespace, account: name } = workload;
@@ -42,7 +53,15 @@ export function accountsOf(manifest: Manifest, { homeRunsPods }: PublishSettings
     const inHome = homeRunsPods
       ? { kind: 'ServiceAccount', namespace, name }
       : { kind: 'User', apiGroup: rbacGroup, name: podUser(namespace, name) };
-    accounts.set(key, { namespace, name, inHome, isInstaller, ...clusterRulesOf(bindings, manifest.roles) });
+    const clusterWide = bindings.filter(({ kind }) => kind === 'ClusterRoleBinding');
+    const { rules: clusterRules, unknownRoles } = boundRules(clusterWide, manifest.roles);
+    const reachesTenants =
+      !isInstaller &&
+      permissionsOf(clusterRules, manifest.kinds).some(
+        (each) => !(placing.staysInHome(each) || isLease(each)) || isAskedOfTenant(each, manifest),
+      );
+    const gatewayVerbs = reachesTenants || !homeRunsPods ? verbsBoundBy(bindings, manifest.roles) : [];
+    accounts.set(key, { namespace, name, inHome, clusterRules, unknownRoles, isInstaller, gatewayVerbs });
   }
   for (const [key, { unknownRoles }] of accounts)
     for (const role of unknownRoles)
@@ -54,24 +73,46 @@ export function accountsOf(manifest: Manifest, { homeRunsPods }: PublishSettings
   return [...accounts.values()];
 }
 
-function clusterRulesOf(
+/** A webhook's question about a tenant's user must be answered by that tenant. Other reviews guard metrics, in home. */
+export const isAskedOfTenant = (permission: Permission, { webhooks }: Manifest): boolean =>
+  webhooks.length > 0 &&
+  permission.verb === 'create' &&
+  /^(local)?subjectaccessreviews\.authorization\.k8s\.io$/.test(targetOf(permission));
+
+/** Reading is among them, since discovery and the roles that a cluster has by itself need it. */
+function verbsBoundBy(bindings: readonly Binding[], roles: readonly Role[]): string[] {
+  const verbs = new Set([...readVerbs, ...boundRules(bindings, roles).rules.flatMap((rule) => rule.verbs)]);
+  return requestVerbs.filter((verb) => verbs.has(verb) || verbs.has('*'));
+}
+
+function boundRules(
   bindings: readonly Binding[],
   roles: readonly Role[],
-): Pick<Account, 'clusterRules' | 'unknownRoles'> {
+): { rules: PolicyRule[]; unknownRoles: string[] } {
+  const rules = bindings.flatMap(
+    ({ metadata: { namespace }, roleRef }) =>
+      roles.find(
+        ({ kind, metadata }) =>
+          kind === 'Role' &&
+          kind === roleRef.kind &&
+          metadata.namespace === namespace &&
+          metadata.name === roleRef.name,
+      )?.rules ?? [],
+  );
+  const unknownRoles: string[] = [];
   const clusterRoles = roles.filter(({ kind }) => kind === 'ClusterRole');
   const names = new Set(
-    bindings.filter(({ kind }) => kind === 'ClusterRoleBinding').map(({ roleRef }) => roleRef.name),
+    bindings.filter(({ roleRef }) => roleRef.kind === 'ClusterRole').map(({ roleRef }) => roleRef.name),
   );
-  const [clusterRules, unknownRoles]: [PolicyRule[], string[]] = [[], []];
   // The loop also visits the names that it adds, each once.
   for (const name of names) {
     const role = clusterRoles.find(({ metadata }) => metadata.name === name) ?? builtInRoles.get(name);
     if (!role) unknownRoles.push(name);
     // Kubernetes overwrites the rules of an aggregated role.
-    else if (!role.aggregationRule || builtInRoles.get(name) === role) clusterRules.push(...(role.rules ?? []));
+    else if (!role.aggregationRule || builtInRoles.get(name) === role) rules.push(...(role.rules ?? []));
     for (const selector of role?.aggregationRule?.clusterRoleSelectors ?? [])
       for (const { metadata } of clusterRoles)
         if (matchesLabels(requirementsOf(selector), metadata.labels ?? {})) names.add(metadata.name);
   }
-  return { clusterRules, unknownRoles };
+  return { rules, unknownRoles };
 }

@@ -1,7 +1,8 @@
 /** Decides what each of the operator's cluster-wide permissions becomes: a claim, a right in home, or a note. */
+import { crds } from '../../lib/kube/kcp.ts';
 import type { ExpectedKind } from '../../lib/kube/published.ts';
 import { type GroupResource, isLease, isReview, resourceName, sameResource } from '../../lib/kube/resource.ts';
-import type { Account } from './accounts.ts';
+import { type Account, isAskedOfTenant } from './accounts.ts';
 import { isClaimableOnKcp, isKubernetesGroup, isServedByKcp, kubernetesKinds, wellKnownKinds } from './kinds.ts';
 import type { Manifest } from './manifest.ts';
 import {
@@ -95,6 +96,17 @@ export function deriveClaims(
     if (permissions.length > 0)
       note(`Not claimed, because ${reason}:\n    ${describePermissions(permissions).replaceAll('; ', '\n    ')}`);
   }
+  const changedCrds = having('home').flatMap(({ resource, verb, name }) =>
+    resource === crds.resource &&
+    ['patch', 'update'].includes(verb) &&
+    placing.exported.some((kind) => resourceName(kind) === name)
+      ? (name ?? [])
+      : [],
+  );
+  if (changedCrds.length > 0)
+    note(
+      `The operator may change the CRDs ${inWords(changedCrds)}, but an exported kind has none in home. Turn that off, and pass --webhook-ca-file if it wrote a converter's CA there.`,
+    );
   const wildcards = rules.flatMap(({ apiGroups = [], resources = [] }) =>
     apiGroups.flatMap((group) =>
       resources
@@ -123,11 +135,7 @@ function outcomeOf(
   const isAmong = (kinds: readonly GroupResource[]): boolean => kinds.some((kind) => sameResource(kind, permission));
   if (verb === 'impersonate') return 'impersonate';
   if (isLease(permission)) return 'lease';
-  if (isReview(permission)) {
-    // A webhook's question about a tenant's user must be answered by that tenant. Other reviews guard metrics, in home.
-    const isAskedOfTenant = /^(local)?subjectaccessreviews$/.test(resource) && manifest.webhooks.length > 0;
-    return isAskedOfTenant && verb === 'create' && !subresource ? 'claim' : 'none';
-  }
+  if (isReview(permission)) return isAskedOfTenant(permission, manifest) ? 'claim' : 'none';
   if (isAmong(manifest.kinds) && placing.staysInHome(permission)) return 'home';
   if (!requestVerbs.includes(verb) || (subresource && !realSubresources.has(subresource))) return 'admission';
   if (isAmong(placing.exported) && subresource !== 'scale') return 'none';
@@ -177,7 +185,7 @@ function withoutImplied(permissions: readonly Permission[]): Permission[] {
 /** An informer on a kind that is not discovered stops most operators from starting. */
 function expectedKindsOf(
   permissions: readonly Permission[],
-  { crds }: Manifest,
+  manifest: Manifest,
   { backend }: PublishSettings,
 ): ExpectedKind[] {
   const listed = new Set(
@@ -190,6 +198,7 @@ function expectedKindsOf(
     ...wellKnownKinds,
   ];
   return mayBeMissing.filter(
-    (kind) => listed.has(resourceName(kind)) && !crds.some(({ metadata }) => metadata.name === resourceName(kind)),
+    (kind) =>
+      listed.has(resourceName(kind)) && !manifest.crds.some(({ metadata }) => metadata.name === resourceName(kind)),
   );
 }

@@ -40,7 +40,8 @@ export function publish(
   const fresh = manifest.crds.map((crd) => schemaOf(crd, settings));
   const schemas = previous ? checkUpgrade(previous, fresh, placing.exported, settings, note) : fresh;
 
-  const accounts = accountsOf(manifest, settings, note);
+  const accounts = accountsOf(manifest, placing, settings, note);
+  const clients = accounts.filter(({ gatewayVerbs }) => gatewayVerbs.length > 0);
   const claims = deriveClaims(manifest, accounts, placing, settings, note);
   const webhooks = [
     ...manifest.webhooks.map((each) => markedConfiguration(each, settings)),
@@ -54,13 +55,13 @@ export function publish(
   );
 
   const others = destinationsOf(manifest, settings, note);
-  const withPods = [...others.withPods, ...workloadsOf(manifest, accounts, settings, note)];
+  const withPods = [...others.withPods, ...workloadsOf(manifest, clients, settings, note)];
   const home = [
     ...homeCrds,
     ...schemas,
     apiExportOf(manifest, schemas, placing, claims, settings),
     ...bindRbac(settings, note),
-    ...gatewayRbac(accounts, sortedSet(servicesOf(webhooks).flatMap(({ namespace }) => namespace ?? [])), settings),
+    ...gatewayRbac(clients, sortedSet(servicesOf(webhooks).flatMap(({ namespace }) => namespace ?? [])), settings),
     ...(settings.backend === 'fleet' ? [memberRole(claims, placing, settings)] : []),
     ...manifestRbac(manifest, accounts, note),
     ...accounts.flatMap((account) => accountRbac(account, manifest, placing, settings)),

@@ -48,8 +48,8 @@ function boundRole(
 const workspaceAccess = ({ backend }: PublishSettings): PolicyRule[] =>
   backend === 'kcp' ? [{ nonResourceURLs: ['/'], verbs: ['access'] }] : [];
 
-const exportContent = ({ name }: PublishSettings): PolicyRule =>
-  rule('apis.kcp.io', ['apiexports/content'], requestVerbs, [name]);
+const exportContent = ({ name }: PublishSettings, verbs: string[]): PolicyRule =>
+  rule('apis.kcp.io', ['apiexports/content'], verbs, [name]);
 
 /** In home, an account keeps its cluster-wide rules only within its own namespace, and on the kinds that stay in home. */
 export function accountRbac(
@@ -62,7 +62,7 @@ export function accountRbac(
   const name = nameFor(settings, namespace, account.name);
   const permissions = permissionsOf(clusterRules, kinds);
   const clusterWide = [
-    exportContent(settings),
+    ...(account.gatewayVerbs.length > 0 ? [exportContent(settings, account.gatewayVerbs)] : []),
     ...workspaceAccess(settings),
     ...rulesOf(permissions.filter((permission) => placing.staysInHome(permission))),
     ...clusterRules.filter(({ nonResourceURLs }) => nonResourceURLs?.length),
@@ -141,7 +141,7 @@ export function gatewayRbac(
     ...(users.length > 0 ? [rule('', ['users'], ['impersonate'], users)] : []),
     ...workspaceAccess(settings),
     ...(settings.backend === 'kcp'
-      ? [exportContent(settings), rule(admission, configurations, ['create', 'update', 'delete'])]
+      ? [exportContent(settings, requestVerbs), rule(admission, configurations, ['create', 'update', 'delete'])]
       : []),
   ];
   const namespaced = [

@@ -1,9 +1,10 @@
 /** Says whether one copy of the operator can serve all tenants on the flat view, as far as its manifest shows. */
-import { isReview, resourceName } from '../../lib/kube/resource.ts';
+import { isReview, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import type { Account } from './accounts.ts';
 import { isKubernetesGroup } from './kinds.ts';
 import { kindOfCrd, type Manifest } from './manifest.ts';
 import { permissionsOf } from './permissions.ts';
+import type { ManifestObject } from './shapes.ts';
 import type { Placing } from './placing.ts';
 import { inWords, sortedSet } from './settings.ts';
 
@@ -24,7 +25,11 @@ export function verdictOn(manifest: Manifest, accounts: readonly Account[], plac
   ].join('\n    ');
 }
 
-function risksOf({ crds, kinds }: Manifest, accounts: readonly Account[], placing: Placing): string[] {
+function risksOf(
+  { crds, kinds, workloads, others }: Manifest,
+  accounts: readonly Account[],
+  placing: Placing,
+): string[] {
   const operators = accounts.filter(({ isInstaller }) => !isInstaller);
   const rules = operators.flatMap(({ clusterRules }) => clusterRules);
   const permissions = permissionsOf(rules, kinds);
@@ -41,11 +46,17 @@ function risksOf({ crds, kinds }: Manifest, accounts: readonly Account[], placin
     .flatMap(({ spec }) =>
       spec.versions.flatMap(({ schema }) => namespaceSelectors(schema.openAPIV3Schema, spec.names.kind)),
     );
+  const watchesOwnKinds = permissions.some(
+    (each) => each.verb === 'list' && placing.exported.some((kind) => sameResource(kind, each)),
+  );
   const clusterScoped = placing.exported.filter(({ namespaced }) => !namespaced);
   return [
     operators.length > 0 &&
-      rules.length === 0 &&
-      'It has rights only in its own namespaces, so it probably watches no others.',
+      placing.exported.length > 0 &&
+      !watchesOwnKinds &&
+      'It may not list its kinds in all namespaces, so it probably watches only its own.',
+    workloads.some(({ object }) => object.kind === 'DaemonSet') && "It runs on each node, but not on tenants' nodes.",
+    others.some(isExposed) && "It has a Service for outside traffic, which it could not pass to tenants' Pods.",
     crds.length > 0 &&
       placing.exported.length === 0 &&
       'All of its kinds are cluster-scoped and stay in home, so tenants get none.',
@@ -64,6 +75,9 @@ function risksOf({ crds, kinds }: Manifest, accounts: readonly Account[], placin
   ].filter((risk) => risk !== false);
 }
 
+const isExposed = ({ kind, spec }: ManifestObject): boolean =>
+  kind === 'Service' && ['LoadBalancer', 'NodePort'].includes((spec as { type?: string } | undefined)?.type ?? '');
+
 function some(names: readonly string[]): string {
   const sorted = sortedSet(names);
   return inWords(
@@ -71,11 +85,11 @@ function some(names: readonly string[]): string {
   );
 }
 
-/** The paths of such fields. Those in a Pod's affinity are read by the tenant's scheduler, and not by the operator. */
+/** The paths of such fields. Those in an affinity or a network policy are read by the tenant's cluster, not by the operator. */
 function namespaceSelectors(schema: unknown, path: string): string[] {
   if (typeof schema !== 'object' || schema === null) return [];
   const { properties, items } = schema as { properties?: object; items?: unknown };
-  const fields = Object.entries(properties ?? {}).filter(([name]) => !/affinity$|^status$/i.test(name));
+  const fields = Object.entries(properties ?? {}).filter(([name]) => !/affinity$|^networkPolicy|^status$/i.test(name));
   return [
     ...namespaceSelectors(items, path),
     ...fields.flatMap(([name, field]) =>

@@ -5,6 +5,8 @@ import type { GroupResource } from '../../lib/kube/resource.ts';
 import { inWords, type Note, type PublishSettings, sortedSet } from './settings.ts';
 import type { ClientConfig, ManifestCrd, ManifestObject, WebhookConfiguration } from './shapes.ts';
 
+type Address = { url?: string; service?: { namespace: string; name: string }; caBundle?: string };
+
 const injectionAnnotation = /^(cert-manager\.io\/inject-|service\.beta\.openshift\.io\/inject-cabundle$)/;
 
 export const carrierName = ({ name }: PublishSettings): string => `${name}-conversion`;
@@ -20,17 +22,18 @@ export const marked = <T extends ManifestObject>(object: T, { name }: PublishSet
 export function addressOf(
   { url, service, caBundle }: ClientConfig,
   { webhookUrl, webhookCa, namespace }: PublishSettings,
-): ClientConfig {
+): Address {
   // Applying a placeholder such as `Cg==` again would conflict with the CA that has been injected since.
   const given = Buffer.from(caBundle ?? '', 'base64').includes('-----BEGIN') ? caBundle : undefined;
   const ca = base64(webhookCa) ?? given;
   if (!service) return { url, caBundle: ca };
   if (webhookUrl) return { url: webhookUrl + (service.path ?? ''), caBundle: ca };
-  if (!service.namespace && !namespace)
+  const serviceNamespace = service.namespace || namespace;
+  if (!serviceNamespace)
     throw new SettingsError(
       `The webhook's Service ${service.name} has no namespace. Name the operator's with --namespace.`,
     );
-  return { service: { ...service, namespace: service.namespace || namespace }, caBundle: ca };
+  return { service: { ...service, namespace: serviceNamespace }, caBundle: ca };
 }
 
 export function markedConfiguration(

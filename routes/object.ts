@@ -2,6 +2,7 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
 import { aborted, Lifetime } from '../lib/async/clock.ts';
 import { formOf } from '../lib/kube/accept.ts';
+import { mediaTypes } from '../lib/kube/body.ts';
 import { notFound, unavailable } from '../lib/kube/errors.ts';
 import type { Item } from '../lib/kube/item.ts';
 import { messageOf, StatusError } from '../lib/kube/status.ts';
@@ -15,6 +16,7 @@ import type { RequestContext } from './request-context.ts';
 export async function object(context: RequestContext, plan: ObjectPlan): Promise<void> {
   const { response } = context;
   const { request, workspace } = plan;
+  if (plan.answer) return response.send(201, { 'content-type': mediaTypes.json }, plan.answer.bytes());
   const { code, headers, item, stream } = await workspace
     .send(request, context.closing)
     .catch(async (error: unknown) => {

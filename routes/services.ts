@@ -14,12 +14,17 @@ export interface RouteServices {
   flatRules: FlatRules;
   registry: Registry;
   membersApi: MembersApi;
-  metrics: WatchMetrics;
+  metrics: WatchMetrics & ReviewMetrics;
   keys: Live<Keys>;
   clock: Clock;
   log: Log;
   /** Aborts when the gateway begins to stop. */
   stopping: AbortSignal;
+}
+
+/** Counts the reviews that API servers send to the webhook relay. */
+export interface ReviewMetrics {
+  reviewed(type: string, outcome: string, ms: number): void;
 }
 
 /** Counts what happens in a watch after its headers, where no status code shows it. */

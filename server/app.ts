@@ -1,9 +1,11 @@
 /** Assembles the Fastify app: a context for each request, the error handler, and the routes. */
 import type { FastifyInstance, FastifyReply, FastifyRequest, HookHandlerDoneFunction } from 'fastify';
+import { relayPrefix } from '../lib/kube/relay-url.ts';
 import { probeRoutes } from '../routes/health.ts';
 import { metrics, metricsPath } from '../routes/metrics.ts';
 import { RequestContext } from '../routes/request-context.ts';
 import { Response } from '../routes/response.ts';
+import { relayReview } from '../routes/webhooks/route.ts';
 import { showConsole } from './console/route.ts';
 import { consolePath, presentToken } from './console/sign-in.ts';
 import { handleError } from './error-handler.ts';
@@ -24,6 +26,7 @@ export function addRoutes(app: FastifyInstance, services: Services): void {
   const page = { onRequest: authenticate, onSend: auditPage, exposeHeadRoute: false };
   app.get(metricsPath, page, ({ context }) => metrics(context, (signal) => scrape(services, signal)));
   app.get(consolePath, { ...page, onRequest: [presentToken, authenticate] }, showConsole);
+  app.all(relayPrefix, ({ context }) => relayReview(context, services.relay));
   void app.register(pipeline);
 }
 

@@ -5,6 +5,7 @@ import { parseSettings } from '../config/load.ts';
 import { type Config, parseListen, type Settings } from '../config/schema.ts';
 import { SettingsError } from '../config/settings-error.ts';
 import { type Clock, Lifetime, systemClock } from '../lib/async/clock.ts';
+import { Relay } from '../routes/webhooks/relay.ts';
 import type { Interceptor } from '../upstream/server.ts';
 import { compileRules } from '../views/flat/rules.ts';
 import { MembersApi } from '../workspaces/members-api/members-api.ts';
@@ -91,6 +92,7 @@ export async function createGateway(
       traffic: new Traffic(settings.traffic, { clock, log, onHit: (type, rule) => metrics.ruleHit(type, rule) }),
       metrics,
       activity: new Activity(),
+      relay: interceptor ? undefined : new Relay(backend, { settings, podCluster, clock, signal: running.signal }),
       keys,
       clock,
       log,

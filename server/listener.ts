@@ -8,6 +8,7 @@ import { SettingsError } from '../config/settings-error.ts';
 import { type Clock, Lifetime, within } from '../lib/async/clock.ts';
 import { LiveValue } from '../lib/async/live.ts';
 import { badHttp, tooLarge } from '../lib/kube/errors.ts';
+import { relayPrefix } from '../lib/kube/relay-url.ts';
 import type { Upgrade } from '../lib/kube/resource.ts';
 import { messageOf, StatusError } from '../lib/kube/status.ts';
 import type { Transport } from '../routes/request-context.ts';
@@ -27,7 +28,7 @@ export interface ListenerOptions {
   clientCa?: string;
   maxHeaderBytes: number;
   clock: Clock;
-  /** A request that matches none of its paths exactly goes to the route `/`. */
+  /** A request that matches none of its paths exactly goes to the route `/`, or to `relayPrefix` if it is under that. */
   addRoutes(app: FastifyInstance): void;
 }
 
@@ -65,7 +66,10 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     },
     genReqId: () => randomUUID(),
     // Kubernetes URLs are read by the `parse` stage. Fastify's router would decode and refuse some of them first.
-    rewriteUrl: ({ method, url }) => (fixedRoutes.has(`${method} ${url.split('?', 1)[0]}`) ? url : '/'),
+    rewriteUrl: ({ method, url }) => {
+      if (url.startsWith(relayPrefix)) return relayPrefix;
+      return fixedRoutes.has(`${method} ${url.split('?', 1)[0]}`) ? url : '/';
+    },
     clientErrorHandler: (error, socket) => refuseOnSocket(socket, unreadable(error.code, maxHeaderBytes)),
   });
   Object.assign(app.server, { maxHeaderSize: maxHeaderBytes });

@@ -1,5 +1,6 @@
 import type { Authenticator } from '../auth/authenticator.ts';
 import type { RouteServices } from '../routes/services.ts';
+import type { Relay } from '../routes/webhooks/relay.ts';
 import type { Activity } from './console/activity.ts';
 import type { Metrics } from './metrics/metrics.ts';
 import type { OpenStreams } from './open-streams.ts';
@@ -18,4 +19,6 @@ export interface Services extends RouteServices {
   traffic: Traffic;
   metrics: Metrics;
   activity: Activity;
+  /** Missing during a recording or a replay, which must hold only what the clients asked for. */
+  relay: Relay | undefined;
 }

@@ -89,6 +89,13 @@ export class Server {
       : forward();
   }
 
+  /** The gateway's token and TLS options, for a connection that its caller opens itself. */
+  async ownCredentials(): Promise<{ token?: string; tls: ConnectionOptions }> {
+    const credentials = this.#connection.exec ? await this.#fromPlugin(this.#connection.exec) : this.#connection;
+    if (this.#closedBecause) throw new NotSent(this.#closedBecause);
+    return { token: credentials.token, tls: this.#transport('own', credentials).tls };
+  }
+
   async #forward(
     request: HttpRequest,
     owner: CredentialOwner,

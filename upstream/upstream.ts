@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { ConnectionOptions } from 'node:tls';
 import { type Clock, Lifetime, sleep } from '../lib/async/clock.ts';
 import { outcomeUnknown, unavailable } from '../lib/kube/errors.ts';
 import { hasCode, messageOf, type StatusError } from '../lib/kube/status.ts';
@@ -86,6 +87,21 @@ export async function assertReady(upstream: Upstream, signal: AbortSignal): Prom
   if (code !== 200) throw unavailable(name, `it is not ready (/readyz answers ${code})`);
 }
 
+/** What a WebSocket client needs to open this path with the gateway's own credentials. */
+export async function handshakeWith(
+  { server, basePath }: Upstream,
+  path: string,
+): Promise<{ url: string; headers: Headers; tls: ConnectionOptions }> {
+  const { token, tls } = await server.ownCredentials();
+  const { origin, as } = server.connection;
+  const headers = { ...(as && impersonationHeaders(as)), authorization: token && `Bearer ${token}` };
+  return {
+    url: origin + basePath + path,
+    headers: Object.fromEntries(Object.entries(headers).filter(([, value]) => value !== undefined)),
+    tls,
+  };
+}
+
 /** Retries after a 429. That code means that nothing was done, so even a write may be sent again. */
 async function sendWithThrottleRetries(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
   for (let tries = 1; ; tries++) {
@@ -128,7 +144,8 @@ async function sendOnce(upstream: Upstream, request: HttpRequest, signal: AbortS
   );
 }
 
-const isReset = (error: unknown): boolean =>
+/** Whether the other side closed the connection without an answer. */
+export const isReset = (error: unknown): boolean =>
   ['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'].includes((error as { code?: string }).code ?? '');
 
 function impersonationHeaders({ name, groups, uid, extra = {} }: User): Headers {

@@ -16,6 +16,7 @@ import { placementOf } from './flat/placement.ts';
 import type { FlatScope } from './flat/scope.ts';
 import { FlatScopes } from './flat-scopes.ts';
 import { namedMember } from './named-member.ts';
+import { subjectReviewPlan } from './subject-review.ts';
 import { objectPlan, type View, type ViewContext } from './view.ts';
 import { workspaceHintsOf } from './workspace-hints.ts';
 
@@ -70,6 +71,8 @@ export const flatView: View<FlatTranslation> = {
   async resolveObject(context, translation) {
     const { home } = context.virtualWorkspace;
     const { original, kind, scopes } = translation;
+    const review = await subjectReviewPlan(context, original, 'flat');
+    if (review) return review;
     const { request, target, warnings } = await confirmTarget(context, translation);
     if (target.type !== 'one') throw noContext(original);
     const workspace = isHome(target.workspace, kind, scopes.shared)

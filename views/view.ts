@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Clock } from '../lib/async/clock.ts';
 import type { Live } from '../lib/async/live.ts';
+import type { ReadonlyJson } from '../lib/codec/json.ts';
 import type { Item } from '../lib/kube/item.ts';
 import type { Kind } from '../lib/kube/kinds.ts';
 import type { ApiRequest } from '../lib/kube/resource.ts';
@@ -62,6 +63,8 @@ export interface ObjectPlan {
   /** In the workspace's own names. */
   request: ApiRequest;
   workspace: WorkspaceClient;
+  /** The gateway's own answer to a review. With it, nothing is sent to the workspace. */
+  answer?: ReadonlyJson;
   /** The answer as the client is to see it, if that differs. */
   translateOut?: (item: Item) => Item;
   /** The workspace's refusal as the client is to see it, if that differs. */

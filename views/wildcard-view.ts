@@ -5,6 +5,7 @@ import { isWorkspaceName } from '../lib/kube/url.ts';
 import { findWorkspace } from './find-workspace.ts';
 import { untranslatedCollection } from './member-view.ts';
 import { namedMember } from './named-member.ts';
+import { subjectReviewPlan } from './subject-review.ts';
 import { objectPlan, type View, type ViewContext } from './view.ts';
 
 /** Chooses a workspace in a request, and reports the one that was used in an answer. */
@@ -29,6 +30,8 @@ export const wildcardView: View = {
   },
 
   async resolveObject(context, { request }) {
+    const review = await subjectReviewPlan(context, request, 'wildcard');
+    if (review) return review;
     const { one } = context.coverage;
     const plan = one ? objectPlan(request, one) : await findWorkspace(context, request);
     return { ...plan, translateOut: (item) => withWorkspaceColumn(context, item) };

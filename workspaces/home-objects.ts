@@ -9,7 +9,7 @@ import {
   shapes,
   type WorkspaceType,
 } from '../lib/kube/kcp-shapes.ts';
-import { profileAnnotation } from '../lib/kube/published.ts';
+import { modeAnnotation, profileAnnotation } from '../lib/kube/published.ts';
 import type { Log } from '../lib/log.ts';
 import { hasSyncedOrFailed, inform, type InformerState } from '../upstream/informer.ts';
 import { asUnavailable } from '../upstream/upstream.ts';
@@ -60,6 +60,7 @@ export function followExport(
         baseline: {
           ...exportBaseline(found.object, schemas.value.objects ?? []),
           flatProfile: found.object.metadata.annotations?.[profileAnnotation],
+          mode: found.object.metadata.annotations?.[modeAnnotation],
         },
       },
     };

@@ -47,6 +47,8 @@ export interface Baseline {
   offered: Grant;
   /** The built-in flat profile that the export asks for. */
   flatProfile?: string;
+  /** `each` if the export's operator knows each workspace by its real names. */
+  mode?: string;
 }
 
 /** Members by id. A `Map` satisfies it. */

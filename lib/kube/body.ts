@@ -61,7 +61,7 @@ export function withCheckedBody(request: ApiRequest, bytes: Buffer, limits: Body
 }
 
 /** The body as valid JSON. Clients nearly always send JSON as their YAML, so it is converted only if it is not. */
-function checkedJson(bytes: Buffer, mayBeYaml: boolean, limits: BodyLimits): Buffer {
+export function checkedJson(bytes: Buffer, mayBeYaml: boolean, limits: BodyLimits): Buffer {
   const maxValues = Math.max(Math.floor(limits.maxBodyBytes / bytesPerValue), 10_000);
   try {
     indexJson(bytes, { maxDepth: limits.maxDepth, maxValues });

@@ -2,7 +2,7 @@ import { AggregatorRegistry, Counter, collectDefaultMetrics, Gauge, Histogram, R
 import type { StatusError } from '../../lib/kube/status.ts';
 import type { MetricsPage } from '../../routes/metrics.ts';
 import type { RequestContext } from '../../routes/request-context.ts';
-import type { WatchMetrics } from '../../routes/services.ts';
+import type { ReviewMetrics, WatchMetrics } from '../../routes/services.ts';
 import type { Readiness } from '../../upstream/health.ts';
 import { formatEndpoint } from '../../workspaces/virtual/address.ts';
 import type { Endpoint } from '../../workspaces/virtual/definitions.ts';
@@ -38,7 +38,7 @@ export interface WorkerGroup {
 let processMetrics: Registry | undefined;
 
 /** No label holds anything that a caller or a tenant chooses, so the number of series is bounded. */
-export class Metrics implements WatchMetrics {
+export class Metrics implements WatchMetrics, ReviewMetrics {
   readonly workerGroup: WorkerGroup | undefined;
   readonly #registry = new Registry();
   readonly #requests = this.#counter('requests', 'Requests, by how they were answered.', [
@@ -65,6 +65,14 @@ export class Metrics implements WatchMetrics {
     'Failed tries of an upstream that an open watch rode out.',
     [],
   );
+  readonly #reviews = this.#counter('webhook_reviews', 'Reviews sent to the webhook relay.', ['type', 'outcome']);
+  readonly #reviewDurations = new Histogram({
+    name: 'wildgate_webhook_review_duration_seconds',
+    help: "The time until a review was answered, the webhook's own included.",
+    labelNames: ['type'],
+    buckets: [0.005, 0.025, 0.1, 0.5, 2.5, 10, 30],
+    registers: [this.#registry],
+  });
   readonly #streams = new Gauge({
     name: 'wildgate_open_streams',
     help: 'Open watches, and logs and tunnels.',
@@ -91,6 +99,11 @@ export class Metrics implements WatchMetrics {
 
   sourceFailed(): void {
     this.#sourceFailures.inc();
+  }
+
+  reviewed(type: string, outcome: string, ms: number): void {
+    this.#reviews.inc({ type, outcome });
+    this.#reviewDurations.observe({ type }, ms / 1000);
   }
 
   ruleHit(type: string, rule: string): void {

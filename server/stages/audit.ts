@@ -1,4 +1,5 @@
 import type { FastifyReply, FastifyRequest, HookHandlerDoneFunction } from 'fastify';
+import { relayPrefix } from '../../lib/kube/relay-url.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import type { RequestContext } from '../../routes/request-context.ts';
 import { formatEndpoint } from '../../workspaces/virtual/address.ts';
@@ -48,7 +49,8 @@ function writeLine({ context, method }: FastifyRequest, code: number, ms: number
     {
       reqId: context.id,
       method,
-      path: context.url.split('?', 1)[0],
+      // A relay path holds a signature. It gets here with a method that Fastify does not know.
+      path: context.url.startsWith(relayPrefix) ? relayPrefix : context.url.split('?', 1)[0],
       caller: caller?.user.name,
       // On kcp, service accounts of different workspaces share a name.
       uid: caller?.user.uid,

@@ -2,8 +2,9 @@ import type { IncomingMessage } from 'node:http';
 import type { FastifyRequest } from 'fastify';
 import { bearerProtocol } from '../../auth/authenticator.ts';
 import { type BodyLimits, withCheckedBody } from '../../lib/kube/body.ts';
-import { badHttp, tooLarge } from '../../lib/kube/errors.ts';
+import { badHttp } from '../../lib/kube/errors.ts';
 import { type ApiRequest, isEndless, isRead, type Upgrade } from '../../lib/kube/resource.ts';
+import { readBytes } from '../../routes/read-bytes.ts';
 
 const forApiServers = /^(accept|content-type|user-agent|kubectl-(command|session)|traceparent|tracestate|baggage)$/;
 const forTunnels = /^(sec-websocket-(key|version|protocol|extensions)|x-stream-protocol-version)$/;
@@ -35,7 +36,7 @@ async function completed(
     throw badHttp(400, `a ${parsed.verb} cannot upgrade its connection; leave out the Upgrade header`);
   if (upgrade || isRead(parsed)) return request;
   if (parsed.subresource === 'proxy') return { ...request, body: raw };
-  return withCheckedBody(request, await bytesOf(raw, limits.maxBodyBytes), limits);
+  return withCheckedBody(request, await readBytes(raw, limits.maxBodyBytes), limits);
 }
 
 function headersOf({ headers }: IncomingMessage, request: ApiRequest, tunnels: boolean): Record<string, string> {
@@ -60,23 +61,3 @@ const withoutToken = (protocols: string): string =>
     .filter((protocol) => !protocol.trim().startsWith(bearerProtocol))
     .join(',')
     .trim();
-
-/** A body over the limit is read on and dropped, because a client that is still sending would not see the refusal. */
-function bytesOf(raw: IncomingMessage, limit: number): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    const declared = Number(raw.headers['content-length']);
-    let size = 0;
-    raw.on('data', (chunk: Buffer) => {
-      size += chunk.length;
-      if (size <= limit && !(declared > limit)) return void chunks.push(chunk);
-      chunks.length = 0;
-      reject(tooLarge("The body's size in bytes", limit, 'maxBodyBytes'));
-    });
-    if (declared > limit) reject(tooLarge("The body's size in bytes", limit, 'maxBodyBytes'));
-    const cutOff = (): void => reject(badHttp(400, 'its body broke off'));
-    // Over HTTP/2 a reset stream ends like a whole one.
-    raw.once('end', () => (raw.aborted || size < declared ? cutOff() : resolve(Buffer.concat(chunks))));
-    raw.once('error', cutOff).once('close', cutOff);
-  });
-}

@@ -115,7 +115,13 @@ export function inPattern(pattern: RegExp, inner: Codec, otherwise = verbatim): 
 export const beforeSlash = (namespace: Codec): Codec => inPattern(/^()([^/]*)\//, namespace, escapeForeignPrefix);
 
 /** `system:serviceaccount:<namespace>:<name>`, or the group `system:serviceaccounts:<namespace>`. */
-export const serviceAccount = inPattern(/^(system:serviceaccounts?:)([^:]*)/, inMember);
+const accountPattern = /^(system:serviceaccounts?:)([^:]*)/;
+
+export const serviceAccount = inPattern(accountPattern, inMember);
+
+/** For a service account of the object's own workspace, which may be home. */
+export const serviceAccountIn = (context: TranslationContext): Codec =>
+  inPattern(accountPattern, inOwnWorkspace(context));
 
 const isForeign = (prefix: string | undefined, { workspace, scope }: TranslationContext): boolean =>
   prefix !== undefined && prefix !== workspace && scope.isKnown(prefix);

@@ -52,3 +52,9 @@ export const nothingToDelete = (resource: GroupResource): StatusError =>
 
 export const pathTooDeep = (limit: number): StatusError =>
   new StatusError(400, `A path in a JSON patch or a field selector has more than ${limit} steps.`);
+
+export const namesAnotherWorkspace = (workspace: WorkspaceId): StatusError =>
+  new StatusError(
+    422,
+    `its change names another workspace, and an object in ${workspace} can only refer to its own. Tell the export's provider`,
+  );

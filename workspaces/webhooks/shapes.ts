@@ -1,6 +1,7 @@
 /** Validating and mutating webhook configurations. An API server has checked these shapes, and filled in the defaults. */
 import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import type { LabelRequirement } from '../../lib/kube/selectors.ts';
+import type { WebhookClientConfig } from '../../upstream/webhook.ts';
 
 const admissionRegistration = { group: 'admissionregistration.k8s.io', version: 'v1' } as const;
 
@@ -9,13 +10,7 @@ export const configurationResources = {
   mutating: { ...admissionRegistration, resource: 'mutatingwebhookconfigurations' },
 } as const;
 
-/** Has either `url` or `service`. */
-export interface WebhookClientConfig {
-  url?: string;
-  service?: { namespace: string; name: string; path?: string; port?: number };
-  /** PEM, in base64. */
-  caBundle?: string;
-}
+export type { WebhookClientConfig };
 
 export interface WebhookRule {
   operations?: string[];

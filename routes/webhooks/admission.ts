@@ -1,0 +1,121 @@
+/** Relays one admission review. Nothing in it is trusted, except that its sender speaks for itself. */
+import { JsonNode, type ReadonlyJson } from '../../lib/codec/json.ts';
+import { type AdmissionReview, admissionAnswer, readAdmissionReview } from '../../lib/kube/admission.ts';
+import { badBody } from '../../lib/kube/errors.ts';
+import { annotationOf, clusterAnnotation, metaText } from '../../lib/kube/item.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
+import { kcpSender } from '../../lib/kube/relay-url.ts';
+import { resourceName, sameResource, type WorkspaceId } from '../../lib/kube/resource.ts';
+import { hasCode } from '../../lib/kube/status.ts';
+import { restoreAdmission, showAdmission } from '../../views/flat/admission.ts';
+import { namespaces } from '../../views/flat/built-in-kinds.ts';
+import { lookUp } from '../../workspaces/discovery/served-kinds.ts';
+import { type Grant, isWithinLimits } from '../../workspaces/grants/grant.ts';
+import { type AdmissionType, rulesForAdmission } from '../../workspaces/webhooks/narrow.ts';
+import { type Exchange, isOfKind, reviewContext, type Verdict } from './exchange.ts';
+
+/** The subresources whose review has another object than the resource's own, and the kinds of those objects. */
+const otherSubresources = /^(binding|eviction|scale|token|exec|attach|portforward|proxy)$/;
+const otherKinds = /^(Binding|Eviction|Scale|TokenRequest|\w+(Exec|Attach|PortForward|Proxy)Options)$/;
+
+export async function relayAdmission(exchange: Exchange, type: AdmissionType): Promise<Verdict> {
+  const review = readAdmissionReview(exchange.body);
+  const { resource, subResource, operation, namespace, name, userInfo, dryRun } = review.request;
+  const subresource = subResource || undefined;
+  const described = { operation, resource: resourceName(resource), subresource, namespace, name, dryRun };
+  Object.assign(exchange.details, described, { user: userInfo.username });
+
+  const workspace = exchange.sender === kcpSender ? await workspaceOnKcp(exchange, review) : (exchange.sender ?? '');
+  const reason = await whyUnseen(exchange, review, workspace, type);
+  if (reason) return { outcome: 'skipped', reason, answer: admissionAnswer(review, { allowed: true }) };
+
+  const kind = await kindOf(exchange, review);
+  assertConsistent(review, kind);
+  const context = reviewContext(exchange, workspace, { kind, subresource });
+  const answer = await exchange.call(showAdmission(review, context), (given) =>
+    restoreAdmission(given, review, context),
+  );
+  return { outcome: answer.get('response')?.get('allowed')?.value() === true ? 'allowed' : 'denied', answer };
+}
+
+/**
+ * In an update, the new object's annotation is whatever the tenant sent. kcp calls only for workspaces that are bound,
+ * so one that is no member yet is a failure: to allow its write would skip the webhook.
+ */
+async function workspaceOnKcp(exchange: Exchange, { object, oldObject }: AdmissionReview): Promise<WorkspaceId> {
+  const { virtualWorkspace, signal } = exchange;
+  const marked = oldObject ?? object;
+  const id = marked && annotationOf(marked, clusterAnnotation);
+  if (!id) throw badBody(`its object has no ${clusterAnnotation} annotation, so its workspace is unknown`);
+  exchange.details.workspace = id;
+  exchange.countAgainst(id);
+  return id === virtualWorkspace.home.id ? id : (await virtualWorkspace.member(id, signal)).id;
+}
+
+/** Why the provider may neither see nor block this request, if so. */
+async function whyUnseen(
+  { virtualWorkspace, sender, signal }: Exchange,
+  review: AdmissionReview,
+  workspace: WorkspaceId,
+  type: AdmissionType,
+): Promise<string | undefined> {
+  if (sender === kcpSender) {
+    // kcp has checked that the kind is bound to this provider, and the gateway's copy of the binding may lag.
+    const isExported = virtualWorkspace.baseline.exported.some((kind) => sameResource(kind, review.request.resource));
+    if (isExported || workspace === virtualWorkspace.home.id) return undefined;
+  }
+  try {
+    const { grant } = await virtualWorkspace.member(workspace, signal);
+    return isGranted(review, grant, type) ? undefined : 'it is outside the grant';
+  } catch (error) {
+    if (hasCode(error, 403)) return 'the workspace is no member';
+    throw error;
+  }
+}
+
+/** Webhooks act on `requestResource` too, which differs from `resource` when the API server has converted a request. */
+function isGranted(review: AdmissionReview, grant: Grant, type: AdmissionType): boolean {
+  const { resource, subResource, requestResource = resource, requestSubResource = subResource } = review.request;
+  const { name, namespace } = review.request;
+  const subjects = carriesObject(review) ? objectsOf(review) : [JsonNode.of({ metadata: { name, namespace } })];
+  return [
+    { ...resource, subresource: subResource || undefined },
+    { ...requestResource, subresource: requestSubResource || undefined },
+  ].every((target) => {
+    const rules = rulesForAdmission(grant, target, type);
+    return rules.length > 0 && subjects.every((subject) => isWithinLimits(rules, subject));
+  });
+}
+
+/** The kind as the view knows it, so that a member's own discovery does not decide which names get a prefix. */
+async function kindOf({ virtualWorkspace, signal }: Exchange, { request }: AdmissionReview): Promise<Kind> {
+  const kind =
+    virtualWorkspace.baseline.exported.find((each) => sameResource(each, request.resource)) ??
+    (await lookUp(virtualWorkspace, { members: true, home: true }, request.resource, signal));
+  if (kind) return kind;
+  throw badBody('no workspace serves its resource');
+}
+
+/** Refuses what no API server would send, and what could pass for another kind or another workspace once translated. */
+function assertConsistent(review: AdmissionReview, kind: Kind): void {
+  const { request } = review;
+  const objects = objectsOf(review);
+  if (objects.length === 0) throw badBody('it has no object');
+  const kinds = [request.kind, request.requestKind ?? request.kind];
+  const isOwnKind = carriesObject(review)
+    ? request.kind.group === kind.group && kinds.every((each) => each.kind === kind.kind)
+    : kinds.every((each) => otherKinds.test(each.kind));
+  if (!isOwnKind || !objects.every((object) => isOfKind(object, request.kind)))
+    throw badBody('its kind is not that of its resource');
+
+  const { namespace = '' } = request;
+  const fits = kind.namespaced ? namespace !== '' : namespace === '' || sameResource(kind, namespaces);
+  const own = kind.namespaced ? namespace : '';
+  const isElsewhere = (object: ReadonlyJson): boolean =>
+    (metaText(object, 'namespace') || (carriesObject(review) ? '' : own)) !== own;
+  if (!fits || objects.some(isElsewhere)) throw badBody("its namespace does not fit its kind, or is not its object's");
+}
+
+const carriesObject = ({ request }: AdmissionReview): boolean => !otherSubresources.test(request.subResource ?? '');
+
+const objectsOf = ({ object, oldObject }: AdmissionReview): ReadonlyJson[] => [object ?? [], oldObject ?? []].flat();

@@ -1,0 +1,42 @@
+/** Translates a conversion review for the operator's webhook, and the converted objects back for the API server. */
+import { JsonNode, type ReadonlyJson } from '../../lib/codec/json.ts';
+import type { ConversionReview } from '../../lib/kube/admission.ts';
+import { hasCode } from '../../lib/kube/status.ts';
+import { type ReviewContext, restoreObject, showObject, textContextOf } from './admission-object.ts';
+import { withoutFlatNames } from './admission-text.ts';
+import { namesAnotherWorkspace } from './errors.ts';
+
+export function showConversion({ apiVersion, request, objects }: ConversionReview, context: ReviewContext): JsonNode {
+  const shown = JsonNode.of({ apiVersion, kind: 'ConversionReview', request });
+  const list = shown.ensure('request').set('objects', []);
+  for (const object of objects) list.push(showObject(object, context));
+  return shown;
+}
+
+/** The webhook's answer to `showConversion`, in the workspace's own names. Throws if its objects cannot be restored. */
+export function restoreConversion(
+  answer: ReadonlyJson,
+  { objects }: ConversionReview,
+  context: ReviewContext,
+): JsonNode {
+  const restored = answer.copy();
+  restored.remove('request');
+  const response = restored.ensure('response');
+  const result = response.get('result');
+  if (context.isFlat) result?.replace(withoutFlatNames(result, textContextOf([...objects], context)).value);
+  if (result?.get('status')?.text() !== 'Success') {
+    response.remove('convertedObjects');
+    return restored;
+  }
+  const converted = response.get('convertedObjects')?.items() ?? [];
+  if (converted.length !== objects.length)
+    throw new Error(`it returned ${converted.length} objects for ${objects.length}`);
+  try {
+    for (const [index, original] of objects.entries())
+      converted[index]?.replace(restoreObject(converted[index], original, context));
+  } catch (error) {
+    // The flat view's own message quotes the name, which would tell this tenant of another.
+    throw hasCode(error, 422) ? namesAnotherWorkspace(context.workspace) : error;
+  }
+  return restored;
+}

@@ -1,0 +1,84 @@
+/** Sends an access review about a relayed user to the workspace that the user came from, and never to a namesake. */
+import { JsonNode } from '../lib/codec/json.ts';
+import { openBody } from '../lib/kube/body.ts';
+import { type ApiRequest, apiVersionOf, type WorkspaceId } from '../lib/kube/resource.ts';
+import { hasCode } from '../lib/kube/status.ts';
+import { isPathSegment } from '../lib/kube/url.ts';
+import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
+import { inOwnWorkspace, translate } from './flat/codecs.ts';
+import { parseFlatName } from './flat/names.ts';
+import {
+  isSubjectReview,
+  namespacesOf,
+  removeWorkspaceExtra,
+  translateSubjectReview,
+  workspaceOfAccount,
+  workspacesInExtra,
+} from './flat/review-subject.ts';
+import { FlatScopes } from './flat-scopes.ts';
+import type { ObjectPlan, ViewContext } from './view.ts';
+
+/**
+ * The plan for a SubjectAccessReview or a LocalSubjectAccessReview whose user names a workspace. Other requests get none.
+ * `request` is in the client's names. On the wildcard, a namespace without a prefix is the member's own.
+ */
+export async function subjectReviewPlan(
+  context: ViewContext,
+  request: ApiRequest,
+  view: 'flat' | 'wildcard',
+): Promise<ObjectPlan | undefined> {
+  const body = isSubjectReview(request) && request.verb === 'create' ? openBody(request) : undefined;
+  if (!body || body.format === 'json-patch') return undefined;
+  const { virtualWorkspace, services, coverage, signal } = context;
+  const { home, baseline } = virtualWorkspace;
+  const hasFlatNames = view === 'flat' || baseline.mode !== 'each';
+  const prefix = hasFlatNames ? workspaceOfAccount(body) : undefined;
+  // On the wildcard, an unknown prefix is just a part of a namespace's name.
+  const ofAccount = prefix !== undefined && (view === 'flat' || virtualWorkspace.isMember(prefix)) ? [prefix] : [];
+  const [id, ...others] = [...workspacesInExtra(body), ...ofAccount];
+  if (id === undefined) return undefined;
+
+  const workspace = id === home.id ? home : await virtualWorkspace.member(id, signal);
+  const namespaces = [...namespacesOf(body), ...(request.namespace === undefined ? [] : [request.namespace])];
+  const named: WorkspaceId[] = [
+    ...others,
+    ...(coverage.one ? [coverage.one.id] : []),
+    ...(view === 'flat' ? namespaces.map((namespace) => parseFlatName(namespace, home.id).workspace) : []),
+  ];
+  if (named.some((other) => other !== workspace.id)) return notAllowed(request, workspace);
+
+  let { namespace } = request;
+  removeWorkspaceExtra(body);
+  if (hasFlatNames) {
+    const scope = new FlatScopes(virtualWorkspace, services.flatRules).shared;
+    const writing = { direction: 'write', workspace: workspace.id, scope } as const;
+    try {
+      translateSubjectReview(body, writing);
+      namespace &&= translate(inOwnWorkspace(writing), namespace, writing, 'namespace');
+    } catch (error) {
+      if (hasCode(error, 422)) return notAllowed(request, workspace);
+      throw error;
+    }
+    if (namespace !== undefined && !isPathSegment(namespace)) return notAllowed(request, workspace);
+  }
+  return {
+    type: 'object',
+    request: { ...request, namespace, body: body.bytes() },
+    workspace,
+    translateOut: (item) => ({ ...item, object: answerTo(request, item.object.get('status')?.value()) }),
+  };
+}
+
+function notAllowed(request: ApiRequest, workspace: WorkspaceClient): ObjectPlan {
+  const reason = `the user belongs to workspace ${workspace.name}, and the review names another workspace`;
+  return { type: 'object', request, workspace, answer: answerTo(request, { allowed: false, denied: true, reason }) };
+}
+
+/** The review as it was asked, with a status. One that came as protobuf is answered without its spec. */
+function answerTo(request: ApiRequest, status: unknown): JsonNode {
+  const asked = openBody(request);
+  const kind = request.namespace === undefined ? 'SubjectAccessReview' : 'LocalSubjectAccessReview';
+  const metadata = { namespace: request.namespace };
+  const spec = asked?.format === 'json' ? asked.node.get('spec')?.value() : {};
+  return JsonNode.of({ kind, apiVersion: apiVersionOf(request), metadata, spec, status });
+}

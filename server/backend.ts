@@ -3,7 +3,7 @@ import { closest } from 'fastest-levenshtein';
 import type { Settings } from '../config/schema.ts';
 import { SettingsError } from '../config/settings-error.ts';
 import type { Clock } from '../lib/async/clock.ts';
-import { derive } from '../lib/async/live.ts';
+import { derive, type Live } from '../lib/async/live.ts';
 import type { Log } from '../lib/log.ts';
 import { type Kubeconfig, kubeconfigName, kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
 import { followKubeconfig } from '../upstream/kubeconfig-reload.ts';
@@ -14,14 +14,19 @@ import { Clusters } from '../workspaces/fleet/clusters.ts';
 import { kubeconfigInventory } from '../workspaces/fleet/inventory/kubeconfig.ts';
 import { kcpBackend } from '../workspaces/kcp/backend.ts';
 import { KcpServers, splitWorkspaceUrl } from '../workspaces/kcp/servers.ts';
+import { keepWebhookCopies } from '../workspaces/kcp/webhook-copies.ts';
 import type { AnyBackend } from '../workspaces/virtual/definitions.ts';
+import type { RelayAddress } from '../workspaces/webhooks/copies.ts';
 import { assertOneAnswers, checkAtStartup } from './startup-check.ts';
 
 export interface OpenBackend {
   type: 'kcp' | 'fleet';
   backend: AnyBackend;
-  /** Starts the background work: the startup check, reloading and the binder. Resolves once `signal` has stopped it. */
-  run: (externalUrl: string, signal: AbortSignal) => Promise<void>;
+  /**
+   * Starts the background work: the startup check, reloading, and the binder or kcp's webhook copies. Resolves once
+   * `signal` has stopped it.
+   */
+  run: (relay: Live<RelayAddress>, signal: AbortSignal) => Promise<void>;
   /** An alternative to `run`, which rejects unless at least one upstream answers. */
   probe: (signal: AbortSignal) => Promise<void>;
 }
@@ -54,10 +59,15 @@ export async function openBackend(
       type: 'kcp',
       backend,
       probe: (signal) => assertOneAnswers([backend.current], signal).finally(() => servers.close()),
-      async run(_externalUrl, signal) {
+      async run(relay, signal) {
         warnOfAbsent(kubeconfig, [], log);
         void checkAtStartup(backend.current, 'kcp', log, signal);
-        await followKubeconfig(source, kubeconfig, (next) => servers.apply(next), { clock, log, signal });
+        // No replay could repeat the requests that keep the copies.
+        const providers = interceptor ? [] : (settings.webhookWorkspaces ?? [servers.workspace]);
+        await Promise.all([
+          followKubeconfig(source, kubeconfig, (next) => servers.apply(next), { clock, log, signal }),
+          keepWebhookCopies(backend, { providers, relay, recheckMs, clock, log, signal }),
+        ]);
         servers.close();
       },
     };
@@ -76,13 +86,23 @@ export async function openBackend(
     type: 'fleet',
     backend: fleetBackend(clusters, { recheckMs, log }),
     probe: (signal) => assertOneAnswers([...upstreams.value.values()], signal).finally(() => clusters.close()),
-    async run(externalUrl, signal) {
+    async run(relay, signal) {
+      const webhooks = { providers: settings.webhookWorkspaces ?? [clusters.homeId], relay };
       warnOfAbsent(kubeconfig, Object.keys(settings.workspaces), log);
       for (const { upstream } of clusters.workspaces.value.values())
         void checkAtStartup(upstream, 'fleet', log, signal);
       const binding =
         settings.manageFleet &&
-        runBinder({ clusters: upstreams, home: clusters.homeId, recheckMs, externalUrl, clock, log, signal });
+        runBinder({
+          clusters: upstreams,
+          home: clusters.homeId,
+          recheckMs,
+          externalUrl: relay.value.url,
+          webhooks,
+          clock,
+          log,
+          signal,
+        });
       await Promise.all([clusters.follow(signal), unrecorded?.follow(signal), Promise.resolve(binding)]);
       clusters.close();
       unrecorded?.close();

@@ -5,6 +5,7 @@ import { parseSettings } from '../config/load.ts';
 import { type Config, parseListen, type Settings } from '../config/schema.ts';
 import { SettingsError } from '../config/settings-error.ts';
 import { type Clock, Lifetime, systemClock } from '../lib/async/clock.ts';
+import { derive } from '../lib/async/live.ts';
 import { Relay } from '../routes/webhooks/relay.ts';
 import type { Interceptor } from '../upstream/server.ts';
 import { compileRules } from '../views/flat/rules.ts';
@@ -100,6 +101,7 @@ export async function createGateway(
     };
     workerGroup?.setSampler(async (signal) => metrics.sample(await gaugesOf(services, signal)));
     const { maxHeaderBytes } = settings;
+    const ca = await state.servingCa();
     const listener = await listen({
       host,
       port,
@@ -112,7 +114,10 @@ export async function createGateway(
 
     const ownUrl = `https://${reachable(host)}:${listener.port}`;
     const url = settings.externalUrl?.replace(/\/+$/, '') ?? ownUrl;
-    const stopped = run(url, running.signal);
+    const stopped = run(
+      derive(keys, ({ cursorSecret }) => ({ url, ca, secret: cursorSecret })),
+      running.signal,
+    );
     if (reload) void followTraffic(services.traffic, settings, reload, { clock, log, signal: running.signal });
     let closed: Promise<void> | undefined;
     const close = async (): Promise<void> => {

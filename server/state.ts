@@ -115,6 +115,13 @@ export class State {
     );
   }
 
+  /** The CA with which API servers verify this gateway, unless their system's trust store does. */
+  async servingCa(): Promise<string | undefined> {
+    const { tlsCertFile, tlsCaFile } = this.#settings;
+    if (tlsCaFile) return readConfiguredFile(tlsCaFile);
+    return tlsCertFile ? undefined : (await this.#ensureAuthority()).cert;
+  }
+
   /** Where the gateway last listened. */
   async announcedUrl(): Promise<string | undefined> {
     return (await this.#announcement()).url;

@@ -20,6 +20,8 @@ export interface InformerState<T, Objects = readonly T[]> {
   version?: string;
   /** Why the state may be stale. */
   failure?: string;
+  /** Set if that failure is a 403. */
+  forbidden?: true;
 }
 
 export interface InformerOptions {
@@ -31,6 +33,8 @@ export interface InformerOptions {
   log?: Log;
   /** Follows just the objects that match. */
   labelSelector?: string;
+  /** The pause after a 403, for a resource that the gateway need not have the right to read. */
+  forbiddenRetryMs?: number;
   signal: AbortSignal;
 }
 
@@ -100,8 +104,9 @@ class Informer<T extends KubeObject, Objects> {
 
   /** Lists again after any failure, which also covers a server that was restored from a backup. */
   async run(): Promise<void> {
-    const { signal } = this.#options;
-    for (let failures = 0; !signal.aborted; await sleep(this.#upstream.clock, backoff(failures++), signal)) {
+    const { forbiddenRetryMs, signal } = this.#options;
+    const pauseMs = (failures: number): number => (this.state.value.forbidden && forbiddenRetryMs) || backoff(failures);
+    for (let failures = 0; !signal.aborted; await sleep(this.#upstream.clock, pauseMs(failures++), signal)) {
       try {
         let version = await this.#list();
         while (version !== undefined) {
@@ -116,7 +121,8 @@ class Informer<T extends KubeObject, Objects> {
           { upstream: this.#upstream.name, resource: this.#resource.resource, reason: failure },
           'cannot follow a resource',
         );
-        this.state.set({ ...this.state.value, failure });
+        const { forbidden: _before, ...state } = this.state.value;
+        this.state.set({ ...state, failure, ...(hasCode(error, 403) && { forbidden: true }) });
       }
     }
   }

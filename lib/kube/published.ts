@@ -4,6 +4,9 @@ import { z } from 'zod';
 /** On a webhook configuration, an admission policy or its binding: the APIExport beside it, whose tenants it applies to. */
 export const exportLabel = 'wildgate.dev/export';
 
+/** With the value `true`, on what the gateway has copied from an object with `exportLabel`. A copy is never a source. */
+export const copyLabel = 'wildgate.dev/copy';
+
 /** On a ValidatingWebhookConfiguration with no rules. Each of its webhooks, named like a CRD, is that kind's converter. */
 export const conversionLabel = 'wildgate.dev/conversion';
 

@@ -1,6 +1,6 @@
 /** Follows a provider's own webhook configurations: those that `wildgate publish` has marked with an export's name. */
 import { combine, type Live } from '../../lib/async/live.ts';
-import { conversionLabel, exportLabel } from '../../lib/kube/published.ts';
+import { conversionLabel, copyLabel, exportLabel } from '../../lib/kube/published.ts';
 import type { RelayTarget } from '../../lib/kube/relay-url.ts';
 import type { Log } from '../../lib/log.ts';
 import { inform, type InformerState } from '../../upstream/informer.ts';
@@ -25,7 +25,7 @@ export function followWebhookSources(
   provider: Upstream,
   { log, signal }: { log?: Log; signal: AbortSignal },
 ): Live<InformerState<WebhookSource>> {
-  const options = { labelSelector: exportLabel, log, signal };
+  const options = { labelSelector: `${exportLabel},!${copyLabel}`, log, signal };
   const validating = inform<WebhookConfiguration>(provider, configurationResources.validating, options);
   const mutating = inform<WebhookConfiguration>(provider, configurationResources.mutating, options);
   return combine([validating, mutating], () => ({

@@ -34,6 +34,14 @@ rules:
   - apiGroups: [core.kcp.io]
     resources: [logicalclusters/status]
     verbs: [update]
+  # Only for exports with webhooks or policies. Where no binding gets any, as in home, list and watch are enough.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+    verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

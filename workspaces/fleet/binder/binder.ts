@@ -1,20 +1,21 @@
 /** The fleet's controller: it gives plain clusters kcp's exports, bindings and lifecycles. */
 import { type Clock, Lifetime } from '../../../lib/async/clock.ts';
-import { apiBindings, apiExports, endpointSlices, logicalClusters, workspaceTypes } from '../../../lib/kube/kcp.ts';
 import { derive, forEachKey, type Live } from '../../../lib/async/live.ts';
-import type { Log } from '../../../lib/log.ts';
+import { apiBindings, apiExports, endpointSlices, logicalClusters, workspaceTypes } from '../../../lib/kube/kcp.ts';
 import type { GroupResource, WorkspaceId } from '../../../lib/kube/resource.ts';
+import type { Log } from '../../../lib/log.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
+import { whileLeading } from '../../lease.ts';
+import { sweepAdmission } from './admission.ts';
 import { reconcileBinding } from './binding.ts';
 import type { Collection } from './collection.ts';
 import { reconcileSlice, reconcileType } from './endpoints.ts';
 import { reconcileExport } from './export.ts';
-import { type Cluster, type Fleet, type ReconcileContext, watchFleet } from './fleet.ts';
+import { type Cluster, type Fleet, type ReconcileContext, type RelayedWebhooks, watchFleet } from './fleet.ts';
 import type { Inputs } from './inputs.ts';
 import { keepInstalled } from './install.ts';
-import { whileLeading } from './lease.ts';
 import { reconcileLogicalCluster } from './logical-cluster.ts';
-import { reconcileLoop, type Outcome } from './loop.ts';
+import { type Outcome, reconcileLoop } from './loop.ts';
 
 export interface BinderOptions {
   /** An `Upstream` is replaced only when its server changes. */
@@ -25,10 +26,14 @@ export interface BinderOptions {
   recheckMs: number;
   /** The gateway's URL, for statuses. Without it they hold no URLs. */
   externalUrl?: string;
+  /** Without it, no cluster's webhooks and policies are installed. */
+  webhooks?: RelayedWebhooks;
   clock: Clock;
   log: Log;
   signal: AbortSignal;
 }
+
+const lease = { namespace: 'kube-system', name: 'wildgate-binder' };
 
 /**
  * Installs the fleet's kinds in every cluster and, while it holds the Lease, reconciles their objects.
@@ -38,8 +43,8 @@ export function runBinder(options: BinderOptions): Promise<void> {
   const { clusters } = options;
   forEachKey(valuesOf(clusters), (upstream, signal) => keepInstalled(upstream, { ...options, signal }), options.signal);
 
-  return whileLeading({ ...options, home: () => homeOf(options) }, (term) => {
-    const fleet = watchFleet(clusters, term);
+  return whileLeading({ ...options, lease, holder: 'the binder', home: () => homeOf(options) }, (term) => {
+    const fleet = watchFleet(clusters, options.recheckMs, term);
     forEachKey(valuesOf(fleet), (cluster, signal) => reconcileCluster(cluster, fleet, { ...options, signal }), term);
   });
 }
@@ -55,6 +60,16 @@ function homeOf({ clusters, home }: BinderOptions): Upstream {
 /** Every object has a loop of its own, so that none can hold up another. */
 function reconcileCluster(cluster: Cluster, fleet: Fleet, options: BinderOptions): void {
   const externalUrl = options.externalUrl?.replace(/\/+$/, '');
+  const { webhooks, recheckMs, log } = options;
+  const contextWith = (inputs: Inputs): ReconcileContext => ({
+    cluster,
+    fleet,
+    inputs,
+    externalUrl,
+    webhooks,
+    recheckMs,
+    log,
+  });
 
   function reconcileAll<T>(
     { resource }: GroupResource,
@@ -66,7 +81,7 @@ function reconcileCluster(cluster: Cluster, fleet: Fleet, options: BinderOptions
     const startLoop = (name: string, signal: AbortSignal): void => {
       const reconcileLatest = async (inputs: Inputs): Promise<Outcome> => {
         const object = inputs.find(collection, name);
-        return object ? reconcile(object, { cluster, fleet, inputs, externalUrl, log: options.log }) : 'settled';
+        return object ? reconcile(object, contextWith(inputs)) : 'settled';
       };
       void reconcileLoop({ ...subject, name }, reconcileLatest, { ...options, signal });
     };
@@ -79,6 +94,11 @@ function reconcileCluster(cluster: Cluster, fleet: Fleet, options: BinderOptions
   reconcileAll(apiBindings, cluster.bindings, reconcileBinding);
   reconcileAll(workspaceTypes, cluster.types, reconcileType);
   reconcileAll(logicalClusters, cluster.logicalClusters, reconcileLogicalCluster);
+  void reconcileLoop(
+    { workspace: cluster.id, resource: 'webhooks' },
+    (inputs) => sweepAdmission(contextWith(inputs)),
+    options,
+  );
 }
 
 function logFailures(subject: object, collection: Collection<unknown>, { log, signal }: BinderOptions): void {

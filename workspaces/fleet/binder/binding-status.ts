@@ -6,6 +6,9 @@ import { condition, type Problem } from './conditions.ts';
 import { identityOf } from './export.ts';
 import { crdKeys } from './metadata.ts';
 
+/** The condition of a binding whose export has, or had, webhooks or policies. */
+export const webhooksReady = 'WebhooksReady';
+
 export interface BindingStatus {
   fields: object;
   conditions: Condition[];
@@ -13,15 +16,16 @@ export interface BindingStatus {
 
 /**
  * The status of a binding that is allowed to bind its export. Once Bound it stays so, even while the export's changes
- * are applied.
+ * are applied. `admission` says why the export's webhooks and policies are not in place, and is missing if it has none.
  */
 export function grantedStatus(
   binding: APIBinding,
   provider: WorkspaceId,
   exported: APIExport,
   crdResults: readonly CrdResult[],
+  admission?: readonly Problem[],
 ): BindingStatus {
-  const problems = crdResults.flatMap(({ problem }) => problem ?? []);
+  const problems = [...crdResults.flatMap(({ problem }) => problem ?? []), ...(admission ?? [])];
   const served = crdResults.flatMap(({ crd }) => (crd && isEstablished(crd) ? [crd] : []));
   const bound = binding.status?.phase === 'Bound' || problems.length === 0;
   const claimed = exported.spec?.permissionClaims ?? [];
@@ -42,12 +46,14 @@ export function grantedStatus(
       condition('BindingUpToDate', ...problems),
       condition('PermissionClaimsValid', ...accepted.filter((claim) => !isClaimed(claim)).map(notClaimed)),
       condition('PermissionClaimsApplied'),
+      ...(admission ? [condition(webhooksReady, ...admission)] : []),
     ],
   };
 }
 
 /** The status of a binding whose export is missing or denied. It grants nothing, whatever the status said before. */
-export function refusedStatus(problem: Problem): BindingStatus {
+export function refusedStatus({ status }: APIBinding, problem: Problem): BindingStatus {
+  const optional = status?.conditions?.some(({ type }) => type === webhooksReady) ? [webhooksReady] : [];
   return {
     fields: {
       phase: 'Binding',
@@ -59,9 +65,13 @@ export function refusedStatus(problem: Problem): BindingStatus {
     conditions: [
       condition('Ready', problem),
       condition('APIExportValid', problem),
-      ...['InitialBindingCompleted', 'BindingUpToDate', 'PermissionClaimsValid', 'PermissionClaimsApplied'].map(
-        (type): Condition => ({ type, status: 'Unknown', reason: problem.reason }),
-      ),
+      ...[
+        'InitialBindingCompleted',
+        'BindingUpToDate',
+        'PermissionClaimsValid',
+        'PermissionClaimsApplied',
+        ...optional,
+      ].map((type): Condition => ({ type, status: 'Unknown', reason: problem.reason })),
     ],
   };
 }
@@ -71,7 +81,7 @@ export function refusedStatus(problem: Problem): BindingStatus {
  * outage.
  */
 export const undecidedStatus = (binding: APIBinding, problem: Problem): BindingStatus =>
-  binding.status?.apiExportClusterName ? { fields: {}, conditions: [] } : refusedStatus(problem);
+  binding.status?.apiExportClusterName ? { fields: {}, conditions: [] } : refusedStatus(binding, problem);
 
 export function deletionCondition(remaining: readonly Crd[]): Condition {
   const names = remaining.map(({ metadata }) => metadata.name).join(', ');

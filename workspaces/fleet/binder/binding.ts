@@ -3,6 +3,8 @@
  */
 import { apiBindings, crds, orphanFinalizer } from '../../../lib/kube/kcp.ts';
 import type { APIBinding, APIExport, Crd } from '../../../lib/kube/kcp-shapes.ts';
+import { ensureAdmission, removeAdmission } from './admission.ts';
+import { dropFailingConversion, hasConversionWebhook } from './admission-conversion.ts';
 import type { Api } from './api.ts';
 import {
   type BindingStatus,
@@ -12,6 +14,7 @@ import {
   undecidedStatus,
 } from './binding-status.ts';
 import { type CrdResult, deleteBoundCrd, ensureBoundCrd, isMadeFor, namingConflicts } from './bound-crd.ts';
+import type { Problem } from './conditions.ts';
 import { isDeletedWithCrd, lacksGarbageCollector, propagationOf } from './deletion.ts';
 import { crdNameOf } from './export.ts';
 import { boundCrdSelector, type ReconcileContext } from './fleet.ts';
@@ -27,6 +30,7 @@ async function bind(found: APIBinding, context: ReconcileContext): Promise<Outco
   const resolution = await resolveExport(found, context);
   let binding = found;
   let crdResults: CrdResult[] = [];
+  let admission: Problem[] | undefined;
   if (resolution.state === 'granted') {
     // The finalizer comes before any CRD, so that the binding cannot vanish and leave one behind.
     binding = await api.setFinalizer(apiBindings, found, bindingFinalizer, true);
@@ -34,10 +38,12 @@ async function bind(found: APIBinding, context: ReconcileContext): Promise<Outco
     crdResults = await allFinished(
       resources.map((resource) => ensureBoundCrd(binding, resolution.provider, resource, context)),
     );
-  }
-  const { fields, conditions } = statusOf(binding, resolution, crdResults);
+    admission = await ensureAdmission(binding, resolution, crdResults, context);
+  } else if (resolution.state !== 'unknown') await removeAdmission(binding, context);
+  const { fields, conditions } = statusOf(binding, resolution, crdResults, admission);
   await api.setStatus(apiBindings, binding, fields, conditions);
-  return crdResults.some(({ problem }) => problem?.reason === namingConflicts) ? 'blocked' : outcomeOf([resolution]);
+  const isBlocked = admission?.length || crdResults.some(({ problem }) => problem?.reason === namingConflicts);
+  return isBlocked ? 'blocked' : outcomeOf([resolution]);
 }
 
 /**
@@ -46,6 +52,7 @@ async function bind(found: APIBinding, context: ReconcileContext): Promise<Outco
  */
 async function unbind(binding: APIBinding, context: ReconcileContext): Promise<Outcome> {
   const { api, boundCrds, id } = context.cluster;
+  await removeAdmission(binding, context);
   // Without the finalizer it was never bound, or has been released. A CRD with its name on it is then not its own.
   if (!binding.metadata.finalizers?.includes(bindingFinalizer)) return release(binding, context);
   context.inputs.read(boundCrds, ({ byName }) => byName);
@@ -66,13 +73,15 @@ async function unbind(binding: APIBinding, context: ReconcileContext): Promise<O
     return release(binding, context);
   }
   await allFinished(intact.map((crd) => deleteBoundCrd(binding, crd, context)));
+  await allFinished(remaining.map((crd) => dropFailingConversion(crd, context)));
 
   const resolution = await resolveExport(binding, context);
   const exported = resolution.state === 'granted' ? (resolution.object.spec?.resources ?? []).map(crdNameOf) : [];
   const crdResults = exported.map((name) => ({ crd: remaining.find(({ metadata }) => metadata.name === name) }));
   const { fields, conditions } = statusOf(binding, resolution, crdResults);
   await api.setStatus(apiBindings, binding, fields, [...conditions, deletionCondition(remaining)]);
-  return outcomeOf([resolution]);
+  const outcome = outcomeOf([resolution]);
+  return remaining.some(hasConversionWebhook) ? 'blocked' : outcome;
 }
 
 async function reasonToKeepData(api: Api, binding: APIBinding): Promise<string | undefined> {
@@ -103,12 +112,13 @@ function statusOf(
   binding: APIBinding,
   resolution: Resolution<APIExport>,
   crdResults: readonly CrdResult[],
+  admission?: readonly Problem[],
 ): BindingStatus {
   if (resolution.state === 'granted')
-    return grantedStatus(binding, resolution.provider.id, resolution.object, crdResults);
+    return grantedStatus(binding, resolution.provider.id, resolution.object, crdResults, admission);
   return resolution.state === 'unknown'
     ? undecidedStatus(binding, resolution.problem)
-    : refusedStatus(resolution.problem);
+    : refusedStatus(binding, resolution.problem);
 }
 
 /** Like `Promise.all`, but a failure waits for the rest: no write of this reconcile may land during the next. */

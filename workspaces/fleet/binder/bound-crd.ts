@@ -11,6 +11,7 @@ import {
   storageOfCrd,
 } from '../../../lib/kube/schema-loss.ts';
 import { hasCode, messageOf, type StatusError } from '../../../lib/kube/status.ts';
+import { type Conversion, conversionFor, keepConversion } from './admission-conversion.ts';
 import type { Api } from './api.ts';
 import type { Problem } from './conditions.ts';
 import { crdNameOf, findSchema } from './export.ts';
@@ -56,11 +57,19 @@ export async function ensureBoundCrd(
     });
   }
   if (!crd && (await isServed(api, schema))) return { problem: alreadyServed(schema) };
-  if (crd && isCurrent(crd, schema)) return resultOf(crd);
+  const current = crd?.spec.conversion;
+  const conversion = (declared: Conversion): Conversion =>
+    conversionFor({ binding, provider, name }, { declared, current }, context);
+  if (crd && isCurrent(crd, schema))
+    return resultOf(await keepConversion(api, crd, conversion(schema.spec.conversion)));
   const held = crd && heldBack(crd, schema, provider);
-  if (held) return { crd, problem: held };
+  if (crd && held) return { crd: await keepConversion(api, crd, conversion(current)), problem: held };
   try {
-    const wanted = crdFor(binding, schema, crd);
+    const wanted = crdFor(
+      binding,
+      { ...schema, spec: { ...schema.spec, conversion: conversion(schema.spec.conversion) } },
+      crd,
+    );
     return resultOf(await (crd ? api.update(crds, crd, wanted) : api.create(crds, wanted)));
   } catch (error) {
     if (!hasCode(error, 400, 403, 413, 422)) throw error;

@@ -12,6 +12,8 @@ import type {
 import type { WorkspaceId } from '../../../lib/kube/resource.ts';
 import type { Log } from '../../../lib/log.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
+import type { RelayAddress } from '../../webhooks/copies.ts';
+import { followMarked, type MarkedCollection, type MarkedType, markedTypes } from '../../webhooks/marked.ts';
 import { type AccessReviewer, accessReviewerFor } from './access-review.ts';
 import { Api } from './api.ts';
 import { type Collection, watchCollection } from './collection.ts';
@@ -38,6 +40,10 @@ export interface Cluster {
   boundCrds: Collection<Crd>;
   types: Collection<WorkspaceType>;
   logicalClusters: Collection<LogicalCluster>;
+  /** Its exports' webhooks and policies, and the copies of those of other clusters. */
+  marked: Record<MarkedType, MarkedCollection>;
+  /** Aborts when the binder stops working on this cluster. */
+  signal: AbortSignal;
 }
 
 export type Fleet = Live<ReadonlyMap<WorkspaceId, Cluster>>;
@@ -48,23 +54,36 @@ export interface ReconcileContext {
   fleet: Fleet;
   inputs: Inputs;
   externalUrl: string | undefined;
+  webhooks: RelayedWebhooks | undefined;
+  recheckMs: number;
   log: Log;
+}
+
+export interface RelayedWebhooks {
+  /** The clusters whose webhooks and policies are installed in those that bind their exports. */
+  providers: readonly WorkspaceId[];
+  relay: Live<RelayAddress>;
 }
 
 export const boundCrdSelector = `${crdKeys.purpose}=binding`;
 
 /** Watches every cluster, for as long as it is in the fleet with the same server. */
-export function watchFleet(upstreams: Live<ReadonlyMap<WorkspaceId, Upstream>>, signal: AbortSignal): Fleet {
+export function watchFleet(
+  upstreams: Live<ReadonlyMap<WorkspaceId, Upstream>>,
+  recheckMs: number,
+  signal: AbortSignal,
+): Fleet {
   const ids = derive(upstreams, (current) => new Map(Array.from(current, ([id, upstream]) => [upstream, id])));
   const clusters = forEachKey(
     derive(ids, (current) => [...current.keys()]),
-    (upstream, watching) => watchCluster(ids.value.get(upstream) as WorkspaceId, upstream, watching),
+    (upstream, watching) => watchCluster(ids.value.get(upstream) as WorkspaceId, upstream, recheckMs, watching),
     signal,
   );
   return derive(clusters, (current) => new Map(Array.from(current.values(), (cluster) => [cluster.id, cluster])));
 }
 
-function watchCluster(id: WorkspaceId, upstream: Upstream, signal: AbortSignal): Cluster {
+function watchCluster(id: WorkspaceId, upstream: Upstream, recheckMs: number, signal: AbortSignal): Cluster {
+  const marked = markedTypes.map((type) => [type, followMarked(upstream, type, { recheckMs, signal })]);
   return {
     id,
     upstream,
@@ -78,6 +97,8 @@ function watchCluster(id: WorkspaceId, upstream: Upstream, signal: AbortSignal):
     boundCrds: watchCollection(upstream, kcp.crds, { labelSelector: boundCrdSelector, signal }),
     types: watchCollection(upstream, kcp.workspaceTypes, { signal }),
     logicalClusters: watchCollection(upstream, kcp.logicalClusters, { name: kcp.logicalClusterName, signal }),
+    marked: Object.fromEntries(marked) as Cluster['marked'],
+    signal,
   };
 }
 

@@ -4,6 +4,7 @@ import type { Kind } from '../../lib/kube/kinds.ts';
 import { isReview } from '../../lib/kube/resource.ts';
 import { type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 import { isBuiltIn, namespaces } from '../../views/flat/built-in-kinds.ts';
+import { isRelayOnly } from '../../workspaces/webhooks/copies.ts';
 import type { DoctorClient } from './client.ts';
 import { type DryRun, type DryRunOutcome, sendDryRun, verbs } from './dry-run.ts';
 import type { DiscoveredMember } from './kinds.ts';
@@ -23,7 +24,7 @@ interface Webhook extends AdmissionWebhook {
   rules?: WebhookRule[];
   namespaceSelector?: LabelSelector;
   objectSelector?: LabelSelector;
-  matchConditions?: unknown[];
+  matchConditions?: { name: string; expression: string }[];
 }
 
 const group = 'admissionregistration.k8s.io';
@@ -47,7 +48,10 @@ async function listWebhooks(client: DoctorClient): Promise<Webhook[]> {
   const listed = configurations.map(async (resource) => {
     const objects = await client.list<KubeObject & { webhooks?: Webhook[] }>({ group, version: 'v1', resource });
     return objects.flatMap(({ metadata: { name }, webhooks = [] }) =>
-      webhooks.map((webhook) => ({ ...webhook, configuration: { resource, name } })),
+      // An API server never calls a relay-only webhook. It calls the gateway's copy.
+      webhooks
+        .filter((webhook) => !isRelayOnly(webhook))
+        .map((webhook) => ({ ...webhook, configuration: { resource, name } })),
     );
   });
   return (await Promise.all(listed)).flat();

@@ -13,6 +13,8 @@ import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { rulesFor } from '../../workspaces/grants/grant.ts';
 import { homeGrant } from '../../workspaces/grants/home.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
+import { webhookLease } from '../../workspaces/kcp/webhook-copies.ts';
+import { markedKinds, type MarkedType } from '../../workspaces/webhooks/marked.ts';
 import type { CheckedEndpoint } from './checked-endpoint.ts';
 import type { DoctorClient, Right } from './client.ts';
 import { filterAsync } from './filter-async.ts';
@@ -30,6 +32,7 @@ export interface RequiredRights {
 
 const listAndWatch = ['list', 'watch'];
 const everyVerb = ['get', ...listAndWatch, 'create', 'update', 'patch', 'delete'];
+const leases = { group: 'coordination.k8s.io', resource: 'leases' };
 const accessReviews = { group: 'authorization.k8s.io', resource: 'subjectaccessreviews' };
 
 const rightsTo = (verbs: readonly string[], ...targets: Omit<Right, 'verb'>[]): Right[] =>
@@ -106,6 +109,19 @@ export const requiredForBinder: RequiredRights = {
   file: 'fleet/binder.yaml',
 };
 
+/** The rights needed where the gateway keeps copies of these kinds: in a fleet's member, or on kcp beside the sources. */
+export const requiredForCopies = (types: readonly MarkedType[], onFleet: boolean): RequiredRights => ({
+  purpose: "the copies of exports' webhooks and policies",
+  rights: [
+    ...rightsTo([...listAndWatch, 'get', 'create', 'update', 'delete'], ...types.map((type) => markedKinds[type])),
+    ...(onFleet
+      ? []
+      : [...rightsTo(['create'], leases), ...rightsTo(['get', 'update'], { ...leases, name: webhookLease.name })]
+    ).map((right) => ({ ...right, namespace: webhookLease.namespace })),
+  ],
+  file: onFleet ? 'fleet/binder.yaml' : 'kcp/webhooks.yaml',
+});
+
 /** Reports and returns the required rights that are missing. */
 export async function checkRights(client: DoctorClient, required: RequiredRights): Promise<Right[]> {
   const missing = await missingRights(client, required.rights);
@@ -122,10 +138,9 @@ export async function checkRights(client: DoctorClient, required: RequiredRights
 
 /** Notes missing rights for optional features. They are no findings, because a deployment may not use the features. */
 export async function noteOptionalRights({ settings }: DoctorRun, home: DoctorClient): Promise<void> {
-  const leases = rightsTo(['get', 'create', 'update'], { group: 'coordination.k8s.io', resource: 'leases' });
   const reviews = rightsTo(['create'], { group: 'authentication.k8s.io', resource: 'tokenreviews' });
   const optional: RequiredRights[] = [
-    { purpose: 'Leader election', rights: leases, file: 'controllers.yaml' },
+    { purpose: 'Leader election', rights: rightsTo(['get', 'create', 'update'], leases), file: 'controllers.yaml' },
     {
       purpose: 'Accepting upstream tokens',
       rights: settings.upstreamTokens ? reviews : [],

@@ -15,6 +15,7 @@ import { describeFlat } from './flat.ts';
 import { compareKinds, discoverMembers } from './kinds.ts';
 import { checkLifecycle, logicalClusterTarget } from './lifecycle.ts';
 import { canReach } from './reachability.ts';
+import { checkRelay } from './relay.ts';
 import { checkRights, requiredInFleet, requiredInHome } from './rights.ts';
 import { displayName, type DoctorRun, isInView } from './run.ts';
 import { checkDeclaredWebhooks, checkGrantedWrites } from './webhooks.ts';
@@ -68,6 +69,7 @@ export async function checkVirtualWorkspace(
       ? usable.filter(({ id }) => !membership.unsynced.some(({ workspace }) => workspace?.id === id))
       : all;
     await checkExport(run, { name: endpoint.name, home, membership, members, requesters, complete });
+    await checkRelay(run, { name: endpoint.name, home, members: inView });
     await Promise.all(inView.map((member) => checkGrantedWrites(member, membership.baseline.exported)));
   } else {
     // A missing kind is no fault here, because the initializer may be what installs it.

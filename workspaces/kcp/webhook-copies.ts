@@ -32,7 +32,9 @@ export interface WebhookCopiesOptions {
 }
 
 const types = ['mutating', 'validating'] as const;
-const lease = { namespace: 'default', name: 'wildgate-webhooks' };
+
+/** In each provider's workspace. */
+export const webhookLease = { namespace: 'default', name: 'wildgate-webhooks' };
 
 /** Never rejects. Resolves after `signal` aborts and the Leases are released. */
 export async function keepWebhookCopies(backend: KcpBackend, options: WebhookCopiesOptions): Promise<void> {
@@ -80,7 +82,7 @@ async function keepProvider(provider: Workspace, options: WebhookCopiesOptions):
   );
   if (!(await until(hasWebhooks, Boolean, options.signal))) return;
   const holder = `the webhook installer of ${provider.path ?? provider.id}`;
-  await whileLeading({ ...options, lease, holder, home: () => provider.upstream }, (term) => {
+  await whileLeading({ ...options, lease: webhookLease, holder, home: () => provider.upstream }, (term) => {
     for (const { type, marked } of collections) void keepType(provider, type, marked, { ...options, signal: term });
   });
 }

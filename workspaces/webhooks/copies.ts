@@ -77,7 +77,7 @@ function configurationCopies(
   });
 }
 
-export const isRelayOnly = ({ matchConditions = [] }: Webhook): boolean =>
+export const isRelayOnly = ({ matchConditions = [] }: Pick<Webhook, 'matchConditions'>): boolean =>
   matchConditions.some(({ name }) => name === relayOnlyCondition.name);
 
 function withoutRelayOnly({ matchConditions = [] }: Webhook): Webhook['matchConditions'] {

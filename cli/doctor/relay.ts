@@ -19,7 +19,7 @@ import {
   markedTypes,
   sourcesFor,
 } from '../../workspaces/webhooks/marked.ts';
-import type { Webhook } from '../../workspaces/webhooks/shapes.ts';
+import type { Webhook, WebhookClientConfig } from '../../workspaces/webhooks/shapes.ts';
 import { isSameJson } from '../../workspaces/webhooks/write-copy.ts';
 import type { DoctorClient } from './client.ts';
 import type { DiscoveredMember } from './kinds.ts';
@@ -85,21 +85,32 @@ function reportNotRelayed(client: DoctorClient, name: string, home: Workspace): 
 
 function checkSource(run: DoctorRun, client: DoctorClient, type: MarkedType, source: MarkedObject): void {
   for (const webhook of source.webhooks ?? []) {
-    const { url, caBundle } = webhook.clientConfig;
+    const why = whyNotCallable(webhook.clientConfig);
     if (!run.onFleet && !isCarrier(source) && !isRelayOnly(webhook)) {
       client.note(
         `kcp calls webhook ${webhook.name} itself, with untranslated names: it lacks the match condition that \`wildgate publish\` adds.`,
       );
-    } else if (!caBundle || (url !== undefined && !url.startsWith('https://'))) {
+    } else if (why) {
       client.report({
         code: 'webhook-source-invalid',
         object: `${describe(type, source)}, webhook ${webhook.name}`,
-        cause: `${caBundle ? 'Its URL is not HTTPS' : 'It has no caBundle'}, so the gateway does not call it.`,
+        cause: `${why}, so the gateway cannot verify the operator.`,
         fix: 'Start whatever injects its CA, or give it an HTTPS address and a caBundle. Run there:',
         snippet: `kubectl edit ${markedKinds[type].resource} ${shellQuote(source.metadata.name)}`,
       });
+    } else if (!webhook.clientConfig.caBundle) {
+      client.note(
+        `Webhook ${webhook.name} has no caBundle, so its certificate must be one that the gateway's system trusts.`,
+      );
     }
   }
+}
+
+function whyNotCallable({ url, caBundle }: WebhookClientConfig): string | undefined {
+  if (url?.startsWith('https://') === false) return 'Its URL is not HTTPS';
+  // No public CA signs the name of a Service.
+  if (!caBundle) return url ? undefined : 'It has no caBundle';
+  return Buffer.from(caBundle, 'base64').includes('-----BEGIN ') ? undefined : 'Its caBundle holds no certificate';
 }
 
 async function checkMember(

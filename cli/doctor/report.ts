@@ -29,6 +29,7 @@ export const codes = [
   'webhook-source-invalid',
   'webhook-copy-stale',
   'relay-unreachable',
+  'relay-refused',
   'relay-call-failed',
   'admission-webhook-unreachable',
   'conversion-webhook-unreachable',

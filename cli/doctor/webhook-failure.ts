@@ -3,6 +3,7 @@ import type { ClientConfig } from '../../lib/kube/kcp-shapes.ts';
 import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import type { DoctorClient } from './client.ts';
+import { relayFailure } from './relay-failure.ts';
 import { asSentence, shellQuote } from './wording.ts';
 
 export interface AdmissionWebhook {
@@ -68,11 +69,14 @@ export function reportAdmission(
   why: string,
 ): void {
   const { name, configuration, failurePolicy } = webhook;
-  const effect = failurePolicy === 'Ignore' ? 'skip it without a word' : 'fail';
+  const effect = `Writes of ${resourceName(resource)} ${failurePolicy === 'Ignore' ? 'skip it without a word' : 'fail'}`;
+  const object = `webhook ${name}`;
+  const relayed = relayFailure(why, effect);
+  if (relayed) return client.report({ ...relayed, object });
   client.report({
     code: 'admission-webhook-unreachable',
-    object: `webhook ${name}`,
-    cause: `Writes of ${resourceName(resource)} ${effect}, because the API server cannot call it: ${asSentence(why)}`,
+    object,
+    cause: `${effect}, because the API server cannot call it: ${asSentence(why)}`,
     fix: configuration
       ? `${fixFor(why)}. To do that, or to remove the webhook, run there:`
       : `${fixFor(why)}. It is in a webhook configuration of this workspace or, for an exported kind on kcp, of the export's workspace.`,
@@ -81,10 +85,14 @@ export function reportAdmission(
 }
 
 export function reportConversion(client: DoctorClient, resource: GroupResource, why: string): void {
+  const effect = 'The kind is installed, but reads and writes that need another version than the stored one fail';
+  const object = `conversion webhook of ${resourceName(resource)}`;
+  const relayed = relayFailure(why, effect);
+  if (relayed) return client.report({ ...relayed, object });
   client.report({
     code: 'conversion-webhook-unreachable',
-    object: `conversion webhook of ${resourceName(resource)}`,
-    cause: `The kind is installed, but reads and writes that need another version than the stored one fail: ${asSentence(why)}`,
+    object,
+    cause: `${effect}: ${asSentence(why)}`,
     fix: `${fixFor(why)}. Its settings are in spec.conversion of the CRD or, for an exported kind, of the APIResourceSchema.`,
   });
 }

@@ -9,11 +9,11 @@ import {
   workspaceTypes,
 } from '../../lib/kube/kcp.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
+import { webhookLease } from '../../lib/kube/published.ts';
 import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { rulesFor } from '../../workspaces/grants/grant.ts';
 import { homeGrant } from '../../workspaces/grants/home.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
-import { webhookLease } from '../../workspaces/kcp/webhook-copies.ts';
 import { markedKinds, type MarkedType } from '../../workspaces/webhooks/marked.ts';
 import type { CheckedEndpoint } from './checked-endpoint.ts';
 import type { DoctorClient, Right } from './client.ts';

@@ -1,5 +1,5 @@
 /** The RBAC that is printed: for the operator in home, for the gateway in home and in tenants, and for binding. */
-import { exportLabel, forMembersLabel, subjectsAnnotation } from '../../lib/kube/published.ts';
+import { exportLabel, forMembersLabel, subjectsAnnotation, webhookLease } from '../../lib/kube/published.ts';
 import { isEvent, sameResource } from '../../lib/kube/resource.ts';
 import { type Account, isSubject, rbacGroup } from './accounts.ts';
 import type { Claims } from './claims.ts';
@@ -141,7 +141,12 @@ export function gatewayRbac(
     ...(users.length > 0 ? [rule('', ['users'], ['impersonate'], users)] : []),
     ...workspaceAccess(settings),
     ...(settings.backend === 'kcp'
-      ? [exportContent(settings, requestVerbs), rule(admission, configurations, ['create', 'update', 'delete'])]
+      ? [
+          exportContent(settings, requestVerbs),
+          rule(admission, configurations, ['create', 'update', 'delete']),
+          rule('coordination.k8s.io', ['leases'], ['create']),
+          rule('coordination.k8s.io', ['leases'], ['get', 'update'], [webhookLease.name]),
+        ]
       : []),
   ];
   const namespaced = [

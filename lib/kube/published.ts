@@ -50,3 +50,6 @@ export const forMembersLabel = 'wildgate.dev/for-members';
 
 /** On that ClusterRole: a JSON list of the RBAC subjects that it is bound to in each tenant. */
 export const subjectsAnnotation = 'wildgate.dev/subjects';
+
+/** On kcp, in each provider's workspace: its holder is the replica that writes the copies of the webhooks there. */
+export const webhookLease = { namespace: 'default', name: 'wildgate-webhooks' } as const;

@@ -2,6 +2,7 @@
 import { aborted, type Clock, Lifetime, sleep } from '../../lib/async/clock.ts';
 import { combine, derive, forEachKey, type Live, LiveValue, until } from '../../lib/async/live.ts';
 import { backoff, failureLog } from '../../lib/async/retry.ts';
+import { webhookLease } from '../../lib/kube/published.ts';
 import { apiVersionOf } from '../../lib/kube/resource.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import type { Log } from '../../lib/log.ts';
@@ -32,9 +33,6 @@ export interface WebhookCopiesOptions {
 }
 
 const types = ['mutating', 'validating'] as const;
-
-/** In each provider's workspace. */
-export const webhookLease = { namespace: 'default', name: 'wildgate-webhooks' };
 
 /** Never rejects. Resolves after `signal` aborts and the Leases are released. */
 export async function keepWebhookCopies(backend: KcpBackend, options: WebhookCopiesOptions): Promise<void> {

@@ -37,7 +37,10 @@ const keepAliveMs = 60_000;
 
 /** Keeps connections for each address and CA bundle, so a new bundle never uses one that the old bundle verified. */
 export class WebhookClient {
-  readonly #pools = new LRUCache<string, Pool>({ max: 1000, dispose: (pool) => void pool.close().catch(() => {}) });
+  readonly #pools = new LRUCache<string, { pool: Pool; through: Upstream | undefined }>({
+    max: 1000,
+    dispose: ({ pool }) => void pool.close().catch(() => {}),
+  });
   readonly #route: ServiceRoute | undefined;
 
   /** Without `route`, DNS is used inside the Service's cluster and when that cluster is unknown. */
@@ -56,21 +59,23 @@ export class WebhookClient {
     };
     const attempt = (): Promise<Reply> => dispatch(this.#poolFor(url, call), options, signal);
     // The webhook may have closed a pooled connection just as it was taken. Webhooks must bear being called twice.
-    const reply = await attempt().catch((error: unknown) => (isReset(error) ? attempt() : Promise.reject(error)));
+    const reply = await attempt()
+      .catch((error: unknown) => (isReset(error) ? attempt() : Promise.reject(error)))
+      .catch((error: NodeJS.ErrnoException) => Promise.reject(explained(error)));
     if (reply.code < 300) return readAll(reply.body, call.maxAnswerBytes);
     discard(reply);
     throw new Error(reply.code < 400 ? 'it sent a redirect, which is not followed' : `it answered ${reply.code}`);
   }
 
   close(): void {
-    for (const pool of this.#pools.values()) void pool.destroy();
+    for (const { pool } of this.#pools.values()) void pool.destroy();
   }
 
   #poolFor(url: URL, { clientConfig: { service, caBundle }, cluster }: WebhookCall): Pool {
     const through = service && this.#clusterToForwardThrough(cluster);
     const key = JSON.stringify([url.origin, caBundle, through && upstreamKey(through)]);
     const known = this.#pools.get(key);
-    if (known) return known;
+    if (known && known.through?.server === through?.server) return known.pool;
     // As in Go, any certificate of the bundle is a trust anchor, and not only a self-signed one.
     const tls = { ca: caOf(caBundle), rejectUnauthorized: true, allowPartialTrustChain: Boolean(caBundle) };
     const pool = new Pool(url.origin, {
@@ -79,7 +84,7 @@ export class WebhookClient {
         ? forwardingConnector(through, { ...service, port: service.port ?? 443 }, { ...tls, servername: url.hostname })
         : { ...tls, timeout: connectTimeoutMs },
     });
-    this.#pools.set(key, pool);
+    this.#pools.set(key, { pool, through });
     return pool;
   }
 
@@ -89,6 +94,11 @@ export class WebhookClient {
     return this.#route === 'dns' || (!this.#route && cluster && runsIn(cluster)) ? undefined : cluster;
   }
 }
+
+const explained = (error: NodeJS.ErrnoException): Error =>
+  /CERT|SIGNATURE/.test(String(error.code))
+    ? new Error(`its certificate does not verify against its caBundle (${error.message})`, { cause: error })
+    : error;
 
 /** Whether this process is in a Pod, and reaches the cluster at the address that Pods have for their own. */
 function runsIn(cluster: Upstream): boolean {

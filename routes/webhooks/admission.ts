@@ -1,4 +1,5 @@
 /** Relays one admission review. Nothing in it is trusted, except that its sender speaks for itself. */
+import { fanOut } from '../../lib/async/fan-out.ts';
 import { JsonNode, type ReadonlyJson } from '../../lib/codec/json.ts';
 import { type AdmissionReview, admissionAnswer, readAdmissionReview } from '../../lib/kube/admission.ts';
 import { badBody } from '../../lib/kube/errors.ts';
@@ -12,6 +13,7 @@ import { namespaces } from '../../views/flat/built-in-kinds.ts';
 import { lookUp } from '../../workspaces/discovery/served-kinds.ts';
 import { type Grant, isWithinLimits } from '../../workspaces/grants/grant.ts';
 import { type AdmissionType, rulesForAdmission } from '../../workspaces/webhooks/narrow.ts';
+import type { WorkspaceClient } from '../../workspaces/workspace-client.ts';
 import { type Exchange, isOfKind, reviewContext, type Verdict } from './exchange.ts';
 
 /** The subresources whose review has another object than the resource's own, and the kinds of those objects. */
@@ -42,14 +44,30 @@ export async function relayAdmission(exchange: Exchange, type: AdmissionType): P
  * In an update, the new object's annotation is whatever the tenant sent. kcp calls only for workspaces that are bound,
  * so one that is no member yet is a failure: to allow its write would skip the webhook.
  */
-async function workspaceOnKcp(exchange: Exchange, { object, oldObject }: AdmissionReview): Promise<WorkspaceId> {
+async function workspaceOnKcp(exchange: Exchange, review: AdmissionReview): Promise<WorkspaceId> {
   const { virtualWorkspace, signal } = exchange;
-  const marked = oldObject ?? object;
-  const id = marked && annotationOf(marked, clusterAnnotation);
-  if (!id) throw badBody(`its object has no ${clusterAnnotation} annotation, so its workspace is unknown`);
+  const marked = review.oldObject ?? review.object;
+  const id = carriesObject(review)
+    ? marked && annotationOf(marked, clusterAnnotation)
+    : await workspaceOfScale(exchange, review);
+  if (!id) throw badBody(`neither a ${clusterAnnotation} annotation nor a UID tells its workspace`);
   exchange.details.workspace = id;
   exchange.countAgainst(id);
   return id === virtualWorkspace.home.id ? id : (await virtualWorkspace.member(id, signal)).id;
+}
+
+/** A Scale has no annotations, but the old one has the UID of the object that is being scaled. */
+async function workspaceOfScale(
+  { virtualWorkspace, signal }: Exchange,
+  { request: { resource, namespace, name }, oldObject }: AdmissionReview,
+): Promise<WorkspaceId | undefined> {
+  const uid = oldObject && metaText(oldObject, 'uid');
+  if (!uid) return undefined;
+  const location = { ...resource, namespace: namespace || undefined, name };
+  const ask = async (member: WorkspaceClient, asking: AbortSignal): Promise<WorkspaceId[]> =>
+    (await member.lookUp(location, 'get', asking)).uid === uid ? [member.id] : [];
+  const holders = (await fanOut(await virtualWorkspace.candidates(location, signal), ask, signal)).flat();
+  return holders.length === 1 ? holders[0] : undefined;
 }
 
 /** Why the provider may neither see nor block this request, if so. */

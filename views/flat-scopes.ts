@@ -1,5 +1,6 @@
 import { sameResource, type WorkspaceId } from '../lib/kube/resource.ts';
 import { kindLookup } from '../workspaces/discovery/served-kinds.ts';
+import { namesResource } from '../workspaces/grants/grant.ts';
 import type { VirtualWorkspaceClient } from '../workspaces/virtual-workspace-client.ts';
 import { type FlatRules, withProfile } from './flat/rules.ts';
 import type { FlatScope } from './flat/scope.ts';
@@ -20,6 +21,8 @@ export class FlatScopes {
       isKnown: (id) => virtualWorkspace.isMember(id),
       lifecycle: virtualWorkspace.traits.isLifecycle,
       isExported: (resource) => virtualWorkspace.baseline.exported.some((kind) => sameResource(kind, resource)),
+      isClaimed: (resource) =>
+        virtualWorkspace.traits.exportsKinds && namesResource(virtualWorkspace.baseline.fromHome, resource),
       kindOf: kindLookup(virtualWorkspace, []),
     };
   }

@@ -5,6 +5,7 @@ import { crds } from '../lib/kube/kcp.ts';
 import { findKind, type Kind } from '../lib/kube/kinds.ts';
 import { type ApiRequest, pathOf, resourceName, sameResource, type WorkspaceId } from '../lib/kube/resource.ts';
 import { hasCode, type Status, StatusError } from '../lib/kube/status.ts';
+import { allExpected } from '../workspaces/discovery/expected-kinds.ts';
 import { conflictWith, lookUp } from '../workspaces/discovery/served-kinds.ts';
 import type { Coverage } from '../workspaces/virtual-workspace-client.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
@@ -128,7 +129,8 @@ async function assertServedAsKind(
   const conflict = member && conflictWith(kind, member);
   if (conflict) throw kindConflict(conflict);
   const seemsInHome = prefix === undefined && verb === 'get' && !kind.namespaced;
-  if (seemsInHome && !findKind(home.discoveryCache.kinds, kind) && !scope.isExported(kind))
+  const isInBaseline = scope.isExported(kind) || findKind(allExpected(virtualWorkspace.baseline.expected), kind);
+  if (seemsInHome && !findKind(home.discoveryCache.kinds, kind) && !isInBaseline)
     throw kindConflict(`home does not serve ${resourceName(kind)}.`);
 }
 

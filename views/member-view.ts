@@ -1,6 +1,7 @@
 /** `/clusters/<id or path>`: one member, with its names as they are. */
 import { notGranted, notOffered, notServed } from '../lib/kube/errors.ts';
 import { type ApiRequest, pathOf } from '../lib/kube/resource.ts';
+import { isAlwaysEmpty } from '../workspaces/discovery/expected-kinds.ts';
 import { isInBaseline, lookUp } from '../workspaces/discovery/served-kinds.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import { namedMember } from './named-member.ts';
@@ -21,8 +22,10 @@ export async function untranslatedCollection(
   request: ApiRequest,
 ): Promise<CollectionPlan> {
   const { one } = coverage;
-  if (one && !one.allows(request)) throw notGranted(request, one.id);
-  if (!one && !virtualWorkspace.offers(request)) throw notOffered(request);
+  if (!isAlwaysEmpty(virtualWorkspace.baseline.expected, request)) {
+    if (one && !one.allows(request)) throw notGranted(request, one.id);
+    if (!one && !virtualWorkspace.offers(request)) throw notOffered(request);
+  }
   const kind = await lookUp(virtualWorkspace, coverage, request, signal);
   const missing = notServed(pathOf(request));
   if (!kind || (request.namespace !== undefined && !kind.namespaced)) throw missing;

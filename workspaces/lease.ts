@@ -10,7 +10,7 @@ import type { Log } from '../lib/log.ts';
 import { findJson, writeJson } from '../upstream/calls.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 
-const leases = { group: 'coordination.k8s.io', version: 'v1', resource: 'leases' };
+export const leases = { group: 'coordination.k8s.io', version: 'v1', resource: 'leases' };
 
 const durationSeconds = 15;
 /** Shorter than the duration, so a holder that is cut off has stopped before another starts. */
@@ -20,8 +20,8 @@ const acquireEveryMs = 1000;
 const attemptTimeoutMs = 5000;
 const releaseTimeoutMs = 2000;
 
-interface Lease extends KubeObject {
-  spec?: { holderIdentity?: string; leaseDurationSeconds?: number; leaseTransitions?: number };
+export interface Lease extends KubeObject {
+  spec?: { holderIdentity?: string; leaseDurationSeconds?: number; leaseTransitions?: number; renewTime?: string };
 }
 
 export interface ElectionOptions {

@@ -6,6 +6,7 @@ import type { Location, WorkspaceId } from '../lib/kube/resource.ts';
 import type { StatusError } from '../lib/kube/status.ts';
 import type { DiscoveryCache } from '../upstream/discovery-cache.ts';
 import type { Delegation, Upstream } from '../upstream/upstream.ts';
+import { type ExpectedKinds, noExpectedKinds } from './discovery/expected-kinds.ts';
 import { everything, type Grant } from './grants/grant.ts';
 import type { ListQuery, Source } from './sources/source.ts';
 
@@ -45,6 +46,8 @@ export interface Baseline {
   fromHome: Grant;
   /** The most that any member can grant. */
   offered: Grant;
+  /** Served where no workspace has the real kind. */
+  expected: ExpectedKinds;
   /** The built-in flat profile that the export asks for. */
   flatProfile?: string;
   /** `each` if the export's operator knows each workspace by its real names. */
@@ -74,7 +77,7 @@ export interface Membership {
 export const emptyMembership: Membership = {
   members: new Map(),
   unsynced: [],
-  baseline: { exported: [], fromHome: [], offered: everything },
+  baseline: { exported: [], fromHome: [], offered: everything, expected: noExpectedKinds },
 };
 
 /**

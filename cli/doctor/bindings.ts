@@ -41,6 +41,7 @@ export function checkClaims(client: DoctorClient, apiExport: APIExport, binding:
       const entry = {
         group,
         resource: claim.resource,
+        resourceNames: claim.resourceNames,
         identityHash,
         verbs,
         selector: { matchAll: true },
@@ -58,6 +59,7 @@ export function checkClaims(client: DoctorClient, apiExport: APIExport, binding:
     const fewerVerbs = !rule.verbs.includes('*') && claim.verbs?.some((verb) => !rule.verbs.includes(verb));
     const limits = [
       fewerVerbs && `to ${formatList(rule.verbs)}`,
+      rule.names && rule.names.length !== claim.resourceNames?.length && `for the names ${formatList(rule.names)}`,
       rule.selector && 'for objects that match its selector',
     ];
     if (limits.some(Boolean))

@@ -4,6 +4,7 @@ import { resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
 import { withProfile } from '../../views/flat/rules.ts';
 import type { FlatScope } from '../../views/flat/scope.ts';
+import { namesResource } from '../../workspaces/grants/grant.ts';
 import type { Membership, Workspace } from '../../workspaces/membership.ts';
 import { type Endpoint, traitsOf } from '../../workspaces/virtual/definitions.ts';
 import { describeResource } from './flat-fields.ts';
@@ -30,6 +31,7 @@ export async function describeFlat(
     isKnown: (id) => membership.members.has(id),
     lifecycle: traitsOf(endpoint).isLifecycle,
     isExported: (resource) => exported.some((kind) => sameResource(kind, resource)),
+    isClaimed: (resource) => traitsOf(endpoint).exportsKinds && namesResource(membership.baseline.fromHome, resource),
     kindOf: () => undefined,
   };
   const defined = await Promise.all(members.map((member) => schemasOf(run, endpoint, member, scope)));

@@ -6,6 +6,7 @@ export const nodes: GroupResource = { group: '', resource: 'nodes' };
 export const persistentVolumes: GroupResource = { group: '', resource: 'persistentvolumes' };
 export const storageClasses: GroupResource = { group: 'storage.k8s.io', resource: 'storageclasses' };
 export const clusterRoles: GroupResource = { group: 'rbac.authorization.k8s.io', resource: 'clusterroles' };
+export const signingRequests: GroupResource = { group: 'certificates.k8s.io', resource: 'certificatesigningrequests' };
 
 /** Every built-in group, with its cluster-scoped kinds. Other groups under k8s.io are CRDs. */
 const kubernetesKinds = new Map<string, readonly string[]>([

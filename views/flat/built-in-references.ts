@@ -2,7 +2,16 @@
 import { type GroupResource, parseApiVersion } from '../../lib/kube/resource.ts';
 import { eventSubject, type Field, objectReference, type Struct } from '../../lib/kube/struct.ts';
 import { clusterRoles, clusterScopedKind, nodes, persistentVolumes, storageClasses } from './built-in-kinds.ts';
-import { type Codec, inMember, type TranslationContext, serviceAccount, translateField, verbatim } from './codecs.ts';
+import {
+  type Codec,
+  escapeForeignPrefix,
+  inMember,
+  inPattern,
+  type TranslationContext,
+  serviceAccount,
+  translateField,
+  verbatim,
+} from './codecs.ts';
 import { comesFromMembers } from './placement.ts';
 import type { FlatScope } from './scope.ts';
 
@@ -80,9 +89,26 @@ const roleBinding = all(
 
 const boundObject = when((bound) => bound.text(['kind', 1]) === 'Node', name(['name', 3], nodes));
 
+/**
+ * A signer is `<resource>.<group>/<path>`. For an issuer of cert-manager or of its plug-ins, the path is
+ * `<namespace>.<name>`, or a cluster issuer's name. Any other path is only kept from naming another member.
+ */
+function signerCodec(signer: string, scope: FlatScope): Codec {
+  const [resource = '', ...group] = (signer.split('/')[0] ?? '').split('.');
+  const isNamespaced = resource.endsWith('issuers') && !resource.includes('cluster');
+  const isInMember = isNamespaced || comesFromMembers({ group: group.join('.'), resource }, scope);
+  return inPattern(/^([^/]*\/)(.*)/s, isInMember ? inMember : escapeForeignPrefix);
+}
+
+export const signerName: Codec = {
+  read: (stored, context) => signerCodec(stored, context.scope).read(stored, context),
+  write: (flat, context, field) => signerCodec(flat, context.scope).write(flat, context, field),
+};
+
 /** By resource name, or by `resource/subresource` where that has a kind of its own. */
 export const builtInReferences: ReadonlyMap<string, Rule> = new Map([
   ['bindings', binding],
+  ['certificatesigningrequests.certificates.k8s.io', at(spec, text(['signerName', 7], signerName))],
   ['clusterrolebindings.rbac.authorization.k8s.io', roleBinding],
   ['cronjobs.batch', at(['status', 3], each(['active', 1], namespace))],
   ['endpoints', each(['subsets', 2], each(['addresses', 1], address), each(['notReadyAddresses', 2], address))],

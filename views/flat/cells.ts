@@ -3,7 +3,7 @@ import type { Column, Row } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { type GroupResource, resourceName } from '../../lib/kube/resource.ts';
 import { clusterRoles, isBuiltIn, namespaces, nodes, persistentVolumes, storageClasses } from './built-in-kinds.ts';
-import { nameCodec } from './built-in-references.ts';
+import { nameCodec, signerName } from './built-in-references.ts';
 import {
   beforeSlash,
   type Codec,
@@ -39,6 +39,7 @@ const eventObject = (scope: FlatScope): Codec =>
   );
 
 const builtInColumns: ReadonlyMap<string, Columns> = new Map([
+  ['certificatesigningrequests.certificates.k8s.io', new Map([['SignerName', () => signerName]])],
   ['clusterrolebindings.rbac.authorization.k8s.io', roleBinding],
   ['events', new Map([['Object', eventObject]])],
   ['events.events.k8s.io', new Map([['Object', eventObject]])],

@@ -1,7 +1,7 @@
 /** Decides whether the flat view serves a resource from home, from members or from both. */
 import { apiBindings, logicalClusters } from '../../lib/kube/kcp.ts';
 import { type GroupResource, resourceName, sameResource, type WorkspaceId } from '../../lib/kube/resource.ts';
-import { namespaces, nodes, persistentVolumes } from './built-in-kinds.ts';
+import { namespaces, nodes, persistentVolumes, signingRequests } from './built-in-kinds.ts';
 import type { Placement } from './config.ts';
 import type { FlatScope } from './scope.ts';
 
@@ -17,10 +17,12 @@ const inBoth = [namespaces, nodes, persistentVolumes];
 export function placementOf(resource: Scoped, scope: FlatScope): Placement {
   const configured = scope.rules.placement.get(resourceName(resource));
   if (configured) return configured;
-  return scope.isExported(resource) ? 'members' : defaultPlacement(resource);
+  if (scope.isExported(resource)) return 'members';
+  // A signing request is a user's input. Without a claim it stays out: a cluster's signer would sign for every tenant.
+  return sameResource(resource, signingRequests) && scope.isClaimed(resource) ? 'both' : defaultPlacement(resource);
 }
 
-/** The placement of a resource that is neither exported nor configured. */
+/** The placement of a resource that is not exported, claimed or configured. */
 export function defaultPlacement(resource: Scoped): Placement {
   const isAmong = (resources: GroupResource[]): boolean => resources.some((other) => sameResource(resource, other));
   if (isAmong(inMembers)) return 'members';

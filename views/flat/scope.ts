@@ -13,6 +13,8 @@ export interface FlatScope {
   /** Whether this is an initializer's or a terminator's endpoint. */
   lifecycle: boolean;
   isExported(resource: GroupResource): boolean;
+  /** Whether this is an export that claims the resource, or one of its subresources. */
+  isClaimed(resource: GroupResource): boolean;
   /** Returns undefined for a kind that discovery has not seen. */
   kindOf: KindLookup;
 }

@@ -13,7 +13,7 @@ import {
 } from '../../lib/kube/selectors.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import { eventSubject } from '../../lib/kube/struct.ts';
-import { isBuiltIn, namespaces } from './built-in-kinds.ts';
+import { isBuiltIn, namespaces, signingRequests } from './built-in-kinds.ts';
 import type { TranslationContext } from './codecs.ts';
 import { inexactSelector } from './errors.ts';
 import { nameLabel } from './metadata.ts';
@@ -110,7 +110,9 @@ function fieldWorkspace(term: FieldRequirement, context: SelectorContext): Works
   const { kind, scope } = context;
   if (!term.equal || dependsOnSibling(term, context)) return undefined;
   if (storedValue(term, anyMember, context) !== undefined) return undefined;
-  const { workspace } = parseFlatName(term.value, scope.home);
+  // A signer's prefix follows its domain.
+  const name = sameResource(kind, signingRequests) ? term.value.replace(/^[^/]*\//, '') : term.value;
+  const { workspace } = parseFlatName(name, scope.home);
   if (storedValue(term, scope.home, context) === undefined) return workspace;
   if (workspace === scope.home || !scope.isKnown(workspace)) return scope.home;
   // A custom object in home may well refer into a member. A Pod in home never runs on a member's Node.

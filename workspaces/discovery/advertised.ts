@@ -32,7 +32,7 @@ export async function advertised(
 
 function warningOf({ kind, name, from }: Capture, { contributions }: Discovered): string {
   const isIt = (other: Kind): boolean => kindKey(other) === kindKey(kind);
-  const server = contributions.find(({ kinds }) => kinds.some(isIt))?.name;
+  const server = contributions.find(({ kinds }) => kinds.some(isIt))?.name ?? 'the export';
   return (
     `${resourceName(kind)} of ${server} is left out of discovery: it would take the name "${name}" from ` +
     `${resourceName(from)}. Install its CRD in home too, or use /clusters/<workspace>.`

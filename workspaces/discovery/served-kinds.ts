@@ -10,6 +10,7 @@ import {
 } from '../../lib/kube/kinds.ts';
 import { memberKind } from '../members-api/member-kind.ts';
 import { type GroupVersion, type GroupVersionResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { allExpected, beyond } from './expected-kinds.ts';
 import { type Contribution, type MergedKinds, mergeKinds } from './merge-kinds.ts';
 import type { DiscoveryCache, Served } from '../../upstream/discovery-cache.ts';
 import { originOf } from '../../upstream/upstream.ts';
@@ -114,7 +115,17 @@ export async function discover(
       ? [{ name: '', kinds: [], failure: serverNotSynced() }]
       : [];
   const merged = mergeKinds([...own, ...contributions, ...unsynced]);
-  return { ...merged, kinds: merged.kinds.filter(({ version }) => !only || version === only.version), contributions };
+  const { claimed, unclaimed, warning } = virtualWorkspace.baseline.expected;
+  const expected = [...under([coverage.one?.grant ?? everything])(claimed), ...unclaimed].filter(
+    ({ group }) => !only || group === only.group,
+  );
+  const kinds = [...merged.kinds, ...beyond(merged.kinds, expected)];
+  return {
+    kinds: kinds.filter(({ version }) => !only || version === only.version),
+    warnings: warning ? [...merged.warnings, warning] : merged.warnings,
+    failure: merged.failure,
+    contributions,
+  };
 }
 
 /** Finds one kind, in the caches if they have it. A miss is always confirmed upstream. */
@@ -167,10 +178,14 @@ export function conflictWith(
 
 /** Whether the baseline promises the verb, so that having no source for it is an empty list and no error. */
 export function isInBaseline(virtualWorkspace: VirtualWorkspaceClient, kind: Kind, verb: string): boolean {
-  const { exported, fromHome } = virtualWorkspace.baseline;
+  const { exported, fromHome, expected } = virtualWorkspace.baseline;
   return (
     findKind(
-      [...exported, ...grantedPart(kind, [isEmptyShard(virtualWorkspace) ? everything : fromHome])],
+      [
+        ...exported,
+        ...grantedPart(kind, [isEmptyShard(virtualWorkspace) ? everything : fromHome]),
+        ...expected.unclaimed,
+      ],
       kind,
     )?.verbs.includes(verb) ?? false
   );
@@ -187,9 +202,11 @@ export function kindLookup(
   const discoveryCaches = [virtualWorkspace.home, ...members].map(({ discoveryCache }) => discoveryCache);
   return (group, name) => {
     const isIt = (kind: Kind): boolean => kind.kind === name && kind.group === group;
-    return discoveryCaches.reduce<Kind | undefined>(
+    const { exported, expected } = virtualWorkspace.baseline;
+    const real = discoveryCaches.reduce<Kind | undefined>(
       (found, { kinds }) => found ?? kinds.find(isIt),
-      virtualWorkspace.baseline.exported.find(isIt),
+      exported.find(isIt),
     );
+    return real ?? allExpected(expected).find(isIt);
   };
 }

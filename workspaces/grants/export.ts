@@ -11,14 +11,15 @@ import type {
 import { inCrdOrder } from '../../lib/kube/kind-order.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { isWritable, requirementsOf } from '../../lib/kube/selectors.ts';
+import { expectedKindsOf } from '../discovery/expected-kinds.ts';
 import type { Baseline, ExportedKind } from '../membership.ts';
-import { type Grant, readVerbs, type Rule } from './grant.ts';
+import { type Grant, objectVerbs, readVerbs, type Rule } from './grant.ts';
 
 const withStatus = (resource: string): string[] => [resource, `${resource}/status`];
 const exportedRule = ({ group, name }: { group: string; name: string }): Rule => ({
   verbs: ['*'],
   groups: [group],
-  resources: withStatus(name),
+  resources: [...withStatus(name), `${name}/scale`],
 });
 const bindings = { verbs: readVerbs, groups: [apiBindings.group], resources: [apiBindings.resource] };
 
@@ -70,10 +71,9 @@ export function exportBaseline(apiExport: APIExport, schemas: readonly APIResour
       .flatMap(kindsOf),
   );
   const fromHome = [bindings, ...permissionClaims.flatMap(claimRule)];
-  return { exported: inCrdOrder(exported), fromHome, offered: [...fromHome, ...resources.map(exportedRule)] };
+  const offered = [...fromHome, ...resources.map(exportedRule)];
+  return { exported: inCrdOrder(exported), fromHome, offered, expected: expectedKindsOf(apiExport, offered) };
 }
-
-const objectVerbs = ['create', 'delete', 'deletecollection', 'get', 'list', 'patch', 'update', 'watch'];
 
 function kindsOf({ spec: { group, names, scope, versions } }: APIResourceSchema): ExportedKind[] {
   const { plural: resource, kind, singular, shortNames, categories } = names;

@@ -33,6 +33,7 @@ export type Grant = readonly Rule[];
 export const everything: Grant = [{ verbs: ['*'], groups: ['*'], resources: ['*'] }];
 
 export const readVerbs = ['get', 'list', 'watch'];
+export const objectVerbs = ['create', 'delete', 'deletecollection', 'get', 'list', 'patch', 'update', 'watch'];
 
 type Action = GroupResource & { verb: string; subresource?: string };
 
@@ -59,6 +60,12 @@ export function rulesFor(grant: Grant, action: Action): Rule[] {
 export function rulesForRequest(grant: Grant, request: Action & Pick<ApiRequest, 'name' | 'namespace'>): Rule[] {
   return rulesFor(grant, request).filter((rule) => isWithin(rule, request.name, request.namespace));
 }
+
+/** Whether a rule is for the resource or one of its subresources by name, and not through `*`. */
+export const namesResource = (grant: Grant, { group, resource }: GroupResource): boolean =>
+  grant.some(
+    ({ groups, resources }) => groups.includes(group) && resources.some((name) => name.split('/')[0] === resource),
+  );
 
 const isWithin = ({ names, namespaces }: Limit, name = '', namespace = ''): boolean =>
   (!names || names.includes(name)) && (!namespaces || namespaces.includes(namespace));

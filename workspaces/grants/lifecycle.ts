@@ -3,6 +3,7 @@ import type { ReadonlyJson } from '../../lib/codec/json.ts';
 import { invalid } from '../../lib/kube/errors.ts';
 import { logicalClusters } from '../../lib/kube/kcp.ts';
 import type { LogicalCluster, WorkspaceType } from '../../lib/kube/kcp-shapes.ts';
+import { noExpectedKinds } from '../discovery/expected-kinds.ts';
 import type { Baseline } from '../membership.ts';
 import { type Grant, readVerbs, type Rule } from './grant.ts';
 
@@ -103,5 +104,10 @@ const builtInGroups = [
 export function lifecycleBaseline(grant: Grant): Baseline {
   const builtIn = (groups: readonly string[]): string[] =>
     builtInGroups.filter((group) => groups.includes(group) || groups.includes('*'));
-  return { exported: [], fromHome: grant.map((rule) => ({ ...rule, groups: builtIn(rule.groups) })), offered: grant };
+  return {
+    exported: [],
+    fromHome: grant.map((rule) => ({ ...rule, groups: builtIn(rule.groups) })),
+    offered: grant,
+    expected: noExpectedKinds,
+  };
 }

@@ -15,7 +15,8 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apis.kcp.io]
     resources: [apibindings]
-    verbs: [list, watch, patch]
+    # Only a WorkspaceType's defaultAPIBindings need create.
+    verbs: [list, watch, create, patch]
   - apiGroups: [apis.kcp.io]
     resources: [apiexportendpointslices]
     verbs: [list, watch, create, delete]

@@ -48,6 +48,7 @@ const kinds = [
     'authorization.k8s.io/v1 SelfSubjectRulesReview',
     'authorization.k8s.io/v1 SubjectAccessReview',
     'cert-manager.io/v1 ClusterIssuer',
+    'certificates.k8s.io/v1 CertificateSigningRequest',
     'core.kcp.io/v1alpha1 LogicalCluster',
     'example.com/v1 Garden',
     'example.com/v1 Policy policies',
@@ -73,6 +74,7 @@ export function scopeWith(config: unknown = {}, overrides: Partial<FlatScope> = 
     isKnown: (id) => id === 'alpha' || id === 'beta' || id === 'hidden',
     lifecycle: false,
     isExported: ({ resource }) => resource === 'plants' || resource === 'gardens',
+    isClaimed: () => false,
     kindOf: (group, name) => kinds.find((kind) => kind.group === group && kind.kind === name),
     ...overrides,
   };

@@ -75,6 +75,15 @@ export class Api {
     await this.#write({ method: 'DELETE', path: pathOf({ ...resource, name }), body });
   }
 
+  /** A merge patch, whose `metadata` must have the object's name and version. */
+  patch<T extends KubeObject>(resource: GroupVersionResource, body: KubeObject): Promise<T> {
+    return this.#write({
+      method: 'PATCH',
+      path: pathOf({ ...resource, name: body.metadata.name }, fieldManager),
+      body,
+    });
+  }
+
   /** Adds or removes a finalizer, unless that is done already, and returns the object as it then is. */
   async setFinalizer<T extends KubeObject>(
     resource: GroupVersionResource,

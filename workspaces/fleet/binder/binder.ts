@@ -33,7 +33,7 @@ export interface BinderOptions {
   signal: AbortSignal;
 }
 
-const lease = { namespace: 'kube-system', name: 'wildgate-binder' };
+export const binderLease = { namespace: 'kube-system', name: 'wildgate-binder' };
 
 /**
  * Installs the fleet's kinds in every cluster and, while it holds the Lease, reconciles their objects.
@@ -43,7 +43,7 @@ export function runBinder(options: BinderOptions): Promise<void> {
   const { clusters } = options;
   forEachKey(valuesOf(clusters), (upstream, signal) => keepInstalled(upstream, { ...options, signal }), options.signal);
 
-  return whileLeading({ ...options, lease, holder: 'the binder', home: () => homeOf(options) }, (term) => {
+  return whileLeading({ ...options, lease: binderLease, holder: 'the binder', home: () => homeOf(options) }, (term) => {
     const fleet = watchFleet(clusters, options.recheckMs, term);
     forEachKey(valuesOf(fleet), (cluster, signal) => reconcileCluster(cluster, fleet, { ...options, signal }), term);
   });

@@ -1,10 +1,11 @@
 import { logicalClusters } from '../../../lib/kube/kcp.ts';
 import type { LogicalCluster, WorkspaceType } from '../../../lib/kube/kcp-shapes.ts';
 import { condition } from './conditions.ts';
+import { type DefaultBindings, ensureDefaultBindings } from './default-bindings.ts';
 import { isDeletedWithCrd } from './deletion.ts';
 import type { ReconcileContext } from './fleet.ts';
 import type { Outcome } from './loop.ts';
-import { outcomeOf, type Resolution, resolve, typeTarget } from './reference.ts';
+import { outcomeOf, type Resolution, resolveType } from './reference.ts';
 
 const finalizer = 'wildgate.dev/terminators';
 
@@ -32,7 +33,8 @@ export async function reconcileLogicalCluster(found: LogicalCluster, context: Re
     await api.setFinalizer(logicalClusters, found, finalizer, false);
     return 'settled';
   }
-  const progress = progressOf(found);
+  const defaults = found.metadata.deletionTimestamp ? undefined : await ensureDefaultBindings(found, context);
+  const progress = progressOf(found, defaults);
   const { phase, initializers = [], terminators = [] } = progress;
   const terminating = phase === 'Terminating';
   const current = terminating
@@ -47,20 +49,24 @@ export async function reconcileLogicalCluster(found: LogicalCluster, context: Re
   const written = await api.setStatus(logicalClusters, current, fields, [
     condition('InitializersValid', ...initializerTypes.map(({ problem }) => problem)),
     condition('TerminatorsValid', ...terminatorTypes.map(({ problem }) => problem)),
+    ...(defaults?.conditions ?? []),
   ]);
   if (terminating && terminators.length === 0) await api.setFinalizer(logicalClusters, written, finalizer, false);
-  return outcomeOf([...initializerTypes, ...terminatorTypes]);
+  const outcome = outcomeOf([...initializerTypes, ...terminatorTypes, ...(defaults?.resolutions ?? [])]);
+  return defaults?.isRefused ? 'blocked' : outcome;
 }
 
 /**
  * The next phase, and who it waits for. Initializers and terminators are copied from the spec once, with the first
  * phase.
  */
-function progressOf({ metadata, spec, status }: LogicalCluster): Progress {
-  const { initializers, terminators } = status?.phase
+function progressOf({ metadata, spec, status }: LogicalCluster, defaults: DefaultBindings | undefined): Progress {
+  const { initializers: named, terminators } = status?.phase
     ? status
     : { initializers: distinct(spec?.initializers), terminators: distinct(spec?.terminators) };
-  const waiting = status?.phase !== 'Ready' && Boolean(initializers?.length);
+  const finished = defaults?.finishedInitializers ?? [];
+  const initializers = finished.length > 0 ? distinct(named?.filter((name) => !finished.includes(name))) : named;
+  const waiting = status?.phase !== 'Ready' && (Boolean(initializers?.length) || defaults?.isPending);
   const phase = metadata.deletionTimestamp ? 'Terminating' : waiting ? 'Initializing' : 'Ready';
   return { phase, initializers, terminators };
 }
@@ -75,9 +81,9 @@ function resolveTypes(
 ): Promise<Resolution<WorkspaceType>[]> {
   return Promise.all(
     names.map(async (name): Promise<Resolution<WorkspaceType>> => {
-      const colon = name.lastIndexOf(':');
-      const type = await resolve(context, typeTarget, name.slice(0, Math.max(colon, 0)), name.slice(colon + 1));
+      const type = await resolveType(context, name);
       if (type.state !== 'granted' || type.object.spec?.[role]) return type;
+      if (role === 'initializer' && type.object.spec?.defaultAPIBindings?.length) return type;
       const message = `WorkspaceType ${name} has no ${role}. Set its spec.${role} to true.`;
       return { state: 'missing', problem: { reason: 'WorkspaceTypeInvalid', message } };
     }),

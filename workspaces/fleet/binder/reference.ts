@@ -24,7 +24,7 @@ export const exportTarget: ReferenceTarget<APIExport> = {
   in: (cluster) => cluster.exports,
 };
 
-export const typeTarget: ReferenceTarget<WorkspaceType> = {
+const typeTarget: ReferenceTarget<WorkspaceType> = {
   ...workspaceTypes,
   kind: 'WorkspaceType',
   verb: 'use',
@@ -60,6 +60,12 @@ export async function resolve<T>(
     if (error instanceof NotSynced) throw error;
     return { state: 'unknown', problem: providerUnavailable(id), error };
   }
+}
+
+/** Follows `<cluster id>:<name>`. */
+export function resolveType(context: ReconcileContext, name: string): Promise<Resolution<WorkspaceType>> {
+  const colon = name.lastIndexOf(':');
+  return resolve(context, typeTarget, name.slice(0, Math.max(colon, 0)), name.slice(colon + 1));
 }
 
 export const notFound = (kind: string, id: WorkspaceId, name: string): Problem => ({

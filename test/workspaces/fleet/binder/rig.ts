@@ -50,7 +50,7 @@ const RULES = [
   rule('apiextensions.k8s.io', 'customresourcedefinitions', 'get list watch create update delete'),
   rule('authorization.k8s.io', 'subjectaccessreviews', 'create'),
   rule('apis.kcp.io', 'apiresourceschemas apiexports', 'list watch'),
-  rule('apis.kcp.io', 'apibindings', 'list watch patch'),
+  rule('apis.kcp.io', 'apibindings', 'list watch create patch'),
   rule('apis.kcp.io', 'apiexportendpointslices', 'list watch create delete'),
   rule('apis.kcp.io', 'apiexports/status apibindings/status apiexportendpointslices/status', 'update'),
   rule('tenancy.kcp.io', 'workspacetypes', 'list watch'),

@@ -3,6 +3,7 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { SettingsError } from '../config/settings-error.ts';
+import { bindCommand } from './bind/command.ts';
 import { doctorCommand } from './doctor/command.ts';
 import { exampleCommand } from './example.ts';
 import { initCommand } from './init.ts';
@@ -23,6 +24,7 @@ const program = new Command('wildgate').description(description).version(version
 for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand(), doctorCommand()])
   program.addCommand(command);
 program.addCommand(publishCommand());
+program.addCommand(bindCommand());
 for (const command of [recordCommand(), replayCommand()]) program.addCommand(command);
 for (const command of [initCommand(), playgroundCommand(), exampleCommand()]) program.addCommand(command);
 

@@ -3,7 +3,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import { loadSettings } from '../../config/load.ts';
 import { systemClock } from '../../lib/async/clock.ts';
 import { messageOf } from '../../lib/kube/status.ts';
-import type { Log } from '../../lib/log.ts';
+import { silentLog } from '../../lib/log.ts';
 import { type Address, parseAddress } from '../../workspaces/virtual/address.ts';
 import { sourcesOf, withSettings } from '../settings.ts';
 import { asJson, asText } from './print.ts';
@@ -16,8 +16,6 @@ interface Flags {
   ignore?: Code[];
 }
 
-/** The backend's log is dropped, because the findings report the same problems. */
-const silentLog: Log = { debug() {}, info() {}, warn() {}, error() {} };
 const maxWidth = 110;
 
 export function doctorCommand(): Command {

@@ -74,6 +74,12 @@ const acceptableClaim = permissionClaim.extend({
   state: unchecked<string>().optional(),
   selector: claimSelector.optional(),
 });
+const boundResource = z.object({
+  group: text,
+  resource: text,
+  schema: unchecked<{ name?: string }>().optional(),
+  storageVersions: unchecked<string[]>().optional(),
+});
 const policyRule = z.object({ verbs: texts, apiGroups: texts, resources: texts, resourceNames: texts });
 const schemaVersion = z.object({
   name: text,
@@ -94,7 +100,8 @@ export const shapes = {
     status: statusWith({
       apiExportClusterName: unchecked<string>().optional(),
       phase: unchecked<string>().optional(),
-      boundResources: listOf(z.object({ group: text, resource: text })),
+      boundResources: listOf(boundResource),
+      appliedPermissionClaims: unchecked<z.infer<typeof permissionClaim>[]>().optional(),
     }),
   }),
   apiExport: z.object({

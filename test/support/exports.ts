@@ -14,6 +14,8 @@ export interface Claim {
   resource: string;
   /** Default: all. */
   verbs?: string[];
+  resourceNames?: string[];
+  defaultSelector?: object;
 }
 
 /** A tenant's answer to a claim. By default it is accepted, for all objects. */
@@ -84,6 +86,6 @@ export async function bind(
   return binding;
 }
 
-function permissionClaim({ group = '', resource, verbs = ['*'] }: Claim) {
-  return { group, resource, verbs };
+function permissionClaim({ group = '', resource, verbs = ['*'], resourceNames, defaultSelector }: Claim) {
+  return { group, resource, verbs, resourceNames, defaultSelector };
 }

@@ -1,0 +1,127 @@
+/** Binds one workspace, and waits until the binding is ready. */
+import { type Acceptance, accept } from '../../lib/kube/accepting.ts';
+import { isSameClaim } from '../../lib/kube/claims.ts';
+import { apiBindings } from '../../lib/kube/kcp.ts';
+import type { APIBinding, APIExport, Condition } from '../../lib/kube/kcp-shapes.ts';
+import { hasCode, messageOf } from '../../lib/kube/status.ts';
+import { falseConditionMessages } from '../doctor/wording.ts';
+import type { BindClient, ExportReference } from './client.ts';
+import { ensureMemberRbac, type MemberRbac } from './member-rbac.ts';
+import { type BindFlags, failed, type Result } from './options.ts';
+
+export interface BindJob {
+  apiExport: APIExport;
+  reference: ExportReference;
+  /** The export's workspace, as new bindings name it. */
+  path: string;
+  rbac: MemberRbac | undefined;
+  onKcp: boolean;
+  flags: BindFlags;
+}
+
+/** kcp refuses a binding until it has copied a new export between shards, and the binder retries every 5 s. */
+const settlingMs = 8000;
+/** Waiting does not help with these, once they have outlasted `settlingMs`. */
+const lastingReasons = new Set([
+  'APIExportNotFound',
+  'APIResourceSchemaInvalid',
+  'Forbidden',
+  'NamingConflicts',
+  'SchemaChangeHeldBack',
+  'WebhookNameTaken',
+  'WebhookRefused',
+  'WebhooksForbidden',
+  'WebhooksNotAllowed',
+]);
+
+const noBinder = 'Run the gateway with --manage-fleet, and with this cluster in its kubeconfig.';
+
+export async function bindWorkspace(tenant: BindClient, job: BindJob): Promise<Result> {
+  const { rbac, flags } = job;
+  const { isNew, isRbacChanged, binding, isChanged, accepted, kept } = await writeBinding(tenant, job);
+  const notes = [
+    ...(!isNew && accepted.length > 0 ? [`Newly accepted: ${accepted.join(', ')}.`] : []),
+    ...(!isNew && rbac && isRbacChanged ? ["The gateway's rights there follow the export's."] : []),
+    ...kept.map((text) => `The claim on ${text}.`),
+  ];
+  const change = isNew ? 'bound' : isChanged || isRbacChanged ? 'updated' : undefined;
+  if (flags.dryRun) return { workspace: tenant.name, outcome: change ? `would be ${change}` : 'unchanged', notes };
+  const problems = await waitUntilReady(tenant, binding.metadata.name, job);
+  const outcome = problems.length > 0 ? failed : (change ?? 'unchanged');
+  return { workspace: tenant.name, outcome, notes: [...problems, ...notes] };
+}
+
+async function writeBinding(
+  tenant: BindClient,
+  { apiExport, reference, path, rbac, onKcp, flags }: BindJob,
+): Promise<Acceptance & { isNew: boolean; isRbacChanged: boolean }> {
+  let isRbacChanged = false;
+  let refusal: unknown;
+  for await (const _ of tenant.attempts(Math.min(settlingMs, flags.timeout * 1000))) {
+    const bindings = await tenant.bindings();
+    // A gateway that has just started is still installing the kind.
+    refusal = new Error(`It does not serve APIBindings. ${noBinder}`);
+    if (!bindings) continue;
+    const current = bindings.find((binding) => tenant.isBindingTo(reference, binding));
+    if (current?.metadata.deletionTimestamp)
+      throw new Error(`Its APIBinding "${current.metadata.name}" is being deleted. Bind again when it is gone.`);
+    const taken = bindings.map(({ metadata }) => metadata.name);
+    const acceptance = accept(apiExport, { path, current, taken, overwrite: flags.overwrite });
+    const { binding, isChanged } = acceptance;
+    try {
+      // The rights come first: a member that refuses the gateway counts as down, and fails every tenant's lists.
+      if (rbac && (await ensureMemberRbac(tenant, rbac))) isRbacChanged = true;
+      if (!current) await tenant.write('POST', apiBindings, binding);
+      else if (isChanged) await tenant.write('PATCH', { ...apiBindings, name: current.metadata.name }, binding);
+      return { ...acceptance, isNew: !current, isRbacChanged };
+    } catch (error) {
+      if (!hasCode(error, 409) && !(onKcp && hasCode(error, 403))) throw error;
+      refusal = error;
+    }
+  }
+  throw refusal;
+}
+
+/** Gives the reasons why the binding did not become ready, if it did not. */
+async function waitUntilReady(
+  tenant: BindClient,
+  name: string,
+  { apiExport, onKcp, flags }: BindJob,
+): Promise<string[]> {
+  let problems: string[] = [];
+  for await (const elapsedMs of tenant.attempts(flags.timeout * 1000)) {
+    let binding: APIBinding | undefined;
+    try {
+      binding = await tenant.find<APIBinding>({ ...apiBindings, name });
+    } catch (error) {
+      if (!hasCode(error, 429, 503)) throw error;
+      problems = [messageOf(error)];
+      continue;
+    }
+    if (!binding) return [`Its APIBinding "${name}" was deleted meanwhile.`];
+    const conditions = binding.status?.conditions ?? [];
+    const obstacles = conditions.filter(isObstacle);
+    if (obstacles.length === 0 && isCurrent(binding, apiExport)) return [];
+    problems = falseConditionMessages(conditions);
+    if (elapsedMs > settlingMs && obstacles.some(({ reason = '' }) => lastingReasons.has(reason))) return problems;
+    if (problems.length === 0) problems = [`Nothing has acted on APIBinding "${name}".${onKcp ? '' : ` ${noBinder}`}`];
+  }
+  return [`It is not ready after ${flags.timeout} s.`, ...problems];
+}
+
+/** An answer to a claim that the export no longer makes harms nothing. */
+const isObstacle = ({ status, reason }: Condition): boolean =>
+  status === 'False' && reason !== 'InvalidPermissionClaims';
+
+/** Whether the status is that of this release of the export and of these answers. It names no generation. */
+function isCurrent({ spec, status }: APIBinding, apiExport: APIExport): boolean {
+  const { resources = [], permissionClaims: claims = [] } = apiExport.spec ?? {};
+  const accepted = (spec.permissionClaims ?? []).filter(
+    (answer) => answer.state === 'Accepted' && claims.some((claim) => isSameClaim(claim, answer)),
+  );
+  return (
+    status?.phase === 'Bound' &&
+    resources.every(({ schema }) => status.boundResources?.some((bound) => bound.schema?.name === schema)) &&
+    accepted.every((answer) => status.appliedPermissionClaims?.some((applied) => isSameClaim(applied, answer)))
+  );
+}

@@ -1,0 +1,38 @@
+/** Tells whether a fleet's binder is running, from its Lease. */
+import { Lifetime, sleep } from '../../lib/async/clock.ts';
+import { findJson } from '../../upstream/calls.ts';
+import type { Upstream } from '../../upstream/upstream.ts';
+import { type Lease, leasePath } from '../../workspaces/fleet/binder/lease.ts';
+
+/** `unknown`: no Lease can be read, as with a kubeconfig that has only the tenant's own cluster. */
+export type BinderState = 'running' | 'stopped' | 'unknown';
+
+/** A binder renews its Lease every 2 s. */
+const renewalMs = 5000;
+const pollMs = 250;
+
+/** Looks in each cluster that may be the gateway's home. Callers at the same time share one answer. */
+export function binderStateReader(homes: readonly Upstream[], signal: AbortSignal): () => Promise<BinderState> {
+  let reading: Promise<BinderState> | undefined;
+  async function read(): Promise<BinderState> {
+    const states = await Promise.all(homes.map((home) => stateIn(home, signal).catch(() => 'unknown' as const)));
+    return states.includes('running') ? 'running' : states.includes('stopped') ? 'stopped' : 'unknown';
+  }
+  return () => (reading ??= read().finally(() => (reading = undefined)));
+}
+
+async function stateIn(home: Upstream, signal: AbortSignal): Promise<BinderState> {
+  const { clock } = home;
+  const readLease = (): Promise<Lease | undefined> =>
+    new Lifetime(signal).endAfter(clock, renewalMs).run((reading) => findJson<Lease>(home, leasePath, reading));
+  const first = await readLease();
+  if (!first) return 'unknown';
+  if (!first.spec?.holderIdentity) return 'stopped';
+  if (Math.abs(clock.now() - Date.parse(first.spec.renewTime ?? '')) < renewalMs) return 'running';
+  // The holder's clock may differ from ours, so only a Lease that stays as it is shows that the holder has died.
+  for (let waitedMs = 0; waitedMs < renewalMs; waitedMs += pollMs) {
+    await sleep(clock, pollMs, signal);
+    if ((await readLease())?.metadata.resourceVersion !== first.metadata.resourceVersion) return 'running';
+  }
+  return 'stopped';
+}

@@ -1,8 +1,10 @@
 /** Tells whether a fleet's binder is running, from its Lease. */
 import { Lifetime, sleep } from '../../lib/async/clock.ts';
+import { pathOf } from '../../lib/kube/resource.ts';
 import { findJson } from '../../upstream/calls.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
-import { type Lease, leasePath } from '../../workspaces/fleet/binder/lease.ts';
+import { binderLease } from '../../workspaces/fleet/binder/binder.ts';
+import { type Lease, leases } from '../../workspaces/lease.ts';
 
 /** `unknown`: no Lease can be read, as with a kubeconfig that has only the tenant's own cluster. */
 export type BinderState = 'running' | 'stopped' | 'unknown';
@@ -10,6 +12,7 @@ export type BinderState = 'running' | 'stopped' | 'unknown';
 /** A binder renews its Lease every 2 s. */
 const renewalMs = 5000;
 const pollMs = 250;
+const leasePath = pathOf({ ...leases, ...binderLease });
 
 /** Looks in each cluster that may be the gateway's home. Callers at the same time share one answer. */
 export function binderStateReader(homes: readonly Upstream[], signal: AbortSignal): () => Promise<BinderState> {

@@ -108,7 +108,10 @@ export const signerName: Codec = {
 /** By resource name, or by `resource/subresource` where that has a kind of its own. */
 export const builtInReferences: ReadonlyMap<string, Rule> = new Map([
   ['bindings', binding],
-  ['certificatesigningrequests.certificates.k8s.io', at(spec, text(['signerName', 7], signerName))],
+  [
+    'certificatesigningrequests.certificates.k8s.io',
+    at(spec, text(['signerName', 7], signerName), text(['username', 2], serviceAccount)),
+  ],
   ['clusterrolebindings.rbac.authorization.k8s.io', roleBinding],
   ['cronjobs.batch', at(['status', 3], each(['active', 1], namespace))],
   ['endpoints', each(['subsets', 2], each(['addresses', 1], address), each(['notReadyAddresses', 2], address))],

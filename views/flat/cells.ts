@@ -39,7 +39,13 @@ const eventObject = (scope: FlatScope): Codec =>
   );
 
 const builtInColumns: ReadonlyMap<string, Columns> = new Map([
-  ['certificatesigningrequests.certificates.k8s.io', new Map([['SignerName', () => signerName]])],
+  [
+    'certificatesigningrequests.certificates.k8s.io',
+    new Map([
+      ['SignerName', () => signerName],
+      ['Requestor', () => serviceAccount],
+    ]),
+  ],
   ['clusterrolebindings.rbac.authorization.k8s.io', roleBinding],
   ['events', new Map([['Object', eventObject]])],
   ['events.events.k8s.io', new Map([['Object', eventObject]])],

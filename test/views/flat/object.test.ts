@@ -89,6 +89,7 @@ const builtIn: Case[] = [
   ["a claim's class that members serve", 'persistentvolumeclaims', { spec: { storageClassName: '@fast' } }, tenantsToo],
   ["a volume's claim and class", 'persistentvolumes', { spec: { claimRef: { namespace: '@default', name: 'data' }, storageClassName: '@fast' } }, tenantsToo],
   ["a CronJob's active jobs", 'cronjobs', { status: { active: [{ kind: 'Job', namespace: '@default', name: 'j' }] } }],
+  ["a signing request's issuer and account", 'certificatesigningrequests', { spec: { username: 'system:serviceaccount:@ci:builder', signerName: 'issuers.cert-manager.io/@default.ca' } }, scopeWith({}, { isClaimed: () => true })],
   ['a Binding', 'bindings', { metadata: { namespace: '@default' }, target: node }],
   ["a Pod's binding", 'pods/binding', { metadata: { name: 'x', namespace: '@default' }, target: { name: '@n1' } }],
   ['an Eviction', 'pods/eviction', { metadata: { name: 'x', namespace: '@default' } }],

@@ -45,6 +45,10 @@ export const packages: Record<string, Record<string, string>> = {
     CronJob: 'metadata 1 ObjectMeta, status 3 CronJobStatus',
     CronJobStatus: 'active 1 ObjectReference',
   },
+  'api/certificates/v1': {
+    CertificateSigningRequest: 'metadata 1 ObjectMeta, spec 2 CertificateSigningRequestSpec',
+    CertificateSigningRequestSpec: 'username 2, signerName 7',
+  },
   'api/discovery/v1': {
     EndpointSlice: 'metadata 1 ObjectMeta, endpoints 2 Endpoint',
     Endpoint: 'hostname 3, targetRef 4 ObjectReference, nodeName 6',

@@ -53,7 +53,8 @@ export async function wholeCrds(t: Test, world: World) {
   await world.home.client.patch(`${API_EXPORTS}/gears`, { spec: { resources } });
   await tenant.client.create(API_BINDINGS, bindingManifest(exported));
 
-  const crd = await untilTrue(tenant, `${CRDS}/gears.${group}`, 'Established');
+  await untilTrue(tenant, `${API_BINDINGS}/gears`, 'Ready');
+  const crd = await tenant.client.get(`${CRDS}/gears.${group}`);
   t.same(crd.spec, {
     ...spec,
     versions: versions.map((version) => ({ ...version, schema: { openAPIV3Schema: schema } })),

@@ -55,7 +55,7 @@ export function publishCommand(): Command {
     .option(
       '--allow-bind <account>',
       'Who may bind: NAMESPACE/NAME, user:NAME or group:NAME. Can be repeated. (default on a fleet: every cluster)',
-      (text, earlier: Subject[] = []) => [...earlier, parseAccount(text)],
+      (text, earlier?: Subject[]) => [...(earlier ?? []), parseAccount(text)],
     )
     .option('--webhook-url <url>', "Replaces the webhooks' Service addresses. Their paths are added to it.", parseUrl)
     .option('--webhook-ca-file <file>', "The CA of the webhooks' certificate, if nothing injects it.")

@@ -95,11 +95,11 @@ function assertSupported({ origin, object }: Document): void {
   const refuse = (reason: string): never => {
     throw new SettingsError(`${origin}: ${describeObject(object)} ${reason}`);
   };
-  if (/^apis\.kcp\.io\//.test(object.apiVersion))
+  if (groupOf(object) === 'apis.kcp.io')
     refuse("is published already. Pass the operator's own manifest, and earlier output with --previous.");
   if (
     /^(CustomResourceDefinition|\w+WebhookConfiguration|(Cluster)?Role(Binding)?)$/.test(object.kind) &&
-    /\.k8s\.io\/v1beta1$/.test(object.apiVersion)
+    object.apiVersion.endsWith('.k8s.io/v1beta1')
   )
     refuse(`is ${object.apiVersion}, which Kubernetes stopped serving in 1.22. Use a newer release of the operator.`);
   if (!object.metadata.name && !(object.metadata.generateName && ['Job', 'Pod'].includes(object.kind)))

@@ -1,6 +1,6 @@
 /** Prints objects as YAML that kubectl reads back exactly, and hashes them. */
 import { createHash } from 'node:crypto';
-import { Document, visit } from 'yaml';
+import { Document, type Tags, visit } from 'yaml';
 
 /** kubectl takes more spellings for numbers than either version of YAML does, such as `0X1F` and `1_0e3`. */
 const looksSpecial = /^(?:[-+._]*\d[\w.+-]*|<<|=)$/;
@@ -9,10 +9,19 @@ const needsEscape = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 /** A block cannot say this without an indentation indicator, on which parsers differ. */
 const startsBlank = /^\s/;
 
+/** With this tag the library prints the key `<<` unquoted. */
+const withoutMerge = (tags: Tags): Tags => tags.filter((tag) => typeof tag === 'string' || !tag.tag.endsWith(':merge'));
+
 export const printObjects = (objects: readonly object[]): string => objects.map(printObject).join('');
 
 function printObject(object: object): string {
-  const document = new Document(object, { version: '1.1', compat: 'core', aliasDuplicateObjects: false });
+  const document = new Document(object, {
+    version: '1.1',
+    merge: false,
+    compat: 'core',
+    customTags: withoutMerge,
+    aliasDuplicateObjects: false,
+  });
   visit(document, {
     Scalar(_key, node) {
       const { value } = node;

@@ -5,6 +5,7 @@ import type { GroupResource } from '../../lib/kube/resource.ts';
 import { inWords, type Note, type PublishSettings, sortedSet } from './settings.ts';
 import type { ClientConfig, ManifestCrd, ManifestObject, WebhookConfiguration } from './shapes.ts';
 
+type Converter = { conversionReviewVersions: string[]; clientConfig: ClientConfig };
 type Address = { url?: string; service?: { namespace: string; name: string }; caBundle?: string };
 
 const injectionAnnotation = /^(cert-manager\.io\/inject-|service\.beta\.openshift\.io\/inject-cabundle$)/;
@@ -48,7 +49,7 @@ export function markedConfiguration(
   return marked({ ...configuration, webhooks }, settings);
 }
 
-export const converterOf = ({ spec: { conversion } }: ManifestCrd) =>
+export const converterOf = ({ spec: { conversion } }: ManifestCrd): Converter | undefined =>
   conversion?.strategy === 'Webhook' ? conversion.webhook : undefined;
 
 /** A schema cannot change and an exported kind has no CRD in home, so this is where a converter's CA can be injected. */
@@ -88,7 +89,7 @@ export function conversionCarrier(crds: readonly ManifestCrd[], settings: Publis
   ];
 }
 
-export const servicesOf = (configurations: readonly WebhookConfiguration[]) =>
+export const servicesOf = (configurations: readonly WebhookConfiguration[]): NonNullable<ClientConfig['service']>[] =>
   configurations.flatMap(({ webhooks = [] }) => webhooks.flatMap(({ clientConfig }) => clientConfig.service ?? []));
 
 /** Names what will keep a printed webhook from being called. `relayed` are the resources whose reviews tenants send. */

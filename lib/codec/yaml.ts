@@ -1,4 +1,4 @@
-import { Lexer, parseDocument, type Tags } from 'yaml';
+import { Lexer, parseDocument, type ScalarTag, type Tags } from 'yaml';
 import { badBody, tooLarge } from '../kube/errors.ts';
 import { messageOf, StatusError } from '../kube/status.ts';
 
@@ -19,10 +19,18 @@ const withStricterNumbers = (tags: Tags): Tags =>
     return { ...tag, test: new RegExp(numberStarts[tag.tag as keyof typeof numberStarts].source + tag.test.source) };
   });
 
+/** Go's spellings of integers, which the API server reads and YAML 1.1 lacks: `0o644`, `0X1F`. */
+const goInteger: ScalarTag = {
+  tag: 'tag:yaml.org,2002:int',
+  default: true,
+  test: /^[-+]?0(?:[oO][0-7]{1,22}|X[0-9a-fA-F]{1,16}|B[01]{1,64})$/,
+  resolve: (text) => BigInt(text.replace(/^[-+]/, '')) * (text.startsWith('-') ? -1n : 1n),
+};
+
 /** The options with which the library reads what Kubernetes would. */
 export const kubernetesYaml = {
   version: '1.1',
-  customTags: (tags: Tags) => withStricterNumbers(withoutTimes(tags)),
+  customTags: (tags: Tags) => [...withStricterNumbers(withoutTimes(tags)), goInteger],
   intAsBigInt: true,
   uniqueKeys: false,
   // Quoting the source line for each of many errors takes quadratic time.

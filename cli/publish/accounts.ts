@@ -55,11 +55,10 @@ export function accountsOf(
       : { kind: 'User', apiGroup: rbacGroup, name: podUser(namespace, name) };
     const clusterWide = bindings.filter(({ kind }) => kind === 'ClusterRoleBinding');
     const { rules: clusterRules, unknownRoles } = boundRules(clusterWide, manifest.roles);
+    const permissions = isInstaller ? [] : permissionsOf(clusterRules, manifest.kinds);
     const reachesTenants =
-      !isInstaller &&
-      permissionsOf(clusterRules, manifest.kinds).some(
-        (each) => !(placing.staysInHome(each) || isLease(each)) || isAskedOfTenant(each, manifest),
-      );
+      signingPermissions(permissions).length > 0 ||
+      permissions.some((each) => !(placing.staysInHome(each) || isLease(each)) || isAskedOfTenant(each, manifest));
     const gatewayVerbs = reachesTenants || !homeRunsPods ? verbsBoundBy(bindings, manifest.roles) : [];
     accounts.set(key, { namespace, name, inHome, clusterRules, unknownRoles, isInstaller, gatewayVerbs });
   }
@@ -78,6 +77,25 @@ export const isAskedOfTenant = (permission: Permission, { webhooks }: Manifest):
   webhooks.length > 0 &&
   permission.verb === 'create' &&
   /^(local)?subjectaccessreviews\.authorization\.k8s\.io$/.test(targetOf(permission));
+
+/**
+ * The permissions by which an operator serves signing requests for signers of its own, which tenants may use too. There
+ * are none for one that may sign in Kubernetes' name: a tenant could approve itself a credential for home.
+ */
+export function signingPermissions(permissions: readonly Permission[]): Permission[] {
+  const own = permissions.filter(({ group }) => group === 'certificates.k8s.io');
+  const signers = own.filter(({ resource, verb }) => resource === 'signers' && verb === 'sign');
+  if (
+    signers.length === 0 ||
+    signers.some(({ name }) => name === undefined || /(^|\.)(kubernetes|k8s)\.io\//.test(name))
+  )
+    return [];
+  const requests = own.filter(
+    ({ resource, subresource = 'status', verb }) =>
+      resource === 'certificatesigningrequests' && subresource === 'status' && requestVerbs.includes(verb),
+  );
+  return [...signers, ...requests];
+}
 
 /** Reading is among them, since discovery and the roles that a cluster has by itself need it. */
 function verbsBoundBy(bindings: readonly Binding[], roles: readonly Role[]): string[] {

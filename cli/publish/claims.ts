@@ -2,7 +2,7 @@
 import { crds } from '../../lib/kube/kcp.ts';
 import type { ExpectedKind } from '../../lib/kube/published.ts';
 import { type GroupResource, isLease, isReview, resourceName, sameResource } from '../../lib/kube/resource.ts';
-import { type Account, isAskedOfTenant } from './accounts.ts';
+import { type Account, isAskedOfTenant, signingPermissions } from './accounts.ts';
 import { isClaimableOnKcp, isKubernetesGroup, isServedByKcp, kubernetesKinds, wellKnownKinds } from './kinds.ts';
 import type { Manifest } from './manifest.ts';
 import {
@@ -66,6 +66,8 @@ export function deriveClaims(
   const rules = accounts.filter(({ isInstaller }) => !isInstaller).flatMap(({ clusterRules }) => clusterRules);
   const all = permissionsOf(rules, manifest.kinds);
   const outcomes = new Map(all.map((permission) => [permission, outcomeOf(permission, manifest, placing, settings)]));
+  const signing = signingPermissions(all);
+  for (const permission of signing) outcomes.set(permission, permission.verb === 'sign' ? 'admission' : 'claim');
   const having = (outcome: Outcome): Permission[] => all.filter((permission) => outcomes.get(permission) === outcome);
 
   const claims: Claim[] = [];
@@ -82,6 +84,7 @@ export function deriveClaims(
   }
   for (const permission of having('admission')) {
     const concernsTenants =
+      signing.includes(permission) ||
       claims.some((claim) => sameResource(claim, permission)) ||
       placing.exported.some(({ group }) => group === permission.group);
     if (!concernsTenants)

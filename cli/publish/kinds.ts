@@ -84,6 +84,7 @@ export const isKubernetesGroup = (group: string): boolean =>
 
 /** Of the kinds that the flat view reads from members, those that kcp v0.32 lets an export claim without an identityHash. */
 const claimableOnKcp = new Set([
+  'certificatesigningrequests.certificates.k8s.io',
   'configmaps',
   'events',
   'events.events.k8s.io',

@@ -7,7 +7,7 @@ import { destinationsOf, withNamespaces } from './destinations.ts';
 import type { Document } from './documents.ts';
 import { kindOfCrd, type Manifest, readManifest } from './manifest.ts';
 import { type Placing, placeKinds } from './placing.ts';
-import { accountRbac, bindRbac, gatewayRbac, manifestRbac, memberRole } from './rbac.ts';
+import { accountRbac, bindRbac, gatewayRbac, manifestRbac, memberRole, podClusterRbac } from './rbac.ts';
 import { homeCrd, type Schema, schemaOf } from './schemas.ts';
 import { inWords, type Note, type PublishSettings, sortedSet } from './settings.ts';
 import type { ManifestObject } from './shapes.ts';
@@ -54,6 +54,7 @@ export function publish(
     note,
   );
 
+  const webhookNamespaces = sortedSet(servicesOf(webhooks).flatMap(({ namespace }) => namespace ?? []));
   const others = destinationsOf(manifest, settings, note);
   const withPods = [...others.withPods, ...workloadsOf(manifest, clients, settings, note)];
   const home = [
@@ -61,7 +62,7 @@ export function publish(
     ...schemas,
     apiExportOf(manifest, schemas, placing, claims, settings),
     ...bindRbac(settings, note),
-    ...gatewayRbac(clients, sortedSet(servicesOf(webhooks).flatMap(({ namespace }) => namespace ?? [])), settings),
+    ...gatewayRbac(clients, webhookNamespaces, settings),
     ...(settings.backend === 'fleet' ? [memberRole(claims, placing, settings)] : []),
     ...manifestRbac(manifest, accounts, note),
     ...accounts.flatMap((account) => accountRbac(account, manifest, placing, settings)),
@@ -72,7 +73,9 @@ export function publish(
   ];
   return {
     home: withNamespaces(home, settings.backend),
-    workloads: settings.homeRunsPods ? [] : withNamespaces(withPods, 'fleet'),
+    workloads: settings.homeRunsPods
+      ? []
+      : withNamespaces([...podClusterRbac(webhookNamespaces, settings), ...withPods], 'fleet'),
     notes,
     verdict: verdictOn(manifest, accounts, placing),
   };

@@ -124,6 +124,22 @@ export function bindRbac(settings: PublishSettings, note: Note): ManifestObject[
   );
 }
 
+const reviewTokens = rule('authentication.k8s.io', ['tokenreviews'], ['create']);
+const reachServices = [
+  rule('', ['services'], ['get']),
+  rule('discovery.k8s.io', ['endpointslices'], ['list']),
+  rule('', ['pods/portforward'], ['create', 'get']),
+];
+
+/** What the gateway needs in the cluster that runs the Pods, if that is not home. The name differs in case it is a home too. */
+export function podClusterRbac(webhookNamespaces: readonly string[], settings: PublishSettings): ManifestObject[] {
+  const [name, subjects] = [nameFor(settings, 'pods'), [settings.gateway.account]];
+  return [
+    ...boundRole(name, undefined, [reviewTokens], subjects),
+    ...webhookNamespaces.flatMap((namespace) => boundRole(name, namespace, reachServices, subjects)),
+  ];
+}
+
 /** What the gateway needs in home for this export. `webhookNamespaces` hold the Services that its relay calls. */
 export function gatewayRbac(
   accounts: readonly Account[],
@@ -135,7 +151,7 @@ export function gatewayRbac(
   const configurations = ['mutatingwebhookconfigurations', 'validatingwebhookconfigurations'];
   const users = settings.homeRunsPods ? [] : accounts.map(({ inHome }) => inHome.name);
   const clusterWide = [
-    rule('authentication.k8s.io', ['tokenreviews'], ['create']),
+    reviewTokens,
     rule('authorization.k8s.io', ['subjectaccessreviews'], ['create']),
     rule(admission, [...configurations, 'validatingadmissionpolicies', 'validatingadmissionpolicybindings'], read),
     ...(users.length > 0 ? [rule('', ['users'], ['impersonate'], users)] : []),
@@ -161,14 +177,7 @@ export function gatewayRbac(
         ),
       ],
     })),
-    ...webhookNamespaces.map((namespace) => ({
-      namespace,
-      rules: [
-        rule('', ['services'], ['get']),
-        rule('discovery.k8s.io', ['endpointslices'], ['list']),
-        rule('', ['pods/portforward'], ['create', 'get']),
-      ],
-    })),
+    ...webhookNamespaces.map((namespace) => ({ namespace, rules: reachServices })),
   ];
   return [
     ...boundRole(name, undefined, clusterWide, subjects),

@@ -2,7 +2,7 @@
 import { SettingsError } from '../../config/settings-error.ts';
 import { conversionLabel, exportLabel, relayOnlyCondition } from '../../lib/kube/published.ts';
 import type { GroupResource } from '../../lib/kube/resource.ts';
-import { inWords, type Note, type PublishSettings, sortedSet } from './settings.ts';
+import { inWords, type Note, type PublishSettings } from './settings.ts';
 import type { ClientConfig, ManifestCrd, ManifestObject, WebhookConfiguration } from './shapes.ts';
 
 type Converter = { conversionReviewVersions: string[]; clientConfig: ClientConfig };
@@ -99,12 +99,6 @@ export function noteWebhookGaps(
   settings: PublishSettings,
   note: Note,
 ): void {
-  const services = sortedSet(servicesOf(configurations).map(({ name, namespace }) => `${name}.${namespace}.svc`));
-  if (services.length > 0 && !settings.homeRunsPods)
-    note(
-      `Home does not run the webhooks' Pods. Unless the gateway can reach ${inWords(services)} by name, pass --webhook-url.`,
-    );
-
   const matches = (names: readonly string[] = [], name: string): boolean =>
     names.some((each) => ['*', name].includes(each.split('/')[0] ?? ''));
   const idle = configurations.flatMap(({ webhooks = [] }) =>

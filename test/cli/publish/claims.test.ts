@@ -210,6 +210,19 @@ t.test('aggregated and built-in roles are resolved', async (t) => {
   t.match(admin.verdict, /It may create any kind/);
 });
 
+t.test("signing requests are claimed only for signers that are not Kubernetes' own", async (t) => {
+  const group = 'certificates.k8s.io';
+  const signing = (names?: string[]) =>
+    claimed(operator(rule(group, 'certificatesigningrequests', READ), rule(group, 'signers', ['sign'], names)));
+  const { lines, find } = signing([`${GROUP}/*`]);
+  t.strictSame(lines, [`${group} certificatesigningrequests get,list,watch`]);
+  t.strictSame(
+    find('ClusterRole', 'wildgate:export:garden')?.rules[1],
+    rule(group, 'signers', ['sign'], [`${GROUP}/*`]),
+  );
+  t.strictSame([signing().lines, signing([`${GROUP}/*`, 'kubernetes.io/kube-apiserver-client']).lines], [[], []]);
+});
+
 t.test('kinds that a workspace may lack are expected', async (t) => {
   const objects = operator(
     rule('', 'pods secrets', READ),

@@ -50,7 +50,7 @@ t.test('a kcp path sends the workloads to a file', async (t) => {
   const workloads = documentsOf(await readFile(join(dir, 'garden-workloads.yaml'), 'utf8'));
   t.strictSame(
     workloads.map(({ object }) => object.kind),
-    ['Namespace', 'ServiceAccount', 'Deployment'],
+    ['Namespace', 'ClusterRole', 'ClusterRoleBinding', 'ServiceAccount', 'Deployment'],
   );
 });
 

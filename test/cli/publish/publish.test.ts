@@ -183,7 +183,7 @@ t.test('where home does not run the Pods, it knows them as users', async (t) => 
   t.equal(find('Deployment'), undefined);
   t.strictSame(
     workloads.map(({ kind }) => kind),
-    ['Namespace', 'ServiceAccount', 'ConfigMap', 'Deployment'],
+    ['Namespace', 'ClusterRole', 'ClusterRoleBinding', 'ServiceAccount', 'ConfigMap', 'Deployment'],
   );
 });
 

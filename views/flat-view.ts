@@ -3,7 +3,14 @@ import { JsonNode, type ReadonlyJson } from '../lib/codec/json.ts';
 import { kindConflict, noContext, notAMember, notOffered, notServed } from '../lib/kube/errors.ts';
 import { crds } from '../lib/kube/kcp.ts';
 import { findKind, type Kind } from '../lib/kube/kinds.ts';
-import { type ApiRequest, pathOf, resourceName, sameResource, type WorkspaceId } from '../lib/kube/resource.ts';
+import {
+  type ApiRequest,
+  isReview,
+  pathOf,
+  resourceName,
+  sameResource,
+  type WorkspaceId,
+} from '../lib/kube/resource.ts';
 import { hasCode, type Status, StatusError } from '../lib/kube/status.ts';
 import { allExpected } from '../workspaces/discovery/expected-kinds.ts';
 import { conflictWith, lookUp } from '../workspaces/discovery/served-kinds.ts';
@@ -17,6 +24,7 @@ import { placementOf } from './flat/placement.ts';
 import type { FlatScope } from './flat/scope.ts';
 import { FlatScopes } from './flat-scopes.ts';
 import { namedMember } from './named-member.ts';
+import { selfReviewPlan } from './self-review.ts';
 import { subjectReviewPlan } from './subject-review.ts';
 import { objectPlan, type View, type ViewContext } from './view.ts';
 import { workspaceHintsOf } from './workspace-hints.ts';
@@ -72,7 +80,10 @@ export const flatView: View<FlatTranslation> = {
   async resolveObject(context, translation) {
     const { home } = context.virtualWorkspace;
     const { original, kind, scopes } = translation;
-    const review = await subjectReviewPlan(context, original, 'flat');
+    const review = isReview(original)
+      ? ((await subjectReviewPlan(context, original, 'flat')) ??
+        (await selfReviewPlan(context, original, scopes.shared)))
+      : undefined;
     if (review) return review;
     const { request, target, warnings } = await confirmTarget(context, translation);
     if (target.type !== 'one') throw noContext(original);

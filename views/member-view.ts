@@ -1,10 +1,11 @@
 /** `/clusters/<id or path>`: one member, with its names as they are. */
 import { notGranted, notOffered, notServed } from '../lib/kube/errors.ts';
-import { type ApiRequest, pathOf } from '../lib/kube/resource.ts';
+import { type ApiRequest, isReview, pathOf } from '../lib/kube/resource.ts';
 import { isAlwaysEmpty } from '../workspaces/discovery/expected-kinds.ts';
 import { isInBaseline, lookUp } from '../workspaces/discovery/served-kinds.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import { namedMember } from './named-member.ts';
+import { selfReviewPlan } from './self-review.ts';
 import { type CollectionPlan, objectPlan, type View, type ViewContext } from './view.ts';
 
 export const memberView: View = {
@@ -13,7 +14,10 @@ export const memberView: View = {
     return { one: await namedMember(context, view?.type === 'member' ? view.workspace : '', request) };
   },
   resolveCollection: (context, { request }) => untranslatedCollection(context, request),
-  resolveObject: async ({ coverage }, { request }) => objectPlan(request, coverage.one as WorkspaceClient),
+  async resolveObject(context, { request }) {
+    const review = isReview(request) ? await selfReviewPlan(context, request, undefined) : undefined;
+    return review ?? objectPlan(request, context.coverage.one as WorkspaceClient);
+  },
 };
 
 /** Plans a list or a watch of the covered workspaces, with no change to names. */

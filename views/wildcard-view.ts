@@ -1,10 +1,12 @@
 /** `/clusters/*`: all members, with their names as they are. */
 import { badParameter } from '../lib/kube/errors.ts';
 import type { Column, Item } from '../lib/kube/item.ts';
+import { isReview } from '../lib/kube/resource.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
 import { findWorkspace } from './find-workspace.ts';
 import { untranslatedCollection } from './member-view.ts';
 import { namedMember } from './named-member.ts';
+import { selfReviewPlan } from './self-review.ts';
 import { subjectReviewPlan } from './subject-review.ts';
 import { objectPlan, type View, type ViewContext } from './view.ts';
 
@@ -30,7 +32,9 @@ export const wildcardView: View = {
   },
 
   async resolveObject(context, { request }) {
-    const review = await subjectReviewPlan(context, request, 'wildcard');
+    const review = isReview(request)
+      ? ((await subjectReviewPlan(context, request, 'wildcard')) ?? (await selfReviewPlan(context, request, undefined)))
+      : undefined;
     if (review) return review;
     const { one } = context.coverage;
     const plan = one ? objectPlan(request, one) : await findWorkspace(context, request);

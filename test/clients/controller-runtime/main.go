@@ -29,6 +29,8 @@ func run(args []string) error {
 		return runInitializer(args[1], args[2], args[3])
 	case len(args) == 1 && args[0] == "mapper":
 		return runMapper()
+	case len(args) == 3 && args[0] == "notary":
+		return runNotary(args[1], args[2])
 	}
-	return fmt.Errorf("usage: %s controller | initializer NAME EXPORT_PATH EXPORT_NAME | mapper", os.Args[0])
+	return fmt.Errorf("usage: %s controller | initializer NAME EXPORT_PATH EXPORT_NAME | mapper | notary PORT CERT_DIR", os.Args[0])
 }

@@ -2,12 +2,13 @@
 import { Argument, Command } from 'commander';
 import { SettingsError } from '../config/settings-error.ts';
 
-/** Each example, and the arguments of `wildgate kubeconfig` that it needs. */
+/** Each example, and the arguments of `wildgate kubeconfig` that it needs. A webhook needs none. */
 const examples = {
   widget: {
     load: () => import('../examples/widget/controller.ts'),
     view: '/services/apiexport/<workspace>/widgets/flat',
   },
+  'widget-webhook': { load: () => import('../examples/widget/webhook.ts'), view: undefined },
   'space-request': {
     load: () => import('../examples/space-request/controller.ts'),
     view: '/flat --skip-unavailable',
@@ -28,6 +29,14 @@ export function exampleCommand(): Command {
     .addArgument(new Argument('<name>', 'One of the controllers in examples/.').choices(Object.keys(examples)))
     .action(async (name: keyof typeof examples) => {
       const { KUBECONFIG } = process.env;
+      if (examples[name].view === undefined) {
+        await examples[name].load().catch((error: Error) => {
+          throw new SettingsError(
+            `Cannot start ${name}: ${error.message}. WEBHOOK_CERT_DIR must hold tls.crt and tls.key.`,
+          );
+        });
+        return;
+      }
       // Without KUBECONFIG, the client would fall back on ~/.kube/config, which may be a production cluster.
       if (!KUBECONFIG) {
         throw new SettingsError(

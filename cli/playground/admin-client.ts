@@ -16,7 +16,7 @@ export interface Manifest {
 
 const TIMEOUT_MS = 120_000;
 const POLL_MS = 100;
-const APPLY_QUERY = new URLSearchParams({ fieldManager: 'wildgate-playground', force: 'true' });
+const applyQuery = { fieldManager: 'wildgate-playground', force: 'true' };
 
 /**
  * Retries each request for up to two minutes, as the workspace may still be starting. `signal` closes its connections.
@@ -36,11 +36,17 @@ export class AdminClient {
 
   /** A server-side apply, because the API server holds each create of a kind that is new to it for 2 s. */
   apply(manifest: Manifest): Promise<void> {
-    const { apiVersion, kind, metadata } = manifest;
-    const [version = '', group = ''] = apiVersion.split('/').reverse();
-    const path = pathOf({ group, version, resource: `${kind.toLowerCase()}s`, ...metadata }, APPLY_QUERY);
-    const write = { method: 'PATCH', path, body: manifest, contentType: 'application/apply-patch+yaml' } as const;
-    return this.#retry(`apply ${kind} ${metadata.name}`, () => writeJson(this.#upstream, write, this.#signal));
+    return this.#retry(`apply ${manifest.kind} ${manifest.metadata.name}`, () => this.#apply(manifest, applyQuery));
+  }
+
+  /** Tries the manifest as a dry run until an admission webhook denies it, and gives that refusal. */
+  async untilDenied(manifest: Manifest): Promise<string> {
+    let refusal = '';
+    await this.#retry(`have ${manifest.kind} ${manifest.metadata.name} refused`, async () => {
+      refusal = await this.#apply(manifest, { ...applyQuery, dryRun: 'All' }).then(() => '', messageOf);
+      return refusal.includes('denied the request');
+    });
+    return refusal;
   }
 
   /** Polls `path` until its response satisfies `isReady`. */
@@ -48,6 +54,17 @@ export class AdminClient {
     return this.#retry(`see ${path} become ready`, async () =>
       isReady(await getJson(this.#upstream, path, this.#signal)),
     );
+  }
+
+  #apply(manifest: Manifest, query: Record<string, string>): Promise<boolean> {
+    const { apiVersion, kind, metadata } = manifest;
+    const [version = '', group = ''] = apiVersion.split('/').reverse();
+    const path = pathOf(
+      { group, version, resource: `${kind.toLowerCase()}s`, ...metadata },
+      new URLSearchParams(query),
+    );
+    const write = { method: 'PATCH', path, body: manifest, contentType: 'application/apply-patch+yaml' } as const;
+    return writeJson(this.#upstream, write, this.#signal);
   }
 
   async #retry(action: string, attempt: () => Promise<boolean>): Promise<void> {

@@ -31,7 +31,7 @@ export function playgroundCommand(): Command {
         kcp,
         signal,
         names: names.slice(0, clusters),
-        controller: [...process.argv.slice(1, 2), 'example', 'widget'],
+        example: [...process.argv.slice(1, 2), 'example'],
         progress: console.error,
         ready: (playground) => console.log(readyMessage(playground, names.slice(1, clusters))),
       }).catch((error: Error) => {
@@ -45,10 +45,16 @@ function parseCount(text: string): number {
   throw new InvalidArgumentError(`Expected a number from 2 to ${names.length}.`);
 }
 
-function readyMessage({ url, console: link, kubeconfig, kubectl, data }: Playground, tenants: string[]): string {
+function readyMessage(
+  { url, refusal, console: link, kubeconfig, kubectl, data }: Playground,
+  tenants: string[],
+): string {
   const run = `${quoted(kubectl)} --kubeconfig ${quoted(kubeconfig)}`;
   return `
 Ready in ${process.uptime().toFixed(1)} s. One controller that knows nothing of workspaces serves the Widget "demo" in ${new Intl.ListFormat('en').format(tenants)}.
+Its webhook judges every tenant's Widgets. It has just told ${tenants[0]}:
+
+  ${refusal}
 
   Gateway     ${url}
   Kubeconfig  ${kubeconfig}

@@ -14,6 +14,10 @@ interface Widget extends Manifest {
   status?: { painted?: string };
 }
 
+interface WebhookConfiguration extends Manifest {
+  webhooks: { clientConfig: { url: string; caBundle?: string } }[];
+}
+
 const COLOURS = ['red', 'blue', 'yellow', 'purple'];
 
 export const exportEndpoint = (home: DemoWorkspace): string => `/services/apiexport/${home.path}/widgets`;
@@ -35,6 +39,22 @@ export async function installDemo(home: DemoWorkspace, tenants: DemoWorkspace[],
       }
     }),
   );
+}
+
+/** Registers the Widget webhook in home, and gives what `tenant` is then told when it asks for a mauve Widget. */
+export async function installWebhook(
+  home: DemoWorkspace,
+  tenant: DemoWorkspace,
+  { url, ca }: { url: string; ca: string },
+  signal: AbortSignal,
+): Promise<string> {
+  for (const configuration of await read<WebhookConfiguration>('webhook')) {
+    for (const webhook of configuration.webhooks) webhook.clientConfig = { url, caBundle: btoa(ca) };
+    await new AdminClient(home, signal).apply(configuration);
+  }
+  const [widget] = (await read<Widget>('widget')) as [Widget];
+  widget.spec.colour = 'mauve';
+  return new AdminClient(tenant, signal).untilDenied(widget);
 }
 
 /** Waits until a view of the export shows that the controller has served `count` Widgets. */

@@ -1,24 +1,27 @@
 /** Starts and stops the whole playground: workspaces, the gateway, an export and its controller. */
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { destination } from 'pino';
 import { parse } from 'yaml';
 import { aborted, Lifetime } from '../../lib/async/clock.ts';
 import { messageOf } from '../../lib/kube/status.ts';
+import { createAuthority, issueServing } from '../../server/certificates.ts';
 import { createGateway, type Gateway } from '../../server/gateway.ts';
 import { findBinaries, findKcp, findOnPath } from './binaries.ts';
 import { describeExit, logTail, startChild } from './child.ts';
-import { exportEndpoint, installDemo, untilPainted } from './demo.ts';
-import { type PlaygroundFolder, lockFolder } from './folder.ts';
+import { exportEndpoint, installDemo, installWebhook, untilPainted } from './demo.ts';
+import { lockFolder, type PlaygroundFolder } from './folder.ts';
 import { type NamedServerAccess, writeKubeconfig } from './kubeconfig.ts';
-import { type StartOptions, startFleet, startKcpWorkspaces } from './workspaces.ts';
+import { reservePort } from './ports.ts';
+import { startFleet, startKcpWorkspaces, type StartOptions } from './workspaces.ts';
 
 export interface PlaygroundOptions {
   dir: string;
   /** Home, then the tenants. */
   names: string[];
   kcp: boolean;
-  /** Node's arguments for the example controller, which gets its kubeconfig in KUBECONFIG. */
-  controller: string[];
+  /** Node's arguments for `wildgate example`. */
+  example: string[];
   progress: (line: string) => void;
   ready: (playground: Playground) => void;
   signal: AbortSignal;
@@ -26,6 +29,8 @@ export interface PlaygroundOptions {
 
 export interface Playground {
   url: string;
+  /** What the first tenant was told when it asked for a Widget that the webhook does not allow. */
+  refusal: string;
   /** A link that signs in to the console. */
   console: string;
   /** Its contexts are the export's `wildcard` and `flat` views, and each workspace by name. */
@@ -56,7 +61,7 @@ export async function runPlayground(options: PlaygroundOptions): Promise<void> {
 }
 
 async function start(
-  { names, kcp, controller, progress }: PlaygroundOptions,
+  { names, kcp, example, progress }: PlaygroundOptions,
   { kubeconfig, data }: PlaygroundFolder,
   running: Lifetime,
   onStop: StartOptions['onStop'],
@@ -81,12 +86,17 @@ async function start(
   );
   await writeKubeconfig(kubeconfig, [wildcard, flat, ...members]);
 
-  onStop(await startController(controller, flat, data, running));
+  const KUBECONFIG = join(data, 'controller.kubeconfig');
+  await writeKubeconfig(KUBECONFIG, [flat]);
+  onStop(startExample('controller', [...example, 'widget'], { KUBECONFIG }, data, running));
+  const webhook = await startWebhook(example, startOptions, running);
   await installDemo(home, tenants, signal);
   await untilPainted(wildcard, tenants.length, signal);
+  const refusal = await installWebhook(home, tenants[0] ?? home, webhook, signal);
   const link = await gateway.kubeconfig('/', { name: 'console', readOnly: true, format: 'console' });
   return {
     url: gateway.url,
+    refusal,
     console: link.trim(),
     kubeconfig,
     kubectl: findOnPath('kubectl') ? 'kubectl' : binaries.kubectl,
@@ -112,19 +122,33 @@ async function accessThroughGateway(gateway: Gateway, name: string, path: string
   return { name, url, ca: Buffer.from(ca, 'base64').toString(), token: users[0].user.token };
 }
 
-/** Starts the example controller, and returns a function that stops it. If it exits by itself, `running` ends. */
-async function startController(
+/** Starts the webhook with a certificate of its own. */
+async function startWebhook(
+  example: string[],
+  { dir, onStop }: StartOptions,
+  running: Lifetime,
+): Promise<{ url: string; ca: string }> {
+  const [authority, reserved] = await Promise.all([createAuthority('widget webhook'), reservePort()]);
+  onStop(async () => reserved.release());
+  const { cert, key } = await issueServing(authority, ['127.0.0.1']);
+  await Promise.all([writeFile(join(dir, 'tls.crt'), cert), writeFile(join(dir, 'tls.key'), key, { mode: 0o600 })]);
+  const env = { WEBHOOK_CERT_DIR: dir, WEBHOOK_PORT: String(reserved.port) };
+  onStop(startExample('webhook', [...example, 'widget-webhook'], env, dir, running));
+  return { url: `https://127.0.0.1:${reserved.port}`, ca: authority.cert };
+}
+
+/** Starts a part of the example, and returns a function that stops it. If it exits by itself, `running` ends. */
+function startExample(
+  part: 'controller' | 'webhook',
   args: string[],
-  view: NamedServerAccess,
+  env: Record<string, string>,
   data: string,
   running: Lifetime,
-): Promise<() => Promise<void>> {
-  const kubeconfig = join(data, 'controller.kubeconfig');
-  await writeKubeconfig(kubeconfig, [view]);
+): () => Promise<void> {
   const child = startChild(process.execPath, args, {
-    title: 'The example controller',
-    log: join(data, 'controller.log'),
-    env: { ...process.env, KUBECONFIG: kubeconfig },
+    title: `The example ${part}`,
+    log: join(data, `${part}.log`),
+    env: { ...process.env, ...env },
   });
   void child.exited.then(async (exit) =>
     running.end(

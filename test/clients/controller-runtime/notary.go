@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"os"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,7 +40,7 @@ func runNotary(portText, certDir string) error {
 	if err != nil {
 		return err
 	}
-	namespace := os.Getenv("POD_NAMESPACE")
+	const namespace = "notary"
 	manager, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{
 		Metrics:                 noMetrics,
 		LeaderElection:          true,

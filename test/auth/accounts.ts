@@ -28,7 +28,7 @@ export async function accountToken({ client }: Workspace, name: string, namespac
 }
 
 async function applyManifest({ client }: Workspace, name: string): Promise<void> {
-  const text = await readFile(fileURLToPath(import.meta.resolve(`#package/deploy/rbac${name}.yaml`)), 'utf8');
+  const text = await readFile(fileURLToPath(import.meta.resolve(`#package/deploy/rbac/${name}.yaml`)), 'utf8');
   for (const document of parseAllDocuments(text)) {
     const object: KubeObject = document.toJS();
     const { apiVersion, kind, metadata } = object;

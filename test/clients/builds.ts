@@ -67,7 +67,7 @@ async function stage(
 }
 
 async function readSources(name: ProgramName): Promise<Sources> {
-  const folder = fileURLToPath(import.meta.resolve(`#package/test/clients${name}`));
+  const folder = fileURLToPath(import.meta.resolve(`#package/test/clients/${name}`));
   const entries = existsSync(folder) ? await readdir(folder, { recursive: true, withFileTypes: true }) : [];
   const files = entries
     .filter((file) => file.isFile())

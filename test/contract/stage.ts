@@ -40,7 +40,7 @@ export interface Scenario<Cast = unknown> {
 export const scenario = <Cast>(definition: Scenario<Cast>): Scenario => definition;
 
 export const captureOf = ({ name }: Scenario): string =>
-  fileURLToPath(import.meta.resolve(`#package/test/contract/captures${name}.har`));
+  fileURLToPath(import.meta.resolve(`#package/test/contract/captures/${name}.har`));
 
 const logs = { write: (line: string) => process.env.WILDGATE_TEST_LOGS && process.stderr.write(line) };
 const listen = '127.0.0.1:0';

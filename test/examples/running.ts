@@ -9,7 +9,7 @@ import type { TestGateway } from '../support/gateway.ts';
 import type { Workspace } from '../support/workspace.ts';
 import type { World } from '../support/world.ts';
 
-const readExample = (path: string) => readFile(fileURLToPath(import.meta.resolve(`#package/examples${path}`)), 'utf8');
+const readExample = (path: string) => readFile(fileURLToPath(import.meta.resolve(`#package/examples/${path}`)), 'utf8');
 
 /** Runs `wildgate example` until the test ends, on the kubeconfig that the command in its folder's README prints. */
 export async function runExample(t: Test, world: World, gateway: TestGateway, name: string, folder = name) {

@@ -13,7 +13,7 @@ const originOf = (url: string) => new URL(url).origin;
 
 async function shippedRules(...files: string[]): Promise<Rule[]> {
   const texts = await Promise.all(
-    files.map((file) => readFile(new URL(import.meta.resolve(`#package/deploy/rbac${file}`)), 'utf8')),
+    files.map((file) => readFile(new URL(import.meta.resolve(`#package/deploy/rbac/${file}`)), 'utf8')),
   );
   return texts.flatMap((text) => parseAllDocuments(text).flatMap((document) => document.toJS().rules ?? []));
 }

@@ -17,7 +17,7 @@ const { gateway, ca, mirror } = await startMirrored(t, dir, { clientCaFile });
 
 await t.test("a certificate's name and organizations are impersonated", async (t) => {
   const { body } = await mirror(await issueClient(trusted, 'ann', ['ops', 'dev']));
-  t.has(body.headers, { 'impersonate-user': 'ann', 'impersonate-group': 'ops, dev' });
+  t.hasStrict(body.headers, { 'impersonate-user': 'ann', 'impersonate-group': 'ops, dev' });
 });
 
 await t.test('a certificate is refused unless it is trusted, for a client, and of an ordinary name', async (t) => {

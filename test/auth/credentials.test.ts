@@ -1,6 +1,8 @@
+import { decodeJwt } from 'jose';
 import t from 'tap';
 import { bearerProtocol } from '../../auth/authenticator.ts';
 import { eventually } from '../support/eventually.ts';
+import { unauthorized } from '../support/messages.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { MIRROR, startMirrored } from './scripted.ts';
 import { execPath, upgrade } from './tunnels.ts';
@@ -56,7 +58,10 @@ await t.test('a redirect is neither followed nor relayed', async (t) => {
 
 await t.test("an unknown token is reviewed by home alone, and a damaged one of the gateway's by nobody", async (t) => {
   const reviews = ({ requests }: typeof home) => requests.filter(({ url }) => url?.endsWith('tokenreviews')).length;
-  t.match(await mirror({ token: `${token.slice(0, -8)}AAAAAAAA` }), { status: 401, body: { message: 'damaged' } });
+  t.hasStrict(await mirror({ token: `${token.slice(0, -8)}AAAAAAAA` }), {
+    status: 401,
+    body: { message: unauthorized('the token is damaged') },
+  });
   t.equal((await mirror({ token: 'unknown' })).status, 401);
   t.same([reviews(home), reviews(member)], [1, 0]);
 
@@ -99,7 +104,7 @@ await t.test('each request leaves one audit line, with no credential, query or b
   };
   const ann = await gateway.client('/', { as: 'ann', asGroups: ['ops'], readOnly: true });
   const object = { virtualWorkspace: '/', resource: 'configmaps', namespace: 'default', name: 'mirror' };
-  t.match(await lineOf(ann.request('GET', `${MIRROR}?note=confidential`)), {
+  t.hasStrict(await lineOf(ann.request('GET', `${MIRROR}?note=confidential`)), {
     ...object,
     caller: 'ann',
     groups: ['ops'],
@@ -107,22 +112,22 @@ await t.test('each request leaves one audit line, with no credential, query or b
     verb: 'get',
     code: 200,
     decision: 'allow',
-    reason: 'RBAC',
+    reason: 'allowed by RBAC and the grant',
   });
-  t.match(await lineOf(ann.request('PUT', MIRROR, { body: { data: 'confidential' } })), {
+  t.hasStrict(await lineOf(ann.request('PUT', MIRROR, { body: { data: 'confidential' } })), {
     ...object,
     caller: 'ann',
     workspace: 'member',
     verb: 'update',
     decision: 'deny',
-    reason: 'read-only',
+    reason: 'Forbidden: the token is read-only.',
   });
-  t.match(await lineOf(client.request('PUT', MIRROR, { body: '{"confidential' })), {
-    caller: /^wildgate:token:/,
+  t.hasStrict(await lineOf(client.request('PUT', MIRROR, { body: '{"confidential' })), {
+    caller: `wildgate:token:${decodeJwt(token).jti}`,
     decision: 'error',
     reason: 'BadRequest',
   });
-  t.match(await lineOf(mirror({ token: 'confidential' })), { path: MIRROR, code: 401, decision: 'deny' });
+  t.hasStrict(await lineOf(mirror({ token: 'confidential' })), { path: MIRROR, code: 401, decision: 'deny' });
   t.notMatch(JSON.stringify(gateway.logs), new RegExp(`confidential|for-member|${token}`));
 });
 
@@ -134,5 +139,5 @@ await t.test('W3C trace headers reach the API server as they came', async (t) =>
   };
   member.requests.length = 0;
   await client.request('GET', MIRROR, { headers });
-  t.match(member.requests.find(({ url }) => url?.includes('/namespaces/'))?.headers, headers);
+  t.hasStrict(member.requests.find(({ url }) => url?.includes('/namespaces/'))?.headers, headers);
 });

@@ -1,5 +1,6 @@
 import t from 'tap';
 import { eventually } from '../support/eventually.ts';
+import { unauthorized, UNKNOWN_TOKEN } from '../support/messages.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { startIssuer } from './issuer.ts';
 import { startMirrored } from './scripted.ts';
@@ -7,11 +8,16 @@ import { startMirrored } from './scripted.ts';
 const dir = await scratchFolder(t);
 const issuer = await startIssuer(t, dir);
 const { mirror, home } = await startMirrored(t, dir, issuer.config);
-const refused = (message: string | RegExp) => ({ status: 401, body: { reason: 'Unauthorized', message } });
+const refused = (message: string) => ({ status: 401, body: { reason: 'Unauthorized', message } });
+const invalid = (why: string) => unauthorized(`the ID token is not valid (${why})`);
+const reserved = (name: string) =>
+  unauthorized(`${JSON.stringify(name)} is reserved, or cannot be the name of a user or a group`);
+const BAD_ALGORITHM = invalid('"alg" (Algorithm) Header Parameter value not allowed');
+const EXPIRED = invalid('"exp" claim timestamp check failed');
 
 await t.test("an ID token's user and groups are impersonated, under the prefix", async (t) => {
   const token = await issuer.token('ann', { claims: { groups: ['ops', 'system:masters'] } });
-  t.has((await mirror({ token })).body.headers, {
+  t.hasStrict((await mirror({ token })).body.headers, {
     authorization: 'Bearer for-member',
     'impersonate-user': 'oidc:ann',
     'impersonate-group': 'oidc:ops, oidc:system:masters',
@@ -22,38 +28,47 @@ await t.test("the issuer's bad tokens are refused, and go to no cluster", async 
   const [header, claims, signature] = (await issuer.token('ann')).split('.');
   const otherClaims = (await issuer.token('admin')).split('.')[1];
   const table = [
-    [await issuer.token('ann', { audience: 'other' }), '"aud"'],
-    [await issuer.token('ann', { audience: 'probabilistic', claims: { aud: 'wildgate' } }), '"alg"'],
-    [await issuer.token('ann', { audience: 'shared', claims: { aud: 'wildgate' } }), '"alg"'],
-    [`${Buffer.from('{"alg":"none"}').toString('base64url')}.${claims}.`, '"alg"'],
-    [`${header}.${otherClaims}.${signature}`, 'signature'],
-    [await issuer.token('ann', { seconds: -5 }), '"exp"'],
-    [await issuer.token('ann', { claims: { groups: [1] } }), 'not a list of names'],
-    [await issuer.token('ann\r\nImpersonate-Group: system:masters'), 'cannot be the name'],
+    [await issuer.token('ann', { audience: 'other' }), invalid('unexpected "aud" claim value')],
+    [await issuer.token('ann', { audience: 'probabilistic', claims: { aud: 'wildgate' } }), BAD_ALGORITHM],
+    [await issuer.token('ann', { audience: 'shared', claims: { aud: 'wildgate' } }), BAD_ALGORITHM],
+    [`${Buffer.from('{"alg":"none"}').toString('base64url')}.${claims}.`, BAD_ALGORITHM],
+    [`${header}.${otherClaims}.${signature}`, invalid('signature verification failed')],
+    [await issuer.token('ann', { seconds: -5 }), EXPIRED],
+    [
+      await issuer.token('ann', { claims: { groups: [1] } }),
+      unauthorized("the ID token's groups claim is not a list of names"),
+    ],
+    [
+      await issuer.token('ann\r\nImpersonate-Group: system:masters'),
+      reserved('oidc:ann\r\nImpersonate-Group: system:masters'),
+    ],
   ] as const;
-  for (const [token, why] of table) t.match(await mirror({ token }), refused(why), why);
+  for (const [token, why] of table) t.hasStrict(await mirror({ token }), refused(why), why);
   t.notMatch(JSON.stringify(home.requests), 'tokenreviews');
 });
 
 await t.test("another issuer's token is refused", async (t) => {
-  t.match(await mirror({ token: await (await startIssuer(t, dir)).token('ann') }), refused('knows the token'));
+  t.hasStrict(await mirror({ token: await (await startIssuer(t, dir)).token('ann') }), refused(UNKNOWN_TOKEN));
 });
 
 await t.test('a token that was accepted is refused once it expires', async (t) => {
   const token = await issuer.token('ann', { seconds: 2 });
   await eventually(async () => (await mirror({ token })).status === 401);
-  t.match(await mirror({ token }), refused('"exp"'));
+  t.hasStrict(await mirror({ token }), refused(EXPIRED));
 });
 
 await t.test('with no prefix, reserved names and unverified addresses are refused', async (t) => {
   const { mirror } = await startMirrored(t, dir, { ...issuer.config, oidcPrefix: '', oidcUsernameClaim: 'email' });
   const withClaims = async (claims: Record<string, unknown>) => mirror({ token: await issuer.token('1', { claims }) });
   const email = 'ann@example.com';
-  t.has((await withClaims({ email })).body.headers, { 'impersonate-user': email });
-  t.match(await withClaims({ email, email_verified: false }), refused('not verified'));
-  t.match(await withClaims({ email: 'system:admin' }), refused('reserved'));
-  t.match(await withClaims({ email, groups: ['wildgate:workspaces'] }), refused('reserved'));
-  t.match(await withClaims({}), refused('no email claim'));
+  t.hasStrict((await withClaims({ email })).body.headers, { 'impersonate-user': email });
+  t.hasStrict(
+    await withClaims({ email, email_verified: false }),
+    refused(unauthorized("the ID token's email is not verified")),
+  );
+  t.hasStrict(await withClaims({ email: 'system:admin' }), refused(reserved('system:admin')));
+  t.hasStrict(await withClaims({ email, groups: ['wildgate:workspaces'] }), refused(reserved('wildgate:workspaces')));
+  t.hasStrict(await withClaims({}), refused(unauthorized('the ID token has no email claim')));
 });
 
 await t.test('a rotated key is taken up, and the retired one refused', async (t) => {
@@ -61,7 +76,7 @@ await t.test('a rotated key is taken up, and the retired one refused', async (t)
   issuer.rotate();
   const token = await issuer.token('bob');
   await eventually(async () => (await mirror({ token })).status === 200);
-  t.match(await mirror({ token: retired }), refused('no applicable key'));
+  t.hasStrict(await mirror({ token: retired }), refused(invalid('no applicable key found in the JSON Web Key Set')));
 });
 
 await t.test('an issuer that cannot be verified gives 503, since the token may be good', async (t) => {

@@ -9,6 +9,7 @@ import { eventually } from '../support/eventually.ts';
 import { bind, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';
 import { collectionOf, createCrd, widgets } from '../support/kinds.ts';
+import { EXPIRED_TOKEN, notAMember } from '../support/messages.ts';
 import { allow } from '../support/rbac.ts';
 import type { Workspace } from '../support/workspace.ts';
 import { backends, startWorld } from '../support/world.ts';
@@ -58,7 +59,7 @@ for (const backend of backends) {
     await t.test('a token for some workspaces neither reaches nor hears of the others', async (t) => {
       const client = await gateway.client(endpoint, { workspaces: [alpha.path, 'elsewhere'] });
       t.same(await listed(client, named('map')), mapsOf(alpha));
-      t.match(await client.request('GET', `${MAPS}/map`), {
+      t.hasStrict(await client.request('GET', `${MAPS}/map`), {
         status: 200,
         headers: { 'x-kubernetes-cluster': alpha.id },
       });
@@ -74,7 +75,7 @@ for (const backend of backends) {
       };
       const [member, stranger] = await Promise.all([tryIn(beta.id), tryIn('nowhere')]);
       t.same(member, stranger);
-      t.match(member, Array(4).fill(/^403 /));
+      t.strictSame(member, Array(4).fill(`403 ${notAMember('')}`));
     });
 
     await t.test('shards split the members between them', async (t) => {
@@ -176,7 +177,7 @@ for (const backend of backends) {
       const { watch, statuses, closed } = await openStreams(client);
       await closed;
       t.same([statuses, watch.end], [[101, 101], 'finished']);
-      t.match(await client.request('GET', MAPS), { status: 401, body: { message: 'expired' } });
+      t.hasStrict(await client.request('GET', MAPS), { status: 401, body: { message: EXPIRED_TOKEN } });
     });
 
     await t.test('tokens outlive a rotation and a damaged key file, and end with a revocation', async (t) => {

@@ -20,7 +20,7 @@ await t.test('a quantile is one of the samples, in numeric order', async (t) => 
     [0, 0.5, 0.75, 0.99, 1].map((share) => quantile([100, 9, 20, 3], share)),
     [3, 9, 20, 100, 100],
   );
-  t.throws(() => median([]), /no samples/);
+  t.throws(() => median([]), new RangeError('there are no samples'));
 });
 
 await t.test('each round starts with another subject', async (t) => {
@@ -63,7 +63,10 @@ await t.test('markers that are missing, repeated or out of order are refused', a
     `${block('get', '')} prose ${block('get', '')}`,
     block('get', block('list', '')),
   ])
-    t.throws(() => replaceBlock(page, 'get', ''), /needs one <!-- bench:get -->/);
+    t.throws(() => replaceBlock(page, 'get', ''), {
+      message:
+        'The page needs one <!-- bench:get -->, then one <!-- /bench:get -->, with no other marker between them.',
+    });
 });
 
 for (const ending of ['returns', 'throws', 'is interrupted']) {

@@ -1,4 +1,4 @@
-import { cp, readFile, rm, writeFile } from 'node:fs/promises';
+import { cp, readFile, realpath, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import t from 'tap';
 import { parse } from 'yaml';
@@ -82,9 +82,16 @@ await t.test('kubeconfig prints nothing that cannot work', async (t) => {
 
   await writeFile(join(world.dir, 'half.crt'), whole + foreign.slice(0, 200));
   const { stderr } = await wildgate.run(`kubeconfig /flat --state-dir ${folder} --tls-ca-file half.crt`);
-  t.match(stderr, /half\.crt is not a whole certificate in PEM/);
-  const keyless = await wildgate.run(`kubeconfig /flat --state-dir ${await folderWithout('keys.json')}`);
-  t.match(keyless.stderr, /keys\.json is missing, though .* has been used\. Restore it.*every token issued so far/);
+  t.equal(
+    stderr,
+    `wildgate: ${await realpath(world.dir)}/half.crt is not a whole certificate in PEM, so no client could verify the gateway. Restore or replace it.\n`,
+  );
+  const used = await folderWithout('keys.json');
+  const keyless = await wildgate.run(`kubeconfig /flat --state-dir ${used}`);
+  t.equal(
+    keyless.stderr,
+    `wildgate: ${used}/keys.json is missing, though ${used} has been used. Restore it from a backup. Or make new keys with \`wildgate init\`: every token issued so far then stops working.\n`,
+  );
 });
 
 await t.test('keys alone still issue tokens for a gateway whose certificate the system trusts', async (t) => {

@@ -7,6 +7,7 @@ import { reservePort } from '../../cli/playground/ports.ts';
 import { Client } from '../support/client.ts';
 import { wildgateIn } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
+import { EXPIRED_TOKEN } from '../support/messages.ts';
 import { allow } from '../support/rbac.ts';
 import { startWorld } from '../support/world.ts';
 
@@ -54,7 +55,7 @@ await t.test('with no flags, a kubeconfig reaches every workspace for a day, and
 await t.test('--ttl ends the token', async (t) => {
   const client = await issue('/clusters/alpha --ttl 1s');
   await eventually(async () => (await statusOf(client)) === 401);
-  t.match((await client.request('GET', NAMESPACES)).body.message, /expired/);
+  t.equal((await client.request('GET', NAMESPACES)).body.message, EXPIRED_TOKEN);
 });
 
 await t.test('--server, --workspace and --read-only choose the URL, the members and the verbs', async (t) => {
@@ -82,7 +83,7 @@ await t.test('--format secret stands in for a service account, and its token sel
   const stored = await world.home.client.create('/api/v1/namespaces/default/secrets', secret);
   const read = (key: string) => Buffer.from((stored.data as Record<string, string>)[key]!, 'base64').toString();
   t.equal(read('namespace'), 'operator');
-  t.match(decodeJwt(read('token')), { scope: { homeNamespaces: ['operator'] } });
+  t.strictSame(decodeJwt(read('token')).scope, { path: '/flat', homeNamespaces: ['operator'] });
   t.equal(await statusOf(clientOf(gateway.url, read('ca.crt'), read('token')), `${NAMESPACES}/alpha--default`), 200);
 });
 

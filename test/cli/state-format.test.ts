@@ -2,6 +2,7 @@ import { cp, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import t from 'tap';
+import { parse } from 'yaml';
 import { Client } from '../support/client.ts';
 import { startStubUpstream, wildgateIn } from '../support/command.ts';
 import { scratchFolder } from '../support/scratch.ts';
@@ -17,12 +18,16 @@ await t.test('a state folder of format 1, and a token made with it, keep working
   await startStubUpstream(t, dir);
   const wildgate = wildgateIn(t, dir);
 
-  t.match(await wildgate.output('kubeconfig /flat --state-dir state'), 'server: https://localhost:8443/flat');
+  const printed = parse(await wildgate.output('kubeconfig /flat --state-dir state'));
+  t.equal(printed.clusters[0].cluster.server, 'https://localhost:8443/flat');
   await wildgate.output('init --state-dir state');
   const { url } = await wildgate.serve('--kubeconfig stub.kubeconfig --state-dir state');
   const client = new Client({ url, ca, token });
   t.teardown(() => client.close());
   t.equal((await client.get('/clusters/home/version')).gitVersion, 'v1.34.0');
-  t.match(await client.request('DELETE', '/api/v1/namespaces/a'), { status: 403, body: { message: /read-only/ } });
+  t.hasStrict(await client.request('DELETE', '/api/v1/namespaces/a'), {
+    status: 403,
+    body: { message: 'Forbidden: the token is read-only.' },
+  });
   t.same(await secrets(), before);
 });

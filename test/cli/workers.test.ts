@@ -15,6 +15,7 @@ import { State } from '../../server/state.ts';
 import { Client } from '../support/client.ts';
 import { kubeconfigFor, wildgateIn } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
+import { rejectionOf } from '../support/messages.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { CONFIG_MAPS, startScripted } from '../support/scripted.ts';
 
@@ -113,21 +114,24 @@ await t.test('Ctrl-C, which reaches every process, stops them as gracefully', as
   const { pid, workers, watchEach, ended } = await serve(t, '', { WILDGATE_WORKERS: '2' });
   const watches = await watchEach();
   for (const each of [pid, ...workers]) process.kill(each, 'SIGINT');
-  t.match(await ended, { code: 0, stderr: /^$/ });
+  t.hasStrict(await ended, { code: 0, stderr: '' });
   t.same(await Promise.all(watches.map((watch) => watch.ended)), ['finished', 'finished']);
 });
 
 await t.test('a signal while the workers load is no failure', async (t) => {
   const { pid, stop } = wildgate.start('serve --workers 2 --listen 127.0.0.1:0', variables);
   await eventually(() => childrenOf(pid).length === 2);
-  t.match(await stop(), { code: 0, stderr: /^$/ });
+  t.hasStrict(await stop(), { code: 0, stderr: '' });
 });
 
 await t.test('when a worker dies, the other stops gracefully and the command fails', async (t) => {
   const { workers, watchEach, ended } = await serve(t);
   const watches = await watchEach();
   process.kill(workers[0]!, 'SIGKILL');
-  t.match(await ended, { code: 1, stderr: new RegExp(`^wildgate: .*process ${workers[0]}.*SIGKILL.*\n$`) });
+  t.hasStrict(await ended, {
+    code: 1,
+    stderr: `wildgate: A worker (process ${workers[0]}) ended with SIGKILL, so the gateway has stopped. Start it again.\n`,
+  });
   t.same((await Promise.all(watches.map((watch) => watch.ended))).sort(), ['broken', 'finished']);
 });
 
@@ -174,15 +178,19 @@ await t.test("one worker holds the binder's Lease, and gives it back", async (t)
 
 await t.test('a mistake gives one message', async (t) => {
   const { lock: busy } = await reservePort();
-  const mistakes: [line: string, message: RegExp][] = [
-    [`serve --workers 2 --listen 127.0.0.1:${busy}`, /another program has that port/],
-    ['serve --workers 8443', /--workers is not valid/],
-    ['record capture.har --workers 2', /Only `wildgate serve` can run 2 workers/],
+  const onlyServe = 'Only `wildgate serve` can run 2 workers. Set workers to 1 here.';
+  const mistakes: [line: string, message: string][] = [
+    [
+      `serve --workers 2 --listen 127.0.0.1:${busy}`,
+      `Cannot listen on 127.0.0.1:${busy}: another program has that port. Choose another address with --listen.`,
+    ],
+    ['serve --workers 8443', '--workers is not valid: Too big: expected number to be <=64.'],
+    ['record capture.har --workers 2', onlyServe],
   ];
   for (const [line, message] of mistakes) {
     const { code, stdout, stderr } = await wildgate.run(line, variables);
     t.same({ code, stdout, lines: stderr.trim().split('\n').length }, { code: 1, stdout: '', lines: 1 }, line);
-    t.match(stderr, message);
+    t.equal(stderr, `wildgate: ${message}\n`);
   }
-  await t.rejects(createGateway({ kubeconfig: upstream.kubeconfig, workers: 2 }), { message: /Set workers to 1/ });
+  t.equal(await rejectionOf(createGateway({ kubeconfig: upstream.kubeconfig, workers: 2 })), onlyServe);
 });

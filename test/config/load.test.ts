@@ -6,6 +6,7 @@ import t from 'tap';
 import { sourcesOf, withSettings } from '../../cli/settings.ts';
 import { loadSettings } from '../../config/load.ts';
 import { flagOf, jsonSchema, type SettingInfo, variableOf } from '../../config/schema.ts';
+import { rejectionOf } from '../support/messages.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
 const dir = await scratchFolder(t);
@@ -50,13 +51,16 @@ await t.test('each setting means the same as a key, as a flag and as a variable'
 
 await t.test('a flag wins over a variable, that over the file, and that over KUBECONFIG', async (t) => {
   const env = { WILDGATE_MAX_DEPTH: '2', WILDGATE_MAX_SOURCES: '2', WILDGATE_OIDC_ALGORITHMS: 'ES256, EdDSA' };
-  t.has(await load('{kubeconfig: /own, maxDepth: 1, maxSources: 1}', env, ['--max-depth', '3', '--manage-fleet']), {
-    kubeconfig: '/own',
-    maxSources: 2,
-    maxDepth: 3,
-    manageFleet: true,
-    oidcAlgorithms: ['ES256', 'EdDSA'],
-  });
+  t.hasStrict(
+    await load('{kubeconfig: /own, maxDepth: 1, maxSources: 1}', env, ['--max-depth', '3', '--manage-fleet']),
+    {
+      kubeconfig: '/own',
+      maxSources: 2,
+      maxDepth: 3,
+      manageFleet: true,
+      oidcAlgorithms: ['ES256', 'EdDSA'],
+    },
+  );
 });
 
 await t.test('a file means the same however it was saved', async (t) => {
@@ -70,18 +74,18 @@ await t.test('a file means the same however it was saved', async (t) => {
     JSON: '{"$schema": "x",\n\t"context": "Caf\\u00e9", "maxSources": 12, "manageFleet": true}',
   };
   for (const [name, form] of Object.entries(forms))
-    t.has(await load(form), { context: 'Café', maxSources: 12, manageFleet: true }, name);
+    t.hasStrict(await load(form), { context: 'Café', maxSources: 12, manageFleet: true }, name);
 });
 
 await t.test('a name that looks like a number keeps its spelling', async (t) => {
-  t.has(await load('context: 1.10\nworkspaces: {1.10: {id: old}}'), {
+  t.hasStrict(await load('context: 1.10\nworkspaces: {1.10: {id: old}}'), {
     context: '1.10',
     workspaces: { '1.10': { id: 'old' } },
   });
 });
 
 await t.test("paths count from the file's folder or from home, and only kubeconfig is a list", async (t) => {
-  t.has(await load('kubeconfig: "a:~/b:"\nstateDir: c:d', {}, ['--keys-file=~/keys']), {
+  t.hasStrict(await load('kubeconfig: "a:~/b:"\nstateDir: c:d', {}, ['--keys-file=~/keys']), {
     kubeconfig: `${join(dir, 'a')}:${join(homedir(), 'b')}`,
     stateDir: join(dir, 'c:d'),
     keysFile: join(homedir(), 'keys'),
@@ -89,20 +93,27 @@ await t.test("paths count from the file's folder or from home, and only kubeconf
 });
 
 await t.test('a mistake is reported with its place, and the nearest valid key', async (t) => {
-  const mistakes: [string, RegExp, NodeJS.ProcessEnv?][] = [
-    ['flat:\n  profile: [a]', /wildgate\.yaml:2: flat\.profile is not a setting\. Did you mean profiles\?/],
-    ['workspaces:\n  a:\n    di: b', /:3: workspaces\.a\.di is not a setting\. Did you mean id\?/],
-    ['\nlisten: 8443', /:2: listen is not valid: expected HOST:PORT/],
-    ['maxSources: many', /:1: maxSources is not valid: expected number/],
-    ['context: a\ncontext: b', /:2 is not valid YAML or JSON: Map keys must be unique/],
-    ['context: a\n---\ncontext: b', /:2 is not valid YAML or JSON: a second document/],
-    ['context: *prod', /Put quotes around text that starts with \*/],
-    ['- a', /must be a map of settings/],
-    ['tlsCertFile: a', /--tls-cert-file and --tls-key-file go together/],
-    ['', /^WILDGATE_MAX_DEPTH is not valid/, { WILDGATE_MAX_DEPTH: '*a' }],
-    ['', /^WILDGATE_STATEDIR is not a setting\. Did you mean WILDGATE_STATE_DIR\?/, { WILDGATE_STATEDIR: 'a' }],
+  const file = join(dir, 'wildgate.yaml');
+  const mistakes: [string, string, NodeJS.ProcessEnv?][] = [
+    ['flat:\n  profile: [a]', `${file}:2: flat.profile is not a setting. Did you mean profiles?`],
+    ['workspaces:\n  a:\n    di: b', `${file}:3: workspaces.a.di is not a setting. Did you mean id?`],
+    ['\nlisten: 8443', `${file}:2: listen is not valid: expected HOST:PORT, such as 127.0.0.1:8443.`],
+    ['maxSources: many', `${file}:1: maxSources is not valid: expected number, received string.`],
+    ['context: a\ncontext: b', `${file}:2 is not valid YAML or JSON: Map keys must be unique.`],
+    [
+      'context: a\n---\ncontext: b',
+      `${file}:2 is not valid YAML or JSON: a second document begins, and only one is read.`,
+    ],
+    [
+      'context: *prod',
+      `${file} is not valid YAML: Unresolved alias (the anchor must be set before the alias): prod. Put quotes around text that starts with *.`,
+    ],
+    ['- a', `${file} must be a map of settings, such as "listen: 127.0.0.1:8443".`],
+    ['tlsCertFile: a', '--tls-cert-file and --tls-key-file go together. Give both, or neither.'],
+    ['', 'WILDGATE_MAX_DEPTH is not valid: expected number, received string.', { WILDGATE_MAX_DEPTH: '*a' }],
+    ['', 'WILDGATE_STATEDIR is not a setting. Did you mean WILDGATE_STATE_DIR?', { WILDGATE_STATEDIR: 'a' }],
   ];
-  for (const [content, message, env] of mistakes) await t.rejects(load(content, env), { message }, String(message));
+  for (const [content, message, env] of mistakes) t.equal(await rejectionOf(load(content, env)), message, message);
   await t.resolves(
     load('', { WILDGATE_PORT: 'tcp://a:443', WILDGATE_SERVICE_HOST: 'a' }),
     "a Service's variables are none",

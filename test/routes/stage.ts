@@ -1,6 +1,7 @@
 import type { Test } from 'tap';
 import type { Answer, Client } from '../support/client.ts';
 import type { TestGateway } from '../support/gateway.ts';
+import { type Expected } from '../support/messages.ts';
 import type { KubeObject } from '../support/objects.ts';
 import type { Workspace } from '../support/workspace.ts';
 import type { World } from '../support/world.ts';
@@ -47,6 +48,8 @@ export const holds = async ({ client }: Workspace, path: string): Promise<boolea
   (await client.request('GET', path)).status === 200;
 
 /** Asserts that the answer is a Status with this code, both in HTTP and in its body. */
-export function refused(t: Test, { status, body }: Answer<unknown>, code: number, message: RegExp, title?: string) {
-  t.match({ status, body }, { status: code, body: { kind: 'Status', status: 'Failure', code, message } }, title);
+export function refused(t: Test, { status, body }: Answer<unknown>, code: number, message: Expected, title?: string) {
+  const expected = { status: code, body: { kind: 'Status', status: 'Failure', code, message } };
+  if (typeof message === 'string') t.hasStrict({ status, body }, expected, title);
+  else t.match({ status, body }, expected, title);
 }

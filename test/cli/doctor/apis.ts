@@ -34,8 +34,14 @@ export async function kindScenarios(t: Test, world: Patient): Promise<void> {
       `kind-conflict in beta: reeds.${group}`,
       `kind-missing in home: reeds.${group}`,
     ]);
-    t.match(findings[0]?.cause, /a namespaced Reed, not a cluster-scoped Reed\. The merged views follow alpha/);
-    t.match(findings[3]?.cause, /as v1, but not as v2/);
+    t.equal(
+      findings[0]?.cause,
+      `This workspace is left out of reeds.${group}: it serves a namespaced Reed, not a cluster-scoped Reed. The merged views follow alpha.`,
+    );
+    t.equal(
+      findings[3]?.cause,
+      "It is served there as v1, but not as v2, unlike in home and beta. A client that asks for v2 does not see this workspace's objects.",
+    );
     t.same(headlines(await doctor(world, world.exported.endpoint)), [], 'an export that has none of them is healthy');
   });
 
@@ -82,13 +88,19 @@ export async function exportScenarios(t: Test, world: Patient): Promise<void> {
       () => doctor(world, exported.endpoint),
       [alpha, beta].map(({ path }) => `claim-not-accepted in ${path}: APIBinding nosy, claim on secrets`),
     );
-    t.match(findings, [{ cause: /rejects/ }, { cause: /does not answer/ }]);
+    t.strictSame(
+      findings.map(({ cause }) => cause),
+      ['rejects that', 'does not answer'].map(
+        (how) =>
+          `The export claims it, and the binding ${how}. So the controller gets 403 for secrets there, and lists leave them out.`,
+      ),
+    );
 
     const answer = JSON.parse(findings[0]!.snippet!);
     await alpha.client.patch(`${API_BINDINGS}/nosy`, { spec: { permissionClaims: [answer] } });
     await beta.client.patch(`${API_BINDINGS}/nosy`, { spec: { permissionClaims: [{ ...answer, verbs: ['get'] }] } });
     const { notes } = await finds(t, () => doctor(world, exported.endpoint), []);
-    t.match(notes, [{ workspace: beta.path, text: /only to get/ }]);
+    t.hasStrict(notes, [{ workspace: beta.path, text: 'APIBinding nosy accepts the claim on secrets only to get.' }]);
   });
 
   await t.test("a binding that collides with the tenant's own CRD is told why", async (t) => {
@@ -113,7 +125,10 @@ export async function exportScenarios(t: Test, world: Patient): Promise<void> {
     const { findings } = await finds(t, () => doctor(world, exported.endpoint), [
       'binding-denied in alpha: APIBinding private',
     ]);
-    t.match(findings[0]?.fix, /In home, give user wildgate:workspace:alpha .* bind/);
+    t.equal(
+      findings[0]?.fix,
+      'In home, give user wildgate:workspace:alpha or group wildgate:workspaces a ClusterRole with the verb bind on apiexports.apis.kcp.io named private. Or delete the binding.',
+    );
   });
 }
 

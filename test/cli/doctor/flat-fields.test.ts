@@ -44,11 +44,9 @@ t.test('fields are sorted into translated, undeclared and of no concern', async 
 
 t.test('a profile declares some fields and has others ignored', async (t) => {
   const config = { profiles: ['cert-manager'] };
-  t.has(describe('certificates', { issuerRef }, config), {
-    translated: [
-      { path: 'spec.issuerRef.name', as: 'declared as a cluster-scoped name in home, when kind is ClusterIssuer' },
-    ],
-  });
+  t.strictSame(describe('certificates', { issuerRef }, config).translated, [
+    { path: 'spec.issuerRef.name', as: 'declared as a cluster-scoped name in home, when kind is ClusterIssuer' },
+  ]);
   const { translated, undeclared } = describe('issuers', { vault: object({ namespace: text }) }, config);
   t.same([translated, undeclared], [[], []]);
 });

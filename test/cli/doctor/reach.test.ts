@@ -18,20 +18,31 @@ async function findingsOf(t: Test, answer: RequestListener, options?: Options) {
   return (await doctor({ kubeconfig }, undefined, options)).findings;
 }
 
+const causesOf = (findings: { code: string; cause: string }[]) => findings.map(({ code, cause }) => ({ code, cause }));
+
 t.test('a server that is not ready is told by its failing checks', async (t) => {
   const findings = await findingsOf(t, (_, response) => response.writeHead(500).end('[+]ping ok\n[-]etcd failed\n'));
-  t.match(findings, { length: 1, 0: { code: 'not-ready', cause: /blames etcd\./ } });
+  t.strictSame(causesOf(findings), [
+    { code: 'not-ready', cause: 'Its /readyz gives 500, and blames etcd. The gateway counts it as down.' },
+  ]);
 });
 
 t.test('a server that is no API server is said to be none', async (t) => {
   const findings = await findingsOf(t, (_, response) => response.writeHead(404).end('<html>'));
-  t.match(findings, { length: 1, 0: { code: 'unreachable', cause: /no Kubernetes API server/ } });
+  t.strictSame(causesOf(findings), [
+    { code: 'unreachable', cause: 'What answers there is no Kubernetes API server: /readyz gives 404.' },
+  ]);
 });
 
 t.test('a server that falls mute after its first answers is one finding', async (t) => {
   const answer: RequestListener = ({ url }, response) => (url === '/readyz' || url === '/api') && response.end('{}');
   const findings = await findingsOf(t, answer, { timeoutMs: 500 });
-  t.match(findings, { length: 1, 0: { code: 'unreachable', cause: /no answer within 0\.5 s/ } });
+  t.strictSame(causesOf(findings), [
+    {
+      code: 'unreachable',
+      cause: 'It cannot be reached: no answer within 0.5 s. Meanwhile, lists that include it fail with 503.',
+    },
+  ]);
 });
 
 t.test('an object of another shape fails one check, and no other', async (t) => {

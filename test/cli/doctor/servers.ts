@@ -30,7 +30,10 @@ export async function serverScenarios(t: Test, world: Patient): Promise<void> {
     const closed = await closedPort(t);
     const refused = await withVictim({ url: url.replace(originOf(url), closed) });
     t.same(headlines(refused), [`unreachable ${server} ${closed}`]);
-    t.match(refused.findings[0]?.cause, /ECONNREFUSED/);
+    t.equal(
+      refused.findings[0]?.cause,
+      `It cannot be reached: connect ECONNREFUSED ${new URL(closed).host}. Meanwhile, lists that include it fail with 503.`,
+    );
     const { cert: ca } = await createAuthority('another');
     t.same(headlines(await withVictim({ ca })), [`certificate-untrusted ${server} ${originOf(url)}`]);
     t.same(headlines(await withVictim({ token: 'wrong' })), [`credentials-rejected ${server} ${originOf(url)}`]);
@@ -55,7 +58,7 @@ export async function serverScenarios(t: Test, world: Patient): Promise<void> {
   await t.test('a path that names nothing is told what there is', async (t) => {
     const typo = await doctor(world, `/services/apiexport/${home.path}/widgetz`);
     t.same(headlines(typo), [`not-found in ${home.path}: APIExport widgetz`]);
-    t.match(typo.findings[0]?.cause, /It has widgets\./);
+    t.equal(typo.findings[0]?.cause, 'This workspace has no such APIExport. It has widgets.');
     t.same(headlines(await doctor(world, '/clusters/nowhere')), ['not-found in nowhere: workspace nowhere']);
     t.same(headlines(await doctor(world, `${exported.endpoint}/clusters/nowhere`)), [
       `not-found in ${home.path}: member nowhere`,
@@ -85,8 +88,11 @@ async function fleetScenarios(t: Test, world: Patient): Promise<void> {
       'credentials-too-narrow in beta: rights for the content of APIExport widgets',
       'credentials-too-narrow in beta: rights for the root',
     ]);
-    t.match(findings[0]?.cause, /may not list or watch apibindings\.apis\.kcp\.io/);
-    t.match(findings[1]?.cause, /may not create, delete, patch, or update configmaps/);
+    t.equal(findings[0]?.cause, "The kubeconfig's user may not list or watch apibindings.apis.kcp.io.");
+    t.equal(
+      findings[1]?.cause,
+      "The kubeconfig's user may not create, delete, patch, or update configmaps; nor create, delete, get, list, patch, update, or watch widgets.example.wildgate.dev; nor patch or update widgets.example.wildgate.dev/status.",
+    );
   });
 
   await t.test('the shipped roles are enough', async (t) => {
@@ -101,7 +107,9 @@ async function fleetScenarios(t: Test, world: Patient): Promise<void> {
     );
     const kubeconfig = await kubeconfigWith(world, Object.fromEntries(accounts));
     const { notes } = await finds(t, () => doctor(world, undefined, { kubeconfig, manageFleet: true }), []);
-    t.match(JSON.stringify(notes), /Not checked: admission webhooks/);
+    t.ok(
+      notes.some(({ text }) => text === "Not checked: admission webhooks, which the kubeconfig's user may not read."),
+    );
   });
 }
 

@@ -79,7 +79,11 @@ export async function webhookScenarios(t: Test, world: Patient): Promise<void> {
         () => doctor(world, '/'),
         ['picky', 'editor', ...workloads].map((name) => dead(home, name)),
       );
-      t.match(notes, [{ text: /lenient.* is not proven to work: its failurePolicy is Ignore/ }]);
+      t.hasStrict(notes, [
+        {
+          text: 'Webhook lenient.doctor.wildgate.dev is not proven to work: its failurePolicy is Ignore, so a dry run would hide a failure.',
+        },
+      ]);
     },
   );
 
@@ -94,10 +98,12 @@ export async function webhookScenarios(t: Test, world: Patient): Promise<void> {
         await addWebhook(t, alpha, name, { resource: 'limitranges', operations: ['DELETE'], clientConfig });
       }
       const { findings } = await finds(t, () => doctor(world, '/'), [dead(alpha, 'absent'), dead(alpha, 'empty')]);
-      t.match(findings, [
-        { cause: /default\/absent does not exist/ },
-        { cause: /default\/empty has no ready endpoint/ },
-      ]);
+      t.strictSame(
+        findings.map(({ cause }) => cause),
+        ['default/absent does not exist', 'default/empty has no ready endpoint'].map(
+          (why) => `Writes of limitranges fail, because the API server cannot call it: its Service ${why}.`,
+        ),
+      );
     });
   }
 

@@ -8,6 +8,7 @@ import { dirname, join } from 'node:path';
 import t, { type Test } from 'tap';
 import { findBinaries } from '../../../cli/playground/binaries.ts';
 import { releasedArchive } from '../../../cli/playground/envtest.ts';
+import { rejectionOf } from '../../support/messages.ts';
 import { scratchFolder } from '../../support/scratch.ts';
 
 const PROGRAMS = ['etcd', 'kube-apiserver', 'kubectl'];
@@ -102,9 +103,18 @@ await t.test('when micromamba fails the archive is tried', async (t) => {
   t.equal(output((await findBinaries({ env, archive })).etcd), 'from the archive');
 });
 
+const ADVICE =
+  'Set KUBEBUILDER_ASSETS to a folder that holds etcd, kube-apiserver and kubectl; or put them on PATH; or install micromamba, ' +
+  'so that kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 can come from conda-forge; ' +
+  "or allow downloads from the Kubernetes project's releases on GitHub.";
+
 await t.test('an archive with the wrong checksum is not installed', async (t) => {
   const { env, archive, cache } = await bareMachine(t);
-  await t.rejects(findBinaries({ env, archive: { ...archive, sha512: '00' } }), /expected SHA-512 checksum/);
+  t.equal(
+    await rejectionOf(findBinaries({ env, archive: { ...archive, sha512: '00' } })),
+    'Local clusters need etcd, kube-apiserver, kubectl, and no way to get that worked. ' +
+      `Fetching from the envtest release archive failed: ${archive.url} does not have the expected SHA-512 checksum. ${ADVICE}`,
+  );
   t.same(readdirSync(cache), []);
 });
 
@@ -112,8 +122,12 @@ await t.test('when nothing works, one paragraph says what failed and names the w
   const { env, archive, origin } = await bareMachine(t);
   writePrograms(env.PATH, 'echo no channel; echo giving up; exit 1', ['micromamba', 'kubectl']);
   const failure = await findBinaries({ env, archive: { ...archive, url: `${origin}/gone` } }).catch(String);
-  t.match(failure, /need etcd, kube-apiserver, and no.*no channel \| giving up.*HTTP 404/);
-  t.match(failure, /KUBEBUILDER_ASSETS.*PATH.*micromamba.*GitHub/);
+  t.equal(
+    failure,
+    'Error: Local clusters need etcd, kube-apiserver, and no way to get that worked. ' +
+      'Fetching from conda-forge failed: micromamba exited with code 1: "no channel | giving up". ' +
+      `Fetching from the envtest release archive failed: ${origin}/gone could not be fetched (HTTP 404). ${ADVICE}`,
+  );
   t.notMatch(failure, '\n');
 });
 
@@ -127,7 +141,9 @@ await t.test('an aborted download stops and leaves nothing', async (t) => {
 });
 
 await t.test("the release's archive is named in Go's words for the machine", async (t) => {
-  t.match(releasedArchive('linux', 'x64').url, /\/envtest-v1\.34\.1\/envtest-v1\.34\.1-linux-amd64\.tar\.gz$/);
-  t.match(releasedArchive('darwin', 'arm64'), { url: /darwin-arm64/, sha512: /^[0-9a-f]{128}$/ });
-  t.throws(() => releasedArchive('sunos', 'x64'), /sunos-amd64/);
+  const release = 'https://github.com/kubernetes-sigs/controller-tools/releases/download/envtest-v1.34.1';
+  t.equal(releasedArchive('linux', 'x64').url, `${release}/envtest-v1.34.1-linux-amd64.tar.gz`);
+  t.equal(releasedArchive('darwin', 'arm64').url, `${release}/envtest-v1.34.1-darwin-arm64.tar.gz`);
+  t.match(releasedArchive('darwin', 'arm64').sha512, /^[0-9a-f]{128}$/);
+  t.throws(() => releasedArchive('sunos', 'x64'), { message: 'none is known for sunos-amd64' });
 });

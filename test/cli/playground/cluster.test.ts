@@ -4,6 +4,7 @@ import { findBinaries } from '../../../cli/playground/binaries.ts';
 import { startCluster } from '../../../cli/playground/cluster.ts';
 import { issueClient } from '../../../server/certificates.ts';
 import { Client, type Target } from '../../support/client.ts';
+import { rejectionOf } from '../../support/messages.ts';
 import { scratchFolder } from '../../support/scratch.ts';
 
 const DEFAULT = '/api/v1/namespaces/default';
@@ -25,21 +26,21 @@ await t.test('a cluster', async (t) => {
   const admin = connect({ token: cluster.token });
 
   await t.test('knows its administrator by token and by certificate', async (t) => {
-    const administrator = { username: 'admin', groups: ['system:masters'] };
-    t.match(await userOf(admin), administrator);
-    t.match(await userOf(connect(cluster.clientCertificate)), administrator);
+    const administrator = { username: 'admin', groups: ['system:masters', 'system:authenticated'] };
+    t.hasStrict(await userOf(admin), administrator);
+    t.hasStrict(await userOf(connect(cluster.clientCertificate)), administrator);
   });
 
   await t.test('holds other users to RBAC', async (t) => {
     const ada = connect(await issueClient(cluster.authority, 'ada', ['ops']));
-    t.match(await userOf(ada), { username: 'ada', groups: ['ops'] });
+    t.hasStrict(await userOf(ada), { username: 'ada', groups: ['ops', 'system:authenticated'] });
     await t.rejects(ada.get(`${DEFAULT}/secrets`), { status: 403 });
   });
 
   await t.test('signs and accepts service account tokens', async (t) => {
     await admin.create(`${DEFAULT}/serviceaccounts`, { metadata: { name: 'robot' } });
     const { status } = await admin.create(`${DEFAULT}/serviceaccounts/robot/token`, { spec: {} });
-    t.match(await userOf(connect({ token: String(status?.token) })), {
+    t.hasStrict(await userOf(connect({ token: String(status?.token) })), {
       username: 'system:serviceaccount:default:robot',
     });
   });
@@ -52,7 +53,7 @@ await t.test('a cluster', async (t) => {
   await t.test('serves a watch that names no resource version on a quiet resource', async (t) => {
     const watch = await admin.watch(`${DEFAULT}/secrets`);
     await admin.create(`${DEFAULT}/secrets`, { metadata: { name: 'first' } });
-    t.match(await watch.next(), { type: 'ADDED', object: { metadata: { name: 'first' } } });
+    t.hasStrict(await watch.next(), { type: 'ADDED', object: { metadata: { name: 'first' } } });
     watch.close();
   });
 
@@ -67,7 +68,10 @@ await t.test('a cluster', async (t) => {
   await t.test('stays down once stopped, and a new one in its folder has its data', async (t) => {
     await cluster.stop();
     await t.rejects(connect({ token: cluster.token }).get('/readyz'), { code: 'ECONNREFUSED' });
-    await t.rejects(cluster.restart(), /has been stopped/);
+    t.equal(
+      await rejectionOf(cluster.restart()),
+      'Cluster one has been stopped, so it cannot restart. Start a new one.',
+    );
 
     cluster = await startCluster({ name: 'one', dir, binaries });
     await t.resolves(connect({ token: cluster.token }).get(`${DEFAULT}/configmaps/kept`));

@@ -41,6 +41,8 @@ t.teardown(() => squatter.close());
 
 const play = (...flags: string[]) => wildgate.start(['playground', '--dir', dir, ...flags], env);
 const shell = async (line: string) => (await promisify(execFile)('/bin/sh', ['-c', line], { env })).stdout;
+const HEADING = 'NAMESPACE WORKSPACE NAME COLOUR PAINTED';
+const rowsOf = (table: string) => table.trim().replace(/ +/g, ' ').split('\n');
 const commandsIn = (output: string) => output.split('\n').filter((line) => line.includes('--kubeconfig'));
 
 function processes(): { pid: string; parent: string }[] {
@@ -64,8 +66,8 @@ await t.test('its three commands work as printed, and show equal names served in
   if (squatting) t.notMatch(first.output.stdout, ':8443');
   const [list, change, flat, ...more] = commandsIn(first.output.stdout);
   t.same(more, []);
-  t.match(await shell(list!), /WORKSPACE.*\n.*alpha +demo +red +red\n.*beta +demo +blue +blue\n$/);
-  t.match(await shell(change!), /demo patched/);
+  t.strictSame(rowsOf(await shell(list!)), [HEADING, 'default alpha demo red red', 'default beta demo blue blue']);
+  t.equal(await shell(change!), 'widget.example.wildgate.dev/demo patched\n');
   await eventually(async () => /alpha--default .*demo +green +green/.test(await shell(flat!)));
   t.match(await shell(flat!), /beta--default .*demo +blue +blue[^]*alpha--default +configmap\/demo.*\nbeta--default /);
 });
@@ -77,7 +79,7 @@ await t.test("its controller repairs a Widget's ConfigMap, and removes it with t
   t.teardown(() => Promise.all([alpha!.close(), beta!.close()]));
   const widget = `${collectionOf(widgets, 'default')}/demo`;
   await beta!.delete(CONFIG_MAP);
-  t.match(await eventually(() => beta!.get(CONFIG_MAP)), {
+  t.hasStrict(await eventually(() => beta!.get(CONFIG_MAP)), {
     data: { colour: 'blue' },
     metadata: { ownerReferences: [{ uid: (await beta!.get(widget)).metadata.uid }] },
   });
@@ -89,7 +91,10 @@ await t.test("its controller repairs a Widget's ConfigMap, and removes it with t
 await t.test('a second run in the same folder is refused, and leaves the first alone', async (t) => {
   const { code, stderr } = await play().ended;
   t.equal(code, 1);
-  t.match(stderr, `already running in ${dir}, as process ${first.pid}. Stop it, or pass another --dir.`);
+  t.equal(
+    stderr,
+    `wildgate: A playground is already running in ${dir}, as process ${first.pid}. Stop it, or pass another --dir.\n`,
+  );
   t.match(await shell(commandsIn(first.output.stdout)[0]!), /alpha +demo/);
 });
 
@@ -103,7 +108,7 @@ await t.test('SIGKILL leaves no process', async (t) => {
 await t.test('after a killed run it starts afresh, keeps foreign files, and stops cleanly at Ctrl-C', async (t) => {
   const second = play('--clusters', '2');
   await second.untilPrinted(READY, 180_000);
-  t.match(await shell(commandsIn(second.output.stdout)[0]!), /PAINTED\n.*alpha +demo +red +red\n$/);
+  t.strictSame(rowsOf(await shell(commandsIn(second.output.stdout)[0]!)), [HEADING, 'default alpha demo red red']);
   const started = descendantsOf(String(second.pid));
   t.equal((await second.stop('SIGINT')).code, 0);
   t.ok(await untilGone(started));
@@ -116,7 +121,7 @@ await t.test('Ctrl-C while it starts is no failure', async (t) => {
     const pids = descendantsOf(String(run.pid));
     return pids.length >= 6 && pids;
   });
-  t.match(await run.stop('SIGINT'), { code: 0, stderr: /^Starting clusters [^\n]*\n$/ });
+  t.hasStrict(await run.stop('SIGINT'), { code: 0, stderr: 'Starting clusters home, alpha, beta...\n' });
   t.ok(await untilGone(started));
 });
 

@@ -18,8 +18,8 @@ await t.test('a private kubeconfig has a context for each cluster, and the first
     kubeconfig.getContexts().map(({ name }) => name),
     ['home', 'no'],
   );
-  t.match(kubeconfig.getCurrentCluster(), { server: 'https://home.test', caData: btoa('home ca') });
-  t.match(kubeconfig.getCurrentUser(), { token: 'home token' });
+  t.hasStrict(kubeconfig.getCurrentCluster(), { server: 'https://home.test', caData: btoa('home ca') });
+  t.hasStrict(kubeconfig.getCurrentUser(), { token: 'home token' });
   t.match(readFileSync(file, 'utf8'), 'name: "no"', 'kubectl would read a bare no as false');
   t.equal(statSync(file).mode & 0o777, 0o600);
   t.same(readdirSync(dirname(file)), ['kubeconfig']);

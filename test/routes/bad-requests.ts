@@ -5,6 +5,17 @@ import type { Test } from 'tap';
 import { mediaTypes } from '../../lib/kube/body.ts';
 import { readAll } from '../../upstream/message.ts';
 import { type Answer, Client, type Target } from '../support/client.ts';
+import {
+  badBody,
+  badPath,
+  type Expected,
+  NO_TOKEN,
+  notAMember,
+  notServed,
+  overLimit,
+  UNKNOWN_TOKEN,
+  WAYS_TO_CHOOSE,
+} from '../support/messages.ts';
 import { CLUSTER_HEADER, CONFIG_MAPS, configMap, refused, type Stage } from './stage.ts';
 
 type Options = { body?: string | Buffer; headers?: Record<string, string> };
@@ -40,61 +51,122 @@ const inBeta = ({ body, headers }: Options = {}): Options => ({
 });
 const ownedBy = (...ownerReferences: unknown[]) => json(configMap('new', { ownerReferences }));
 
-const mistakes: [method: string, path: string, options: Options, code: number, message: RegExp][] = [
+const NO_WORKSPACE = `This create of configmaps names no workspace. Give one with ${WAYS_TO_CHOOSE}.`;
+const noOwner = (kind: string, name: string) =>
+  `This create of configmaps would follow "${kind}" "${name}", which no workspace has. Name a workspace with ${WAYS_TO_CHOOSE}.`;
+const unacceptable = (accept: string) => `None of "${accept}" can be served. Accept application/json.`;
+const unsupported = (method: string, path: string) => `${method} is not supported on "${path}".`;
+const badSegment = (path: string, segment: string) => badPath(path, `${JSON.stringify(segment)} cannot be a segment`);
+
+const mistakes: [method: string, path: string, options: Options, code: number, message: Expected][] = [
   ['POST', CONFIG_MAPS, { body: '{"metadata":' }, 400, /body is not valid/],
-  ['POST', CONFIG_MAPS, { body: '[]' }, 400, /must be an object/],
-  ['POST', CONFIG_MAPS, { body: 'null' }, 400, /must be an object/],
-  ['POST', CONFIG_MAPS, { body: '{"a":1,"a":2}' }, 400, /body is not valid/],
-  ['POST', CONFIG_MAPS, { body: `{"a":${'['.repeat(50_000)}${']'.repeat(50_000)}}` }, 413, /maxDepth/],
-  ['POST', CONFIG_MAPS, { body: Buffer.alloc(4 * 2 ** 20, ' ') }, 413, /maxBodyBytes/],
-  ['POST', CONFIG_MAPS, {}, 400, /names no workspace/],
-  ['POST', CONFIG_MAPS, json({ metadata: 7 }), 400, /names no workspace/],
-  ['POST', CONFIG_MAPS, json({ metadata: { annotations: { 'kcp.io/cluster': 7 } } }), 400, /names no workspace/],
-  ['POST', CONFIG_MAPS, json({ metadata: { annotations: { 'kcp.io/cluster': '*' } } }), 400, /id or path/],
-  ['POST', CONFIG_MAPS, ownedBy(null, { kind: 'Pod', name: '../x' }), 400, /names no workspace/],
-  ['POST', CONFIG_MAPS, ownedBy({ apiVersion: 'a/b/c', kind: 'K', name: 'n' }), 400, /no workspace has/],
-  ['POST', CONFIG_MAPS, ownedBy({ apiVersion: '/..', kind: 'ConfigMap', name: 'target' }), 400, /no workspace has/],
+  ['POST', CONFIG_MAPS, { body: '[]' }, 400, badBody('it must be an object')],
+  ['POST', CONFIG_MAPS, { body: 'null' }, 400, badBody('it must be an object')],
+  ['POST', CONFIG_MAPS, { body: '{"a":1,"a":2}' }, 400, badBody('the key "a" is given twice')],
+  [
+    'POST',
+    CONFIG_MAPS,
+    { body: `{"a":${'['.repeat(50_000)}${']'.repeat(50_000)}}` },
+    413,
+    overLimit("The body's nesting", 200, 'maxDepth'),
+  ],
+  [
+    'POST',
+    CONFIG_MAPS,
+    { body: Buffer.alloc(4 * 2 ** 20, ' ') },
+    413,
+    overLimit("The body's size in bytes", 3 * 2 ** 20, 'maxBodyBytes'),
+  ],
+  ['POST', CONFIG_MAPS, {}, 400, NO_WORKSPACE],
+  ['POST', CONFIG_MAPS, json({ metadata: 7 }), 400, NO_WORKSPACE],
+  ['POST', CONFIG_MAPS, json({ metadata: { annotations: { 'kcp.io/cluster': 7 } } }), 400, NO_WORKSPACE],
+  [
+    'POST',
+    CONFIG_MAPS,
+    json({ metadata: { annotations: { 'kcp.io/cluster': '*' } } }),
+    400,
+    'The kcp.io/cluster annotation "*" is not valid: it must be a workspace\'s id or path.',
+  ],
+  ['POST', CONFIG_MAPS, ownedBy(null, { kind: 'Pod', name: '../x' }), 400, NO_WORKSPACE],
+  ['POST', CONFIG_MAPS, ownedBy({ apiVersion: 'a/b/c', kind: 'K', name: 'n' }), 400, noOwner('K', 'n')],
+  [
+    'POST',
+    CONFIG_MAPS,
+    ownedBy({ apiVersion: '/..', kind: 'ConfigMap', name: 'target' }),
+    400,
+    noOwner('ConfigMap', 'target'),
+  ],
   ['POST', CONFIG_MAPS, typed(mediaTypes.yaml, 'a: [b'), 400, /body is not valid/],
   ['POST', CONFIG_MAPS, typed(mediaTypes.protobuf, 'k8s\0\x12\x7fshort'), 400, /body is not valid/],
   ['POST', CONFIG_MAPS, typed(mediaTypes.protobuf, 'k8s\0\x12\x03\x0a\x7f\x00'), 400, /body is not valid/],
-  ['POST', CONFIG_MAPS, typed('text/xml', '<a/>'), 415, /Send JSON, YAML or protobuf/],
+  [
+    'POST',
+    CONFIG_MAPS,
+    typed('text/xml', '<a/>'),
+    415,
+    'A body of type "text/xml" is not supported. Send JSON, YAML or protobuf.',
+  ],
   ['POST', CONFIG_MAPS, inBeta(typed(mediaTypes.jsonPatch, '[]')), 415, /accepted media types/],
   ['PUT', ONE, {}, 400, /./],
-  ['PUT', ONE, json({ metadata: { uid: 7 } }), 400, /metadata.uid must be a string/],
+  ['PUT', ONE, json({ metadata: { uid: 7 } }), 400, badBody('its metadata.uid must be a string')],
   ['PATCH', ONE, json({}), 415, /Unsupported Media Type/],
-  ['PATCH', ONE, typed(mediaTypes.jsonPatch, '{}'), 400, /must be an array/],
+  ['PATCH', ONE, typed(mediaTypes.jsonPatch, '{}'), 400, badBody('a JSON patch must be an array')],
   ['PATCH', ONE, typed(mediaTypes.jsonPatch, '[1,null]'), 400, /./],
-  ['PATCH', ONE, typed(mediaTypes.mergePatch, '{"metadata":7}'), 400, /metadata.*must be an object/],
-  ['DELETE', ONE, json({ preconditions: 'never' }), 400, /preconditions.*must be an object/],
+  ['PATCH', ONE, typed(mediaTypes.mergePatch, '{"metadata":7}'), 400, badBody('its metadata must be an object')],
+  ['DELETE', ONE, json({ preconditions: 'never' }), 400, badBody('its preconditions must be an object')],
   ['DELETE', ONE, { body: '{' }, 400, /body is not valid/],
-  ['GET', ONE, accepting('text/html'), 406, /Accept application\/json/],
-  ['GET', CONFIG_MAPS, accepting('application/json;as=Nothing'), 406, /Accept application\/json/],
-  ['DELETE', ONE, accepting('text/html'), 406, /Accept application\/json/],
+  ['GET', ONE, accepting('text/html'), 406, unacceptable('text/html')],
+  ['GET', CONFIG_MAPS, accepting('application/json;as=Nothing'), 406, unacceptable('application/json;as=Nothing')],
+  ['DELETE', ONE, accepting('text/html'), 406, unacceptable('text/html')],
   ['GET', '/openapi/v2', accepting('text/html'), 406, /./],
-  ['GET', `${CONFIG_MAPS}?limit=many`, {}, 400, /whole number/],
-  ['GET', `${CONFIG_MAPS}?labelSelector=a%20in`, {}, 400, /not valid/],
+  ['GET', `${CONFIG_MAPS}?limit=many`, {}, 400, 'limit "many" is not valid: it must be a whole number.'],
+  [
+    'GET',
+    `${CONFIG_MAPS}?labelSelector=a%20in`,
+    {},
+    400,
+    'labelSelector "a in" is not valid: expected terms such as a=b, a!=b, a, !a or a in (b,c).',
+  ],
   ['GET', `${CONFIG_MAPS}?fieldSelector=colour=red`, {}, 400, /colour/],
-  ['GET', `${CONFIG_MAPS}/%zz`, {}, 400, /broken percent escape/],
-  ['GET', `${CONFIG_MAPS}/../secrets`, {}, 400, /cannot be a segment/],
-  ['GET', `${CONFIG_MAPS}/a%2Fb`, {}, 400, /cannot be a segment/],
-  ['GET', `${CONFIG_MAPS}/a%00`, {}, 400, /cannot be a segment/],
-  ['GET', `${CONFIG_MAPS}/%F0%9F%8C%B1`, {}, 404, /not found/],
+  ['GET', `${CONFIG_MAPS}/%zz`, {}, 400, badPath(`${CONFIG_MAPS}/%zz`, 'it has a broken percent escape')],
+  ['GET', `${CONFIG_MAPS}/../secrets`, {}, 400, badSegment(`${CONFIG_MAPS}/../secrets`, '..')],
+  ['GET', `${CONFIG_MAPS}/a%2Fb`, {}, 400, badSegment(`${CONFIG_MAPS}/a%2Fb`, 'a/b')],
+  ['GET', `${CONFIG_MAPS}/a%00`, {}, 400, badSegment(`${CONFIG_MAPS}/a%00`, 'a\0')],
+  ['GET', `${CONFIG_MAPS}/%F0%9F%8C%B1`, {}, 404, 'configmaps "🌱" not found'],
   ['GET', `${ONE}/nothing`, {}, 404, /./],
-  ['GET', `${ONE}/status/more`, {}, 400, /further path/],
-  ['GET', '/api/v1/nothings', {}, 404, /not served/],
-  ['GET', '/api/v1/nothings/one', {}, 404, /not found/],
-  ['GET', '/api/v9', {}, 404, /not served/],
-  ['GET', '/apis/a%20b/%3F', {}, 404, /not served/],
-  ['GET', '/apis//v1', {}, 400, /cannot be a segment/],
-  ['GET', '/metrics/more', {}, 404, /not served/],
-  ['GET', '/clusters/Not_An_Id/api', {}, 400, /id or path/],
-  ['GET', '/clusters/stranger/api', {}, 403, /not a member/],
-  ['GET', '/services/nothing/a/b', {}, 400, /the services are/],
-  ['POST', '/apis', json({}), 405, /POST is not supported/],
-  ['POST', ONE, json({}), 405, /POST is not supported/],
-  ['PUT', CONFIG_MAPS, json({}), 405, /PUT is not supported/],
-  ['OPTIONS', CONFIG_MAPS, {}, 405, /OPTIONS is not supported/],
-  ['PROPFIND', ONE, {}, 405, /PROPFIND is not supported/],
+  [
+    'GET',
+    `${ONE}/status/more`,
+    {},
+    400,
+    badPath(`${ONE}/status/more`, 'only the proxy subresource takes a further path'),
+  ],
+  ['GET', '/api/v1/nothings', {}, 404, notServed('/api/v1/nothings')],
+  ['GET', '/api/v1/nothings/one', {}, 404, 'nothings "one" not found'],
+  ['GET', '/api/v9', {}, 404, notServed('v9')],
+  ['GET', '/apis/a%20b/%3F', {}, 404, notServed('a b/?')],
+  ['GET', '/apis//v1', {}, 400, badSegment('/apis//v1', '')],
+  ['GET', '/metrics/more', {}, 404, notServed('/metrics/more')],
+  [
+    'GET',
+    '/clusters/Not_An_Id/api',
+    {},
+    400,
+    badPath('/clusters/Not_An_Id/api', "/clusters/ needs a workspace's id or path, or *"),
+  ],
+  ['GET', '/clusters/stranger/api', {}, 403, notAMember('stranger')],
+  [
+    'GET',
+    '/services/nothing/a/b',
+    {},
+    400,
+    badPath('/services/nothing/a/b', 'the services are apiexport, initializingworkspaces, terminatingworkspaces'),
+  ],
+  ['POST', '/apis', json({}), 405, unsupported('POST', '/apis')],
+  ['POST', ONE, json({}), 405, unsupported('POST', ONE)],
+  ['PUT', CONFIG_MAPS, json({}), 405, unsupported('PUT', CONFIG_MAPS)],
+  ['OPTIONS', CONFIG_MAPS, {}, 405, unsupported('OPTIONS', CONFIG_MAPS)],
+  ['PROPFIND', ONE, {}, 405, unsupported('PROPFIND', ONE)],
 ];
 
 export async function testBadRequests(t: Test, { gateway, beta }: Stage): Promise<void> {
@@ -115,8 +187,9 @@ export async function testBadRequests(t: Test, { gateway, beta }: Stage): Promis
       for (const token of [undefined, 'wrong']) {
         const send = open(t, { ...target, token });
         for (const path of ['/', '/version', '/api', '/openapi/v3', '/%zz', '/clusters/beta/readyz', CONFIG_MAPS])
-          refused(t, await send('GET', path), 401, /wildgate kubeconfig/, path);
-        for (const path of ['/livez', '/readyz']) t.match(await send('GET', path), { status: 200, body: 'ok' }, path);
+          refused(t, await send('GET', path), 401, token ? UNKNOWN_TOKEN : NO_TOKEN, path);
+        for (const path of ['/livez', '/readyz'])
+          t.hasStrict(await send('GET', path), { status: 200, body: 'ok' }, path);
       }
     });
   }

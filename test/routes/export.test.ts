@@ -3,6 +3,7 @@ import { eventually } from '../support/eventually.ts';
 import { API_BINDINGS, bind, bindingManifest, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';
 import { collectionOf, createCrd, type Kind, widgets } from '../support/kinds.ts';
+import { notGranted, notServed } from '../support/messages.ts';
 import { backends, startWorld } from '../support/world.ts';
 import { formsAgree, readOpenApi, servedBy } from './discovering.ts';
 import { testKubectl } from './kubectl.ts';
@@ -44,7 +45,7 @@ for (const backend of backends) {
       await formsAgree(t, wildcard);
       t.match(await readOpenApi(t, wildcard), /"kind":"Gear"/);
       for (const path of [WIDGETS, collectionOf(gears), CONFIG_MAPS]) t.same((await wildcard.get(path)).items, []);
-      refused(t, await wildcard.request('GET', `${WIDGETS}/none`), 404, /not found/);
+      refused(t, await wildcard.request('GET', `${WIDGETS}/none`), 404, `widgets.${widgets.group} "none" not found`);
     });
 
     await t.test('a controller that started first reconciles each tenant that binds', async (t) => {
@@ -75,7 +76,7 @@ for (const backend of backends) {
         t.match(described, /"kind":"ConfigMap"/);
         t.notMatch(described, /Confidence|v1\.Secret"|\/secrets|v1\.Pod"/);
         for (const path of ['/apis/apps', '/apis/apps/v1', '/openapi/v3/apis/apps/v1', `/apis/${gears.group}/v3`])
-          refused(t, await client.request('GET', path), 404, /not served/, path);
+          refused(t, await client.request('GET', path), 404, notServed(path.replace(/^.*\/apis\//, '')), path);
       });
     }
 
@@ -89,9 +90,14 @@ for (const backend of backends) {
     });
 
     await t.test('what is not granted is 403, never 404', async (t) => {
-      for (const path of ['/api/v1/secrets', '/api/v1/namespaces/default/secrets/any', collectionOf(ungranted)]) {
-        refused(t, await wildcard.request('GET', path), 403, /no workspace grants/, path);
-        refused(t, await wildcard.request('GET', path, within(alpha)), 403, /does not grant/, path);
+      for (const [path, what, which] of [
+        ['/api/v1/secrets', 'list on secrets', ''],
+        ['/api/v1/namespaces/default/secrets/any', 'get on secrets', ' "any" in namespace "default"'],
+        [collectionOf(ungranted), `list on confidences.${ungranted.group}`, ''],
+      ] as const) {
+        const notOffered = `Forbidden: no workspace grants ${what} here. Add it to the export's resources or claims, or to the type's permissions.`;
+        refused(t, await wildcard.request('GET', path), 403, notOffered, path);
+        refused(t, await wildcard.request('GET', path, within(alpha)), 403, notGranted(alpha.id, what + which), path);
       }
     });
 
@@ -107,7 +113,12 @@ for (const backend of backends) {
       const { spec } = bindingManifest(exported, { claims: claims.map((claim) => ({ ...claim, selector })) });
       await beta.client.patch(`${API_BINDINGS}/${exported.name}`, { spec });
       await eventually(async () => (await wildcard.request('GET', path, within(beta))).status !== 200);
-      refused(t, await wildcard.request('GET', path), 403, /does not grant get on configmaps "keeper"/);
+      refused(
+        t,
+        await wildcard.request('GET', path),
+        403,
+        notGranted(beta.id, 'get on configmaps "keeper" in namespace "default"'),
+      );
     });
   });
 }

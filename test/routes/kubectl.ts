@@ -20,7 +20,7 @@ export async function testKubectl(t: Test, { world, gateway, endpoint, alpha, be
   await t.test('kubectl apply takes its workspace from the annotation or the kubeconfig', async (t) => {
     await t.rejects(kubectl('apply -f -', widget('cli')), { stderr: /names no workspace/ });
     await kubectl('apply -f -', annotated(alpha, 'red'));
-    t.match(await kubectl('apply -f -', annotated(alpha, 'red')), /unchanged/);
+    t.equal(await kubectl('apply -f -', annotated(alpha, 'red')), 'widget.example.wildgate.dev/cli unchanged\n');
     await kubectl('apply -f -', annotated(alpha, 'pink'));
     await inBeta('apply -f -', widget('cli', { colour: 'blue' }));
     t.same(await colours(), ['pink', 'blue']);

@@ -4,6 +4,7 @@ import { eventually } from '../support/eventually.ts';
 import { API_BINDINGS, bindingManifest, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';
 import { beginInitializing, createWorkspaceType } from '../support/lifecycles.ts';
+import { notAMember } from '../support/messages.ts';
 import type { KubeObject } from '../support/objects.ts';
 import type { Watch } from '../support/watch.ts';
 import { createWhenServed, type Workspace } from '../support/workspace.ts';
@@ -71,11 +72,16 @@ for (const backend of backends) {
         await finish(initializer, workspace, 'initializers');
         await initializing.next(({ type, object }) => type === 'DELETED' && isOf(workspace, object));
         const gone = await byId.request('GET', CLUSTER_OBJECT, within(workspace));
-        t.match(gone, { status: 404, body: { kind: 'Status', reason: 'NotFound' } }, 'at once after DELETED');
+        t.hasStrict(gone, { status: 404, body: { kind: 'Status', reason: 'NotFound' } }, 'at once after DELETED');
         await eventually(async () => (await workspace.phase()) === 'Ready');
       }
       t.equal(initializing.events.filter(({ type }) => type === 'DELETED').length, 2, 'one DELETED each');
-      refused(t, await initializer.request('GET', CLUSTER_OBJECT), 404, /"cluster" not found/);
+      refused(
+        t,
+        await initializer.request('GET', CLUSTER_OBJECT),
+        404,
+        'logicalclusters.core.kcp.io "cluster" not found',
+      );
     });
 
     await t.test('a workspace that is Ready is closed to its initializer', async (t) => {
@@ -86,7 +92,8 @@ for (const backend of backends) {
         member.request('GET', `${API_BINDINGS}/${exported.name}`),
         initializer.request('POST', CONFIG_MAPS, { body }),
       ]);
-      for (const answer of answers) refused(t, answer, 403, /not a member/);
+      for (const [index, name] of [first.path, first.path, first.id].entries())
+        refused(t, answers[index]!, 403, notAMember(name));
       t.same((await initializer.get(API_BINDINGS)).items, []);
     });
 
@@ -95,7 +102,7 @@ for (const backend of backends) {
       await first.beginDeleting();
       t.ok((await terminating.next(({ object }) => isOf(first, object))).object.metadata.deletionTimestamp);
       t.equal((await terminator.get('/api/v1/namespaces', within(first))).kind, 'NamespaceList');
-      refused(t, await terminator.request('GET', '/api/v1/namespaces', within(second)), 403, /not a member/);
+      refused(t, await terminator.request('GET', '/api/v1/namespaces', within(second)), 403, notAMember(second.id));
       t.not(await first.phase(), 'Gone');
 
       await finish(terminator, first, 'terminators');

@@ -1,7 +1,9 @@
 import { text } from 'node:stream/consumers';
+import { finished } from 'node:stream/promises';
 import { setTimeout as delay } from 'node:timers/promises';
 import t from 'tap';
 import { eventually } from '../support/eventually.ts';
+import { listIncomplete, NOT_JSON, overLimit, warning } from '../support/messages.ts';
 import { type Asked, CONFIG_MAPS, numbered, startScripted, startScriptedFleet } from '../support/scripted.ts';
 import { about, after, namesIn, openStream, type Protocol, story, watchOver } from '../support/scripted-clients.ts';
 import { startGatewayProcess } from '../support/scripted-process.ts';
@@ -36,24 +38,39 @@ await t.test('with two sources', async (t) => {
     upstream.unready.clear();
   });
 
-  const failures: Record<string, (asked: Asked) => unknown> = {
-    ...Object.fromEntries(
-      [401, 403, 500, 503, 504].map((code) => [`answers ${code}`, ({ refuse }: Asked) => refuse(code)]),
-    ),
-    'never stops answering 429': ({ refuse }) => refuse(429, { 'retry-after': '0' }),
-    'answers with a web page': ({ response }) => response.end('<html></html>'),
-    'ends its answer early': ({ response }) =>
-      response.end('{"metadata":{"resourceVersion":"3"},"items":[{"metadata":{}}'),
-    'resets in the middle of its answer': ({ response }) => response.write('{"items":[', () => response.destroy()),
-  };
-  for (const [failure, script] of Object.entries(failures)) {
+  const refusing =
+    (code: number) =>
+    ({ refuse }: Asked) =>
+      refuse(code);
+  const failures: [failure: string, script: (asked: Asked) => unknown, why: string][] = [
+    ['answers 401', refusing(401), "it rejects the credentials in the gateway's kubeconfig"],
+    ['answers 403', refusing(403), "it refuses the gateway's own credentials (scripted)"],
+    ['answers 500', refusing(500), 'scripted'],
+    ['answers 503', refusing(503), 'scripted'],
+    ['answers 504', refusing(504), 'scripted'],
+    ['never stops answering 429', ({ refuse }) => refuse(429, { 'retry-after': '0' }), 'scripted'],
+    ['answers with a web page', ({ response }) => response.end('<html></html>'), NOT_JSON],
+    [
+      'ends its answer early',
+      ({ response }) => response.end('{"metadata":{"resourceVersion":"3"},"items":[{"metadata":{}}'),
+      NOT_JSON,
+    ],
+  ];
+  for (const [failure, script, why] of failures) {
     scriptBeta(script);
-    t.match(
+    t.hasStrict(
       await list(),
-      { status: 503, headers: { 'retry-after': '1' }, body: { message: /workspace beta.*--skip-unavailable/ } },
+      { status: 503, headers: { 'retry-after': '1' }, body: { message: listIncomplete('beta', why) } },
       `one that ${failure} fails the list, by name`,
     );
   }
+  // The cause is in the HTTP client's words.
+  scriptBeta(({ response }) => response.write('{"items":[', () => response.destroy()));
+  t.match(
+    await list(),
+    { status: 503, headers: { 'retry-after': '1' }, body: { message: /workspace beta.*--skip-unavailable/ } },
+    'one that resets in the middle of its answer fails the list, by name',
+  );
 
   await t.test('a passing 429 is waited out', async (t) => {
     let asks = 0;
@@ -66,7 +83,7 @@ await t.test('with two sources', async (t) => {
     const tolerant = await gateway.client('/', { skipUnavailable: true });
     const { headers, body } = await tolerant.request('GET', CONFIG_MAPS);
     t.same(namesIn(body), ['a']);
-    t.match(headers.warning, /workspace beta is unavailable.*left out/);
+    t.equal(headers.warning, warning('workspace beta is unavailable: scripted. It is left out.'));
     t.equal((await tolerant.request('GET', `/clusters/beta${CONFIG_MAPS}`)).status, 503, 'but not when it is named');
 
     const watch = await tolerant.watch(after(CONFIG_MAPS, body));
@@ -79,9 +96,9 @@ await t.test('with two sources', async (t) => {
     upstream.store('beta').pageLimit = () => 1;
     scriptBeta(({ query, refuse, serve }) => (query.has('continue') ? refuse(500) : serve()));
     const { metadata } = (await list('?limit=2')).body;
-    t.match(await list(`?limit=2&continue=${String(metadata.continue)}`), {
+    t.hasStrict(await list(`?limit=2&continue=${String(metadata.continue)}`), {
       status: 503,
-      body: { message: /workspace beta.*--skip-unavailable/ },
+      body: { message: listIncomplete('beta', 'scripted') },
     });
     for (const protocol of ['HTTP/1.1', 'HTTP/2'] as const)
       await t.rejects(openStream(client.target, protocol, CONFIG_MAPS).then(text), protocol);
@@ -92,7 +109,10 @@ await t.test('with two sources', async (t) => {
     const { metadata } = (await list('?limit=2')).body;
     upstream.store('beta').put({ name: 'b3' });
     upstream.store('beta').compact();
-    t.match(await list(`?limit=2&continue=${String(metadata.continue)}`), { status: 410, body: { reason: 'Expired' } });
+    t.hasStrict(await list(`?limit=2&continue=${String(metadata.continue)}`), {
+      status: 410,
+      body: { reason: 'Expired' },
+    });
   });
 
   await t.test('a client that hangs up takes its upstream requests with it', async (t) => {
@@ -115,6 +135,7 @@ await t.test('a thousand sources are asked a few at a time, and their cursor pas
   let [waiting, most] = [0, 0];
   upstream.script = async ({ serve }) => {
     most = Math.max(most, ++waiting);
+    // The upstream's latency, without which no two requests would overlap.
     await delay(2);
     waiting--;
     serve();
@@ -137,7 +158,10 @@ await t.test('a thousand sources are asked a few at a time, and their cursor pas
 
 await t.test('more sources than the limit are refused, with the setting to raise', async (t) => {
   const { client } = await startScriptedFleet(t, ['alpha', 'beta'], { maxSources: 1 });
-  t.match(await client.request('GET', CONFIG_MAPS), { status: 413, body: { message: /maxSources/ } });
+  t.hasStrict(await client.request('GET', CONFIG_MAPS), {
+    status: 413,
+    body: { message: overLimit('The number of sources to merge', 1, 'maxSources') },
+  });
 });
 
 await t.test('a list of 60,000 objects passes through a heap of 96 MB, at the pace of its reader', async (t) => {
@@ -146,9 +170,10 @@ await t.test('a list of 60,000 objects passes through a heap of 96 MB, at the pa
   const items = JSON.stringify(
     numbered('o', 500).map((name) => ({ metadata: { name }, data: { k: 'x'.repeat(1200) } })),
   );
-  let served = 0;
-  upstream.script = ({ response }) => {
-    const metadata = { resourceVersion: '7', continue: ++served < pages ? 'more' : undefined };
+  const served = { stalled: 0, sentinel: 0 };
+  upstream.script = ({ request, response }) => {
+    const page = ++served[request.url?.includes('/sentinel/') ? 'sentinel' : 'stalled'];
+    const metadata = { resourceVersion: '7', continue: page < pages ? 'more' : undefined };
     response.end(`{"metadata":${JSON.stringify(metadata)},"items":${items}}`);
   };
   const { client } = await startGatewayProcess(t, upstream, { path: '/', nodeOptions: '--max-old-space-size=96' });
@@ -156,10 +181,13 @@ await t.test('a list of 60,000 objects passes through a heap of 96 MB, at the pa
   let bytes = 0;
   let lead = 0;
   for await (const chunk of await openStream(client.target, 'HTTP/1.1', CONFIG_MAPS)) {
-    if (bytes === 0) await delay(1000);
+    // While this reader stalls, another reads as long a list, which gives the gateway the time to run ahead.
+    if (bytes === 0)
+      await finished((await openStream(client.target, 'HTTP/1.1', '/api/v1/namespaces/sentinel/configmaps')).resume());
     bytes += chunk.length;
-    lead = Math.max(lead, served * items.length - bytes);
+    lead = Math.max(lead, served.stalled * items.length - bytes);
   }
+  t.equal(served.sentinel, pages, 'the stalled reader holds up no other');
   t.ok(bytes > pages * items.length, `all ${bytes} bytes arrive`);
   t.ok(lead < 32e6, `the upstream is never far ahead: ${lead} bytes, sockets included`);
 });

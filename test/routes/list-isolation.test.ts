@@ -3,6 +3,7 @@ import { connect } from 'node:tls';
 import t from 'tap';
 import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import { eventually } from '../support/eventually.ts';
+import { listIncomplete, NOT_JSON, warning } from '../support/messages.ts';
 import { CONFIG_MAPS, startScriptedFleet } from '../support/scripted.ts';
 
 function* endless(): Generator<Buffer> {
@@ -16,9 +17,15 @@ const tolerant = await gateway.client('/', { skipUnavailable: true });
 
 await t.test('a request that only one member objects to is a fault of that member', async (t) => {
   upstream.script = ({ cluster, serve, refuse }) => (cluster === 'beta' ? refuse(400) : serve());
-  t.match((await client.request('GET', CONFIG_MAPS)).body, { code: 503, message: /workspace beta is unavailable/ });
+  t.hasStrict((await client.request('GET', CONFIG_MAPS)).body, {
+    code: 503,
+    message: listIncomplete('beta', 'scripted'),
+  });
   const { status, headers, body } = await tolerant.request('GET', CONFIG_MAPS);
-  t.match({ status, headers }, { status: 200, headers: { warning: /workspace beta .* left out/ } });
+  t.hasStrict(
+    { status, headers },
+    { status: 200, headers: { warning: warning('workspace beta is unavailable: scripted. It is left out.') } },
+  );
 
   const watch = await tolerant.watch(`${CONFIG_MAPS}?resourceVersion=${body.metadata.resourceVersion}`);
   const failures = /^wildgate_source_failures_total [1-9]/m;
@@ -29,13 +36,16 @@ await t.test('a request that only one member objects to is a fault of that membe
 
 await t.test('a request that every member objects to is a fault of the request', async (t) => {
   upstream.script = ({ refuse }) => refuse(400);
-  t.match((await tolerant.request('GET', CONFIG_MAPS)).body, { code: 400, message: 'scripted' });
+  t.hasStrict((await tolerant.request('GET', CONFIG_MAPS)).body, { code: 400, message: 'scripted' });
 });
 
 await t.test('a member whose list never ends counts as down', async (t) => {
   upstream.script = ({ cluster, serve, response }) =>
     cluster === 'beta' ? Readable.from(endless()).pipe(response) : serve();
-  t.match((await client.request('GET', CONFIG_MAPS)).body, { code: 503, message: /beta .* larger than 256 MiB/ });
+  t.hasStrict((await client.request('GET', CONFIG_MAPS)).body, {
+    code: 503,
+    message: listIncomplete('beta', 'its answer broke off (it is larger than 256 MiB)'),
+  });
 });
 
 await t.test('a watch whose event never ends is cut', async (t) => {
@@ -61,9 +71,9 @@ await t.test('a member whose JSON clients would misread counts as down', async (
   for (const item of items) {
     const list = `{"metadata":{"resourceVersion":"1"},"items":[${item}]}`;
     upstream.script = ({ cluster, serve, response }) => (cluster === 'beta' ? response.end(list) : serve());
-    t.match((await client.request('GET', `/flat${CONFIG_MAPS}`)).body, {
+    t.hasStrict((await client.request('GET', `/flat${CONFIG_MAPS}`)).body, {
       code: 503,
-      message: /beta .* not valid JSON/,
+      message: listIncomplete('beta', NOT_JSON),
     });
   }
 });
@@ -72,7 +82,7 @@ await t.test('an object in another encoding is not passed on unread', async (t) 
   const yaml = 'metadata: {name: x, namespace: alpha--default}';
   upstream.script = ({ response }) => response.writeHead(200, { 'content-type': 'application/yaml' }).end(yaml);
   const { body } = await client.request('GET', '/flat/api/v1/namespaces/beta--default/configmaps/x');
-  t.match(body, { code: 503, message: /beta .* not valid JSON/ });
+  t.hasStrict(body, { code: 503, message: `workspace beta is unavailable: ${NOT_JSON}.` });
 });
 
 await t.test('a write that is answered with a redirect is not offered for a retry', async (t) => {
@@ -83,7 +93,10 @@ await t.test('a write that is answered with a redirect is not offered for a retr
     { body: {} },
   );
   t.same([status, headers['retry-after'], headers.location], [503, undefined, undefined]);
-  t.match(body.message, /may have been applied/);
+  t.equal(
+    body.message,
+    'workspace beta did not answer (it sent a redirect, which the gateway does not follow). The write may have been applied: read before you retry.',
+  );
 });
 
 await t.test('an upgrade that is pipelined behind another request closes only its own connection', async (t) => {
@@ -105,5 +118,5 @@ await t.test("a flat watch ends when home's server changes", async (t) => {
   const watch = await client.watch(`/flat${CONFIG_MAPS}`);
   const moved = { ...upstream.endpoint('beta'), name: 'alpha' };
   await writeKubeconfig(upstream.kubeconfig, [moved, upstream.endpoint('beta')]);
-  t.match((await watch.next()).object, { code: 410 });
+  t.equal((await watch.next()).object.code, 410);
 });

@@ -21,7 +21,8 @@ async function pagesFrom(first: KubeObject, path: string, clients: Client[]): Pr
 for (const backend of backends) {
   await t.test(`lists on ${backend}`, async (t) => {
     const { world, gateway, exported, client, alpha, beta, bindAll } = await startTenants(t, backend);
-    t.match(await client.get(WIDGETS), { kind: 'WidgetList', items: { length: 0 } }, 'are empty before any tenant');
+    const { kind, items } = await client.get(WIDGETS);
+    t.strictSame({ kind, items }, { kind: 'WidgetList', items: [] }, 'are empty before any tenant');
     await bindAll();
 
     const [ofAlpha, ofBeta] = [numbered('a', 10), numbered('b', 10)];
@@ -67,7 +68,7 @@ for (const backend of backends) {
 
     await t.test('come as a Table with a Workspace column, or as metadata', async (t) => {
       const table = await client.get(`${WIDGETS}?fieldSelector=metadata.name%3Db3`, acceptAs('Table'));
-      t.match(table, {
+      t.hasStrict(table, {
         kind: 'Table',
         columnDefinitions: [{ name: 'Workspace' }, { name: 'Name' }],
         rows: [{ cells: [beta.path, 'b3'], object: { kind: 'PartialObjectMetadata' } }],

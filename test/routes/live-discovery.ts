@@ -3,17 +3,24 @@ import type { Test } from 'tap';
 import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import { eventually } from '../support/eventually.ts';
 import { collectionOf, createCrd, type Kind } from '../support/kinds.ts';
+import { notServed, warning } from '../support/messages.ts';
 import { formsAgree, mapKind, readOpenApi, servedBy } from './discovering.ts';
 import { CLUSTER, CONFIG_MAPS, configMap, referenceTo, refused, type Stage, warningsOf, within } from './stage.ts';
 
 const group = 'garden.wildgate.dev';
 const plants: Kind = { group, kind: 'Plant' };
 
+const ADVICE = 'Give all members the same CRD, or use /clusters/<workspace>.';
+
 /** The stage must grant every kind. */
 export async function testNewKinds(t: Test, { wildcard, alpha, beta }: Stage): Promise<void> {
   await t.test('a CRD, a version and a kind that one member gains are found at once', async (t) => {
-    for (const path of [`/apis/${group}`, `/apis/${group}/v1`, collectionOf(plants)])
-      refused(t, await wildcard.request('GET', path), 404, /not served/, path);
+    for (const [path, what] of [
+      [`/apis/${group}`, group],
+      [`/apis/${group}/v1`, `${group}/v1`],
+      [collectionOf(plants), collectionOf(plants)],
+    ] as const)
+      refused(t, await wildcard.request('GET', path), 404, notServed(what), path);
     await createCrd(alpha, plants);
     t.same(await mapKind(wildcard, group, 'Plant'), [`${group}/v1 plants`]);
     t.equal((await wildcard.get(`/apis/${group}`)).name, group);
@@ -58,15 +65,22 @@ export async function testLiveDiscovery(t: Test, stage: Stage): Promise<void> {
     await wildcard.get(`/apis/${group}/v1`);
     const answer = await wildcard.request('GET', `/apis/${group}/v2/plants`);
     t.equal(answer.body.items.length, 1);
-    t.match(warningsOf(answer), /beta is left out of plants.garden.wildgate.dev: it does not serve version v2/);
+    t.equal(
+      warningsOf(answer),
+      warning(`workspace beta is left out of plants.${group}: it does not serve version v2.`),
+    );
   });
 
   await t.test('where members disagree on a scope, home wins, and then the lowest id', async (t) => {
     const sheds: Kind = { group, kind: 'Shed' };
-    const isNamespaced = async (loser: string) => {
+    const leftOut = {
+      alpha: `workspace alpha is left out of sheds.${group}: it serves a namespaced Shed, not a cluster-scoped Shed.`,
+      beta: `workspace beta is left out of sheds.${group}: it serves a cluster-scoped Shed, not a namespaced Shed.`,
+    };
+    const isNamespaced = async (loser: keyof typeof leftOut) => {
       const answer = await wildcard.request('GET', `/apis/${group}/v1`);
       for (const each of [answer, await wildcard.request('GET', collectionOf(sheds))])
-        t.match(warningsOf(each), new RegExp(`${loser} is left out of sheds`));
+        t.equal(warningsOf(each), warning(leftOut[loser]));
       const resources = answer.body.resources as { name: string; namespaced: boolean }[];
       return resources.filter(({ name }) => name === 'sheds').map(({ namespaced }) => namespaced);
     };
@@ -81,7 +95,7 @@ export async function testLiveDiscovery(t: Test, stage: Stage): Promise<void> {
       t,
       await wildcard.request('GET', `${collectionOf(sheds)}/tools`),
       403,
-      /beta is left out of sheds/,
+      `Forbidden: ${leftOut.beta} ${ADVICE}`,
       'nor served by name, nor said to be gone',
     );
 
@@ -106,14 +120,20 @@ export async function testRivalKinds(t: Test, { gateway, alpha, beta }: Stage): 
 
     const hay = await flat.get('/api/v1/namespaces/beta--default/configmaps/hay');
     t.same(hay.metadata.ownerReferences, [referenceTo(barn)], "the owner is read by beta's own kind");
+    const leftOut = `workspace beta is left out of barns.${barns.group}: it serves a namespaced Barn, not a cluster-scoped Barn.`;
     refused(
       t,
       await flat.request('GET', `${collectionOf(barns, 'beta--default')}/red`),
       403,
-      /beta is left out of barns/,
+      `Forbidden: ${leftOut} ${ADVICE}`,
     );
-    refused(t, await flat.request('GET', `${collectionOf(barns)}/red`), 403, /home does not serve barns/);
-    t.match(warningsOf(await flat.request('GET', collectionOf(barns))), /beta is left out of barns/);
+    refused(
+      t,
+      await flat.request('GET', `${collectionOf(barns)}/red`),
+      403,
+      `Forbidden: home does not serve barns.${barns.group}. ${ADVICE}`,
+    );
+    t.equal(warningsOf(await flat.request('GET', collectionOf(barns))), warning(leftOut));
   });
 }
 
@@ -123,6 +143,6 @@ export async function testLeaving(t: Test, { world, wildcard, beta }: Stage): Pr
     t.same(await mapKind(wildcard, group, 'Seed'), [`${group}/v1 seeds`]);
     await writeKubeconfig(world.kubeconfig, [world.home.cluster!, beta.cluster!]);
     await eventually(async () => (await mapKind(wildcard, group, 'Seed')).length === 0);
-    refused(t, await wildcard.request('GET', `/apis/${group}/v2`), 404, /not served/);
+    refused(t, await wildcard.request('GET', `/apis/${group}/v2`), 404, notServed(`${group}/v2`));
   });
 }

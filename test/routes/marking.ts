@@ -1,5 +1,6 @@
 /** On a fleet, the annotations that tell a workspace are the gateway's alone. */
 import type { Test } from 'tap';
+import type { KubeObject } from '../support/objects.ts';
 import { mediaTypes } from '../../lib/kube/body.ts';
 import { CLUSTER, CONFIG_MAPS, configMap, refused, type Stage, within } from './stage.ts';
 import { changes, creates } from './writes.ts';
@@ -27,7 +28,7 @@ export async function testMarks(t: Test, { wildcard, alpha, beta }: Stage): Prom
       await wildcard.patch(`${CONFIG_MAPS}/forged`, { data: { a: 'b' } }),
       (await wildcard.delete(named, within(beta))).items[0],
     ];
-    for (const object of objects) t.has(object as object, { metadata: { annotations: marksOf(beta.id) } });
+    for (const object of objects) t.strictSame((object as KubeObject).metadata.annotations, marksOf(beta.id));
   });
 
   await t.test('no write stores them', async (t) => {

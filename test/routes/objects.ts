@@ -33,7 +33,7 @@ export async function testObjects(t: Test, { wildcard, beta }: Stage): Promise<v
   await t.test("a workspace's 422 arrives with its causes", async (t) => {
     const answer = await wildcard.request('POST', CONFIG_MAPS, { body: configMap('Not_A_Name'), ...within(beta) });
     refused(t, answer, 422, /is invalid/);
-    t.match(answer.body, { reason: 'Invalid', details: { causes: [{ field: 'metadata.name' }] } });
+    t.hasStrict(answer.body, { reason: 'Invalid', details: { causes: [{ field: 'metadata.name' }] } });
   });
 
   await t.test("a workspace's warnings arrive", async (t) => {
@@ -48,7 +48,12 @@ export async function testObjects(t: Test, { wildcard, beta }: Stage): Promise<v
     await wildcard.delete(`${path}?dryRun=All`);
     await wildcard.delete(path, { body: { dryRun: ['All'] } });
     refused(t, await wildcard.request('DELETE', `${path}?propagationPolicy=Sideways`), 422, /Sideways/);
-    refused(t, await wildcard.request('DELETE', `${path}?gracePeriodSeconds=soon`), 400, /soon/);
+    refused(
+      t,
+      await wildcard.request('DELETE', `${path}?gracePeriodSeconds=soon`),
+      400,
+      'gracePeriodSeconds "soon" is not valid: it must be a whole number.',
+    );
     refused(
       t,
       await wildcard.request('DELETE', `${path}?resourceVersion=1`),

@@ -2,6 +2,7 @@
 import type { Test } from 'tap';
 import type { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
+import { notAMember } from '../support/messages.ts';
 import type { KubeObject } from '../support/objects.ts';
 import type { Workspace } from '../support/workspace.ts';
 import {
@@ -86,9 +87,9 @@ export async function testResolving(t: Test, stage: Stage): Promise<void> {
     await landsInBeta(t, changes, { name: 'single' });
     for (const method of ['GET', 'DELETE']) {
       const answer = await wildcard.request(method, `${CONFIG_MAPS}/single`);
-      t.match(answer, { status: 200, headers: { [CLUSTER_HEADER]: beta.id } }, method);
+      t.hasStrict(answer, { status: 200, headers: { [CLUSTER_HEADER]: beta.id } }, method);
     }
-    refused(t, await wildcard.request('GET', `${CONFIG_MAPS}/single`), 404, /^configmaps "single" not found$/);
+    refused(t, await wildcard.request('GET', `${CONFIG_MAPS}/single`), 404, 'configmaps "single" not found');
   });
 
   await t.test('a JSON patch can name its workspace by testing the annotation', async (t) => {
@@ -174,14 +175,24 @@ export async function testResolving(t: Test, stage: Stage): Promise<void> {
     for (const [title, send] of creates)
       refused(t, await send(wildcard, { ...change, metadata: orphan }), 400, /"owner", which no workspace has/, title);
     for (const [title, send] of changes)
-      refused(t, await send(wildcard, { ...change, metadata: { uid: UNKNOWN_UID } }), 404, /not found/, title);
+      refused(
+        t,
+        await send(wildcard, { ...change, metadata: { uid: UNKNOWN_UID } }),
+        404,
+        'configmaps "twin" not found',
+        title,
+      );
     const body = { metadata: { annotations: { [CLUSTER]: beta.id } } };
-    refused(t, await wildcard.request('DELETE', CONFIG_MAPS, { body }), 400, /deletecollection.*names no workspace/);
+    refused(
+      t,
+      await wildcard.request('DELETE', CONFIG_MAPS, { body }),
+      400,
+      'This deletecollection of configmaps names no workspace. Give one with the X-Kubernetes-Cluster header, a kubeconfig made with --workspace, or /clusters/<workspace>.',
+    );
     t.same(await valuesOf('twin'), before);
   });
 
   await t.test('context selects, and never grants', async (t) => {
-    const stranger = /is not a member of this virtual workspace, or is outside the token's scope/;
     const body = configMap('smuggled', { annotations: { [CLUSTER]: 'stranger' } });
     const [outside, unknown, annotated, malformed] = await Promise.all([
       scoped.request('GET', TWIN, within(alpha)),
@@ -189,14 +200,18 @@ export async function testResolving(t: Test, stage: Stage): Promise<void> {
       wildcard.request('POST', CONFIG_MAPS, { body }),
       wildcard.request('GET', TWIN, within({ id: '../alpha' })),
     ]);
-    for (const answer of [outside, unknown, annotated]) refused(t, answer, 403, stranger);
-    refused(t, malformed, 400, /must be a workspace's id or path/);
+    refused(t, outside, 403, notAMember(alpha.id));
+    for (const answer of [unknown, annotated]) refused(t, answer, 403, notAMember('stranger'));
+    refused(t, malformed, 400, 'X-Kubernetes-Cluster "../alpha" is not valid: it must be a workspace\'s id or path.');
   });
 
   await t.test('the log has one line for the request, with its id and its workspace', async (t) => {
     const { headers } = await wildcard.request('GET', `${CONFIG_MAPS}/keeper`);
     const lines = gateway.logs.filter(({ reqId }) => reqId === headers['audit-id']);
-    t.match(lines, { length: 1, 0: { workspace: beta.id, name: 'keeper', code: 200 } });
+    t.strictSame(
+      lines.map(({ workspace, name, code }) => ({ workspace, name, code })),
+      [{ workspace: beta.id, name: 'keeper', code: 200 }],
+    );
     t.notOk(JSON.stringify(gateway.logs).includes(String(wildcard.target.token)), 'and no token');
   });
 }

@@ -5,6 +5,7 @@ import { bind, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';
 import { collectionOf, crdManifest, createCrd, type Kind, untilServed } from '../support/kinds.ts';
 import { kubectlOn } from '../support/kubectl.ts';
+import { warning } from '../support/messages.ts';
 import { createWhenServed, type Workspace } from '../support/workspace.ts';
 import { backends, startWorld } from '../support/world.ts';
 import { formsAgree, groupVersionsOf } from './discovering.ts';
@@ -78,7 +79,9 @@ if (backends.includes('fleet')) {
         const expected = [
           ...ofHome.flatMap((each) => (each === 'early.wildgate.dev/v1' ? [each, 'early.wildgate.dev/v2'] : each)),
           MEMBERS_API,
-          ...['acme.example.com/v1', 'iam.aws.upbound.io/v1', 'aaa.example.com/v1'],
+          'acme.example.com/v1',
+          'iam.aws.upbound.io/v1',
+          'aaa.example.com/v1',
         ];
         for (const view of ['/clusters/*', '/flat']) {
           const client = await gateway.client(view);
@@ -123,8 +126,15 @@ if (backends.includes('fleet')) {
         const text = warningsOf(await client.request('GET', '/apis'));
         return text.split('\n').length === 2 && text;
       });
-      t.match(warnings, 'vaults.early.wildgate.dev of workspace beta is left out of discovery');
-      t.match(warnings, 'it would take the name \\"deploy\\" from deployments.apps');
+      const leftOut = (resource: string, name: string, owner: string) =>
+        warning(
+          `${resource} of workspace beta is left out of discovery: it would take the name "${name}" from ${owner}. ` +
+            'Install its CRD in home too, or use /clusters/<workspace>.',
+        );
+      t.strictSame(warnings.split('\n').sort(), [
+        leftOut('deploys.zzz.example.com', 'deploy', 'deployments.apps'),
+        leftOut('vaults.early.wildgate.dev', 'vaults', 'vaults.late.wildgate.dev'),
+      ]);
       await formsAgree(t, client);
 
       const kubectl = await kubectlAt('/clusters/*');

@@ -26,7 +26,13 @@ export async function testUncertainty(t: Test, { world, gateway, alpha, beta }: 
     const rule = { apiGroups: [''], resources: ['configmaps'], verbs: ['get'] };
     await allow(beta, 'alice', { kind: 'User', name: 'alice' }, [rule]);
     await eventually(() => alice.get(path));
-    refused(t, await alice.request('GET', `${CONFIG_MAPS}/none`), 404, /not found/, 'once one member answers her');
+    refused(
+      t,
+      await alice.request('GET', `${CONFIG_MAPS}/none`),
+      404,
+      'configmaps "none" not found',
+      'once one member answers her',
+    );
     refused(t, await alice.request('DELETE', path), 403, /cannot delete/);
   });
 

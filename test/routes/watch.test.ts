@@ -32,11 +32,11 @@ for (const backend of backends) {
 
     await t.test('begin before any tenant, whose objects then arrive with no 410', async (t) => {
       const watch = await client.watch(`${WIDGETS}?${WATCH_LIST}`);
-      t.match(await watch.next(), endOfInitialEvents);
+      t.hasStrict(await watch.next(), endOfInitialEvents);
       // `bindAll` deletes its objects at once, perhaps before the watch has asked their source again.
       await bindAll();
       const empty = await client.watch(`${WIDGETS}?${WATCH_LIST}`);
-      t.match(await empty.next(), endOfInitialEvents, 'initial events end at once with tenants and no objects too');
+      t.hasStrict(await empty.next(), endOfInitialEvents, 'initial events end at once with tenants and no objects too');
 
       await Promise.all([createWidget(alpha, 'a'), createWidget(beta, 'b')]);
       await Promise.all([watch.next(about('a')), watch.next(about('b'))]);
@@ -56,7 +56,7 @@ for (const backend of backends) {
       await createWidget(alpha, 'next');
       for (const watch of [streamed, plain, none]) await watch.next(about('next'));
 
-      t.match(streamed.events, [{ type: 'ADDED' }, { type: 'ADDED' }, endOfInitialEvents, { type: 'ADDED' }]);
+      t.hasStrict(streamed.events, [{ type: 'ADDED' }, { type: 'ADDED' }, endOfInitialEvents, { type: 'ADDED' }]);
       t.equal(
         streamed.events.filter(({ object }) => object.metadata.annotations?.['k8s.io/initial-events-end']).length,
         1,
@@ -144,20 +144,20 @@ for (const backend of backends) {
       for (const [index, watch] of narrowed.entries())
         t.equal((await watch.next()).object.metadata.name, 'red', paths[index]);
       for (const name of ['plain', 'red'])
-        t.match((await table.next(({ type }) => type === 'ADDED')).object, {
+        t.hasStrict((await table.next(({ type }) => type === 'ADDED')).object, {
           kind: 'Table',
           columnDefinitions: [{ name: 'Workspace' }, { name: 'Name' }],
           rows: [{ cells: [beta.path, name] }],
         });
       t.match((await table.next(isBookmark)).object, { kind: 'Table', metadata: { resourceVersion: /^\d{40,}$/ } });
-      t.match((await partial.next()).object, { kind: 'PartialObjectMetadata', spec: undefined });
-      t.match(await bookmarkAfter(partial, 'red'), { kind: 'PartialObjectMetadata', apiVersion: 'meta.k8s.io/v1' });
+      t.hasStrict((await partial.next()).object, { kind: 'PartialObjectMetadata', spec: undefined });
+      t.hasStrict(await bookmarkAfter(partial, 'red'), { kind: 'PartialObjectMetadata', apiVersion: 'meta.k8s.io/v1' });
     });
 
     await t.test('end cleanly at their timeout, on a bookmark', async (t) => {
       const watch = await client.watch(`${await fromNow()}&timeoutSeconds=1`);
       t.same(await untilEnded(watch), ['finished']);
-      t.match(watch.events, [{ type: 'BOOKMARK' }]);
+      t.hasStrict(watch.events, [{ type: 'BOOKMARK' }]);
     });
 
     await t.test('take back the claimed objects of a tenant that leaves, and tell only who they were', async (t) => {
@@ -176,7 +176,7 @@ for (const backend of backends) {
       const { type, object } = await watch.next(({ type }) => type === 'DELETED' || type === 'ERROR');
       t.equal(type, 'DELETED', object.message as string);
       t.same(Object.keys(object.metadata).sort(), ['annotations', 'name', 'namespace', 'resourceVersion', 'uid']);
-      t.match(object, { data: undefined, metadata: { uid: metadata.uid } });
+      t.hasStrict(object, { data: undefined, metadata: { uid: metadata.uid } });
       await create(alpha, 'stays');
       await watch.next(about('stays'));
 

@@ -38,7 +38,7 @@ export async function testWorkloads(t: Test, { world, gateway, wildcard, beta }:
     await t.test(`kubectl exec works over ${protocol}`, async (t) => {
       const input = { text: 'x'.repeat(200_000) };
       t.equal(await kubectl('exec -i pod -- cat -u', input), `cat -u: ${JSON.stringify(input)}`);
-      t.match(tunnelled('exec'), { method, workspace: beta.id });
+      t.hasStrict(tunnelled('exec'), { method, workspace: beta.id });
       await allClosed();
     });
 
@@ -49,7 +49,7 @@ export async function testWorkloads(t: Test, { world, gateway, wildcard, beta }:
       t.teardown(() => socket.destroy());
       socket.write('ping');
       t.equal(String(await once(socket, 'data')), 'ping');
-      t.match(tunnelled('portforward'), { method });
+      t.hasStrict(tunnelled('portforward'), { method });
     });
     await allClosed();
   }
@@ -73,7 +73,7 @@ export async function testWorkloads(t: Test, { world, gateway, wildcard, beta }:
     const member = wildcard.at(`/clusters/${beta.id}`);
     for (const protocol of PROTOCOLS) {
       const ask = (path: string) => declined(member, protocol, `${PODS}/${path}`);
-      refused(t, await ask('none/exec?command=ls&stdout=true'), 404, /pods "none" not found/, protocol);
+      refused(t, await ask('none/exec?command=ls&stdout=true'), 404, 'pods "none" not found', protocol);
       refused(t, await ask('pod/exec?command=ls&stdout=true&container=other'), 400, /container other/, protocol);
     }
     t.equal(kubelet.open.size, 0);

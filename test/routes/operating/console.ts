@@ -5,6 +5,7 @@ import type { ClientOptions } from '../../../server/client-config.ts';
 import { Client } from '../../support/client.ts';
 import { PATIENCE_MS } from '../../support/eventually.ts';
 import { collectionOf, widgets } from '../../support/kinds.ts';
+import { NO_TOKEN } from '../../support/messages.ts';
 import { refused, type Stage } from '../stage.ts';
 
 /** Beta has written this among the verbs of a claim. */
@@ -71,7 +72,7 @@ export async function showsTheConsole(t: Test, { gateway, endpoint, wildcard, al
 
   const stranger = new Client({ url: gateway.url, ca: wildcard.target.ca });
   t.teardown(() => stranger.close());
-  refused(t, await stranger.request('GET', '/console'), 401, /no token/);
+  refused(t, await stranger.request('GET', '/console'), 401, NO_TOKEN);
   const headers = { cookie: `__Secure-wildgate=${wildcard.target.token}` };
-  refused(t, await stranger.request('GET', '/api', { headers }), 401, /no token/, 'the cookie opens nothing else');
+  refused(t, await stranger.request('GET', '/api', { headers }), 401, NO_TOKEN, 'the cookie opens nothing else');
 }

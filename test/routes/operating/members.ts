@@ -33,8 +33,18 @@ export async function listsMembers(t: Test, { world, gateway, endpoint, wildcard
 
   const scoped = await gateway.client(`${endpoint}/flat`, { workspaces: [beta.path] });
   t.same(namesOf(await scoped.get(MEMBERS)), [beta.id], 'a token sees only its own workspaces');
-  refused(t, await scoped.request('GET', `${MEMBERS}/${alpha.id}`), 404, /not found/);
-  refused(t, await wildcard.request('DELETE', `${MEMBERS}/${alpha.id}`), 405, /DELETE is not supported/);
+  refused(
+    t,
+    await scoped.request('GET', `${MEMBERS}/${alpha.id}`),
+    404,
+    `members.wildgate.dev "${alpha.id}" not found`,
+  );
+  refused(
+    t,
+    await wildcard.request('DELETE', `${MEMBERS}/${alpha.id}`),
+    405,
+    `DELETE is not supported on "${MEMBERS}/${alpha.id}".`,
+  );
 
   const kubectl = await kubectlOn(t, world, await gateway.kubeconfig(`${endpoint}/flat`));
   t.match(await kubectl('explain member.spec'), /shard/);

@@ -20,7 +20,7 @@ export async function exportsMetrics(t: Test, { world, endpoint, alpha, beta }: 
   await client.watch(collectionOf(widgets));
 
   const { body: text, headers } = await operator.request<string>('GET', '/metrics');
-  t.match(headers['content-type'], /^text\/plain; version=0\.0\.4/);
+  t.equal(headers['content-type'], 'text/plain; version=0.0.4; charset=utf-8');
   const flat = 'endpoint="apiexport",view="flat"';
   for (const line of [
     `wildgate_requests_total{${flat},verb="list",code="200"} 1`,
@@ -40,9 +40,11 @@ export async function exportsMetrics(t: Test, { world, endpoint, alpha, beta }: 
     'no label names a workspace or a resource',
   );
 
-  refused(t, await client.at('/').request('GET', '/metrics'), 403, /metrics need a token for \//);
+  const forbidden =
+    "Forbidden: metrics need a token for / with no other confinement, or the right to get /metrics in the kubeconfig's current context.";
+  refused(t, await client.at('/').request('GET', '/metrics'), 403, forbidden);
   const scraper = await gateway.client('/', { as: 'prometheus' });
-  refused(t, await scraper.request('GET', '/metrics'), 403, /the right to get \/metrics/);
+  refused(t, await scraper.request('GET', '/metrics'), 403, forbidden);
   if (world.backend !== 'fleet') return;
   await allow(world.home, 'scrape', { kind: 'User', name: 'prometheus' }, [
     { nonResourceURLs: ['/metrics'], verbs: ['get'] },

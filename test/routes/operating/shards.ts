@@ -1,5 +1,6 @@
 import type { Test } from 'tap';
 import { collectionOf, widgets } from '../../support/kinds.ts';
+import { notAMember } from '../../support/messages.ts';
 import { refused, type Stage } from '../stage.ts';
 
 const LEASES = '/apis/coordination.k8s.io/v1/namespaces/default/leases';
@@ -26,7 +27,7 @@ export async function splitsMembers(t: Test, stage: Stage) {
     t.equal(watches[index].events.length, 1);
   }
   const outside = await first.request('DELETE', `${collectionOf(widgets, `${beta.id}--default`)}/shared`);
-  refused(t, outside, 403, /outside the token's scope/);
+  refused(t, outside, 403, notAMember(beta.id));
 }
 
 export async function electsOneLeaderEach(t: Test, stage: Stage) {
@@ -41,19 +42,33 @@ export async function electsOneLeaderEach(t: Test, stage: Stage) {
   const watch = await second.watch(`${LEASES}?fieldSelector=metadata.name%3Dleader`);
 
   const missing = await first.request('GET', `${LEASES}/leader`);
-  t.match(missing.body, { code: 404, message: /"leader" not found/, details: { name: /^leader$/ } });
+  t.hasStrict(missing.body, {
+    code: 404,
+    message: 'leases.coordination.k8s.io "leader" not found',
+    details: { name: 'leader' },
+  });
   const held = await first.create(LEASES, lease('a1'));
   t.equal(held.metadata.name, 'leader');
   await second.create(LEASES, lease('b1'));
-  refused(t, await firstOnWildcard.request('POST', LEASES, { body: lease('a2') }), 409, /"leader" already exists/);
+  refused(
+    t,
+    await firstOnWildcard.request('POST', LEASES, { body: lease('a2') }),
+    409,
+    'leases.coordination.k8s.io "leader" already exists',
+  );
   await firstOnWildcard.replace(`${LEASES}/leader`, { ...held, spec: { holderIdentity: 'a2' } });
 
   const holders = ({ items }) => items.map(({ metadata, spec }) => `${metadata.name} ${spec.holderIdentity}`);
   t.same(holders(await stage.world.home.client.get(LEASES)), ['leader-shard-0 a2', 'leader-shard-1 b1']);
   t.same(holders(await first.get(LEASES)), ['leader a2']);
-  t.match((await watch.next()).object, { metadata: { name: /^leader$/ }, spec: { holderIdentity: 'b1' } });
+  t.hasStrict((await watch.next()).object, { metadata: { name: 'leader' }, spec: { holderIdentity: 'b1' } });
 
-  refused(t, await first.request('DELETE', LEASES), 403, /one by one/);
+  refused(
+    t,
+    await first.request('DELETE', LEASES),
+    403,
+    "Forbidden: a shard deletes its Leases one by one, since home holds the other shards' too.",
+  );
   t.equal((await first.delete(`${LEASES}/leader`)).details.name, 'leader');
   t.same(holders(await stage.world.home.client.get(LEASES)), ['leader-shard-1 b1']);
 }

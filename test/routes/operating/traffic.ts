@@ -33,7 +33,7 @@ export async function isolatesTenants(t: Test, { world, alpha, beta }: Stage) {
   relay.restore();
   const [throttled, ...others] = (await Promise.all(flood)).filter(({ status }) => status === 429);
   t.equal(others.length, 49, "only what is over alpha's own burst is refused");
-  refused(t, throttled, 429, /limit "each-tenant"/);
+  refused(t, throttled, 429, 'The gateway\'s limit "each-tenant" allows no more of these requests just now.');
   t.equal(throttled.headers['retry-after'], '30');
 }
 
@@ -61,19 +61,21 @@ export async function reloadsRules(t: Test, { world, alpha, beta }: Stage) {
   await write({ breakers: [breaker], faults });
   await eventually(async () => (await client.request('GET', inFlat(beta))).headers['x-wildgate-fault']);
   t.same([(await remove('a')).status, (await remove('b')).status], [200, 200]);
-  refused(t, await remove('c'), 429, /breaker "mass-delete"/);
+  const tripped =
+    'The gateway\'s breaker "mass-delete" has tripped on too many of these requests. It stays open until its reset key in the config is changed.';
+  refused(t, await remove('c'), 429, tripped);
   t.ok(await holds(alpha, `${CONFIG_MAPS}/c`));
 
   const failed = await client.request('POST', inFlat(beta), { body: configMap('never') });
-  refused(t, failed, 500, /injected .* "broken"/);
+  refused(t, failed, 500, 'This failure was injected by the gateway\'s fault rule "broken".');
   t.same([failed.headers['x-wildgate-fault'], await holds(beta, `${CONFIG_MAPS}/never`)], ['broken', false]);
   const started = performance.now();
-  t.match(await client.request('GET', inFlat(beta)), { status: 200, headers: { 'x-wildgate-fault': 'sluggish' } });
+  t.hasStrict(await client.request('GET', inFlat(beta)), { status: 200, headers: { 'x-wildgate-fault': 'sluggish' } });
   t.ok(performance.now() - started >= 295);
 
   await write({ breakers: [{ ...breaker, request: 5 }] });
   t.match(await logged('kept the previous traffic rules'), { reason: /traffic\.yaml:\d+.*Did you mean requests/ });
-  refused(t, await remove('c'), 429, /mass-delete/, 'a bad edit leaves the breaker open');
+  refused(t, await remove('c'), 429, tripped, 'a bad edit leaves the breaker open');
 
   await write({ breakers: [{ ...breaker, reset: 1 }] });
   await eventually(async () => (await remove('c')).status === 200);

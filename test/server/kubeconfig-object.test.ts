@@ -7,6 +7,7 @@ import { loadSettings } from '../../config/load.ts';
 import { type Config, createGateway, SettingsError } from '../../index.ts';
 import { eventually } from '../support/eventually.ts';
 import { startGateway } from '../support/gateway.ts';
+import { assertText, type Expected, rejectionOf } from '../support/messages.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { CONFIG_MAPS, startScripted } from '../support/scripted.ts';
 
@@ -73,30 +74,51 @@ await t.test('a bad object is refused with the cause, and without its credential
     contexts: [{ name: 'home', context: { cluster: 'c', user: 'u' } }],
   };
   const withUser = (user: object) => ({ ...good, users: [{ name: 'u', user }] });
-  const cases: [kubeconfig: unknown, message: string][] = [
-    [{}, 'The kubeconfig object has no contexts'],
-    [[good], 'parsed into an object'],
-    [JSON.stringify(good), 'parsed into an object'],
-    [Buffer.from(JSON.stringify(good)), 'parsed into an object'],
-    [Promise.resolve(good), 'parsed into an object'],
-    [{ ...good, clusters: [{ name: 'c', cluster: {} }] }, 'clusters[0].cluster.server'],
-    [{ ...good, clusters: [{ ...good.clusters[0], name: 1 }] }, 'clusters[0].name: Invalid input: expected string'],
-    [{ ...good, clusters: [] }, 'in the kubeconfig object names cluster "c", which is not defined'],
-    [{ ...good, 'current-context': 'other' }, 'the kubeconfig object has no context "other"'],
-    [withUser({ token: [SECRET] }), 'users[0].user.token'],
-    [withUser({ token: `${SECRET}\n${SECRET}` }), 'characters that no header can hold'],
-    [withUser({ tokenFile: SECRET }), 'context "home", the file that tokenFile names: ENOENT'],
-    [withUser({ 'client-key': SECRET }), 'the file that client-key names: ENOENT'],
-    [withUser({ 'client-certificate-data': btoa(SECRET), 'client-key-data': btoa(SECRET) }), 'cannot be used'],
-    [withUser({ username: 'u', password: SECRET }), 'not supported'],
+  const notAnObject =
+    "The setting kubeconfig is not valid: expected a kubeconfig's path, or its content parsed into an object.";
+  const invalid = (field: string, why: string) =>
+    `The kubeconfig object is not a valid kubeconfig: ${field}: Invalid input: ${why}.`;
+  const unreadable = (key: string) =>
+    `Cannot read the credentials of context "home", the file that ${key} names: ENOENT. Check the path and its permissions.`;
+  const cases: [kubeconfig: unknown, message: Expected][] = [
+    [{}, 'The kubeconfig object has no contexts. Add one for each cluster.'],
+    [[good], notAnObject],
+    [JSON.stringify(good), notAnObject],
+    [Buffer.from(JSON.stringify(good)), notAnObject],
+    [Promise.resolve(good), notAnObject],
+    [
+      { ...good, clusters: [{ name: 'c', cluster: {} }] },
+      invalid('clusters[0].cluster.server', 'expected string, received undefined'),
+    ],
+    [{ ...good, clusters: [{ ...good.clusters[0], name: 1 }] }, invalid('clusters[0].name', 'expected string')],
+    [
+      { ...good, clusters: [] },
+      'Context "home" in the kubeconfig object names cluster "c", which is not defined. Add it, or remove the context.',
+    ],
+    [
+      { ...good, 'current-context': 'other' },
+      'the kubeconfig object has no context "other". Pass --context with one of: home.',
+    ],
+    [withUser({ token: [SECRET] }), invalid('users[0].user.token', 'expected string, received array')],
+    [
+      withUser({ token: `${SECRET}\n${SECRET}` }),
+      'The certificates or token of context "home" cannot be used: the token has characters that no header can hold.',
+    ],
+    [withUser({ tokenFile: SECRET }), unreadable('tokenFile')],
+    [withUser({ 'client-key': SECRET }), unreadable('client-key')],
+    [withUser({ 'client-certificate-data': btoa(SECRET), 'client-key-data': btoa(SECRET) }), /cannot be used/],
+    [
+      withUser({ username: 'u', password: SECRET }),
+      'Context "home" logs in with auth-provider or a password, which is not supported. Use a token, a certificate or an exec plugin.',
+    ],
   ];
   for (const [kubeconfig, message] of cases) {
     const error: unknown = await createGateway({ kubeconfig, stateDir, listen: '127.0.0.1:0' } as Config).then(
       (gateway) => gateway.close(),
       (error: unknown) => error,
     );
-    t.ok(error instanceof SettingsError, message);
-    t.match(String(error), message);
+    t.ok(error instanceof SettingsError, String(message));
+    assertText(t, (error as Error).message, message);
     t.notMatch(inspect(error), SECRET);
   }
 });
@@ -104,5 +126,8 @@ await t.test('a bad object is refused with the cause, and without its credential
 await t.test('the config file takes only a path', async (t) => {
   const file = join(await scratchFolder(t), 'wildgate.yaml');
   await writeFile(file, 'kubeconfig: { clusters: [], contexts: [] }');
-  await t.rejects(loadSettings({ flags: {}, file, env: {} }), /kubeconfig is not valid: expected string/);
+  t.equal(
+    await rejectionOf(loadSettings({ flags: {}, file, env: {} })),
+    `${file}:1: kubeconfig is not valid: expected string, received object.`,
+  );
 });

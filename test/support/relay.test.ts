@@ -43,7 +43,7 @@ await t.test('a muted relay stays connected, and delivers what it held once it i
   await eventually(() => relay.connections === 2);
   impatient.socket.destroy();
   await eventually(() => relay.connections === 1);
-  t.match({ heard: patient.heard.length, closed: patient.socket.closed }, { heard: 0, closed: false });
+  t.strictSame({ heard: patient.heard.length, closed: patient.socket.closed }, { heard: 0, closed: false });
 
   relay.restore();
   t.equal(await eventually(() => patient.heard), 'held');

@@ -52,7 +52,7 @@ for (const backend of backends) {
 
       await watch.next(({ type }) => type === 'DELETED');
       t.equal((await watch.next()).type, 'ADDED', 'an earlier event can still be taken');
-      t.match(
+      t.strictSame(
         watch.events.map(({ object }) => object.data),
         [{ step: 'applied' }, { step: 'merged' }, { step: 'patched ✓' }, { step: 'patched ✓' }],
       );
@@ -79,7 +79,7 @@ for (const backend of backends) {
       const exported = await createExport(world, { claims: [{ resource: 'configmaps' }] });
       for (const tenant of tenants) {
         const binding = await bind(tenant, exported);
-        t.match(binding.spec, { permissionClaims: [{ resource: 'configmaps', state: 'Accepted' }] });
+        t.hasStrict(binding.spec, { permissionClaims: [{ resource: 'configmaps', state: 'Accepted' }] });
         const widget = {
           apiVersion: `${widgets.group}/v1`,
           kind: 'Widget',

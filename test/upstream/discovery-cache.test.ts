@@ -2,6 +2,7 @@ import t, { type Test } from 'tap';
 import { servedBy } from '../routes/discovering.ts';
 import { refused, warningsOf } from '../routes/stage.ts';
 import { eventually } from '../support/eventually.ts';
+import { notServed, warning } from '../support/messages.ts';
 import { behindDocuments } from './documents.ts';
 
 t.setTimeout(600_000);
@@ -25,8 +26,17 @@ await t.test('a member whose discovery fails is named in a warning, and asked ag
   const working = documents['/alpha/apis']!;
   documents['/alpha/apis'] = 500;
   t.same(await served(), ['b.dev/v1 things']);
-  t.match(warningsOf(await client.request('GET', '/apis')), /^299 - ".*alpha is unavailable[^\n]*$/);
-  refused(t, await client.request('GET', '/apis/a.dev'), 503, /alpha/, 'what it may serve is not 404');
+  t.equal(
+    warningsOf(await client.request('GET', '/apis')),
+    warning('workspace alpha is unavailable: its discovery failed (scripted). Its kinds may be missing or stale.'),
+  );
+  refused(
+    t,
+    await client.request('GET', '/apis/a.dev'),
+    503,
+    'workspace alpha is unavailable: its discovery failed (scripted).',
+    'what it may serve is not 404',
+  );
 
   documents['/alpha/apis'] = working;
   await eventually(async () => warningsOf(await client.request('GET', '/apis')) === '');
@@ -42,7 +52,7 @@ await t.test('discovery shrinks only on the word of a server that is ready', asy
 
   documents['/alpha/readyz'] = 200;
   await eventually(async () => (await served()).length === 1);
-  refused(t, await client.request('GET', '/apis/a.dev/v1'), 404, /not served/);
+  refused(t, await client.request('GET', '/apis/a.dev/v1'), 404, notServed('a.dev/v1'));
 });
 
 await t.test('a root that lags never hides a kind from its group version', async (t) => {
@@ -54,17 +64,22 @@ await t.test('a root that lags never hides a kind from its group version', async
   await eventually(() => answerBeta && upstream.requests.some(({ url }) => url === '/alpha/apis/new.dev/v1'));
   await client.get('/apis');
   answerBeta?.();
-  t.match((await asking).resources, [{ name: 'news' }]);
+  t.strictSame((await asking).resources, [{ ...resource('news'), singularName: 'news' }]);
 });
 
 await t.test('a kind whose server cannot describe it gets no made-up schema', async (t) => {
   const { documents, client } = await start(t);
   documents['/alpha/openapi/v3/apis/a.dev/v1'] = 500;
-  refused(t, await client.request('GET', '/openapi/v3/apis/a.dev/v1'), 503, /alpha/);
+  refused(
+    t,
+    await client.request('GET', '/openapi/v3/apis/a.dev/v1'),
+    503,
+    'workspace alpha is unavailable: scripted.',
+  );
 
   documents['/beta/apis/a.dev/v1'] = { resources: [resource('others')] };
   const answer = await client.request('GET', '/openapi/v3/apis/a.dev/v1');
-  t.match(warningsOf(answer), /alpha.*not described/);
+  t.equal(warningsOf(answer), warning('workspace alpha is unavailable: scripted. Its kinds are not described.'));
   t.same(
     JSON.stringify(answer.body)
       .match(/THINGS|OTHERS/g)

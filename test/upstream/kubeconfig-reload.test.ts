@@ -7,6 +7,7 @@ import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import { issueClient } from '../../server/certificates.ts';
 import { eventually } from '../support/eventually.ts';
 import { startGateway } from '../support/gateway.ts';
+import { listIncomplete } from '../support/messages.ts';
 import { CONFIG_MAPS, startScripted } from '../support/scripted.ts';
 import { about, after, isBookmark, namesIn, story } from '../support/scripted-clients.ts';
 
@@ -126,7 +127,7 @@ for (const [credential, rotate] of Object.entries(rotations)) {
   void t.test(`a rotated ${credential} is used, and open watches go on`, async (t) => {
     const { upstream, watch, shown } = await start(t, (upstream) => rotate(upstream, 'old'));
     const open = await watch();
-    t.match(await shown(), / old$/);
+    t.equal(await shown(), credential === 'certificate file' ? 'certificate old' : 'Bearer old');
     await rotate(upstream, 'new');
     await eventually(async () => (await shown())?.endsWith(' new'));
     upstream.store('alpha').put({ name: 'later' });
@@ -151,9 +152,15 @@ void t.test('an exec plugin', async (t) => {
   t.equal(await shown(), 'Bearer brief', 'gives the token');
 
   await rm(output);
-  t.match(await refusal(), { code: 503, message: /credential plugin failed \(1\)/ }, 'is named when it fails');
+  // Every workspace has this plugin, and the message names the one that fails first.
+  const refusesWith = async (why: string, title: string) => {
+    const { code, message } = await refusal();
+    const workspace = /^workspace (home|alpha) /.exec(String(message))?.[1] ?? 'home';
+    t.strictSame({ code, message }, { code: 503, message: listIncomplete(workspace, why) }, title);
+  };
+  await refusesWith('its credential plugin failed (1); run the plugin by hand to see why', 'is named when it fails');
   await writeFile(output, 'a secret');
-  t.match(await refusal(), { code: 503, message: /^(?!.*secret).*printed no ExecCredential/ }, 'is never quoted');
+  await refusesWith('its credential plugin printed no ExecCredential with a token or a certificate', 'is never quoted');
 
   await print({ token: 'lasting' });
   t.equal(await shown(), 'Bearer lasting', 'runs again once the token has expired');

@@ -2,6 +2,7 @@ import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import t from 'tap';
 import { loadKubeconfig } from '../../upstream/kubeconfig.ts';
+import { rejectionOf } from '../support/messages.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
 const dir = await scratchFolder(t);
@@ -69,6 +70,8 @@ await t.test('one of several files may be missing, but not all, and not one that
   const both = await loadKubeconfig(paths, without);
   t.same([...both.contexts.keys()], ['b', 'a']);
   await rm(join(dir, 'later'));
-  await t.rejects(loadKubeconfig(paths, both), { message: /Cannot read the kubeconfig .*later/ });
-  await t.rejects(loadKubeconfig(`${dir}/x:${dir}/y`), { message: /Cannot read the kubeconfig .*\/x/ });
+  const missing = (name: string) =>
+    `Cannot read the kubeconfig ${dir}/${name}: ENOENT: no such file or directory, open '${dir}/${name}'. Check the path and its permissions.`;
+  t.equal(await rejectionOf(loadKubeconfig(paths, both)), missing('later'));
+  t.equal(await rejectionOf(loadKubeconfig(`${dir}/x:${dir}/y`)), missing('x'));
 });

@@ -2,6 +2,7 @@
 import t from 'tap';
 import { CLUSTER, CLUSTER_HEADER, CONFIG_MAPS, configMap, refused } from '../routes/stage.ts';
 import { eventually } from '../support/eventually.ts';
+import { notAMember } from '../support/messages.ts';
 import { behindDocuments } from './documents.ts';
 
 t.setTimeout(600_000);
@@ -33,17 +34,17 @@ const served = { status: 200, headers: { [CLUSTER_HEADER]: 'new1' } };
 await t.test('a member that gains its path later is then reached by id and by path', async (t) => {
   const client = await gateway.client(ENDPOINT);
   const read = (name: string) => client.request('GET', `/clusters/${name}${CONFIG_MAPS}/settings`);
-  t.match(await read('new1'), served);
-  refused(t, await read('root:new'), 403, /not a member/);
+  t.hasStrict(await read('new1'), served);
+  refused(t, await read('root:new'), 403, notAMember('root:new'));
 
   await eventually(() =>
     emit(`${ENDPOINT}/clusters/*${CLUSTERS}`, { type: 'MODIFIED', object: cluster('new1', 'root:new') }),
   );
   await eventually(async () => (await read('root:new')).status === 200);
-  for (const name of ['new1', 'root:new']) t.match(await read(name), served, name);
+  for (const name of ['new1', 'root:new']) t.hasStrict(await read(name), served, name);
 });
 
 await t.test('at the root, a token for a path reaches a workspace that does not tell its path yet', async (t) => {
   const client = await gateway.client('/clusters/*', { workspaces: ['root:new'] });
-  t.match(await client.request('GET', `${CONFIG_MAPS}/settings`), served);
+  t.hasStrict(await client.request('GET', `${CONFIG_MAPS}/settings`), served);
 });

@@ -9,6 +9,7 @@ import { Server } from '../../upstream/server.ts';
 import { send } from '../../upstream/upstream.ts';
 import { serveHttps } from '../auth/https.ts';
 import { eventually } from '../support/eventually.ts';
+import { rejectionOf } from '../support/messages.ts';
 import { startRelay } from '../support/relay.ts';
 
 t.setTimeout(600_000);
@@ -104,7 +105,7 @@ t.test('a connection that has gone mute is given up, with all its watches', asyn
   const { watch, relay, sessions } = await start(t);
   const first = await watch('/first');
   relay.mute();
-  await t.rejects(watch('/second'), /no answer within 5 s/);
+  t.equal(await rejectionOf(watch('/second')), 'no answer within 5 s');
   await t.rejects(readAll(first.body));
   relay.restore();
   await watch('/third');
@@ -128,7 +129,7 @@ t.test('a watch that is given up before its answer is cancelled upstream', async
   const answer = server.send({ method: 'GET', path: '/unanswered', isWatch: true }, undefined, asking.signal);
   await eventually(() => streams.size === 1);
   asking.end(new Error('enough'));
-  await t.rejects(answer, /enough/);
+  t.equal(await rejectionOf(answer), 'enough');
   await eventually(() => streams.size === 0);
 });
 
@@ -138,7 +139,7 @@ t.test('a watch that is given up does not wait for its connection', async (t) =>
   const asking = new Lifetime();
   const answer = server.send({ method: 'GET', path: '/', isWatch: true }, undefined, asking.signal);
   asking.end(new Error('enough'));
-  await t.rejects(answer, /enough/);
+  t.equal(await rejectionOf(answer), 'enough');
 });
 
 t.test('a watch that the server refused unread is sent once more', async (t) => {
@@ -162,7 +163,11 @@ t.test('headers arrive as they do over HTTP/1.1, and none can hide another', asy
     'impersonate-group': ['a', 'b'],
     'impersonate-uid': undefined,
   });
-  t.match(asked[0], { authorization: 'Bearer own', 'impersonate-user': 'Jos\xc3\xa9', 'impersonate-group': 'a, b' });
+  t.hasStrict(asked[0], {
+    authorization: 'Bearer own',
+    'impersonate-user': 'Jos\xc3\xa9',
+    'impersonate-group': 'a, b',
+  });
   for (const name of ['a\0b', 'a\r\nb'])
     await t.rejects(watch('/', { 'impersonate-user': name }), { code: 'ERR_INVALID_CHAR' });
   t.equal(asked.length, 1);
@@ -170,7 +175,7 @@ t.test('headers arrive as they do over HTTP/1.1, and none can hide another', asy
 
 t.test('a server that allows no streams counts as down', async (t) => {
   const { watch, relay } = await start(t, 0);
-  await t.rejects(watch(), /takes no requests/);
+  t.equal(await rejectionOf(watch()), 'it takes no requests on a new connection');
   await eventually(() => relay.connections === 0);
 });
 

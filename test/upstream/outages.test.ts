@@ -102,6 +102,6 @@ await t.test('with two real clusters', async (t) => {
     relay.cut();
     await client.request('GET', WIDGETS);
     const answer = await client.request('POST', `/clusters/alpha${collectionOf(widgets, 'default')}`, { body: {} });
-    t.match(answer, { status: 503, headers: { 'retry-after': '1' } });
+    t.hasStrict(answer, { status: 503, headers: { 'retry-after': '1' } });
   });
 });

@@ -6,6 +6,7 @@ import { askToUpgrade, declined, PROTOCOLS } from '../routes/upgrades.ts';
 import type { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
 import { startGateway } from '../support/gateway.ts';
+import { type Expected } from '../support/messages.ts';
 import { startRelay } from '../support/relay.ts';
 import { behindDocuments } from './documents.ts';
 
@@ -39,9 +40,9 @@ async function openTunnel(through: Client, protocol: string): Promise<Duplex> {
   return socket.on('error', () => {});
 }
 
-const refusals: [string, typeof answer, number, RegExp][] = [
-  ['declines in plain text', replying('400 Bad Request'), 400, /^no exec$/],
-  ['forbids it', replying('403 Forbidden'), 403, /^no exec$/],
+const refusals: [string, typeof answer, number, Expected][] = [
+  ['declines in plain text', replying('400 Bad Request'), 400, 'no exec'],
+  ['forbids it', replying('403 Forbidden'), 403, 'no exec'],
   ['redirects', replying('302 Found\r\nlocation: /elsewhere'), 503, /redirect/],
   ['hangs up', (socket) => socket.destroy(), 503, /alpha/],
 ];
@@ -92,7 +93,7 @@ await t.test("the proxy subresource passes a workload's own requests and answers
   const claims = { cookie: 'c=d', 'x-remote-user': 'admin' };
   const headers = { 'content-type': 'text/plain', 'x-own': 'kept', ...claims };
   const answer = await client.request('POST', `${path}?c=d`, { body: 'not { JSON', headers });
-  t.match(answer, { status: 404, body: 'not { JSON', headers: { [CLUSTER_HEADER]: 'alpha' } });
+  t.hasStrict(answer, { status: 404, body: 'not { JSON', headers: { [CLUSTER_HEADER]: 'alpha' } });
   t.notOk(answer.headers['set-cookie']);
   t.ok(
     gateway.logs.some(({ reqId }) => reqId === answer.headers['audit-id']),
@@ -100,7 +101,10 @@ await t.test("the proxy subresource passes a workload's own requests and answers
   );
 
   const sent = upstream.requests.filter(({ url }) => url === `${path}?c=d`).map(({ headers }) => headers);
-  t.match(sent, { length: 1, 0: { 'x-own': 'kept', authorization: 'Bearer alpha' } });
+  t.strictSame(
+    sent.map((headers) => [headers['x-own'], headers.authorization]),
+    [['kept', 'Bearer alpha']],
+  );
   t.same(
     Object.keys(claims).filter((name) => name in sent[0]!),
     [],

@@ -1,5 +1,6 @@
 import t from 'tap';
 import { rule, underRbac } from '../auth/accounts.ts';
+import { notGranted } from '../support/messages.ts';
 import { toProtobuf } from '../views/flat/protobuf-schema.ts';
 import { eventually } from '../support/eventually.ts';
 import { API_BINDINGS, bind, type ClaimAnswer, createExport } from '../support/exports.ts';
@@ -105,13 +106,13 @@ for (const backend of backends) {
             ? code('PATCH', `${MAPS}/${name}?fieldManager=test`, body(name, labels), type)
             : code('POST', MAPS, body(name, labels), type);
         t.equal(await create(`new-${way}`), 201, type);
-        t.match((await stored(`new-${way}`)).metadata.labels, ours);
+        t.hasStrict((await stored(`new-${way}`)).metadata.labels, ours);
         t.equal(await create('contrary', theirs), 403);
       }
       t.equal(await statusOf(tenant.client, `${MAPS}/contrary`), 404);
       // kcp's own endpoint turns an apply that creates into a create.
       const operation = backend === 'kcp' ? 'Update' : 'Apply';
-      t.match((await stored('new-apply')).metadata.managedFields, [{ manager: 'test', operation }]);
+      t.hasStrict((await stored('new-apply')).metadata.managedFields, [{ manager: 'test', operation }]);
     });
 
     for (const [way, [method, type, body]] of Object.entries(WAYS)) {
@@ -127,7 +128,7 @@ for (const backend of backends) {
         t.equal(await write(way, ours, '&dryRun=All'), 200);
         t.same(await Promise.all([stored(way), stored('private')]), before);
         t.equal(await write(way), 200);
-        t.match(await stored(way), { metadata: { labels: ours }, data: { way } });
+        t.hasStrict(await stored(way), { metadata: { labels: ours }, data: { way } });
       });
     }
 
@@ -140,7 +141,7 @@ for (const backend of backends) {
       ] as const;
       for (const [type, body] of patches) {
         t.ok((await code('PATCH', `${MAPS}/mine`, body, type)) < 500);
-        t.match((await stored('mine')).metadata.labels, ours, JSON.stringify(body));
+        t.hasStrict((await stored('mine')).metadata.labels, ours, JSON.stringify(body));
       }
     });
 
@@ -165,7 +166,7 @@ for (const backend of backends) {
         for (let reads = 0; reads < round; reads++) await stored('private');
         const { status } = await tenant.client.request('POST', MAPS, { body: configMap(name, theirs) });
         await applying;
-        t.match((await stored(name)).metadata.labels, status === 201 ? theirs : ours);
+        t.hasStrict((await stored(name)).metadata.labels, status === 201 ? theirs : ours);
       }
     });
 
@@ -177,7 +178,7 @@ for (const backend of backends) {
         for (let reads = 0; reads < round % 5; reads++) await stored(name);
         const left = await tenant.client.patch(`${MAPS}/${name}`, { metadata: { labels: theirs } });
         await writing;
-        t.match(await stored(name), { metadata: { labels: theirs } });
+        t.hasStrict(await stored(name), { metadata: { labels: theirs } });
         t.same((await stored(name)).data, left.data);
       }
     });
@@ -202,7 +203,7 @@ for (const backend of backends) {
       t.equal(await patch('made', { status }), 200);
       t.ok(hidden.includes(await patch('default', { status })));
       await patch('made', { metadata: { labels: theirs } });
-      t.match(await tenant.client.get(`${NAMESPACES}/made`), { metadata: { labels: ours }, status });
+      t.hasStrict(await tenant.client.get(`${NAMESPACES}/made`), { metadata: { labels: ours }, status });
       t.equal(await code('PUT', `${NAMESPACES}/made/finalize`, { metadata: { name: 'made' } }), 403);
       await client.create(ACCOUNTS, { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'robot' } });
       t.equal(await code('POST', `${ACCOUNTS}/robot/token`, { spec: {} }), 403);
@@ -219,9 +220,9 @@ for (const backend of backends) {
       t.equal(await code('POST', SECRETS, secret('other')), 403);
       t.equal(await code('PATCH', `${SECRETS}/other?fieldManager=t`, secret('other'), 'apply-patch+yaml'), 403);
       t.equal(await statusOf(tenant.client, `${SECRETS}/other`), 404);
-      t.match(await client.request('GET', `${SECRETS}/key`), {
+      t.hasStrict(await client.request('GET', `${SECRETS}/key`), {
         status: 403,
-        body: { reason: 'Forbidden', message: `workspace ${tenant.id} does not grant get on secrets` },
+        body: { reason: 'Forbidden', message: notGranted(tenant.id, 'get on secrets "key" in namespace "default"') },
       });
       t.equal(await code('PATCH', `${API_BINDINGS}/widgets`, { spec: {} }, 'merge-patch+json'), 403);
     });

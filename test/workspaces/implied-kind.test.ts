@@ -19,7 +19,11 @@ for (const backend of backends) {
 
     await createWhenServed(client, CONFIG_MAPS, { metadata });
     await client.replace(`${CONFIG_MAPS}/bare`, { kind: 'ConfigMap', metadata, data: { step: 'replaced' } });
-    t.has(await tenant.client.get(`${CONFIG_MAPS}/bare`), { data: { step: 'replaced' } }, 'a built-in kind is implied');
+    t.strictSame(
+      (await tenant.client.get(`${CONFIG_MAPS}/bare`)).data,
+      { step: 'replaced' },
+      'a built-in kind is implied',
+    );
     await t.rejects(client.create(CONFIG_MAPS, { kind: 'Secret', metadata }), { status: 400 }, 'but not corrected');
     await t.rejects(
       createWhenServed(client, collectionOf(widgets, 'default'), { metadata }),

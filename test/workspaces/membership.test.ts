@@ -82,8 +82,8 @@ for (const backend of backends) {
             [],
             'nor does it hold up lists by being unreadable',
           );
-          t.match(await tenant.client.get(`${API_BINDINGS}/${exported.name}`), { status: { phase: 'Bound' } });
-          t.match(await tenant.client.get(CLUSTER), { status: { phase: 'Initializing' } });
+          t.equal((await tenant.client.get(`${API_BINDINGS}/${exported.name}`)).status?.phase, 'Bound');
+          t.equal((await tenant.client.get(CLUSTER)).status?.phase, 'Initializing');
 
           await allow(world.home, `${verb}-${name}`, FLEET_MEMBERS, [right]);
           t.ok(await untilCached(watch, keysIn(tenant, 'map')));

@@ -45,7 +45,11 @@ export const exportAcrossShards = scenario({
     for (const namespace of namespaces) {
       await flat.patch(`${widgetsIn(namespace)}/same/status`, { status: { phase: 'Painted' } });
       const { object } = await watch.next();
-      t.match(object, { metadata: { namespace }, status: { phase: 'Painted' } }, 'a write reaches its own workspace');
+      t.hasStrict(
+        object,
+        { metadata: { namespace }, status: { phase: 'Painted' } },
+        'a write reaches its own workspace',
+      );
     }
 
     await meanwhile(([alpha, beta]) =>

@@ -30,7 +30,7 @@ export const initializer = scenario({
 
     const namespace = `${clusterOf(first)}--default`;
     const created = await createConfigMap({ client: flat }, 'welcome', namespace);
-    t.match(created, { metadata: { namespace }, data: { owner: 'welcome' } }, 'its content can be written');
+    t.hasStrict(created, { metadata: { namespace }, data: { owner: 'welcome' } }, 'its content can be written');
     await finish(flat, first, 'initializers');
     await watch.next(is('DELETED', first.metadata.name));
 

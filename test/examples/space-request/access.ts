@@ -13,7 +13,7 @@ export async function keepsNamesakesApart(t: Test, { world, home, alpha, beta, r
   for (const [index, { id }] of members.entries()) {
     const { uid, until, spaces, access } = requests[index];
     const name = `demo-${uid.slice(0, 8)}`;
-    t.has(await until('Ready'), {
+    t.hasStrict(await until('Ready'), {
       conditions: [{ type: 'Ready', status: 'True' }],
       targetClusterURL: urls[id],
       namespaceAccess: [{ name: `${name}-dev`, secretRef: `${name}-dev` }],
@@ -23,7 +23,9 @@ export async function keepsNamesakesApart(t: Test, { world, home, alpha, beta, r
       [[name, { workspace: id, namespace: 'default', name: 'demo', uid }]],
     );
     const { secret, client, configMaps } = await access(t);
-    t.has(secret.metadata.ownerReferences, [{ kind: 'SpaceRequest', name: 'demo', uid }]);
+    t.strictSame(secret.metadata.ownerReferences, [
+      { apiVersion: 'spaces.wildgate.dev/v1alpha1', kind: 'SpaceRequest', name: 'demo', uid, controller: true },
+    ]);
     t.ok(await eventually(() => client.get(configMaps)));
   }
 }
@@ -95,7 +97,7 @@ export async function trustsNoTenant(t: Test, { world, home, alpha, beta, contro
 
   const got = await forged.access(t);
   t.match(got.name, new RegExp(`^${usual}-[0-9a-f]{8}-dev$`), 'it gets a Space and a namespace of its own');
-  t.has(await forged.spaces(), [{ spec: { request: { workspace: 'alpha' }, parent: undefined } }]);
+  t.hasStrict(await forged.spaces(), [{ spec: { request: { workspace: 'alpha' }, parent: undefined } }]);
   await eventually(() => got.client.get(got.configMaps));
   t.equal(await statusOf(got, theirs.configMaps), 403);
   t.equal(await statusOf(got, `${got.namespacePath}/pods`), 403, "a member's own Tier counts for nothing");

@@ -13,22 +13,26 @@ export async function followsRoles(t: Test, { world, home, alpha, beta, relay }:
   await request.change({ targetClusterRoles: ['central'] });
   const moved = await request.access(t);
   t.same([moved.client.target.url, moved.secretPath], [home.cluster.url, first.secretPath]);
-  t.has(await request.spaces(), [{ spec: { targetClusterRoles: ['central'] } }]);
+  t.hasStrict(await request.spaces(), [{ spec: { targetClusterRoles: ['central'] } }]);
   t.ok(await eventually(() => moved.client.get(moved.configMaps)));
   t.ok(await eventually(() => isTerminating(beta, first.namespacePath)), 'the namespace that it left is deleted');
 
   const unmet = await ask(world, alpha, 'unmet', { targetClusterRoles: ['gpu', 'central'] });
-  t.match(await unmet.until('Ready'), {
+  t.hasStrict(await unmet.until('Ready'), {
     targetClusterURL: alpha.cluster.url,
-    conditions: [{ message: /for want of a member with the requested roles/ }],
+    conditions: [{ message: 'The namespaces are in alpha, for want of a member with the requested roles.' }],
   });
 }
 
 export async function followsTiers(t: Test, { world, home, alpha }: Fleet) {
   const request = await ask(world, alpha, 'tiers', { tierName: ' ' });
-  t.match(await request.until('TierNotSet'), { conditions: [{ status: 'False', message: /spec\.tierName/ }] });
+  t.hasStrict(await request.until('TierNotSet'), {
+    conditions: [{ status: 'False', message: 'Set spec.tierName to the name of a Tier in home.' }],
+  });
   await request.change({ tierName: 'pair' });
-  t.match(await request.until('TierNotFound'), { conditions: [{ status: 'False', message: /"pair"/ }] });
+  t.hasStrict(await request.until('TierNotFound'), {
+    conditions: [{ status: 'False', message: 'There is no Tier "pair" in home.' }],
+  });
   t.same(await request.spaces(), []);
 
   await applyTier(home, 'pair', { namespaces: ['dev', 'stage'] });
@@ -38,7 +42,7 @@ export async function followsTiers(t: Test, { world, home, alpha }: Fleet) {
 
   await request.change({ tierName: 'beta--base' });
   await request.until('TierNotFound');
-  t.has(await request.spaces(), [{ spec: { tierName: 'pair' } }], 'a wrong name leaves the Space as it is');
+  t.hasStrict(await request.spaces(), [{ spec: { tierName: 'pair' } }], 'a wrong name leaves the Space as it is');
 
   await request.change({ tierName: 'base' });
   const now = await request.access(t);
@@ -76,7 +80,7 @@ export async function nests(t: Test, { world, home, alpha, beta }: Fleet) {
   await createNamespace(home, 'odd--name');
   const odd = await ask(world, home, `beta--a.b${'c'.repeat(200)}`, {}, 'odd--name');
   t.match((await odd.access(t)).name, /^beta-a-bc{24}-[0-9a-f]{8}-dev$/);
-  t.has(await odd.spaces(), [{ spec: { request: { workspace: 'home', namespace: 'odd--name' } } }]);
+  t.hasStrict(await odd.spaces(), [{ spec: { request: { workspace: 'home', namespace: 'odd--name' } } }]);
 
   const root = await ask(world, alpha, 'a-rather-long-name', { targetClusterRoles: ['gpu'] });
   const line = [root];
@@ -86,13 +90,16 @@ export async function nests(t: Test, { world, home, alpha, beta }: Fleet) {
     await child.until('Ready');
     const parentName = await parent.spaceName();
     const name = `${parentName.slice(0, 33)}-${child.uid.slice(0, 8)}`.replace('--', '-');
-    t.has(await child.spaces(), [{ metadata: { name }, spec: { parent: parentName } }]);
+    t.hasStrict(await child.spaces(), [{ metadata: { name }, spec: { parent: parentName } }]);
     line.push(child);
   }
 
+  const rootSpace = await root.spaceName();
   await root.delete();
   const { conditions } = await line[1].until('ParentTerminating');
-  t.match(conditions, [{ status: 'False', message: /a-rather-long-name-/ }]);
+  t.hasStrict(conditions, [
+    { status: 'False', message: `This namespace is being deleted by its Space, ${rootSpace}.` },
+  ]);
 }
 
 export async function finalizes(t: Test, { world, home, alpha, beta }: Fleet) {

@@ -11,7 +11,9 @@ export async function outlastsOutage(t: Test, { world, alpha, beta, relay, contr
   const left = await leaving.access(t);
 
   relay.cut();
-  t.match(await inBeta.until('MemberUnavailable'), { conditions: [{ message: /beta/ }] });
+  t.hasStrict(await inBeta.until('MemberUnavailable'), {
+    conditions: [{ message: 'The member beta cannot be reached. The Space waits for it.' }],
+  });
   t.ok(await (await ask(world, alpha, 'meanwhile')).until('Ready'), 'the others are served');
   await leaving.delete();
   await leaving.until('TerminatingFailed');

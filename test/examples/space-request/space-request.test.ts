@@ -35,7 +35,7 @@ await t.test('the SpaceRequest example on a fleet', async (t) => {
   await (await ask(world, alpha, 'early')).until('Ready');
   const waiting = await ask(world, beta, 'early');
   await writeKubeconfig(world.kubeconfig, [home.cluster, alpha.cluster, { ...beta.cluster, url: relay.url }]);
-  t.has(await waiting.until('Ready'), { targetClusterURL: relay.url }, 'a member that joins is served at once');
+  t.equal((await waiting.until('Ready')).targetClusterURL, relay.url, 'a member that joins is served at once');
 
   // These three restart the controller, which costs least while there are few requests.
   await t.test('a request that went without its finalizer leaves nothing behind', (t) => collectsOrphans(t, fleet));

@@ -71,7 +71,10 @@ t.test('a recording that is killed has its traffic, and no secret of a real serv
   await eventually(async () => (await read('secrets.har')).includes('/tokenreviews"'));
   await recording.stop('SIGKILL');
   const text = await read('secrets.har');
-  t.match(JSON.parse(text).log.entries.at(-1).request.url, /tokenreviews$/);
+  t.equal(
+    new URL(JSON.parse(text).log.entries.at(-1).request.url).pathname,
+    '/apis/authentication.k8s.io/v1/tokenreviews',
+  );
   const secrets = [
     value,
     Buffer.from(value).toString('base64'),

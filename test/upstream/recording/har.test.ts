@@ -5,6 +5,7 @@ import t from 'tap';
 import { SettingsError } from '../../../config/settings-error.ts';
 import { startReplay } from '../../../server/recording.ts';
 import { formatCapture, readCapture } from '../../../upstream/recording/har.ts';
+import { assertText, type Expected, rejectionOf } from '../../support/messages.ts';
 import { scratchFolder } from '../../support/scratch.ts';
 import { MAPS, object, recording, replaying } from './rig.ts';
 
@@ -22,7 +23,7 @@ t.test('a capture of format 1 opens and replays', async (t) => {
   const { origin } = new URL(setup.contexts.home!.server);
   const { send, watch, standStill } = replaying(t, { recorder: { exchanges } });
   const { body } = await send('GET /home/api/v1/configmaps?limit=500', { origin });
-  t.match(body.items, [{ metadata: { name: 'listed' } }]);
+  t.hasStrict(body.items, [{ metadata: { name: 'listed' } }]);
   const seen = await watch(`/home/api/v1/configmaps?watch=true&resourceVersion=${body.metadata.resourceVersion}`, {
     origin,
   });
@@ -39,7 +40,7 @@ t.test('a capture is HAR 1.2, and reads back as it was written', async (t) => {
   const text = [...formatCapture({ contexts: {}, settings: {} }, exchanges, '1.2.3')].join('');
   await writeFile(file, text);
 
-  t.match(JSON.parse(text).log, {
+  t.hasStrict(JSON.parse(text).log, {
     version: '1.2',
     creator: { name: 'wildgate', version: '1.2.3' },
     entries: [
@@ -52,11 +53,15 @@ t.test('a capture is HAR 1.2, and reads back as it was written', async (t) => {
 
 t.test('a file that cannot be replayed is refused with the reason', async (t) => {
   const good = await readFile(FORMAT_1, 'utf8');
-  const refusals: [string, RegExp][] = [
-    [good.slice(0, -100), /is damaged: it is not JSON, or is cut short/],
-    ['', /is damaged/],
-    ['{"log":{"version":"1.2","entries":[]}}', /is not a capture\. Make one with `wildgate record`/],
-    [good.replace('"formatVersion":1', '"formatVersion":99'), /has format 99, .* Upgrade wildgate/],
+  const cutShort = `The capture ${file} is damaged: it is not JSON, or is cut short. Restore it, or record it again.`;
+  const refusals: [string, Expected][] = [
+    [good.slice(0, -100), cutShort],
+    ['', cutShort],
+    ['{"log":{"version":"1.2","entries":[]}}', `${file} is not a capture. Make one with \`wildgate record\`.`],
+    [
+      good.replace('"formatVersion":1', '"formatVersion":99'),
+      `The capture ${file} has format 99, and this wildgate reads up to 1. Upgrade wildgate, or record it again.`,
+    ],
     [good.replace('"status":200', '"status":"ok"'), /is damaged: log\.entries\[0\]\.response\.status/],
     [good.replace('"line":"{', '"line":"'), /is damaged: .*_events\[0\]\.line: expected JSON/],
   ];
@@ -64,7 +69,11 @@ t.test('a file that cannot be replayed is refused with the reason', async (t) =>
     await writeFile(file, text);
     const error = await readCapture(file).catch((error: unknown) => error);
     t.ok(error instanceof SettingsError);
-    t.match(error, { message });
+    assertText(t, (error as Error).message, message);
   }
-  await t.rejects(readCapture(join(dir, 'missing.har')), /Cannot read the capture/);
+  const missing = join(dir, 'missing.har');
+  t.equal(
+    await rejectionOf(readCapture(missing)),
+    `Cannot read the capture ${missing}: ENOENT: no such file or directory, open '${missing}'.`,
+  );
 });

@@ -116,7 +116,7 @@ t.test("a watch keeps a Secret's keys, and neither its values nor an error's wor
   await emit('ERROR', { code: 500, message: value });
   const lines = tape.recorder.exchanges[0]!.events!.map(({ line }) => line!);
   t.notOk(holdsValue(lines.join()));
-  t.match(
+  t.hasStrict(
     lines.map((line) => JSON.parse(line).object),
     [{ data: { key: base64('redacted') } }, { code: 500 }],
   );
@@ -144,9 +144,13 @@ t.test('protobuf bodies match but for their times, and a protobuf Lease keeps it
 
   const { send } = replaying(t, tape);
   t.equal((await send(line, pod('Running', 1.9e9))).code, 200);
-  t.match((await send(line, pod('Failed', 1.7e9))).body.message, 'recorded "Running", sent "Failed"');
+  const url = 'https://one.test/api/v1/namespaces/a/pods/b/status';
+  t.equal(
+    (await send(line, pod('Failed', 1.7e9))).body.message,
+    `Replay: PUT ${url} is not in the capture. The nearest is PUT ${url}\n  body.3[0].1[0]: recorded "Running", sent "Failed"`,
+  );
   const lease = protobuf(message([1, message([1, 'leader'])], [2, message([1, 'me'], [2, 15])]));
-  t.match((await send('POST /apis/coordination.k8s.io/v1/namespaces/a/leases', lease)).body, {
+  t.hasStrict((await send('POST /apis/coordination.k8s.io/v1/namespaces/a/leases', lease)).body, {
     metadata: { name: 'leader' },
     spec: { holderIdentity: 'me', leaseDurationSeconds: 15 },
   });

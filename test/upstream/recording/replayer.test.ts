@@ -37,10 +37,16 @@ t.test('an unmatched request fails with the nearest one and the difference', asy
     '  body.data.colour: recorded "red", sent "blue"',
     '  ?force: recorded nothing, sent true',
   ]);
-  t.match(body.message, report().unmatched[0]);
+  t.equal(body.message, `Replay: ${report().unmatched[0]}`);
   t.equal((await send(`POST ${MAPS}`, { body: {} })).code, 200);
-  t.match((await send(`POST ${MAPS}`, { body: {} })).body.message, 'more often than it was recorded');
-  t.match((await send('GET /api/v1/namespaces/default/pods/a/log')).body.message, 'which no capture holds');
+  t.equal(
+    (await send(`POST ${MAPS}`, { body: {} })).body.message,
+    `Replay: POST https://one.test${MAPS} was sent more often than it was recorded.`,
+  );
+  t.equal(
+    (await send('GET /api/v1/namespaces/default/pods/a/log')).body.message,
+    'Replay: GET https://one.test/api/v1/namespaces/default/pods/a/log is a log, a tunnel or a proxy request, which no capture holds.',
+  );
 });
 
 t.test('an event waits for the requests before it: for a write always, for a read a while', async (t) => {
@@ -154,9 +160,9 @@ t.test('Leases and Events are taken as they come', async (t) => {
   const { send, report } = replaying(t, tape);
   t.equal((await send(`GET ${leases}/leader`)).code, 404);
   t.equal((await send(`POST ${leases}`, { body: lease('now') })).code, 201);
-  t.match((await send(`GET ${leases}/leader`)).body, { kind: 'Lease', ...lease('now') });
+  t.hasStrict((await send(`GET ${leases}/leader`)).body, { kind: 'Lease', ...lease('now') });
   const event = await send('POST /api/v1/namespaces/default/events', { body: { metadata: { generateName: 'a.' } } });
-  t.match(event, { code: 201, body: { kind: 'Event', metadata: { name: /^a\../ } } });
+  t.hasStrict(event, { code: 201, body: { kind: 'Event', metadata: { name: 'a.1' } } });
   t.strictSame(report(), { unmatched: [], missing: [] });
 });
 

@@ -21,7 +21,7 @@ function routes(title: string, table: Route[], options?: Sending) {
   return t.test(title, async (t) => {
     for (const [line, to, url] of table) {
       if (typeof to === 'number') t.throws(() => send(line, undefined, options), { code: to }, line);
-      else t.has(send(line, undefined, options), url ? { to, url } : { to }, line);
+      else t.hasStrict(send(line, undefined, options), url ? { to, url } : { to }, line);
     }
   });
 }
@@ -149,7 +149,7 @@ await t.test('a body must agree with its path', async (t) => {
 
 await t.test('DeleteOptions pass as they are', async (t) => {
   const options = Buffer.from('k8s\0\x12\x07\x08\x00\x12\x03\x0a\x01u');
-  t.has(send('DELETE /api/v1/nodes/alpha--n', options, { type: 'protobuf' }), { to: 'alpha', bytes: options });
+  t.hasStrict(send('DELETE /api/v1/nodes/alpha--n', options, { type: 'protobuf' }), { to: 'alpha', bytes: options });
 });
 
 await t.test('an Event without a prefix follows its subject', async (t) => {
@@ -201,7 +201,7 @@ await t.test('on a lifecycle endpoint, a create without a prefix follows its ann
   ];
   for (const [line, metadata, to, options] of table)
     t.equal(send(line, { metadata }, { scope, ...options }).to, to, line);
-  t.has(send(create, { metadata: { ownerReferences } }, { scope }).json(), {
+  t.hasStrict(send(create, { metadata: { ownerReferences } }, { scope }).json(), {
     metadata: { ownerReferences: [{ name: 'cluster' }] },
   });
   t.throws(() => send(create, { metadata: { annotations, ownerReferences } }, { scope }), { code: 422 });
@@ -290,14 +290,27 @@ await t.test('settings that cannot be honoured are refused with the reason', asy
     t.notOk(flatSchema.safeParse(config).success);
   }
   const declare = (resource: string, reference: object) => ({ references: { [resource]: [reference] } });
-  const table: [object, RegExp][] = [
-    [{ profiles: ['nope'] }, /no profile "nope".*cert-manager/],
-    [declare('a.example.com', { path: 'spec..a' }), /is not a path/],
-    [declare('a.example.com', { path: 'metadata.labels.a' }), /only annotations/],
-    [declare('a.example.com', { path: 'metadata.annotations.a', when: { field: 'b', equals: 'c' } }), /condition/],
-    [declare('deployments.apps', { path: 'spec.a' }), /built-in kind/],
+  const table: [object, string][] = [
+    [{ profiles: ['nope'] }, 'flat.profiles: there is no profile "nope". Choose from: cert-manager.'],
+    [
+      declare('a.example.com', { path: 'spec..a' }),
+      'flat.references: spec..a of a.example.com is not a path such as spec.targets[].namespace.',
+    ],
+    [
+      declare('a.example.com', { path: 'metadata.labels.a' }),
+      'flat.references: metadata.labels.a of a.example.com is in metadata, where only annotations can be declared.',
+    ],
+    [
+      declare('a.example.com', { path: 'metadata.annotations.a', when: { field: 'b', equals: 'c' } }),
+      'flat.references: metadata.annotations.a of a.example.com is an annotation, which cannot have a condition.',
+    ],
+    [
+      declare('deployments.apps', { path: 'spec.a' }),
+      'flat.references: spec.a of deployments.apps is in a built-in kind. Those also arrive as protobuf, so only their annotations can be declared.',
+    ],
   ];
   for (const [config, message] of table) {
-    t.ok(t.throws(() => compileRules(flatSchema.parse(config)), { message }) instanceof SettingsError);
+    const error = t.throws(() => compileRules(flatSchema.parse(config)));
+    t.equal(error instanceof SettingsError && error.message, message);
   }
 });

@@ -266,8 +266,11 @@ await t.test('JSON escapes hide no reference', async (t) => {
 await t.test('a write that stores its own prefix gets a warning', async (t) => {
   const warnings = (name: string, object: object) => send(writeLine(name), object).warnings;
   const data = { data: { host: 'db.alpha--default.svc' } };
-  t.match(warnings('configmaps', data), [/stores the prefix alpha--/]);
-  t.match(send(writeLine('configmaps'), toProtobuf('ConfigMap', data), { type: 'protobuf' }).warnings, [/alpha--/]);
+  const stored =
+    'this write stores the prefix alpha-- in text that the flat view does not translate, where it means nothing to workspace alpha. ' +
+    'Declare the field in flat.references, or use /clusters/alpha';
+  t.strictSame(warnings('configmaps', data), [stored]);
+  t.strictSame(send(writeLine('configmaps'), toProtobuf('ConfigMap', data), { type: 'protobuf' }).warnings, [stored]);
   t.strictSame(warnings('configmaps', { metadata: { namespace: 'alpha--default' } }), []);
   t.strictSame(warnings('events', { message: 'made alpha--default/x' }), [], 'but not an Event, which is for people');
 });

@@ -76,10 +76,10 @@ await t.test('a source that goes down between the pages of its join', async (t) 
 
   const brief = downFor(10_000);
   await brief.clock.advance(25_000);
-  t.match(brief.seen, { events: 2, failure: undefined }, 'goes on where it was');
+  t.hasStrict(brief.seen, { events: 2, failure: undefined }, 'goes on where it was');
   t.ok(brief.seen.bookmarksAt[0]! >= 10_000, 'and no bookmark comes before the join is whole');
 
   const lasting = downFor(Number.POSITIVE_INFINITY);
   await lasting.clock.advance(25_000);
-  t.match(lasting.seen, { events: 1, failure: { code: 410 } }, 'ends the watch with 410 if it stays down');
+  t.hasStrict(lasting.seen, { events: 1, failure: { code: 410 } }, 'ends the watch with 410 if it stays down');
 });

@@ -65,7 +65,7 @@ await t.test('an older CRD is upgraded, a newer one is kept, and a deleted one c
   startBinder(t, [toHome, toAlpha]);
 
   const upgraded = await untilObject(alpha.client, older, ({ metadata }) => metadata.annotations?.[FORMAT] !== '0');
-  t.match(upgraded.spec, { names: { categories: ['kcp'] } });
+  t.hasStrict(upgraded.spec, { names: { categories: ['kcp'] } });
   const { metadata: gone } = await alpha.client.delete(deleted);
   await untilObject(alpha.client, deleted, ({ metadata }) => metadata.uid !== gone.uid);
   t.same((await alpha.client.get(newer)).spec, future.spec);
@@ -89,7 +89,10 @@ await t.test('one binder works at a time, and the other takes over when it stops
   t.not(await holder(), firstHolder);
   const slice = '/apis/apis.kcp.io/v1alpha1/apiexportendpointslices/oak';
   const withoutUrl = await untilReason(home, slice, 'EndpointURLsReady', 'ErrorGeneratingURLs');
-  t.match(conditionOf(withoutUrl, 'EndpointURLsReady')?.message, /--external-url/);
+  t.equal(
+    conditionOf(withoutUrl, 'EndpointURLsReady')?.message,
+    'The gateway does not know its URL. Start it with --external-url.',
+  );
   await second.stop();
   t.equal(await holder(), undefined);
 });

@@ -83,12 +83,15 @@ await t.test('a binding gets the schemas as CRDs, and a status that tells resour
       storageVersions: ['v1'],
     },
   ]);
-  t.match(binding.status?.exportPermissionClaims, claims);
+  t.hasStrict(binding.status?.exportPermissionClaims, claims);
   t.strictSame(binding.status?.appliedPermissionClaims, [
     { group: '', resource: 'configmaps', identityHash: '', verbs: ['get'], selector: { matchAll: true } },
   ]);
   t.equal(conditionOf(binding, 'Ready')?.status, 'True');
-  t.match(conditionOf(binding, 'PermissionClaimsValid'), { status: 'False', message: /does not claim pods/ });
+  t.hasStrict(conditionOf(binding, 'PermissionClaimsValid'), {
+    status: 'False',
+    message: 'The export does not claim pods, so accepting it grants nothing. Remove it from spec.permissionClaims.',
+  });
 });
 
 await t.test("a binding's reference and every depth of a schema's spec cannot change", async (t) => {
@@ -108,16 +111,22 @@ await t.test("a binding's reference and every depth of a schema's spec cannot ch
 await t.test('a binding waits for its export, then for the right, then for the schema, and says so', async (t) => {
   const elm = kindOf('Elm');
   const path = await createBinding(alpha, 'elms', { path: 'home', name: 'elms' });
-  const waiting = async (reason: string) =>
-    conditionOf(await untilReason(alpha, path, 'Ready', reason), 'Ready')?.message;
-  t.match(await waiting('APIExportNotFound'), /Cluster home has no APIExport "elms"/);
+  const waitsWith = async (reason: string, message: string) =>
+    t.equal(conditionOf(await untilReason(alpha, path, 'Ready', reason), 'Ready')?.message, message);
+  await waitsWith('APIExportNotFound', 'Cluster home has no APIExport "elms". Create it there, or refer to another.');
 
   const manifest = { apiVersion: 'apis.kcp.io/v1alpha2', kind: 'APIExport', metadata: { name: 'elms' } };
   await createWhenServed(home.client, API_EXPORTS, { ...manifest, spec: { resources: [entryOf(elm)] } });
-  t.match(await waiting('Forbidden'), /give user wildgate:workspace:alpha .* the verb bind/);
+  await waitsWith(
+    'Forbidden',
+    'This cluster may not bind APIExport "elms". In cluster home, give user wildgate:workspace:alpha or group wildgate:workspaces the verb bind on apiexports.apis.kcp.io of that name.',
+  );
 
   await allow(home, 'bind-elms', { kind: 'User', name: 'wildgate:workspace:alpha' }, [bindRule('elms')]);
-  t.match(await waiting('APIResourceSchemaNotFound'), /v1\.elms\.example/);
+  await waitsWith(
+    'APIResourceSchemaNotFound',
+    'There is no APIResourceSchema "v1.elms.example.wildgate.dev" in cluster home. Create it, or name another in the export.',
+  );
   await untilReason(home, `${API_EXPORTS}/elms`, 'Ready', 'APIResourceSchemaNotFound');
 
   await home.client.create(SCHEMAS, resourceSchemaManifest(elm));
@@ -132,9 +141,9 @@ await t.test('any cluster can export, and an empty path means the cluster of the
 
   t.equal((await untilTrue(alpha, own, 'Ready')).status?.apiExportClusterName, 'alpha');
   t.equal((await untilTrue(home, other, 'Ready')).status?.apiExportClusterName, 'alpha');
-  t.match(
+  t.equal(
     conditionOf(await untilReason(home, nowhere, 'Ready', 'APIExportNotFound'), 'Ready')?.message,
-    /no cluster "omega"/,
+    'The fleet has no cluster "omega". Refer to the APIExport by the id of the cluster that holds it.',
   );
 });
 
@@ -246,7 +255,7 @@ await t.test('a changed export changes the CRDs, and never costs the tenant its 
   await untilServed(alpha, roseV2);
   t.ok(await exists(alpha, `${collectionOf(roseV2, 'default')}/one`), 'an object of the retired version is served');
   const binding = await untilObject(alpha.client, path, (binding) => boundOf(binding).length === 1);
-  t.match(binding.status?.boundResources, [{ resource: 'roses', storageVersions: ['v1', 'v2'] }]);
+  t.hasStrict(binding.status?.boundResources, [{ resource: 'roses', storageVersions: ['v1', 'v2'] }]);
   t.ok(await exists(alpha, aLily), 'a dropped resource keeps its objects');
 
   await home.client.create(SCHEMAS, resourceSchemaManifest({ ...roseV2, scope: 'Cluster' }, 'v3'));

@@ -40,7 +40,7 @@ async function tenantWithData(kindName: string, count = 1) {
     exported,
     object,
     binding: `${API_BINDINGS}/${exported.name}`,
-    async isKept(t: Test) {
+    isKept: async (t: Test) => {
       t.equal((await alpha.client.get(crdOf(kind))).metadata.deletionTimestamp, undefined, 'the CRD stays');
       t.strictSame(await alpha.client.get(object), before, 'and so does the object');
     },
@@ -131,7 +131,12 @@ await t.test('a schema that drops a field is held back until the provider says t
 
   await publish('typed', ['colour']);
   const message = await heldBack();
-  t.match(message, 'would drop the fields spec.* and the field status.');
+  t.equal(
+    message,
+    'kiwis.data.wildgate.dev keeps schema "v1.kiwis.data.wildgate.dev", because "typed.kiwis.data.wildgate.dev" ' +
+      'would drop the fields spec.* and the field status. If that is meant, the provider says so in cluster home: ' +
+      'kubectl annotate --overwrite apiresourceschema typed.kiwis.data.wildgate.dev wildgate.dev/may-drop-data-of=v1.kiwis.data.wildgate.dev',
+  );
   await kubectl(`--context home ${message.split(': kubectl ')[1]}`);
   await untilSchema('typed');
   await publish('wider', ['colour', 'size']);
@@ -153,7 +158,10 @@ await t.test('a schema that drops a field is held back until the provider says t
     'schema-drops-data in alpha: APIExport kiwis, resource kiwis.data.wildgate.dev',
     'binding-not-ready in alpha: APIBinding kiwis',
   ]);
-  t.match(findings[0]?.cause, 'would drop the field spec.colour,');
+  t.equal(
+    findings[0]?.cause,
+    'Schema renamed.kiwis.data.wildgate.dev would drop the field spec.colour, so this cluster keeps wider.kiwis.data.wildgate.dev.',
+  );
   t.equal(findings[0]?.snippet, command);
 
   await kubectl(command.replace('kubectl', '--context home'));

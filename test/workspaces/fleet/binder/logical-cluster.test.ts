@@ -85,17 +85,23 @@ await t.test('a cluster keeps waiting for a type that it cannot use, and says wh
   await create({ initializers: ['home:late'] });
   const waiting = async (reason: string) => {
     const cluster = await untilReason(alpha, CLUSTER, 'InitializersValid', reason);
-    t.match(cluster.status, { phase: 'Initializing', initializers: ['home:late'] });
+    t.hasStrict(cluster.status, { phase: 'Initializing', initializers: ['home:late'] });
     return conditionOf(cluster, 'InitializersValid')?.message;
   };
-  t.match(await waiting('WorkspaceTypeNotFound'), /Cluster home has no WorkspaceType "late"/);
+  t.equal(
+    await waiting('WorkspaceTypeNotFound'),
+    'Cluster home has no WorkspaceType "late". Create it there, or refer to another.',
+  );
 
   await home.client.create(WORKSPACE_TYPES, {
     apiVersion: 'tenancy.kcp.io/v1alpha1',
     kind: 'WorkspaceType',
     metadata: { name: 'late' },
   });
-  t.match(await waiting('Forbidden'), /wildgate:workspace:alpha .* the verb use/);
+  t.equal(
+    await waiting('Forbidden'),
+    'This cluster may not use WorkspaceType "late". In cluster home, give user wildgate:workspace:alpha or group wildgate:workspaces the verb use on workspacetypes.tenancy.kcp.io of that name.',
+  );
 
   const granted = performance.now();
   const rule = {
@@ -105,7 +111,10 @@ await t.test('a cluster keeps waiting for a type that it cannot use, and says wh
     verbs: ['use'],
   };
   await allow(home, 'use-late', FLEET_MEMBERS, [rule]);
-  t.match(await waiting('WorkspaceTypeInvalid'), /Set its spec\.initializer to true/);
+  t.equal(
+    await waiting('WorkspaceTypeInvalid'),
+    'WorkspaceType home:late has no initializer. Set its spec.initializer to true.',
+  );
   t.ok(performance.now() - granted < 20_000, 'a denial is retried well before the 30 s recheck');
 
   await home.client.patch(`${WORKSPACE_TYPES}/late`, { spec: { initializer: true } });

@@ -6,6 +6,8 @@ export function quantile(samples: ArrayLike<number>, share: number): number {
   return value;
 }
 
+export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
+
 export const median = (samples: ArrayLike<number>): number => quantile(samples, 0.5);
 
 /** Samples every subject once a round, each round starting with another, so that a noisy spell hits all alike. */

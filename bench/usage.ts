@@ -1,6 +1,8 @@
 /** What a program costs, as Linux's procfs tells it. A program is all of its process group, workers included. */
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+
 import type { Child } from '../cli/playground/child.ts';
+import { sum } from './samples.ts';
 
 /** procfs counts in hundredths of a second on every architecture, so a sample needs about a second of CPU. */
 const microsPerTick = 10_000;
@@ -33,8 +35,6 @@ function readIfThere(file: string): string {
     return '';
   }
 }
-
-const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
 
 /** User and system time of all threads since the start, the garbage collector's included. */
 export const cpuMicros = (program: Program): number =>

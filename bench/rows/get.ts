@@ -94,7 +94,7 @@ async function compare(bench: Bench): Promise<Figure[]> {
     for (const protocol of protocols) {
       const samplers = (await peersAt(path)).map(async ({ program, endpoint }) => {
         const get = await getter(bench, endpoint, protocol, namespace);
-        return () => cpuMicrosEach(program, () => load({ get }, bench.trial ? 200 : 1000));
+        return () => cpuMicrosEach(program, () => load({ get }, 250));
       });
       figures.push(...(await compareBuilds(bench, `CPU per GET, ${view}, ${protocol}`, await Promise.all(samplers))));
     }

@@ -1,10 +1,10 @@
 /** What the gateway adds to a list, against what the API server spends on making it. */
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { pageSize } from '../../workspaces/sources/source.ts';
 import type { Manifest } from '../../cli/playground/admin-client.ts';
 import type { Child } from '../../cli/playground/child.ts';
 import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
+import { pageSize } from '../../workspaces/sources/source.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { compareBuilds, startBuilds } from '../comparison.ts';
@@ -74,7 +74,7 @@ export const list: Benchmark = {
         const flat = new Client(await gateway.endpoint('/flat'));
         bench.defer(() => flat.close());
         const read = await checkedFlatRead(flat, collection);
-        return async () => (await cpuMicrosPerRead(gateway.process, read, sampleMicros / 2)) / collection.size;
+        return async () => (await cpuMicrosPerRead(gateway.process, read, sampleMicros / 6)) / collection.size;
       });
       figures.push(...(await compareBuilds(bench, `CPU per object, ${collection.title}`, await Promise.all(samplers))));
     }

@@ -119,7 +119,7 @@ async function run(bench: Bench): Promise<Figure[]> {
 async function compare(bench: Bench): Promise<Figure[]> {
   const upstream = await startScripted(bench, { backend: 'fleet', members: sources, objects: 100 });
   const namespaces = upstream.endpoints.map((_, member) => flatNamespace(member, 0));
-  const load = { events: bench.trial ? 10_000 : 50_000 };
+  const load = { events: 15_000 };
   const samplers = (await startBuilds(bench, upstream.kubeconfig)).map(async (gateway) => {
     const client = new Client(await gateway.endpoint('/flat'));
     bench.defer(() => client.close());

@@ -2,6 +2,7 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
 import { aborted, Lifetime } from '../lib/async/clock.ts';
 import { formOf } from '../lib/kube/accept.ts';
+import { mediaTypes } from '../lib/kube/body.ts';
 import { notFound, unavailable } from '../lib/kube/errors.ts';
 import type { Item } from '../lib/kube/item.ts';
 import { messageOf, StatusError } from '../lib/kube/status.ts';
@@ -29,8 +30,8 @@ export async function object(context: RequestContext, plan: ObjectPlan): Promise
   }
   if (stream) return relay(context, workspace.name, code, headers, stream);
 
-  const passed = { 'content-type': headers['content-type'], warning: headers.warning };
-  response.send(
+  const passed = { 'content-type': headers['content-type'] ?? mediaTypes.json, warning: headers.warning };
+  response.sendObject(
     code,
     passed as OutgoingHttpHeaders,
     renderObject(translated(plan, item), formOf(request.headers.accept)),

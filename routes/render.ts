@@ -6,7 +6,7 @@ import type { Kind } from '../lib/kube/kinds.ts';
 import { apiVersionOf } from '../lib/kube/resource.ts';
 
 /** An object's JSON without its braces. */
-const members = (value: object): string => JSON.stringify(value).slice(1, -1);
+const jsonFields = (value: object): string => JSON.stringify(value).slice(1, -1);
 
 function typeOf(kind: Kind, form: Form): { kind: string; apiVersion: string } {
   return form.as === 'object'
@@ -45,8 +45,8 @@ export class ListRenderer {
 
   start(listKind: string | undefined): Buffer {
     const type = typeOf(this.#kind, this.#form);
-    if (this.#form.as === 'Table') return Buffer.from(`{${members(type)},"rows":[`);
-    return Buffer.from(`{${members({ ...type, kind: listKind ?? `${type.kind}List` })},"items":[`);
+    if (this.#form.as === 'Table') return Buffer.from(`{${jsonFields(type)},"rows":[`);
+    return Buffer.from(`{${jsonFields({ ...type, kind: listKind ?? `${type.kind}List` })},"items":[`);
   }
 
   items(items: readonly Item[]): Buffer {
@@ -61,7 +61,7 @@ export class ListRenderer {
 
   end(metadata: { resourceVersion: string; continue?: string }, columnsIfEmpty: readonly Column[] = []): Buffer {
     const columnDefinitions = this.#form.as === 'Table' ? (this.#columns.definitions ?? columnsIfEmpty) : undefined;
-    return Buffer.from(`],${members({ columnDefinitions, metadata })}}\n`);
+    return Buffer.from(`],${jsonFields({ columnDefinitions, metadata })}}\n`);
   }
 }
 
@@ -96,7 +96,7 @@ export const eventOf = (type: 'BOOKMARK' | 'ERROR', object: object): JsonParts =
 function tableOf(item: Item, type: object, columns: Columns): JsonParts {
   const row = columns.row(item);
   const metadata = { resourceVersion: metaText(item.object, 'resourceVersion') };
-  return [`{${members({ ...type, metadata, columnDefinitions: columns.definitions })},"rows":[`, ...row, ']}'];
+  return [`{${jsonFields({ ...type, metadata, columnDefinitions: columns.definitions })},"rows":[`, ...row, ']}'];
 }
 
 export function renderObject(item: Item, form: Form): Buffer {

@@ -34,7 +34,7 @@ export class RequestContext implements ViewContext {
   readonly startedAt: number;
   response!: Response;
 
-  /** From `authenticate`. `scope` adds what follows from the token's path and the settings. */
+  /** From `authenticate`. `scope` replaces it by `withFullScope`'s, which can have another `callerKey`. */
   caller!: Caller;
   /** From `parse`. `scope` fills in what the URL leaves to the token. */
   address!: Address;
@@ -50,7 +50,7 @@ export class RequestContext implements ViewContext {
   coverage!: Coverage;
   /** From `resolve`, for a resource that the workspaces serve. */
   plan: Plan | undefined;
-  /** The one workspace that the request came to mean, if there is one. It is reported in `X-Kubernetes-Cluster`. */
+  /** The one workspace that the request resolved to, if there is one. It is reported in `X-Kubernetes-Cluster`. */
   workspace: WorkspaceClient | undefined;
 
   constructor(id: string, raw: IncomingMessage, { signal, upgrade }: Transport, services: RouteServices) {

@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Http2ServerResponse } from 'node:http2';
 import type { FastifyReply } from 'fastify';
 import { LiveValue, until } from '../lib/async/live.ts';
 import { mediaTypes } from '../lib/kube/body.ts';
@@ -50,6 +51,21 @@ export class Response {
   send(code: number, headers: OutgoingHttpHeaders, body?: Buffer): void {
     this.#begun = true;
     this.#reply.code(code).headers(this.#with(headers)).send(body);
+  }
+
+  /**
+   * Like `send`, for the answer to a request for one object. Over HTTP/2 it writes to the stream itself: Fastify goes
+   * through Node's HTTP/1 interface, which waits for trailers, and that costs a GET over a tenth of its CPU.
+   */
+  sendObject(code: number, headers: OutgoingHttpHeaders, body: Buffer): void {
+    const { stream } = this.raw as Partial<Pick<Http2ServerResponse, 'stream'>>;
+    if (!stream || stream.closed || stream.destroyed) return this.send(code, headers, body);
+    const all = this.#with(headers);
+    all[':status'] = code;
+    all['content-length'] = body.length;
+    this.hijack(code);
+    stream.respond(all);
+    stream.end(body);
   }
 
   json(value: unknown, contentType: string = mediaTypes.json): void {

@@ -32,8 +32,8 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
     ? webSocketEvents(response, request.upgrade)
     : httpEvents(response, mediaTypeOf(collection.query.form, 'one'));
   // kubectl would print a bookmark in a Table as if it were an object.
-  const unasked = settings.alwaysBookmarks && collection.query.form.as !== 'Table';
-  const sink = new EventSink(collection, stream, isTrue(request.query.get('allowWatchBookmarks')) || unasked);
+  const forcesBookmarks = settings.alwaysBookmarks && collection.query.form.as !== 'Table';
+  const sink = new EventSink(collection, stream, isTrue(request.query.get('allowWatchBookmarks')) || forcesBookmarks);
 
   const lifetime = new Lifetime(context.closing)
     .endAfter(clock, seconds * 1000)

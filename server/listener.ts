@@ -79,6 +79,8 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     const end = (): void => lifetime.end();
     underWay.set(underWay.value + 1);
     reply.raw.on('close', end).on('error', end);
+    // Over HTTP/2, Node emits no `close` for the answer to a HEAD whose stream ends before `end` is called.
+    if (request.method === 'HEAD') reply.raw.stream?.once('close', end);
     request.raw.url = request.originalUrl;
     request.transport = { signal: lifetime.signal, upgrade: upgrades.get(request.raw) };
     done();

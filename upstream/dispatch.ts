@@ -2,7 +2,10 @@ import { Readable } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import type { Headers, Reply } from './message.ts';
 
-/** Like undici's `request`, but a body that came whole with its headers, as most do, is spared the cost of a stream. */
+/**
+ * Like undici's `request`, but a body that came whole with its headers, as most do, needs no stream. With `request`, a
+ * GET takes about a tenth more CPU (`npm run bench -- get --against`).
+ */
 export function dispatch(pool: Dispatcher, options: Dispatcher.DispatchOptions, signal: AbortSignal): Promise<Reply> {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();

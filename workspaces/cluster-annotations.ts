@@ -2,9 +2,9 @@
  * On a fleet the gateway adds `kcp.io/cluster` and `kcp.io/path` to what it reads, and strips them from what it writes.
  * kcp adds the first itself, and stores the second.
  */
+import { JsonNode } from '../lib/codec/json.ts';
 import { editBody, openBody } from '../lib/kube/body.ts';
 import { clusterAnnotation, pathAnnotation } from '../lib/kube/item.ts';
-import { JsonNode } from '../lib/codec/json.ts';
 import type { ApiRequest, WorkspaceId } from '../lib/kube/resource.ts';
 import { metadata, objectMeta } from '../lib/kube/struct.ts';
 
@@ -82,8 +82,10 @@ function stripFromOperation(operation: JsonNode, workspace: WorkspaceId): JsonNo
     const erase = keys.flatMap((key) => ['add', 'remove'].map((op) => ({ op, path: pointerTo(key), value: '' })));
     return [operation, ...erase.map((step) => JsonNode.of(step))];
   }
-  if (path === annotationsPointer) for (const key of keys) value?.remove(key);
-  else stripFromMetadata(path === '' ? value?.get('metadata') : path === '/metadata' ? value : undefined);
+  // An emptied map stays here, since later operations may add to it.
+  const meta = path === '' ? value?.get('metadata') : path === '/metadata' ? value : undefined;
+  const annotations = path === annotationsPointer ? value : meta?.get('annotations');
+  for (const key of keys) annotations?.remove(key);
   return [operation];
 }
 

@@ -12,8 +12,8 @@ import {
   type Endpoint,
   openRoot,
   openService,
+  serviceDefinitions,
   type ServiceEndpoint,
-  services,
 } from './virtual/definitions.ts';
 import { VirtualWorkspaceClient } from './virtual-workspace-client.ts';
 
@@ -32,7 +32,7 @@ interface Entry {
   lastUsed: number;
 }
 
-const openingMs = 10_000;
+const loadTimeoutMs = 10_000;
 /** How long an access review's result is cached. A denial is kept for less time: rights are often given just before they are used. */
 const reviewTtlMs = { allowed: 10_000, denied: 500 };
 
@@ -83,7 +83,13 @@ export class Registry {
 
     const canonical = { type: endpoint.type, workspace: home.id, name: endpoint.name };
     const virtual = this.#acquire(canonical, home, signal);
-    const loaded = await within(this.#options.clock, openingMs, virtual.membership, ({ loading }) => !loading, signal);
+    const loaded = await within(
+      this.#options.clock,
+      loadTimeoutMs,
+      virtual.membership,
+      ({ loading }) => !loading,
+      signal,
+    );
     const { refusal } = virtual.membership.value;
     if (refusal || !loaded) throw refusal ?? unavailable(home.upstream.name, 'it does not answer');
     return new VirtualWorkspaceClient(canonical, virtual, this.#backend, caller);
@@ -94,13 +100,13 @@ export class Registry {
     const entries = [...this.#entries.values()].filter(
       ({ virtual }) => !virtual.membership.value.refusal && !virtual.membership.value.loading,
     );
-    const look = async ({ endpoint, virtual }: Entry): Promise<VirtualWorkspaceClient[]> => {
+    const clientIfAllowed = async ({ endpoint, virtual }: Entry): Promise<VirtualWorkspaceClient[]> => {
       const may =
         caller.rights.of === 'gateway' ||
         (await this.#mayUse(virtual.home, caller, rightTo(endpoint, 'list'), signal).catch(() => false));
       return may ? [new VirtualWorkspaceClient(endpoint, virtual, this.#backend, caller)] : [];
     };
-    return (await fanOut(entries, look, signal)).flat();
+    return (await fanOut(entries, clientIfAllowed, signal)).flat();
   }
 
   /** Whether the kubeconfig's current context lets the caller get a path that is no resource. */
@@ -164,4 +170,4 @@ export class Registry {
 }
 
 const rightTo = ({ type, name }: ServiceEndpoint, verb: string): ResourceAttributes =>
-  services[type].requiredRight(name, verb);
+  serviceDefinitions[type].requiredRight(name, verb);

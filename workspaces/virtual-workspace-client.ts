@@ -34,7 +34,7 @@ export type Coverage = ({ one: WorkspaceClient } | { one?: undefined; members: b
 
 /** How long to wait for an unknown member: a client can learn of one from its server just before the gateway does. */
 const newMemberMs = 1000;
-const firstAnswerMs = 3000;
+const initialSyncMs = 3000;
 
 const sorted = memoize((members: Members) => [...members.values()].sort((a, b) => (a.id < b.id ? -1 : 1)));
 
@@ -114,7 +114,7 @@ export class VirtualWorkspaceClient {
   unsynced(): UnsyncedServer[] {
     const { unsynced } = this.#membership;
     const named = this.caller.scope.workspaces;
-    if (unsynced.length === 0 || named?.every((name) => this.#named(name))) return [];
+    if (unsynced.length === 0 || named?.every((name) => this.#memberByName(name))) return [];
     return unsynced.filter(({ workspace }) => !workspace || this.#sees(workspace));
   }
 
@@ -122,7 +122,7 @@ export class VirtualWorkspaceClient {
   async waitForSync(signal: AbortSignal): Promise<void> {
     await within(
       this.#clock,
-      firstAnswerMs,
+      initialSyncMs,
       this.#virtual.membership,
       () => !this.unsynced().some(({ pending }) => pending),
       signal,
@@ -133,13 +133,13 @@ export class VirtualWorkspaceClient {
   async member(name: string, signal: AbortSignal): Promise<WorkspaceClient> {
     // The name may come from a request's body, and will be part of an upstream URL.
     if (!isWorkspaceName(name)) throw notAMember(name);
-    if (!this.#named(name) && this.#virtual.findUnlisted) {
-      const reached = await this.#virtual.findUnlisted(name, signal);
-      if (!this.#sees(reached)) throw notAMember(name);
-      return this.#client(reached, constant(reached.grant), this.#backend.delegation);
+    if (!this.#memberByName(name) && this.#virtual.findUnlisted) {
+      const unlisted = await this.#virtual.findUnlisted(name, signal);
+      if (!this.#sees(unlisted)) throw notAMember(name);
+      return this.#client(unlisted, constant(unlisted.grant), this.#backend.delegation);
     }
     // A member outside the token's scope is refused as slowly as an unknown name, so that timing does not reveal it.
-    const visible = (): Member | undefined => [this.#named(name)].find((member) => member && this.#sees(member));
+    const visible = (): Member | undefined => [this.#memberByName(name)].find((member) => member && this.#sees(member));
     if (!visible() && !this.traits.wholeClusters) {
       await within(this.#clock, newMemberMs, this.#virtual.membership, () => visible() !== undefined, signal);
       if (!visible()) await this.waitForSync(signal);
@@ -225,7 +225,7 @@ export class VirtualWorkspaceClient {
     return workspaces?.some((name) => name === id || name === path) ?? true;
   }
 
-  #named(name: string): Member | undefined {
+  #memberByName(name: string): Member | undefined {
     const { members } = this.#membership;
     if (!name.includes(':')) return members.get(name);
     return (
@@ -236,12 +236,14 @@ export class VirtualWorkspaceClient {
 
   /** With `upstream`, the grant also ends when the workspace moves to another server. */
   #grantOf(id: WorkspaceId, upstream?: Upstream): Live<Grant | undefined> {
-    const isThere = (other: Upstream): boolean =>
+    const isSameServer = (other: Upstream): boolean =>
       !upstream || (other.server === upstream.server && other.basePath === upstream.basePath);
     return derive(this.#virtual.membership, ({ unsynced }) => {
       const member = this.memberById(id);
-      if (member && isThere(member.upstream)) return member.grant;
-      return unsynced.some(({ workspace }) => workspace?.id === id && isThere(workspace.upstream)) ? undefined : [];
+      if (member && isSameServer(member.upstream)) return member.grant;
+      return unsynced.some(({ workspace }) => workspace?.id === id && isSameServer(workspace.upstream))
+        ? undefined
+        : [];
     });
   }
 

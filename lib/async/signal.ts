@@ -1,7 +1,8 @@
 type Listener = Parameters<AbortSignal['addEventListener']>[1];
 
 /**
- * An AbortSignal without an EventTarget. Each request makes and aborts several, and Node 20's own take ten times as long.
+ * An AbortSignal without an EventTarget. Each request makes and aborts several, and with Node 20's own a GET takes
+ * about a tenth more CPU (`npm run bench -- get --against`).
  * Listeners get no `target`. `fetch` and `AbortSignal.any` insist on Node's own: see `nativeSignal`.
  */
 export class Signal implements AbortSignal {

@@ -66,6 +66,8 @@ export function hasCode<Code extends number>(error: unknown, ...codes: Code[]): 
 
 /** Reads an upstream's error body. kcp and proxies in front of it also answer in plain text. */
 export function readStatus(code: number, body: Buffer): StatusError {
+  if (!(code >= 100 && code < 600))
+    return new StatusError(502, `the upstream answered ${code}, which is no HTTP status`);
   const text = body.toString();
   try {
     const { kind, message, reason, details } = JSON.parse(text) as Partial<Status>;

@@ -5,12 +5,13 @@ import { formatEndpoint } from '../../workspaces/virtual/address.ts';
 
 /** Logs and counts a request as its answer begins, so a watch is logged when it opens. */
 export function audit(
-  _request: FastifyRequest,
+  request: FastifyRequest,
   reply: FastifyReply,
   _body: unknown,
   done: HookHandlerDoneFunction,
 ): void {
-  recordAnswer(reply, reply.statusCode);
+  // Fastify refuses a method that HTTP does not define by itself, before any context is made.
+  if (request.context) recordAnswer(reply, reply.statusCode);
   done();
 }
 

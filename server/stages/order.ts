@@ -28,6 +28,6 @@ export async function pipeline(app: FastifyInstance): Promise<void> {
   app.all('/', answer);
   app.addHook('onSend', audit);
 
-  // For methods that Fastify does not know, which the `proxy` subresource passes on to a workload.
+  // For methods that `all` leaves out, such as PROPFIND, which the `proxy` subresource passes on to a workload.
   app.setNotFoundHandler(answer);
 }

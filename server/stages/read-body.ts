@@ -11,14 +11,17 @@ const forTunnels = /^(sec-websocket-(key|version|protocol|extensions)|x-stream-p
 const notForWorkloads =
   /^(:.*|authorization|cookie|impersonate-.*|x-remote-.*|x-forwarded-.*|forwarded|x-real-ip|x-kubernetes-cluster|proxy-.*|host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|http2-settings)$/;
 
-/** Adds the body and the headers that may go upstream to the request. It comes after `authorize`, so no stranger's body is read. */
+/** Adds the body and the headers that may go upstream to the request. It comes after `authorize`, so no unauthorized body is read. */
 export async function readBody({ context, server }: FastifyRequest): Promise<void> {
   const { request, raw, upgrade } = context;
   if (!request) return;
-  context.operation = { type: 'resource', request: await completed(request, raw, upgrade, server.services.settings) };
+  context.operation = {
+    type: 'resource',
+    request: await withHeadersAndBody(request, raw, upgrade, server.services.settings),
+  };
 }
 
-async function completed(
+async function withHeadersAndBody(
   parsed: ApiRequest,
   raw: IncomingMessage,
   offered: Upgrade | undefined,
@@ -39,7 +42,7 @@ async function completed(
 }
 
 function headersOf({ headers }: IncomingMessage, request: ApiRequest, tunnels: boolean): Record<string, string> {
-  const travels = (name: string): boolean =>
+  const isForwarded = (name: string): boolean =>
     request.subresource === 'proxy'
       ? !notForWorkloads.test(name) &&
         (tunnels || !forTunnels.test(name)) &&
@@ -47,7 +50,7 @@ function headersOf({ headers }: IncomingMessage, request: ApiRequest, tunnels: b
       : forApiServers.test(name) || (tunnels && forTunnels.test(name));
   const passed: Record<string, string> = {};
   for (const name in headers) {
-    const value = travels(name) ? String(headers[name] ?? '') : '';
+    const value = isForwarded(name) ? String(headers[name] ?? '') : '';
     const text = name === 'sec-websocket-protocol' ? withoutToken(value) : value;
     if (text) passed[name] = text;
   }

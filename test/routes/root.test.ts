@@ -3,8 +3,8 @@ import t from 'tap';
 import { startGateway } from '../support/gateway.ts';
 import { startWorld } from '../support/world.ts';
 import { testBadRequests } from './bad-requests.ts';
-import { testLeaving, testRivalKinds, testLiveDiscovery } from './live-discovery.ts';
-import { testMarks } from './marking.ts';
+import { testClusterAnnotations } from './cluster-annotations.ts';
+import { testLeaving, testLiveDiscovery, testRivalKinds } from './live-discovery.ts';
 import { stageOf } from './stage.ts';
 import { testUncertainty } from './uncertainty.ts';
 import { testWorkloads } from './workloads.ts';
@@ -14,7 +14,7 @@ await t.test('the root of a fleet with nothing installed', async (t) => {
   const stage = await stageOf(world, await startGateway(t, world, { manageFleet: false }), '');
 
   await testBadRequests(t, stage);
-  await testMarks(t, stage);
+  await testClusterAnnotations(t, stage);
   await testLiveDiscovery(t, stage);
   await testUncertainty(t, stage);
   await testWorkloads(t, stage);

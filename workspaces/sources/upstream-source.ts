@@ -117,8 +117,7 @@ export class UpstreamSource implements Source {
   /** Throws 410 if the server is behind `version`, as after a restore. It would accept such a watch and stay silent. */
   async #probe(version: string, signal: AbortSignal): Promise<void> {
     const { upstream, query } = this.#options;
-    // Without selectors the server reads only one object. A name selector stays, since the caller's RBAC may depend on
-    // it.
+    // Without selectors the server reads only one object. A name stays, since the caller's RBAC may need it.
     const fields = query.fields.filter(({ field, equal }) => field === 'metadata.name' && equal);
     const head = await new UpstreamSource({ ...this.#options, query: { ...query, labelSelector: '', fields } }).list(
       { limit: 1 },

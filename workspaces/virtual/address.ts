@@ -3,7 +3,7 @@ import { badPath } from '../../lib/kube/errors.ts';
 import { isWorkspaceName, type Operation, readOperation, Segments, splitUrl } from '../../lib/kube/url.ts';
 import { memoizeByText } from '../../lib/memo.ts';
 import { servicePath } from './definition.ts';
-import { type Endpoint, type ServiceEndpoint, type ServiceType, services } from './definitions.ts';
+import { type Endpoint, serviceDefinitions, type ServiceEndpoint, type ServiceType } from './definitions.ts';
 
 export type ViewName = { type: 'wildcard' } | { type: 'flat' } | { type: 'member'; workspace: string };
 
@@ -14,7 +14,7 @@ export interface Address {
   view?: ViewName;
 }
 
-const serviceTypes = Object.keys(services) as ServiceType[];
+const serviceTypes = Object.keys(serviceDefinitions) as ServiceType[];
 const objectNamePattern = /^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/;
 
 export function parseUrl(method: string, url: string): { address: Address; operation: Operation } {
@@ -39,7 +39,7 @@ export function formatAddress({ endpoint, view }: Address): string {
 }
 
 export const formatEndpoint = (endpoint: Endpoint): string =>
-  endpoint.type === 'root' ? '' : servicePath(services[endpoint.type].url, endpoint);
+  endpoint.type === 'root' ? '' : servicePath(serviceDefinitions[endpoint.type].url, endpoint);
 
 function readAddress(segments: Segments): Address {
   const endpoint = segments.skip('services') ? readService(segments) : { type: 'root' as const };
@@ -53,12 +53,12 @@ function readAddress(segments: Segments): Address {
 
 function readService(segments: Segments): ServiceEndpoint {
   const service = segments.take();
-  const type = serviceTypes.find((each) => services[each].url.service === service);
+  const type = serviceTypes.find((each) => serviceDefinitions[each].url.service === service);
   if (!type) {
-    const known = serviceTypes.map((each) => services[each].url.service);
+    const known = serviceTypes.map((each) => serviceDefinitions[each].url.service);
     throw badPath(segments.path, `the services are ${known.join(', ')}`);
   }
-  const { url } = services[type];
+  const { url } = serviceDefinitions[type];
   const { workspace, name } = url.parse(() => segments.take() ?? '');
   if (isWorkspaceName(workspace) && objectNamePattern.test(name)) return { type, workspace, name };
   throw badPath(segments.path, `expected /services/${service}/${url.shape}`);

@@ -96,7 +96,7 @@ function openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: Abort
   return {
     home,
     membership,
-    // kcp refuses all impersonation in one member of an export. There, as on a fleet, `requiredRight` has to do.
+    // kcp refuses all impersonation in one member of an export. There the gateway's own credentials are used.
     delegation: (workspace, caller) =>
       workspace !== undefined && caller.rights.of === 'user' ? undefined : kcp.delegation(workspace, caller),
     mayHold: (location, asking) => holdersOf(states, location, asking),

@@ -4,7 +4,7 @@ import type { FleetBackend } from '../fleet/backend.ts';
 import type { KcpBackend } from '../kcp/backend.ts';
 import type { VirtualWorkspace, Workspace } from '../membership.ts';
 
-/** All that discovery, the views and the console know about a kind of virtual workspace. They never ask for its name. */
+/** All that discovery, the views and the console know about a kind of virtual workspace. They never branch on its type. */
 export interface Traits {
   /** Members are whole clusters that only the caller's own RBAC limits, so there is no baseline. */
   wholeClusters: boolean;

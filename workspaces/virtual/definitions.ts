@@ -9,9 +9,12 @@ import { initializing, terminating } from './lifecycles.ts';
 import { root } from './root.ts';
 
 /** The kinds under `/services/`. A key is also the value of the metrics' `endpoint` label. */
-export const services = { apiexport: apiExport, initializing, terminating } satisfies Record<string, ServiceDefinition>;
+export const serviceDefinitions = { apiexport: apiExport, initializing, terminating } satisfies Record<
+  string,
+  ServiceDefinition
+>;
 
-export type ServiceType = keyof typeof services;
+export type ServiceType = keyof typeof serviceDefinitions;
 
 export type ServiceEndpoint = { type: ServiceType } & ServiceTarget;
 
@@ -20,7 +23,7 @@ export type Endpoint = { type: 'root' } | ServiceEndpoint;
 
 export type AnyBackend = FleetBackend | KcpBackend;
 
-export const traitsOf = ({ type }: Endpoint): Traits => (type === 'root' ? root : services[type]).traits;
+export const traitsOf = ({ type }: Endpoint): Traits => (type === 'root' ? root : serviceDefinitions[type]).traits;
 
 /** Without a caller, the root is as the gateway's own credentials see it. */
 export async function openRoot(backend: AnyBackend, signal: AbortSignal, caller?: Caller): Promise<VirtualWorkspace> {
@@ -35,6 +38,6 @@ export function openService(
   signal: AbortSignal,
 ): VirtualWorkspace {
   return backend.type === 'kcp'
-    ? services[type].openOnKcp(backend, home, name, signal)
-    : services[type].openOnFleet(backend, home, name, signal);
+    ? serviceDefinitions[type].openOnKcp(backend, home, name, signal)
+    : serviceDefinitions[type].openOnFleet(backend, home, name, signal);
 }

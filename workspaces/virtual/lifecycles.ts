@@ -58,7 +58,7 @@ function openOnFleet(
       cluster.metadata.name === logicalClusterName && isWaitingFor(lifecycle, `${home.id}:${name}`, cluster),
   };
   // The binder sets this phase only once it knows that the tenant deleted the LogicalCluster, and not its CRD.
-  const hasBegun = ({ status }: LogicalCluster): boolean =>
+  const isInLifecyclePhase = ({ status }: LogicalCluster): boolean =>
     lifecycle !== 'terminating' || status?.phase === 'Terminating';
   return openFleetService(fleet, home, signal, {
     request,
@@ -67,7 +67,8 @@ function openOnFleet(
       const grant = lifecycleGrant({ type: lifecycle, workspace: home.id }, type);
       return {
         baseline: lifecycleBaseline(grant),
-        grantOf: (clusters) => (type.spec?.[lifecycles[lifecycle].flag] && clusters.some(hasBegun) ? grant : []),
+        grantOf: (clusters) =>
+          type.spec?.[lifecycles[lifecycle].flag] && clusters.some(isInLifecyclePhase) ? grant : [],
       };
     },
   });

@@ -1,19 +1,19 @@
 /** On a fleet, the annotations that tell a workspace are the gateway's alone. */
 import type { Test } from 'tap';
-import type { KubeObject } from '../support/objects.ts';
 import { mediaTypes } from '../../lib/kube/body.ts';
+import type { KubeObject } from '../support/objects.ts';
 import { CLUSTER, CONFIG_MAPS, configMap, refused, type Stage, within } from './stage.ts';
 import { changes, creates } from './writes.ts';
 
 const ANNOTATIONS = '/metadata/annotations';
 const CLUSTER_POINTER = `${ANNOTATIONS}/kcp.io~1cluster`;
-const marksOf = (id: string) => ({ [CLUSTER]: id, 'kcp.io/path': id });
+const annotationsOf = (id: string) => ({ [CLUSTER]: id, 'kcp.io/path': id });
 
-export async function testMarks(t: Test, { wildcard, alpha, beta }: Stage): Promise<void> {
+export async function testClusterAnnotations(t: Test, { wildcard, alpha, beta }: Stage): Promise<void> {
   const stored = async (name: string) => (await beta.client.get(`${CONFIG_MAPS}/${name}`)).metadata.annotations;
 
   await t.test('annotations that a tenant forged are overwritten on every read', async (t) => {
-    await beta.client.create(CONFIG_MAPS, configMap('forged', { annotations: marksOf(alpha.id) }));
+    await beta.client.create(CONFIG_MAPS, configMap('forged', { annotations: annotationsOf(alpha.id) }));
     const named = `${CONFIG_MAPS}?fieldSelector=metadata.name=forged`;
     const watch = await wildcard.watch(named);
     t.teardown(() => watch.close());
@@ -28,14 +28,14 @@ export async function testMarks(t: Test, { wildcard, alpha, beta }: Stage): Prom
       await wildcard.patch(`${CONFIG_MAPS}/forged`, { data: { a: 'b' } }),
       (await wildcard.delete(named, within(beta))).items[0],
     ];
-    for (const object of objects) t.strictSame((object as KubeObject).metadata.annotations, marksOf(beta.id));
+    for (const object of objects) t.strictSame((object as KubeObject).metadata.annotations, annotationsOf(beta.id));
   });
 
   await t.test('no write stores them', async (t) => {
     await beta.client.create(CONFIG_MAPS, configMap('plain'));
     for (const [index, [title, send]] of [...creates, ...changes].entries()) {
       const name = index < creates.length ? `unmarked-${index}` : 'plain';
-      const metadata = { annotations: { ...marksOf(alpha.id), own: title } };
+      const metadata = { annotations: { ...annotationsOf(alpha.id), own: title } };
       await send(wildcard, { name, metadata, value: title, ...within(beta) });
       t.same(await stored(name), { own: title }, title);
     }
@@ -44,19 +44,33 @@ export async function testMarks(t: Test, { wildcard, alpha, beta }: Stage): Prom
   const own = { op: 'add', path: `${ANNOTATIONS}/own`, value: 'kept' };
   const patches: [string, object[], object | undefined][] = [
     ['adds one', [own], { own: 'kept' }],
-    ['adds a mark', [{ op: 'add', path: CLUSTER_POINTER, value: alpha.id }], undefined],
-    ['replaces a mark', [{ op: 'replace', path: CLUSTER_POINTER, value: alpha.id }, own], { own: 'kept' }],
-    ['removes a mark', [{ op: 'remove', path: CLUSTER_POINTER }], undefined],
-    ['tests a mark', [{ op: 'test', path: CLUSTER_POINTER, value: beta.id }, own], { own: 'kept' }],
-    ['tests them all', [{ op: 'test', path: ANNOTATIONS, value: marksOf(beta.id) }, own], { own: 'kept' }],
-    ['replaces them all', [{ op: 'replace', path: ANNOTATIONS, value: { ...marksOf('x'), a: 'b' } }], { a: 'b' }],
-    ['removes them all', [{ op: 'remove', path: ANNOTATIONS }], undefined],
-    ['copies from a mark', [{ op: 'copy', from: CLUSTER_POINTER, path: own.path }], { own: beta.id }],
-    ['copies to a mark', [{ op: 'copy', from: '/metadata/name', path: CLUSTER_POINTER }], undefined],
+    ['adds a cluster annotation', [{ op: 'add', path: CLUSTER_POINTER, value: alpha.id }], undefined],
     [
-      'moves a map with marks into place',
+      'replaces a cluster annotation',
+      [{ op: 'replace', path: CLUSTER_POINTER, value: alpha.id }, own],
+      { own: 'kept' },
+    ],
+    ['removes a cluster annotation', [{ op: 'remove', path: CLUSTER_POINTER }], undefined],
+    ['tests a cluster annotation', [{ op: 'test', path: CLUSTER_POINTER, value: beta.id }, own], { own: 'kept' }],
+    ['tests them all', [{ op: 'test', path: ANNOTATIONS, value: annotationsOf(beta.id) }, own], { own: 'kept' }],
+    ['replaces them all', [{ op: 'replace', path: ANNOTATIONS, value: { ...annotationsOf('x'), a: 'b' } }], { a: 'b' }],
+    [
+      'replaces the metadata, and then adds one',
       [
-        { op: 'add', path: '/spare', value: { ...marksOf(alpha.id), a: 'b' } },
+        { op: 'copy', from: '/metadata/name', path: '/spare' },
+        { op: 'replace', path: '/metadata', value: { namespace: 'default', annotations: annotationsOf(beta.id) } },
+        { op: 'move', from: '/spare', path: '/metadata/name' },
+        own,
+      ],
+      { own: 'kept' },
+    ],
+    ['removes them all', [{ op: 'remove', path: ANNOTATIONS }], undefined],
+    ['copies from a cluster annotation', [{ op: 'copy', from: CLUSTER_POINTER, path: own.path }], { own: beta.id }],
+    ['copies to a cluster annotation', [{ op: 'copy', from: '/metadata/name', path: CLUSTER_POINTER }], undefined],
+    [
+      'moves a map with cluster annotations into place',
+      [
+        { op: 'add', path: '/spare', value: { ...annotationsOf(alpha.id), a: 'b' } },
         { op: 'move', from: '/spare', path: ANNOTATIONS },
       ],
       { a: 'b' },

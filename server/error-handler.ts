@@ -1,6 +1,6 @@
-import type { FastifyRequest } from 'fastify';
+import type { FastifyReply, FastifyRequest } from 'fastify';
 import { Lifetime } from '../lib/async/clock.ts';
-import { internal, unavailable } from '../lib/kube/errors.ts';
+import { badHttp, internal, unavailable } from '../lib/kube/errors.ts';
 import { StatusError } from '../lib/kube/status.ts';
 import type { RequestContext } from '../routes/request-context.ts';
 
@@ -8,9 +8,12 @@ import type { RequestContext } from '../routes/request-context.ts';
 const clientLeft = 499;
 
 /** Fastify's error handler: whatever a stage or a route throws becomes a Kubernetes Status. */
-export function handleError(error: unknown, { context }: FastifyRequest): void {
-  if (context.signal.aborted) context.response.send(clientLeft, {});
-  else context.response.refuse(asRefusal(context, error));
+export function handleError(error: unknown, { context, method }: FastifyRequest, reply: FastifyReply): void {
+  if (context?.signal.aborted) return context.response.send(clientLeft, {});
+  if (context) return context.response.refuse(asRefusal(context, error));
+  // Over HTTP/2 a client can make up a method. Fastify refuses that before any hook has run.
+  const { code, status } = badHttp(400, `${JSON.stringify(method.slice(0, 20))} is no HTTP method`);
+  reply.code(code).send(status);
 }
 
 /** Once the headers are out, only a broken connection can tell the client that the body is not whole. */

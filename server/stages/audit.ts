@@ -10,7 +10,7 @@ export function audit(
   _body: unknown,
   done: HookHandlerDoneFunction,
 ): void {
-  // Fastify refuses a method that HTTP does not define by itself, before any context is made.
+  // A request with a made-up method has no context: see `handleError`.
   if (request.context) recordAnswer(reply, reply.statusCode);
   done();
 }

@@ -29,7 +29,9 @@ await t.test('each request has one audit line: answered, refused, streamed or ab
   (await client.watch(CONFIG_MAPS)).close();
   t.strictSame(codes(), [200, 403, 200, 200]);
 
-  const arrived = new Promise((resolve) => (upstream.script = resolve));
+  const arrived = new Promise((resolve) => {
+    upstream.script = ({ request }) => request.url?.endsWith(ONE) && resolve(request);
+  });
   const stream = overHttp2(t, client, 'GET', `/clusters/home${ONE}`);
   await arrived;
   stream.destroy();
@@ -44,13 +46,13 @@ await t.test('an upstream code that HTTP does not have becomes a Status', async 
   t.strictSame([status, body.message], [502, 'the upstream answered 600, which is no HTTP status']);
 });
 
-await t.test('any method is authenticated and parsed, and a made-up one reveals nothing', async (t) => {
+await t.test('any method is authenticated and parsed, and a made-up one gets a Status', async (t) => {
   const { client } = await startScriptedFleet(t, ['home']);
   const statusOf = async (method: string) =>
     (await once(overHttp2(t, client, method, '/api'), 'response'))[0][':status'];
   t.equal(await statusOf('PROPFIND'), 405);
   const [body] = await once(overHttp2(t, client, 'FOO', '/api'), 'data');
-  t.equal(JSON.parse(body).message, 'Not Found');
+  t.equal(JSON.parse(body).message, 'The request could not be read: "FOO" is no HTTP method.');
 });
 
 await t.test('a relayed HEAD over HTTP/2 gives its place among the open streams back', async (t) => {

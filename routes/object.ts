@@ -31,8 +31,8 @@ export async function object(context: RequestContext, plan: ObjectPlan): Promise
   }
   if (stream) return relay(context, workspace.name, code, headers, stream);
 
-  const passed = { 'content-type': headers['content-type'], warning: headers.warning };
-  response.send(
+  const passed = { 'content-type': headers['content-type'] ?? mediaTypes.json, warning: headers.warning };
+  response.sendObject(
     code,
     passed as OutgoingHttpHeaders,
     renderObject(translated(plan, item), formOf(request.headers.accept)),

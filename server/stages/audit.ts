@@ -6,12 +6,13 @@ import { formatEndpoint } from '../../workspaces/virtual/address.ts';
 
 /** Logs and counts a request as its answer begins, so a watch is logged when it opens. */
 export function audit(
-  _request: FastifyRequest,
+  request: FastifyRequest,
   reply: FastifyReply,
   _body: unknown,
   done: HookHandlerDoneFunction,
 ): void {
-  recordAnswer(reply, reply.statusCode);
+  // A request with a made-up method has no context: see `handleError`.
+  if (request.context) recordAnswer(reply, reply.statusCode);
   done();
 }
 

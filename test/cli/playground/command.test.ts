@@ -62,6 +62,14 @@ const untilGone = (pids: string[]) => eventually(() => !processes().some(({ pid 
 const first = play();
 await first.untilPrinted(READY, 180_000);
 
+await t.test('it shows the webhook refusing a bad Widget, in the names of the tenant', async (t) => {
+  t.equal(
+    first.output.stdout.split('\n').find((line) => line.includes('denied')),
+    '  admission webhook "palette.example.wildgate.dev" denied the request: default/demo cannot be mauve. ' +
+      'Choose from red, orange, yellow, green, blue, purple',
+  );
+});
+
 await t.test('its three commands work as printed, and show equal names served in both tenants', async (t) => {
   if (squatting) t.notMatch(first.output.stdout, ':8443');
   const [list, change, flat, ...more] = commandsIn(first.output.stdout);

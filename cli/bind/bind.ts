@@ -3,6 +3,7 @@ import { type Acceptance, accept } from '../../lib/kube/accepting.ts';
 import { isSameClaim } from '../../lib/kube/claims.ts';
 import { apiBindings } from '../../lib/kube/kcp.ts';
 import type { APIBinding, APIExport, Condition } from '../../lib/kube/kcp-shapes.ts';
+import { versionsOf } from '../../lib/kube/kinds.ts';
 import { hasCode, messageOf } from '../../lib/kube/status.ts';
 import { falseConditionMessages } from '../doctor/wording.ts';
 import type { BindClient, ExportReference } from './client.ts';
@@ -101,12 +102,27 @@ async function waitUntilReady(
     if (!binding) return [`Its APIBinding "${name}" was deleted meanwhile.`];
     const conditions = binding.status?.conditions ?? [];
     const obstacles = conditions.filter(isObstacle);
-    if (obstacles.length === 0 && isCurrent(binding, apiExport)) return [];
+    if (obstacles.length === 0 && isCurrent(binding, apiExport)) {
+      if (await isServed(tenant, apiExport)) return [];
+      problems = ['It is bound, but does not serve all of the kinds yet.'];
+      continue;
+    }
     problems = falseConditionMessages(conditions);
     if (elapsedMs > settlingMs && obstacles.some(({ reason = '' }) => lastingReasons.has(reason))) return problems;
     if (problems.length === 0) problems = [`Nothing has acted on APIBinding "${name}".${onKcp ? '' : ` ${noBinder}`}`];
   }
   return [`It is not ready after ${flags.timeout} s.`, ...problems];
+}
+
+/** kcp reports a binding as ready a moment before it serves the kinds, and a script's next command would get 404. */
+async function isServed(tenant: BindClient, { spec }: APIExport): Promise<boolean> {
+  const { kinds } = await tenant.workspace.discoveryCache.all(0);
+  const probes = (spec?.resources ?? []).map(async ({ group, name: resource }) => {
+    const [kind] = versionsOf(kinds, { group, resource });
+    // Any answer but 404 shows that the kind is there, even if this user may not read it.
+    return kind && (await tenant.find(kind, { limit: '1' }).catch(() => true));
+  });
+  return (await Promise.all(probes)).every(Boolean);
 }
 
 /** An answer to a claim that the export no longer makes harms nothing. */

@@ -7,6 +7,7 @@ import { hasCode, messageOf } from '../../lib/kube/status.ts';
 import { isMadeFor } from '../../workspaces/fleet/binder/bound-crd.ts';
 import { boundCrdSelector } from '../../workspaces/fleet/binder/fleet.ts';
 import { bindingFinalizer } from '../../workspaces/fleet/binder/metadata.ts';
+import { pluralize } from '../doctor/wording.ts';
 import type { BindClient } from './client.ts';
 
 /** One kind's objects, or why they cannot be read. */
@@ -60,6 +61,12 @@ export const contentsOf = (tenant: BindClient, resources: readonly GroupVersionR
 
 export const countOf = (contents: readonly Contents[]): number =>
   contents.reduce((sum, { objects }) => sum + objects.length, 0);
+
+export function describeCount(contents: readonly Contents[]): string {
+  const count = countOf(contents);
+  if (!contents.some(({ unreadable }) => unreadable)) return pluralize(count, 'object');
+  return count > 0 ? `at least ${pluralize(count, 'object')}` : 'an unknown number of objects';
+}
 
 /** `2 widgets.example.com, 1 gadgets.example.com`. */
 export const describeContents = (contents: readonly Contents[]): string =>

@@ -49,8 +49,10 @@ export class BindClient {
     this.#dryRun = dryRun;
   }
 
-  find<T>(location: Location): Promise<T | undefined> {
-    return this.#queue(() => findJson<T>(this.workspace.upstream, pathOf(location), this.signal));
+  find<T>(location: Location, query?: Record<string, string>): Promise<T | undefined> {
+    return this.#queue(() =>
+      findJson<T>(this.workspace.upstream, pathOf(location, new URLSearchParams(query)), this.signal),
+    );
   }
 
   /** All pages. Undefined if the resource is not served. */

@@ -3,9 +3,16 @@ import { apiBindings } from '../../lib/kube/kcp.ts';
 import type { APIBinding } from '../../lib/kube/kcp-shapes.ts';
 import type { GroupVersionResource } from '../../lib/kube/resource.ts';
 import { hasCode, messageOf } from '../../lib/kube/status.ts';
-import { pluralize } from '../doctor/wording.ts';
 import type { BinderState } from './binder-state.ts';
-import { boundCrds, boundResources, type Contents, contentsOf, countOf, describeContents } from './bound-kinds.ts';
+import {
+  boundCrds,
+  boundResources,
+  type Contents,
+  contentsOf,
+  countOf,
+  describeContents,
+  describeCount,
+} from './bound-kinds.ts';
 import type { BindClient, ExportReference } from './client.ts';
 import { removeMemberRbac } from './member-rbac.ts';
 import type { BindFlags, Result } from './options.ts';
@@ -58,7 +65,7 @@ export async function remove({ tenant, bindings, contents }: Removal, job: Remov
       outcome: 'not bound',
       notes: hadRbac ? ["The gateway's rights there are removed."] : [],
     };
-  const count = `${contents.some(({ unreadable }) => unreadable) ? 'at least ' : ''}${pluralize(countOf(contents), 'object')}`;
+  const count = describeCount(contents);
   return { workspace: tenant.name, outcome: `unbound, ${count} ${keepData ? 'kept' : 'deleted'}`, notes: [...notes] };
 }
 

@@ -12,7 +12,7 @@ import type { AnyBackend } from '../../workspaces/virtual/definitions.ts';
 import { pluralize } from '../doctor/wording.ts';
 import { bindWorkspace } from './bind.ts';
 import { binderStateReader } from './binder-state.ts';
-import { countOf, describeContents } from './bound-kinds.ts';
+import { describeContents, describeCount } from './bound-kinds.ts';
 import { BindClient, type ExportReference } from './client.ts';
 import { readMemberRbac } from './member-rbac.ts';
 import { type BindFlags, type ExportName, failed, failure, type Result } from './options.ts';
@@ -163,7 +163,7 @@ function describeRemovals(
   isStopped: boolean,
 ): string[] {
   const contents = removals.flatMap((removal) => removal.contents);
-  const count = `${contents.some(({ unreadable }) => unreadable) ? 'at least ' : ''}${pluralize(countOf(contents), 'object')}`;
+  const count = describeCount(contents);
   const skipsFinalizers = (isStopped || flags.force) && !flags.keepData;
   return [
     `Unbinding ${pluralize(removals.length, 'workspace')} from ${fullName} ${flags.keepData ? 'keeps' : 'deletes'} ${count}:`,

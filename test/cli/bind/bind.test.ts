@@ -221,7 +221,7 @@ for (const backend of backends) {
       );
       t.same(
         [result.code, reportOf(result)],
-        [0, ['alpha unbound, at least 0 objects deleted', 'The finalizer example.com/clean-up did not run.']],
+        [0, ['alpha unbound, an unknown number of objects deleted', 'The finalizer example.com/clean-up did not run.']],
       );
       for (const path of [BINDING, CRD, ROLE, ROLE_BINDING, `${WEBHOOKS}/copy`])
         t.notOk(await exists(alpha, path), path);

@@ -13,17 +13,26 @@ const schema = {
     status: { type: 'object', properties: { replicas: integer } },
   },
 };
+const selectableFields = [{ jsonPath: '.spec.color' }];
 const versions = [
   {
     name: 'v1api20240101',
     served: true,
     storage: true,
     schema,
-    selectableFields: [{ jsonPath: '.spec.color' }],
+    selectableFields,
     additionalPrinterColumns: [{ name: 'Color', type: 'string', jsonPath: '.spec.color', priority: 1 }],
     subresources: { status: {}, scale: { specReplicasPath: '.spec.replicas', statusReplicasPath: '.status.replicas' } },
   },
-  { name: 'v0', served: false, storage: false, deprecated: true, deprecationWarning: 'use the other', schema },
+  {
+    name: 'v0',
+    served: false,
+    storage: false,
+    deprecated: true,
+    deprecationWarning: 'use the other',
+    schema,
+    selectableFields,
+  },
 ];
 const clientConfig = { service: { namespace: 'gears', name: 'webhook', path: '/convert', port: 9443 } };
 const spec = {

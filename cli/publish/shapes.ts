@@ -26,10 +26,12 @@ export const clientConfigShape = z.looseObject({
   caBundle: text.optional(),
 });
 
+const crdName = text.regex(/^[a-z]([-a-z0-9]*[a-z0-9])?$/i, 'expected ASCII letters, digits and inner hyphens');
+
 export const crdShape = objectShape.extend({
   spec: z.looseObject({
     group: name,
-    names: z.looseObject({ plural: name, kind: name, singular: text.optional(), listKind: text.optional() }),
+    names: z.looseObject({ plural: crdName, kind: crdName, singular: text.optional(), listKind: text.optional() }),
     scope: z.enum(['Namespaced', 'Cluster']),
     versions: z
       .array(

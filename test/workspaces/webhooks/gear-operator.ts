@@ -12,7 +12,7 @@ export const GUARD = `guard.${GROUP}`;
 interface Gear {
   apiVersion: string;
   metadata: { name: string; namespace: string };
-  spec: { size?: number; teeth?: number };
+  spec?: { size?: number; teeth?: number };
 }
 
 interface Review {
@@ -24,7 +24,7 @@ function convert({ uid, objects, desiredAPIVersion: apiVersion }: Review['reques
   const convertedObjects = objects.map((gear) => ({
     ...gear,
     apiVersion,
-    spec: { [field]: gear.spec.size ?? gear.spec.teeth },
+    spec: { [field]: gear.spec?.size ?? gear.spec?.teeth },
   }));
   return { uid, convertedObjects, result: { status: 'Success' } };
 }

@@ -3,6 +3,7 @@ import { apiBindings } from '../../../lib/kube/kcp.ts';
 import type { APIBinding, APIExport } from '../../../lib/kube/kcp-shapes.ts';
 import { apiVersionOf, type WorkspaceId } from '../../../lib/kube/resource.ts';
 import { hasCode } from '../../../lib/kube/status.ts';
+import { memoize } from '../../../lib/memo.ts';
 import { exportGrant } from '../../grants/export.ts';
 import { memberCopies, providerOf } from '../../webhooks/copies.ts';
 import {
@@ -29,7 +30,10 @@ interface ExportId {
   name: string | undefined;
 }
 
-const isSameExport = (a: ExportId, b: ExportId): boolean => a.provider === b.provider && a.name === b.name;
+/** How many of one cluster's bindings to one export get its webhooks. */
+const maxBindings = 16;
+
+const keyOf = ({ provider, name }: ExportId): string => JSON.stringify([provider, name]);
 
 const exportOfCopy = (copy: MarkedObject): ExportId => ({ provider: providerOf(copy), name: exportNameOf(copy) });
 
@@ -60,7 +64,10 @@ export async function ensureAdmission(
   const readTypes = markedTypes.filter((type) => !unread.includes(type));
   const problems: Problem[] = [];
   if (route && hasSources) {
-    const owners = ownersOf(withBoundResources(binding, crdResults), id, context);
+    const own = withBoundResources(binding, crdResults);
+    const owners = liveBindings(id, context).map((each) => (each.metadata.uid === own.metadata.uid ? own : each));
+    if (!owners.includes(own) && owners.length < maxBindings) throw new NotSynced('the binding has changed');
+    if (!owners.includes(own)) return [tooManyBindings];
     const grant = owners.flatMap((owner) => exportGrant(exported, owner));
     const usable = await withUsableParams(memberCopies(sources, grant, route), grant, context.cluster);
     problems.push(...usable.problems);
@@ -99,27 +106,34 @@ export async function sweepAdmission(context: ReconcileContext): Promise<Outcome
   return 'settled';
 }
 
-function liveBindings(id: ExportId, { cluster, inputs }: ReconcileContext): APIBinding[] {
-  const { byName, failure } = cluster.bindings.value;
-  if (!byName) {
-    inputs.read(cluster.bindings, (state) => state.byName);
-    throw new NotSynced(failure ?? 'the first list is under way');
-  }
-  const select = (all: typeof byName | undefined): APIBinding[] =>
-    [...(all?.values() ?? [])].filter(
-      (binding) => !binding.metadata.deletionTimestamp && isSameExport(exportOfBinding(binding, cluster), id),
-    );
-  inputs.read(cluster.bindings, (state) =>
-    String(select(state.byName).map(({ metadata }) => metadata.resourceVersion)),
-  );
-  return select(byName);
-}
+const compareNames = (a: APIBinding, b: APIBinding): number => a.metadata.name.localeCompare(b.metadata.name);
 
-/** The bindings to one export share its copies, so that no review is made twice. Each lists them in the same order. */
-const ownersOf = (binding: APIBinding, id: ExportId, context: ReconcileContext): APIBinding[] =>
-  [binding, ...liveBindings(id, context).filter(({ metadata }) => metadata.name !== binding.metadata.name)].sort(
-    (a, b) => a.metadata.name.localeCompare(b.metadata.name),
+/** Groups a cluster's bindings by export, once for each version of them. */
+const indexOf = memoize((cluster: Cluster) =>
+  memoize((bindings: ReadonlyMap<string, APIBinding>) => {
+    const index = new Map<string, APIBinding[]>();
+    for (const binding of [...bindings.values()].sort(compareNames)) {
+      const key = keyOf(exportOfBinding(binding, cluster));
+      const same = index.get(key) ?? [];
+      if (!binding.metadata.deletionTimestamp && same.length < maxBindings) index.set(key, [...same, binding]);
+    }
+    return index;
+  }),
+);
+
+/** The bindings to an export that are not being deleted. They share its copies, so that no review is made twice. */
+function liveBindings(id: ExportId, { cluster, inputs }: ReconcileContext): APIBinding[] {
+  const select = ({ byName }: Cluster['bindings']['value']): APIBinding[] | undefined =>
+    byName && (indexOf(cluster)(byName).get(keyOf(id)) ?? []);
+  inputs.read(cluster.bindings, (state) =>
+    select(state)
+      ?.map(({ metadata }) => metadata.resourceVersion)
+      .join(),
   );
+  const bindings = select(cluster.bindings.value);
+  if (!bindings) throw new NotSynced('the first list is under way');
+  return bindings;
+}
 
 /** The binding with the resources that its status is about to name. */
 function withBoundResources(binding: APIBinding, crdResults: readonly CrdResult[]): APIBinding {
@@ -153,7 +167,7 @@ async function keepCopies(
 
   const isWanted = (copy: MarkedObject): boolean => wanted.some(({ metadata }) => metadata.name === copy.metadata.name);
   for (const copy of objects)
-    if (isCopy(copy) && isSameExport(exportOfCopy(copy), id) && !isWanted(copy)) await deleteCopy(place, copy);
+    if (isCopy(copy) && keyOf(exportOfCopy(copy)) === keyOf(id) && !isWanted(copy)) await deleteCopy(place, copy);
 
   const problems: Problem[] = [];
   for (const copy of wanted) {
@@ -167,6 +181,11 @@ async function keepCopies(
   }
   return problems;
 }
+
+const tooManyBindings: Problem = {
+  reason: 'TooManyBindings',
+  message: `Only ${maxBindings} bindings of one cluster can share an export's webhooks. Delete some.`,
+};
 
 const sourcesUnread = (provider: WorkspaceId): Problem => ({
   reason: 'ClusterUnavailable',

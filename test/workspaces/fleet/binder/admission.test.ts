@@ -41,11 +41,11 @@ const closed = await reservePort();
 t.teardown(() => closed.release());
 const url = `https://127.0.0.1:${closed.port}`;
 const relay = new LiveValue<RelayAddress>({ url, ca: home.client.target.ca, secret: 'first' });
-const providers = ['home'];
 const network = await startRelay(t, home.client.target.url);
 // The Lease is in alpha, so that the binder keeps running while it cannot reach home.
 const upstreams = await Promise.all([upstreamOf(alpha), upstreamOf(home, network.url)]);
-const binder = startBinder(t, upstreams, { recheckMs: 500, webhooks: { providers, relay } });
+const webhooks = { providers: ['home'], relay };
+const binder = startBinder(t, upstreams, { recheckMs: 500, webhooks });
 
 const marked = (name: string, labels = {}) => ({ name, labels: { 'wildgate.dev/export': 'widgets', ...labels } });
 const everything = { operations: ['*'], apiGroups: ['*'], apiVersions: ['*'], resources: ['*/*'] };
@@ -78,12 +78,7 @@ async function dryRun(method: string, path: string, body?: object) {
     : answer.body.message;
 }
 
-const widget = (name: string, spec = {}) => ({
-  apiVersion: `${widgets.group}/v1`,
-  kind: 'Widget',
-  metadata: { name },
-  spec,
-});
+const widget = (name: string) => ({ apiVersion: `${widgets.group}/v1`, kind: 'Widget', metadata: { name } });
 const webhooksOf = async (path: string) => (await alpha.client.get(path)).webhooks as Webhook[];
 const untilCopy = (holds: (webhook: Webhook) => unknown) => eventually(async () => holds((await webhooksOf(COPY))[0]!));
 
@@ -179,6 +174,19 @@ await t.test('a copy follows its source, the relay and the grant, and is repaire
   t.strictSame(await webhooksOf(COPY), settled);
 });
 
+await t.test('two bindings to one export share a copy, which covers what either grants', async (t) => {
+  const resources = async () => (await webhooksOf(COPY))[0]?.rules?.flatMap((rule) => rule.resources ?? []);
+  await alpha.client.create(API_BINDINGS, { ...manifest, metadata: { name: 'second' } });
+  await eventually(async () => (await resources())?.includes('secrets'));
+  t.strictSame(
+    [(await resources())?.includes('widgets'), (await alpha.client.get(VALIDATING)).items.length],
+    [true, 1],
+  );
+  await alpha.client.delete(`${API_BINDINGS}/second`);
+  await untilGone(alpha, `${API_BINDINGS}/second`);
+  await eventually(async () => (await resources())?.includes('secrets') === false);
+});
+
 await t.test('a copy stays as it is while home is down', async (t) => {
   const { metadata } = await alpha.client.get(COPY);
   network.cut();
@@ -203,10 +211,10 @@ await t.test('a copy goes with its source, with the right to bind, and with the 
   await home.client.patch(right, { subjects });
   await untilTrue(alpha, BINDING, 'Ready');
 
-  providers.pop();
+  webhooks.providers = [];
   await untilReason(alpha, BINDING, 'Ready', 'WebhooksNotAllowed');
   t.equal(await exists(alpha, COPY), false);
-  providers.push('home');
+  webhooks.providers = ['home'];
   await untilTrue(alpha, BINDING, 'Ready');
 });
 
@@ -215,9 +223,8 @@ await t.test('no copy outlasts an orphaning deletion, or a binding that goes wit
   await untilGone(alpha, BINDING);
   t.strictSame([await exists(alpha, COPY), await exists(alpha, CRD)], [false, true]);
 
-  const labels = { 'wildgate.dev/copy': 'true' };
-  const annotations = { 'wildgate.dev/provider': 'home' };
-  await alpha.client.create(VALIDATING, { metadata: { ...marked('wildgate.home.guard', labels), annotations } });
+  const copy = marked('wildgate.home.guard', { 'wildgate.dev/copy': 'true' });
+  await alpha.client.create(VALIDATING, { metadata: { ...copy, annotations: { 'wildgate.dev/provider': 'home' } } });
   await untilGone(alpha, COPY);
   await home.client.delete(`${VALIDATING}/guard`);
 });

@@ -1,5 +1,6 @@
 /** An operator's webhook server and its two releases. The second renames `spec.size` to `spec.teeth` in a new version. */
 import { once } from 'node:events';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
@@ -37,11 +38,12 @@ export async function startGearOperator(t: Pick<Test, 'teardown'>) {
     reviewed.push(`${metadata.namespace}/${metadata.name}`);
     return { uid, allowed: metadata.name !== 'bent', status: { message: 'it is bent' } };
   }
-  const server = createServer(await issueServing(ca, ['127.0.0.1']), async (incoming, outgoing) => {
+  async function answer(incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
     const { request, ...type } = (await json(incoming)) as Review;
     const response = incoming.url?.startsWith('/convert') ? convert(request) : validate(request);
     outgoing.setHeader('content-type', 'application/json').end(JSON.stringify({ ...type, response }));
-  });
+  }
+  const server = createServer(await issueServing(ca, ['127.0.0.1']), (...exchange) => void answer(...exchange));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => server.close().closeAllConnections());
   return { url: `https://127.0.0.1:${(server.address() as AddressInfo).port}`, ca: ca.cert, reviewed };

@@ -1,6 +1,7 @@
 /** Calls operators' webhooks: over verified HTTPS only, with no credentials, and following no redirect. */
 import { once } from 'node:events';
 import { type ConnectionOptions, connect, type TLSSocket } from 'node:tls';
+import { callbackify } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { type buildConnector, Pool } from 'undici';
 import { Lifetime } from '../lib/async/clock.ts';
@@ -122,26 +123,23 @@ function caOf(caBundle: string | undefined): string | undefined {
 }
 
 /** TLS runs inside the port-forward. The `services/proxy` subresource would not verify the webhook's certificate. */
-const forwardingConnector =
-  (cluster: Upstream, service: ServicePort, tls: ConnectionOptions): buildConnector.connector =>
-  (_target, done) => {
-    const open = async (signal: AbortSignal): Promise<TLSSocket> => {
-      const stream = await forwardToService(cluster, service, signal);
-      const socket = connect({ ...tls, socket: stream }).on('error', () => {});
-      socket.once('close', () => stream.destroy());
-      try {
-        await once(socket, 'secureConnect', { signal: nativeSignal(signal) });
-        return socket;
-      } catch (error) {
-        socket.destroy();
-        throw error;
-      }
-    };
-    new Lifetime()
-      .endAfter(cluster.clock, connectTimeoutMs)
-      .run(open)
-      .then(
-        (socket) => done(null, socket),
-        (error: Error) => done(error, null),
-      );
+function forwardingConnector(
+  cluster: Upstream,
+  service: ServicePort,
+  tls: ConnectionOptions,
+): buildConnector.connector {
+  const open = async (signal: AbortSignal): Promise<TLSSocket> => {
+    const stream = await forwardToService(cluster, service, signal);
+    const socket = connect({ ...tls, socket: stream }).on('error', () => {});
+    socket.once('close', () => stream.destroy());
+    try {
+      await once(socket, 'secureConnect', { signal: nativeSignal(signal) });
+      return socket;
+    } catch (error) {
+      socket.destroy();
+      throw error;
+    }
   };
+  const openInTime = callbackify(() => new Lifetime().endAfter(cluster.clock, connectTimeoutMs).run(open));
+  return (_target, done) => openInTime((error, socket) => (error ? done(error, null) : done(null, socket)));
+}

@@ -131,7 +131,7 @@ function record(
 ): void {
   const ms = services.clock.now() - startedAt;
   services.metrics.reviewed(target?.type ?? 'none', fields.outcome, ms);
-  const line = Object.entries({ reqId: id, ...target, ...fields, ms }).map(([key, value]) => [
+  const line = Object.entries({ reqId: id, ...target, ...fields, ms }).map(([key, value]): [string, unknown] => [
     key,
     typeof value === 'string' ? value.slice(0, maxLoggedLength) : value,
   ]);

@@ -75,8 +75,8 @@ export async function testAskingBack(t: Test, { home, alpha, beta, flat, gateway
   });
 
   await t.test('a review may come as protobuf', async (t) => {
-    const { object, bytes } = openEnvelope(Buffer.from('k8s\0'));
-    const spec = object.ensure(['spec', 2]);
+    const envelope = openEnvelope(Buffer.from('k8s\0'));
+    const spec = envelope.object.ensure(['spec', 2]);
     const attributes = spec.ensure(['resourceAttributes', 1]);
     attributes.setText(['verb', 2], 'approve');
     attributes.setText(['group', 3], 'example.com');
@@ -87,7 +87,7 @@ export async function testAskingBack(t: Test, { home, alpha, beta, flat, gateway
     const entry = spec.ensure(['extra', 5]);
     entry.setText(entryKey, workspaceExtra);
     entry.ensure(entryValue).setTexts(['items', 1], [alpha.id]);
-    const answer = await flat.create(REVIEWS, bytes(), { headers: { 'content-type': mediaTypes.protobuf } });
+    const answer = await flat.create(REVIEWS, envelope.bytes(), { headers: { 'content-type': mediaTypes.protobuf } });
     t.equal(answer.status!.allowed, true);
   });
 }

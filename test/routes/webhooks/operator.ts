@@ -1,6 +1,6 @@
 /** An operator's webhook server whose answers a test scripts, and a kubelet that forwards ports to it. */
 import { once } from 'node:events';
-import type { ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import { type AddressInfo, connect } from 'node:net';
 import { text } from 'node:stream/consumers';
@@ -49,14 +49,15 @@ export async function startOperator(t: Pick<Test, 'teardown'>) {
   const server = createServer(await issueServing(authority, ['127.0.0.1', SERVICE_NAME]));
   const handlers = new Map<string, Handler>();
   const seen: { path: string; apiVersion: string; request: Request; body: string; connection?: number }[] = [];
-  server.on('request', async (incoming, raw) => {
+  async function answer(incoming: IncomingMessage, raw: ServerResponse): Promise<void> {
     const body = await text(incoming);
     const { apiVersion, kind, request } = JSON.parse(body);
     const path = incoming.url!.split('?')[0]!;
     seen.push({ path, apiVersion, request, body, connection: incoming.socket.remotePort });
     const response = await (handlers.get(path) ?? (() => ({ allowed: true })))(request, raw);
     if (response) raw.end(JSON.stringify({ apiVersion, kind, response: { uid: request.uid, ...response } }));
-  });
+  }
+  server.on('request', (incoming, raw) => void answer(incoming, raw));
   const port = await listen(t, server);
   return {
     port,

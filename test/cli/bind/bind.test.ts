@@ -201,7 +201,7 @@ for (const backend of backends) {
         webhooks: [{ ...webhook, rules: [webhookRule] }],
       });
       await alpha.client.create(WEBHOOKS, { metadata: { name: 'own', labels: marks }, webhooks: [webhook] });
-      const [v1] = (await alpha.client.get(CRD)).spec?.versions as object[];
+      const [v1] = (await alpha.client.get(CRD)).spec!.versions as object[];
       const conversion = { strategy: 'Webhook', webhook: { clientConfig, conversionReviewVersions: ['v1'] } };
       await alpha.client.patch(CRD, {
         spec: {

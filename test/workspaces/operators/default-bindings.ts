@@ -29,7 +29,7 @@ export async function defaultBindings(t: Test, world: World) {
   }
   const untilReady = () => untilObject(client, CLUSTER, ({ status }) => status?.phase === 'Ready');
   const answers = async () =>
-    ((await client.get(BINDING)).spec?.permissionClaims as Record<string, unknown>[]).map(
+    ((await client.get(BINDING)).spec!.permissionClaims as Record<string, unknown>[]).map(
       ({ resource, state, selector }) => [resource, state, selector],
     );
 

@@ -16,7 +16,12 @@ import type { RequestContext } from './request-context.ts';
 export async function object(context: RequestContext, plan: ObjectPlan): Promise<void> {
   const { response } = context;
   const { request, workspace } = plan;
-  if (plan.answer) return response.send(201, { 'content-type': mediaTypes.json }, plan.answer.bytes());
+  if (plan.answer)
+    return response.send(
+      request.verb === 'create' ? 201 : 200,
+      { 'content-type': mediaTypes.json },
+      plan.answer.bytes(),
+    );
   const { code, headers, item, stream } = await workspace
     .send(request, context.closing)
     .catch(async (error: unknown) => {

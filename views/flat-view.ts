@@ -16,6 +16,7 @@ import { allExpected } from '../workspaces/discovery/expected-kinds.ts';
 import { conflictWith, lookUp } from '../workspaces/discovery/served-kinds.ts';
 import type { Coverage } from '../workspaces/virtual-workspace-client.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
+import { exportedCrd } from './exported-crd.ts';
 import { workspaceOfReferent } from './find-workspace.ts';
 import { type TranslatedRequest, translateIn } from './flat/inbound.ts';
 import { prefixOf } from './flat/names.ts';
@@ -26,7 +27,7 @@ import { FlatScopes } from './flat-scopes.ts';
 import { namedMember } from './named-member.ts';
 import { selfReviewPlan } from './self-review.ts';
 import { subjectReviewPlan } from './subject-review.ts';
-import { objectPlan, type View, type ViewContext } from './view.ts';
+import { type ObjectPlan, objectPlan, type View, type ViewContext } from './view.ts';
 import { workspaceHintsOf } from './workspace-hints.ts';
 
 interface FlatTranslation extends TranslatedRequest {
@@ -91,8 +92,7 @@ export const flatView: View<FlatTranslation> = {
       ? home
       : await namedMember(context, target.workspace, request);
     context.response.warn(warnings);
-    if (workspace === home && request.verb === 'get' && sameResource(request, crds))
-      return objectPlan(request, await workspaceWithCrd(context, request));
+    if (workspace === home && request.verb === 'get' && sameResource(request, crds)) return crdPlan(context, request);
 
     const inFlatNames = (status: JsonNode): JsonNode => {
       translateStatus(status, workspace.id, request, kind, scopes.shared);
@@ -181,19 +181,17 @@ function ownerWorkspace(context: ViewContext, request: ApiRequest): Promise<Work
 const isHome = (id: WorkspaceId, kind: Kind, scope: FlatScope): boolean =>
   id === scope.home && !(placementOf(kind, scope) === 'members' && scope.isMember(id));
 
-/** Controllers read their CRD by its real name, and it may exist only in members. */
-async function workspaceWithCrd(
-  { virtualWorkspace, signal }: ViewContext,
-  request: ApiRequest,
-): Promise<WorkspaceClient> {
+/** Controllers read their CRD by its real name, and it may exist only in members, or only as an export's schema. */
+async function crdPlan({ virtualWorkspace, signal }: ViewContext, request: ApiRequest): Promise<ObjectPlan> {
   const { home } = virtualWorkspace;
   for (const workspace of [home, ...virtualWorkspace.members().map((member) => virtualWorkspace.clientOf(member))]) {
     const uid = await workspace
       .find(request, 'get', signal)
       .catch((error: unknown) => (hasCode(error, 403) ? undefined : Promise.reject(error)));
-    if (uid !== undefined) return workspace;
+    if (uid !== undefined) return objectPlan(request, workspace);
   }
-  return home;
+  const answer = request.subresource ? undefined : exportedCrd(virtualWorkspace.baseline.schemas ?? [], request.name);
+  return { ...objectPlan(request, home), answer };
 }
 
 const isStatus = (object: ReadonlyJson): boolean =>

@@ -63,7 +63,7 @@ export interface ObjectPlan {
   /** In the workspace's own names. */
   request: ApiRequest;
   workspace: WorkspaceClient;
-  /** The gateway's own answer to a review. With it, nothing is sent to the workspace. */
+  /** The gateway's own answer. With it, nothing is sent to the workspace. */
   answer?: ReadonlyJson;
   /** The answer as the client is to see it, if that differs. */
   translateOut?: (item: Item) => Item;

@@ -1,6 +1,7 @@
 /** What a virtual workspace consists of: a home, and a live set of members with a grant for each. */
 import type { Caller } from '../auth/caller.ts';
 import type { Live } from '../lib/async/live.ts';
+import type { APIResourceSchema } from '../lib/kube/kcp-shapes.ts';
 import type { Kind } from '../lib/kube/kinds.ts';
 import type { Location, WorkspaceId } from '../lib/kube/resource.ts';
 import type { StatusError } from '../lib/kube/status.ts';
@@ -42,6 +43,8 @@ export interface ExportedKind extends Kind {
 /** The kinds that are served before any member exists. */
 export interface Baseline {
   exported: readonly ExportedKind[];
+  /** The schemas that define them. */
+  schemas?: readonly APIResourceSchema[];
   /** Selects the other kinds of the baseline from those that home serves. */
   fromHome: Grant;
   /** The most that any member can grant. */

@@ -116,6 +116,9 @@ for (const backend of backends) {
       t.strictSame(new Set(namespaces), new Set(['notary', `${alpha.id}--default`, `${beta.id}--default`]));
       t.equal((await client.request('GET', `/clusters/${alpha.id}/api`)).status, 403);
 
+      const crd = await client.get(`/apis/apiextensions.k8s.io/v1/customresourcedefinitions/deeds.${GROUP}`);
+      t.equal(crd.spec.names.kind, 'Deed', 'it finds its own CRD, which home does not have');
+
       // biome-ignore format: a table
       const table = [
         ['secrets', `${alpha.id}--default`, true],

@@ -65,14 +65,20 @@ function acceptedRule(claim: PermissionClaim, decisions: readonly AcceptableClai
 
 export function exportBaseline(apiExport: APIExport, schemas: readonly APIResourceSchema[]): Baseline {
   const { resources = [], permissionClaims = [] } = apiExport.spec ?? {};
-  const exported = resources.flatMap(({ group, name, schema }) =>
-    schemas
-      .filter(({ metadata, spec }) => metadata.name === schema && spec?.group === group && spec.names?.plural === name)
-      .flatMap(kindsOf),
+  const inUse = resources.flatMap(({ group, name, schema }) =>
+    schemas.filter(
+      ({ metadata, spec }) => metadata.name === schema && spec?.group === group && spec.names?.plural === name,
+    ),
   );
   const fromHome = [bindings, ...permissionClaims.flatMap(claimRule)];
   const offered = [...fromHome, ...resources.map(exportedRule)];
-  return { exported: inCrdOrder(exported), fromHome, offered, expected: expectedKindsOf(apiExport, offered) };
+  return {
+    exported: inCrdOrder(inUse.flatMap(kindsOf)),
+    schemas: inUse,
+    fromHome,
+    offered,
+    expected: expectedKindsOf(apiExport, offered),
+  };
 }
 
 function kindsOf({ spec: { group, names, scope, versions } }: APIResourceSchema): ExportedKind[] {

@@ -22,6 +22,8 @@ import { assertOneAnswers, checkAtStartup } from './startup-check.ts';
 export interface OpenBackend {
   type: 'kcp' | 'fleet';
   backend: AnyBackend;
+  /** The same workspaces over connections that no interceptor sees. On kcp there are none while one is set. */
+  unrecordedBackend: AnyBackend | undefined;
   /**
    * Starts the background work: the startup check, reloading, and the binder or kcp's webhook copies. Resolves once
    * `signal` has stopped it.
@@ -58,6 +60,7 @@ export async function openBackend(
     return {
       type: 'kcp',
       backend,
+      unrecordedBackend: interceptor ? undefined : backend,
       probe: (signal) => assertOneAnswers([backend.current], signal).finally(() => servers.close()),
       async run(relay, signal) {
         warnOfAbsent(kubeconfig, [], log);
@@ -82,9 +85,11 @@ export async function openBackend(
     (unrecorded ?? clusters).workspaces,
     (workspaces) => new Map([...workspaces].map(([id, { upstream }]) => [id, upstream])),
   );
+  const backend = fleetBackend(clusters, { recheckMs, log });
   return {
     type: 'fleet',
-    backend: fleetBackend(clusters, { recheckMs, log }),
+    backend,
+    unrecordedBackend: unrecorded ? fleetBackend(unrecorded, { recheckMs, log }) : backend,
     probe: (signal) => assertOneAnswers([...upstreams.value.values()], signal).finally(() => clusters.close()),
     async run(relay, signal) {
       const webhooks = { providers: settings.webhookWorkspaces ?? [clusters.homeId], relay };

@@ -58,7 +58,7 @@ export async function createGateway(
     throw new SettingsError(`Only \`wildgate serve\` can run ${settings.workers} workers. Set workers to 1 here.`);
   const log = createLog(settings.logLevel, logs);
   const flatRules = compileRules(settings.flat);
-  const { backend, run } = await openBackend(settings, { clock, log, interceptor });
+  const { backend, unrecordedBackend, run } = await openBackend(settings, { clock, log, interceptor });
   const { host, port } = parseListen(settings.listen) ?? { host: '', port: 0 };
   const state = new State(settings);
   for (const warning of await state.ensureSecrets({ withAuthority: !settings.tlsCertFile })) log.error({}, warning);
@@ -73,6 +73,17 @@ export async function createGateway(
     const podCluster = await openPodCluster(settings, { clock, log, signal: running.signal });
     const reviewer = settings.upstreamTokens ? () => backend.current : undefined;
     const metrics = new Metrics(workerGroup);
+    const registryOptions = { ...settings, clock, signal: running.signal };
+    const registry = new Registry(backend, registryOptions);
+    const relay =
+      unrecordedBackend &&
+      new Relay(unrecordedBackend, {
+        registry: unrecordedBackend === backend ? registry : new Registry(unrecordedBackend, registryOptions),
+        settings,
+        podCluster,
+        clock,
+        signal: running.signal,
+      });
     const services: Services = {
       settings,
       authenticator: new Authenticator({
@@ -86,14 +97,14 @@ export async function createGateway(
         clientCertificates: clientCa !== undefined,
         clock,
       }),
-      registry: new Registry(backend, { ...settings, clock, signal: running.signal }),
+      registry,
       openStreams: new OpenStreams(settings.maxWatchesPerCaller),
       flatRules,
       membersApi: new MembersApi(settings.workspaces),
       traffic: new Traffic(settings.traffic, { clock, log, onHit: (type, rule) => metrics.ruleHit(type, rule) }),
       metrics,
       activity: new Activity(),
-      relay: interceptor ? undefined : new Relay(backend, { settings, podCluster, clock, signal: running.signal }),
+      relay,
       keys,
       clock,
       log,

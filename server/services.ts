@@ -19,6 +19,6 @@ export interface Services extends RouteServices {
   traffic: Traffic;
   metrics: Metrics;
   activity: Activity;
-  /** Missing during a recording or a replay, which must hold only what the clients asked for. */
+  /** Missing during a recording or a replay of kcp, which must hold only what the clients asked for. */
   relay: Relay | undefined;
 }

@@ -9,6 +9,7 @@ import { hasSyncedOrFailed, type InformerState } from '../../upstream/informer.t
 import { asUnavailable, type Upstream, upstreamKey } from '../../upstream/upstream.ts';
 import { WebhookClient } from '../../upstream/webhook.ts';
 import type { Workspace } from '../../workspaces/membership.ts';
+import type { Registry } from '../../workspaces/registry.ts';
 import { type AnyBackend, openRoot } from '../../workspaces/virtual/definitions.ts';
 import type { Webhook } from '../../workspaces/webhooks/shapes.ts';
 import { followWebhookSources, type WebhookSource } from '../../workspaces/webhooks/sources.ts';
@@ -16,6 +17,8 @@ import { ReviewQuota } from './quota.ts';
 
 export interface RelayOptions {
   settings: Settings;
+  /** Follows the exports of the relay's backend. */
+  registry: Registry;
   /** The cluster that runs operators' Pods, if that is not home. */
   podCluster: Upstream | undefined;
   clock: Clock;
@@ -44,6 +47,7 @@ const newSourceMs = 500;
 export class Relay {
   readonly client: WebhookClient;
   readonly quota: ReviewQuota;
+  readonly registry: Registry;
   readonly #backend: AnyBackend;
   readonly #options: RelayOptions;
   /** By the provider's name in the settings. Each is followed from its first review on. */
@@ -53,6 +57,7 @@ export class Relay {
     const { webhookServices, maxReviewsPerMember, maxBodyBytes } = options.settings;
     this.client = new WebhookClient(webhookServices);
     this.quota = new ReviewQuota(maxReviewsPerMember, bytesUnderWayFactor * maxBodyBytes);
+    this.registry = options.registry;
     this.#backend = backend;
     this.#options = options;
     new Lifetime(options.signal).defer(() => this.client.close());

@@ -31,7 +31,7 @@ export async function relayReview(context: RequestContext, relay: Relay | undefi
   const details: ReviewDetails = {};
   let path: RelayPath | undefined;
   try {
-    if (!relay) throw new StatusError(503, 'The gateway relays no webhooks while it records or replays.');
+    if (!relay) throw new StatusError(503, "The gateway relays none of kcp's webhooks while it records or replays.");
     if (raw.method !== 'POST') throw methodNotAllowed(raw.method ?? '', relayPrefix);
     path = verifyPath(context.url, services.keys.value.cursorSecret, relay.isKcp);
     if (path.sender !== kcpSender) details.workspace = path.sender;
@@ -54,7 +54,7 @@ async function judge(
   { target, sender }: RelayPath,
   details: ReviewDetails,
 ): Promise<Verdict> {
-  const { settings, registry, flatRules, clock } = context.services;
+  const { settings, flatRules, clock } = context.services;
   const maxBytes = sizeFactors[target.type] * settings.maxBodyBytes;
   const declared = Number(context.headers['content-length']);
   const countAgainst = (key: string): void =>
@@ -72,7 +72,7 @@ async function judge(
 
   const pass = async (): Promise<Verdict> => {
     const endpoint = { type: 'apiexport', workspace: relayed.provider.id, name: relayed.exportName } as const;
-    const virtualWorkspace = await registry.authorize(endpoint, relayCaller, 'get', context.signal);
+    const virtualWorkspace = await relay.registry.authorize(endpoint, relayCaller, 'get', context.signal);
     const limits = { maxBodyBytes: maxBytes, maxDepth: settings.maxDepth + envelopeDepth };
     const body = JsonNode.parse(checkedJson(await readBytes(context.raw, maxBytes, signal), false, limits));
     const call: Exchange['call'] = (review, restore) =>

@@ -107,9 +107,7 @@ async function fleetScenarios(t: Test, world: BoundWorld): Promise<void> {
     );
     const kubeconfig = await kubeconfigWith(world, Object.fromEntries(accounts));
     const { notes } = await finds(t, () => doctor(world, undefined, { kubeconfig, manageFleet: true }), []);
-    t.ok(
-      notes.some(({ text }) => text === "Not checked: APIServices, which the kubeconfig's user may not read."),
-    );
+    t.ok(notes.some(({ text }) => text === "Not checked: APIServices, which the kubeconfig's user may not read."));
   });
 }
 

@@ -199,11 +199,16 @@ export function memberRole({ inMembers }: Claims, { exported }: Placing, setting
     ...['get', 'patch', 'update'].map((verb) => ({ group, resource, subresource: 'status', verb })),
     { group, resource, subresource: 'finalizers', verb: 'update' },
   ]);
-  // The gateway starts a watch with a list, and reads an object before it changes one under a claim's selector.
-  const implied = inMembers.flatMap(({ subresource, ...permission }) => {
-    if (permission.verb === 'watch') return [{ ...permission, verb: 'list' }];
-    const isChange = ['update', 'patch', 'delete'].includes(permission.verb) && subresource !== 'finalizers';
-    return isChange && !exported.some((kind) => sameResource(kind, permission)) ? [{ ...permission, verb: 'get' }] : [];
+  // The gateway starts a watch with a list, and picks the names of a claim from that itself. Under a claim's selector
+  // it reads an object before it changes it, or uses one of its subresources.
+  const implied = inMembers.flatMap(({ subresource, ...permission }): Permission[] => {
+    const { verb } = permission;
+    if (verb === 'list' || verb === 'watch')
+      return [verb, 'list'].map((each) => ({ ...permission, verb: each, name: undefined }));
+    const readsFirst = subresource ? subresource !== 'finalizers' : ['update', 'patch', 'delete'].includes(verb);
+    return readsFirst && !exported.some((kind) => sameResource(kind, permission))
+      ? [{ ...permission, verb: 'get' }]
+      : [];
   });
   const metadata = {
     name: nameFor(settings),

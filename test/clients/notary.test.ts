@@ -128,10 +128,11 @@ for (const backend of backends) {
         ['configmaps', `${alpha.id}--default`, false],
       ] as const;
       for (const [resource, namespace, expected] of table) {
-        const spec = { resourceAttributes: { verb: 'list', resource, namespace } };
+        const spec = { resourceAttributes: { verb: namespace ? 'get' : 'list', resource, namespace } };
         const { status } = await client.create('/apis/authorization.k8s.io/v1/selfsubjectaccessreviews', { spec });
-        const list = await client.request('GET', `/api/v1${namespace ? `/namespaces/${namespace}` : ''}/${resource}`);
-        t.strictSame([status.allowed, list.status === 200], [expected, expected], `${resource} in ${namespace}`);
+        const path = namespace ? `/api/v1/namespaces/${namespace}/${resource}/key` : `/api/v1/${resource}`;
+        const answer = await client.request('GET', path);
+        t.strictSame([status.allowed, answer.status !== 403], [expected, expected], `${resource} in ${namespace}`);
       }
     });
 

@@ -277,3 +277,13 @@ t.test("the gateway's role in tenants has what admission asks about, and nothing
     [],
   );
 });
+
+t.test("the gateway's role in tenants lets it list without names, and read a subresource's parent", async (t) => {
+  const named = rule('', 'configmaps', ['watch'], ['a', 'b']);
+  const { find } = claimed(operator(named, rule('', 'serviceaccounts/token', ['create'])));
+  const verbsOn = (resource: string) =>
+    find('ClusterRole', 'wildgate:export:garden')
+      ?.rules.filter(({ resources, resourceNames }) => resources.includes(resource) && !resourceNames)
+      .flatMap(({ verbs }) => verbs);
+  t.strictSame([verbsOn('configmaps'), verbsOn('serviceaccounts')], [['list', 'watch'], ['get']]);
+});

@@ -42,6 +42,9 @@ export const workspaceExtra = 'wildgate.dev/workspace';
 /** A service-account token whose audience is this and then a path, such as `/flat`, gets that virtual workspace and view. */
 export const audiencePrefix = 'wildgate:';
 
+/** A Pod with this verb on `apiexports/content`, and not that of its request, is served home alone. */
+export const homeOnlyVerb = 'discover';
+
 /** Who a service account is in home, when its Pods run in another cluster. */
 export const podUser = (namespace: string, name: string): string => `wildgate:pod:${namespace}:${name}`;
 

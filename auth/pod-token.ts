@@ -26,7 +26,10 @@ export async function podCaller(
   expiresAt: number | undefined,
   signal: AbortSignal,
 ): Promise<Caller> {
-  const { name: account } = await reviewToken(cluster(), token, signal, audience);
+  const { name: account, extra } = await reviewToken(cluster(), token, signal, audience);
+  // kcp vouches for the accounts of all its workspaces, so there a name does not tell the provider's from a tenant's.
+  if (extra?.['authentication.kcp.io/cluster-name'])
+    throw unauthenticated("a Pod's token cannot be one of kcp's. Set podKubeconfig to the cluster that runs the Pods");
   const [, namespace, name] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(account) ?? [];
   if (!namespace || !name)
     throw unauthenticated(`a token with the audience ${audiencePrefix}... must be a service account's`);

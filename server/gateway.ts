@@ -72,6 +72,7 @@ export async function createGateway(
     const { keys, refreshKeys } = await followKeys(state, { clock, log, signal: running.signal });
     const podCluster = await openPodCluster(settings, { clock, log, signal: running.signal });
     const reviewer = settings.upstreamTokens ? () => backend.current : undefined;
+    const homePods = reviewer && backend.type === 'fleet' ? { cluster: reviewer, isHome: true } : undefined;
     const metrics = new Metrics(workerGroup);
     const registryOptions = { ...settings, clock, signal: running.signal };
     const registry = new Registry(backend, registryOptions);
@@ -91,9 +92,7 @@ export async function createGateway(
         refreshKeys,
         oidc,
         reviewer,
-        pods: podCluster
-          ? { cluster: () => podCluster, isHome: false }
-          : reviewer && { cluster: reviewer, isHome: true },
+        pods: podCluster ? { cluster: () => podCluster, isHome: false } : homePods,
         clientCertificates: clientCa !== undefined,
         clock,
       }),

@@ -96,9 +96,12 @@ function openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: Abort
   return {
     home,
     membership,
-    // kcp refuses all impersonation in one member of an export. There the gateway's own credentials are used.
+    // kcp refuses all impersonation in one member of an export, and on the wildcard needs rights that only an
+    // administrator has. Where it is not used, the gateway's own credentials are, after the access review.
     delegation: (workspace, caller) =>
-      workspace !== undefined && caller.rights.of !== 'home' ? undefined : kcp.delegation(workspace, caller),
+      caller.rights.of === 'home' || (caller.rights.of === 'user' && workspace === undefined)
+        ? kcp.delegation(workspace, caller)
+        : undefined,
     mayHold: (location, asking) => holdersOf(states, location, asking),
     wildcardSources(query, reader, narrowed) {
       if (narrowed) return undefined;

@@ -2,7 +2,6 @@
 import { podUser } from '../../lib/kube/published.ts';
 import { matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 import { isLease } from '../../lib/kube/resource.ts';
-import { readVerbs } from '../../workspaces/grants/grant.ts';
 import { type Permission, permissionsOf, requestVerbs, targetOf } from './permissions.ts';
 import type { Placing } from './placing.ts';
 import { builtInRoles } from './built-in-roles.ts';
@@ -22,8 +21,8 @@ export interface Account {
   unknownRoles: string[];
   /** Whether only Helm's install hooks use it. They set up home, so they claim nothing. */
   isInstaller: boolean;
-  /** The verbs that it may use through the gateway. None if it works in home alone, and its Pods run there. */
-  gatewayVerbs: string[];
+  /** Whether its Pods talk to the gateway. They do not if they work in home alone, and run there. */
+  isWired: boolean;
 }
 
 export const rbacGroup = 'rbac.authorization.k8s.io';
@@ -59,8 +58,8 @@ export function accountsOf(
     const reachesTenants =
       signingPermissions(permissions).length > 0 ||
       permissions.some((each) => !(placing.staysInHome(each) || isLease(each)) || isAskedOfTenant(each, manifest));
-    const gatewayVerbs = reachesTenants || !homeRunsPods ? verbsBoundBy(bindings, manifest.roles) : [];
-    accounts.set(key, { namespace, name, inHome, clusterRules, unknownRoles, isInstaller, gatewayVerbs });
+    const isWired = reachesTenants || !homeRunsPods;
+    accounts.set(key, { namespace, name, inHome, clusterRules, unknownRoles, isInstaller, isWired });
   }
   for (const [key, { unknownRoles }] of accounts)
     for (const role of unknownRoles)
@@ -97,26 +96,12 @@ export function signingPermissions(permissions: readonly Permission[]): Permissi
   return [...signers, ...requests];
 }
 
-/** Reading is among them, since discovery and the roles that a cluster has by itself need it. */
-function verbsBoundBy(bindings: readonly Binding[], roles: readonly Role[]): string[] {
-  const verbs = new Set([...readVerbs, ...boundRules(bindings, roles).rules.flatMap((rule) => rule.verbs)]);
-  return requestVerbs.filter((verb) => verbs.has(verb) || verbs.has('*'));
-}
-
+/** What these ClusterRoleBindings give. */
 function boundRules(
   bindings: readonly Binding[],
   roles: readonly Role[],
 ): { rules: PolicyRule[]; unknownRoles: string[] } {
-  const rules = bindings.flatMap(
-    ({ metadata: { namespace }, roleRef }) =>
-      roles.find(
-        ({ kind, metadata }) =>
-          kind === 'Role' &&
-          kind === roleRef.kind &&
-          metadata.namespace === namespace &&
-          metadata.name === roleRef.name,
-      )?.rules ?? [],
-  );
+  const rules: PolicyRule[] = [];
   const unknownRoles: string[] = [];
   const clusterRoles = roles.filter(({ kind }) => kind === 'ClusterRole');
   const names = new Set(

@@ -8,6 +8,7 @@ import type { Manifest } from './manifest.ts';
 import {
   describePermissions,
   groupBy,
+  isRequest,
   type Permission,
   permissionsOf,
   requestVerbs,
@@ -126,6 +127,28 @@ export function deriveClaims(
     inMembers: [...having('claim'), ...having('admission')],
     expectedKinds: expectedKindsOf(all, manifest, settings),
   };
+}
+
+/**
+ * An account's verbs on `apiexports/content`. Each holds for all that tenants grant, so only its permissions on what is
+ * exported or claimed count.
+ */
+export function contentVerbs(
+  { clusterRules, isInstaller }: Account,
+  { kinds }: Manifest,
+  { exported }: Placing,
+  { inMembers }: Claims,
+): string[] {
+  const keyOf = (permission: Permission): string =>
+    JSON.stringify([targetOf(permission), permission.verb, permission.name]);
+  const claimed = new Set(inMembers.map(keyOf));
+  const verbs = verbsOf(
+    permissionsOf(isInstaller ? [] : clusterRules, kinds).filter(
+      (each) => isRequest(each) && (claimed.has(keyOf(each)) || exported.some((kind) => sameResource(kind, each))),
+    ),
+  );
+  // Discovery of the tenants' kinds asks for `get`, and the gateway starts a watch with a list.
+  return sortedSet([...verbs, ...(verbs.length > 0 ? ['get'] : []), ...(verbs.includes('watch') ? ['list'] : [])]);
 }
 
 function outcomeOf(

@@ -16,6 +16,10 @@ export interface Permission extends GroupResource {
 /** The verbs of requests. Others, such as `approve` and `escalate`, are only ever asked about by admission. */
 export const requestVerbs = ['create', 'delete', 'deletecollection', 'get', 'list', 'patch', 'update', 'watch'];
 
+/** Whether a request can need it. RBAC also names `finalizers` and other verbs, for admission to ask about. */
+export const isRequest = ({ verb, subresource }: Permission): boolean =>
+  requestVerbs.includes(verb) && subresource !== 'finalizers';
+
 const maxPermissions = 100_000;
 const scalable = new Set(['deployments.apps', 'replicasets.apps', 'replicationcontrollers', 'statefulsets.apps']);
 

@@ -41,7 +41,7 @@ export function publish(
   const schemas = previous ? checkUpgrade(previous, fresh, placing.exported, settings, note) : fresh;
 
   const accounts = accountsOf(manifest, placing, settings, note);
-  const clients = accounts.filter(({ gatewayVerbs }) => gatewayVerbs.length > 0);
+  const clients = accounts.filter(({ isWired }) => isWired);
   const claims = deriveClaims(manifest, accounts, placing, settings, note);
   const webhooks = [
     ...manifest.webhooks.map((each) => markedConfiguration(each, settings)),
@@ -65,7 +65,7 @@ export function publish(
     ...gatewayRbac(clients, webhookNamespaces, settings),
     ...(settings.backend === 'fleet' ? [memberRole(claims, placing, settings)] : []),
     ...manifestRbac(manifest, accounts, note),
-    ...accounts.flatMap((account) => accountRbac(account, manifest, placing, settings)),
+    ...accounts.flatMap((account) => accountRbac(account, manifest, placing, claims, settings)),
     ...(settings.homeRunsPods ? withPods : others.home),
     ...others.policies,
     // Last, since they refuse what they match until the operator runs.

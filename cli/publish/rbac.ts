@@ -1,8 +1,14 @@
 /** The RBAC that is printed: for the operator in home, for the gateway in home and in tenants, and for binding. */
-import { exportLabel, forMembersLabel, subjectsAnnotation, webhookLease } from '../../lib/kube/published.ts';
+import {
+  exportLabel,
+  forMembersLabel,
+  homeOnlyVerb,
+  subjectsAnnotation,
+  webhookLease,
+} from '../../lib/kube/published.ts';
 import { isEvent, sameResource } from '../../lib/kube/resource.ts';
 import { type Account, isSubject, rbacGroup } from './accounts.ts';
-import type { Claims } from './claims.ts';
+import { type Claims, contentVerbs } from './claims.ts';
 import { describeObject, type Manifest } from './manifest.ts';
 import { groupBy, type Permission, permissionsOf, requestVerbs, rulesOf } from './permissions.ts';
 import type { Placing } from './placing.ts';
@@ -54,15 +60,17 @@ const exportContent = ({ name }: PublishSettings, verbs: string[]): PolicyRule =
 /** In home, an account keeps its cluster-wide rules only within its own namespace, and on the kinds that stay in home. */
 export function accountRbac(
   account: Account,
-  { kinds }: Manifest,
+  manifest: Manifest,
   placing: Placing,
+  claims: Claims,
   settings: PublishSettings,
 ): ManifestObject[] {
   const { namespace, clusterRules, inHome } = account;
   const name = nameFor(settings, namespace, account.name);
-  const permissions = permissionsOf(clusterRules, kinds);
+  const permissions = permissionsOf(clusterRules, manifest.kinds);
+  const verbs = [homeOnlyVerb, ...contentVerbs(account, manifest, placing, claims)];
   const clusterWide = [
-    ...(account.gatewayVerbs.length > 0 ? [exportContent(settings, account.gatewayVerbs)] : []),
+    ...(account.isWired ? [exportContent(settings, verbs)] : []),
     ...workspaceAccess(settings),
     ...rulesOf(permissions.filter((permission) => placing.staysInHome(permission))),
     ...clusterRules.filter(({ nonResourceURLs }) => nonResourceURLs?.length),

@@ -151,7 +151,7 @@ t.test("in home, an account's cluster-wide rules hold in its namespace and on ho
   const { find } = published([crd('Plant'), climate, ...operator(...rules)]);
   const name = 'wildgate:export:garden:garden:gardener';
   t.strictSame(find('ClusterRole', name)?.rules, [
-    rule('apis.kcp.io', 'apiexports/content', ['get', 'list', 'update', 'watch'], ['garden']),
+    rule('apis.kcp.io', 'apiexports/content', ['discover', ...READ], ['garden']),
     rules[1],
   ]);
   t.strictSame(find('Role', name, 'garden')?.rules, [rule(GROUP, 'plants', READ), ...rules]);
@@ -160,6 +160,32 @@ t.test("in home, an account's cluster-wide rules hold in its namespace and on ho
     rule('', 'serviceaccounts', ['impersonate'], ['gardener']),
   ]);
 });
+
+t.test(
+  "an account's verbs in tenants come only from its cluster-wide rules on what is exported or claimed",
+  async (t) => {
+    const election = [
+      { ...clusterRole('election', [rule('', 'configmaps', ['*'])]), kind: 'Role' },
+      { ...boundTo('election'), kind: 'RoleBinding', roleRef: { apiGroup: RBAC, kind: 'Role', name: 'election' } },
+    ].map((each) => ({ ...each, metadata: { name: 'election', namespace: 'garden' } }));
+    const verbsWith = (...rules: ReturnType<typeof rule>[]) =>
+      published([crd('Plant'), deployment(), ...election, clusterRole('own', rules), boundTo('own')], KCP).find(
+        'ClusterRole',
+        'wildgate:export:garden:garden:gardener',
+      )?.rules[0].verbs;
+    t.strictSame(verbsWith(rule(RBAC, 'clusterroles', ['*']), rule('', 'pods', ['delete'])), ['discover']);
+    t.strictSame(verbsWith(rule(GROUP, 'plants', ['watch']), rule(GROUP, 'plants/finalizers', ['update'])), [
+      'discover',
+      ...READ,
+    ]);
+    t.strictSame(verbsWith(rule('', 'secrets', ['create']), rule(GROUP, 'plants/status', ['patch'])), [
+      'discover',
+      'create',
+      'get',
+      'patch',
+    ]);
+  },
+);
 
 t.test('where home does not run the Pods, it knows them as users', async (t) => {
   const election = {

@@ -137,7 +137,7 @@ const mistakes: [what: string, line: string, message: Expected, variables?: Vari
   [
     'an unknown example',
     'example gadget',
-    "error: command-argument value 'gadget' is invalid for argument 'name'. Allowed choices are widget, space-request, initializer, terminator.",
+    "error: command-argument value 'gadget' is invalid for argument 'name'. Allowed choices are widget, widget-webhook, space-request, initializer, terminator.",
   ],
   [
     'an example with no KUBECONFIG',

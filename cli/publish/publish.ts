@@ -39,6 +39,7 @@ export function publish(
   noteKinds(manifest, placing, settings, note);
   const fresh = manifest.crds.map((crd) => schemaOf(crd, settings));
   const schemas = previous ? checkUpgrade(previous, fresh, placing.exported, settings, note) : fresh;
+  if (!previous) noteUnchecked(homeCrds, settings, note);
 
   const accounts = accountsOf(manifest, placing, settings, note);
   const clients = accounts.filter(({ isWired }) => isWired);
@@ -135,6 +136,16 @@ function noteKinds(
     note(
       `kcp's schemas have no selectableFields, so those of ${namesOf(selectable)} are left out. Lists cannot select by them.`,
     );
+}
+
+/** Only a fleet's binder holds back a schema that loses data, and only in tenants. */
+function noteUnchecked(homeCrds: readonly ManifestObject[], { backend }: PublishSettings, note: Note): void {
+  if (backend === 'fleet' && homeCrds.length === 0) return;
+  const kinds =
+    backend === 'kcp' ? 'any kind on kcp' : `${inWords(homeCrds.map(({ metadata }) => metadata.name))} in home`;
+  note(
+    `Nothing holds back a change that drops data of ${kinds}. If this is an upgrade, pass the earlier output with --previous.`,
+  );
 }
 
 function workloadsOf(

@@ -42,13 +42,16 @@ export function checkUpgrade(
         `${name} changes its scope or its kind, which no API server allows. Publish it under another group or name.`,
       );
     const losses = lossesOf(storageOfSchema(old), next.spec);
-    if (losses.length > 0) replaced.set(next, old.metadata.name);
     // Only a cluster knows whether objects remain in a version that an earlier release stored.
     const dropped = old.spec.versions.filter(
       ({ name: version, storage }) => !storage && !next.spec.versions.some((kept) => kept.name === version),
     );
     losses.push(...dropped.map((version) => `the version ${version.name}, in which older objects may still be stored`));
     if (losses.length > 0) problems.push(`${name} would drop ${describeLosses(losses)}.`);
+    // An unchanged schema keeps what it was allowed: some tenants may not have followed yet.
+    const kept = next.metadata.name === old.metadata.name ? old.metadata.annotations?.[allowLossAnnotation] : undefined;
+    const allowed = kept ?? (losses.length > 0 ? old.metadata.name : undefined);
+    if (allowed) replaced.set(next, allowed);
   }
 
   const list = problems.map((problem) => `\n    ${problem}`).join('');

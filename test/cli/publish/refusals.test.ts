@@ -1,5 +1,5 @@
 import t from 'tap';
-import { crd, deployment, published, version } from './fixtures.ts';
+import { crd, deployment, KCP, published, version } from './fixtures.ts';
 
 t.test('an upgrade that would lose data is refused', async (t) => {
   const release = (...versions: object[]) => [crd('Plant', { versions })];
@@ -19,6 +19,30 @@ t.test('an upgrade that would lose data is refused', async (t) => {
     {
       'wildgate.dev/may-drop-data-of': first.find('APIResourceSchema')?.metadata.name,
     },
+  );
+});
+
+t.test('a dropped version is allowed by an annotation, which a rerun keeps', async (t) => {
+  const first = published([crd('Plant', { versions: [version('v1', false), version('v2')] })]);
+  const release = [crd('Plant', { versions: [version('v2')] })];
+  const second = published(release, { allowLoss: true }, first.text);
+  t.strictSame(second.find('APIResourceSchema')?.metadata.annotations, {
+    'wildgate.dev/may-drop-data-of': first.find('APIResourceSchema')?.metadata.name,
+  });
+  t.equal(published(release, {}, second.text).text, second.text);
+});
+
+t.test('without --previous, a note says where nothing holds back a loss', async (t) => {
+  const [plant, climate] = [crd('Plant'), crd('Climate', { scope: 'Cluster' })];
+  const runs = [
+    published([plant]),
+    published([plant], KCP),
+    published([plant, climate]),
+    published([climate], {}, published([climate]).text),
+  ];
+  t.strictSame(
+    runs.map(({ notes }) => /drops data of (.*?)\. .*--previous/.exec(notes.join('\n'))?.[1]),
+    [undefined, 'any kind on kcp', 'climates.garden.example.com in home', undefined],
   );
 });
 

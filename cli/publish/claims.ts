@@ -11,7 +11,6 @@ import {
   isRequest,
   type Permission,
   permissionsOf,
-  requestVerbs,
   targetOf,
   verbsOf,
   withSubresource,
@@ -37,8 +36,14 @@ const reasons = {
   lease: "Leases stay in home, in the operator's own namespace. If it elects its leader in another, add a Role there",
   noSuchKind: 'Kubernetes has no such resource. There is nothing to do',
   impersonate: 'the gateway passes on no impersonation. Turn off what needs it, or install the operator in each tenant',
+  review:
+    "home answers these reviews, and knows no tenant's tokens or users. That is enough to guard metrics. If it must check tenants' users, install it in each tenant",
   notARequest:
-    'no request has such a verb or subresource, and its kind is not claimed. If a tenant checks it, give it to the gateway there',
+    'no request has such a verb, and its kind is not claimed. If a tenant checks it, give it to the gateway there',
+  noSuchSubresource:
+    'the gateway passes on no such subresource. Turn off what needs it, or install the operator in each tenant',
+  kcpVerb:
+    "kcp has no claims on verbs that only admission asks about. If a tenant's admission refuses the operator, turn off what needs them",
   kcpKind:
     'kcp workspaces have these only from another export, whose identityHash a claim needs. Turn off what writes them, or add such a claim to the APIExport',
   kcpSubresource: 'kcp has no claims on subresources. Turn off what needs them',
@@ -50,7 +55,7 @@ const reasons = {
 
 type Outcome = 'claim' | 'admission' | 'none' | keyof typeof reasons;
 
-/** Those that requests are sent to. RBAC also names others, such as `finalizers`, for admission to ask about. */
+/** Those that requests are sent to. RBAC also names others, such as `nodes/metrics`, which a kubelet asks about. */
 const realSubresources = new Set(
   'attach binding ephemeralcontainers eviction exec finalize log portforward proxy resize scale status token'.split(
     ' ',
@@ -88,11 +93,9 @@ export function deriveClaims(
       signing.includes(permission) ||
       claims.some((claim) => sameResource(claim, permission)) ||
       placing.exported.some(({ group }) => group === permission.group);
-    if (!concernsTenants)
-      outcomes.set(
-        permission,
-        permission.subresource === 'finalizers' || placing.staysInHome(permission) ? 'none' : 'notARequest',
-      );
+    if (permission.subresource === 'finalizers') outcomes.set(permission, concernsTenants ? 'admission' : 'none');
+    else if (!concernsTenants) outcomes.set(permission, placing.staysInHome(permission) ? 'home' : 'notARequest');
+    else if (settings.backend === 'kcp') outcomes.set(permission, 'kcpVerb');
   }
 
   for (const [outcome, reason] of Object.entries(reasons)) {
@@ -142,9 +145,11 @@ export function contentVerbs(
   const keyOf = (permission: Permission): string =>
     JSON.stringify([targetOf(permission), permission.verb, permission.name]);
   const claimed = new Set(inMembers.map(keyOf));
+  const isExported = ({ subresource = 'status', ...resource }: Permission): boolean =>
+    ['scale', 'status'].includes(subresource) && exported.some((kind) => sameResource(kind, resource));
   const verbs = verbsOf(
     permissionsOf(isInstaller ? [] : clusterRules, kinds).filter(
-      (each) => isRequest(each) && (claimed.has(keyOf(each)) || exported.some((kind) => sameResource(kind, each))),
+      (each) => isRequest(each) && (claimed.has(keyOf(each)) || isExported(each)),
     ),
   );
   // Discovery of the tenants' kinds asks for `get`, and the gateway starts a watch with a list.
@@ -161,9 +166,11 @@ function outcomeOf(
   const isAmong = (kinds: readonly GroupResource[]): boolean => kinds.some((kind) => sameResource(kind, permission));
   if (verb === 'impersonate') return 'impersonate';
   if (isLease(permission)) return 'lease';
-  if (isReview(permission)) return isAskedOfTenant(permission, manifest) ? 'claim' : 'none';
+  if (isAskedOfTenant(permission, manifest)) return 'claim';
+  if (isReview(permission)) return resource.startsWith('self') ? 'none' : 'review';
   if (isAmong(manifest.kinds) && placing.staysInHome(permission)) return 'home';
-  if (!requestVerbs.includes(verb) || (subresource && !realSubresources.has(subresource))) return 'admission';
+  if (!isRequest(permission)) return 'admission';
+  if (subresource && !realSubresources.has(subresource)) return 'noSuchSubresource';
   if (isAmong(placing.exported) && subresource !== 'scale') return 'none';
   const isWellFormed = /^[a-z][-a-z0-9]*[a-z0-9]$/.test(resource) && /^[-a-z0-9.]*$/.test(group);
   if (

@@ -30,13 +30,19 @@ export const withSubresource = ({ resource, subresource }: Pick<Permission, 'res
 export const targetOf = (permission: Permission): string =>
   withSubresource({ ...permission, resource: resourceName(permission) });
 
-/** Wildcards become the request verbs, and those of `kinds` that they match. */
+/** Without `bind` and `escalate`, the gateway could write only Roles whose rules it holds itself. */
+const allVerbsOn = (target: Omit<Permission, 'verb'>): string[] =>
+  !target.subresource && resourceName(target) === 'roles.rbac.authorization.k8s.io'
+    ? [...requestVerbs, 'bind', 'escalate']
+    : requestVerbs;
+
+/** Wildcards become the verbs that a resource has, and those of `kinds` that they match. */
 export function permissionsOf(rules: readonly PolicyRule[], kinds: readonly ExpectedKind[]): Permission[] {
   const permissions: Permission[] = [];
   for (const { apiGroups = [], resources = [], resourceNames = [], verbs } of rules)
     for (const group of apiGroups)
       for (const target of resources.flatMap((resource) => matching(group, resource, kinds)))
-        for (const verb of verbs.flatMap((each) => (each === '*' ? requestVerbs : [each])))
+        for (const verb of verbs.flatMap((each) => (each === '*' ? allVerbsOn(target) : [each])))
           for (const name of resourceNames.length > 0 ? resourceNames : [undefined])
             if (permissions.push({ ...target, verb, name }) > maxPermissions)
               throw new SettingsError(

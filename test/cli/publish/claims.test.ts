@@ -121,6 +121,27 @@ const cases: [
     [],
   ],
   ['what Kubernetes lacks is not', [rule('extensions', 'ingresses', ['get'])], [], [], /no such resource/],
+  [
+    "nor is a kubelet's subresource",
+    [rule('', 'nodes nodes/metrics', ['get'])],
+    ['nodes get'],
+    [],
+    /no such subresource.*\n +nodes\/metrics \(get\)/,
+  ],
+  [
+    "nor is approving for Kubernetes' signers",
+    [rule('certificates.k8s.io', 'signers', ['approve'])],
+    [],
+    [],
+    /from home alone.*\n +signers.certificates.k8s.io \(approve\)/,
+  ],
+  [
+    'nor are TokenReviews',
+    [rule('authentication.k8s.io', 'tokenreviews', ['create'])],
+    [],
+    [],
+    /home answers these reviews.*\n +tokenreviews/,
+  ],
   ['nor is impersonation', [rule('', 'serviceaccounts', ['impersonate'])], [], [], /no impersonation/],
 ];
 
@@ -287,3 +308,20 @@ t.test("the gateway's role in tenants lets it list without names, and read a sub
       .flatMap(({ verbs }) => verbs);
   t.strictSame([verbsOn('configmaps'), verbsOn('serviceaccounts')], [['list', 'watch'], ['get']]);
 });
+
+t.test(
+  "the gateway's role in tenants has bind and escalate from a wildcard, and no unclaimed subresource",
+  async (t) => {
+    const objects = operator(rule(RBAC, 'roles', ['*']), rule('', 'nodes nodes/metrics', ['get']));
+    t.strictSame(
+      claimed(objects)
+        .find('ClusterRole', 'wildgate:export:garden')
+        ?.rules.filter(({ apiGroups }) => !apiGroups.includes(GROUP)),
+      [rule('', 'nodes', ['get']), rule(RBAC, 'roles', [...ALL.split(','), 'bind', 'escalate'].sort())],
+    );
+    t.match(
+      claimed(objects, KCP).said,
+      /only admission asks about.*\n +roles.rbac.authorization.k8s.io \(bind, escalate\)/,
+    );
+  },
+);

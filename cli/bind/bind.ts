@@ -7,8 +7,8 @@ import { versionsOf } from '../../lib/kube/kinds.ts';
 import { hasCode, messageOf } from '../../lib/kube/status.ts';
 import { falseConditionMessages } from '../doctor/wording.ts';
 import type { BindClient, ExportReference } from './client.ts';
-import { ensureMemberRbac, type MemberRbac } from './member-rbac.ts';
-import { type BindFlags, failed, type Result } from './options.ts';
+import { deleteRbac, ensureMemberRbac, type MemberRbac, type RbacCopy, roleName } from './member-rbac.ts';
+import { type BindFlags, failed, failure, type Result } from './options.ts';
 
 export interface BindJob {
   apiExport: APIExport;
@@ -39,7 +39,14 @@ const noBinder = 'Run the gateway with --manage-fleet, and with this cluster in 
 
 export async function bindWorkspace(tenant: BindClient, job: BindJob): Promise<Result> {
   const { rbac, flags } = job;
-  const { isNew, isRbacChanged, binding, isChanged, accepted, kept } = await writeBinding(tenant, job);
+  const created: RbacCopy[] = [];
+  let written: Written;
+  try {
+    written = await writeBinding(tenant, job, created);
+  } catch (error) {
+    return failure(tenant.name, messageOf(error), ...(await takeBack(tenant, job, created)));
+  }
+  const { isNew, isRbacChanged, binding, isChanged, accepted, kept } = written;
   const notes = [
     ...(!isNew && accepted.length > 0 ? [`Newly accepted: ${accepted.join(', ')}.`] : []),
     ...(!isNew && rbac && isRbacChanged ? ["The gateway's rights there follow the export's."] : []),
@@ -52,10 +59,30 @@ export async function bindWorkspace(tenant: BindClient, job: BindJob): Promise<R
   return { workspace: tenant.name, outcome, notes: [...problems, ...notes] };
 }
 
+/** Deletes the rights that this run gave for a binding that it could not make. Gives a note if they stay. */
+async function takeBack(
+  tenant: BindClient,
+  { reference, flags }: BindJob,
+  created: readonly RbacCopy[],
+): Promise<string[]> {
+  if (flags.dryRun || created.length === 0) return [];
+  try {
+    // A write whose answer was lost may have been stored, and a bound workspace needs the rights.
+    const isBound = (await tenant.bindings())?.some((binding) => tenant.isBindingTo(reference, binding));
+    if (!isBound) await deleteRbac(tenant, created);
+    return [];
+  } catch (error) {
+    return [`The gateway's rights ${roleName(reference.name)} stay there until --remove: ${messageOf(error)}`];
+  }
+}
+
+type Written = Acceptance & { isNew: boolean; isRbacChanged: boolean };
+
 async function writeBinding(
   tenant: BindClient,
   { apiExport, reference, path, rbac, onKcp, flags }: BindJob,
-): Promise<Acceptance & { isNew: boolean; isRbacChanged: boolean }> {
+  created: RbacCopy[],
+): Promise<Written> {
   let isRbacChanged = false;
   let refusal: unknown;
   for await (const _ of tenant.attempts(Math.min(settlingMs, flags.timeout * 1000))) {
@@ -71,7 +98,7 @@ async function writeBinding(
     const { binding, isChanged } = acceptance;
     try {
       // The rights come first: a member that refuses the gateway counts as down, and fails every tenant's lists.
-      if (rbac && (await ensureMemberRbac(tenant, rbac))) isRbacChanged = true;
+      if (rbac && (await ensureMemberRbac(tenant, rbac, created))) isRbacChanged = true;
       if (!current) await tenant.write('POST', apiBindings, binding);
       else if (isChanged) await tenant.write('PATCH', { ...apiBindings, name: current.metadata.name }, binding);
       return { ...acceptance, isNew: !current, isRbacChanged };

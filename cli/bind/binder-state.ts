@@ -1,5 +1,5 @@
 /** Tells whether a fleet's binder is running, from its Lease. */
-import { Lifetime, sleep } from '../../lib/async/clock.ts';
+import { type Clock, Lifetime, sleep } from '../../lib/async/clock.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
 import { findJson } from '../../upstream/calls.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
@@ -24,18 +24,29 @@ export function binderStateReader(homes: readonly Upstream[], signal: AbortSigna
   return () => (reading ??= read().finally(() => (reading = undefined)));
 }
 
-async function stateIn(home: Upstream, signal: AbortSignal): Promise<BinderState> {
+function stateIn(home: Upstream, signal: AbortSignal): Promise<BinderState> {
   const { clock } = home;
   const readLease = (): Promise<Lease | undefined> =>
     new Lifetime(signal).endAfter(clock, renewalMs).run((reading) => findJson<Lease>(home, leasePath, reading));
+  return stateOfLease(readLease, clock, signal);
+}
+
+/** Takes a renewal period to answer `stopped`. */
+export async function stateOfLease(
+  readLease: () => Promise<Lease | undefined>,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<BinderState> {
   const first = await readLease();
   if (!first) return 'unknown';
-  if (!first.spec?.holderIdentity) return 'stopped';
-  if (Math.abs(clock.now() - Date.parse(first.spec.renewTime ?? '')) < renewalMs) return 'running';
-  // The holder's clock may differ from ours, so only a Lease that stays as it is shows that the holder has died.
+  if (first.spec?.holderIdentity && Math.abs(clock.now() - Date.parse(first.spec.renewTime ?? '')) < renewalMs)
+    return 'running';
+  // The holder's clock may differ from ours, and a Lease has no holder during a handover. Only waiting tells.
   for (let waitedMs = 0; waitedMs < renewalMs; waitedMs += pollMs) {
     await sleep(clock, pollMs, signal);
-    if ((await readLease())?.metadata.resourceVersion !== first.metadata.resourceVersion) return 'running';
+    const lease = await readLease();
+    if (lease?.spec?.holderIdentity && lease.metadata.resourceVersion !== first.metadata.resourceVersion)
+      return 'running';
   }
   return 'stopped';
 }

@@ -64,8 +64,14 @@ export async function readMemberRbac(home: BindClient, exportName: string): Prom
   }
 }
 
-/** Creates or updates the role and its binding, and says whether that changed anything. */
-export async function ensureMemberRbac(tenant: BindClient, rbac: MemberRbac): Promise<boolean> {
+/** The role or its binding, in a tenant. */
+export interface RbacCopy {
+  resource: typeof roles;
+  object: KubeObject;
+}
+
+/** Creates or updates the role and its binding, and says whether that changed anything. Adds what it creates to `created`. */
+export async function ensureMemberRbac(tenant: BindClient, rbac: MemberRbac, created: RbacCopy[]): Promise<boolean> {
   const name = roleName(rbac.exportName);
   const metadata = {
     name,
@@ -87,21 +93,30 @@ export async function ensureMemberRbac(tenant: BindClient, rbac: MemberRbac): Pr
       throw new Error(`It has a ${kind} ${name} that was not made for this export. Delete or rename that.`);
     if (current && isDeepStrictEqual(current, { ...current, ...fields })) continue;
     isChanged = true;
-    await (current
-      ? tenant.write('PUT', { ...resource, name }, { ...current, ...fields })
-      : tenant.write('POST', resource, { apiVersion: `${group}/v1`, kind, metadata, ...fields }));
+    if (current) await tenant.write('PUT', { ...resource, name }, { ...current, ...fields });
+    else {
+      const object = await tenant.write<KubeObject>('POST', resource, {
+        apiVersion: `${group}/v1`,
+        kind,
+        metadata,
+        ...fields,
+      });
+      created.push({ resource, object });
+    }
   }
   return isChanged;
 }
 
-/** Deletes what `ensureMemberRbac` made, and says whether there was any. */
-export async function removeMemberRbac(tenant: BindClient, provider: string, exportName: string): Promise<boolean> {
-  let found = false;
-  for (const resource of [roleBindings, roles]) {
+/** What `ensureMemberRbac` has made in the tenant. */
+export async function findMemberRbac(tenant: BindClient, provider: string, exportName: string): Promise<RbacCopy[]> {
+  const found: RbacCopy[] = [];
+  for (const resource of [roles, roleBindings]) {
     const object = await tenant.find<KubeObject>({ ...resource, name: roleName(exportName) });
-    if (!object || !isCopy(object, { provider, exportName })) continue;
-    await tenant.delete(resource, object);
-    found = true;
+    if (object && isCopy(object, { provider, exportName })) found.push({ resource, object });
   }
   return found;
+}
+
+export async function deleteRbac(tenant: BindClient, copies: readonly RbacCopy[]): Promise<void> {
+  for (const { resource, object } of copies.toReversed()) await tenant.delete(resource, object);
 }

@@ -14,8 +14,9 @@ import {
   describeCount,
 } from './bound-kinds.ts';
 import type { BindClient, ExportReference } from './client.ts';
-import { removeMemberRbac } from './member-rbac.ts';
+import { deleteRbac, findMemberRbac, type RbacCopy } from './member-rbac.ts';
 import type { BindFlags, Result } from './options.ts';
+import { exportRefusalTest, refuserOf } from './refusal.ts';
 import { deleteCrds, release, removeAdmission } from './without-binder.ts';
 
 export interface RemoveJob {
@@ -24,8 +25,8 @@ export interface RemoveJob {
   provider: string;
   onKcp: boolean;
   flags: BindFlags;
-  /** Nothing is waited for: the user has agreed to go on without the operator and the binder. */
-  isForced: boolean;
+  /** No binder is running, so none is waited for. */
+  isStopped: boolean;
   binderState: () => Promise<BinderState>;
 }
 
@@ -34,12 +35,17 @@ export interface Removal {
   tenant: BindClient;
   bindings: { binding: APIBinding; resources: GroupVersionResource[] }[];
   contents: Contents[];
+  /** The gateway's rights there for this export. */
+  rbac: RbacCopy[];
 }
 
 /** A running binder has acted on a deleted binding well within this time. */
 const binderPatienceMs = 5000;
 
-export async function planRemoval(tenant: BindClient, { reference, onKcp, flags }: RemoveJob): Promise<Removal> {
+export async function planRemoval(
+  tenant: BindClient,
+  { reference, provider, onKcp, isStopped, flags }: RemoveJob,
+): Promise<Removal> {
   const bindings: Removal['bindings'] = [];
   for (const binding of (await tenant.bindings()) ?? []) {
     if (!tenant.isBindingTo(reference, binding)) continue;
@@ -48,22 +54,36 @@ export async function planRemoval(tenant: BindClient, { reference, onKcp, flags 
     bindings.push({ binding, resources: await boundResources(tenant, binding, onKcp) });
   }
   const resources = bindings.flatMap((each) => each.resources);
-  return { tenant, bindings, contents: await contentsOf(tenant, resources) };
+  const contents = await contentsOf(tenant, resources);
+  if (isStopped && !flags.force && !flags.keepData) refuseFinalizers(contents);
+  const rbac = onKcp ? [] : await findMemberRbac(tenant, provider, reference.name);
+  return { tenant, bindings, contents, rbac };
 }
 
-export async function remove({ tenant, bindings, contents }: Removal, job: RemoveJob): Promise<Result> {
-  const { keepData } = job.flags;
+/** The gateway may only be restarting, and a deletion that has begun cannot be taken back. */
+function refuseFinalizers(contents: readonly Contents[]): void {
+  const held = describeContents(
+    contents.map((each) => ({ ...each, objects: each.objects.filter(({ metadata }) => metadata.finalizers?.length) })),
+  );
+  if (held)
+    throw new Error(
+      `No binder is running, so the finalizers of ${held} may never run. Nothing is changed. Start the gateway and try again, or skip them with --force.`,
+    );
+}
+
+export async function remove({ tenant, bindings, contents, rbac }: Removal, job: RemoveJob): Promise<Result> {
+  const { keepData, force } = job.flags;
   const notes = new Set<string>();
   for (const { binding, resources } of bindings) {
-    if (!keepData && !job.isForced) await deleteObjects(tenant, resources, job, notes);
+    if (!keepData && !force) await deleteObjects(tenant, binding, resources, job, notes);
     await deleteBinding(tenant, binding, resources, job, notes);
   }
-  const hadRbac = !job.onKcp && (await removeMemberRbac(tenant, job.provider, job.reference.name));
+  await deleteRbac(tenant, rbac);
   if (bindings.length === 0)
     return {
       workspace: tenant.name,
       outcome: 'not bound',
-      notes: hadRbac ? ["The gateway's rights there are removed."] : [],
+      notes: rbac.length > 0 ? ["The gateway's rights there are removed."] : [],
     };
   const count = describeCount(contents);
   return { workspace: tenant.name, outcome: `unbound, ${count} ${keepData ? 'kept' : 'deleted'}`, notes: [...notes] };
@@ -72,8 +92,9 @@ export async function remove({ tenant, bindings, contents }: Removal, job: Remov
 /** Deletes the objects, also those that the operator makes meanwhile, and waits until their finalizers have run. */
 async function deleteObjects(
   tenant: BindClient,
+  binding: APIBinding,
   resources: readonly GroupVersionResource[],
-  { flags }: RemoveJob,
+  { flags, onKcp, provider }: RemoveJob,
   notes: Set<string>,
 ): Promise<void> {
   let contents: Contents[] = [];
@@ -83,12 +104,16 @@ async function deleteObjects(
     const deletions = contents.flatMap(({ resource, objects }) =>
       objects.filter(({ metadata }) => !metadata.deletionTimestamp).map((object) => tenant.delete(resource, object)),
     );
-    const refusal: unknown = (await Promise.allSettled(deletions)).find((each) => each.status === 'rejected')?.reason;
-    if (refusal === undefined) continue;
+    const refusals = (await Promise.allSettled(deletions)).flatMap((each): unknown[] =>
+      each.status === 'rejected' ? [each.reason] : [],
+    );
+    if (refusals.length === 0) continue;
+    const isExports = await exportRefusalTest(tenant, binding, { onKcp, isProvider: tenant.workspace.id === provider });
+    const other = refusals.find((refusal) => !isExports(refusal));
+    if (other) throw new Error(`It stays bound, because an object could not be deleted: ${messageOf(other)}`);
     // A provider must not be able to keep a tenant. Deleting the binding deletes its objects without asking webhooks.
-    if (!/webhook|ValidatingAdmissionPolicy/.test(messageOf(refusal))) throw refusal;
     return void notes.add(
-      `Some objects went with the binding, because deleting them first failed: ${messageOf(refusal)}`,
+      `Some objects went with the binding, because deleting them first failed: ${messageOf(refusals[0])}`,
     );
   }
   throw new Error(`${stillThere(contents, flags)} The workspace stays bound. ${howToGoOn}`);
@@ -106,14 +131,14 @@ async function deleteBinding(
   job: RemoveJob,
   notes: Set<string>,
 ): Promise<void> {
-  const { onKcp, isForced, flags } = job;
+  const { onKcp, isStopped, flags } = job;
   const { name, uid } = binding.metadata;
   // An orphaning deletion takes their owner references away, and with those the way to recognize them.
   if (!onKcp && flags.keepData) await removeAdmission(tenant, binding);
   if (!binding.metadata.deletionTimestamp)
     await tenant.delete(apiBindings, binding, flags.keepData ? 'Orphan' : 'Background');
 
-  let isWithoutBinder = !onKcp && isForced;
+  let isWithoutBinder = !onKcp && (isStopped || flags.force);
   for await (const elapsedMs of tenant.attempts(flags.timeout * 1000)) {
     const current = await tenant.find<APIBinding>({ ...apiBindings, name });
     if (!current || current.metadata.uid !== uid) return;
@@ -123,7 +148,7 @@ async function deleteBinding(
     }
     if (isWithoutBinder) await removeAdmission(tenant, current);
     if (isWithoutBinder && (flags.keepData || (await deleteCrds(tenant, current)))) await release(tenant, current);
-    else if (isForced) await skipFinalizers(tenant, resources, notes);
+    else if (flags.force) await skipFinalizers(tenant, resources, notes);
   }
   const contents = flags.keepData ? [] : await contentsOf(tenant, resources);
   throw new Error(
@@ -149,7 +174,7 @@ async function skipFinalizers(
       notes.add(`The finalizer ${finalizer} did not run.`);
     // An API server goes on calling a webhook for a moment after its configuration is deleted.
     await Promise.all(held.map((object) => tenant.removeFinalizers(resource, object))).catch((error: unknown) => {
-      if (!hasCode(error, 400, 429, 500, 503) && !/webhook/.test(messageOf(error))) throw error;
+      if (!hasCode(error, 400, 429, 500, 503) && !refuserOf(error).webhook) throw error;
     });
   }
 }

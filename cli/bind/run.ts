@@ -14,7 +14,7 @@ import { bindWorkspace } from './bind.ts';
 import { binderStateReader } from './binder-state.ts';
 import { describeContents, describeCount } from './bound-kinds.ts';
 import { BindClient, type ExportReference } from './client.ts';
-import { readMemberRbac } from './member-rbac.ts';
+import { readMemberRbac, roleName } from './member-rbac.ts';
 import { type BindFlags, type ExportName, failed, failure, type Result } from './options.ts';
 import { confirm, describeExport, describeRbac, describeResults, print, table, withProgress } from './print.ts';
 import { planRemoval, type Removal, type RemoveJob, remove } from './remove.ts';
@@ -128,7 +128,7 @@ async function removeAll({ backend, home, exported, reference, tenants, flags, s
     provider,
     onKcp,
     flags,
-    isForced: Boolean(flags.force) || isStopped,
+    isStopped,
     binderState,
   };
 
@@ -137,16 +137,26 @@ async function removeAll({ backend, home, exported, reference, tenants, flags, s
   const removals = planned.filter((each) => 'tenant' in each);
   const bound = removals.filter(({ bindings }) => bindings.length > 0);
   if (bound.length > 0) print(describeRemovals(`${exported.workspace}/${exported.name}`, bound, flags, isStopped));
+  const withRbacOnly = removals.filter(({ bindings, rbac }) => bindings.length === 0 && rbac.length > 0);
+  if (withRbacOnly.length > 0)
+    print([
+      `These are not bound, and lose the gateway's ClusterRole and ClusterRoleBinding ${roleName(exported.name)}:`,
+      ...withRbacOnly.map(({ tenant }) => `  ${tenant.name}`),
+    ]);
   if (flags.dryRun) {
     const outcomeOf = (removal: Removal): string => (bound.includes(removal) ? 'would be unbound' : 'not bound');
+    const notesOf = (removal: Removal): string[] =>
+      withRbacOnly.includes(removal) ? ["The gateway's rights there would be removed."] : [];
     return [
       ...failures,
-      ...removals.map((each) => ({ workspace: each.tenant.name, outcome: outcomeOf(each), notes: [] })),
+      ...removals.map((each) => ({ workspace: each.tenant.name, outcome: outcomeOf(each), notes: notesOf(each) })),
     ];
   }
-  if (bound.length > 0 && !flags.yes && !(await confirm('Go on?'))) throw new SettingsError('Nothing is changed.');
-  // The gateway may have been restarting. Finalizers are skipped only while it is still down.
-  if (isStopped && !flags.force) job.isForced = (await binderState()) === 'stopped';
+  if (bound.length + withRbacOnly.length > 0 && !flags.yes) {
+    if (!(await confirm('Go on?'))) throw new SettingsError('Nothing is changed.');
+    // The gateway may have come back while the question was open.
+    if (isStopped) job.isStopped = (await binderState()) === 'stopped';
+  }
 
   const results = await withProgress(
     removals,
@@ -164,7 +174,7 @@ function describeRemovals(
 ): string[] {
   const contents = removals.flatMap((removal) => removal.contents);
   const count = describeCount(contents);
-  const skipsFinalizers = (isStopped || flags.force) && !flags.keepData;
+  const skipsFinalizers = flags.force && !flags.keepData;
   return [
     `Unbinding ${pluralize(removals.length, 'workspace')} from ${fullName} ${flags.keepData ? 'keeps' : 'deletes'} ${count}:`,
     ...table(removals.map((removal) => [removal.tenant.name, describeContents(removal.contents) || 'none'])),

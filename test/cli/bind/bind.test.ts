@@ -188,9 +188,57 @@ for (const backend of backends) {
       t.same(reportOf(await run('--all')), ['alpha bound', 'beta bound']);
     });
 
+    await t.test("a tenant's own policy keeps it bound, and a refused binding leaves no rights", async (t) => {
+      const policies = WEBHOOKS.replace('validatingwebhookconfigurations', 'validatingadmissionpolicies');
+      const policyBindings = policies.replace('policies', 'policybindings');
+      const metadata = { name: 'guard' };
+      async function guard({ client }: Workspace, resource: string, operation: string): Promise<void> {
+        const resourceRules = [
+          { apiGroups: ['*'], apiVersions: ['*'], resources: [resource], operations: [operation] },
+        ];
+        await client.create(policies, {
+          metadata,
+          spec: { matchConstraints: { resourceRules }, validations: [{ expression: 'false' }] },
+        });
+        await client.create(policyBindings, { metadata, spec: { policyName: 'guard', validationActions: ['Deny'] } });
+      }
+      await Promise.all([guard(beta, 'widgets', 'DELETE'), guard(home, 'apibindings', 'CREATE')]);
+      await eventually(async () => (await beta.client.request('DELETE', `${WIDGETS}/plain?dryRun=All`)).status === 422);
+      await eventually(async () => (await run('--to home --dry-run')).code === 1);
+
+      const [removed, bound] = await Promise.all([run('--remove --to beta --yes'), run('--to home')]);
+      t.match(removed, { code: 1, stdout: /It stays bound.*ValidatingAdmissionPolicy 'guard'/ });
+      t.match(bound, { code: 1, stdout: /ValidatingAdmissionPolicy 'guard'/ });
+      t.same(
+        [await exists(beta, `${WIDGETS}/plain`), await exists(home, ROLE_BINDING), await exists(home, ROLE)],
+        [true, false, true],
+      );
+    });
+
+    await t.test('rights without a binding are listed, and asked about', async (t) => {
+      const { labels, annotations, name } = (await alpha.client.get(ROLE_BINDING)).metadata;
+      await home.client.create(ROLE_BINDING.replace(/\/[^/]*$/, ''), {
+        metadata: { name, labels, annotations },
+        roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name },
+      });
+      const [dry, unasked] = await Promise.all([run('--remove --to home --dry-run'), run('--remove --to home')]);
+      t.same(reportOf(dry), ['home not bound', "The gateway's rights there would be removed."]);
+      t.match(unasked, {
+        code: 1,
+        stdout: /ClusterRoleBinding wildgate:export:widgets:\n {2}home\n$/,
+        stderr: /add --yes/,
+      });
+      t.ok(await exists(home, ROLE_BINDING));
+    });
+
     await t.test('with the gateway down, a tenant gets past finalizers, webhooks and conversion', async (t) => {
       await addWidget(alpha, 'held', ['example.com/clean-up']);
       await gateway.close();
+      t.match(await run('--remove --to alpha --yes'), {
+        code: 1,
+        stdout: /the finalizers of 1 widgets.*Nothing is changed.*--force/,
+      });
+      t.notOk((await alpha.client.get(`${WIDGETS}/held`)).metadata.deletionTimestamp);
       const clientConfig = { url: `${gateway.url}/webhooks/down` };
       const { uid } = (await alpha.client.get(BINDING)).metadata;
       const ownerReferences = [{ apiVersion: 'apis.kcp.io/v1alpha2', kind: 'APIBinding', name: 'widgets', uid }];
@@ -214,7 +262,10 @@ for (const backend of backends) {
       });
       await eventually(async () => (await alpha.client.request('GET', WIDGETS.replace('v1', 'v2'))).status >= 429);
 
-      const result = await run('--remove --to alpha --yes');
+      const [result, kept] = await Promise.all([
+        run('--remove --to alpha --yes --force'),
+        run('--remove --to beta --yes --keep-data'),
+      ]);
       t.match(
         result.stdout,
         /an unknown number of widgets.*\nNo binder is running.*\nThe operator's finalizers will be removed/,
@@ -227,7 +278,7 @@ for (const backend of backends) {
         t.notOk(await exists(alpha, path), path);
       t.ok(await exists(alpha, `${WEBHOOKS}/own`));
 
-      t.same(reportOf(await run('--remove --to beta --yes --keep-data')), ['beta unbound, 1 object kept']);
+      t.same(reportOf(kept), ['beta unbound, 1 object kept']);
       t.same([await exists(beta, BINDING), await exists(beta, `${WIDGETS}/plain`)], [false, true]);
     });
 

@@ -38,6 +38,10 @@ const digest = (value: unknown): string => createHash('sha256').update(JSON.stri
 const stampOf = (claim: PermissionClaim): string =>
   `${claimName(claim)}=${digest([claim.verbs?.toSorted(), claim.resourceNames?.toSorted()])}`;
 
+/** Nothing tells which claims the author of such a binding saw, and chose not to answer. */
+export const isHandWritten = ({ metadata }: APIBinding): boolean =>
+  metadata.annotations?.[offeredAnnotation] === undefined;
+
 export function accept(apiExport: APIExport, { path, current, taken, overwrite }: Options): Acceptance {
   const claims = apiExport.spec?.permissionClaims ?? [];
   const stored = current?.spec.permissionClaims ?? [];

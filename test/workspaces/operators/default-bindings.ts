@@ -28,6 +28,10 @@ export async function defaultBindings(t: Test, world: World) {
     });
   }
   const untilReady = () => untilObject(client, CLUSTER, ({ status }) => status?.phase === 'Ready');
+  async function reconcile() {
+    await client.patch(`${CLUSTER}/status`, { status: { URL: 'stale' } });
+    await untilObject(client, CLUSTER, ({ status }) => status?.URL !== 'stale');
+  }
   const answers = async () =>
     ((await client.get(BINDING)).spec!.permissionClaims as Record<string, unknown>[]).map(
       ({ resource, state, selector }) => [resource, state, selector],
@@ -55,12 +59,20 @@ export async function defaultBindings(t: Test, world: World) {
   ]);
 
   await unbind(tenant, exported);
-  await client.patch(`${CLUSTER}/status`, { status: { URL: 'stale' } });
-  await untilObject(client, CLUSTER, ({ status }) => status?.URL !== 'stale');
+  await reconcile();
   t.notOk(await exists(tenant, BINDING), 'a cluster that is Ready may leave');
 
   const spec = { defaultAPIBindings, defaultAPIBindingLifecycle: 'Maintain' };
   const always = await createWorkspaceType(world, { name: 'always', initializer: false, spec });
+  await becomeNew({ spec: { terminators: [always.id] } });
+  await untilReady();
+  t.notOk(await exists(tenant, BINDING), 'a terminator brings no bindings');
+  await becomeNew({ spec: { initializers: [always.id] } });
+  await untilReady();
+  await unbind(tenant, exported);
+  await reconcile();
+  t.notOk(await exists(tenant, BINDING), "an initializer's type maintains nothing in a cluster that is Ready");
+
   await becomeNew({ annotations: { 'internal.tenancy.kcp.io/type': always.id } });
   await untilReady();
   await untilTrue(tenant, CLUSTER, 'APIBindingsReconciled');
@@ -76,4 +88,9 @@ export async function defaultBindings(t: Test, world: World) {
     ],
     "Maintain accepts new claims, and keeps the tenant's decisions",
   );
+
+  await client.patch(BINDING, { metadata: { annotations: null }, spec: { permissionClaims: [] } });
+  await reconcile();
+  await reconcile();
+  t.same((await client.get(BINDING)).spec!.permissionClaims ?? [], [], 'a hand-written binding gets no answers');
 }

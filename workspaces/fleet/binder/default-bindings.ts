@@ -1,5 +1,5 @@
 /** Creates the APIBindings that the types of a LogicalCluster list in `defaultAPIBindings`. */
-import { accept } from '../../../lib/kube/accepting.ts';
+import { accept, isHandWritten } from '../../../lib/kube/accepting.ts';
 import { apiBindings } from '../../../lib/kube/kcp.ts';
 import type { APIBinding, APIExport, Condition, LogicalCluster } from '../../../lib/kube/kcp-shapes.ts';
 import type { WorkspaceId } from '../../../lib/kube/resource.ts';
@@ -28,15 +28,17 @@ export interface DefaultBindings {
 
 /**
  * As on kcp, a cluster gets its bindings while it initializes, and afterwards only those of types that say `Maintain`.
- * It needs `use` on the type, and `bind` on each export.
+ * It needs `use` on the type, and `bind` on each export. Bindings give a type's owner whatever access it asks for, so
+ * an initializer's type counts only until the cluster is Ready, and a terminator's never.
  */
 export async function ensureDefaultBindings(
   { metadata, spec, status }: LogicalCluster,
   context: ReconcileContext,
 ): Promise<DefaultBindings> {
   const declared = metadata.annotations?.[typeAnnotation];
-  const names = new Set([...(declared ? [declared] : []), ...(spec?.initializers ?? []), ...(spec?.terminators ?? [])]);
   const isInitializing = status?.phase !== 'Ready';
+  const initializers = isInitializing ? (spec?.initializers ?? []) : [];
+  const names = new Set([...(declared ? [declared] : []), ...initializers]);
   const resolutions: Resolution<unknown>[] = [];
   const problems: (Problem | undefined)[] = [];
   const finishedInitializers: string[] = [];
@@ -44,7 +46,7 @@ export async function ensureDefaultBindings(
   for (const name of names) {
     const type = await resolveType(context, name);
     if (type.state !== 'granted') {
-      // The other conditions report a missing initializer or terminator.
+      // The other conditions report a missing initializer.
       if (isInitializing && (name === declared || type.state === 'unknown')) {
         resolutions.push(type);
         problems.push(type.problem);
@@ -96,7 +98,7 @@ async function ensureBinding(
   const { name } = binding.metadata;
   try {
     if (!current) await cluster.api.create(apiBindings, binding);
-    else if (maintains && isChanged && !current.metadata.deletionTimestamp)
+    else if (maintains && isChanged && !isHandWritten(current) && !current.metadata.deletionTimestamp)
       await cluster.api.patch(apiBindings, binding);
   } catch (error) {
     if (!hasCode(error, 400, 403, 422)) throw error;

@@ -108,10 +108,21 @@ function answerTo(
   const parent = answerFor(resource);
   if (wasOffered(claim.resource) || (!parent && wasOffered(resource))) return undefined;
   if (!parent) return { ...asked, state: 'Accepted', selector: defaultSelector ?? { matchAll: true } };
-  const { resourceNames } = stamps.includes(stampOf(parent)) ? claim : commonPart(claim, parent);
-  if (resourceNames?.length === 0) return undefined;
+  const limited = stamps.includes(stampOf(parent)) ? asked : withinAnswer(asked, parent);
+  if (!limited) return undefined;
   const selector = parent.selector?.matchAll ? (defaultSelector ?? parent.selector) : parent.selector;
-  return { ...asked, resourceNames, state: parent.state, selector };
+  return { ...limited, state: parent.state, selector };
+}
+
+/** Even `get` on these opens a connection, so it is more than reading. */
+const connecting = /\/(exec|attach|portforward|proxy)$/;
+
+/** What is left of a subresource's claim under the tenant's own answer for its resource, if anything. */
+function withinAnswer(claim: PermissionClaim, parent: AcceptableClaim): PermissionClaim | undefined {
+  const mayCreate = parent.verbs?.some((verb) => verb === '*' || verb === 'create');
+  if (connecting.test(claim.resource) && !mayCreate) return undefined;
+  const common = commonPart(claim, parent);
+  return common.verbs?.length === 0 || common.resourceNames?.length === 0 ? undefined : common;
 }
 
 function describeKept(claim: PermissionClaim, answers: readonly AcceptableClaim[]): string | undefined {

@@ -6,6 +6,8 @@ const exportOf = (permissionClaims: PermissionClaim[]) => ({ metadata: { name: '
 const pods = { resource: 'pods', verbs: ['get', 'list'] };
 const morePods = { resource: 'pods', verbs: ['get', 'list', 'delete'] };
 const eviction = { resource: 'pods/eviction', verbs: ['create'] };
+const status = { resource: 'pods/status', verbs: ['get', 'patch'] };
+const exec = { resource: 'pods/exec', verbs: ['get', 'create'] };
 const ours = { matchLabels: { team: 'ours' } };
 const answer = (claim: PermissionClaim, more?: Partial<AcceptableClaim>) => ({
   ...claim,
@@ -43,9 +45,9 @@ const cases: [says: string, own: object[], next: PermissionClaim[], answers: obj
   [
     'and so do names',
     [answer(pods, { resourceNames: ['web'] })],
-    [pods, eviction],
-    [answer(pods, { resourceNames: ['web'] }), answer(eviction, { resourceNames: ['web'] })],
-    ['pods stays limited to the names [web]', 'pods/eviction stays limited to the names [web]'],
+    [pods, status],
+    [answer(pods, { resourceNames: ['web'] }), answer(status, { verbs: ['get'], resourceNames: ['web'] })],
+    ['pods stays limited to the names [web]', 'pods/status stays limited to the verbs [get] and the names [web]'],
   ],
   [
     'fewer verbs stay',
@@ -53,6 +55,13 @@ const cases: [says: string, own: object[], next: PermissionClaim[], answers: obj
     [morePods],
     [answer(pods, { verbs: ['get'] })],
     ['pods stays limited to the verbs [get]'],
+  ],
+  [
+    'and leave unanswered a new subresource that needs others, or that `get` would connect to',
+    [answer(pods, { verbs: ['get'] })],
+    [pods, eviction, exec],
+    [answer(pods, { verbs: ['get'] })],
+    ['pods stays limited to the verbs [get]', 'pods/eviction stays unanswered', 'pods/exec stays unanswered'],
   ],
   [
     'a deleted answer stays deleted',

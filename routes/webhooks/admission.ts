@@ -8,7 +8,7 @@ import type { Kind } from '../../lib/kube/kinds.ts';
 import { kcpSender } from '../../lib/kube/relay-url.ts';
 import { resourceName, sameResource, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { hasCode } from '../../lib/kube/status.ts';
-import { restoreAdmission, showAdmission } from '../../views/flat/admission.ts';
+import { type Covers, restoreAdmission, showAdmission } from '../../views/flat/admission.ts';
 import { namespaces } from '../../views/flat/built-in-kinds.ts';
 import { lookUp } from '../../workspaces/discovery/served-kinds.ts';
 import { type Grant, isWithinLimits } from '../../workspaces/grants/grant.ts';
@@ -28,14 +28,14 @@ export async function relayAdmission(exchange: Exchange, type: AdmissionType): P
   Object.assign(exchange.details, described, { user: userInfo.username });
 
   const workspace = exchange.sender === kcpSender ? await workspaceOnKcp(exchange, review) : (exchange.sender ?? '');
-  const reason = await whyUnseen(exchange, review, workspace, type);
-  if (reason) return { outcome: 'skipped', reason, answer: admissionAnswer(review, { allowed: true }) };
+  const { covers, reason } = await accessTo(exchange, review, workspace, type);
+  if (!covers) return { outcome: 'skipped', reason, answer: admissionAnswer(review, { allowed: true }) };
 
   const kind = await kindOf(exchange, review);
   assertConsistent(review, kind);
   const context = reviewContext(exchange, workspace, { kind, subresource });
   const answer = await exchange.call(showAdmission(review, context), (given) =>
-    restoreAdmission(given, review, context),
+    restoreAdmission(given, review, context, covers),
   );
   return { outcome: answer.get('response')?.get('allowed')?.value() === true ? 'allowed' : 'denied', answer };
 }
@@ -70,39 +70,41 @@ async function workspaceOfScale(
   return holders.length === 1 ? holders[0] : undefined;
 }
 
-/** Why the provider may neither see nor block this request, if so. */
-async function whyUnseen(
+/** What the provider may make of this request's object, or else why it may neither see nor block the request. */
+async function accessTo(
   { virtualWorkspace, sender, signal }: Exchange,
   review: AdmissionReview,
   workspace: WorkspaceId,
   type: AdmissionType,
-): Promise<string | undefined> {
+): Promise<{ covers?: Covers; reason?: string }> {
   if (sender === kcpSender) {
     // kcp has checked that the kind is bound to this provider, and the gateway's copy of the binding may lag.
     const isExported = virtualWorkspace.baseline.exported.some((kind) => sameResource(kind, review.request.resource));
-    if (isExported || workspace === virtualWorkspace.home.id) return undefined;
+    if (isExported || workspace === virtualWorkspace.home.id) return { covers: () => true };
   }
   try {
     const { grant } = await virtualWorkspace.member(workspace, signal);
-    return isGranted(review, grant, type) ? undefined : 'it is outside the grant';
+    const { name, namespace } = review.request;
+    const subjects = carriesObject(review) ? objectsOf(review) : [JsonNode.of({ metadata: { name, namespace } })];
+    const ruleSets = rulesFor(review, grant, type);
+    const covers: Covers = (object) => ruleSets.every((rules) => isWithinLimits(rules, object));
+    if (ruleSets.some((rules) => rules.length === 0) || !subjects.every(covers))
+      return { reason: 'it is outside the grant' };
+    // The object of a subresource such as `eviction` is not stored, and the path decides what it acts on.
+    return { covers: carriesObject(review) ? covers : () => true };
   } catch (error) {
-    if (hasCode(error, 403)) return 'the workspace is no member';
+    if (hasCode(error, 403)) return { reason: 'the workspace is no member' };
     throw error;
   }
 }
 
 /** Webhooks act on `requestResource` too, which differs from `resource` when the API server has converted a request. */
-function isGranted(review: AdmissionReview, grant: Grant, type: AdmissionType): boolean {
+function rulesFor(review: AdmissionReview, grant: Grant, type: AdmissionType): Grant[] {
   const { resource, subResource, requestResource = resource, requestSubResource = subResource } = review.request;
-  const { name, namespace } = review.request;
-  const subjects = carriesObject(review) ? objectsOf(review) : [JsonNode.of({ metadata: { name, namespace } })];
   return [
     { ...resource, subresource: subResource || undefined },
     { ...requestResource, subresource: requestSubResource || undefined },
-  ].every((target) => {
-    const rules = rulesForAdmission(grant, target, type);
-    return rules.length > 0 && subjects.every((subject) => isWithinLimits(rules, subject));
-  });
+  ].map((target) => rulesForAdmission(grant, target, type));
 }
 
 /** The kind as the view knows it, so that a member's own discovery does not decide which names get a prefix. */

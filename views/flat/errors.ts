@@ -53,6 +53,12 @@ export const nothingToDelete = (resource: GroupResource): StatusError =>
 export const pathTooDeep = (limit: number): StatusError =>
   new StatusError(400, `A path in a JSON patch or a field selector has more than ${limit} steps.`);
 
+export const leavesGrant = (): StatusError =>
+  new StatusError(
+    403,
+    "its change takes the object outside the names or labels that this workspace has granted. Tell the export's provider",
+  );
+
 export const namesAnotherWorkspace = (workspace: WorkspaceId): StatusError =>
   new StatusError(
     422,

@@ -3,7 +3,7 @@ import type { Test } from 'tap';
 import { workspaceExtra } from '../../../lib/kube/published.ts';
 import { eventually } from '../../support/eventually.ts';
 import { widgets } from '../../support/kinds.ts';
-import type { Request } from './operator.ts';
+import { patching, type Request } from './operator.ts';
 import { type Stage, widget } from './stage.ts';
 
 const object = { ...widget('w'), metadata: { name: 'w', namespace: 'default' } };
@@ -86,6 +86,15 @@ export async function testGuards(t: Test, { alpha, beta, operator, gateway, anon
       t.same((await post(body, signed(sender))).body.response, { uid: '1', allowed: true });
       t.same(operator.seen, []);
     }
+  });
+
+  await t.test('a patch that takes the object outside the grant denies the write', async (t) => {
+    const path = signed(alpha.id, { type: 'mutating', webhook: 'mutate.wildgate.dev' });
+    let patch: object = { op: 'add', path: '/metadata/labels/more', value: 'yes' };
+    operator.handle(t, '/mutate', () => patching([patch]));
+    t.has((await post(coreReview('ConfigMap', 'yes'), path)).body.response, { allowed: true });
+    patch = { op: 'remove', path: '/metadata/labels/shared' };
+    t.has((await post(coreReview('ConfigMap', 'yes'), path)).body.response, { allowed: false, status: { code: 403 } });
   });
 
   await t.test("a member cannot speak in another's name", async (t) => {

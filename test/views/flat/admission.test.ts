@@ -26,7 +26,8 @@ function reviewOf(object: object, resource = 'plants', overrides: Partial<Review
   );
   const annotations = ['kcp.io/cluster'];
   const context = { workspace: 'alpha', shape: { kind }, scope: plain, isFlat: true, annotations, ...overrides };
-  const answer = (response: object) => restoreAdmission(JsonNode.of({ response }), review, context).get('response')!;
+  const answer = (response: object) =>
+    restoreAdmission(JsonNode.of({ response }), review, context, () => true).get('response')!;
   const patched = (patch: object[]) => answer({ allowed: true, patch: JsonNode.of(patch).bytes().toString('base64') });
   const patchFor = (patch: object[]) => JsonNode.parse(Buffer.from(patched(patch).get('patch')!.text()!, 'base64'));
   return {

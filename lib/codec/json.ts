@@ -23,6 +23,7 @@ export interface ReadonlyJson {
   get(key: string): ReadonlyJson | undefined;
   entries(): [string, ReadonlyJson][];
   items(): ReadonlyJson[];
+  itemCount(): number;
   bytes(): Buffer;
   copy(): JsonNode;
 }
@@ -119,6 +120,16 @@ export class JsonNode implements ReadonlyJson {
 
   items(): JsonNode[] {
     return this.isArray ? this.#map((child) => child).concat(this.#added?.map(([, node]) => node) ?? []) : [];
+  }
+
+  /** The length of `items()`, without the cost of a node for each. */
+  itemCount(): number {
+    if (!this.isArray) return 0;
+    let count = this.#added?.length ?? 0;
+    const last = this.#field(NEXT);
+    for (let position = 0, entry = this.#entry + ENTRY; entry < last; position++, entry = this.#field(NEXT, entry))
+      if (this.#children?.[position] !== null) count++;
+    return count;
   }
 
   /** An editable copy. It shares the bytes and their index, so its cost does not grow with the value's size. */

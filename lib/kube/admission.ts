@@ -1,7 +1,9 @@
 /** Reads the reviews that API servers send to webhooks. The sender may be a tenant, so nothing in them is taken on trust. */
 import { z } from 'zod';
+import { forEachPaced } from '../async/paced.ts';
 import { JsonNode, type ReadonlyJson } from '../codec/json.ts';
 import { badBody } from './errors.ts';
+import { StatusError } from './status.ts';
 
 const text = z.string();
 const texts = z.array(text);
@@ -60,10 +62,21 @@ export function readAdmissionReview(body: ReadonlyJson): AdmissionReview {
   };
 }
 
-export function readConversionReview(body: ReadonlyJson): ConversionReview {
+/** An API server converts a whole list at once. At 500 bytes each, this many objects fill the default size limit. */
+const maxConvertedObjects = 50_000;
+
+export async function readConversionReview(body: ReadonlyJson, signal: AbortSignal): Promise<ConversionReview> {
   const apiVersion = versionOf(body, 'apiextensions.k8s.io', 'ConversionReview');
-  const objects = body.get('request')?.get('objects')?.items() ?? [];
-  return { apiVersion, request: fieldsOf(body, conversionFields), objects: objects.map(checked) };
+  const request = fieldsOf(body, conversionFields);
+  const list = body.get('request')?.get('objects');
+  if (list && list.itemCount() > maxConvertedObjects)
+    throw new StatusError(
+      413,
+      `A conversion review may have at most ${maxConvertedObjects} objects. List them in pages.`,
+    );
+  const objects = list?.items() ?? [];
+  await forEachPaced(objects, checked, signal);
+  return { apiVersion, request, objects };
 }
 
 /** An AdmissionReview that holds the gateway's own answer. */

@@ -37,7 +37,7 @@ export interface Exchange {
   /** Counts the review against a workspace that only its body names. */
   countAgainst(workspace: WorkspaceId): void;
   /** Calls the webhook, and passes its answer through `restore`. Any failure of either is a 502. */
-  call(review: JsonNode, restore: (answer: JsonNode) => JsonNode): Promise<JsonNode>;
+  call(review: JsonNode, restore: (answer: JsonNode) => JsonNode | Promise<JsonNode>): Promise<JsonNode>;
 }
 
 export interface Verdict {

@@ -1,4 +1,5 @@
 /** Translates a conversion review for the operator's webhook, and the converted objects back for the API server. */
+import { forEachPaced } from '../../lib/async/paced.ts';
 import { JsonNode, type ReadonlyJson } from '../../lib/codec/json.ts';
 import type { ConversionReview } from '../../lib/kube/admission.ts';
 import { hasCode } from '../../lib/kube/status.ts';
@@ -6,19 +7,24 @@ import { type ReviewContext, restoreObject, showObject, textContextOf } from './
 import { withoutFlatNames } from './admission-text.ts';
 import { namesAnotherWorkspace } from './errors.ts';
 
-export function showConversion({ apiVersion, request, objects }: ConversionReview, context: ReviewContext): JsonNode {
+export async function showConversion(
+  { apiVersion, request, objects }: ConversionReview,
+  context: ReviewContext,
+  signal: AbortSignal,
+): Promise<JsonNode> {
   const shown = JsonNode.of({ apiVersion, kind: 'ConversionReview', request });
   const list = shown.ensure('request').set('objects', []);
-  for (const object of objects) list.push(showObject(object, context));
+  await forEachPaced(objects, (object) => list.push(showObject(object, context)), signal);
   return shown;
 }
 
 /** The webhook's answer to `showConversion`, in the workspace's own names. Throws if its objects cannot be restored. */
-export function restoreConversion(
+export async function restoreConversion(
   answer: ReadonlyJson,
   { objects }: ConversionReview,
   context: ReviewContext,
-): JsonNode {
+  signal: AbortSignal,
+): Promise<JsonNode> {
   const restored = answer.copy();
   restored.remove('request');
   const response = restored.ensure('response');
@@ -32,8 +38,11 @@ export function restoreConversion(
   if (converted.length !== objects.length)
     throw new Error(`it returned ${converted.length} objects for ${objects.length}`);
   try {
-    for (const [index, original] of objects.entries())
-      converted[index]?.replace(restoreObject(converted[index], original, context));
+    await forEachPaced(
+      objects,
+      (original, index) => converted[index]?.replace(restoreObject(converted[index], original, context)),
+      signal,
+    );
   } catch (error) {
     // The flat view's own message quotes the name, which would tell this tenant of another.
     throw hasCode(error, 422) ? namesAnotherWorkspace(context.workspace) : error;

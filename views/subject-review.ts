@@ -32,9 +32,9 @@ export async function subjectReviewPlan(
   const { virtualWorkspace, services, coverage, signal } = context;
   const { home, baseline } = virtualWorkspace;
   const hasFlatNames = view === 'flat' || baseline.mode !== 'each';
-  const prefix = hasFlatNames ? workspaceOfAccount(body) : undefined;
-  // On the wildcard, an unknown prefix is just a part of a namespace's name.
-  const ofAccount = prefix !== undefined && (view === 'flat' || virtualWorkspace.isMember(prefix)) ? [prefix] : [];
+  // A prefix that is no member's is just a part of a namespace's name. So is any at the root, where no review is relayed.
+  const prefix = hasFlatNames && !virtualWorkspace.traits.wholeClusters ? workspaceOfAccount(body) : undefined;
+  const ofAccount = prefix !== undefined && virtualWorkspace.isMember(prefix) ? [prefix] : [];
   const [id, ...others] = [...workspacesInExtra(body), ...ofAccount];
   if (id === undefined) return undefined;
 

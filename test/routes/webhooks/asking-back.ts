@@ -44,6 +44,18 @@ export async function testAskingBack(t: Test, { home, alpha, beta, flat, gateway
     t.has(await flat.create(REVIEWS, asked), { ...asked, kind: 'SubjectAccessReview', status: { allowed: true } });
   });
 
+  await t.test("home answers for an account whose prefix is no member's, and at the root for any", async (t) => {
+    const root = await gateway.client('/flat');
+    for (const [namespace, client] of [
+      ['team--mon', flat],
+      [`${alpha.id}--mon`, root],
+    ] as const) {
+      const name = `system:serviceaccount:${namespace}:prometheus`;
+      await allow(home, namespace, { kind: 'User', name }, [signers, entering]);
+      await t.resolves(eventually(() => isAllowed(review(name), REVIEWS, client)));
+    }
+  });
+
   await t.test('names are translated back: of an account, its group, a signer and a namespace', async (t) => {
     const account = `system:serviceaccount:${inAlpha}:bot`;
     const groups = ['system:authenticated', `system:serviceaccounts:${inAlpha}`];

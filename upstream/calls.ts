@@ -6,10 +6,10 @@ import type { User } from '../lib/kube/user.ts';
 import { type HttpRequest, readAll, type Reply } from './message.ts';
 import { assertReady, send, type Upstream } from './upstream.ts';
 
-/** Reads a successful answer whole, and throws any other as a Status. */
-export async function readReply(name: string, reply: Reply, maxBytes?: number): Promise<Buffer> {
+/** Reads a successful answer whole, and throws any other as a Status. `failed` words an answer that breaks off. */
+export async function readReply(name: string, reply: Reply, maxBytes?: number, failed = unavailable): Promise<Buffer> {
   const body = await readAll(reply.body, maxBytes).catch((error: unknown) => {
-    throw unavailable(name, `its answer broke off (${messageOf(error)})`);
+    throw failed(name, `its answer broke off (${messageOf(error)})`);
   });
   if (reply.code < 300) return body;
   const refusal = readStatus(reply.code, body);

@@ -2,14 +2,14 @@ import type { Readable } from 'node:stream';
 import { JsonNode } from '../lib/codec/json.ts';
 import { formOf, mediaTypeOf } from '../lib/kube/accept.ts';
 import { mediaTypes } from '../lib/kube/body.ts';
-import { outcomeUnknown } from '../lib/kube/errors.ts';
+import { outcomeUnknown, unavailable } from '../lib/kube/errors.ts';
 import type { NewItem } from '../lib/kube/item.ts';
 import { type ApiRequest, isEndless, isRead, pathOf, type WorkspaceId } from '../lib/kube/resource.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../lib/kube/table.ts';
 import { readReply } from '../upstream/calls.ts';
 import { type Headers, streamOf } from '../upstream/message.ts';
-import { asUnavailable, send, type Upstream } from '../upstream/upstream.ts';
+import { send, type Upstream } from '../upstream/upstream.ts';
 
 /** A successful answer: an object, a Status or the list from `deletecollection`; or else bytes to relay unread, such as a log. */
 export type Answer = { code: number; headers: Headers } & (
@@ -44,13 +44,14 @@ export async function forward(
   const isObject = [undefined, 'status', 'scale'].includes(request.subresource);
   if (!isJson && !isObject && (reply.code < 300 || opaque))
     return { code: reply.code, headers: reply.headers, stream: streamOf(reply) };
-  const object = await readReply(upstream.name, reply)
-    .then((bytes) => JsonNode.parse(bytes))
-    .catch((error: unknown) => {
-      const isItsRefusal = reply.code >= 300 && (Buffer.isBuffer(reply.body) || !reply.body.errored);
-      if (isItsRefusal) throw error;
-      throw isRead(request) ? asUnavailable(upstream, error) : outcomeUnknown(upstream.name, messageOf(error));
-    });
+  const failed = isRead(request) ? unavailable : outcomeUnknown;
+  const bytes = await readReply(upstream.name, reply, undefined, failed);
+  let object: JsonNode;
+  try {
+    object = JsonNode.parse(bytes);
+  } catch (error) {
+    throw failed(upstream.name, messageOf(error).replace(/\.$/, ''));
+  }
   const [row] = isTable(object) ? rowsOf(object, columnsOf(object)) : [];
   return { code: reply.code, headers: reply.headers, item: { workspace, object, ...row } };
 }

@@ -85,6 +85,15 @@ await t.test('an object in another encoding is not passed on unread', async (t) 
   t.hasStrict(body, { code: 503, message: `workspace beta is unavailable: ${NOT_JSON}.` });
 });
 
+await t.test('a write whose answer breaks off gets the cause once', async (t) => {
+  upstream.script = ({ response }) => Readable.from(endless()).pipe(response);
+  const { body } = await client.request('POST', '/clusters/beta/api/v1/namespaces/default/configmaps', { body: {} });
+  t.equal(
+    body.message,
+    'workspace beta did not answer (its answer broke off (it is larger than 256 MiB)). The write may have been applied: read before you retry.',
+  );
+});
+
 await t.test('a write that is answered with a redirect is not offered for a retry', async (t) => {
   upstream.script = ({ refuse }) => refuse(303, { location: '/elsewhere' });
   const { status, headers, body } = await client.request(

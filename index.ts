@@ -1,6 +1,6 @@
 /** All that the package exports. */
-import type { Config } from './config/schema.ts';
 import * as server from './server/gateway.ts';
+import type { Config } from './config/schema.ts';
 
 export type { KubeconfigObject } from './config/kubeconfig-object.ts';
 export type { Config } from './config/schema.ts';

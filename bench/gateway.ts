@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { type Child, startChild } from '../cli/playground/child.ts';
 import type { ServerAccess } from '../cli/playground/kubeconfig.ts';
 import { untilReady } from '../cli/playground/readiness.ts';
-import { type ClientOptions, clientConfig } from '../server/client-config.ts';
+import { clientConfig, type ClientOptions } from '../server/client-config.ts';
 import { State } from '../server/state.ts';
 import type { Bench } from './benchmark.ts';
 

@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { Argument, Command } from 'commander';
-import { messageOf } from '../lib/kube/status.ts';
 import { findBinaries } from '../cli/playground/binaries.ts';
+import { messageOf } from '../lib/kube/status.ts';
 import type { Benchmark } from './benchmark.ts';
 import { describeMachine } from './machine.ts';
 import { plot } from './plot.ts';

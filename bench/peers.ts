@@ -4,7 +4,7 @@ import { extname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { findOnPath } from '../cli/playground/binaries.ts';
 import { startChild } from '../cli/playground/child.ts';
-import { type ServerAccess, type NamedServerAccess, writeKubeconfig } from '../cli/playground/kubeconfig.ts';
+import { type NamedServerAccess, type ServerAccess, writeKubeconfig } from '../cli/playground/kubeconfig.ts';
 import { reservePort } from '../cli/playground/ports.ts';
 import { respondsOk, untilReady } from '../cli/playground/readiness.ts';
 import { createAuthority, issueServing } from '../server/certificates.ts';

@@ -3,11 +3,11 @@ import { readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
 import { z } from 'zod';
-import { SettingsError } from './settings-error.ts';
-import { messageOf } from '../lib/kube/status.ts';
 import { decodeText } from '../lib/codec/text.ts';
+import { messageOf } from '../lib/kube/status.ts';
 import { fromText, type Layer, type Path, type Values } from './layer.ts';
 import { jsonSchema } from './schema.ts';
+import { SettingsError } from './settings-error.ts';
 
 export async function fileLayer(path: string): Promise<Layer> {
   const bytes = await readFile(path).catch((error: unknown) => {

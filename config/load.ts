@@ -1,19 +1,19 @@
 /** Merges the layers of settings and validates the result. */
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { SettingsError } from './settings-error.ts';
 import { fileLayer } from './file.ts';
 import { fromText, type Layer, type Path, type Values } from './layer.ts';
 import {
   flagOf,
   isRecord,
-  programSchema,
   jsonSchema,
+  programSchema,
   type SettingInfo,
   type Settings,
   settingsSchema,
   variableOf,
 } from './schema.ts';
+import { SettingsError } from './settings-error.ts';
 
 export interface SettingsInputs {
   /** By config key, as the command line gave them. */

@@ -1,9 +1,9 @@
 import type { Keys } from '../auth/keys.ts';
 import type { Clock } from '../lib/async/clock.ts';
+import { type Live, LiveValue } from '../lib/async/live.ts';
 import { failureLog, pollFiles } from '../lib/async/retry.ts';
-import { LiveValue, type Live } from '../lib/async/live.ts';
-import type { Log } from '../lib/log.ts';
 import { SharedFetch } from '../lib/async/shared-fetch.ts';
+import type { Log } from '../lib/log.ts';
 import type { State } from './state.ts';
 
 /** The keys as they stand in their file, so that a rotation needs no restart. A damaged file leaves the old ones in use. */

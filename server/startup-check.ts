@@ -1,8 +1,8 @@
 /** The first request to each upstream, which tells the operator at once what is wrong with one. */
-import { Lifetime } from '../lib/async/clock.ts';
-import type { Log } from '../lib/log.ts';
 import { SettingsError } from '../config/settings-error.ts';
+import { Lifetime } from '../lib/async/clock.ts';
 import { hasCode, messageOf } from '../lib/kube/status.ts';
+import type { Log } from '../lib/log.ts';
 import { getJson } from '../upstream/calls.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 

@@ -9,8 +9,8 @@ import { z } from 'zod';
 import { type Keys, newKeys, parseKeys } from '../auth/keys.ts';
 import { defaultStateDir, type Settings } from '../config/schema.ts';
 import { SettingsError } from '../config/settings-error.ts';
-import { messageOf } from '../lib/kube/status.ts';
 import { decodeText } from '../lib/codec/text.ts';
+import { messageOf } from '../lib/kube/status.ts';
 import type { KeyPair } from './certificates.ts';
 
 export type StateSettings = Pick<Settings, 'stateDir' | 'keysFile' | 'tlsCertFile' | 'tlsKeyFile' | 'tlsCaFile'>;

@@ -1,5 +1,5 @@
 import { Lifetime, sleep } from '../lib/async/clock.ts';
-import { LiveValue, type Live } from '../lib/async/live.ts';
+import { type Live, LiveValue } from '../lib/async/live.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import type { Server } from './server.ts';
 import { assertReady, type Upstream } from './upstream.ts';

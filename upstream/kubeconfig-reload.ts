@@ -1,8 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import type { Clock } from '../lib/async/clock.ts';
 import { failureLog, pollFiles } from '../lib/async/retry.ts';
-import type { Log } from '../lib/log.ts';
 import { decodeText } from '../lib/codec/text.ts';
+import type { Log } from '../lib/log.ts';
 import { type Kubeconfig, kubeconfigName, type KubeconfigSource, loadKubeconfig } from './kubeconfig.ts';
 
 /**

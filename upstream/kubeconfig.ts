@@ -8,9 +8,9 @@ import { delimiter, dirname, resolve } from 'node:path';
 import { parse, type Tags } from 'yaml';
 import { z } from 'zod';
 import { SettingsError } from '../config/settings-error.ts';
-import { messageOf } from '../lib/kube/status.ts';
 import { decodeText } from '../lib/codec/text.ts';
-import { type Connection, checkConnection } from './connection.ts';
+import { messageOf } from '../lib/kube/status.ts';
+import { checkConnection, type Connection } from './connection.ts';
 
 export interface Kubeconfig {
   currentContext: string | undefined;

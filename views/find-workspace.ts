@@ -6,10 +6,10 @@ import {
   badParameter,
   kindConflict,
   noContext,
-  referenceNotFound,
   notFound,
   notGranted,
   notOffered,
+  referenceNotFound,
 } from '../lib/kube/errors.ts';
 import { clusterAnnotation } from '../lib/kube/item.ts';
 import { withPreconditions } from '../lib/kube/preconditions.ts';

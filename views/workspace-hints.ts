@@ -1,7 +1,7 @@
 /** What a request's body tells about its workspace. */
+import { JsonNode } from '../lib/codec/json.ts';
 import { openBody } from '../lib/kube/body.ts';
 import { clusterAnnotation } from '../lib/kube/item.ts';
-import { JsonNode } from '../lib/codec/json.ts';
 import { preconditionsOf } from '../lib/kube/preconditions.ts';
 import { type ApiRequest, type GroupVersion, isEvent, parseApiVersion } from '../lib/kube/resource.ts';
 import {

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { Lifetime } from '../../lib/async/clock.ts';
 import { type Cluster, startCluster } from '../../cli/playground/cluster.ts';
+import { Lifetime } from '../../lib/async/clock.ts';
 import type { Bench } from '../benchmark.ts';
 
 /** More at once would only starve each other, and time out. */

@@ -1,6 +1,6 @@
-import { Lifetime, systemClock } from '../../lib/async/clock.ts';
 import { AdminClient } from '../../cli/playground/admin-client.ts';
 import type { NamedServerAccess } from '../../cli/playground/kubeconfig.ts';
+import { Lifetime, systemClock } from '../../lib/async/clock.ts';
 import { getJson, type Write, writeJson } from '../../upstream/calls.ts';
 import { Server } from '../../upstream/server.ts';
 import type { Upstream } from '../../upstream/upstream.ts';

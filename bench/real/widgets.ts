@@ -1,7 +1,7 @@
 /** Work for the example controller, set and observed straight at a workspace. */
 import { createInterface } from 'node:readline';
-import type { Lifetime } from '../../lib/async/clock.ts';
 import type { NamedServerAccess } from '../../cli/playground/kubeconfig.ts';
+import type { Lifetime } from '../../lib/async/clock.ts';
 import { Client } from '../client.ts';
 import { Direct } from './direct.ts';
 

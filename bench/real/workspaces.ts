@@ -2,12 +2,12 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { Lifetime } from '../../lib/async/clock.ts';
 import type { Manifest } from '../../cli/playground/admin-client.ts';
 import { findKcp } from '../../cli/playground/binaries.ts';
 import { readCurrentContext, startKcp } from '../../cli/playground/kcp.ts';
 import type { ServerAccess } from '../../cli/playground/kubeconfig.ts';
 import type { DemoWorkspace } from '../../cli/playground/workspaces.ts';
+import { Lifetime } from '../../lib/async/clock.ts';
 import type { Bench } from '../benchmark.ts';
 import { realCluster } from './clusters.ts';
 import { Direct, untilEnd } from './direct.ts';

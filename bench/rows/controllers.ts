@@ -1,11 +1,11 @@
 /** One example controller behind the gateway, against a copy of it for each workspace. Both sides start cold. */
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { Lifetime, systemClock } from '../../lib/async/clock.ts';
 import { type Child, describeExit, logTail, startChild } from '../../cli/playground/child.ts';
 import { exportEndpoint, installDemo } from '../../cli/playground/demo.ts';
 import { type NamedServerAccess, writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import type { DemoWorkspace } from '../../cli/playground/workspaces.ts';
+import { Lifetime, systemClock } from '../../lib/async/clock.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { type RunningGateway, startGateway, wildgate } from '../gateway.ts';
 import { untilEnd } from '../real/direct.ts';

@@ -1,7 +1,7 @@
 /** How long discovery and a list take when they span many clusters. */
 import { setTimeout as delay } from 'node:timers/promises';
 import { aggregatedMediaType } from '../../lib/kube/accept.ts';
-import { type RootDocument, readRoot } from '../../lib/kube/discovery-read.ts';
+import { readRoot, type RootDocument } from '../../lib/kube/discovery-read.ts';
 import { findKind } from '../../lib/kube/kinds.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';

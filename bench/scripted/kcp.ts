@@ -1,14 +1,14 @@
+import * as objects from './kcp-objects.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { Collection, newStore } from './collection.ts';
 import { builtInKinds, configMapKind, discoveryOf, kindOf } from './discovery.ts';
-import * as objects from './kcp-objects.ts';
 import { uidOf } from './objects.ts';
 import {
   exportName,
-  type KcpScript,
   kcpHome,
   kcpMember,
   kcpMemberNumber,
+  type KcpScript,
   type Order,
   type Setup,
   shards,

@@ -1,5 +1,5 @@
 /** Binds one workspace, and waits until the binding is ready. */
-import { type Acceptance, accept } from '../../lib/kube/accepting.ts';
+import { accept, type Acceptance } from '../../lib/kube/accepting.ts';
 import { isSameClaim } from '../../lib/kube/claims.ts';
 import { apiBindings } from '../../lib/kube/kcp.ts';
 import type { APIBinding, APIExport, Condition } from '../../lib/kube/kcp-shapes.ts';

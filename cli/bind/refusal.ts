@@ -1,7 +1,7 @@
 /** Tells whether the export's own admission refused a request, or something else, such as a tenant's guard. */
 import type { APIBinding } from '../../lib/kube/kcp-shapes.ts';
 import { messageOf } from '../../lib/kube/status.ts';
-import { exportNameOf, type MarkedObject, markedKinds } from '../../workspaces/webhooks/marked.ts';
+import { exportNameOf, markedKinds, type MarkedObject } from '../../workspaces/webhooks/marked.ts';
 import type { BindClient } from './client.ts';
 
 const refuserPattern =

@@ -17,7 +17,7 @@ import { BindClient, type ExportReference } from './client.ts';
 import { readMemberRbac, roleName } from './member-rbac.ts';
 import { type BindFlags, type ExportName, failed, failure, type Result } from './options.ts';
 import { confirm, describeExport, describeRbac, describeResults, print, table, withProgress } from './print.ts';
-import { planRemoval, type Removal, type RemoveJob, remove } from './remove.ts';
+import { planRemoval, type Removal, remove, type RemoveJob } from './remove.ts';
 import { fleetTargets, kcpTargets } from './targets.ts';
 
 interface Run {

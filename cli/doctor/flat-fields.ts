@@ -2,15 +2,15 @@
  * Describes what the flat view does with each field of a custom kind. It runs the real translation on a sample value,
  * so the description cannot drift from the behaviour.
  */
-import { inHome, type TranslationContext, verbatim } from '../../views/flat/codecs.ts';
-import { declaredCodec } from '../../views/flat/custom-references.ts';
-import { translateAt, type Step } from '../../views/flat/object.ts';
-import { placementOf } from '../../views/flat/placement.ts';
-import { type Reference, referencesAt } from '../../views/flat/rules.ts';
-import type { FlatScope } from '../../views/flat/scope.ts';
 import { JsonNode } from '../../lib/codec/json.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
+import { inHome, type TranslationContext, verbatim } from '../../views/flat/codecs.ts';
+import { declaredCodec } from '../../views/flat/custom-references.ts';
+import { type Step, translateAt } from '../../views/flat/object.ts';
+import { placementOf } from '../../views/flat/placement.ts';
+import { type Reference, referencesAt } from '../../views/flat/rules.ts';
+import type { FlatScope } from '../../views/flat/scope.ts';
 import type { FlatResource } from './report.ts';
 import type { Schema } from './schema.ts';
 

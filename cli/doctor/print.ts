@@ -1,6 +1,6 @@
 /** Formats a report as text or JSON. Tenants control much of its content, so both forms escape control characters. */
 import type { Finding, FlatResource, Report } from './report.ts';
-import { pluralize, formatList } from './wording.ts';
+import { formatList, pluralize } from './wording.ts';
 
 /** Characters that control a terminal, or that reorder or hide text. */
 const unprintable = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;

@@ -1,8 +1,8 @@
 /** Checks that a server is reachable, has a trusted certificate, is ready, and accepts the gateway's credentials. */
 import { hasCode, messageOf } from '../../lib/kube/status.ts';
-import type { Finding } from './report.ts';
 import type { DoctorClient } from './client.ts';
-import { formatList, asSentence } from './wording.ts';
+import type { Finding } from './report.ts';
+import { asSentence, formatList } from './wording.ts';
 
 /** How a fix begins, for each role of server: it says where that server's CA and credentials are configured. */
 const fixPrefixes = {

@@ -1,8 +1,8 @@
 /** `wildgate playground`: its flags, and the message that it prints once it is ready. */
 import { Command, InvalidArgumentError } from 'commander';
 import { SettingsError } from '../../config/settings-error.ts';
-import type { Playground } from './playground.ts';
 import { interruptSignal, stopWithNpm } from '../signals.ts';
+import type { Playground } from './playground.ts';
 
 interface Flags {
   dir: string;

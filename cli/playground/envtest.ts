@@ -3,8 +3,8 @@ import { createHash } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { EnvHttpProxyAgent, fetch } from 'undici';
-import { runChild } from './child.ts';
 import { nativeSignal } from '../../lib/async/signal.ts';
+import { runChild } from './child.ts';
 
 /** One archive of etcd, kube-apiserver and kubectl, as the Kubernetes project releases them for tests. */
 export interface Archive {

@@ -1,11 +1,11 @@
 /** The service accounts of the operator's workloads, and the rules that the manifest binds to them. */
 import { podUser } from '../../lib/kube/published.ts';
-import { matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 import { isLease } from '../../lib/kube/resource.ts';
-import { type Permission, permissionsOf, requestVerbs, targetOf } from './permissions.ts';
-import type { Placing } from './placing.ts';
+import { matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 import { builtInRoles } from './built-in-roles.ts';
 import { helmHooksOf, type Manifest } from './manifest.ts';
+import { type Permission, permissionsOf, requestVerbs, targetOf } from './permissions.ts';
+import type { Placing } from './placing.ts';
 import type { Note, PublishSettings, Subject } from './settings.ts';
 import type { Binding, PolicyRule, Role } from './shapes.ts';
 import { containersWithToken } from './workloads.ts';

@@ -6,7 +6,7 @@ import { type Claims, deriveClaims } from './claims.ts';
 import { destinationsOf, withNamespaces } from './destinations.ts';
 import type { Document } from './documents.ts';
 import { kindOfCrd, type Manifest, readManifest } from './manifest.ts';
-import { type Placing, placeKinds } from './placing.ts';
+import { placeKinds, type Placing } from './placing.ts';
 import { accountRbac, bindRbac, gatewayRbac, manifestRbac, memberRole, podClusterRbac } from './rbac.ts';
 import { homeCrd, type Schema, schemaOf } from './schemas.ts';
 import { inWords, type Note, type PublishSettings, sortedSet } from './settings.ts';

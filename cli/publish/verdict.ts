@@ -4,9 +4,9 @@ import type { Account } from './accounts.ts';
 import { isKubernetesGroup } from './kinds.ts';
 import { kindOfCrd, type Manifest } from './manifest.ts';
 import { permissionsOf } from './permissions.ts';
-import type { ManifestObject } from './shapes.ts';
 import type { Placing } from './placing.ts';
 import { inWords, sortedSet } from './settings.ts';
+import type { ManifestObject } from './shapes.ts';
 
 /** An operator that creates these does so to install itself, and not for a tenant's objects. */
 const installs = /^(admissionregistration|apiextensions|apiregistration)\.k8s\.io$/;

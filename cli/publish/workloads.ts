@@ -4,7 +4,7 @@ import { audiencePrefix } from '../../lib/kube/published.ts';
 import type { Document } from './documents.ts';
 import { contentHash } from './print.ts';
 import type { PublishSettings } from './settings.ts';
-import { checked, type ManifestObject, type PodSpec, podShape } from './shapes.ts';
+import { checked, type ManifestObject, podShape, type PodSpec } from './shapes.ts';
 
 export interface Workload {
   object: ManifestObject;

@@ -1,9 +1,9 @@
 /** The entry point of each worker process: one gateway, which the primary starts and stops. */
 import cluster from 'node:cluster';
 import { loadSettings } from '../../config/load.ts';
+import { SettingsError } from '../../config/settings-error.ts';
 import { aborted, Lifetime } from '../../lib/async/clock.ts';
 import { LiveValue, until } from '../../lib/async/live.ts';
-import { SettingsError } from '../../config/settings-error.ts';
 import { createGateway } from '../../server/gateway.ts';
 import { tuneHeap } from '../heap.ts';
 import { probeUpstreams } from '../serve.ts';

@@ -5,13 +5,13 @@ import { inform, workQueue } from '../control-loop.ts';
 import {
   labels,
   memberType,
-  type Resource,
   requestType,
+  type Resource,
   type Space,
   type SpaceRequest,
   spaceType,
-  type Type,
   tierType,
+  type Type,
 } from './api.ts';
 import { core, custom } from './client.ts';
 import { flatName, requestOf } from './names.ts';

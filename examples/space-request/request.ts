@@ -17,7 +17,7 @@ import { custom, listComplete, read, setFinalizer, update } from './client.ts';
 import { realName, requestDigest, spaceNames, workspaceOf } from './names.ts';
 import { type Parent, parentOf } from './parent.ts';
 import { deleteSecrets, deliverSecrets } from './secrets.ts';
-import { provisioning, readyCondition, setStatus, withFailureStatus, terminating, unknownTier } from './status.ts';
+import { provisioning, readyCondition, setStatus, terminating, unknownTier, withFailureStatus } from './status.ts';
 
 export async function reconcileRequest(key: RequestKey): Promise<void> {
   // Read from the server: a cache also lacks the requests of a member that is down.

@@ -3,8 +3,8 @@ import type { Key } from '../control-loop.ts';
 import { type Member, memberType, type Space, type SpaceNamespace, spaceType, type Tier, tierType } from './api.ts';
 import { listComplete, read, setFinalizer, update } from './client.ts';
 import { chooseNamespace, provision, release } from './namespaces.ts';
-import { hasRoles, choosePlacement } from './placement.ts';
-import { isReady, provisioning, setStatus, withFailureStatus, unknownTier } from './status.ts';
+import { choosePlacement, hasRoles } from './placement.ts';
+import { isReady, provisioning, setStatus, unknownTier, withFailureStatus } from './status.ts';
 
 export async function reconcileSpace(key: Key): Promise<void> {
   const found = await read<Space>(spaceType, key);

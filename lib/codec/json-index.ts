@@ -12,8 +12,8 @@ import {
   OPEN_ARRAY,
   OPEN_OBJECT,
   QUOTE,
-  SPACE,
   skipSpace,
+  SPACE,
   stringEnd,
 } from './json-scan.ts';
 

@@ -1,7 +1,7 @@
 /** Content negotiation. The gateway always answers in JSON, which every client reads by its Content-Type. */
+import { memoizeByText } from '../memo.ts';
 import { mediaTypes } from './body.ts';
 import { notAcceptable } from './errors.ts';
-import { memoizeByText } from '../memo.ts';
 
 /** The shape in which objects are wanted. `version` is that of `meta.k8s.io`. */
 export type Form = { as: 'object' } | { as: 'Table' | 'PartialObjectMetadata'; version: string };

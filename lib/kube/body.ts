@@ -1,13 +1,13 @@
 /** Checks a client's request body, and opens it for editing whether it is JSON or protobuf. */
-import { badBody, tooLarge, unsupportedMediaType } from './errors.ts';
 import { JsonNode } from '../codec/json.ts';
 import { indexJson, JsonError, type JsonProblem } from '../codec/json-index.ts';
 import { OPEN_ARRAY, OPEN_OBJECT, skipSpace } from '../codec/json-scan.ts';
-import type { StatusError } from './status.ts';
 import { openEnvelope, type ProtoMessage } from '../codec/protobuf.ts';
-import type { ApiRequest } from './resource.ts';
-import { jsonStruct, type Struct } from './struct.ts';
 import { yamlToJson } from '../codec/yaml.ts';
+import { badBody, tooLarge, unsupportedMediaType } from './errors.ts';
+import type { ApiRequest } from './resource.ts';
+import type { StatusError } from './status.ts';
+import { jsonStruct, type Struct } from './struct.ts';
 
 export const mediaTypes = {
   json: 'application/json',

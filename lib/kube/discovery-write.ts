@@ -1,7 +1,7 @@
 /** Writes discovery documents. Both forms come from the same list of kinds, so they agree. */
 import type { AggregatedResource, LegacyResource } from './discovery-read.ts';
-import type { Kind } from './kinds.ts';
 import { byText } from './kind-order.ts';
+import type { Kind } from './kinds.ts';
 import { apiVersionOf, type GroupVersion } from './resource.ts';
 
 export interface Group {

@@ -1,7 +1,7 @@
 /** Reads and adds the UID and resource version that a write requires of the stored object. */
+import type { JsonNode } from '../codec/json.ts';
 import { type Body, editBody, mediaTypes, openBody } from './body.ts';
 import { badBody, badParameter } from './errors.ts';
-import type { JsonNode } from '../codec/json.ts';
 import type { ApiRequest } from './resource.ts';
 import { deleteOptions, type Field, metadata, objectMeta } from './struct.ts';
 import { isTrue } from './url.ts';

@@ -1,7 +1,7 @@
 /** Relays one admission review. Nothing in it is trusted, except that its sender speaks for itself. */
 import { fanOut } from '../../lib/async/fan-out.ts';
 import { JsonNode, type ReadonlyJson } from '../../lib/codec/json.ts';
-import { type AdmissionReview, admissionAnswer, readAdmissionReview } from '../../lib/kube/admission.ts';
+import { admissionAnswer, type AdmissionReview, readAdmissionReview } from '../../lib/kube/admission.ts';
 import { badBody } from '../../lib/kube/errors.ts';
 import { annotationOf, clusterAnnotation, metaText } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';

@@ -1,7 +1,7 @@
 /** Reads a path of the relay, and checks its signature. */
 import { timingSafeEqual } from 'node:crypto';
 import { forbidden } from '../../lib/kube/errors.ts';
-import { type RelayTarget, relayPrefix, relaySignature } from '../../lib/kube/relay-url.ts';
+import { relayPrefix, relaySignature, type RelayTarget } from '../../lib/kube/relay-url.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
 

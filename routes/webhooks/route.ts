@@ -4,7 +4,7 @@ import { aborted, Lifetime } from '../../lib/async/clock.ts';
 import { JsonNode } from '../../lib/codec/json.ts';
 import { type BodyLimits, checkedJson, mediaTypes } from '../../lib/kube/body.ts';
 import { internal, methodNotAllowed } from '../../lib/kube/errors.ts';
-import { kcpSender, type RelayTarget, relayPrefix } from '../../lib/kube/relay-url.ts';
+import { kcpSender, relayPrefix, type RelayTarget } from '../../lib/kube/relay-url.ts';
 import { hasCode, messageOf, StatusError } from '../../lib/kube/status.ts';
 import { readBytes } from '../read-bytes.ts';
 import type { RequestContext } from '../request-context.ts';

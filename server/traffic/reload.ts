@@ -2,8 +2,8 @@ import { parseSettings } from '../../config/load.ts';
 import type { Config, Settings } from '../../config/schema.ts';
 import type { Clock } from '../../lib/async/clock.ts';
 import { pollFiles } from '../../lib/async/retry.ts';
-import type { Log } from '../../lib/log.ts';
 import { messageOf } from '../../lib/kube/status.ts';
+import type { Log } from '../../lib/log.ts';
 import type { Traffic } from './rules.ts';
 
 /**

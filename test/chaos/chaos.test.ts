@@ -2,7 +2,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { KubeConfig, makeInformer } from '@kubernetes/client-node';
 import t, { type Test } from 'tap';
-import { Dice } from '../workspaces/sources/model/dice.ts';
 import { createWidget, startTenants, WIDGETS } from '../routes/tenants.ts';
 import type { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
@@ -12,6 +11,7 @@ import { after } from '../support/scripted-clients.ts';
 import { startGatewayProcess } from '../support/scripted-process.ts';
 import type { Workspace } from '../support/workspace.ts';
 import { backends } from '../support/world.ts';
+import { Dice } from '../workspaces/sources/model/dice.ts';
 
 const versionOf = ({ metadata }: KubeObject) => `${metadata.name}@${metadata.resourceVersion}`;
 const versions = (objects: Iterable<KubeObject>) => Array.from(objects, versionOf).sort();

@@ -2,8 +2,8 @@ import { cp, readFile, realpath, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import t from 'tap';
 import { parse } from 'yaml';
-import { startGateway } from '../support/gateway.ts';
 import { wildgateIn } from '../support/command.ts';
+import { startGateway } from '../support/gateway.ts';
 import { startWorld } from '../support/world.ts';
 
 const world = await startWorld(t, 'fleet', { tenants: 0 });

@@ -8,7 +8,7 @@ import { untilObject, type Workspace } from '../support/workspace.ts';
 import type { World } from '../support/world.ts';
 import { CONFIG_MAPS, exists, untilGone } from './painting.ts';
 import { testWith } from './program.ts';
-import { DEPLOYMENTS, deployment, job, podOnNode } from './workloads.ts';
+import { deployment, DEPLOYMENTS, job, podOnNode } from './workloads.ts';
 
 const CONTROLLERS = 'deployment,replicaset,job,serviceaccount,namespace,garbagecollector,podgc';
 

@@ -8,7 +8,7 @@ import { scratchFolder } from '../support/scratch.ts';
 import type { Workspace } from '../support/workspace.ts';
 import type { World } from '../support/world.ts';
 import { exists, WIDGETS } from './painting.ts';
-import { DEPLOYMENTS, deployment } from './workloads.ts';
+import { deployment, DEPLOYMENTS } from './workloads.ts';
 
 /** Runs a command line that is split at spaces, with `input` as JSON on its standard input, and gives its output. */
 type Kubectl = (line: string, input?: object) => Promise<string>;

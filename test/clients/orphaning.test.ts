@@ -1,12 +1,12 @@
 // A real garbage collector removes the orphan finalizer within milliseconds, whether or not the binder has seen it.
 import t from 'tap';
-import { untilGone } from '../workspaces/fleet/binder/rig.ts';
 import { eventually } from '../support/eventually.ts';
 import { API_BINDINGS, bind, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';
 import { collectionOf, widgets } from '../support/kinds.ts';
 import { createWhenServed, untilObject } from '../support/workspace.ts';
 import { startWorld } from '../support/world.ts';
+import { untilGone } from '../workspaces/fleet/binder/rig.ts';
 import { testWith } from './program.ts';
 
 const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';

@@ -6,9 +6,9 @@ import { parseAllDocuments } from 'yaml';
 import { underRbac, writeContexts } from '../auth/accounts.ts';
 import { wildgateIn } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
+import { API_EXPORTS } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';
 import { kubectlOn } from '../support/kubectl.ts';
-import { API_EXPORTS } from '../support/exports.ts';
 import type { Workspace } from '../support/workspace.ts';
 import { type Backend, startWorld } from '../support/world.ts';
 

@@ -7,7 +7,7 @@ import { notGranted, notServed } from '../support/messages.ts';
 import { backends, startWorld } from '../support/world.ts';
 import { formsAgree, readOpenApi, servedBy } from './discovering.ts';
 import { testKubectl } from './kubectl.ts';
-import { testObjects, WIDGETS, widget } from './objects.ts';
+import { testObjects, widget, WIDGETS } from './objects.ts';
 import { testResolving } from './resolving.ts';
 import { CLUSTER, CONFIG_MAPS, refused, stageOf, within } from './stage.ts';
 

@@ -3,7 +3,7 @@ import type { Test } from 'tap';
 import { eventually } from '../support/eventually.ts';
 import { kubectlOn } from '../support/kubectl.ts';
 import type { Workspace } from '../support/workspace.ts';
-import { WIDGETS, widget } from './objects.ts';
+import { widget, WIDGETS } from './objects.ts';
 import { CLUSTER, CONFIG_MAPS, configMap, type Stage } from './stage.ts';
 
 export async function testKubectl(t: Test, { world, gateway, endpoint, alpha, beta }: Stage): Promise<void> {

@@ -1,7 +1,7 @@
 import type { Test } from 'tap';
 import type { Answer, Client } from '../support/client.ts';
 import type { TestGateway } from '../support/gateway.ts';
-import { type Expected } from '../support/messages.ts';
+import type { Expected } from '../support/messages.ts';
 import type { KubeObject } from '../support/objects.ts';
 import type { Workspace } from '../support/workspace.ts';
 import type { World } from '../support/world.ts';

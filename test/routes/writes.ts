@@ -1,8 +1,8 @@
 /** One change to a ConfigMap, in every way that a client can send it. */
 import { stringify } from 'yaml';
 import { mediaTypes } from '../../lib/kube/body.ts';
-import { toProtobuf } from '../views/flat/protobuf-schema.ts';
 import type { Client } from '../support/client.ts';
+import { toProtobuf } from '../views/flat/protobuf-schema.ts';
 import { CONFIG_MAPS, configMap } from './stage.ts';
 
 export interface Change {

@@ -6,7 +6,7 @@ import { askToUpgrade, declined, PROTOCOLS } from '../routes/upgrades.ts';
 import type { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
 import { startGateway } from '../support/gateway.ts';
-import { type Expected } from '../support/messages.ts';
+import type { Expected } from '../support/messages.ts';
 import { startRelay } from '../support/relay.ts';
 import { behindDocuments } from './documents.ts';
 

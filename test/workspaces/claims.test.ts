@@ -1,11 +1,11 @@
 import t from 'tap';
 import { rule, underRbac } from '../auth/accounts.ts';
-import { notGranted } from '../support/messages.ts';
-import { toProtobuf } from '../views/flat/protobuf-schema.ts';
 import { eventually } from '../support/eventually.ts';
 import { API_BINDINGS, bind, type ClaimAnswer, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';
+import { notGranted } from '../support/messages.ts';
 import { backends, startWorld } from '../support/world.ts';
+import { toProtobuf } from '../views/flat/protobuf-schema.ts';
 import { answer, configMap, keysIn, listed, MAPS, statusOf, untilCached, untilKeys, untilStatus } from './tenants.ts';
 
 const SECRETS = '/api/v1/namespaces/default/secrets';

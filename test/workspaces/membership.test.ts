@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import t from 'tap';
 import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
+import { rule } from '../auth/accounts.ts';
 import { eventually } from '../support/eventually.ts';
 import { API_BINDINGS, bind, bindingManifest, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';
@@ -10,7 +11,6 @@ import { beginInitializing, createWorkspaceType } from '../support/lifecycles.ts
 import { allow, FLEET_MEMBERS } from '../support/rbac.ts';
 import { createWhenServed, untilObject } from '../support/workspace.ts';
 import { backends, startWorld } from '../support/world.ts';
-import { rule } from '../auth/accounts.ts';
 import { configMap, keysIn, listed, MAPS, statusOf, untilCached, untilStatus } from './tenants.ts';
 
 const CLUSTER = '/apis/core.kcp.io/v1alpha1/logicalclusters/cluster';

@@ -1,8 +1,8 @@
 /** Keeps a capture's file up to date while a recording runs. */
 import { randomUUID } from 'node:crypto';
 import { rename, rm, stat, writeFile } from 'node:fs/promises';
-import { type Clock, Lifetime, sleep } from '../../lib/async/clock.ts';
 import { SettingsError } from '../../config/settings-error.ts';
+import { type Clock, Lifetime, sleep } from '../../lib/async/clock.ts';
 import { messageOf } from '../../lib/kube/status.ts';
 
 const shortestPauseMs = 500;

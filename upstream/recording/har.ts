@@ -6,9 +6,9 @@ import { readFile } from 'node:fs/promises';
 import { STATUS_CODES } from 'node:http';
 import { z } from 'zod';
 import { SettingsError } from '../../config/settings-error.ts';
-import { messageOf } from '../../lib/kube/status.ts';
 import { decodeText } from '../../lib/codec/text.ts';
-import { at, type Capture, type Exchange, parseJson, type CaptureSetup } from './capture.ts';
+import { messageOf } from '../../lib/kube/status.ts';
+import { at, type Capture, type CaptureSetup, type Exchange, parseJson } from './capture.ts';
 
 /** Raise this when an older release would misread the file. Every earlier format must still open. */
 const formatVersion = 1;

@@ -2,7 +2,7 @@
 import { mediaTypes } from '../../lib/kube/body.ts';
 import { notFound } from '../../lib/kube/errors.ts';
 import { type ApiRequest, apiVersionOf } from '../../lib/kube/resource.ts';
-import { type RecordedResponse, at, jsonResponse, parseJson, type RecordedRequest, textAt } from './capture.ts';
+import { at, jsonResponse, parseJson, type RecordedRequest, type RecordedResponse, textAt } from './capture.ts';
 
 /**
  * Stores Leases and Events as they are written. They cannot be compared with the recording, because they hold a

@@ -1,6 +1,6 @@
 /** Matches replayed requests to recorded exchanges. */
 import type { Clock } from '../../lib/async/clock.ts';
-import { type Exchange, isSuccess, type SequenceNumber, parseJson, textAt } from './capture.ts';
+import { type Exchange, isSuccess, parseJson, type SequenceNumber, textAt } from './capture.ts';
 import { type Signature, signatureOf } from './signature.ts';
 import { type Barrier, Timeline } from './timeline.ts';
 

@@ -3,11 +3,11 @@ import { Readable } from 'node:stream';
 import type { Clock } from '../../lib/async/clock.ts';
 import { readLines } from '../../lib/codec/json-lines.ts';
 import { messageOf } from '../../lib/kube/status.ts';
-import { discard, type Reply, readAll, streamOf } from '../message.ts';
+import { discard, readAll, type Reply, streamOf } from '../message.ts';
 import type { InterceptedRequest } from '../server.ts';
-import { type RecordedResponse, type Exchange, isSuccess, type WatchEvent } from './capture.ts';
-import { signatureOf } from './signature.ts';
+import { type Exchange, isSuccess, type RecordedResponse, type WatchEvent } from './capture.ts';
 import { isRecordable, redactEvent, redactReply, redactRequest } from './redact.ts';
+import { signatureOf } from './signature.ts';
 
 const emptyBody = Buffer.alloc(0);
 

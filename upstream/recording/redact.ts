@@ -8,12 +8,12 @@ import { readStatus } from '../../lib/kube/status.ts';
 import type { Headers, Reply } from '../message.ts';
 import type { InterceptedRequest } from '../server.ts';
 import {
-  type RecordedResponse,
   at,
   isRecord,
   jsonResponse,
   parseJson,
   type RecordedRequest,
+  type RecordedResponse,
   textAt,
 } from './capture.ts';
 import { protobufTree } from './protobuf-tree.ts';

@@ -1,16 +1,16 @@
 /** Serves upstream requests from a capture, and reports where they differ from the recorded ones. */
 import { type Clock, Lifetime } from '../../lib/async/clock.ts';
-import { LiveValue, type Live } from '../../lib/async/live.ts';
+import { type Live, LiveValue } from '../../lib/async/live.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import type { Reply } from '../message.ts';
 import type { InterceptedRequest } from '../server.ts';
-import { type RecordedResponse, at, type Exchange, isRecord, isSuccess, jsonResponse, parseJson } from './capture.ts';
+import { at, type Exchange, isRecord, isSuccess, jsonResponse, parseJson, type RecordedResponse } from './capture.ts';
 import { asVersion, CollectionHistory, versionOf } from './collection-history.ts';
-import { type Signature, signatureOf } from './signature.ts';
+import { LeaseEventStore } from './lease-event-store.ts';
+import { Matcher, type ReplayEntry } from './matcher.ts';
 import { describeRequest, explainMismatch } from './mismatch.ts';
 import { isRecordable, redactRequest } from './redact.ts';
-import { LeaseEventStore } from './lease-event-store.ts';
-import { type ReplayEntry, Matcher } from './matcher.ts';
+import { type Signature, signatureOf } from './signature.ts';
 
 /** How a replay differs from its recording. */
 export interface ReplayReport {

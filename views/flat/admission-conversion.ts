@@ -3,7 +3,7 @@ import { forEachPaced } from '../../lib/async/paced.ts';
 import { JsonNode, type ReadonlyJson } from '../../lib/codec/json.ts';
 import type { ConversionReview } from '../../lib/kube/admission.ts';
 import { hasCode } from '../../lib/kube/status.ts';
-import { type ReviewContext, restoreObject, showObject, textContextOf } from './admission-object.ts';
+import { restoreObject, type ReviewContext, showObject, textContextOf } from './admission-object.ts';
 import { withoutFlatNames } from './admission-text.ts';
 import { namesAnotherWorkspace } from './errors.ts';
 

@@ -1,10 +1,10 @@
 /** Translates an admission review for the operator's webhook, and the webhook's answer back for the API server. */
 import { JsonNode, type ReadonlyJson } from '../../lib/codec/json.ts';
-import { applyPatch, PatchError, patchBetween } from '../../lib/codec/json-patch.ts';
-import { type AdmissionFields, type AdmissionReview, admissionAnswer } from '../../lib/kube/admission.ts';
+import { applyPatch, patchBetween, PatchError } from '../../lib/codec/json-patch.ts';
+import { admissionAnswer, type AdmissionFields, type AdmissionReview } from '../../lib/kube/admission.ts';
 import { workspaceExtra } from '../../lib/kube/published.ts';
 import { hasCode, StatusError } from '../../lib/kube/status.ts';
-import { type ReviewContext, restoreObject, showObject, textContextOf } from './admission-object.ts';
+import { restoreObject, type ReviewContext, showObject, textContextOf } from './admission-object.ts';
 import { withoutFlatNames } from './admission-text.ts';
 import { type Codec, inOwnWorkspace, serviceAccountIn, translate } from './codecs.ts';
 import { leavesGrant, namesAnotherWorkspace } from './errors.ts';

@@ -1,6 +1,6 @@
 /** Translates a request's body for the workspace that it goes to. */
-import { type Body, contentTypeOf, mediaTypes } from '../../lib/kube/body.ts';
 import type { JsonNode } from '../../lib/codec/json.ts';
+import { type Body, contentTypeOf, mediaTypes } from '../../lib/kube/body.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { type ApiRequest, isEvent, isReview, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { metadata, objectMeta } from '../../lib/kube/struct.ts';

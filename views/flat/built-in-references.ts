@@ -7,9 +7,9 @@ import {
   escapeForeignPrefix,
   inMember,
   inPattern,
-  type TranslationContext,
   serviceAccount,
   translateField,
+  type TranslationContext,
   verbatim,
 } from './codecs.ts';
 import { comesFromMembers } from './placement.ts';

@@ -9,12 +9,12 @@ import {
   type Codec,
   inMember,
   inOwnWorkspace,
+  inPattern,
   likelyNamespace,
-  type TranslationContext,
   serviceAccount,
   translate,
+  type TranslationContext,
   verbatim,
-  inPattern,
 } from './codecs.ts';
 import type { FlatScope } from './scope.ts';
 

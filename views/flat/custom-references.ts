@@ -10,8 +10,8 @@ import {
   inHome,
   inMember,
   likelyNamespace,
-  type TranslationContext,
   translate,
+  type TranslationContext,
   verbatim,
 } from './codecs.ts';
 import { separator } from './names.ts';

@@ -11,7 +11,7 @@ import {
   ownerReference,
   type Struct,
 } from '../../lib/kube/struct.ts';
-import { hasFlatName, referredKind, reviewedNamespace, reviewAttributes } from './built-in-references.ts';
+import { hasFlatName, referredKind, reviewAttributes, reviewedNamespace } from './built-in-references.ts';
 import { prefixOf } from './names.ts';
 import { placementOf } from './placement.ts';
 import type { FlatScope } from './scope.ts';

@@ -7,7 +7,7 @@ import type { StatusError } from '../../lib/kube/status.ts';
 import { isPathSegment } from '../../lib/kube/url.ts';
 import { translateBody } from './body.ts';
 import type { Placement } from './config.ts';
-import { routingName, impliedWorkspace, needsOwnerLookup } from './destination.ts';
+import { impliedWorkspace, needsOwnerLookup, routingName } from './destination.ts';
 import {
   deletesAcrossWorkspaces,
   impossibleName,

@@ -1,7 +1,7 @@
 /** Translates what every kind has: its name, namespace, owners and annotations. */
 import type { JsonNode } from '../../lib/codec/json.ts';
-import type { Kind } from '../../lib/kube/kinds.ts';
 import { entryKey, entryValue } from '../../lib/codec/protobuf.ts';
+import type { Kind } from '../../lib/kube/kinds.ts';
 import { parseApiVersion, sameResource } from '../../lib/kube/resource.ts';
 import { metadata, objectMeta, ownerReference, type Struct } from '../../lib/kube/struct.ts';
 import { isBuiltIn, namespaces } from './built-in-kinds.ts';
@@ -11,13 +11,13 @@ import {
   escapeForeignPrefix,
   inOwnWorkspace,
   ofUnknownScope,
-  type TranslationContext,
   translate,
   translateField,
+  type TranslationContext,
   verbatim,
 } from './codecs.ts';
 import { declaredCodec, translateNode } from './custom-references.ts';
-import { type ReferenceTree, referencesAt } from './rules.ts';
+import { referencesAt, type ReferenceTree } from './rules.ts';
 
 /** A whole or partial object that can be edited in place. One that came as protobuf has no `node`. */
 export interface Document {

@@ -10,9 +10,9 @@ import {
   inOwnWorkspace,
   inPattern,
   serviceAccountIn,
-  type TranslationContext,
   translate,
   translateField,
+  type TranslationContext,
 } from './codecs.ts';
 import { prefixOf } from './names.ts';
 

@@ -1,6 +1,6 @@
 /** Translates selectors over flat names into upstream selectors, plus a filter for what upstreams cannot select. */
-import { type Item, metaText } from '../../lib/kube/item.ts';
 import { JsonNode } from '../../lib/codec/json.ts';
+import { type Item, metaText } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { type ApiRequest, isEvent, resourceName, sameResource, type WorkspaceId } from '../../lib/kube/resource.ts';
 import {

@@ -1,10 +1,10 @@
 /** What discovery and OpenAPI show of the kinds that are served, and in which order. */
 import { type Kind, kindKey } from '../../lib/kube/kinds.ts';
-import { memberKind } from '../members-api/member-kind.ts';
 import { type GroupVersion, resourceName } from '../../lib/kube/resource.ts';
+import { memberKind } from '../members-api/member-kind.ts';
+import type { Coverage, VirtualWorkspaceClient } from '../virtual-workspace-client.ts';
+import { contributors, discover, type Discovered } from './served-kinds.ts';
 import { type Capture, inOrderOf, withoutCaptures } from './short-names.ts';
-import type { VirtualWorkspaceClient, Coverage } from '../virtual-workspace-client.ts';
-import { contributors, type Discovered, discover } from './served-kinds.ts';
 
 /** Home's kinds in home's order, then the export's and the gateway's own, and last what only members have. */
 export async function advertised(

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { APIExport } from '../../lib/kube/kcp-shapes.ts';
 import { findKind, type Kind, sameKindAndScope } from '../../lib/kube/kinds.ts';
-import { expectedKindShape, expectedKindsAnnotation } from '../../lib/kube/published.ts';
+import { expectedKindsAnnotation, expectedKindShape } from '../../lib/kube/published.ts';
 import { type ApiRequest, sameResource } from '../../lib/kube/resource.ts';
 import { messageOf } from '../../lib/kube/status.ts';
 import { type Grant, grantedPart, objectVerbs, readVerbs } from '../grants/grant.ts';

@@ -1,4 +1,4 @@
-import { sameKindAndScope, disagreement, type Kind, kindKey, type Subresource } from '../../lib/kube/kinds.ts';
+import { disagreement, type Kind, kindKey, sameKindAndScope, type Subresource } from '../../lib/kube/kinds.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
 

@@ -1,24 +1,24 @@
 /** The kinds that a caller is served: those of the baseline, then home, then the members, each limited to its grant. */
 import { fanOut } from '../../lib/async/fan-out.ts';
 import {
-  sameKindAndScope,
   disagreement,
   findKind,
   type Kind,
   type KindLookup,
+  sameKindAndScope,
   versionsOf,
 } from '../../lib/kube/kinds.ts';
-import { memberKind } from '../members-api/member-kind.ts';
 import { type GroupVersion, type GroupVersionResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
-import { allExpected, beyond } from './expected-kinds.ts';
-import { type Contribution, type MergedKinds, mergeKinds } from './merge-kinds.ts';
 import type { DiscoveryCache, Served } from '../../upstream/discovery-cache.ts';
 import { originOf } from '../../upstream/upstream.ts';
-import type { VirtualWorkspaceClient, Coverage } from '../virtual-workspace-client.ts';
 import { everything, type Grant, grantedPart } from '../grants/grant.ts';
-import { serverNotSynced } from '../sources/member-source.ts';
+import { memberKind } from '../members-api/member-kind.ts';
 import type { Workspace } from '../membership.ts';
+import { serverNotSynced } from '../sources/member-source.ts';
+import type { Coverage, VirtualWorkspaceClient } from '../virtual-workspace-client.ts';
 import type { WorkspaceClient } from '../workspace-client.ts';
+import { allExpected, beyond } from './expected-kinds.ts';
+import { type Contribution, type MergedKinds, mergeKinds } from './merge-kinds.ts';
 
 export interface Contributor {
   discoveryCache: DiscoveryCache;

@@ -1,12 +1,12 @@
 /**
  * What a member lets a virtual workspace reach. Pure policy: `workspace-client.ts` and `granted-source.ts` enforce it.
  */
-import { labelsOf, metaText } from '../../lib/kube/item.ts';
 import type { ReadonlyJson } from '../../lib/codec/json.ts';
+import { labelsOf, metaText } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
-import { memoize } from '../../lib/memo.ts';
 import { type ApiRequest, type GroupResource, sameResource } from '../../lib/kube/resource.ts';
 import { type LabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
+import { memoize } from '../../lib/memo.ts';
 
 /** Limits a rule to some objects of a resource. An object must match every field that is given. */
 export interface Limit {

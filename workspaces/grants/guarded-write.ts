@@ -2,10 +2,10 @@
  * Writes under rules that depend on the object. The rules must hold before and after the write, with no race between
  * check and write.
  */
+import type { JsonNode } from '../../lib/codec/json.ts';
 import { contentTypeOf, editBody, mediaTypes, openBody } from '../../lib/kube/body.ts';
 import { badBody, replacedMeanwhile } from '../../lib/kube/errors.ts';
 import { metaText } from '../../lib/kube/item.ts';
-import type { JsonNode } from '../../lib/codec/json.ts';
 import { preconditionsOf, withPreconditions } from '../../lib/kube/preconditions.ts';
 import type { ApiRequest } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';

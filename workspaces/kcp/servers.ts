@@ -1,8 +1,8 @@
-import type { Clock } from '../../lib/async/clock.ts';
 import { SettingsError } from '../../config/settings-error.ts';
+import type { Clock } from '../../lib/async/clock.ts';
 import type { Connection } from '../../upstream/connection.ts';
 import type { Kubeconfig } from '../../upstream/kubeconfig.ts';
-import { Server, type Interceptor } from '../../upstream/server.ts';
+import { type Interceptor, Server } from '../../upstream/server.ts';
 
 export interface ServerOptions {
   context: string;

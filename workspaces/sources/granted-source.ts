@@ -1,25 +1,25 @@
 import { type Clock, Lifetime } from '../../lib/async/clock.ts';
-import { expired } from '../../lib/kube/errors.ts';
 import { fanOut } from '../../lib/async/fan-out.ts';
-import { type Change, clusterAnnotation, type Item, metaText } from '../../lib/kube/item.ts';
-import { JsonNode } from '../../lib/codec/json.ts';
 import type { Live } from '../../lib/async/live.ts';
+import { JsonNode } from '../../lib/codec/json.ts';
+import { expired } from '../../lib/kube/errors.ts';
+import { type Change, clusterAnnotation, type Item, metaText } from '../../lib/kube/item.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
 import { eachPage } from '../../upstream/list-watch.ts';
+import { isWithinLimits } from '../grants/grant.ts';
+import type { GrantFilter } from './grant-filter.ts';
 import {
   type Absence,
   type Batch,
   type Chunk,
   isAbsent,
   type Page,
-  type Position,
   pageSize,
+  type Position,
   type Source,
 } from './source.ts';
 import type { UpstreamSource } from './upstream-source.ts';
-import { isWithinLimits } from '../grants/grant.ts';
-import type { GrantFilter } from './grant-filter.ts';
 
 /** What a backend supplies to have its grants enforced on an upstream source. */
 export interface Grants {

@@ -1,6 +1,6 @@
 import { Lifetime } from '../../lib/async/clock.ts';
-import { expired, sourceDown } from '../../lib/kube/errors.ts';
 import { concurrencyPerServer, fanOut } from '../../lib/async/fan-out.ts';
+import { expired, sourceDown } from '../../lib/kube/errors.ts';
 import type { Column, Item } from '../../lib/kube/item.ts';
 import { hasCode, type StatusError } from '../../lib/kube/status.ts';
 import type { PageStart } from './cursor.ts';
@@ -8,10 +8,10 @@ import {
   type Absence,
   type Chunk,
   isAbsent,
-  RejectedBySource,
+  pageSize,
   type Position,
   type Positions,
-  pageSize,
+  RejectedBySource,
   type Source,
 } from './source.ts';
 

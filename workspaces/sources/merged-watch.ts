@@ -1,11 +1,11 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { aborted, type Clock, Lifetime, sleep, within } from '../../lib/async/clock.ts';
+import type { Live } from '../../lib/async/live.ts';
 import { backoff } from '../../lib/async/retry.ts';
 import { expired } from '../../lib/kube/errors.ts';
 import type { Change } from '../../lib/kube/item.ts';
-import type { Live } from '../../lib/async/live.ts';
 import { hasCode, StatusError } from '../../lib/kube/status.ts';
-import { type Batch, isAbsent, type Page, type Position, type Positions, pageSize, type Source } from './source.ts';
+import { type Batch, isAbsent, type Page, pageSize, type Position, type Positions, type Source } from './source.ts';
 
 /** The client's end of a watch. */
 export interface Sink {

@@ -2,10 +2,10 @@
 import type { Test } from 'tap';
 import { eventually } from '../../support/eventually.ts';
 import { API_BINDINGS, API_EXPORTS, bind, bindingManifest, createExport } from '../../support/exports.ts';
-import { createCrd, crdManifest, type Kind, resourceSchemaManifest } from '../../support/kinds.ts';
+import { crdManifest, createCrd, type Kind, resourceSchemaManifest } from '../../support/kinds.ts';
 import { beginInitializing, createWorkspaceType } from '../../support/lifecycles.ts';
 import { createWhenServed, untilObject, type Workspace } from '../../support/workspace.ts';
-import { doctor, finds, headlines, type BoundWorld, removeAfter } from './run-doctor.ts';
+import { type BoundWorld, doctor, finds, headlines, removeAfter } from './run-doctor.ts';
 
 export const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 export const group = 'doctor.wildgate.dev';

@@ -8,8 +8,8 @@ import { resourceSchemaManifest } from '../../support/kinds.ts';
 import { scratchFolder } from '../../support/scratch.ts';
 import { type Backend, backends, startWorld, type World } from '../../support/world.ts';
 import { exportScenarios, group, kindScenarios, lifecycleScenario } from './apis.ts';
+import { type BoundWorld, command, doctor, finds, removeAfter } from './run-doctor.ts';
 import { serverScenarios } from './servers.ts';
-import { command, doctor, finds, type BoundWorld, removeAfter } from './run-doctor.ts';
 import { auditPolicy, harmlessScenario, webhookScenarios } from './webhooks.ts';
 
 /** A fleet needs a gateway for its binder. kcp needs none. */

@@ -7,7 +7,7 @@ import { writeKubeconfig } from '../../../cli/playground/kubeconfig.ts';
 import { createAuthority } from '../../../server/certificates.ts';
 import type { Rule } from '../../support/rbac.ts';
 import { startRelay } from '../../support/relay.ts';
-import { account, closedPort, doctor, finds, headlines, kubeconfigWith, type BoundWorld } from './run-doctor.ts';
+import { account, type BoundWorld, closedPort, doctor, finds, headlines, kubeconfigWith } from './run-doctor.ts';
 
 const originOf = (url: string) => new URL(url).origin;
 

@@ -7,12 +7,12 @@ import type { Workspace } from '../../support/workspace.ts';
 import { CRDS, group } from './apis.ts';
 import {
   account,
+  type BoundWorld,
   closedPort,
   doctor,
   finds,
   headlines,
   kubeconfigWith,
-  type BoundWorld,
   removeAfter,
 } from './run-doctor.ts';
 

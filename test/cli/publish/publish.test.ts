@@ -2,9 +2,9 @@ import t from 'tap';
 import {
   ACCOUNT,
   boundTo,
+  clusterRole,
   CONTAINER,
   CONVERTED,
-  clusterRole,
   crd,
   deployment,
   GROUP,

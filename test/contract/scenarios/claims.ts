@@ -3,9 +3,9 @@ import { API_BINDINGS, bind, bindingManifest, createExport, type Export } from '
 import { numbered } from '../../support/scripted.ts';
 import type { Workspace } from '../../support/workspace.ts';
 import {
-  CONFIG_MAPS,
   changesOf,
   clusterOf,
+  CONFIG_MAPS,
   configMapsIn,
   createConfigMap,
   createWidget,

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import t from 'tap';
 import { JsonNode } from '../../../lib/codec/json.ts';
-import { applyPatch, PatchError, patchBetween } from '../../../lib/codec/json-patch.ts';
+import { applyPatch, patchBetween, PatchError } from '../../../lib/codec/json-patch.ts';
 
 const parse = (text: string) => JsonNode.parse(Buffer.from(text));
 const document = parse('{"a":{"b":[1,2]},"x/y~":9007199254740993}');

@@ -3,11 +3,11 @@ import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import fc from 'fast-check';
 import t from 'tap';
 import { stringify } from 'yaml';
-import { editBody, mediaTypes, openBody, withCheckedBody } from '../../../lib/kube/body.ts';
 import { ProtoMessage } from '../../../lib/codec/protobuf.ts';
+import { yamlToJson } from '../../../lib/codec/yaml.ts';
+import { editBody, mediaTypes, openBody, withCheckedBody } from '../../../lib/kube/body.ts';
 import { getRequest } from '../../../lib/kube/resource.ts';
 import { metadata, objectMeta, type Struct } from '../../../lib/kube/struct.ts';
-import { yamlToJson } from '../../../lib/codec/yaml.ts';
 import { attempt, fill, limits, linearSeconds, secondsFor, seeded } from './checks.ts';
 
 const request = getRequest({ group: '', version: 'v1', resource: 'pods' });

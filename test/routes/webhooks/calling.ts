@@ -4,7 +4,7 @@ import { createAuthority } from '../../../server/certificates.ts';
 import { eventually } from '../../support/eventually.ts';
 import type { Workspace } from '../../support/workspace.ts';
 import { base64, type Handler, startForwardingKubelet } from './operator.ts';
-import { type Stage, VALIDATING, WIDGETS, widget } from './stage.ts';
+import { type Stage, VALIDATING, widget, WIDGETS } from './stage.ts';
 
 /** The error of a write that reaches this webhook, or `created`. */
 async function tryWrite({ client }: Workspace, hook: string): Promise<string> {

@@ -8,7 +8,7 @@ import { bind } from '../../support/exports.ts';
 import { collectionOf, widgets } from '../../support/kinds.ts';
 import { allow } from '../../support/rbac.ts';
 import { patching } from './operator.ts';
-import { gadgets, type Stage, WIDGETS, widget } from './stage.ts';
+import { gadgets, type Stage, widget, WIDGETS } from './stage.ts';
 
 const CLUSTER = 'kcp.io/cluster';
 

@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Test } from 'tap';
 import { conversionLabel, exportLabel, relayOnlyCondition } from '../../../lib/kube/published.ts';
-import { type RelayTarget, relayPath, unsignedRelayPath } from '../../../lib/kube/relay-url.ts';
+import { relayPath, type RelayTarget, unsignedRelayPath } from '../../../lib/kube/relay-url.ts';
 import { Client } from '../../support/client.ts';
 import { eventually } from '../../support/eventually.ts';
 import { API_EXPORTS, bind, type Claim, createExport } from '../../support/exports.ts';

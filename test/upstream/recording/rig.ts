@@ -3,7 +3,7 @@ import { PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Test } from 'tap';
 import { Lifetime, systemClock } from '../../../lib/async/clock.ts';
-import { type Headers, type Reply, readAll, streamOf } from '../../../upstream/message.ts';
+import { type Headers, readAll, type Reply, streamOf } from '../../../upstream/message.ts';
 import { Recorder } from '../../../upstream/recording/recorder.ts';
 import { Replayer } from '../../../upstream/recording/replayer.ts';
 import type { InterceptedRequest } from '../../../upstream/server.ts';

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import t from 'tap';
 import { flatSchema } from '../../../config/flat.ts';
+import { SettingsError } from '../../../config/settings-error.ts';
+import { JsonNode } from '../../../lib/codec/json.ts';
+import { matchesLabels, parseFieldSelector, parseLabelSelector } from '../../../lib/kube/selectors.ts';
 import { flatName, parseFlatName } from '../../../views/flat/names.ts';
 import { placementOf } from '../../../views/flat/placement.ts';
 import { compileRules } from '../../../views/flat/rules.ts';
-import { JsonNode } from '../../../lib/codec/json.ts';
-import { matchesLabels, parseFieldSelector, parseLabelSelector } from '../../../lib/kube/selectors.ts';
-import { SettingsError } from '../../../config/settings-error.ts';
-import { homeIsMember, kindNamed, plain, read, type Sending, scopeWith, send } from './fixtures.ts';
+import { homeIsMember, kindNamed, plain, read, scopeWith, send, type Sending } from './fixtures.ts';
 import { toProtobuf } from './protobuf-schema.ts';
 
 const seeded = { seed: 5, numRuns: 2000 };

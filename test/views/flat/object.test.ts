@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import t from 'tap';
 import { stringify } from 'yaml';
-import type { FlatScope } from '../../../views/flat/scope.ts';
 import { hasCode } from '../../../lib/kube/status.ts';
+import type { FlatScope } from '../../../views/flat/scope.ts';
 import { homeIsMember, kindNamed, plain, read, readBytes, scopeWith, send, writeLine } from './fixtures.ts';
 import { fieldsOf, packages, toProtobuf } from './protobuf-schema.ts';
 

@@ -1,6 +1,6 @@
 import t from 'tap';
-import { translateOut, translateStatus } from '../../../views/flat/outbound.ts';
 import { JsonNode } from '../../../lib/codec/json.ts';
+import { translateOut, translateStatus } from '../../../views/flat/outbound.ts';
 import { kindNamed, plain, read, requestOf } from './fixtures.ts';
 
 /** `@` stands where the flat view shows a prefix and upstream said none. */

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import t from 'tap';
-import { type Position, sourceKey } from '../../../workspaces/sources/source.ts';
 import { createCursors, withPlainVersions } from '../../../workspaces/sources/cursor.ts';
+import { type Position, sourceKey } from '../../../workspaces/sources/source.ts';
 
 const secret = 'secret';
 const cursors = createCursors(secret, 'widgets');

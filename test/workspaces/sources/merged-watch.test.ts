@@ -1,10 +1,10 @@
 import t, { type Test } from 'tap';
 import { aborted, Lifetime } from '../../../lib/async/clock.ts';
-import { unavailable } from '../../../lib/kube/errors.ts';
-import { JsonNode } from '../../../lib/codec/json.ts';
 import { constant } from '../../../lib/async/live.ts';
-import type { Source } from '../../../workspaces/sources/source.ts';
+import { JsonNode } from '../../../lib/codec/json.ts';
+import { unavailable } from '../../../lib/kube/errors.ts';
 import { mergeWatches } from '../../../workspaces/sources/merged-watch.ts';
+import type { Source } from '../../../workspaces/sources/source.ts';
 import { VirtualClock } from './model/virtual-clock.ts';
 
 const item = { workspace: 'alpha', object: JsonNode.of({}) };

@@ -1,9 +1,9 @@
 /** MODEL_STEPS sets how long this runs, and MODEL_SEED the first seed. A failure names the seed that repeats it. */
 import t from 'tap';
 import { derive } from '../../../lib/async/live.ts';
-import type { Source } from '../../../workspaces/sources/source.ts';
 import { mergeWatches } from '../../../workspaces/sources/merged-watch.ts';
-import { type Simulation, simulate, type Weights } from './model/simulation.ts';
+import type { Source } from '../../../workspaces/sources/source.ts';
+import { simulate, type Simulation, type Weights } from './model/simulation.ts';
 
 const totalSteps = Number(process.env.MODEL_STEPS ?? 8000);
 const firstSeed = Number(process.env.MODEL_SEED ?? 1);

@@ -1,10 +1,10 @@
 import t from 'tap';
+import { relayOnlyCondition } from '../../../lib/kube/published.ts';
+import { relayPath } from '../../../lib/kube/relay-url.ts';
 import type { Grant, Rule } from '../../../workspaces/grants/grant.ts';
 import { quote } from '../../../workspaces/webhooks/cel.ts';
 import { copyName, kcpCopies, memberCopies } from '../../../workspaces/webhooks/copies.ts';
 import { type AdmissionType, narrow } from '../../../workspaces/webhooks/narrow.ts';
-import { relayOnlyCondition } from '../../../lib/kube/published.ts';
-import { relayPath } from '../../../lib/kube/relay-url.ts';
 import type { Webhook } from '../../../workspaces/webhooks/shapes.ts';
 
 const granting = (group: string, resources: string, verbs: string, limit: Partial<Rule> = {}): Rule => ({

@@ -11,7 +11,7 @@ import { startGateway } from '../../support/gateway.ts';
 import { kubectlOn } from '../../support/kubectl.ts';
 import type { Workspace } from '../../support/workspace.ts';
 import { backends, startWorld } from '../../support/world.ts';
-import { GROUP, GUARD, gearRelease, startGearOperator } from './gear-operator.ts';
+import { gearRelease, GROUP, GUARD, startGearOperator } from './gear-operator.ts';
 
 const CONFIGURATIONS = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations';
 const SOURCE = `${CONFIGURATIONS}/gears`;

@@ -1,8 +1,8 @@
 import { aborted, type Clock, Lifetime, sleep } from '../../../lib/async/clock.ts';
 import { exponentialMs, failureLog } from '../../../lib/async/retry.ts';
 import { TokenBucket } from '../../../lib/async/token-bucket.ts';
-import type { Log } from '../../../lib/log.ts';
 import { hasCode } from '../../../lib/kube/status.ts';
+import type { Log } from '../../../lib/log.ts';
 import { Inputs, NotSynced } from './inputs.ts';
 
 /**

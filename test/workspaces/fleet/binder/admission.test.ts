@@ -12,7 +12,7 @@ import { allow } from '../../../support/rbac.ts';
 import { startRelay } from '../../../support/relay.ts';
 import { untilObject, type Workspace } from '../../../support/workspace.ts';
 import { startWorld } from '../../../support/world.ts';
-import { CRDS, conditionOf, exists, startBinder, untilGone, untilReason, untilTrue, upstreamOf } from './rig.ts';
+import { conditionOf, CRDS, exists, startBinder, untilGone, untilReason, untilTrue, upstreamOf } from './rig.ts';
 
 const GROUP = 'admissionregistration.k8s.io';
 const RESOURCES = [

@@ -1,6 +1,6 @@
 import t from 'tap';
-import { fleetCrds } from '../../../../workspaces/fleet/binder/install.ts';
 import type { Clock } from '../../../../lib/async/clock.ts';
+import { fleetCrds } from '../../../../workspaces/fleet/binder/install.ts';
 import { eventually } from '../../../support/eventually.ts';
 import { API_BINDINGS, API_EXPORTS, bind, bindingManifest, createExport } from '../../../support/exports.ts';
 import { createCrd } from '../../../support/kinds.ts';
@@ -8,7 +8,7 @@ import { WORKSPACE_TYPES } from '../../../support/lifecycles.ts';
 import { startRelay } from '../../../support/relay.ts';
 import { createWhenServed, untilObject, type Workspace } from '../../../support/workspace.ts';
 import { startWorld } from '../../../support/world.ts';
-import { CRDS, conditionOf, exists, startBinder, untilReason, untilTrue, upstreamOf } from './rig.ts';
+import { conditionOf, CRDS, exists, startBinder, untilReason, untilTrue, upstreamOf } from './rig.ts';
 
 const LEASE = '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/wildgate-binder';
 const FORMAT = 'wildgate.dev/format-version';

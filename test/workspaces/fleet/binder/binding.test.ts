@@ -14,10 +14,10 @@ import { allow, FLEET_MEMBERS } from '../../../support/rbac.ts';
 import { createWhenServed, untilObject, type Workspace } from '../../../support/workspace.ts';
 import { startWorld } from '../../../support/world.ts';
 import {
-  CRDS,
   conditionOf,
-  EXTERNAL_URL,
+  CRDS,
   exists,
+  EXTERNAL_URL,
   startBinder,
   untilGone,
   untilReason,

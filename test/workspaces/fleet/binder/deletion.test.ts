@@ -1,8 +1,8 @@
 import t from 'tap';
-import { Api } from '../../../../workspaces/fleet/binder/api.ts';
-import { propagationOf } from '../../../../workspaces/fleet/binder/deletion.ts';
 import { systemClock } from '../../../../lib/async/clock.ts';
 import { Server } from '../../../../upstream/server.ts';
+import { Api } from '../../../../workspaces/fleet/binder/api.ts';
+import { propagationOf } from '../../../../workspaces/fleet/binder/deletion.ts';
 import { eventually } from '../../../support/eventually.ts';
 import { startWorld } from '../../../support/world.ts';
 

@@ -9,7 +9,7 @@ import { kubectlOn } from '../../../support/kubectl.ts';
 import { createWorkspaceType } from '../../../support/lifecycles.ts';
 import { createWhenServed, untilObject } from '../../../support/workspace.ts';
 import { startWorld } from '../../../support/world.ts';
-import { CRDS, conditionOf, exists, untilGone, untilReason, untilTrue } from './rig.ts';
+import { conditionOf, CRDS, exists, untilGone, untilReason, untilTrue } from './rig.ts';
 
 const SCHEMAS = '/apis/apis.kcp.io/v1alpha1/apiresourceschemas';
 const CLUSTER = '/apis/core.kcp.io/v1alpha1/logicalclusters/cluster';

@@ -1,9 +1,9 @@
 import { setImmediate as settle } from 'node:timers/promises';
 import t, { type Test } from 'tap';
-import type { Inputs } from '../../../../workspaces/fleet/binder/inputs.ts';
-import { reconcileLoop, type Outcome } from '../../../../workspaces/fleet/binder/loop.ts';
 import type { Clock } from '../../../../lib/async/clock.ts';
 import { LiveValue } from '../../../../lib/async/live.ts';
+import type { Inputs } from '../../../../workspaces/fleet/binder/inputs.ts';
+import { type Outcome, reconcileLoop } from '../../../../workspaces/fleet/binder/loop.ts';
 
 /** Runs `reconcile` in a loop on a clock that only `advance` moves, and notes the time of each call. */
 function start(t: Test, reconcile: (inputs: Inputs) => Outcome) {

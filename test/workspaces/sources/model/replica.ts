@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
 import type { Clock } from '../../../../lib/async/clock.ts';
+import { derive, type Live } from '../../../../lib/async/live.ts';
 import { expired } from '../../../../lib/kube/errors.ts';
 import { type Change, type Item, metaText } from '../../../../lib/kube/item.ts';
-import { derive, type Live } from '../../../../lib/async/live.ts';
-import type { Source } from '../../../../workspaces/sources/source.ts';
 import { createCursors } from '../../../../workspaces/sources/cursor.ts';
 import { Snapshot, type SnapshotOptions } from '../../../../workspaces/sources/merged-list.ts';
 import { mergeWatches, type Sink } from '../../../../workspaces/sources/merged-watch.ts';
+import type { Source } from '../../../../workspaces/sources/source.ts';
 import type { Revision } from '../../../support/scripted-store.ts';
 import type { Shard } from './shard.ts';
 

@@ -1,15 +1,15 @@
 import { Readable } from 'node:stream';
 import { type Clock, Lifetime, sleep } from '../../../../lib/async/clock.ts';
-import { unavailable } from '../../../../lib/kube/errors.ts';
 import { LiveValue } from '../../../../lib/async/live.ts';
-import { type Position, type Source, sourceKey } from '../../../../workspaces/sources/source.ts';
+import { unavailable } from '../../../../lib/kube/errors.ts';
 import type { Upstream } from '../../../../upstream/upstream.ts';
-import { UpstreamSource } from '../../../../workspaces/sources/upstream-source.ts';
 import type { Limit } from '../../../../workspaces/grants/grant.ts';
-import { GrantedSource } from '../../../../workspaces/sources/granted-source.ts';
 import { plainQuery } from '../../../../workspaces/kcp/shard-sources.ts';
-import { withName } from '../../../../workspaces/sources/member-source.ts';
 import { GrantFilter } from '../../../../workspaces/sources/grant-filter.ts';
+import { GrantedSource } from '../../../../workspaces/sources/granted-source.ts';
+import { withName } from '../../../../workspaces/sources/member-source.ts';
+import { type Position, type Source, sourceKey } from '../../../../workspaces/sources/source.ts';
+import { UpstreamSource } from '../../../../workspaces/sources/upstream-source.ts';
 import { type Revision, ScriptedStore } from '../../../support/scripted-store.ts';
 import type { Dice } from './dice.ts';
 

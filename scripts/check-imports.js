@@ -22,16 +22,16 @@ const UNCHECKED = ['bench', 'dist', 'node_modules', 'scripts', 'test'];
 const [KCP, FLEET, SOURCES, VIRTUAL] = ['kcp', 'fleet', 'sources', 'virtual'].map((name) => `workspaces/${name}/`);
 
 /** Further limits: a folder, and those that it may not import. The first row that a file is in counts. */
-const FORBIDDEN = [
-  ['routes/', [KCP, FLEET]],
-  ['views/flat/', ['workspaces/', 'auth/', 'upstream/']],
-  ['views/', [KCP, FLEET]],
-  [SOURCES, [KCP, FLEET, VIRTUAL]],
-  [KCP, [FLEET, VIRTUAL]],
+const FORBIDDEN = Object.entries({
+  'routes/': [KCP, FLEET],
+  'views/flat/': ['workspaces/', 'auth/', 'upstream/'],
+  'views/': [KCP, FLEET],
+  [SOURCES]: [KCP, FLEET, VIRTUAL],
+  [KCP]: [FLEET, VIRTUAL],
   // The binder publishes the URLs of virtual workspaces.
-  [`${FLEET}binder/`, [KCP]],
-  [FLEET, [KCP, VIRTUAL]],
-];
+  [`${FLEET}binder/`]: [KCP],
+  [FLEET]: [KCP, VIRTUAL],
+});
 
 /** Static, type-only, dynamic and bare imports, and re-exports, of the project's own files. */
 const IMPORT = /\b(?:from|import)\s*\(?\s*(['"`])((?:\.\.?|#package)\/.*?)\1/g;

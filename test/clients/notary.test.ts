@@ -47,6 +47,7 @@ for (const backend of backends) {
       await createAuthority('notary'),
       await reservePort(),
     ];
+    t.teardown(() => reserved.release());
     const { cert, key } = await issueServing(authority, ['127.0.0.1']);
     for (const [file, text] of Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert }))
       await writeFile(join(certificates, file), text);
@@ -56,7 +57,6 @@ for (const backend of backends) {
     const [alpha, beta, gamma] = world.tenants as [Workspace, Workspace, Workspace];
     await bind([alpha, beta]);
     const pod = await podOf('notary');
-    await reserved.release();
     await program.start(pod.kubeconfig, 'notary', String(reserved.port), certificates);
 
     await home.client.create('/api/v1/namespaces/notary/secrets', secret('root', 'of home'));

@@ -14,7 +14,7 @@ interface ResponseContext {
   readonly workspace: { id: WorkspaceId } | undefined;
 }
 
-/** The answer to one request, over HTTP/1.1 or HTTP/2. A whole one goes through Fastify, and a stream takes the raw response. */
+/** The answer to one request, over HTTP/1.1 or HTTP/2. Streams and objects take the raw response, and all else goes through Fastify. */
 export class Response {
   /** They go with the answer, be it a refusal or not. */
   readonly headers: OutgoingHttpHeaders;
@@ -54,16 +54,16 @@ export class Response {
   }
 
   /**
-   * Like `send`, for the answer to a request for one object. Over HTTP/2 it writes to the stream itself: Fastify goes
+   * Like `send`, for the answer to a request for one object, which takes the raw response. Over HTTP/2 Fastify goes
    * through Node's HTTP/1 interface, which waits for trailers, and that costs a GET over a tenth of its CPU.
    */
   sendObject(code: number, headers: OutgoingHttpHeaders, body: Buffer): void {
-    const { stream } = this.raw as Partial<Pick<Http2ServerResponse, 'stream'>>;
-    if (!stream || stream.closed || stream.destroyed) return this.send(code, headers, body);
     const all = this.#with(headers);
-    all[':status'] = code;
     all['content-length'] = body.length;
     this.hijack(code);
+    const { stream } = this.raw as Partial<Pick<Http2ServerResponse, 'stream'>>;
+    if (!stream || stream.closed || stream.destroyed) return void this.raw.writeHead(code, all).end(body);
+    all[':status'] = code;
     stream.respond(all);
     stream.end(body);
   }

@@ -6,6 +6,7 @@ import { writeKubeconfig } from '../../cli/playground/kubeconfig.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { compareBuilds, startBuilds } from '../comparison.ts';
+import { startGateway } from '../gateway.ts';
 import { findFrontProxy, type Peer, startForwarder, startKubectlProxy, startNginx } from '../peers.ts';
 import { realCluster } from '../real/clusters.ts';
 import { untilEnd } from '../real/direct.ts';
@@ -72,7 +73,8 @@ async function startFleet(bench: Bench) {
   const [home, alpha] = await Promise.all([start('home'), start('alpha')]);
   const upstream = join(bench.dir, 'upstream.kubeconfig');
   await writeKubeconfig(upstream, [home, alpha]);
-  // Every build runs a binder, but only the first is elected, and it has nothing to do during the samples.
+  // Only one gateway's binder is elected. In a comparison it must be none of those that are measured.
+  if (bench.against.length > 0) await startGateway(bench, upstream, ['--manage-fleet']);
   const gateways = await startBuilds(bench, upstream, ['--manage-fleet']);
   // The ConfigMap is read under the export's claim, so a grant and its selector are checked.
   await installDemo(home, [alpha], signal);

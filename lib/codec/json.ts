@@ -177,12 +177,19 @@ export class JsonNode implements ReadonlyJson {
     return this.#index.bytes.subarray(this.#field(START), this.#field(END));
   }
 
+  /** A child that has only been read need not be copied: its copy's parent finds it in the bytes again. */
+  #isChangedFrom(parent: JsonNode): boolean {
+    return this.#edited || this.#text !== undefined || this.#index !== parent.#index;
+  }
+
   #copyUnder(parent: JsonNode | undefined): JsonNode {
     const copy = new JsonNode(this.#index, this.#entry, parent);
     copy.#text = this.#text;
     if (!this.#edited) return copy;
     copy.#edited = true;
-    copy.#children = this.#children?.map((child) => (child ? child.#copyUnder(copy) : child));
+    copy.#children = this.#children?.map((child) =>
+      child && child.#isChangedFrom(this) ? child.#copyUnder(copy) : child && undefined,
+    );
     copy.#added = this.#added?.map(([key, node]) => [key, node.#copyUnder(copy)]);
     return copy;
   }

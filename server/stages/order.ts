@@ -13,6 +13,7 @@ import { translateIn } from './translate-in.ts';
 
 /**
  * The request pipeline: every Kubernetes request passes these stages in this order, upgrades included.
+ * A stage that seldom waits takes Fastify's `done`, which costs less than a promise.
  * A stage refuses by throwing, which skips to `../error-handler.ts` and then to `audit`.
  */
 export async function pipeline(app: FastifyInstance): Promise<void> {

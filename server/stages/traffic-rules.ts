@@ -7,9 +7,18 @@ import type { RequestContext } from '../../routes/request-context.ts';
 import type { Services } from '../services.ts';
 
 /** Applies the limits, breakers and injected faults. It follows `resolve`, because rules match and count by workspace. */
-export async function trafficRules({ context, server }: FastifyRequest): Promise<void> {
+export function trafficRules(
+  { context, server }: FastifyRequest,
+  _reply: unknown,
+  done: (error?: Error) => void,
+): void {
+  if (server.services.traffic.isEmpty) done();
+  else void applyRules(server.services, context).then(() => done(), done);
+}
+
+async function applyRules(services: Services, context: RequestContext): Promise<void> {
   const { request, plan } = context;
-  if (server.services.traffic.isEmpty || !request || !plan) return;
+  if (!request || !plan) return;
   const readsOnlyHome =
     plan.type === 'collection' && !plan.coverage.one && !plan.coverage.members && plan.coverage.home;
   const workspace = readsOnlyHome ? context.virtualWorkspace.home : context.workspace;
@@ -19,7 +28,7 @@ export async function trafficRules({ context, server }: FastifyRequest): Promise
   // A refusal names the workspace that it was counted for. A list that goes ahead names only a member.
   const resolved = context.workspace;
   context.workspace = workspace;
-  await admit(server.services, context, request);
+  await admit(services, context, request);
   context.workspace = resolved;
 }
 

@@ -8,6 +8,7 @@ import { hasCode, messageOf } from '../../lib/kube/status.ts';
 import { falseConditionMessages } from '../doctor/wording.ts';
 import type { BindClient, ExportReference } from './client.ts';
 import { deleteRbac, ensureMemberRbac, type MemberRbac, type RbacCopy, roleName } from './member-rbac.ts';
+import { ensureNamespaces } from './namespaces.ts';
 import { type BindFlags, failed, failure, type Result } from './options.ts';
 
 export interface BindJob {
@@ -16,6 +17,8 @@ export interface BindJob {
   /** The export's workspace, as new bindings name it. */
   path: string;
   rbac: MemberRbac | undefined;
+  /** Those that each tenant must have. */
+  namespaces: string[];
   onKcp: boolean;
   flags: BindFlags;
 }
@@ -46,13 +49,14 @@ export async function bindWorkspace(tenant: BindClient, job: BindJob): Promise<R
   } catch (error) {
     return failure(tenant.name, messageOf(error), ...(await takeBack(tenant, job, created)));
   }
-  const { isNew, isRbacChanged, binding, isChanged, accepted, kept } = written;
+  const { isNew, isRbacChanged, newNamespaces, binding, isChanged, accepted, kept } = written;
   const notes = [
     ...(!isNew && accepted.length > 0 ? [`Newly accepted: ${accepted.join(', ')}.`] : []),
     ...(!isNew && rbac && isRbacChanged ? ["The gateway's rights there follow the export's."] : []),
+    ...(isNew ? [] : newNamespaces.map((name) => `It lacked the operator's namespace ${name}.`)),
     ...kept.map((text) => `The claim on ${text}.`),
   ];
-  const change = isNew ? 'bound' : isChanged || isRbacChanged ? 'updated' : undefined;
+  const change = isNew ? 'bound' : isChanged || isRbacChanged || newNamespaces.length > 0 ? 'updated' : undefined;
   if (flags.dryRun) return { workspace: tenant.name, outcome: change ? `would be ${change}` : 'unchanged', notes };
   const problems = await waitUntilReady(tenant, binding.metadata.name, job);
   const outcome = problems.length > 0 ? failed : (change ?? 'unchanged');
@@ -76,14 +80,15 @@ async function takeBack(
   }
 }
 
-type Written = Acceptance & { isNew: boolean; isRbacChanged: boolean };
+type Written = Acceptance & { isNew: boolean; isRbacChanged: boolean; newNamespaces: string[] };
 
 async function writeBinding(
   tenant: BindClient,
-  { apiExport, reference, path, rbac, onKcp, flags }: BindJob,
+  { apiExport, reference, path, rbac, namespaces, onKcp, flags }: BindJob,
   created: RbacCopy[],
 ): Promise<Written> {
   let isRbacChanged = false;
+  const newNamespaces: string[] = [];
   let refusal: unknown;
   for await (const _ of tenant.attempts(Math.min(settlingMs, flags.timeout * 1000))) {
     const bindings = await tenant.bindings();
@@ -99,9 +104,10 @@ async function writeBinding(
     try {
       // The rights come first: a member that refuses the gateway counts as down, and fails every tenant's lists.
       if (rbac && (await ensureMemberRbac(tenant, rbac, created))) isRbacChanged = true;
+      newNamespaces.push(...(await ensureNamespaces(tenant, namespaces)));
       if (!current) await tenant.write('POST', apiBindings, binding);
       else if (isChanged) await tenant.write('PATCH', { ...apiBindings, name: current.metadata.name }, binding);
-      return { ...acceptance, isNew: !current, isRbacChanged };
+      return { ...acceptance, isNew: !current, isRbacChanged, newNamespaces };
     } catch (error) {
       if (!hasCode(error, 409) && !(onKcp && hasCode(error, 403))) throw error;
       refusal = error;

@@ -1,6 +1,7 @@
 /** What `wildgate bind` prints. Standard output has the plan and the report, and standard error the progress line. */
 import { createInterface } from 'node:readline';
 import { SettingsError } from '../../config/settings-error.ts';
+import { type ClaimLimit, claimLimitsOf } from '../../lib/kube/claim-limits.ts';
 import { claimName } from '../../lib/kube/claims.ts';
 import type { APIExport, PermissionClaim } from '../../lib/kube/kcp-shapes.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
@@ -28,19 +29,27 @@ function claimRow(claim: PermissionClaim): [string, string] {
   return [claimName(claim), (claim.verbs ?? []).join(', ') + limits];
 }
 
+const limitRow = ({ verbs, namespaces, names }: ClaimLimit): [string, string] => [
+  '',
+  `  the provider limits itself to ${verbs.join(', ')}${namespaces ? ` in ${namespaces.join(', ')}` : ''}${onlyNamed(names)}`,
+];
+
 const ruleRows = ({ apiGroups = [], resources = [], nonResourceURLs = [], ...rule }: PolicyRule): [string, string][] =>
   [
     ...apiGroups.flatMap((group) => resources.map((resource) => claimName({ group, resource }))),
     ...nonResourceURLs,
   ].map((name) => [name, rule.verbs.join(', ') + onlyNamed(rule.resourceNames)]);
 
-export function describeExport(fullName: string, { spec }: APIExport): string[] {
-  const { resources = [], permissionClaims = [] } = spec ?? {};
+export function describeExport(fullName: string, apiExport: APIExport): string[] {
+  const { resources = [], permissionClaims = [] } = apiExport.spec ?? {};
+  const limits = claimLimitsOf(apiExport);
   return [
     `${fullName} adds ${resources.length > 0 ? 'these kinds:' : 'no kind.'}`,
     ...resources.map(({ group, name }) => `  ${resourceName({ group, resource: name })}`),
     permissionClaims.length > 0 ? 'Its provider claims, in each workspace:' : 'Its provider claims nothing else.',
-    ...table(permissionClaims.map(claimRow)),
+    ...table(
+      permissionClaims.flatMap((claim) => [claimRow(claim), ...(limits?.get(claimName(claim)) ?? []).map(limitRow)]),
+    ),
   ];
 }
 

@@ -15,6 +15,7 @@ import { binderStateReader } from './binder-state.ts';
 import { describeContents, describeCount } from './bound-kinds.ts';
 import { BindClient, type ExportReference } from './client.ts';
 import { readMemberRbac, roleName } from './member-rbac.ts';
+import { tenantNamespacesOf } from './namespaces.ts';
 import { type BindFlags, type ExportName, failed, failure, type Result } from './options.ts';
 import { confirm, describeExport, describeRbac, describeResults, print, table, withProgress } from './print.ts';
 import { planRemoval, type Removal, remove, type RemoveJob } from './remove.ts';
@@ -102,12 +103,14 @@ async function bindAll(
     );
   const onKcp = backend.type === 'kcp';
   const rbac = onKcp ? undefined : await readMemberRbac(provider, exported.name);
+  const namespaces = tenantNamespacesOf(apiExport);
   print([
     ...describeExport(`${provider.name}/${exported.name}`, apiExport),
+    ...namespaces.map((name) => `Each workspace gets the namespace ${name}, for its copy of the operator.`),
     ...(onKcp ? [] : describeRbac(exported.name, rbac)),
   ]);
 
-  const job = { apiExport, reference, path: provider.name, rbac, onKcp, flags };
+  const job = { apiExport, reference, path: provider.name, rbac, namespaces, onKcp, flags };
   return withProgress(
     tenants,
     ({ name }) => name,

@@ -33,8 +33,11 @@ export function checkBound(client: DoctorClient, { metadata, status }: APIBindin
 /** Reports each claim of the export for which the binding grants nothing, and notes those that it grants in part. */
 export function checkClaims(client: DoctorClient, apiExport: APIExport, binding: APIBinding): void {
   for (const claim of apiExport.spec?.permissionClaims ?? []) {
-    // The first rule of a grant is for the binding itself.
-    const [, rule] = exportGrant({ ...apiExport, spec: { permissionClaims: [claim] } }, binding);
+    // The first rule of a grant is for the binding itself. The provider's own limits are not the tenant's answer.
+    const [, rule] = exportGrant(
+      { metadata: { name: apiExport.metadata.name }, spec: { permissionClaims: [claim] } },
+      binding,
+    );
     const resource = resourceName(claimedResource(claim));
     if (!rule?.verbs.length) {
       const { group = '', verbs, identityHash } = claim;

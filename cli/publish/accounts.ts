@@ -1,6 +1,6 @@
 /** The service accounts of the operator's workloads, and the rules that the manifest binds to them. */
 import { podUser } from '../../lib/kube/published.ts';
-import { isLease } from '../../lib/kube/resource.ts';
+import { isLease, sameResource } from '../../lib/kube/resource.ts';
 import { matchesLabels, requirementsOf } from '../../lib/kube/selectors.ts';
 import { builtInRoles } from './built-in-roles.ts';
 import { helmHooksOf, type Manifest } from './manifest.ts';
@@ -8,7 +8,7 @@ import { type Permission, permissionsOf, requestVerbs, targetOf } from './permis
 import type { Placing } from './placing.ts';
 import type { Note, PublishSettings, Subject } from './settings.ts';
 import type { Binding, PolicyRule, Role } from './shapes.ts';
-import { containersWithToken } from './workloads.ts';
+import { containersWithToken, type Workload } from './workloads.ts';
 
 export interface Account {
   namespace: string;
@@ -17,15 +17,21 @@ export interface Account {
   inHome: Subject;
   /** What ClusterRoleBindings give it. */
   clusterRules: PolicyRule[];
+  /** What RoleBindings give it, each with its namespace. Only a copy's are read: they are for its tenant. */
+  namespaced: Permission[];
   /** The ClusterRoles among those whose rules are unknown. */
   unknownRoles: string[];
-  /** Whether only Helm's install hooks use it. They set up home, so they claim nothing. */
+  /** Whether only Helm's install hooks, or other workloads that run once for all copies, use it. They set up home, so they claim nothing. */
   isInstaller: boolean;
   /** Whether its Pods talk to the gateway. They do not if they work in home alone, and run there. */
   isWired: boolean;
 }
 
 export const rbacGroup = 'rbac.authorization.k8s.io';
+
+/** Whether each tenant gets its own copy of the workload. Jobs and bare Pods set up home, once. */
+export const isCopied = ({ object }: Workload, { mode }: Manifest): boolean =>
+  mode === 'each' && !['Job', 'Pod'].includes(object.kind) && helmHooksOf(object).length === 0;
 
 export function isSubject({ kind, name, namespace }: Subject, account: Pick<Account, 'namespace' | 'name'>): boolean {
   if (kind === 'ServiceAccount') return namespace === account.namespace && name === account.name;
@@ -48,18 +54,22 @@ export function accountsOf(
     );
     if (bindings.length === 0 || containersWithToken(workload, manifest.others).length === 0) continue;
     const key = `${namespace}/${name}`;
-    const isInstaller = helmHooksOf(workload.object).length > 0 && (accounts.get(key)?.isInstaller ?? true);
+    const runsOnce = manifest.mode === 'each' ? !isCopied(workload, manifest) : helmHooksOf(workload.object).length > 0;
+    const isInstaller = runsOnce && (accounts.get(key)?.isInstaller ?? true);
     const inHome = homeRunsPods
       ? { kind: 'ServiceAccount', namespace, name }
       : { kind: 'User', apiGroup: rbacGroup, name: podUser(namespace, name) };
     const clusterWide = bindings.filter(({ kind }) => kind === 'ClusterRoleBinding');
     const { rules: clusterRules, unknownRoles } = boundRules(clusterWide, manifest.roles);
     const permissions = isInstaller ? [] : permissionsOf(clusterRules, manifest.kinds);
+    const isOfCopies = manifest.mode === 'each' && !isInstaller;
+    const namespaced = isOfCopies ? namespacedPermissions(bindings, manifest) : [];
     const reachesTenants =
+      isOfCopies ||
       signingPermissions(permissions).length > 0 ||
       permissions.some((each) => !(placing.staysInHome(each) || isLease(each)) || isAskedOfTenant(each, manifest));
     const isWired = reachesTenants || !homeRunsPods;
-    accounts.set(key, { namespace, name, inHome, clusterRules, unknownRoles, isInstaller, isWired });
+    accounts.set(key, { namespace, name, inHome, clusterRules, namespaced, unknownRoles, isInstaller, isWired });
   }
   for (const [key, { unknownRoles }] of accounts)
     for (const role of unknownRoles)
@@ -96,7 +106,23 @@ export function signingPermissions(permissions: readonly Permission[]): Permissi
   return [...signers, ...requests];
 }
 
-/** What these ClusterRoleBindings give. */
+function namespacedPermissions(bindings: readonly Binding[], { roles, kinds }: Manifest): Permission[] {
+  const isClusterScoped = (permission: Permission): boolean =>
+    kinds.some((kind) => !kind.namespaced && sameResource(kind, permission));
+  return bindings
+    .filter(({ kind }) => kind === 'RoleBinding')
+    .flatMap((binding) => {
+      const {
+        metadata: { namespace },
+        roleRef,
+      } = binding;
+      const role = roles.find(({ metadata }) => metadata.namespace === namespace && metadata.name === roleRef.name);
+      const { rules = [] } = roleRef.kind === 'Role' ? (role ?? {}) : boundRules([binding], roles);
+      return permissionsOf(rules, kinds).flatMap((each) => (isClusterScoped(each) ? [] : [{ ...each, namespace }]));
+    });
+}
+
+/** What these bindings' ClusterRoles give. */
 function boundRules(
   bindings: readonly Binding[],
   roles: readonly Role[],

@@ -1,8 +1,10 @@
 /** Decides what each of the operator's cluster-wide permissions becomes: a claim, a right in home, or a note. */
+import type { ClaimLimits } from '../../lib/kube/claim-limits.ts';
 import { crds } from '../../lib/kube/kcp.ts';
 import type { ExpectedKind } from '../../lib/kube/published.ts';
 import { type GroupResource, isLease, isReview, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { type Account, isAskedOfTenant, signingPermissions } from './accounts.ts';
+import { covers, whyWithheld, withheldReasons, withNamespaced } from './each-claims.ts';
 import { isClaimableOnKcp, isKubernetesGroup, isServedByKcp, kubernetesKinds, wellKnownKinds } from './kinds.ts';
 import type { Manifest } from './manifest.ts';
 import {
@@ -25,6 +27,7 @@ export interface Claim extends GroupResource {
 
 export interface Claims {
   claims: Claim[];
+  limits: ClaimLimits;
   /** The permissions behind the claims, and those that a tenant's admission asks about, such as `approve`. */
   inMembers: Permission[];
   expectedKinds: ExpectedKind[];
@@ -51,6 +54,10 @@ const reasons = {
     'kcp has no claims on names, and one without them would be wider. If tenants may give that, remove resourceNames from the role',
   mixedNames:
     'a resource has one claim, and one that covered these too would be wider than the roles. If tenants may give that, give the same verbs for all names',
+  ...withheldReasons,
+  otherNamespace:
+    "a Role gives them outside the operator's own namespace. If a copy needs them in its tenant, give them in a ClusterRole",
+  keptInHome: 'these kinds stay in home, and a copy sees only its tenant. Turn off what needs them',
 };
 
 type Outcome = 'claim' | 'admission' | 'none' | keyof typeof reasons;
@@ -70,24 +77,33 @@ export function deriveClaims(
   note: Note,
 ): Claims {
   const rules = accounts.filter(({ isInstaller }) => !isInstaller).flatMap(({ clusterRules }) => clusterRules);
-  const all = permissionsOf(rules, manifest.kinds);
+  const all = [...permissionsOf(rules, manifest.kinds), ...accounts.flatMap(({ namespaced }) => namespaced)];
   const outcomes = new Map(all.map((permission) => [permission, outcomeOf(permission, manifest, placing, settings)]));
+  for (const { namespace, namespaced } of accounts)
+    for (const permission of namespaced)
+      if (permission.namespace !== namespace && outcomes.get(permission) !== 'none')
+        outcomes.set(permission, 'otherNamespace');
   const signing = signingPermissions(all);
   for (const permission of signing) outcomes.set(permission, permission.verb === 'sign' ? 'admission' : 'claim');
   const having = (outcome: Outcome): Permission[] => all.filter((permission) => outcomes.get(permission) === outcome);
 
-  const claims: Claim[] = [];
-  const claimable = having('claim');
+  const clusterWide: Claim[] = [];
+  const claimable = having('claim').filter(({ namespace }) => !namespace);
   for (const same of groupBy(claimable, targetOf)) {
     // A claim includes `status`.
-    const included = claims.find((claim) => same[0].subresource === 'status' && sameResource(claim, same[0]));
+    const included = clusterWide.find((claim) => same[0].subresource === 'status' && sameResource(claim, same[0]));
     const wanted = same.filter((permission) => !included || !covers(included, permission));
     const refusal = settings.backend === 'fleet' ? undefined : same[0].subresource ? 'kcpSubresource' : 'kcpNames';
     const claim = widestClaim(wanted.filter(({ name }) => !refusal || (refusal === 'kcpNames' && name === undefined)));
-    if (claim) claims.push(claim);
+    if (claim) clusterWide.push(claim);
     for (const permission of wanted)
       if (!claim || !covers(claim, permission)) outcomes.set(permission, refusal ?? 'mixedNames');
   }
+  for (const permission of having('claim'))
+    if (settings.backend === 'kcp' && permission.namespace && (permission.subresource ?? 'status') !== 'status')
+      outcomes.set(permission, 'kcpSubresource');
+  const inOwnNamespace = having('claim').filter(({ namespace }) => namespace);
+  const { claims, limits } = withNamespaced(clusterWide, inOwnNamespace, settings);
   for (const permission of having('admission')) {
     const concernsTenants =
       signing.includes(permission) ||
@@ -127,6 +143,7 @@ export function deriveClaims(
     );
   return {
     claims,
+    limits,
     inMembers: [...having('claim'), ...having('admission')],
     expectedKinds: expectedKindsOf(all, manifest, settings),
   };
@@ -137,7 +154,7 @@ export function deriveClaims(
  * exported or claimed count.
  */
 export function contentVerbs(
-  { clusterRules, isInstaller }: Account,
+  { clusterRules, namespaced, isInstaller }: Account,
   { kinds }: Manifest,
   { exported }: Placing,
   { inMembers }: Claims,
@@ -148,7 +165,7 @@ export function contentVerbs(
   const isExported = ({ subresource = 'status', ...resource }: Permission): boolean =>
     ['scale', 'status'].includes(subresource) && exported.some((kind) => sameResource(kind, resource));
   const verbs = verbsOf(
-    permissionsOf(isInstaller ? [] : clusterRules, kinds).filter(
+    [...permissionsOf(isInstaller ? [] : clusterRules, kinds), ...namespaced].filter(
       (each) => isRequest(each) && (claimed.has(keyOf(each)) || isExported(each)),
     ),
   );
@@ -165,10 +182,15 @@ function outcomeOf(
   const { group, resource, subresource, verb, name } = permission;
   const isAmong = (kinds: readonly GroupResource[]): boolean => kinds.some((kind) => sameResource(kind, permission));
   if (verb === 'impersonate') return 'impersonate';
-  if (isLease(permission)) return 'lease';
+  const isForCopy = manifest.mode === 'each';
+  if (isLease(permission) && !isForCopy) return 'lease';
+  // The gateway keeps a copy's own Leases in home.
+  if (isLease(permission) && permission.namespace) return 'none';
   if (isAskedOfTenant(permission, manifest)) return 'claim';
   if (isReview(permission)) return resource.startsWith('self') ? 'none' : 'review';
-  if (isAmong(manifest.kinds) && placing.staysInHome(permission)) return 'home';
+  if (isAmong(manifest.kinds) && placing.staysInHome(permission)) return isForCopy ? 'keptInHome' : 'home';
+  const withheld = isForCopy && whyWithheld(permission);
+  if (withheld) return withheld;
   if (!isRequest(permission)) return 'admission';
   if (subresource && !realSubresources.has(subresource)) return 'noSuchSubresource';
   if (isAmong(placing.exported) && subresource !== 'scale') return 'none';
@@ -183,9 +205,6 @@ function outcomeOf(
   if (name !== undefined && !subresource && (verb === 'create' || verb === 'deletecollection')) return 'none';
   return backend === 'kcp' && !isClaimableOnKcp(permission) && !isAmong(placing.exported) ? 'kcpKind' : 'claim';
 }
-
-const covers = ({ verbs, resourceNames }: Claim, { verb, name }: Permission): boolean =>
-  verbs.includes(verb) && (!resourceNames || (name !== undefined && resourceNames.includes(name)));
 
 /** For the permissions on one resource: the verbs that hold for all objects, or else the largest set of names with equal verbs. */
 function widestClaim(permissions: readonly Permission[]): Claim | undefined {

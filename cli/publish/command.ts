@@ -2,14 +2,14 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { isWorkspaceName } from '../../lib/kube/url.ts';
 import { stateSettingsOf, withSettings } from '../settings.ts';
-import type { Subject } from './settings.ts';
+import type { Mode, Subject } from './settings.ts';
 
 export interface PublishFlags {
   filename: string[];
   name: string;
   workspace: string;
   backend?: 'fleet' | 'kcp';
-  mode?: 'flat' | 'each';
+  mode?: Mode;
   namespace?: string;
   workloads?: string;
   exportClusterScoped?: string[];
@@ -36,7 +36,12 @@ export function publishCommand(): Command {
         'kcp',
       ]),
     )
-    .addOption(new Option('--mode <mode>', "The operator's view. (default: flat)").choices(['flat', 'each']))
+    .addOption(
+      new Option(
+        '--mode <mode>',
+        "One operator for all tenants, or a copy for each. (default: a known operator's own, else flat)",
+      ).choices(['flat', 'each']),
+    )
     .option('-n, --namespace <namespace>', 'The namespace of objects that name none.', parseLabel)
     .option(
       '--workloads <file>',

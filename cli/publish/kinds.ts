@@ -98,7 +98,16 @@ const claimableOnKcp = new Set([
   'subjectaccessreviews.authorization.k8s.io',
 ]);
 
-export const isClaimableOnKcp = (resource: GroupResource): boolean => claimableOnKcp.has(resourceName(resource));
+/** Those of the kinds that only a copy reads from its member. */
+const claimableForCopies = new Set([
+  'clusterrolebindings.rbac.authorization.k8s.io',
+  'clusterroles.rbac.authorization.k8s.io',
+  'customresourcedefinitions.apiextensions.k8s.io',
+  'leases.coordination.k8s.io',
+]);
+
+export const isClaimableOnKcp = (resource: GroupResource): boolean =>
+  claimableOnKcp.has(resourceName(resource)) || claimableForCopies.has(resourceName(resource));
 
 const kcpGroups =
   /^(admissionregistration|apiextensions|authentication|authorization|certificates|coordination|rbac\.authorization)\.k8s\.io$/;

@@ -6,7 +6,7 @@ import type { Document } from './documents.ts';
 import { kubernetesKinds, wellKnownKinds } from './kinds.ts';
 import { type KnownOperator, recognize } from './operators.ts';
 import { contentHash } from './print.ts';
-import { inWords, type Note, type PublishSettings } from './settings.ts';
+import { inWords, type Mode, type Note, type PublishSettings } from './settings.ts';
 import {
   type Binding,
   bindingShape,
@@ -31,6 +31,7 @@ export interface Manifest {
   /** The manifest's own kinds, and then all others that are known. */
   kinds: ExpectedKind[];
   operator?: KnownOperator;
+  mode: Mode;
 }
 
 export const groupOf = ({ apiVersion }: ManifestObject): string => parseApiVersion(apiVersion).group;
@@ -71,7 +72,13 @@ export function readManifest(input: readonly Document[], settings: PublishSettin
     others: [],
     kinds,
     operator,
+    mode: settings.mode ?? operator?.mode ?? 'flat',
   };
+  if (operator?.mode === 'each' && manifest.mode === 'flat')
+    note(
+      `Warning: ${operator.name} needs a copy for each tenant, and --mode flat gives all tenants one. Leave out --mode.`,
+    );
+  if (operator?.mode === 'each' && !settings.mode) note(`The mode is each, which ${operator.name} needs.`);
 
   const installed = withoutUnusedHooks(input, operator, note);
   for (const document of distinct(installed.map((each) => tidied(each, kinds, settings.namespace)))) {

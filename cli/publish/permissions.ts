@@ -11,6 +11,8 @@ export interface Permission extends GroupResource {
   subresource?: string;
   verb: string;
   name?: string;
+  /** Set if a RoleBinding gives it, and so only there. */
+  namespace?: string;
 }
 
 /** The verbs of requests. Others, such as `approve` and `escalate`, are only ever asked about by admission. */
@@ -19,6 +21,8 @@ export const requestVerbs = ['create', 'delete', 'deletecollection', 'get', 'lis
 /** Whether a request can need it. RBAC also names `finalizers` and other verbs, for admission to ask about. */
 export const isRequest = ({ verb, subresource }: Permission): boolean =>
   requestVerbs.includes(verb) && subresource !== 'finalizers';
+
+export const isRead = ({ verb }: Permission): boolean => ['get', 'list', 'watch'].includes(verb);
 
 const maxPermissions = 100_000;
 const scalable = new Set(['deployments.apps', 'replicasets.apps', 'replicationcontrollers', 'statefulsets.apps']);

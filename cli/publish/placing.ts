@@ -9,11 +9,21 @@ import { inWords, type PublishSettings } from './settings.ts';
 
 export interface Placing {
   exported: ExpectedKind[];
-  /** Whether the flat view serves it from home alone. False for a kind whose scope is unknown. */
+  /** Whether only home's objects of it reach the operator. False for a kind whose scope is unknown. */
   staysInHome(resource: GroupResource): boolean;
 }
 
-export function placeKinds({ crds, kinds, operator }: Manifest, { exportClusterScoped }: PublishSettings): Placing {
+export const placeKinds = (manifest: Manifest, settings: PublishSettings): Placing =>
+  manifest.mode === 'each' ? placeForCopies(manifest) : placeFlat(manifest, settings);
+
+/** A copy sees one real cluster, so no kind needs to stay in home. */
+function placeForCopies({ crds, operator }: Manifest): Placing {
+  const staysInHome = (resource: GroupResource): boolean =>
+    operator?.keptInHome?.includes(resourceName(resource)) ?? false;
+  return { exported: crds.map(kindOfCrd).filter((kind) => !staysInHome(kind)), staysInHome };
+}
+
+function placeFlat({ crds, kinds, operator }: Manifest, { exportClusterScoped }: PublishSettings): Placing {
   const own = crds.map(kindOfCrd);
   const byProfile = (kind: GroupResource) => profiles.get(operator?.profile ?? '')?.placement?.[resourceName(kind)];
   const chosen = exportClusterScoped.map((name) => {

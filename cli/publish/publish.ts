@@ -1,4 +1,5 @@
 /** From an operator's objects to those that publish it. A pure function: equal input gives equal output. */
+import { claimLimitsAnnotation, tenantNamespacesAnnotation } from '../../lib/kube/claim-limits.ts';
 import { expectedKindsAnnotation, modeAnnotation, profileAnnotation } from '../../lib/kube/published.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import { type Account, accountsOf } from './accounts.ts';
@@ -7,7 +8,7 @@ import { destinationsOf, withNamespaces } from './destinations.ts';
 import type { Document } from './documents.ts';
 import { kindOfCrd, type Manifest, readManifest } from './manifest.ts';
 import { placeKinds, type Placing } from './placing.ts';
-import { accountRbac, bindRbac, gatewayRbac, manifestRbac, memberRole, podClusterRbac } from './rbac.ts';
+import { accountRbac, bindRbac, copyRbac, gatewayRbac, manifestRbac, memberRole, podClusterRbac } from './rbac.ts';
 import { homeCrd, type Schema, schemaOf } from './schemas.ts';
 import { inWords, type Note, type PublishSettings, sortedSet } from './settings.ts';
 import type { ManifestObject } from './shapes.ts';
@@ -61,12 +62,15 @@ export function publish(
   const home = [
     ...homeCrds,
     ...schemas,
-    apiExportOf(manifest, schemas, placing, claims, settings),
+    apiExportOf(manifest, accounts, schemas, placing, claims, settings),
     ...bindRbac(settings, note),
     ...gatewayRbac(clients, webhookNamespaces, settings),
     ...(settings.backend === 'fleet' ? [memberRole(claims, placing, settings)] : []),
     ...manifestRbac(manifest, accounts, note),
-    ...accounts.flatMap((account) => accountRbac(account, manifest, placing, claims, settings)),
+    ...accounts.flatMap((account) => {
+      const rbacOf = manifest.mode === 'each' && !account.isInstaller ? copyRbac : accountRbac;
+      return rbacOf(account, manifest, placing, claims, settings);
+    }),
     ...(settings.homeRunsPods ? withPods : others.home),
     ...others.policies,
     // Last, since they refuse what they match until the operator runs.
@@ -78,15 +82,16 @@ export function publish(
       ? []
       : withNamespaces([...podClusterRbac(webhookNamespaces, settings), ...withPods], 'fleet'),
     notes,
-    verdict: verdictOn(manifest, accounts, placing),
+    verdict: verdictOn(manifest, accounts, placing, manifest.mode),
   };
 }
 
 function apiExportOf(
-  { operator }: Manifest,
+  { operator, mode }: Manifest,
+  accounts: readonly Account[],
   schemas: readonly Schema[],
   placing: Placing,
-  { claims, expectedKinds }: Claims,
+  { claims, limits, expectedKinds }: Claims,
   { name }: PublishSettings,
 ): ManifestObject {
   const resources = schemas
@@ -97,9 +102,12 @@ function apiExportOf(
       storage: { crd: {} },
     }))
     .filter(({ group, name: resource }) => !placing.staysInHome({ group, resource }));
+  const namespaces = sortedSet(accounts.filter(({ isInstaller }) => !isInstaller).map(({ namespace }) => namespace));
   const annotations = {
-    [modeAnnotation]: 'flat',
-    ...(operator?.profile && { [profileAnnotation]: operator.profile }),
+    [modeAnnotation]: mode,
+    ...(mode === 'each' && namespaces.length > 0 && { [tenantNamespacesAnnotation]: namespaces.join() }),
+    ...(Object.keys(limits).length > 0 && { [claimLimitsAnnotation]: JSON.stringify(limits) }),
+    ...(mode === 'flat' && operator?.profile && { [profileAnnotation]: operator.profile }),
     ...(expectedKinds.length > 0 && { [expectedKindsAnnotation]: JSON.stringify(expectedKinds) }),
   };
   return {
@@ -111,7 +119,7 @@ function apiExportOf(
 }
 
 function noteKinds(
-  { crds }: Manifest,
+  { crds, mode }: Manifest,
   placing: Placing,
   { backend, homeRunsPods, webhookUrl }: PublishSettings,
   note: Note,
@@ -122,7 +130,7 @@ function noteKinds(
     note(
       'The input has no CRDs, so the export has only claims. If the operator has some, add them with another -f, or with `helm template --include-crds`.',
     );
-  if (inHome.length > 0)
+  if (inHome.length > 0 && mode === 'flat')
     note(`Cluster-scoped kinds stay in home, where tenants' objects can refer to them: ${namesOf(inHome)}.`);
   const unreachable = inHome.filter((crd) => converterOf(crd)?.clientConfig.service && !homeRunsPods && !webhookUrl);
   if (unreachable.length > 0)

@@ -6,11 +6,11 @@ import {
   subjectsAnnotation,
   webhookLease,
 } from '../../lib/kube/published.ts';
-import { isEvent, sameResource } from '../../lib/kube/resource.ts';
+import { isEvent, isLease, isReview, sameResource } from '../../lib/kube/resource.ts';
 import { type Account, isSubject, rbacGroup } from './accounts.ts';
 import { type Claims, contentVerbs } from './claims.ts';
 import { describeObject, type Manifest } from './manifest.ts';
-import { groupBy, type Permission, permissionsOf, requestVerbs, rulesOf } from './permissions.ts';
+import { groupBy, isRead, type Permission, permissionsOf, requestVerbs, rulesOf } from './permissions.ts';
 import type { Placing } from './placing.ts';
 import { contentHash } from './print.ts';
 import { inWords, type Note, type PublishSettings, type Subject } from './settings.ts';
@@ -94,9 +94,41 @@ export function accountRbac(
   ];
 }
 
+/**
+ * All copies run as one account, and a tenant can steer its own copy. So in home that account keeps only what the
+ * gateway does there for a copy: its Leases, its Events, reviews, and reading its configuration.
+ */
+export function copyRbac(
+  account: Account,
+  manifest: Manifest,
+  placing: Placing,
+  claims: Claims,
+  settings: PublishSettings,
+): ManifestObject[] {
+  const { namespace, clusterRules, namespaced, inHome } = account;
+  const name = nameFor(settings, namespace, account.name);
+  const permissions = [...permissionsOf(clusterRules, manifest.kinds), ...namespaced];
+  const own = permissions.filter((each) => !each.subresource && (each.namespace ?? namespace) === namespace);
+  const clusterWide = [
+    exportContent(settings, [homeOnlyVerb, ...contentVerbs(account, manifest, placing, claims)]),
+    ...workspaceAccess(settings),
+    ...rulesOf(permissions.filter((each) => isReview(each) && each.verb === 'create' && !each.namespace)),
+  ];
+  // A Lease has another name in home, so no rule there can name it.
+  const leases = permissions.filter(isLease).map((each) => ({ ...each, name: undefined }));
+  const events = own.filter((each) => isEvent(each) && ['create', 'patch', 'update'].includes(each.verb));
+  const configuration = own.filter(
+    (each) => each.group === '' && ['configmaps', 'secrets'].includes(each.resource) && isRead(each),
+  );
+  return [
+    ...boundRole(name, undefined, clusterWide, [inHome]),
+    ...boundRole(name, namespace, rulesOf([...leases, ...events, ...configuration]), [inHome]),
+  ];
+}
+
 /** The manifest's own roles and bindings. No service account keeps a ClusterRoleBinding, which would open all of home. */
 export function manifestRbac(
-  { roles, bindings }: Manifest,
+  { roles, bindings, mode }: Manifest,
   accounts: readonly Account[],
   note: Note,
 ): ManifestObject[] {
@@ -104,7 +136,8 @@ export function manifestRbac(
   const kept = bindings.flatMap((each) => {
     const subjects = (each.subjects ?? []).flatMap((subject) => {
       const own = accounts.filter((account) => isSubject(subject, account));
-      if (each.kind === 'RoleBinding') return own.length > 0 ? own.map(({ inHome }) => inHome) : [subject];
+      const keeping = own.filter(({ isInstaller }) => mode === 'flat' || isInstaller);
+      if (each.kind === 'RoleBinding') return own.length > 0 ? keeping.map(({ inHome }) => inHome) : [subject];
       if (subject.kind !== 'ServiceAccount' && !subject.name.startsWith('system:serviceaccount')) return [subject];
       if (own.length === 0) unbound.push(`${subject.name} in ${describeObject(each)}`);
       return [];

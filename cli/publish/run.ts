@@ -14,10 +14,6 @@ import type { PublishSettings } from './settings.ts';
 type StateSettings = Omit<Settings, 'kubeconfig'>;
 
 export async function runPublish(flags: PublishFlags, stateSettings: StateSettings): Promise<void> {
-  if (flags.mode === 'each')
-    throw new SettingsError(
-      '--mode each is not supported: this release runs one operator for all tenants, on /flat. Leave out --mode.',
-    );
   if (flags.allowLoss && !flags.previous) throw new SettingsError('--allow-loss needs --previous.');
   if (flags.workloads === '-')
     throw new SettingsError("--workloads needs a file: standard output takes home's objects.");
@@ -27,6 +23,7 @@ export async function runPublish(flags: PublishFlags, stateSettings: StateSettin
     name: flags.name,
     workspace: flags.workspace,
     backend,
+    mode: flags.mode,
     homeRunsPods: workloadsFile === undefined,
     namespace: flags.namespace,
     exportClusterScoped: flags.exportClusterScoped ?? [],

@@ -7,12 +7,19 @@ export interface Subject {
   apiGroup?: string;
 }
 
+/** `flat`: one operator for all tenants. `each`: a copy for each. */
+export type Mode = 'flat' | 'each';
+
 export interface PublishSettings {
   /** The APIExport's name. */
   name: string;
   /** Home, by id or path. */
   workspace: string;
   backend: 'fleet' | 'kcp';
+  /** Missing unless it was asked for. `Manifest.mode` is the one that applies. */
+  mode?: Mode;
+  /** For the controller that keeps the copies in the mode `each`. */
+  controller?: { image?: string; when?: string; max?: number };
   /** Whether the Pods run in home. Otherwise the workloads are printed apart, for another cluster. */
   homeRunsPods: boolean;
   /** For objects that name none. */

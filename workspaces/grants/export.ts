@@ -1,5 +1,6 @@
 /** An export's grants. They follow the export and the binding themselves, never kcp's claim labels, which lag and can stay wrong. */
-import { commonPart, isSameClaim } from '../../lib/kube/claims.ts';
+import { type ClaimLimit, claimLimitsOf } from '../../lib/kube/claim-limits.ts';
+import { claimName, commonPart, isSameClaim } from '../../lib/kube/claims.ts';
 import { apiBindings } from '../../lib/kube/kcp.ts';
 import type {
   AcceptableClaim,
@@ -28,11 +29,27 @@ export function exportGrant(apiExport: APIExport, binding: APIBinding): Grant {
   // An export may name any resource, even `secrets`. It is granted only those that the binding has really bound.
   const isBound = (group: string, name: string): boolean =>
     binding.status?.boundResources?.some((bound) => bound.group === group && bound.resource === name) ?? false;
+  const limits = claimLimitsOf(apiExport);
+  const claimed = (limits ? permissionClaims : []).flatMap((claim) =>
+    acceptedRule(claim, binding.spec?.permissionClaims ?? []).flatMap((rule) =>
+      withinLimits(rule, limits?.get(claimName(claim))),
+    ),
+  );
   return [
     { ...bindings, names: [binding.metadata.name] },
     ...resources.filter(({ group, name }) => isBound(group, name)).map(exportedRule),
-    ...permissionClaims.flatMap((claim) => acceptedRule(claim, binding.spec?.permissionClaims ?? [])),
+    ...claimed,
   ];
+}
+
+function withinLimits(rule: Rule, limits: readonly ClaimLimit[] | undefined): Rule[] {
+  if (!limits) return [rule];
+  return limits.flatMap(({ namespaces, ...limit }) => {
+    const verbs = limit.verbs.filter((verb) => rule.verbs.includes(verb) || rule.verbs.includes('*'));
+    const names = limit.names?.filter((name) => rule.names?.includes(name) ?? true) ?? rule.names;
+    if (verbs.length === 0 || names?.length === 0) return [];
+    return [{ ...rule, verbs, ...(namespaces && { namespaces }), ...(names && { names, createsByName: true }) }];
+  });
 }
 
 function claimRule({ group = '', resource, verbs = [], resourceNames: names }: PermissionClaim): Rule[] {

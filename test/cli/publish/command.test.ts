@@ -56,7 +56,6 @@ t.test('a kcp path sends the workloads to a file', async (t) => {
 
 t.test('a refusal names the cause, and prints no manifest', async (t) => {
   const cases: [string, RegExp][] = [
-    ['--mode each', /^wildgate: --mode each is not supported/],
     ['--workloads ./in.yaml', /would overwrite the input/],
     ['--webhook-url http://hooks.example', /Expected an https:\/\/ URL/],
     ['--server https://gateway.example/base', /has a path/],

@@ -16,9 +16,9 @@ const reference = z.strictObject({
     .min(1)
     .describe('The field, such as spec.targets[].namespace or metadata.annotations.example.com/source.'),
   type: z
-    .enum(['namespace', 'name', 'namespace/name'])
+    .enum(['namespace', 'name', 'namespace/name', 'name.namespace'])
     .default('namespace')
-    .describe("What it holds: a namespace, a cluster-scoped object's name, or namespace/name."),
+    .describe("What it holds: a namespace, a cluster-scoped object's name, namespace/name, or name.namespace."),
   when: condition.optional().describe('Makes the field a reference only while a sibling has some value.'),
   resolve: z
     .enum(['member', 'home', 'ignore'])

@@ -23,7 +23,12 @@ interface Field {
 
 const maxDepth = 50;
 const sample = 'sample';
-const meanings = { namespace: 'a namespace', name: 'a cluster-scoped name', 'namespace/name': 'namespace/name' };
+const meanings = {
+  namespace: 'a namespace',
+  name: 'a cluster-scoped name',
+  'namespace/name': 'namespace/name',
+  'name.namespace': 'name.namespace',
+};
 
 /** `schemas` holds the schema of every version of the kind, from any number of members. */
 export function describeResource(kind: Kind, schemas: readonly Schema[], scope: FlatScope): FlatResource {

@@ -61,7 +61,8 @@ export function readManifest(input: readonly Document[], settings: PublishSettin
   for (const document of input) assertSupported(document);
   const crds = input.filter(({ object }) => isCrd(object)).map((document) => checked(crdShape, document));
   const kinds = [...crds.map(kindOfCrd), ...kubernetesKinds, ...wellKnownKinds];
-  const operator = recognize(crds);
+  const images = input.flatMap((document) => workloadOf(document)?.pod.containers.map(({ image }) => image) ?? []);
+  const operator = recognize(crds, images);
   const manifest: Manifest = {
     crds: [],
     roles: [],

@@ -12,17 +12,31 @@ import type { ManifestObject } from './shapes.ts';
 const installs = /^(admissionregistration|apiextensions|apiregistration)\.k8s\.io$/;
 const maxNamed = 3;
 
-export function verdictOn(manifest: Manifest, accounts: readonly Account[], placing: Placing): string {
+/** `mode` is the one that the output is for. */
+export function verdictOn(
+  manifest: Manifest,
+  accounts: readonly Account[],
+  placing: Placing,
+  mode: 'flat' | 'each' = 'flat',
+): string {
   const { operator } = manifest;
-  if (operator?.profile)
-    return `Verdict: ${operator.name} is known to work on /flat, with the profile ${operator.profile}.`;
-  const risks = operator?.unsafeBecause ? [operator.unsafeBecause] : risksOf(manifest, accounts, placing);
+  const lines = (...all: (string | undefined)[]): string => all.filter(Boolean).join('\n    ');
+  if (mode === 'each')
+    return operator?.mode === 'each'
+      ? lines(`Verdict: ${operator.name} is known to work with a copy for each tenant, and needs one.`, operator.reason)
+      : 'Verdict: each tenant gets a copy, which sees that tenant under its real names.';
+  if (operator?.mode === 'flat')
+    return lines(
+      `Verdict: ${operator.name} is known to work on /flat, with the profile ${operator.profile}.`,
+      operator.caveat,
+    );
+  const risks = operator ? [operator.reason] : risksOf(manifest, accounts, placing);
   if (risks.length === 0)
     return 'Verdict: looks safe on /flat. Nothing in its roles or schemas reaches across namespaces. Its code is unknown, so run `wildgate doctor` once a tenant is bound.';
-  return [
-    `Verdict: ${operator ? `${operator.name} needs` : 'may need'} a copy for each tenant (--mode each, which this release lacks). The output is for /flat: use it only for tenants that trust each other.`,
+  return lines(
+    `Verdict: ${operator ? `${operator.name} needs` : 'may need'} a copy for each tenant: use --mode each. This output is for /flat, and only for tenants that trust each other.`,
     ...risks,
-  ].join('\n    ');
+  );
 }
 
 function risksOf(
@@ -50,6 +64,7 @@ function risksOf(
     (each) => each.verb === 'list' && placing.exported.some((kind) => sameResource(kind, each)),
   );
   const clusterScoped = placing.exported.filter(({ namespaced }) => !namespaced);
+  const inHome = crds.map(kindOfCrd).filter((kind) => placing.staysInHome(kind));
   return [
     operators.length > 0 &&
       placing.exported.length > 0 &&
@@ -57,9 +72,10 @@ function risksOf(
       'It may not list its kinds in all namespaces, so it probably watches only its own.',
     workloads.some(({ object }) => object.kind === 'DaemonSet') && "It runs on each node, but not on tenants' nodes.",
     others.some(isExposed) && "It has a Service for outside traffic, which it could not pass to tenants' Pods.",
-    crds.length > 0 &&
-      placing.exported.length === 0 &&
-      'All of its kinds are cluster-scoped and stay in home, so tenants get none.',
+    inHome.length > 0 &&
+      (placing.exported.length === 0
+        ? 'All of its kinds are cluster-scoped and stay in home, so tenants get none.'
+        : `Its cluster-scoped ${some(inHome.map(resourceName))} stay in home: tenants get none of their own, and one of home's may act on all of them.`),
     clusterScoped.length > 0 &&
       `It may look in its own namespace for what a tenant's ${some(clusterScoped.map(resourceName))} refer to.`,
     rules.some(

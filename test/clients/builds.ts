@@ -18,12 +18,14 @@ const execute = promisify(execFile);
 const CACHE = resolve(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'wildgate', 'clients');
 const LEFT_BY_TOOLS = /^(target|__pycache__)\//;
 
+export const build = (name: ProgramName, progress?: (line: string) => void): Promise<Build> =>
+  buildRecipe(name, recipes[name], progress);
+
 /**
  * Builds a program unless the cache has it. Builds are keyed by content and toolchain, so all checkouts share them.
  * A missing toolchain is an answer for users, and an error when CI is set.
  */
-export async function build(name: ProgramName, progress?: (line: string) => void): Promise<Build> {
-  const recipe: Recipe = recipes[name];
+export async function buildRecipe(name: string, recipe: Recipe, progress?: (line: string) => void): Promise<Build> {
   if ('installed' in recipe) return { command: recipe.installed };
 
   const versions = await Promise.all(recipe.toolchain.map(versionOf));
@@ -66,7 +68,7 @@ async function stage(
   }
 }
 
-async function readSources(name: ProgramName): Promise<Sources> {
+async function readSources(name: string): Promise<Sources> {
   const folder = fileURLToPath(import.meta.resolve(`#package/test/clients/${name}`));
   const entries = existsSync(folder) ? await readdir(folder, { recursive: true, withFileTypes: true }) : [];
   const files = entries

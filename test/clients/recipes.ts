@@ -29,7 +29,7 @@ export type Recipe =
     };
 
 // Unoptimized code compiles much sooner. check.sh names the same flags, so that vet reuses the compiled packages.
-const GO_FLAGS = ['-trimpath', '-gcflags=all=-N -l -dwarf=false'];
+export const GO_FLAGS = ['-trimpath', '-gcflags=all=-N -l -dwarf=false'];
 
 // The fabric8 client falls back to HTTP without a word, so the tests ask its log whether a WebSocket was opened.
 const LOG_WEBSOCKETS = '-Dorg.slf4j.simpleLogger.log.io.fabric8.kubernetes.client.dsl.internal=debug';

@@ -114,6 +114,10 @@ export function inPattern(pattern: RegExp, inner: Codec, otherwise = verbatim): 
 /** For `namespace/name`: translates the namespace. */
 export const beforeSlash = (namespace: Codec): Codec => inPattern(/^()([^/]*)\//, namespace, escapeForeignPrefix);
 
+/** For `name.namespace`, which may end in `.cluster.local`: translates the namespace. */
+export const afterLastDot = (namespace: Codec): Codec =>
+  inPattern(/^(.*?\.)([^.]*)(?=(\.cluster\.local)?$)/s, namespace, escapeForeignPrefix);
+
 /** `system:serviceaccount:<namespace>:<name>`, or the group `system:serviceaccounts:<namespace>`. */
 const accountPattern = /^(system:serviceaccounts?:)([^:]*)/;
 

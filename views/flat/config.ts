@@ -4,7 +4,7 @@ export type Placement = 'home' | 'members' | 'both';
 
 export interface DeclaredReference {
   path: string;
-  type: 'namespace' | 'name' | 'namespace/name';
+  type: 'namespace' | 'name' | 'namespace/name' | 'name.namespace';
   when?: { field: string; equals: string };
   resolve?: 'member' | 'home' | 'ignore';
   to?: string;

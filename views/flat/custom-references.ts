@@ -4,6 +4,7 @@
  */
 import type { JsonNode } from '../../lib/codec/json.ts';
 import {
+  afterLastDot,
   beforeSlash,
   type Codec,
   escapeForeignPrefix,
@@ -48,6 +49,7 @@ export function translateCustom(object: JsonNode, tree: ReferenceTree | undefine
 export function declaredCodec({ type, resolve, to }: Reference, { scope }: TranslationContext): Codec {
   if (resolve === 'ignore') return verbatim;
   const codec = resolve === 'home' || (to && !comesFromMembers(to, scope)) ? inHome : inMember;
+  if (type === 'name.namespace') return afterLastDot(codec);
   return type === 'namespace/name' ? beforeSlash(codec) : codec;
 }
 

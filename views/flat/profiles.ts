@@ -23,4 +23,23 @@ const certManager: FlatConfig = {
   },
 };
 
-export const profiles: ReadonlyMap<string, FlatConfig> = new Map([['cert-manager', certManager]]);
+const istio = 'spec.strategy.canary.trafficRouting.istio';
+
+const argoRollouts: FlatConfig = {
+  // An analysis stores what any URL answers, and queries metric services with the Secrets of the operator's namespace.
+  placement: { 'analysisruns.argoproj.io': 'home', 'analysistemplates.argoproj.io': 'home' },
+  references: {
+    'rollouts.argoproj.io': [
+      { path: `${istio}.virtualService.name`, type: 'name.namespace' },
+      { path: `${istio}.virtualServices[].name`, type: 'name.namespace' },
+    ],
+  },
+};
+
+export const profiles: ReadonlyMap<string, FlatConfig> = new Map([
+  ['argo-rollouts', argoRollouts],
+  ['cert-manager', certManager],
+  // These two follow no reference out of an object's namespace, so the built-in rules are enough.
+  ['kube-state-metrics', {}],
+  ['reloader', {}],
+]);

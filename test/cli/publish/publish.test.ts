@@ -97,8 +97,22 @@ t.test('the verdict gives its reasons', async (t) => {
     [[crd('Plant'), ...operator(rule('', 'pods services', ['create']))], /DNS names/],
     [[crd('Tree'), ...operator()], /watches only its own/],
     [[climate], /tenants get none/],
+    [[crd('Plant'), climate, ...operator()], /use --mode each.*\n +Its cluster-scoped climates.* stay in home/],
   ];
   for (const [objects, verdict] of cases) t.match(published(objects).verdict, verdict);
+});
+
+t.test('an operator without CRDs is known by its image, if that is the only one', async (t) => {
+  const profileOf = (images: string[], ...more: object[]) => {
+    const containers = images.map((image, index) => ({ name: `c${index}`, image }));
+    const objects = [...more, ...operator().filter(({ kind }) => kind !== 'Deployment'), deployment({ containers })];
+    return published(objects).find('APIExport')?.metadata.annotations?.['wildgate.dev/flat-profile'];
+  };
+  t.equal(profileOf(['ghcr.io/stakater/reloader:v1.4.25']), 'reloader');
+  t.equal(profileOf(['mirror:5000/kube-state-metrics:v2.21.0@sha256:0a1b']), 'kube-state-metrics');
+  t.equal(profileOf(['example.com/config-reloader']), undefined);
+  t.equal(profileOf(['stakater/reloader', 'example.com/gardener']), undefined);
+  t.equal(profileOf(['stakater/reloader'], crd('Plant')), undefined);
 });
 
 t.test('a workload is pointed at the gateway, in place of its own token and address', async (t) => {

@@ -291,7 +291,10 @@ await t.test('settings that cannot be honoured are refused with the reason', asy
   }
   const declare = (resource: string, reference: object) => ({ references: { [resource]: [reference] } });
   const table: [object, string][] = [
-    [{ profiles: ['nope'] }, 'flat.profiles: there is no profile "nope". Choose from: cert-manager.'],
+    [
+      { profiles: ['nope'] },
+      'flat.profiles: there is no profile "nope". Choose from: argo-rollouts, cert-manager, kube-state-metrics, reloader.',
+    ],
     [
       declare('a.example.com', { path: 'spec..a' }),
       'flat.references: spec..a of a.example.com is not a path such as spec.targets[].namespace.',

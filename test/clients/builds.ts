@@ -51,7 +51,7 @@ export async function buildRecipe(name: string, recipe: Recipe, progress?: (line
 async function stage(
   sources: Sources,
   destination: string,
-  make: (folders: { source: string; output: string }) => Promise<void>,
+  make: (folders: { source: string; output: string }) => Promise<unknown>,
 ): Promise<void> {
   await mkdir(CACHE, { recursive: true });
   const staging = await mkdtemp(join(CACHE, 'staging-'));
@@ -97,9 +97,10 @@ function versionOf([tool, ...args]: string[]): Promise<string | undefined> {
   );
 }
 
-async function run(command: string, ...args: string[]): Promise<void> {
+async function run(command: string, ...args: string[]): Promise<string> {
   // The error quotes standard error already, but Maven explains itself on standard output.
-  await execute('nice', [command, ...args], { maxBuffer: Infinity }).catch((error: Error & { stdout: string }) => {
+  const { stdout } = await execute('nice', [command, ...args], { maxBuffer: Infinity }).catch((error: Error & { stdout: string }) => {
     throw new Error(`${error.message}${error.stdout}`);
   });
+  return stdout;
 }

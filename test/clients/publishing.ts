@@ -13,9 +13,9 @@ import type { Workspace } from '../support/workspace.ts';
 import { type Backend, startWorld } from '../support/world.ts';
 
 /** `flags` are those of `wildgate publish` that depend on the operator. */
-export async function publishOperator(t: Test, backend: Backend, name: string, flags: string) {
+export async function publishOperator(t: Test, backend: Backend, name: string, flags: string, { tenants = 3 } = {}) {
   const extraArgs = ['--enable-admission-plugins=OwnerReferencesPermissionEnforcement'];
-  const world = await startWorld(t, backend, { tenants: 3, extraArgs });
+  const world = await startWorld(t, backend, { tenants, extraArgs });
   const { home, dir } = world;
   // kcp runs no Pods, so they are in a plain cluster.
   const podWorld = backend === 'kcp' ? await startWorld(t, 'fleet', { tenants: 0 }) : world;
@@ -45,7 +45,8 @@ export async function publishOperator(t: Test, backend: Backend, name: string, f
     const { status } = await client.create(`${inNamespace}/serviceaccounts/${serviceAccountName}/token`, {
       spec: { audiences: [serviceAccountToken.audience] },
     });
-    const env = Object.fromEntries(containers[0].env.map(({ name, value }) => [name, value ?? metadata.namespace]));
+    const variables = containers[0].env.filter(({ valueFrom }) => !valueFrom || valueFrom.fieldRef);
+    const env = Object.fromEntries(variables.map(({ name, value }) => [name, value ?? metadata.namespace]));
     const target = {
       url: `https://${env.KUBERNETES_SERVICE_HOST}:${env.KUBERNETES_SERVICE_PORT}`,
       ca: (await client.get(`${inNamespace}/configmaps/${configMap.name}`)).data['ca.crt'],

@@ -13,7 +13,8 @@ export interface Workshop {
   output: string;
   /** Kept between builds, for compiled dependencies. */
   intermediates: string;
-  run: (command: string, ...args: string[]) => Promise<void>;
+  /** Gives the command's standard output. */
+  run: (command: string, ...args: string[]) => Promise<string>;
 }
 
 /** How a program is made and started. Its sources are in the folder of its name. */
@@ -24,7 +25,7 @@ export type Recipe =
       toolchain: string[][];
       /** Whatever decides the result, besides the sources and the toolchain. */
       pins?: string[];
-      build(workshop: Workshop): Promise<void>;
+      build(workshop: Workshop): Promise<unknown>;
       command(output: string): string[];
     };
 

@@ -1,0 +1,106 @@
+/** How each operator is got from the Go module proxy or conda-forge. A result has `bin` and `manifests` folders. */
+import { cp, mkdir, rename } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { buildRecipe } from '../clients/builds.ts';
+import { GO_FLAGS, type Recipe, type Workshop } from '../clients/recipes.ts';
+
+interface Sources {
+  /** A Go module with its version. */
+  module?: string;
+  /** The module's package that becomes `bin/<name>`. */
+  main?: string;
+  /** Files and folders of the module. */
+  manifests?: string[];
+  conda?: string[];
+}
+
+const sources = {
+  tools: { conda: ['bubblewrap=0.11.1', 'kubernetes-helm=4.2.0', 'kubeseal=0.27.1'] },
+  'argo-cd': {
+    conda: ['argocd-cli=3.4.3', 'redis-server=8.8.0'],
+    module: 'github.com/argoproj/argo-cd/v3@v3.4.3',
+    manifests: ['manifests/core-install.yaml'],
+  },
+  'argo-rollouts': {
+    module: 'github.com/argoproj/argo-rollouts@v1.11.0',
+    main: './cmd/rollouts-controller',
+    manifests: ['manifests/install.yaml'],
+  },
+  'cloudnative-pg': {
+    module: 'github.com/cloudnative-pg/cloudnative-pg@v1.30.2',
+    main: './cmd/manager',
+    manifests: ['releases/cnpg-1.30.2.yaml'],
+  },
+  'kube-state-metrics': {
+    module: 'k8s.io/kube-state-metrics/v2@v2.21.0',
+    main: '.',
+    manifests: ['cluster-role', 'cluster-role-binding', 'deployment', 'service', 'service-account'].map(
+      (file) => `examples/standard/${file}.yaml`,
+    ),
+  },
+  reloader: {
+    module: 'github.com/stakater/Reloader@v1.4.25',
+    main: '.',
+    manifests: ['deployments/kubernetes/reloader.yaml'],
+  },
+  'sealed-secrets': {
+    module: 'github.com/bitnami/sealed-secrets@v0.39.0',
+    main: './cmd/controller',
+    manifests: ['helm/sealed-secrets'],
+  },
+  'trust-manager': {
+    module: 'github.com/cert-manager/trust-manager@v0.25.0',
+    main: './cmd/trust-manager',
+    manifests: ['deploy/charts/trust-manager'],
+  },
+} satisfies Record<string, Sources>;
+
+export type Name = keyof typeof sources;
+
+export const operatorNames = Object.keys(sources).filter((name) => name !== 'tools') as Name[];
+
+export interface Installed {
+  program(name: string): string;
+  manifests: string;
+}
+
+// A module may ask for a newer Go, which then comes from the proxy too.
+const GO = ['CGO_ENABLED=0', 'GOFLAGS=-buildvcs=false', 'GOTOOLCHAIN=auto', 'GOGC=400', 'go'];
+
+/** Fetches and builds unless the cache has it. Throws if a tool is missing. */
+export async function install(name: Name, progress?: (line: string) => void): Promise<Installed> {
+  const { module, conda }: Sources = sources[name];
+  const recipe: Recipe = {
+    toolchain: [...(module ? [['go', 'version']] : []), ...(conda ? [['micromamba', '--version']] : [])],
+    pins: [JSON.stringify(sources[name]), ...GO_FLAGS],
+    async build(workshop) {
+      if (conda) await fromConda(conda, workshop);
+      if (module) await fromModule(name, module, workshop);
+    },
+    command: (output) => [output],
+  };
+  const built = await buildRecipe(name, recipe, progress);
+  if ('missing' in built) throw new Error(`${built.missing}.`);
+  const folder = built.command[0]!;
+  return { program: (program) => join(folder, 'bin', program), manifests: join(folder, 'manifests') };
+}
+
+/** The programs find their libraries by a relative path, so both folders can move. */
+async function fromConda(packages: string[], { source, output, run }: Workshop): Promise<void> {
+  const prefix = join(source, 'environment');
+  const create = ['create', '--yes', '--prefix', prefix, '--override-channels', '--channel', 'conda-forge'];
+  await run('env', `CONDA_PKGS_DIRS=${join(source, 'packages')}`, 'micromamba', ...create, ...packages);
+  for (const folder of ['bin', 'lib']) await rename(join(prefix, folder), join(output, folder));
+}
+
+/** Builds inside the module, because `go install` refuses one that has `replace` lines. */
+async function fromModule(name: Name, module: string, { source, output, run }: Workshop): Promise<void> {
+  const { main, manifests = [] }: Sources = sources[name];
+  const { Dir } = JSON.parse(await run('env', ...GO, '-C', source, 'mod', 'download', '-json', module));
+  await mkdir(join(output, 'manifests'));
+  for (const path of manifests) await cp(join(Dir, path), join(output, 'manifests', basename(path)), { recursive: true });
+  // Go's cache is read-only, and so would the copies be.
+  await run('chmod', '-R', 'u+w', output);
+  if (main)
+    await run('env', ...GO, '-C', Dir, 'build', ...GO_FLAGS, '-ldflags=-s -w', '-o', join(output, 'bin', name), main);
+}

@@ -4,7 +4,7 @@ import { SettingsError } from '../config/settings-error.ts';
 import type { Clock } from '../lib/async/clock.ts';
 import type { Log } from '../lib/log.ts';
 import type { Connection } from '../upstream/connection.ts';
-import { type Kubeconfig, kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
+import { type Kubeconfig, kubeconfigName, kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
 import { followKubeconfig } from '../upstream/kubeconfig-reload.ts';
 import { Server } from '../upstream/server.ts';
 import type { Upstream } from '../upstream/upstream.ts';
@@ -15,7 +15,16 @@ export async function openPodCluster(
   { clock, log, signal }: { clock: Clock; log: Log; signal: AbortSignal },
 ): Promise<Upstream | undefined> {
   if (!file) return undefined;
-  const source = kubeconfigSource(file);
+  return openCluster("the Pods' cluster", file, { timeoutSeconds: upstreamTimeoutSeconds, clock, log, signal });
+}
+
+/** The same for any kubeconfig, which may be an object. */
+export async function openCluster(
+  name: string,
+  setting: string | object,
+  { timeoutSeconds, clock, log, signal }: { timeoutSeconds: number; clock: Clock; log: Log; signal: AbortSignal },
+): Promise<Upstream> {
+  const [file, source] = [kubeconfigName(setting), kubeconfigSource(setting)];
   const kubeconfig = await loadKubeconfig(source);
   const connectionIn = ({ contexts, currentContext = '' }: Kubeconfig): Connection => {
     const connection = contexts.size === 1 ? [...contexts.values()][0] : contexts.get(currentContext);
@@ -25,7 +34,7 @@ export async function openPodCluster(
 
   const connection = connectionIn(kubeconfig);
   const { origin, basePath } = connection;
-  const server = new Server(connection, { timeoutMs: upstreamTimeoutSeconds * 1000 });
+  const server = new Server(connection, { timeoutMs: timeoutSeconds * 1000 });
   const rotate = (next: Kubeconfig): void => {
     const rotated = connectionIn(next);
     if (rotated.origin !== origin || rotated.basePath !== basePath)
@@ -33,5 +42,5 @@ export async function openPodCluster(
     server.rotate(rotated);
   };
   void followKubeconfig(source, kubeconfig, rotate, { clock, log, signal }).then(() => server.close());
-  return { name: "the Pods' cluster", server, basePath, healthPath: basePath, clock };
+  return { name, server, basePath, healthPath: basePath, clock };
 }

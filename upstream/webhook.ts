@@ -1,6 +1,6 @@
 /** Calls operators' webhooks: over verified HTTPS only, with no credentials, and following no redirect. */
 import { once } from 'node:events';
-import { type ConnectionOptions, connect, type TLSSocket } from 'node:tls';
+import { type ConnectionOptions, checkServerIdentity, connect, type TLSSocket } from 'node:tls';
 import { callbackify } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { type buildConnector, Pool } from 'undici';
@@ -22,6 +22,8 @@ export interface WebhookClientConfig {
 
 export interface WebhookCall {
   clientConfig: WebhookClientConfig;
+  /** The name that the certificate must have, if that is not the address's host. */
+  certificateName?: string;
   /** The cluster that has the Service, if the gateway knows one. */
   cluster: Upstream | undefined;
   body: Buffer;
@@ -72,13 +74,20 @@ export class WebhookClient {
     for (const { pool } of this.#pools.values()) void pool.destroy();
   }
 
-  #poolFor(url: URL, { clientConfig: { service, caBundle }, cluster }: WebhookCall): Pool {
+  #poolFor(url: URL, { clientConfig: { service, caBundle }, certificateName, cluster }: WebhookCall): Pool {
     const through = service && this.#clusterToForwardThrough(cluster);
-    const key = JSON.stringify([url.origin, caBundle, through && upstreamKey(through)]);
+    const key = JSON.stringify([url.origin, certificateName, caBundle, through && upstreamKey(through)]);
     const known = this.#pools.get(key);
     if (known && known.through?.server === through?.server) return known.pool;
     // As in Go, any certificate of the bundle is a trust anchor, and not only a self-signed one.
-    const tls = { ca: caOf(caBundle), rejectUnauthorized: true, allowPartialTrustChain: Boolean(caBundle) };
+    const tls: ConnectionOptions = {
+      ca: caOf(caBundle),
+      rejectUnauthorized: true,
+      allowPartialTrustChain: Boolean(caBundle),
+      ...(certificateName && {
+        checkServerIdentity: (_host, certificate) => checkServerIdentity(certificateName, certificate),
+      }),
+    };
     const pool = new Pool(url.origin, {
       keepAliveTimeout: keepAliveMs,
       connect: through

@@ -12,6 +12,14 @@ const operatorFailure = /The gateway(?:'s call to| had no answer from) the provi
 const refusals =
   /no webhook address that the gateway's keys have signed|webhookWorkspaces setting|has no such webhook that is marked/;
 
+function fixFor(failure: string): string {
+  if (failure.includes("this workspace's copy"))
+    return "Start this workspace's copy of the operator, which writes that Secret, and accept the claim on Secrets.";
+  return /certificate|caBundle/i.test(failure)
+    ? "Make the caBundle in the export's workspace and the operator's certificate match."
+    : "Start the operator's webhook server, or correct its address in the export's workspace.";
+}
+
 /** `effect` says what fails for the user. Undefined if the error is not that of a relayed webhook. */
 export function relayFailure(why: string, effect: string): Pick<Finding, 'code' | 'cause' | 'fix'> | undefined {
   const [, gateway, error = ''] = noAnswer.exec(why) ?? [];
@@ -30,9 +38,7 @@ export function relayFailure(why: string, effect: string): Pick<Finding, 'code' 
     return {
       code: 'relay-call-failed',
       cause: `${effect}, though the API server reaches the gateway. ${asSentence(failure)}`,
-      fix: /certificate|caBundle/i.test(failure)
-        ? "Make the caBundle in the export's workspace and the operator's certificate match."
-        : "Start the operator's webhook server, or correct its address in the export's workspace.",
+      fix: fixFor(failure),
     };
   }
   if (!refusals.test(why)) return undefined;

@@ -1,4 +1,5 @@
 /** Checks what the webhook relay depends on: the provider's sources, and their copies. Dry runs check the calls themselves. */
+import { memberCaAnnotation } from '../../lib/kube/copy-names.ts';
 import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import { exportLabel } from '../../lib/kube/published.ts';
 import { relayPrefix } from '../../lib/kube/relay-url.ts';
@@ -84,6 +85,8 @@ function reportNotRelayed(client: DoctorClient, name: string, home: Workspace): 
 }
 
 function checkSource(run: DoctorRun, client: DoctorClient, type: MarkedType, source: MarkedObject): void {
+  // Each copy's CA is in its own member. The dry runs there show whether it verifies.
+  if (source.metadata.annotations?.[memberCaAnnotation]) return;
   for (const webhook of source.webhooks ?? []) {
     const why = whyNotCallable(webhook.clientConfig);
     if (!run.onFleet && !isCarrier(source) && !isRelayOnly(webhook)) {

@@ -6,7 +6,7 @@ import { type GroupResource, isLease, isReview, resourceName, sameResource } fro
 import { type Account, isAskedOfTenant, signingPermissions } from './accounts.ts';
 import { covers, whyWithheld, withheldReasons, withNamespaced } from './each-claims.ts';
 import { isClaimableOnKcp, isKubernetesGroup, isServedByKcp, kubernetesKinds, wellKnownKinds } from './kinds.ts';
-import type { Manifest } from './manifest.ts';
+import { kindOfCrd, type Manifest } from './manifest.ts';
 import {
   describePermissions,
   groupBy,
@@ -57,7 +57,8 @@ const reasons = {
   ...withheldReasons,
   otherNamespace:
     "a Role gives them outside the operator's own namespace. If a copy needs them in its tenant, give them in a ClusterRole",
-  keptInHome: 'these kinds stay in home, and a copy sees only its tenant. Turn off what needs them',
+  keptInHome:
+    'these kinds stay in home, and a copy sees only its tenant, so its lists of them are empty. Turn off what needs them',
 };
 
 type Outcome = 'claim' | 'admission' | 'none' | keyof typeof reasons;
@@ -145,7 +146,7 @@ export function deriveClaims(
     claims,
     limits,
     inMembers: [...having('claim'), ...having('admission')],
-    expectedKinds: expectedKindsOf(all, manifest, settings),
+    expectedKinds: expectedKindsOf(all, manifest, placing, settings),
   };
 }
 
@@ -238,6 +239,7 @@ function withoutImplied(permissions: readonly Permission[]): Permission[] {
 function expectedKindsOf(
   permissions: readonly Permission[],
   manifest: Manifest,
+  placing: Placing,
   { backend }: PublishSettings,
 ): ExpectedKind[] {
   const listed = new Set(
@@ -248,9 +250,12 @@ function expectedKindsOf(
   const mayBeMissing = [
     ...(backend === 'kcp' ? kubernetesKinds.filter((kind) => !isServedByKcp(kind)) : []),
     ...wellKnownKinds,
+  ].filter((kind) => !manifest.crds.some(({ metadata }) => metadata.name === resourceName(kind)));
+  // A copy is served nothing of these, neither from home nor from its tenant.
+  const unserved = [
+    ...manifest.crds.map(kindOfCrd).filter((kind) => placing.staysInHome(kind)),
+    ...kubernetesKinds.filter((kind) => whyWithheld({ ...kind, verb: 'list' })),
   ];
-  return mayBeMissing.filter(
-    (kind) =>
-      listed.has(resourceName(kind)) && !manifest.crds.some(({ metadata }) => metadata.name === resourceName(kind)),
-  );
+  const kinds = new Set([...mayBeMissing, ...(manifest.mode === 'each' ? unserved : [])]);
+  return [...kinds].filter((kind) => listed.has(resourceName(kind)));
 }

@@ -1,6 +1,8 @@
 /** `wildgate publish`: its flags. */
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { workspacePlaceholder } from '../../lib/kube/copy-names.ts';
 import { isWorkspaceName } from '../../lib/kube/url.ts';
+import { defaultMaxCopies, parseMax } from '../each-controller/command.ts';
 import { stateSettingsOf, withSettings } from '../settings.ts';
 import type { Mode, Subject } from './settings.ts';
 
@@ -10,6 +12,10 @@ export interface PublishFlags {
   workspace: string;
   backend?: 'fleet' | 'kcp';
   mode?: Mode;
+  controllerImage?: string;
+  when?: string;
+  max?: number;
+  shareSecrets?: boolean;
   namespace?: string;
   workloads?: string;
   exportClusterScoped?: string[];
@@ -42,6 +48,10 @@ export function publishCommand(): Command {
         "One operator for all tenants, or a copy for each. (default: a known operator's own, else flat)",
       ).choices(['flat', 'each']),
     )
+    .option('--controller-image <image>', "Mode each: the gateway's image, which runs the copies' controller.")
+    .option('--when <resource>', 'Mode each: a copy only for tenants that have an object of this resource.')
+    .option('--max <count>', `Mode each: the most copies. (default: ${defaultMaxCopies})`, parseMax)
+    .option('--share-secrets', "Mode each: let every copy read the Secrets of the operator's namespace in home.")
     .option('-n, --namespace <namespace>', 'The namespace of objects that name none.', parseLabel)
     .option(
       '--workloads <file>',
@@ -62,7 +72,11 @@ export function publishCommand(): Command {
       'Who may bind: NAMESPACE/NAME, user:NAME or group:NAME. Can be repeated. (default on a fleet: every cluster)',
       (text, earlier?: Subject[]) => [...(earlier ?? []), parseAccount(text)],
     )
-    .option('--webhook-url <url>', "Replaces the webhooks' Service addresses. Their paths are added to it.", parseUrl)
+    .option(
+      '--webhook-url <url>',
+      "Replaces the webhooks' Service addresses. Their paths are added to it. In the mode each it holds {workspace}.",
+      (text) => parseUrl(text.replaceAll('{workspace}', workspacePlaceholder)),
+    )
     .option('--webhook-ca-file <file>', "The CA of the webhooks' certificate, if nothing injects it.")
     .option('--previous <file>', 'The output for the release in use. A change that would lose data is refused.')
     .option('--allow-loss', 'With --previous: publish such a change all the same.')

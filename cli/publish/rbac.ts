@@ -10,22 +10,31 @@ import { isEvent, isLease, isReview, sameResource } from '../../lib/kube/resourc
 import { type Account, isSubject, rbacGroup } from './accounts.ts';
 import { type Claims, contentVerbs } from './claims.ts';
 import { describeObject, type Manifest } from './manifest.ts';
-import { groupBy, isRead, type Permission, permissionsOf, requestVerbs, rulesOf } from './permissions.ts';
+import {
+  groupBy,
+  isRead,
+  isRequest,
+  type Permission,
+  permissionsOf,
+  requestVerbs,
+  rulesOf,
+  verbsOf,
+} from './permissions.ts';
 import type { Placing } from './placing.ts';
 import { contentHash } from './print.ts';
-import { inWords, type Note, type PublishSettings, type Subject } from './settings.ts';
+import { inWords, type Note, type PublishSettings, sortedSet, type Subject } from './settings.ts';
 import type { ManifestObject, PolicyRule } from './shapes.ts';
 
 const apiVersion = `${rbacGroup}/v1`;
 const read = ['get', 'list', 'watch'];
 
-const rule = (group: string, resources: string[], verbs: string[], resourceNames?: string[]): PolicyRule => ({
+export const rule = (group: string, resources: string[], verbs: string[], resourceNames?: string[]): PolicyRule => ({
   apiGroups: [group],
   resources,
   resourceNames,
   verbs,
 });
-const nameFor = ({ name }: PublishSettings, ...parts: string[]): string =>
+export const nameFor = ({ name }: PublishSettings, ...parts: string[]): string =>
   ['wildgate:export', name, ...parts].join(':');
 
 function binding(
@@ -39,7 +48,7 @@ function binding(
 }
 
 /** A role and its binding, both of one name, so that an upgrade replaces the rules and leaves no older ones bound. */
-function boundRole(
+export function boundRole(
   name: string,
   namespace: string | undefined,
   rules: readonly PolicyRule[],
@@ -51,10 +60,10 @@ function boundRole(
 }
 
 /** kcp lets nobody into a workspace without this. */
-const workspaceAccess = ({ backend }: PublishSettings): PolicyRule[] =>
+export const workspaceAccess = ({ backend }: PublishSettings): PolicyRule[] =>
   backend === 'kcp' ? [{ nonResourceURLs: ['/'], verbs: ['access'] }] : [];
 
-const exportContent = ({ name }: PublishSettings, verbs: string[]): PolicyRule =>
+export const exportContent = ({ name }: PublishSettings, verbs: string[]): PolicyRule =>
   rule('apis.kcp.io', ['apiexports/content'], verbs, [name]);
 
 /** In home, an account keeps its cluster-wide rules only within its own namespace, and on the kinds that stay in home. */
@@ -109,20 +118,29 @@ export function copyRbac(
   const name = nameFor(settings, namespace, account.name);
   const permissions = [...permissionsOf(clusterRules, manifest.kinds), ...namespaced];
   const own = permissions.filter((each) => !each.subresource && (each.namespace ?? namespace) === namespace);
-  const clusterWide = [
-    exportContent(settings, [homeOnlyVerb, ...contentVerbs(account, manifest, placing, claims)]),
-    ...workspaceAccess(settings),
-    ...rulesOf(permissions.filter((each) => isReview(each) && each.verb === 'create' && !each.namespace)),
+  const reviews = permissions.filter((each) => isReview(each) && each.verb === 'create' && !each.namespace);
+  const leases = permissions.filter(isLease);
+  const events = permissions.filter(isEvent);
+  const shared = settings.shareSecrets ? ['configmaps', 'secrets'] : ['configmaps'];
+  const configuration = own.filter((each) => each.group === '' && shared.includes(each.resource) && isRead(each));
+  const used = [...reviews, ...leases, ...events, ...configuration].filter(isRequest).map(({ verb }) => verb);
+  const verbs = sortedSet(['get', ...used, ...contentVerbs(account, manifest, placing, claims)]);
+  const inNamespace = [
+    // Leases and Events have other names in home, so no rule there can name them.
+    ...(leases.length > 0 ? [rule('coordination.k8s.io', ['leases'], verbsOf(leases.filter(isRequest)))] : []),
+    ...(events.length > 0 ? ['', 'events.k8s.io'] : []).map((group) =>
+      rule(group, ['events'], ['create', 'patch', 'update']),
+    ),
+    ...rulesOf(configuration),
   ];
-  // A Lease has another name in home, so no rule there can name it.
-  const leases = permissions.filter(isLease).map((each) => ({ ...each, name: undefined }));
-  const events = own.filter((each) => isEvent(each) && ['create', 'patch', 'update'].includes(each.verb));
-  const configuration = own.filter(
-    (each) => each.group === '' && ['configmaps', 'secrets'].includes(each.resource) && isRead(each),
-  );
   return [
-    ...boundRole(name, undefined, clusterWide, [inHome]),
-    ...boundRole(name, namespace, rulesOf([...leases, ...events, ...configuration]), [inHome]),
+    ...boundRole(
+      name,
+      undefined,
+      [exportContent(settings, verbs), ...workspaceAccess(settings), ...rulesOf(reviews)],
+      [inHome],
+    ),
+    ...boundRole(name, namespace, inNamespace, [inHome]),
   ];
 }
 

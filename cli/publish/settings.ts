@@ -18,8 +18,11 @@ export interface PublishSettings {
   backend: 'fleet' | 'kcp';
   /** Missing unless it was asked for. `Manifest.mode` is the one that applies. */
   mode?: Mode;
-  /** For the controller that keeps the copies in the mode `each`. */
-  controller?: { image?: string; when?: string; max?: number };
+  /** These four are for the mode `each`. */
+  controllerImage?: string;
+  when?: string;
+  max?: number;
+  shareSecrets?: boolean;
   /** Whether the Pods run in home. Otherwise the workloads are printed apart, for another cluster. */
   homeRunsPods: boolean;
   /** For objects that name none. */

@@ -68,7 +68,7 @@ const ruleShape = z.object({
   verbs: z.array(text),
 });
 
-const selectorShape = z.object({
+export const selectorShape = z.object({
   matchLabels: textMap,
   matchExpressions: listOf(
     z.object({ key: text, operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']), values: texts }),
@@ -90,7 +90,7 @@ export const webhooksShape = objectShape.extend({
     z.looseObject({
       name,
       clientConfig: clientConfigShape,
-      rules: listOf(z.looseObject({ apiGroups: texts, resources: texts })),
+      rules: listOf(z.looseObject({ operations: texts, apiGroups: texts, resources: texts })),
       matchConditions: listOf(z.unknown()),
     }),
   ),

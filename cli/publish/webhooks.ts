@@ -1,8 +1,9 @@
 /** Marks webhook configurations and policies for the relay, and carries the CRDs' conversion webhooks. */
 import { SettingsError } from '../../config/settings-error.ts';
+import { memberCaAnnotation } from '../../lib/kube/copy-names.ts';
 import { conversionLabel, exportLabel, relayOnlyCondition } from '../../lib/kube/published.ts';
 import type { GroupResource } from '../../lib/kube/resource.ts';
-import { inWords, type Note, type PublishSettings } from './settings.ts';
+import { inWords, type Mode, type Note, type PublishSettings } from './settings.ts';
 import type { ClientConfig, ManifestCrd, ManifestObject, WebhookConfiguration } from './shapes.ts';
 
 type Converter = { conversionReviewVersions: string[]; clientConfig: ClientConfig };
@@ -37,14 +38,18 @@ export function addressOf(
   return { service: { ...service, namespace: serviceNamespace }, caBundle: ca };
 }
 
+/** Home itself must not call a webhook on kcp, which would show it real names, or one that only the copies serve. */
 export function markedConfiguration(
   configuration: WebhookConfiguration,
   settings: PublishSettings,
+  mode: Mode,
 ): WebhookConfiguration {
   const webhooks = configuration.webhooks?.map((webhook) => ({
     ...webhook,
     clientConfig: addressOf(webhook.clientConfig, settings),
-    ...(settings.backend === 'kcp' && { matchConditions: [relayOnlyCondition, ...(webhook.matchConditions ?? [])] }),
+    ...((settings.backend === 'kcp' || mode === 'each') && {
+      matchConditions: [relayOnlyCondition, ...(webhook.matchConditions ?? [])],
+    }),
   }));
   return marked({ ...configuration, webhooks }, settings);
 }
@@ -92,21 +97,26 @@ export function conversionCarrier(crds: readonly ManifestCrd[], settings: Publis
 export const servicesOf = (configurations: readonly WebhookConfiguration[]): NonNullable<ClientConfig['service']>[] =>
   configurations.flatMap(({ webhooks = [] }) => webhooks.flatMap(({ clientConfig }) => clientConfig.service ?? []));
 
+export function matchesResource(
+  rule: { apiGroups?: string[]; resources?: string[] },
+  { group, resource }: GroupResource,
+): boolean {
+  const matches = (names: readonly string[] = [], name: string): boolean =>
+    names.some((each) => ['*', name].includes(each.split('/')[0] ?? ''));
+  return matches(rule.apiGroups, group) && matches(rule.resources, resource);
+}
+
 /** Names what will keep a printed webhook from being called. `relayed` are the resources whose reviews tenants send. */
 export function noteWebhookGaps(
   configurations: readonly WebhookConfiguration[],
   relayed: readonly GroupResource[],
   settings: PublishSettings,
+  mode: Mode,
   note: Note,
 ): void {
-  const matches = (names: readonly string[] = [], name: string): boolean =>
-    names.some((each) => ['*', name].includes(each.split('/')[0] ?? ''));
   const idle = configurations.flatMap(({ webhooks = [] }) =>
     webhooks.filter(({ rules }) =>
-      rules?.every(
-        (rule) =>
-          !relayed.some(({ group, resource }) => matches(rule.apiGroups, group) && matches(rule.resources, resource)),
-      ),
+      rules?.every((rule) => !relayed.some((resource) => matchesResource(rule, resource))),
     ),
   );
   const kinds = settings.backend === 'kcp' ? 'exported' : 'exported or claimed';
@@ -115,11 +125,12 @@ export function noteWebhookGaps(
 
   const withoutCa = configurations.filter(
     ({ metadata, webhooks = [] }) =>
-      !Object.keys(metadata.annotations ?? {}).some((key) => injectionAnnotation.test(key)) &&
-      webhooks.some(({ clientConfig }) => !clientConfig.caBundle),
+      !Object.keys(metadata.annotations ?? {}).some(
+        (key) => injectionAnnotation.test(key) || key === memberCaAnnotation,
+      ) && webhooks.some(({ clientConfig }) => !clientConfig.caBundle),
   );
   if (withoutCa.length > 0)
     note(
-      `No CA is given for the webhooks of ${inWords(withoutCa.map(({ metadata }) => metadata.name))}. Unless the operator writes it there, pass --webhook-ca-file.`,
+      `No CA is given for the webhooks of ${inWords(withoutCa.map(({ metadata }) => metadata.name))}. ${mode === 'each' ? 'A copy cannot write it there: give all copies one certificate, and' : 'Unless the operator writes it there,'} pass --webhook-ca-file.`,
     );
 }

@@ -1,5 +1,6 @@
 /** Finds the Pod template of a workload, and points it at the gateway with no change to images or arguments. */
 import { z } from 'zod';
+import { workspacePlaceholder } from '../../lib/kube/copy-names.ts';
 import { audiencePrefix } from '../../lib/kube/published.ts';
 import type { Document } from './documents.ts';
 import { contentHash } from './print.ts';
@@ -11,11 +12,19 @@ export interface Workload {
   /** Where `pod` is in `object`. */
   path: readonly string[];
   pod: PodSpec;
+  /** Those of its Pods. */
+  labels: Record<string, string>;
   namespace: string;
   account: string;
 }
 
 type Container = PodSpec['containers'][number];
+
+const podTemplateShape = z.object({
+  metadata: z.object({ labels: z.record(z.string(), z.string()).optional() }).optional(),
+  spec: podShape,
+});
+type PodTemplate = z.infer<typeof podTemplateShape>;
 
 const template = ['spec', 'template', 'spec'];
 const podPaths = new Map([
@@ -36,13 +45,15 @@ export function workloadOf(document: Document): Workload | undefined {
   const { object } = document;
   const path = podPaths.get(`${object.apiVersion} ${object.kind}`);
   if (!path) return undefined;
-  const shape = path.reduceRight<z.ZodType<PodSpec>>(
-    (inner, key) => z.object({ [key]: inner }).transform((parent) => parent[key] as PodSpec),
-    podShape,
-  );
-  const pod = checked(shape, document);
+  const shape = path
+    .slice(0, -1)
+    .reduceRight<z.ZodType<PodTemplate>>(
+      (inner, key) => z.object({ [key]: inner }).transform((parent) => parent[key] as PodTemplate),
+      podTemplateShape,
+    );
+  const { metadata, spec: pod } = checked(shape, document);
   const account = pod.serviceAccountName || pod.serviceAccount || 'default';
-  return { object, path, pod, namespace: object.metadata.namespace ?? '', account };
+  return { object, path, pod, labels: metadata?.labels ?? {}, namespace: object.metadata.namespace ?? '', account };
 }
 
 const isTokenMount = ({ mountPath }: { mountPath: string }): boolean => mountPath.replace(/\/$/, '') === tokenFolder;
@@ -61,6 +72,19 @@ export function containersWithToken(
   );
 }
 
+/** The Secrets that a kubelet gives the Pod, in volumes and in variables. */
+export function secretsOf(pod: PodSpec): string[] {
+  const names: string[] = [];
+  JSON.stringify([pod.volumes, pod.initContainers, pod.containers], (key, value: unknown) => {
+    const { name, secretName = name } = (value ?? {}) as { name?: string; secretName?: string };
+    if (['secret', 'secretRef', 'secretKeyRef'].includes(key) && secretName) names.push(secretName);
+    return typeof value === 'bigint' ? undefined : value;
+  });
+  return names;
+}
+
+export const exportPath = ({ workspace, name }: PublishSettings): string => `/services/apiexport/${workspace}/${name}`;
+
 const caName = ({ name }: PublishSettings): string => `wildgate-${name}-ca`;
 
 /** The ConfigMap from which the Pods of a namespace mount the gateway's CA. */
@@ -71,19 +95,28 @@ export const gatewayCa = (namespace: string, settings: PublishSettings): Manifes
   data: { 'ca.crt': settings.gateway.ca },
 });
 
-/** The workload as it is printed, in which `containers` take the gateway for their API server. */
+/** The workload as it is printed, in which `containers` take the gateway for their API server. A copy's is a template. */
 export function wired(
   { object, path, pod }: Workload,
   containers: readonly Container[],
   settings: PublishSettings,
+  isCopy: boolean,
 ): ManifestObject {
-  const wire = (container: Container): Container =>
-    containers.includes(container) ? wiredContainer(container, settings) : container;
+  const view = isCopy ? `clusters/${workspacePlaceholder}` : 'flat';
+  const wire = (container: Container): Container => {
+    const named = isCopy
+      ? withVariables(container, [{ name: 'WILDGATE_WORKSPACE', value: workspacePlaceholder }])
+      : container;
+    return containers.includes(container) ? wiredContainer(named, settings) : named;
+  };
   const spec: PodSpec = {
     ...pod,
     initContainers: pod.initContainers?.map(wire),
     containers: pod.containers.map(wire),
-    volumes: containers.length > 0 ? [...(pod.volumes ?? []), tokenVolume(settings)] : pod.volumes,
+    volumes:
+      containers.length > 0
+        ? [...(pod.volumes ?? []), tokenVolume(`${exportPath(settings)}/${view}`, settings)]
+        : pod.volumes,
   };
   const result = replaceAt(object, path, spec) as ManifestObject;
   if (!['Job', 'Pod'].includes(object.kind)) return result;
@@ -97,17 +130,21 @@ function replaceAt(parent: unknown, [key, ...rest]: readonly string[], value: un
   return key === undefined ? value : { ...fields, [key]: replaceAt(fields[key], rest, value) };
 }
 
+/** They come first, because a variable can refer only to earlier ones. */
+function withVariables(container: Container, variables: { name: string; value: string }[]): Container {
+  const others = (container.env ?? []).filter(({ name }) => !variables.some((variable) => variable.name === name));
+  return { ...container, env: [...variables, ...others] };
+}
+
 function wiredContainer(container: Container, { gateway }: PublishSettings): Container {
   const { hostname, port } = new URL(gateway.url);
   const address = [
     { name: 'KUBERNETES_SERVICE_HOST', value: hostname.replace(/^\[|\]$/g, '') },
     { name: 'KUBERNETES_SERVICE_PORT', value: port || '443' },
   ];
-  const { env = [], volumeMounts = [] } = container;
+  const { volumeMounts = [] } = container;
   return {
-    ...container,
-    // First, because a variable can refer only to earlier ones.
-    env: [...address, ...env.filter(({ name }) => !address.some((variable) => variable.name === name))],
+    ...withVariables(container, address),
     volumeMounts: [
       ...volumeMounts.filter((mount) => !isTokenMount(mount)),
       { name: volumeName, mountPath: tokenFolder, readOnly: true },
@@ -115,8 +152,9 @@ function wiredContainer(container: Container, { gateway }: PublishSettings): Con
   };
 }
 
-function tokenVolume(settings: PublishSettings) {
-  const audience = `${audiencePrefix}/services/apiexport/${settings.workspace}/${settings.name}/flat`;
+/** A token that is confined to `path`, the gateway's CA, and the Pod's namespace. */
+export function tokenVolume(path: string, settings: PublishSettings) {
+  const audience = audiencePrefix + path;
   const sources = [
     { serviceAccountToken: { path: 'token', audience, expirationSeconds: 3600 } },
     ...(settings.gateway.ca ? [{ configMap: { name: caName(settings) } }] : []),

@@ -34,7 +34,7 @@ export async function relayAdmission(exchange: Exchange, type: AdmissionType): P
   const kind = await kindOf(exchange, review);
   assertConsistent(review, kind);
   const context = reviewContext(exchange, workspace, { kind, subresource });
-  const answer = await exchange.call(showAdmission(review, context), (given) =>
+  const answer = await exchange.call(workspace, showAdmission(review, context), (given) =>
     restoreAdmission(given, review, context, covers),
   );
   return { outcome: answer.get('response')?.get('allowed')?.value() === true ? 'allowed' : 'denied', answer };

@@ -27,7 +27,7 @@ export async function relayConversion(exchange: Exchange, crdName: string): Prom
   // must not learn from it which workspaces exist.
   const context = reviewContext(exchange, sender, { kind });
   if (sender === kcpSender) context.scope = { ...context.scope, isKnown: () => false };
-  const answer = await exchange.call(await showConversion(review, context, signal), (given) =>
+  const answer = await exchange.call(sender, await showConversion(review, context, signal), (given) =>
     restoreConversion(given, review, context, signal),
   );
   const isConverted = answer.get('response')?.get('result')?.get('status')?.text() === 'Success';

@@ -36,8 +36,12 @@ export interface Exchange {
   signal: AbortSignal;
   /** Counts the review against a workspace that only its body names. */
   countAgainst(workspace: WorkspaceId): void;
-  /** Calls the webhook, and passes its answer through `restore`. Any failure of either is a 502. */
-  call(review: JsonNode, restore: (answer: JsonNode) => JsonNode | Promise<JsonNode>): Promise<JsonNode>;
+  /** Calls the webhook that serves `workspace`, and passes its answer through `restore`. Any failure of either is a 502. */
+  call(
+    workspace: WorkspaceId,
+    review: JsonNode,
+    restore: (answer: JsonNode) => JsonNode | Promise<JsonNode>,
+  ): Promise<JsonNode>;
 }
 
 export interface Verdict {

@@ -30,6 +30,8 @@ export interface RelayedWebhook {
   provider: Workspace;
   exportName: string;
   webhook: Webhook;
+  /** Those of its configuration. */
+  annotations: Readonly<Record<string, string>>;
   /** The cluster that has its Service, if the gateway knows one. */
   cluster: Upstream | undefined;
 }
@@ -113,10 +115,13 @@ export class Relay {
 function webhookIn(
   { objects = [] }: InformerState<WebhookSource>,
   target: RelayTarget,
-): Pick<RelayedWebhook, 'exportName' | 'webhook'> | undefined {
+): Pick<RelayedWebhook, 'exportName' | 'webhook' | 'annotations'> | undefined {
   const source = objects.find(
     ({ type, configuration }) => type === target.type && configuration.metadata.name === target.configuration,
   );
   const webhook = source?.configuration.webhooks?.find(({ name }) => name === target.webhook);
-  return source && webhook && { exportName: source.exportName, webhook };
+  return (
+    source &&
+    webhook && { exportName: source.exportName, webhook, annotations: source.configuration.metadata.annotations ?? {} }
+  );
 }

@@ -5,14 +5,17 @@ import { JsonNode } from '../../lib/codec/json.ts';
 import { type BodyLimits, checkedJson, mediaTypes } from '../../lib/kube/body.ts';
 import { internal, methodNotAllowed } from '../../lib/kube/errors.ts';
 import { kcpSender, relayPrefix, type RelayTarget } from '../../lib/kube/relay-url.ts';
+import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import { hasCode, messageOf, StatusError } from '../../lib/kube/status.ts';
+import type { WebhookCall } from '../../upstream/webhook.ts';
 import { readBytes } from '../read-bytes.ts';
 import type { RequestContext } from '../request-context.ts';
 import { relayAdmission } from './admission.ts';
 import { relayConversion } from './conversion.ts';
+import { type Address, copyAddress } from './copy-address.ts';
 import type { Exchange, Outcome, ReviewDetails, Verdict } from './exchange.ts';
 import { type RelayPath, verifyPath } from './path.ts';
-import { type Relay, type RelayedWebhook, sizeFactors } from './relay.ts';
+import { type Relay, sizeFactors } from './relay.ts';
 
 const relayCaller: Caller = { user: { name: 'wildgate:relay', groups: [] }, rights: { of: 'gateway' }, scope: {} };
 
@@ -75,8 +78,20 @@ async function judge(
     const virtualWorkspace = await relay.registry.authorize(endpoint, relayCaller, 'get', context.signal);
     const limits = { maxBodyBytes: maxBytes, maxDepth: settings.maxDepth + envelopeDepth };
     const body = JsonNode.parse(checkedJson(await readBytes(context.raw, maxBytes, signal), false, limits));
-    const call: Exchange['call'] = (review, restore) =>
-      callWebhook(relay, relayed, { body: review.bytes(), timeoutSeconds, limits }, signal)
+    const addressFor = async (workspace: WorkspaceId): Promise<Address> =>
+      virtualWorkspace.baseline.mode === 'each'
+        ? copyAddress(relayed, virtualWorkspace, workspace, signal)
+        : { clientConfig: relayed.webhook.clientConfig };
+    const call: Exchange['call'] = (workspace, review, restore) =>
+      addressFor(workspace)
+        .then((address) =>
+          callWebhook(
+            relay,
+            { ...address, cluster: relayed.cluster, body: review.bytes(), timeoutSeconds },
+            limits,
+            signal,
+          ),
+        )
         .then(restore)
         .catch((error: unknown) => Promise.reject(webhookFailed(error)));
     const { isKcp } = relay;
@@ -92,11 +107,10 @@ async function judge(
 
 async function callWebhook(
   { client }: Relay,
-  { webhook, cluster }: RelayedWebhook,
-  { body, timeoutSeconds, limits }: { body: Buffer; timeoutSeconds: number; limits: BodyLimits },
+  call: Omit<WebhookCall, 'maxAnswerBytes'>,
+  limits: BodyLimits,
   signal: AbortSignal,
 ): Promise<JsonNode> {
-  const call = { clientConfig: webhook.clientConfig, cluster, body, timeoutSeconds };
   const bytes = await client.call({ ...call, maxAnswerBytes: limits.maxBodyBytes }, signal);
   let answer: JsonNode;
   try {

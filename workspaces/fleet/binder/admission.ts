@@ -4,6 +4,7 @@ import type { APIBinding, APIExport } from '../../../lib/kube/kcp-shapes.ts';
 import { apiVersionOf, type WorkspaceId } from '../../../lib/kube/resource.ts';
 import { hasCode } from '../../../lib/kube/status.ts';
 import { memoize } from '../../../lib/memo.ts';
+import { modeAnnotation } from '../../../lib/kube/published.ts';
 import { exportGrant } from '../../grants/export.ts';
 import { memberCopies, providerOf } from '../../webhooks/copies.ts';
 import {
@@ -52,10 +53,13 @@ export async function ensureAdmission(
   crdResults: readonly CrdResult[],
   context: ReconcileContext,
 ): Promise<Problem[] | undefined> {
-  // The sources themselves apply in the provider's cluster.
-  if (provider === context.cluster) return undefined;
   const id = { provider: provider.id, name: exported.metadata.name };
   const previous = binding.status?.conditions?.find(({ type }) => type === webhooksReady);
+  // The sources themselves apply in the provider's cluster, unless only the operator's copies serve them.
+  if (provider === context.cluster && exported.metadata.annotations?.[modeAnnotation] !== 'each') {
+    for (const type of previous ? markedTypes : []) await keepCopies(type, id, [], context);
+    return previous && [];
+  }
   const { sources, unread, isDown } = readSources(provider, id.name, context);
   if (isDown && binding.status?.phase !== 'Bound') return [sourcesUnread(provider.id)];
 

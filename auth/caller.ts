@@ -17,6 +17,8 @@ export interface Scope {
   workspaces?: readonly string[];
   shard?: ControllerShard;
   homeNamespaces?: readonly string[];
+  /** The token is for a copy of an operator that serves only the member in `path`. */
+  copy?: boolean;
   readOnly?: boolean;
   skipUnavailable?: boolean;
 }

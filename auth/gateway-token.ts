@@ -21,6 +21,7 @@ const claimsSchema = z.object({
     workspaces: z.array(z.string()).optional(),
     shard: z.strictObject({ index: z.number(), count: z.number() }).optional(),
     homeNamespaces: z.array(z.string()).optional(),
+    copy: z.boolean().optional(),
     readOnly: z.boolean().optional(),
     skipUnavailable: z.boolean().optional(),
   }),

@@ -22,14 +22,18 @@ export async function object(context: RequestContext, plan: ObjectPlan): Promise
       { 'content-type': mediaTypes.json },
       plan.answer.bytes(),
     );
-  const { code, headers, item, stream } = await workspace
-    .send(request, context.closing)
-    .catch(async (error: unknown) => {
-      if (!(error instanceof StatusError)) throw error;
-      if (error.code === 403 && (await hasJustLeft(context, workspace, request)))
-        throw notFound(request, context.request?.name ?? '');
-      throw plan.translateRefusal?.(error) ?? error;
-    });
+  const answer = await workspace.send(request, context.closing).catch(async (error: unknown) => {
+    if (!(error instanceof StatusError)) throw error;
+    if (error.code === 404 && plan.ifNotFound) return plan.ifNotFound;
+    if (error.code === 403 && (await hasJustLeft(context, workspace, request)))
+      throw notFound(request, context.request?.name ?? '');
+    throw plan.translateRefusal?.(error) ?? error;
+  });
+  if ('request' in answer) {
+    context.workspace = answer.workspace;
+    return object(context, answer);
+  }
+  const { code, headers, item, stream } = answer;
   if (code === 101) {
     response.hijack(code);
     return aborted(context.signal);

@@ -67,7 +67,10 @@ export async function clientConfig(state: State, path: string, options: ClientOp
   );
 }
 
-function checkedAddress(path: string, { workspaces, homeNamespaces, as, asGroups }: ClientOptions): Address {
+function checkedAddress(
+  path: string,
+  { workspaces, homeNamespaces, as, asGroups, copy, shard }: ClientOptions,
+): Address {
   let address: Address;
   try {
     address = parseAddress(path);
@@ -86,5 +89,7 @@ function checkedAddress(path: string, { workspaces, homeNamespaces, as, asGroups
   if (asGroups?.length && !as) throw new SettingsError('--as-group needs --as.');
   if (workspaces && address.view?.type === 'member')
     throw new SettingsError(`${path} is one workspace already. Leave out --workspace.`);
+  if (copy && (address.view?.type !== 'member' || shard))
+    throw new SettingsError("A copy's token is for one member, such as /clusters/alpha, and for no shard.");
   return address;
 }

@@ -12,17 +12,22 @@ import type { ObjectPlan, ViewContext } from './view.ts';
 
 type Attributes = Record<'namespace' | 'verb' | 'group' | 'resource' | 'subresource' | 'name', string | undefined>;
 
+/** The request that a review asks about. */
+export type Action = Attributes & Record<'verb' | 'group' | 'resource', string>;
+
 /** The protobuf numbers of a review's `spec.resourceAttributes`. */
 const attributeFields = { namespace: 1, verb: 2, group: 3, resource: 5, subresource: 6, name: 7 } as const;
 
 /**
  * The plan for such a review on an export or a lifecycle. It gives none where upstream RBAC alone decides: at the root,
  * for a path that is no resource, and in home for a caller who acts there under its own name.
+ * `isAlsoServed` tells what a one-member view serves beside the member's grant.
  */
 export async function selfReviewPlan(
   context: ViewContext,
   request: ApiRequest,
   scope: FlatScope | undefined,
+  isAlsoServed?: (action: Action) => boolean,
 ): Promise<ObjectPlan | undefined> {
   const { virtualWorkspace, coverage, signal } = context;
   const isSelfReview = request.group === 'authorization.k8s.io' && request.resource === 'selfsubjectaccessreviews';
@@ -41,7 +46,8 @@ export async function selfReviewPlan(
     rulesForRequest(grant, { ...action, namespace: asked.namespace, name: asked.name, ...where }).length > 0;
 
   if (!scope) {
-    if (isLease(action) || isReview(action)) return undefined;
+    if (isAlsoServed?.(action)) return answer(true, coverage.one);
+    if (!isAlsoServed && (isLease(action) || isReview(action))) return undefined;
     return coverage.one ? answer(grants(coverage.one.grant), coverage.one) : answer(grants(baseline.offered));
   }
 

@@ -69,6 +69,8 @@ export interface ObjectPlan {
   translateOut?: (item: Item) => Item;
   /** The workspace's refusal as the client is to see it, if that differs. */
   translateRefusal?: (refusal: StatusError) => StatusError;
+  /** Followed instead when the workspace answers 404. */
+  ifNotFound?: ObjectPlan;
 }
 
 export type Plan = CollectionPlan | ObjectPlan;

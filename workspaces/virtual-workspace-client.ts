@@ -9,7 +9,7 @@ import { asUnavailable, type Upstream, upstreamKey } from '../upstream/upstream.
 import type { Backend } from './backend.ts';
 import { controllerShardOf } from './controller-shards.ts';
 import { everything, type Grant, rulesFor } from './grants/grant.ts';
-import { homeGrant } from './grants/home.ts';
+import { copyGrant, homeGrant } from './grants/home.ts';
 import type {
   Baseline,
   DelegationRule,
@@ -85,9 +85,10 @@ export class VirtualWorkspaceClient {
   }
 
   #homeAt(home: Workspace): WorkspaceClient {
+    const { copy, homeNamespaces } = this.caller.scope;
+    if (copy) return this.#client(home, constant(copyGrant(homeNamespaces)), this.#backend.delegation);
     const isOutOfScope = this.isMember(home.id) && !this.#sees(home);
-    const own =
-      this.caller.rights.of === 'gateway' || isOutOfScope ? homeGrant(this.caller.scope.homeNamespaces) : everything;
+    const own = this.caller.rights.of === 'gateway' || isOutOfScope ? homeGrant(homeNamespaces) : everything;
     // On an export or a lifecycle, other callers use their own RBAC in home, and a member's grant adds nothing to it.
     const grant =
       own === everything ? constant(own) : derive(this.#grantOf(home.id), (member) => [...(member ?? []), ...own]);

@@ -71,6 +71,18 @@ export const referenceNotFound = (request: ApiRequest, kind: string, name: strin
 export const notFound = (resource: GroupResource, name: string): StatusError =>
   new StatusError(404, `${resourceName(resource)} ${quote(name)} not found`, about(resource, name));
 
+export const alreadyExists = (resource: GroupResource, name: string): StatusError =>
+  new StatusError(409, `${resourceName(resource)} ${quote(name)} already exists`, {
+    reason: 'AlreadyExists',
+    ...about(resource, name),
+  });
+
+export const sharedConfiguration = (request: ApiRequest): StatusError =>
+  forbidden(
+    `${resourceName(request)} ${quote(request.name ?? '')} is in home, where all copies of the operator read it and none ` +
+      'may change it. Change it in home, or delete it there so that each copy keeps its own',
+  );
+
 export const notServed = (what: string): StatusError =>
   new StatusError(404, `the server could not find the requested resource: ${quote(what)} is not served here`);
 

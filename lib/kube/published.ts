@@ -42,6 +42,9 @@ export const workspaceExtra = 'wildgate.dev/workspace';
 /** A service-account token whose audience is this and then a path, such as `/flat`, gets that virtual workspace and view. */
 export const audiencePrefix = 'wildgate:';
 
+/** On a ConfigMap or a Secret in a home namespace, with any value: copies of the operator do not read it. */
+export const privateLabel = 'wildgate.dev/private';
+
 /** A Pod with this verb on `apiexports/content`, and not that of its request, is served home alone. */
 export const homeOnlyVerb = 'discover';
 

@@ -16,7 +16,8 @@ export async function authorize({ context }: FastifyRequest): Promise<void> {
       signal,
     );
   } catch (error) {
-    const homeOnly = caller.rights.of === 'pod' && hasCode(error, 403) ? await withoutMembers(context) : undefined;
+    const mayUseHome = caller.rights.of === 'pod' && !caller.scope.copy;
+    const homeOnly = mayUseHome && hasCode(error, 403) ? await withoutMembers(context) : undefined;
     if (homeOnly) context.virtualWorkspace = homeOnly;
     // To a controller, 404 for a named object means that it was deleted. Only its workspace may say that.
     else throw hasCode(error, 404) && request?.name !== undefined ? forbidden(error.message.replace(/\.$/, '')) : error;

@@ -1,11 +1,12 @@
 import type { FastifyRequest } from 'fastify';
+import { copyView } from '../../views/copy-view.ts';
 import { withShardLeases } from '../../views/shard-leases.ts';
 import { viewOf } from '../../views/views.ts';
 
 /** Decides where the request goes: to one workspace or, for a list or a watch, to many. */
 export async function resolve({ context }: FastifyRequest): Promise<void> {
-  const { address, request, translation } = context;
-  const view = viewOf(address);
+  const { address, caller, request, translation } = context;
+  const view = caller.scope.copy ? copyView : viewOf(address);
   context.coverage = await view.coverage(context, request);
   if (!translation) return;
 

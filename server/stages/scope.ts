@@ -31,7 +31,10 @@ export async function scope({ context, server }: FastifyRequest): Promise<void> 
   context.caller = withFullScope(caller, settings);
 }
 
-/** Adds what a token's scope only implies: the one member that its path names, and the settings' shard pins. */
+/**
+ * Adds what a token's scope only implies: the one member that its path names, that a Pod with such a path is a copy,
+ * and the settings' shard pins.
+ */
 export function withFullScope(given: Caller, { shardPins }: Settings): Caller {
   const caller = withWorkspaceOfPath(given);
   const { shard } = caller.scope;
@@ -40,7 +43,10 @@ export function withFullScope(given: Caller, { shardPins }: Settings): Caller {
 
 const withWorkspaceOfPath = memoize((caller: Caller): Caller => {
   const { view } = parseAddress(caller.scope.path ?? '/');
-  return view?.type === 'member' ? { ...caller, scope: { ...caller.scope, workspaces: [view.workspace] } } : caller;
+  if (view?.type !== 'member') return caller;
+  const { rights } = caller;
+  const ofPod = rights.of === 'pod' && { copy: true, homeNamespaces: [rights.namespace] };
+  return { ...caller, scope: { ...caller.scope, ...ofPod, workspaces: [view.workspace] } };
 });
 
 /** A token for the wildcard also covers each member's own view, through which workspace-aware clients write. */

@@ -47,7 +47,7 @@ function isEmptyShard(virtualWorkspace: VirtualWorkspaceClient): boolean {
 
 /** In order of precedence. It is lazy, since the first one or two nearly always have the kind that is looked for. */
 export function* contributors(virtualWorkspace: VirtualWorkspaceClient, coverage: Coverage): Generator<Contributor> {
-  const { home, baseline } = virtualWorkspace;
+  const { home, baseline, caller } = virtualWorkspace;
   const { one } = coverage;
   if (!virtualWorkspace.traits.wholeClusters && (!one || virtualWorkspace.isMember(one.id))) {
     const select = (kinds: readonly Kind[]): Kind[] => [...baseline.exported, ...under([baseline.fromHome])(kinds)];
@@ -55,6 +55,8 @@ export function* contributors(virtualWorkspace: VirtualWorkspaceClient, coverage
   }
   if (one) {
     yield { discoveryCache: one.discoveryCache, select: under([one.grant]) };
+    if (caller.scope.copy && !virtualWorkspace.traits.wholeClusters)
+      yield { discoveryCache: home.discoveryCache, select: under([home.grant]) };
     return;
   }
 
@@ -69,9 +71,11 @@ export function* contributors(virtualWorkspace: VirtualWorkspaceClient, coverage
   for (const [discoveryCache, each] of grants) yield { discoveryCache, select: under([...each]) };
 }
 
-const mayServe = ({ baseline }: VirtualWorkspaceClient, coverage: Coverage, group: string): boolean =>
+const mayServe = ({ baseline, caller, home }: VirtualWorkspaceClient, coverage: Coverage, group: string): boolean =>
   (!coverage.one && coverage.home) ||
-  baseline.offered.some(({ groups }) => groups.includes(group) || groups.includes('*'));
+  [...baseline.offered, ...(caller.scope.copy ? home.grant : [])].some(
+    ({ groups }) => groups.includes(group) || groups.includes('*'),
+  );
 
 export interface Discovered extends MergedKinds {
   contributions: (Contribution & Contributor)[];

@@ -19,6 +19,10 @@ export interface Scope {
   homeNamespaces?: readonly string[];
   readOnly?: boolean;
   skipUnavailable?: boolean;
+  /** On the flat view, refuses the writes whose meaning can only be guessed at. */
+  strict?: boolean;
+  /** A built-in flat profile, on top of the gateway's settings. */
+  profile?: string;
 }
 
 export interface Caller {

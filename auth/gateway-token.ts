@@ -23,6 +23,8 @@ const claimsSchema = z.object({
     homeNamespaces: z.array(z.string()).optional(),
     readOnly: z.boolean().optional(),
     skipUnavailable: z.boolean().optional(),
+    strict: z.boolean().optional(),
+    profile: z.string().optional(),
   }),
 });
 

@@ -3,10 +3,14 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Scope } from '../auth/caller.ts';
 import type { ClientOptions } from '../server/client-config.ts';
 import { State } from '../server/state.ts';
+import { profiles } from '../views/flat/profiles.ts';
 import { stateSettingsOf, withSettings } from './settings.ts';
 
 interface Flags
-  extends Pick<ClientOptions, 'server' | 'name' | 'as' | 'readOnly' | 'skipUnavailable' | 'shard' | 'format'> {
+  extends Pick<
+    ClientOptions,
+    'server' | 'name' | 'as' | 'readOnly' | 'skipUnavailable' | 'strict' | 'profile' | 'shard' | 'format'
+  > {
   ttl?: number;
   asGroup?: string[];
   workspace?: string[];
@@ -28,6 +32,8 @@ export function kubeconfigCommand(): Command {
     .option('--home-namespace <namespace>', 'Open this namespace in home. Can be repeated.', repeatable)
     .option('--read-only', 'Refuse writes, exec, attach, port-forward and proxy.')
     .option('--skip-unavailable', 'Leave a workspace that is down out of lists, with a warning.')
+    .option('--strict', 'On /flat, refuse to store a flat name, and to write to home outside each --home-namespace.')
+    .addOption(new Option('--profile <name>', 'On /flat, apply this profile too.').choices([...profiles.keys()]))
     .option('--shard <i/n>', 'Reach only share I, counted from 0, of N shares of the members.', parseShard)
     .addOption(
       new Option(
@@ -40,8 +46,16 @@ export function kubeconfigCommand(): Command {
     const settings = await stateSettingsOf(command);
     const { clientConfig } = await import('../server/client-config.ts');
     const { server = settings.externalUrl, ttl: ttlSeconds, name, as, asGroup: asGroups, format } = flags;
-    const { workspace: workspaces, homeNamespace: homeNamespaces, readOnly, skipUnavailable, shard } = flags;
-    const scope = { workspaces, homeNamespaces, readOnly, skipUnavailable, shard };
+    const {
+      workspace: workspaces,
+      homeNamespace: homeNamespaces,
+      readOnly,
+      skipUnavailable,
+      strict,
+      profile,
+      shard,
+    } = flags;
+    const scope = { workspaces, homeNamespaces, readOnly, skipUnavailable, strict, profile, shard };
     process.stdout.write(
       await clientConfig(new State(settings), path, { server, ttlSeconds, name, as, asGroups, format, ...scope }),
     );

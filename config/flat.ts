@@ -38,6 +38,26 @@ export const flatSchema = z.strictObject({
     .record(resourceName, z.array(reference))
     .default({})
     .describe('Fields that name a namespace or a cluster-scoped object, by the resource that has them.'),
+  serviceNames: z
+    .boolean()
+    .default(false)
+    .describe(
+      'Translate Service DNS names, such as db.shop.svc, in Pod templates, ConfigMaps and ExternalName Services.',
+    ),
+  namespaceLabels: z
+    .array(z.string().min(1))
+    .default([])
+    .describe('Labels whose value is a namespace. They are translated in metadata, Pod templates and selectors.'),
+  namespaceAnnotations: z
+    .array(z.string().min(1))
+    .default([])
+    .describe('Annotations whose value is a namespace, on any kind.'),
+  aliases: z
+    .boolean()
+    .default(false)
+    .describe(
+      "Show all callers, as strict tokens are shown, a member's short alias where its id makes a namespace too long.",
+    ),
   profiles: z
     .array(z.string())
     .default([])

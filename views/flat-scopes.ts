@@ -1,9 +1,14 @@
 import { sameResource, type WorkspaceId } from '../lib/kube/resource.ts';
+import { memoize } from '../lib/memo.ts';
 import { kindLookup } from '../workspaces/discovery/served-kinds.ts';
 import { namesResource } from '../workspaces/grants/grant.ts';
+import type { Members } from '../workspaces/membership.ts';
 import type { VirtualWorkspaceClient } from '../workspaces/virtual-workspace-client.ts';
+import { indexAliases } from './flat/aliases.ts';
 import { type FlatRules, withProfile } from './flat/rules.ts';
 import type { FlatScope } from './flat/scope.ts';
+
+const aliasesOf = memoize((members: Members) => indexAliases(Array.from(members.values(), ({ id }) => id)));
 
 /** What the functions in `flat/` need to know of a virtual workspace. It needs no request, so any object can be translated. */
 export class FlatScopes {
@@ -12,13 +17,18 @@ export class FlatScopes {
   readonly #virtualWorkspace: VirtualWorkspaceClient;
   readonly #byMember = new Map<WorkspaceId, FlatScope>();
 
-  constructor(virtualWorkspace: VirtualWorkspaceClient, rules: FlatRules) {
+  constructor(virtualWorkspace: VirtualWorkspaceClient, rules: FlatRules, showsFullNames = false) {
     this.#virtualWorkspace = virtualWorkspace;
     this.shared = {
-      rules: withProfile(rules, virtualWorkspace.baseline.flatProfile),
+      rules: withProfile(
+        withProfile(rules, virtualWorkspace.caller.scope.profile),
+        virtualWorkspace.baseline.flatProfile,
+      ),
       home: virtualWorkspace.home.id,
       isMember: (id) => virtualWorkspace.memberById(id) !== undefined,
       isKnown: (id) => virtualWorkspace.isMember(id),
+      aliases: () => aliasesOf(virtualWorkspace.allMembers),
+      showsFullNames,
       lifecycle: virtualWorkspace.traits.isLifecycle,
       isExported: (resource) => virtualWorkspace.baseline.exported.some((kind) => sameResource(kind, resource)),
       isClaimed: (resource) =>

@@ -18,14 +18,16 @@ import type { Coverage } from '../workspaces/virtual-workspace-client.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import { exportedCrd } from './exported-crd.ts';
 import { workspaceOfReferent } from './find-workspace.ts';
+import { workspaceOf } from './flat/aliases.ts';
 import { type TranslatedRequest, translateIn } from './flat/inbound.ts';
-import { prefixOf } from './flat/names.ts';
 import { translateOut, translateStatus } from './flat/outbound.ts';
+import { usesFullName } from './flat/destination.ts';
 import { placementOf } from './flat/placement.ts';
 import type { FlatScope } from './flat/scope.ts';
 import { FlatScopes } from './flat-scopes.ts';
 import { namedMember } from './named-member.ts';
 import { selfReviewPlan } from './self-review.ts';
+import { assertStrict } from './strict.ts';
 import { subjectReviewPlan } from './subject-review.ts';
 import { type ObjectPlan, objectPlan, type View, type ViewContext } from './view.ts';
 import { workspaceHintsOf } from './workspace-hints.ts';
@@ -41,8 +43,11 @@ const homeAndMembers: Coverage = { members: true, home: true, withMembersApi: tr
 
 export const flatView: View<FlatTranslation> = {
   async translateIn(context, original) {
-    const scopes = new FlatScopes(context.virtualWorkspace, context.services.flatRules);
     const kind = await kindOf(context, original);
+    const { virtualWorkspace, services } = context;
+    // Aliases are asked for, because a controller that puts flat names together by itself would not know them.
+    const wantsAliases = virtualWorkspace.caller.scope.strict || services.flatRules.config.aliases;
+    const scopes = new FlatScopes(virtualWorkspace, services.flatRules, !wantsAliases || usesFullName(original, kind));
     await assertServedAsKind(context, original, kind, scopes.shared);
     const { request, target, warnings } = translateIn(original, kind, scopes.shared);
     return { request, target, warnings, original, kind, scopes };
@@ -91,6 +96,8 @@ export const flatView: View<FlatTranslation> = {
     const workspace = isHome(target.workspace, kind, scopes.shared)
       ? home
       : await namedMember(context, target.workspace, request);
+    if (context.virtualWorkspace.caller.scope.strict)
+      await assertStrict(context, { request, kind, workspace, scope: scopes.shared });
     context.response.warn(warnings);
     if (workspace === home && request.verb === 'get' && sameResource(request, crds)) return crdPlan(context, request);
 
@@ -134,7 +141,7 @@ async function assertServedAsKind(
 ): Promise<void> {
   if (name === undefined) return;
   const { home } = virtualWorkspace;
-  const prefix = prefixOf(namespace ?? name);
+  const prefix = workspaceOf(namespace ?? name, scope);
   const member = prefix === undefined ? undefined : virtualWorkspace.memberById(prefix);
   await (member ?? home).discoveryCache.recent();
   const conflict = member && conflictWith(kind, member);

@@ -5,6 +5,7 @@ import { type ApiRequest, apiVersionOf, isLease, isReview, sameResource } from '
 import { discover } from '../workspaces/discovery/served-kinds.ts';
 import { type Grant, rulesFor, rulesForRequest } from '../workspaces/grants/grant.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
+import { withoutAlias } from './flat/aliases.ts';
 import { parseFlatName } from './flat/names.ts';
 import { isServedFrom, placementOf } from './flat/placement.ts';
 import type { FlatScope } from './flat/scope.ts';
@@ -47,7 +48,7 @@ export async function selfReviewPlan(
 
   // On the flat view a namespace, or else a cluster-scoped name, tells the workspace.
   const field = asked.namespace === undefined ? 'name' : 'namespace';
-  const located = asked[field] === undefined ? undefined : parseFlatName(asked[field], home.id);
+  const located = asked[field] === undefined ? undefined : parseFlatName(withoutAlias(asked[field], scope), home.id);
   const { kinds } = await discover(virtualWorkspace, { members: true, home: true }, undefined, signal);
   const namespaced = kinds.find((kind) => sameResource(kind, action))?.namespaced ?? true;
   const resource = { ...action, namespaced };

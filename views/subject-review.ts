@@ -6,7 +6,7 @@ import { hasCode } from '../lib/kube/status.ts';
 import { isPathSegment } from '../lib/kube/url.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import { inOwnWorkspace, translate } from './flat/codecs.ts';
-import { parseFlatName } from './flat/names.ts';
+import { workspaceOf } from './flat/aliases.ts';
 import {
   isSubjectReview,
   namespacesOf,
@@ -32,8 +32,9 @@ export async function subjectReviewPlan(
   const { virtualWorkspace, services, coverage, signal } = context;
   const { home, baseline } = virtualWorkspace;
   const hasFlatNames = view === 'flat' || baseline.mode !== 'each';
+  const scope = new FlatScopes(virtualWorkspace, services.flatRules).shared;
   // A prefix that is no member's is just a part of a namespace's name. So is any at the root, where no review is relayed.
-  const prefix = hasFlatNames && !virtualWorkspace.traits.wholeClusters ? workspaceOfAccount(body) : undefined;
+  const prefix = hasFlatNames && !virtualWorkspace.traits.wholeClusters ? workspaceOfAccount(body, scope) : undefined;
   const ofAccount = prefix !== undefined && virtualWorkspace.isMember(prefix) ? [prefix] : [];
   const [id, ...others] = [...workspacesInExtra(body), ...ofAccount];
   if (id === undefined) return undefined;
@@ -43,14 +44,13 @@ export async function subjectReviewPlan(
   const named: WorkspaceId[] = [
     ...others,
     ...(coverage.one ? [coverage.one.id] : []),
-    ...(view === 'flat' ? namespaces.map((namespace) => parseFlatName(namespace, home.id).workspace) : []),
+    ...(view === 'flat' ? namespaces.map((namespace) => workspaceOf(namespace, scope) ?? home.id) : []),
   ];
   if (named.some((other) => other !== workspace.id)) return notAllowed(request, workspace);
 
   let { namespace } = request;
   removeWorkspaceExtra(body);
   if (hasFlatNames) {
-    const scope = new FlatScopes(virtualWorkspace, services.flatRules).shared;
     const writing = { direction: 'write', workspace: workspace.id, scope } as const;
     try {
       translateSubjectReview(body, writing);

@@ -99,6 +99,11 @@ export class VirtualWorkspaceClient {
     return sorted(this.#membership.members).filter((member) => this.#sees(member));
   }
 
+  /** Also those that the caller may not see. */
+  get allMembers(): Members {
+    return this.#membership.members;
+  }
+
   /** Whether this is a member, whether or not the caller may see it. */
   isMember(id: WorkspaceId): boolean {
     return this.#membership.members.has(id);

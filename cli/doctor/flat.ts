@@ -1,6 +1,7 @@
 /** Lists what the flat view of a virtual workspace does with its custom kinds. */
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { indexAliases } from '../../views/flat/aliases.ts';
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
 import { withProfile } from '../../views/flat/rules.ts';
 import type { FlatScope } from '../../views/flat/scope.ts';
@@ -9,6 +10,7 @@ import type { Membership, Workspace } from '../../workspaces/membership.ts';
 import { type Endpoint, traitsOf } from '../../workspaces/virtual/definitions.ts';
 import { describeResource } from './flat-fields.ts';
 import type { DiscoveredMember } from './kinds.ts';
+import { checkLongNamespaces } from './long-namespaces.ts';
 import type { DoctorRun } from './run.ts';
 import { crdOf, listCrds, type Schema, schemaOf } from './schema.ts';
 
@@ -24,16 +26,19 @@ export async function describeFlat(
   { endpoint, home, membership, members }: FlatViewInput,
 ): Promise<void> {
   const { exported } = membership.baseline;
+  const aliases = indexAliases(Array.from(membership.members.values(), ({ id }) => id));
   const scope: FlatScope = {
     rules: withProfile(run.flatRules, membership.baseline.flatProfile),
     home: home.id,
     isMember: (id) => membership.members.has(id),
     isKnown: (id) => membership.members.has(id),
+    aliases: () => aliases,
     lifecycle: traitsOf(endpoint).isLifecycle,
     isExported: (resource) => exported.some((kind) => sameResource(kind, resource)),
     isClaimed: (resource) => traitsOf(endpoint).exportsKinds && namesResource(membership.baseline.fromHome, resource),
     kindOf: () => undefined,
   };
+  await Promise.all(members.map((member) => checkLongNamespaces(member, scope)));
   const defined = await Promise.all(members.map((member) => schemasOf(run, endpoint, member, scope)));
   const resources = new Map<string, { kind: Kind; schemas: Schema[] }>();
   for (const { kind, schema } of [

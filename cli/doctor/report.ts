@@ -25,6 +25,7 @@ export const codes = [
   'kind-conflict',
   'kind-missing',
   'version-missing',
+  'flat-name-too-long',
   'webhooks-not-relayed',
   'webhook-source-invalid',
   'webhook-copy-stale',

@@ -114,7 +114,9 @@ async function startGateway(workspaces: NamedServerAccess[], manageFleet: boolea
 }
 
 async function accessThroughGateway(gateway: Gateway, name: string, path: string): Promise<NamedServerAccess> {
-  const { clusters, users } = parse(await gateway.kubeconfig(path, { name, ttlSeconds: TOKEN_TTL_SECONDS })) as {
+  const { clusters, users } = parse(
+    await gateway.kubeconfig(path, { name, strict: true, ttlSeconds: TOKEN_TTL_SECONDS }),
+  ) as {
     clusters: [{ cluster: Record<'server' | 'certificate-authority-data', string> }];
     users: [{ user: { token: string } }];
   };

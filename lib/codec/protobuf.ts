@@ -109,6 +109,17 @@ export class ProtoMessage implements Struct {
     }
   }
 
+  mapEntries(field: Field, edit: (value: string, key: string) => string): void {
+    for (const entry of this.children(field))
+      entry.mapTexts(entryValue, (value) => edit(value, entry.text(entryKey) ?? ''));
+  }
+
+  mapTexts(field: Field, edit: (value: string) => string): void {
+    const values = this.texts(field);
+    const edited = values.map((value) => edit(value));
+    if (edited.some((value, index) => value !== values[index])) this.setTexts(field, edited);
+  }
+
   bytes(): Uint8Array {
     const writer = new BinaryWriter();
     for (const { number, raw, content = new Uint8Array(), message } of this.#fields) {

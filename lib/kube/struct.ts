@@ -16,6 +16,10 @@ export interface Struct {
   entries(field: Field): Record<string, string>;
   /** Sets one entry of a string map, or removes it. */
   setEntry(field: Field, key: string, value: string | undefined): void;
+  /** Edits each value of a string map. */
+  mapEntries(field: Field, edit: (value: string, key: string) => string): void;
+  /** Edits each element of a list of strings. */
+  mapTexts(field: Field, edit: (value: string) => string): void;
 }
 
 export function jsonStruct(node: JsonNode): Struct {
@@ -33,7 +37,20 @@ export function jsonStruct(node: JsonNode): Struct {
       if (value === undefined) node.get(name)?.remove(key);
       else node.ensure(name).set(key, value);
     },
+    mapEntries([name], edit) {
+      for (const [key, value] of node.get(name)?.entries() ?? []) editText(value, (text) => edit(text, key));
+    },
+    mapTexts([name], edit) {
+      for (const item of node.get(name)?.items() ?? []) editText(item, edit);
+    },
   };
+}
+
+/** A value that is no string, or that does not change, keeps its bytes. */
+function editText(node: JsonNode, edit: (text: string) => string): void {
+  const text = node.text();
+  const edited = text && edit(text);
+  if (edited !== text) node.replace(edited);
 }
 
 /** The members of an object whose values are strings. */

@@ -80,7 +80,7 @@ const mistakes: [what: string, line: string, message: Expected, variables?: Vari
   [
     'an unknown profile',
     `${serve} --flat={"profiles":["nonesuch"]}`,
-    'wildgate: flat.profiles: there is no profile "nonesuch". Choose from: argo-rollouts, cert-manager, kube-state-metrics, reloader.',
+    'wildgate: flat.profiles: there is no profile "nonesuch". Choose from: argo-rollouts, cert-manager, helm, kube-state-metrics, reloader.',
   ],
   [
     'a busy port',

@@ -35,7 +35,7 @@ const mistakes: [config: unknown, message: Expected][] = [
   [{ ...good, backend: 'kcp', shardContext: 'other' }, 'The kubeconfig has no context "other". It has: home.'],
   [
     { ...good, flat: { profiles: ['other'] } },
-    'flat.profiles: there is no profile "other". Choose from: argo-rollouts, cert-manager, kube-state-metrics, reloader.',
+    'flat.profiles: there is no profile "other". Choose from: argo-rollouts, cert-manager, helm, kube-state-metrics, reloader.',
   ],
   [
     { ...good, stateDir: junk },

@@ -3,6 +3,7 @@ import type { JsonNode, ReadonlyJson } from '../../lib/codec/json.ts';
 import { annotationOf, metaText } from '../../lib/kube/item.ts';
 import { workspaceExtra } from '../../lib/kube/published.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
+import { prefixesSeenFrom } from './names-in-text.ts';
 import { type TextContext, withoutFlatNames } from './admission-text.ts';
 import { serviceAccountIn, type TranslationContext } from './codecs.ts';
 import { translateNode } from './custom-references.ts';
@@ -54,7 +55,7 @@ export const textContextOf = (originals: ReadonlyJson[], { workspace, scope }: R
   workspace,
   originals,
   names: originals.flatMap((object) => metaText(object, 'namespace') || metaText(object, 'name') || []),
-  isOther: (id) => workspace !== scope.home && id !== scope.home && scope.isKnown(id),
+  lookUp: prefixesSeenFrom(workspace, scope),
 });
 
 function restoreAnnotations(object: JsonNode, original: ReadonlyJson, keys: readonly string[]): void {

@@ -7,19 +7,19 @@ import {
   escapeForeignPrefix,
   inMember,
   inPattern,
+  memberName,
+  memberNamespace,
   serviceAccount,
   translateField,
-  type TranslationContext,
   verbatim,
 } from './codecs.ts';
 import { comesFromMembers } from './placement.ts';
 import type { FlatScope } from './scope.ts';
-
-type Rule = (struct: Struct, context: TranslationContext) => void;
+import { all, at, each, type Rule } from './struct-rules.ts';
 
 /** The codec for the name of a cluster-scoped object of this resource. */
 export const nameCodec = (resource: GroupResource, scope: FlatScope): Codec =>
-  comesFromMembers(resource, scope) ? inMember : verbatim;
+  comesFromMembers(resource, scope) ? memberName(resource) : verbatim;
 
 /** What an ObjectReference or an OwnerReference points at, as far as discovery or the built-in kinds tell. */
 export function referredKind(reference: Struct, scope: FlatScope): ReturnType<FlatScope['kindOf']> {
@@ -38,25 +38,6 @@ export function hasFlatName(reference: Struct, scope: FlatScope): boolean {
   return kind ? !kind.namespaced && comesFromMembers(kind, scope) : !reference.text(objectReference.namespace);
 }
 
-const all =
-  (...rules: Rule[]): Rule =>
-  (struct, context) => {
-    for (const rule of rules) rule(struct, context);
-  };
-
-const at =
-  (field: Field, ...rules: Rule[]): Rule =>
-  (struct, context) => {
-    const child = struct.child(field);
-    if (child) for (const rule of rules) rule(child, context);
-  };
-
-const each =
-  (field: Field, ...rules: Rule[]): Rule =>
-  (struct, context) => {
-    for (const child of struct.children(field)) for (const rule of rules) rule(child, context);
-  };
-
 const text =
   (field: Field, codec: Codec): Rule =>
   (struct, context) =>
@@ -74,13 +55,17 @@ const when =
   };
 
 const spec: Field = ['spec', 2];
-const namespace = text(objectReference.namespace, inMember);
-const reference = all(when(hasFlatName, text(objectReference.name, inMember)), namespace);
+const namespace = text(objectReference.namespace, memberNamespace);
+const referredName: Rule = (struct, context) => {
+  const kind = referredKind(struct, context.scope);
+  translateField(struct, objectReference.name, kind ? memberName(kind) : inMember, context);
+};
+const reference = all(when(hasFlatName, referredName), namespace);
 const address = all(at(['targetRef', 2], reference), name(['nodeName', 4], nodes));
 const binding = at(['target', 2], name(objectReference.name, nodes));
 
 const roleBinding = all(
-  each(['subjects', 2], text(['name', 3], serviceAccount), text(['namespace', 4], inMember)),
+  each(['subjects', 2], text(['name', 3], serviceAccount), text(['namespace', 4], memberNamespace)),
   at(
     ['roleRef', 3],
     when((role) => role.text(['kind', 2]) !== 'Role', name(['name', 3], clusterRoles)),
@@ -96,7 +81,8 @@ const boundObject = when((bound) => bound.text(['kind', 1]) === 'Node', name(['n
 function signerCodec(signer: string, scope: FlatScope): Codec {
   const [resource = '', ...group] = (signer.split('/')[0] ?? '').split('.');
   const isNamespaced = resource.endsWith('issuers') && !resource.includes('cluster');
-  const isInMember = isNamespaced || comesFromMembers({ group: group.join('.'), resource }, scope);
+  const isInMember = comesFromMembers({ group: group.join('.'), resource }, scope);
+  if (isNamespaced) return inPattern(/^([^/]*\/)([^.]+|.*)/s, memberNamespace);
   return inPattern(/^([^/]*\/)(.*)/s, isInMember ? inMember : escapeForeignPrefix);
 }
 

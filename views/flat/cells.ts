@@ -7,10 +7,10 @@ import { nameCodec, signerName } from './built-in-references.ts';
 import {
   beforeSlash,
   type Codec,
-  inMember,
   inOwnWorkspace,
   inPattern,
   likelyNamespace,
+  memberNamespace,
   serviceAccount,
   translate,
   type TranslationContext,
@@ -21,7 +21,7 @@ import type { FlatScope } from './scope.ts';
 type Columns = ReadonlyMap<string, (scope: FlatScope) => Codec>;
 
 const named = (resource: GroupResource) => (scope: FlatScope) => nameCodec(resource, scope);
-const qualified = beforeSlash(inMember);
+const qualified = beforeSlash(memberNamespace);
 
 const roleBinding: Columns = new Map([
   ['Role', (scope: FlatScope) => inPattern(/^(ClusterRole\/)(.*)/, nameCodec(clusterRoles, scope))],
@@ -78,7 +78,7 @@ export function translateCells({ columns, cells }: Row, kind: Kind, context: Tra
 function translateCell(cell: string, column: Column, kind: Kind, context: TranslationContext): string {
   const read = (codec: Codec, text: string): string => translate(codec, text, context, column.name);
   if (column.format === 'name' || column.name === 'Name')
-    return kind.namespaced ? cell : read(inOwnWorkspace(context), cell);
+    return kind.namespaced ? cell : read(inOwnWorkspace(context, kind), cell);
   const codec = context.workspace === context.scope.home ? undefined : referenceCodec(column, kind, context.scope);
   // The API server writes `<none>` and the like for an empty field, and joins a list with commas.
   if (!codec || cell.startsWith('<')) return cell;

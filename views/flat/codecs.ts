@@ -2,10 +2,12 @@
  * Codecs translate one string between its stored form and its flat form. In each, `write` undoes `read`. Tenant
  * isolation rests on `read` alone: no stored value ever reads as a name in another member.
  */
-import type { WorkspaceId } from '../../lib/kube/resource.ts';
+import { type GroupResource, sameResource, type WorkspaceId } from '../../lib/kube/resource.ts';
 import type { Field, Struct } from '../../lib/kube/struct.ts';
+import { flatNamespace, workspaceOf } from './aliases.ts';
+import { namespaces } from './built-in-kinds.ts';
 import { crossesWorkspaces, impossibleName } from './errors.ts';
-import { flatName, parseFlatName, prefixOf, separator, withoutPrefix, withPrefix } from './names.ts';
+import { flatName, parseFlatName, separator, withoutPrefix, withPrefix } from './names.ts';
 import type { FlatScope } from './scope.ts';
 
 /** Which way an object is translated, and for which workspace: read from it, or written to it. */
@@ -41,15 +43,25 @@ export function translateField(
 
 export const verbatim: Codec = { read: (stored) => stored, write: (flat) => flat };
 
-/** A namespace or a cluster-scoped name in the object's own member. */
+/** A cluster-scoped name in the object's own member. */
 export const inMember: Codec = {
   read: (stored, { workspace }) => withPrefix(workspace, stored),
   write(flat, context, field) {
-    const name = withoutPrefix(context.workspace, flat);
+    const name = withoutOwnPrefix(flat, context);
     if (name === '') throw impossibleName(field, flat);
     return name ?? refuseForeign(flat, context, field);
   },
 };
+
+/** A namespace in the object's own member. Only these are read with an alias. */
+export const memberNamespace: Codec = {
+  read: (stored, { workspace, scope }) => flatNamespace(workspace, stored, scope),
+  write: (flat, context, field) => inMember.write(flat, context, field),
+};
+
+/** The codec for the name of a member's cluster-scoped object of this resource. */
+export const memberName = (resource: GroupResource): Codec =>
+  sameResource(resource, namespaces) ? memberNamespace : inMember;
 
 /** A namespace or a cluster-scoped name in home. */
 export const inHome: Codec = {
@@ -62,9 +74,9 @@ export const inHome: Codec = {
   },
 };
 
-/** For names that are certain to be in the object's own workspace, which may be home. */
-export const inOwnWorkspace = ({ workspace, scope }: TranslationContext): Codec =>
-  workspace === scope.home ? inHome : inMember;
+/** For a namespace, or a name of `resource`, that is certain to be in the object's own workspace, which may be home. */
+export const inOwnWorkspace = ({ workspace, scope }: TranslationContext, resource = namespaces): Codec =>
+  workspace === scope.home ? inHome : memberName(resource);
 
 /**
  * For any string that a controller might use as a name. If it starts with another member's prefix, after any number of
@@ -81,18 +93,18 @@ export const escapeForeignPrefix: Codec = {
  */
 export const ofUnknownScope: Codec = {
   read(stored, context) {
-    const prefix = prefixOf(stored);
+    const prefix = workspaceOf(stored, context.scope);
     const ambiguous = prefix !== undefined && (prefix === context.workspace || isForeign(prefix, context));
-    return ambiguous ? inOwnWorkspace(context).read(stored, context) : stored;
+    return ambiguous ? flatName(context.workspace, stored, context.scope.home) : stored;
   },
   write: (flat, context, field) => inOwnWorkspace(context).write(flat, context, field),
 };
 
 /** For a field whose name suggests a namespace. It is translated as one if its value is a DNS label. */
 export const likelyNamespace: Codec = {
-  read: (stored, context) => (isLabel(stored, context) ? inMember : escapeForeignPrefix).read(stored, context),
+  read: (stored, context) => (isLabel(stored, context) ? memberNamespace : escapeForeignPrefix).read(stored, context),
   write: (flat, context, field) =>
-    (isLabel(withoutPrefix(context.workspace, flat) ?? flat, context) ? inMember : escapeForeignPrefix).write(
+    (isLabel(withoutOwnPrefix(flat, context) ?? flat, context) ? inMember : escapeForeignPrefix).write(
       flat,
       context,
       field,
@@ -121,7 +133,7 @@ export const afterLastDot = (namespace: Codec): Codec =>
 /** `system:serviceaccount:<namespace>:<name>`, or the group `system:serviceaccounts:<namespace>`. */
 const accountPattern = /^(system:serviceaccounts?:)([^:]*)/;
 
-export const serviceAccount = inPattern(accountPattern, inMember);
+export const serviceAccount = inPattern(accountPattern, memberNamespace);
 
 /** For a service account of the object's own workspace, which may be home. */
 export const serviceAccountIn = (context: TranslationContext): Codec =>
@@ -130,13 +142,17 @@ export const serviceAccountIn = (context: TranslationContext): Codec =>
 const isForeign = (prefix: string | undefined, { workspace, scope }: TranslationContext): boolean =>
   prefix !== undefined && prefix !== workspace && scope.isKnown(prefix);
 
+/** The text without the workspace's id or alias, if it starts with one of them. */
+const withoutOwnPrefix = (flat: string, { workspace, scope }: TranslationContext): string | undefined =>
+  workspaceOf(flat, scope) === workspace ? flat.slice(flat.indexOf(separator) + separator.length) : undefined;
+
 function refuseForeign(flat: string, context: TranslationContext, field: string): string {
-  if (isForeign(prefixOf(flat), context)) throw crossesWorkspaces(field, flat, context.workspace);
+  if (isForeign(workspaceOf(flat, context.scope), context)) throw crossesWorkspaces(field, flat, context.workspace);
   return flat;
 }
 
 const hasForeignPrefix = (value: string, context: TranslationContext): boolean =>
-  isForeign(prefixOf(value, afterOwnPrefixes(value, context)), context);
+  isForeign(workspaceOf(value, context.scope, afterOwnPrefixes(value, context)), context);
 
 function afterOwnPrefixes(value: string, { workspace }: TranslationContext): number {
   const prefix = workspace + separator;

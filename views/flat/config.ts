@@ -13,5 +13,9 @@ export interface DeclaredReference {
 export interface FlatConfig {
   placement?: Readonly<Record<string, Placement>>;
   references?: Readonly<Record<string, readonly DeclaredReference[]>>;
+  serviceNames?: boolean;
+  namespaceLabels?: readonly string[];
+  namespaceAnnotations?: readonly string[];
+  aliases?: boolean;
   profiles?: readonly string[];
 }

@@ -11,6 +11,8 @@ import {
   inHome,
   inMember,
   likelyNamespace,
+  memberName,
+  memberNamespace,
   translate,
   type TranslationContext,
   verbatim,
@@ -48,7 +50,8 @@ export function translateCustom(object: JsonNode, tree: ReferenceTree | undefine
 
 export function declaredCodec({ type, resolve, to }: Reference, { scope }: TranslationContext): Codec {
   if (resolve === 'ignore') return verbatim;
-  const codec = resolve === 'home' || (to && !comesFromMembers(to, scope)) ? inHome : inMember;
+  const member = type !== 'name' ? memberNamespace : to ? memberName(to) : inMember;
+  const codec = resolve === 'home' || (to && !comesFromMembers(to, scope)) ? inHome : member;
   if (type === 'name.namespace') return afterLastDot(codec);
   return type === 'namespace/name' ? beforeSlash(codec) : codec;
 }

@@ -1,8 +1,8 @@
 /** Finds the workspace of a request for one object. */
-import { contentTypeOf, mediaTypes } from '../../lib/kube/body.ts';
+import { contentTypeOf, mediaTypes, openBody } from '../../lib/kube/body.ts';
 import { clusterAnnotation } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
-import { type ApiRequest, isEvent, isReview, type WorkspaceId } from '../../lib/kube/resource.ts';
+import { type ApiRequest, isEvent, isReview, sameResource, type WorkspaceId } from '../../lib/kube/resource.ts';
 import {
   eventSubject,
   metadata,
@@ -11,8 +11,10 @@ import {
   ownerReference,
   type Struct,
 } from '../../lib/kube/struct.ts';
+import { maxLabelLength, workspaceOf } from './aliases.ts';
+import { namespaces } from './built-in-kinds.ts';
 import { hasFlatName, referredKind, reviewAttributes, reviewedNamespace } from './built-in-references.ts';
-import { prefixOf } from './names.ts';
+import { separator } from './names.ts';
 import { placementOf } from './placement.ts';
 import type { FlatScope } from './scope.ts';
 
@@ -23,6 +25,15 @@ export function routingName(request: ApiRequest, object: Struct | undefined, kin
   if (isReview(kind)) return reviewAttributes(object, kind)?.text(reviewedNamespace);
   const meta = object.child(metadata);
   return meta?.text(objectMeta.name) || meta?.text(objectMeta.generateName);
+}
+
+/** Whether the request names a namespace in full that may have a shorter name. It is answered in the form that it used. */
+export function usesFullName(request: ApiRequest, kind: Kind): boolean {
+  const { namespace, query } = request;
+  const name =
+    namespace ?? (sameResource(kind, namespaces) ? routingName(request, openBody(request)?.object, kind) : '');
+  const words = name ? [name] : `${query.get('fieldSelector')},${query.get('labelSelector')}`.split(/[^a-z0-9-]/);
+  return words.some((word) => word.length > maxLabelLength && word.includes(separator));
 }
 
 /**
@@ -58,7 +69,7 @@ const ownersOf = (meta: Struct | undefined): Struct[] => meta?.children(objectMe
 function ownerWorkspace(meta: Struct | undefined, scope: FlatScope): WorkspaceId | undefined {
   return ownersOf(meta)
     .filter((owner) => !referredKind(owner, scope)?.namespaced)
-    .map((owner) => prefixOf(owner.text(ownerReference.name) ?? ''))
+    .map((owner) => workspaceOf(owner.text(ownerReference.name) ?? '', scope))
     .find((prefix) => prefix !== undefined);
 }
 
@@ -68,11 +79,11 @@ function ownerWorkspace(meta: Struct | undefined, scope: FlatScope): WorkspaceId
  */
 function subjectWorkspace(request: ApiRequest, event: Struct | undefined, scope: FlatScope): WorkspaceId | undefined {
   if (request.verb === 'patch' && (request.namespace === 'default' || request.namespace === 'kube-system')) {
-    const prefix = prefixOf(request.name ?? '');
+    const prefix = workspaceOf(request.name ?? '', scope);
     return prefix !== undefined && scope.isMember(prefix) ? prefix : undefined;
   }
   const subject = request.verb === 'create' ? event?.child(eventSubject(request.group)) : undefined;
   if (!subject) return undefined;
-  const ofName = hasFlatName(subject, scope) ? prefixOf(subject.text(objectReference.name) ?? '') : undefined;
-  return prefixOf(subject.text(objectReference.namespace) ?? '') ?? ofName;
+  const ofName = hasFlatName(subject, scope) ? workspaceOf(subject.text(objectReference.name) ?? '', scope) : undefined;
+  return workspaceOf(subject.text(objectReference.namespace) ?? '', scope) ?? ofName;
 }

@@ -5,6 +5,7 @@ import type { Kind } from '../../lib/kube/kinds.ts';
 import { type ApiRequest, isConnect, isReview, pathOf, type WorkspaceId } from '../../lib/kube/resource.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
 import { isPathSegment } from '../../lib/kube/url.ts';
+import { withoutAlias } from './aliases.ts';
 import { translateBody } from './body.ts';
 import type { Placement } from './config.ts';
 import { impliedWorkspace, needsOwnerLookup, routingName } from './destination.ts';
@@ -110,7 +111,7 @@ function translateSingle(
 
 /** Like `parseFlatName`, for a name that goes into a path, where `alpha--..` must not become `..`. */
 function parsePathName(flat: string, scope: FlatScope): ParsedFlatName {
-  const { workspace, name } = parseFlatName(flat, scope.home);
+  const { workspace, name } = parseFlatName(withoutAlias(flat, scope), scope.home);
   return name !== undefined && isPathSegment(name) ? { workspace, name } : { workspace };
 }
 

@@ -10,6 +10,7 @@ import {
   type Codec,
   escapeForeignPrefix,
   inOwnWorkspace,
+  memberNamespace,
   ofUnknownScope,
   translate,
   translateField,
@@ -29,16 +30,15 @@ export interface Document {
 export const nameLabel = 'kubernetes.io/metadata.name';
 
 export function translateMetadataNames(meta: Struct, kind: Kind, context: TranslationContext): void {
-  const codec = inOwnWorkspace(context);
+  const codec = inOwnWorkspace(context, kind.namespaced ? namespaces : kind);
   if (kind.namespaced) translateField(meta, objectMeta.namespace, codec, context);
   else {
     translateField(meta, objectMeta.name, codec, context);
     translateField(meta, objectMeta.generateName, codec, context);
   }
   if (sameResource(kind, namespaces)) translateNameLabel(meta, context);
-  for (const owner of meta.children(objectMeta.ownerReferences)) {
-    translateField(owner, ownerReference.name, kind.namespaced ? ownerCodec(owner, context) : codec, context);
-  }
+  for (const owner of meta.children(objectMeta.ownerReferences))
+    translateField(owner, ownerReference.name, ownerCodec(owner, kind, context), context);
 }
 
 export function translateAnnotations(
@@ -49,7 +49,8 @@ export function translateAnnotations(
   const declared = referencesAt(tree, ['metadata', 'annotations']);
   const codecOf = (key: string): Codec => {
     const reference = declared?.fields.get(key)?.here[0];
-    return reference ? declaredCodec(reference, context) : escapeForeignPrefix;
+    if (reference) return declaredCodec(reference, context);
+    return context.scope.rules.namespaceAnnotations.has(key) ? memberNamespace : escapeForeignPrefix;
   };
   // Edit the entries directly: `setEntry` searches the map on each call, which is quadratic for many annotations.
   if (node) {
@@ -73,9 +74,10 @@ function translateNameLabel(meta: Struct, context: TranslationContext): void {
  * The codec for an owner's name. A cluster-scoped owner gets a prefix whatever its placement, or a garbage collector
  * would look for it in home, miss it, and delete the dependent.
  */
-function ownerCodec(owner: Struct, context: TranslationContext): Codec {
+function ownerCodec(owner: Struct, dependent: Kind, context: TranslationContext): Codec {
   const kind = referredKind(owner, context.scope);
-  if (kind) return kind.namespaced ? verbatim : inOwnWorkspace(context);
+  if (!dependent.namespaced) return inOwnWorkspace(context, kind ?? { group: '', resource: '' });
+  if (kind) return kind.namespaced ? verbatim : inOwnWorkspace(context, kind);
   const apiVersion = owner.text(ownerReference.apiVersion);
   return apiVersion && owner.text(ownerReference.kind) && isBuiltIn(parseApiVersion(apiVersion))
     ? verbatim

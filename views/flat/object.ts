@@ -7,6 +7,7 @@ import { isBuiltIn } from './built-in-kinds.ts';
 import { builtInReferences, reviewAttributes, reviewedNamespace } from './built-in-references.ts';
 import { inHome, inOwnWorkspace, translateField, type TranslationContext } from './codecs.ts';
 import { translateCustom } from './custom-references.ts';
+import { translateDerivedNames } from './derived-names.ts';
 import { pathTooDeep } from './errors.ts';
 import { type Document, translateAnnotations, translateMetadataNames } from './metadata.ts';
 
@@ -58,6 +59,7 @@ function translateReferences(document: Document, { kind, subresource = '' }: Sha
   const name = resourceName(kind);
   const declared = context.scope.rules.references.get(name);
   translateAnnotations(document, declared, context);
+  if (!subresourcesWithOwnKind.has(subresource)) translateDerivedNames(document, kind, context);
   if (subresourcesWithOwnKind.has(subresource))
     builtInReferences.get(`${name}/${subresource}`)?.(document.object, context);
   else if (isBuiltIn(kind)) builtInReferences.get(name)?.(document.object, context);

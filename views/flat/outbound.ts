@@ -5,7 +5,7 @@ import type { Kind } from '../../lib/kube/kinds.ts';
 import { type ApiRequest, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { namespaces } from './built-in-kinds.ts';
 import { translateCells } from './cells.ts';
-import { flatName } from './names.ts';
+import { inOwnWorkspace } from './codecs.ts';
 import type { FlatScope } from './scope.ts';
 import { toFlat } from './translate.ts';
 
@@ -34,7 +34,6 @@ export function translateStatus(
   kind: Kind,
   scope: FlatScope,
 ): void {
-  const flat = (name: string): string => flatName(workspace, name, scope.home);
   const details = status.get('details');
   const subject = details?.get('name')?.text();
   const aboutNamespace = details?.get('kind')?.text() === namespaces.resource;
@@ -46,6 +45,9 @@ export function translateStatus(
     for (const word of words) names.set(word, request.name ?? subject);
   }
   const namespace = aboutNamespace ? subject : request.namespace;
+  const context = { direction: 'read', workspace, scope } as const;
+  const flat = (name: string): string =>
+    inOwnWorkspace(context, name === namespace ? namespaces : kind).read(name, context);
   if (namespace) for (const word of ['namespace', 'namespaces']) names.set(word, namespace);
 
   const ownName = !kind.namespaced && (request.name ?? subject) === subject;

@@ -36,9 +36,16 @@ const argoRollouts: FlatConfig = {
   },
 };
 
+const helm: FlatConfig = {
+  serviceNames: true,
+  namespaceLabels: ['kubernetes.io/metadata.name'],
+  namespaceAnnotations: ['meta.helm.sh/release-namespace'],
+};
+
 export const profiles: ReadonlyMap<string, FlatConfig> = new Map([
   ['argo-rollouts', argoRollouts],
   ['cert-manager', certManager],
+  ['helm', helm],
   // These two follow no reference out of an object's namespace, so the built-in rules are enough.
   ['kube-state-metrics', {}],
   ['reloader', {}],

@@ -4,6 +4,7 @@ import type { Body } from '../../lib/kube/body.ts';
 import { workspaceExtra } from '../../lib/kube/published.ts';
 import type { GroupResource, WorkspaceId } from '../../lib/kube/resource.ts';
 import { type Field, metadata, objectMeta } from '../../lib/kube/struct.ts';
+import { workspaceOf } from './aliases.ts';
 import { reviewedNamespace } from './built-in-references.ts';
 import {
   type Codec,
@@ -14,7 +15,7 @@ import {
   translateField,
   type TranslationContext,
 } from './codecs.ts';
-import { prefixOf } from './names.ts';
+import type { FlatScope } from './scope.ts';
 
 export type ReviewBody = Exclude<Body, { format: 'json-patch' }>;
 
@@ -43,9 +44,9 @@ export function workspacesInExtra(body: ReviewBody): string[] {
 }
 
 /** The prefix of the user's namespace, if the user is a service account. */
-export function workspaceOfAccount({ object }: ReviewBody): WorkspaceId | undefined {
+export function workspaceOfAccount({ object }: ReviewBody, scope: FlatScope): WorkspaceId | undefined {
   const [, namespace = ''] = /^system:serviceaccount:([^:]*):/.exec(object.child(spec)?.text(user) ?? '') ?? [];
-  return prefixOf(namespace);
+  return workspaceOf(namespace, scope);
 }
 
 export const namespacesOf = ({ object }: ReviewBody): string[] =>

@@ -17,10 +17,13 @@ export interface ReferenceTree {
   fields: Map<string, ReferenceTree>;
 }
 
-/** Both maps are keyed by resource name, such as `deployments.apps`. */
+/** The maps are keyed by resource name, such as `deployments.apps`. */
 export interface FlatRules {
   placement: ReadonlyMap<string, Placement>;
   references: ReadonlyMap<string, ReferenceTree>;
+  serviceNames: boolean;
+  namespaceLabels: ReadonlySet<string>;
+  namespaceAnnotations: ReadonlySet<string>;
   /** The settings that they were compiled from. */
   config: FlatConfig;
 }
@@ -31,7 +34,8 @@ const annotationPath = 'metadata.annotations.';
 export function compileRules(config: FlatConfig): FlatRules {
   const placement = new Map<string, Placement>();
   const references = new Map<string, ReferenceTree>();
-  for (const layer of [config, ...(config.profiles ?? []).map(profileNamed)]) {
+  const layers = [config, ...(config.profiles ?? []).map(profileNamed)];
+  for (const layer of layers) {
     for (const [resource, where] of Object.entries(layer.placement ?? {})) {
       if (!placement.has(resource)) placement.set(resource, where);
     }
@@ -45,7 +49,14 @@ export function compileRules(config: FlatConfig): FlatRules {
       }
     }
   }
-  return { placement, references, config };
+  return {
+    placement,
+    references,
+    serviceNames: layers.some(({ serviceNames }) => serviceNames),
+    namespaceLabels: new Set(layers.flatMap(({ namespaceLabels = [] }) => namespaceLabels)),
+    namespaceAnnotations: new Set(layers.flatMap(({ namespaceAnnotations = [] }) => namespaceAnnotations)),
+    config,
+  };
 }
 
 /** The rules with one more profile, below the config's own. A name that this release does not know adds nothing. */

@@ -13,11 +13,13 @@ import {
 } from '../../lib/kube/selectors.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import { eventSubject } from '../../lib/kube/struct.ts';
+import { withoutAlias } from './aliases.ts';
 import { isBuiltIn, namespaces, signingRequests } from './built-in-kinds.ts';
 import type { TranslationContext } from './codecs.ts';
 import { inexactSelector } from './errors.ts';
 import { nameLabel } from './metadata.ts';
 import { parseFlatName, separator } from './names.ts';
+import { translateNamespaceLabelTerm } from './namespace-label-terms.ts';
 import { translateAt } from './object.ts';
 import { isServedFrom } from './placement.ts';
 import { referencesAt } from './rules.ts';
@@ -42,7 +44,7 @@ interface SelectorContext {
 /**
  * How one term is applied: sent upstream, used as a filter, or `impossible` to match. If none, every object matches.
  */
-interface TermTranslation<Term> {
+export interface TermTranslation<Term> {
   send?: Term;
   keep?: ItemFilter;
   impossible?: boolean;
@@ -59,15 +61,19 @@ export function translateSelectors(
   const { request, kind, scope } = context;
   const query = new URLSearchParams(request.query);
   const fields = parseFieldSelector(query.get('fieldSelector') ?? '');
-  const labels = sameResource(kind, namespaces) ? parseLabelSelector(query.get('labelSelector') ?? '') : [];
+  const hasNames = sameResource(kind, namespaces) || scope.rules.namespaceLabels.size > 0;
+  const labels = hasNames ? parseLabelSelector(query.get('labelSelector') ?? '') : [];
+  const isName = ({ key }: LabelRequirement): boolean => key === nameLabel && sameResource(kind, namespaces);
   const workspace = [
     inPattern,
     ...fields.map((term) => fieldWorkspace(term, context)),
-    ...labels.map((term) => labelWorkspace(term, scope)),
+    ...labels.filter(isName).map((term) => labelWorkspace(term, scope)),
   ].find((id) => id !== undefined);
 
   const byField = fields.map((term) => translateFieldTerm(term, workspace, context));
-  const byLabel = labels.map((term) => translateLabelTerm(term, workspace, scope));
+  const byLabel = labels.map((term) =>
+    (isName(term) ? translateLabelTerm : translateNamespaceLabelTerm)(term, workspace, scope),
+  );
   const translations = [...byField, ...byLabel];
   if (translations.some(({ impossible }) => impossible)) return undefined;
   rewrite(query, 'fieldSelector', fields, byField, formatFieldSelector);
@@ -112,7 +118,7 @@ function fieldWorkspace(term: FieldRequirement, context: SelectorContext): Works
   if (storedValue(term, anyMember, context) !== undefined) return undefined;
   // A signer's prefix follows its domain.
   const name = sameResource(kind, signingRequests) ? term.value.replace(/^[^/]*\//, '') : term.value;
-  const { workspace } = parseFlatName(name, scope.home);
+  const { workspace } = parseFlatName(withoutAlias(name, scope), scope.home);
   if (storedValue(term, scope.home, context) === undefined) return workspace;
   if (workspace === scope.home || !scope.isKnown(workspace)) return scope.home;
   // A custom object in home may well refer into a member. A Pod in home never runs on a member's Node.
@@ -170,21 +176,23 @@ function filterBy({ field, equal, value }: FieldRequirement): ItemFilter {
 
 function labelWorkspace({ key, operator, values = [] }: LabelRequirement, scope: FlatScope): WorkspaceId | undefined {
   if (key !== nameLabel || operator !== 'In') return undefined;
-  const [only, ...others] = new Set(values.map((value) => parseFlatName(value, scope.home).workspace));
+  const [only, ...others] = new Set(
+    values.map((value) => parseFlatName(withoutAlias(value, scope), scope.home).workspace),
+  );
   return others.length === 0 ? only : undefined;
 }
 
 function translateLabelTerm(
   term: LabelRequirement,
   workspace: WorkspaceId | undefined,
-  { home }: FlatScope,
+  scope: FlatScope,
 ): TermTranslation<LabelRequirement> {
   const { key, operator, values } = term;
   if (key !== nameLabel || !values) return { send: term };
   if (operator !== 'In' && operator !== 'NotIn') throw inexactSelector('labelSelector', formatLabelSelector([term]));
   const wanted = operator === 'In';
   const stored = values
-    .map((value) => parseFlatName(value, home))
+    .map((value) => parseFlatName(withoutAlias(value, scope), scope.home))
     .filter((parsed) => workspace === undefined || parsed.workspace === workspace)
     .flatMap(({ name }) => name ?? []);
   if (stored.length === 0) return { impossible: wanted };

@@ -285,7 +285,15 @@ await t.test('selecting Namespaces by name gives just what one cluster with the 
 });
 
 await t.test('settings that cannot be honoured are refused with the reason', async (t) => {
-  t.strictSame(flatSchema.parse({}), { placement: {}, references: {}, profiles: [] });
+  t.strictSame(flatSchema.parse({}), {
+    placement: {},
+    references: {},
+    serviceNames: false,
+    namespaceLabels: [],
+    namespaceAnnotations: [],
+    aliases: false,
+    profiles: [],
+  });
   for (const config of [{ profile: [] }, { placement: { pods: 'all' } }, { placement: { Pods: 'home' } }]) {
     t.notOk(flatSchema.safeParse(config).success);
   }
@@ -293,7 +301,7 @@ await t.test('settings that cannot be honoured are refused with the reason', asy
   const table: [object, string][] = [
     [
       { profiles: ['nope'] },
-      'flat.profiles: there is no profile "nope". Choose from: argo-rollouts, cert-manager, kube-state-metrics, reloader.',
+      'flat.profiles: there is no profile "nope". Choose from: argo-rollouts, cert-manager, helm, kube-state-metrics, reloader.',
     ],
     [
       declare('a.example.com', { path: 'spec..a' }),

@@ -7,6 +7,27 @@ export const packages: Record<string, Record<string, string>> = {
     ObjectMeta:
       'name 1, generateName 2, namespace 3, uid 5, labels 11 map, annotations 12 map, ownerReferences 13 OwnerReference',
     OwnerReference: 'kind 1, name 3, uid 4, apiVersion 5',
+    LabelSelector: 'matchLabels 1 map, matchExpressions 2 LabelSelectorRequirement',
+    LabelSelectorRequirement: 'key 1, operator 2, values 3',
+  },
+  'api/apps/v1': {
+    DaemonSet: 'metadata 1 ObjectMeta, spec 2 DaemonSetSpec',
+    DaemonSetSpec: 'selector 1 LabelSelector, template 2 PodTemplateSpec',
+    Deployment: 'metadata 1 ObjectMeta, spec 2 DeploymentSpec',
+    DeploymentSpec: 'selector 2 LabelSelector, template 3 PodTemplateSpec',
+    ReplicaSet: 'metadata 1 ObjectMeta, spec 2 ReplicaSetSpec',
+    ReplicaSetSpec: 'selector 2 LabelSelector, template 3 PodTemplateSpec',
+    StatefulSet: 'metadata 1 ObjectMeta, spec 2 StatefulSetSpec',
+    StatefulSetSpec:
+      'selector 2 LabelSelector, template 3 PodTemplateSpec, volumeClaimTemplates 4 PersistentVolumeClaim',
+  },
+  'api/networking/v1': {
+    NetworkPolicy: 'metadata 1 ObjectMeta, spec 2 NetworkPolicySpec',
+    NetworkPolicySpec:
+      'podSelector 1 LabelSelector, ingress 2 NetworkPolicyIngressRule, egress 3 NetworkPolicyEgressRule',
+    NetworkPolicyIngressRule: 'from 2 NetworkPolicyPeer',
+    NetworkPolicyEgressRule: 'to 2 NetworkPolicyPeer',
+    NetworkPolicyPeer: 'podSelector 1 LabelSelector, namespaceSelector 2 LabelSelector',
   },
   'api/core/v1': {
     ObjectReference: 'kind 1, namespace 2, name 3, uid 4, apiVersion 5',
@@ -23,7 +44,22 @@ export const packages: Record<string, Record<string, string>> = {
     PersistentVolumeClaim: 'metadata 1 ObjectMeta, spec 2 PersistentVolumeClaimSpec',
     PersistentVolumeClaimSpec: 'volumeName 3, storageClassName 5',
     Pod: 'metadata 1 ObjectMeta, spec 2 PodSpec',
-    PodSpec: 'serviceAccountName 8, nodeName 10',
+    PodSpec:
+      'containers 2 Container, serviceAccountName 8, nodeName 10, affinity 18 Affinity, initContainers 20 Container, topologySpreadConstraints 33 TopologySpreadConstraint',
+    Container: 'name 1, command 3, args 4, env 7 EnvVar',
+    EnvVar: 'name 1, value 2',
+    Affinity: 'podAffinity 2 PodAffinity, podAntiAffinity 3 PodAntiAffinity',
+    PodAffinity: 'requiredDuringSchedulingIgnoredDuringExecution 1 PodAffinityTerm',
+    PodAntiAffinity: 'preferredDuringSchedulingIgnoredDuringExecution 2 WeightedPodAffinityTerm',
+    WeightedPodAffinityTerm: 'podAffinityTerm 2 PodAffinityTerm',
+    PodAffinityTerm: 'labelSelector 1 LabelSelector, namespaceSelector 4 LabelSelector',
+    TopologySpreadConstraint: 'labelSelector 4 LabelSelector',
+    PodTemplate: 'metadata 1 ObjectMeta, template 2 PodTemplateSpec',
+    PodTemplateSpec: 'metadata 1 ObjectMeta, spec 2 PodSpec',
+    ReplicationController: 'metadata 1 ObjectMeta, spec 2 ReplicationControllerSpec',
+    ReplicationControllerSpec: 'selector 2 map, template 3 PodTemplateSpec',
+    Service: 'metadata 1 ObjectMeta, spec 2 ServiceSpec',
+    ServiceSpec: 'selector 2 map, externalName 10',
   },
   'api/authentication/v1': {
     TokenRequest: 'metadata 1 ObjectMeta, spec 2 TokenRequestSpec',
@@ -42,7 +78,11 @@ export const packages: Record<string, Record<string, string>> = {
   },
   'api/autoscaling/v1': { Scale: 'metadata 1 ObjectMeta' },
   'api/batch/v1': {
-    CronJob: 'metadata 1 ObjectMeta, status 3 CronJobStatus',
+    CronJob: 'metadata 1 ObjectMeta, spec 2 CronJobSpec, status 3 CronJobStatus',
+    CronJobSpec: 'jobTemplate 5 JobTemplateSpec',
+    JobTemplateSpec: 'metadata 1 ObjectMeta, spec 2 JobSpec',
+    Job: 'metadata 1 ObjectMeta, spec 2 JobSpec',
+    JobSpec: 'selector 4 LabelSelector, template 6 PodTemplateSpec',
     CronJobStatus: 'active 1 ObjectReference',
   },
   'api/certificates/v1': {
@@ -54,7 +94,11 @@ export const packages: Record<string, Record<string, string>> = {
     Endpoint: 'hostname 3, targetRef 4 ObjectReference, nodeName 6',
   },
   'api/events/v1': { 'events.Event': 'metadata 1 ObjectMeta, regarding 8 ObjectReference, related 9 ObjectReference' },
-  'api/policy/v1': { Eviction: 'metadata 1 ObjectMeta' },
+  'api/policy/v1': {
+    Eviction: 'metadata 1 ObjectMeta',
+    PodDisruptionBudget: 'metadata 1 ObjectMeta, spec 2 PodDisruptionBudgetSpec',
+    PodDisruptionBudgetSpec: 'selector 2 LabelSelector',
+  },
   'api/rbac/v1': {
     ClusterRoleBinding: 'metadata 1 ObjectMeta, subjects 2 Subject, roleRef 3 RoleRef',
     RoleBinding: 'metadata 1 ObjectMeta, subjects 2 Subject, roleRef 3 RoleRef',

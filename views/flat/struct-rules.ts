@@ -1,0 +1,24 @@
+/** Building blocks for rules that walk to a field of a built-in kind, in JSON and in protobuf alike. */
+import type { Field, Struct } from '../../lib/kube/struct.ts';
+import type { TranslationContext } from './codecs.ts';
+
+export type Rule = (struct: Struct, context: TranslationContext) => void;
+
+export const all =
+  (...rules: Rule[]): Rule =>
+  (struct, context) => {
+    for (const rule of rules) rule(struct, context);
+  };
+
+export const at =
+  (field: Field, ...rules: Rule[]): Rule =>
+  (struct, context) => {
+    const child = struct.child(field);
+    if (child) for (const rule of rules) rule(child, context);
+  };
+
+export const each =
+  (field: Field, ...rules: Rule[]): Rule =>
+  (struct, context) => {
+    for (const child of struct.children(field)) for (const rule of rules) rule(child, context);
+  };

@@ -1,0 +1,48 @@
+/** What a strict token may not write through the flat view, because its meaning could only be guessed at. */
+import { openBody } from '../lib/kube/body.ts';
+import type { Kind } from '../lib/kube/kinds.ts';
+import { type ApiRequest, getRequest, isConnect, isEvent, isLease, isRead, isReview } from '../lib/kube/resource.ts';
+import { hasCode } from '../lib/kube/status.ts';
+import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
+import { storesFlatName, writesToHome } from './flat/strict-errors.ts';
+import type { FlatScope } from './flat/scope.ts';
+import { flatNamesHeldBy, flatNamesStoredBy } from './flat/stored-names.ts';
+import type { ViewContext } from './view.ts';
+
+interface Write {
+  /** In the workspace's own names. */
+  request: ApiRequest;
+  kind: Kind;
+  workspace: WorkspaceClient;
+  scope: FlatScope;
+}
+
+export async function assertStrict(context: ViewContext, write: Write): Promise<void> {
+  const { request, workspace, scope } = write;
+  if ((isRead(request) && !isConnect(request)) || isReview(request) || isEvent(request)) return;
+  if (workspace.id === scope.home) assertOpenInHome(context, request);
+  else if (!isConnect(request) && !request.verb.startsWith('delete')) await assertNoNewFlatName(context, write);
+}
+
+/** A Pod has no `--home-namespace`. Its RBAC in home, which `wildgate publish` keeps as narrow, takes that place. */
+function assertOpenInHome({ virtualWorkspace }: ViewContext, request: ApiRequest): void {
+  const { rights, scope } = virtualWorkspace.caller;
+  const isOpen = request.namespace !== undefined && scope.homeNamespaces?.includes(request.namespace);
+  if (!isOpen && !isLease(request) && rights.of !== 'pod') throw writesToHome(request);
+}
+
+/** A name that the object holds already may be the tenant's own text, and must not block every later update. */
+async function assertNoNewFlatName({ signal }: ViewContext, { request, kind, workspace, scope }: Write): Promise<void> {
+  const body = openBody(request);
+  const names = body ? flatNamesStoredBy(body, { kind, subresource: request.subresource }, workspace.id, scope) : [];
+  if (names.length === 0) return;
+  const stored =
+    request.verb === 'create'
+      ? undefined
+      : await workspace
+          .send(getRequest(request), signal)
+          .catch((error: unknown) => (hasCode(error, 403, 404) ? undefined : Promise.reject(error)));
+  const isHeld = stored?.item && flatNamesHeldBy(stored.item.object, kind, workspace.id, scope);
+  const added = names.find((name) => !isHeld?.(name));
+  if (added) throw storesFlatName(added.workspace === workspace.id ? added.name : undefined, workspace.id);
+}

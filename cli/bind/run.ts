@@ -20,6 +20,7 @@ import { type BindFlags, type ExportName, failed, failure, type Result } from '.
 import { confirm, describeExport, describeRbac, describeResults, print, table, withProgress } from './print.ts';
 import { planRemoval, type Removal, remove, type RemoveJob } from './remove.ts';
 import { fleetTargets, kcpTargets } from './targets.ts';
+import { awaitWebhookCopies } from './webhook-copies.ts';
 
 interface Run {
   backend: AnyBackend;
@@ -109,6 +110,8 @@ async function bindAll(
     ...namespaces.map((name) => `Each workspace gets the namespace ${name}, for its copy of the operator.`),
     ...(onKcp ? [] : describeRbac(exported.name, rbac)),
   ]);
+
+  if (onKcp && !flags.dryRun) await awaitWebhookCopies(provider, exported.name, flags.timeout);
 
   const job = { apiExport, reference, path: provider.name, rbac, namespaces, onKcp, flags };
   return withProgress(

@@ -33,6 +33,8 @@ export interface WebhookCopiesOptions {
 }
 
 const types = ['mutating', 'validating'] as const;
+/** The right to read a provider's webhooks comes with `wildgate publish`, and `wildgate bind` waits for the copies. */
+const forbiddenRetryMs = 5000;
 
 /** Never rejects. Resolves after `signal` aborts and the Leases are released. */
 export async function keepWebhookCopies(backend: KcpBackend, options: WebhookCopiesOptions): Promise<void> {
@@ -73,7 +75,8 @@ export async function keepWebhookCopies(backend: KcpBackend, options: WebhookCop
 
 /** Replicas may differ in their URL or CA, so only the holder of a Lease writes. A provider with no webhooks gets no Lease. */
 async function keepProvider(provider: Workspace, options: WebhookCopiesOptions): Promise<void> {
-  const collections = types.map((type) => ({ type, marked: followMarked(provider.upstream, type, options) }));
+  const following = { recheckMs: Math.min(options.recheckMs, forbiddenRetryMs), signal: options.signal };
+  const collections = types.map((type) => ({ type, marked: followMarked(provider.upstream, type, following) }));
   const hasWebhooks = combine(
     collections.map(({ marked }) => marked),
     () => collections.some(({ marked }) => marked.value.objects?.some((object) => !isCarrier(object))),

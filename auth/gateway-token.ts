@@ -24,6 +24,8 @@ const claimsSchema = z.object({
     copy: z.boolean().optional(),
     readOnly: z.boolean().optional(),
     skipUnavailable: z.boolean().optional(),
+    strict: z.boolean().optional(),
+    profile: z.string().optional(),
   }),
 });
 

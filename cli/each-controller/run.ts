@@ -4,15 +4,17 @@ import { isIPv6 } from 'node:net';
 import { resolve } from 'node:path';
 import { pino } from 'pino';
 import { SettingsError } from '../../config/settings-error.ts';
-import { systemClock as clock, within } from '../../lib/async/clock.ts';
+import { systemClock as clock, sleep, within } from '../../lib/async/clock.ts';
 import { combine, derive, type Live, until } from '../../lib/async/live.ts';
+import { backoff, failureLog } from '../../lib/async/retry.ts';
+import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import { messageOf } from '../../lib/kube/status.ts';
 import type { Log } from '../../lib/log.ts';
 import { openCluster } from '../../server/pod-cluster.ts';
 import { readConfiguredFile } from '../../server/state.ts';
 import { inform } from '../../upstream/informer.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
-import { followWanted } from '../each/wanted.ts';
+import { followWanted, type WantedMember } from '../each/wanted.ts';
 import { interruptSignal } from '../signals.ts';
 import type { ControllerFlags } from './command.ts';
 import { Reconciler } from './reconciler.ts';
@@ -33,12 +35,15 @@ export async function runController(path: string, flags: ControllerFlags): Promi
   const { log, signal } = running;
   const cluster = await connect("the Pods' cluster", ownCluster(), flags.accountDir, running);
   const namespace = (await readConfiguredFile(resolve(flags.accountDir, 'namespace'))).trim();
-  const gateway = await connect('the gateway', `${flags.server}${path}/clusters/*`, flags.gatewayDir, running);
+  const gateway = await connect('the gateway', `${flags.server}${path}`, flags.gatewayDir, running);
 
   const store = new CopyStore(cluster, namespace, signal);
   const stored = store.follow(exportName, log);
   const template = followTemplate(cluster, namespace, exportName, running);
-  const wanted = await followWanted(gateway, { when: flags.when, log, signal });
+  await until(stored, (lists) => lists !== undefined, signal);
+  const withCopies = new Set(stored.value?.flat().flatMap(({ member }) => member ?? []));
+  const wanted = await followMembers(gateway, flags.when, withCopies, running);
+  if (!wanted) return;
   const reconciler = new Reconciler(store, { max: flags.max, clock, log });
   const inputs = combine([stored, template, wanted], () => ({}));
   while (!signal.aborted) {
@@ -57,6 +62,25 @@ export async function runController(path: string, flags: ControllerFlags): Promi
       ? until(inputs, isNew, signal)
       : within(clock, retryAt - clock.now(), inputs, isNew, signal));
   }
+}
+
+/** Waits for the gateway and the export, which may come up after this Pod. Undefined if it is stopped before they do. */
+async function followMembers(
+  gateway: Upstream,
+  when: string | undefined,
+  withCopies: ReadonlySet<WorkspaceId>,
+  { log, signal }: Running,
+): Promise<Live<readonly WantedMember[] | undefined> | undefined> {
+  const options = { when: when ? [when] : [], running: Array.from(withCopies, (id) => ({ id })), log, signal };
+  const failures = failureLog((reason) => log.warn({ reason }, 'cannot follow the members, so no copy is changed'));
+  for (let tries = 0; !signal.aborted; await sleep(clock, backoff(tries++), signal)) {
+    try {
+      return await followWanted(gateway, options);
+    } catch (error) {
+      failures.failed(error);
+    }
+  }
+  return undefined;
 }
 
 function ownCluster(): string {

@@ -5,6 +5,7 @@ import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import { exportLabel } from '../../lib/kube/published.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
 import { hasCode } from '../../lib/kube/status.ts';
+import { isWorkspaceName } from '../../lib/kube/url.ts';
 import type { Log } from '../../lib/log.ts';
 import { writeJson } from '../../upstream/calls.ts';
 import { informAs } from '../../upstream/informer.ts';
@@ -30,7 +31,8 @@ const applyType = 'application/apply-patch+yaml';
 
 function summarize(kindOfCopy: CopiedKind, { metadata, spec }: KubeObject & { spec?: { clusterIP?: string } }): Stored {
   const { name, uid, resourceVersion, deletionTimestamp, labels, annotations, ownerReferences } = metadata;
-  const member = annotations?.[workspaceAnnotation];
+  // It will be part of a URL at the gateway.
+  const member = [annotations?.[workspaceAnnotation] ?? ''].find(isWorkspaceName);
   return {
     metadata: { name, uid, resourceVersion, deletionTimestamp },
     kindOfCopy,

@@ -56,8 +56,8 @@ export function controllerOf(
       ),
     ),
   ];
-  // `--when` needs discovery, which is a `get`.
-  const following = exportContent(settings, [...(when ? ['get'] : []), 'list', 'watch']);
+  // Discovery, by which it confirms that a member has left, is a `get`.
+  const following = exportContent(settings, ['get', 'list', 'watch']);
   return {
     inHome: boundRole(
       role,

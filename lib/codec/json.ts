@@ -11,7 +11,7 @@ import {
   NEXT,
   START,
 } from './json-index.ts';
-import { decodeString, OPEN_ARRAY, OPEN_OBJECT, QUOTE, skipSpace } from './json-scan.ts';
+import { COMMA, decodeString, OPEN_ARRAY, OPEN_OBJECT, QUOTE, skipSpace } from './json-scan.ts';
 import { Splice } from './splice.ts';
 
 /** A `JsonNode` that may be shared, and so has no method that edits it. To change one, edit a `copy()`. */
@@ -177,6 +177,19 @@ export class JsonNode implements ReadonlyJson {
     return this.#index.bytes.subarray(this.#field(START), this.#field(END));
   }
 
+  /**
+   * A quick search of the JSON text, in which escapes are not decoded. False is certain; true may come from a part that
+   * has been replaced or removed.
+   */
+  mayMatch(pattern: RegExp): boolean {
+    if (pattern.test(this.#text ?? this.#index.bytes.toString('latin1', this.#field(START), this.#field(END)))) return true;
+    if (!this.#edited) return false;
+    return (
+      (this.#children?.some((child) => child && child.#isChangedFrom(this) && child.mayMatch(pattern)) ?? false) ||
+      (this.#added?.some(([key, node]) => pattern.test(key) || node.mayMatch(pattern)) ?? false)
+    );
+  }
+
   /** A child that has only been read need not be copied: its copy's parent finds it in the bytes again. */
   #isChangedFrom(parent: JsonNode): boolean {
     return this.#edited || this.#text !== undefined || this.#index !== parent.#index;
@@ -250,22 +263,32 @@ export class JsonNode implements ReadonlyJson {
     const end = this.#field(END);
     if (this.#text !== undefined) return output.addText(quoted(this.#text));
     if (!this.#edited) return output.add(bytes, start, end);
-    output.add(bytes, start, start + 1);
-    let commas = 0;
-    const last = this.#field(NEXT);
-    for (let position = 0, entry = this.#entry + ENTRY; entry < last; position++, entry = this.#field(NEXT, entry)) {
-      const child = this.#children?.[position];
-      if (child === null) continue;
-      const after = this.#field(END, entry);
-      output.add(bytes, this.#field(LEAD, entry) - commas, child ? this.#field(START, entry) : after);
-      if (child) child.#write(output);
-      output.add(bytes, after, skipSpace(bytes, after));
-      commas = 1;
+    // The bytes between the changed children are copied in runs, and those after the last are not even walked.
+    const children = this.#children ?? [];
+    let from = start;
+    let entry = this.#entry + ENTRY;
+    let hasMembers = false;
+    for (let position = 0; position < children.length; position++, entry = this.#field(NEXT, entry)) {
+      const child = children[position];
+      if (child === null) {
+        // It goes with the comma before it or, if nothing is left before it, with the one after.
+        output.add(bytes, from, this.#field(LEAD, entry) - Number(hasMembers));
+        from = skipSpace(bytes, this.#field(END, entry));
+        if (!hasMembers && bytes[from] === COMMA) from++;
+        continue;
+      }
+      hasMembers = true;
+      if (!child || !child.#isChangedFrom(this)) continue;
+      output.add(bytes, from, this.#field(START, entry));
+      child.#write(output);
+      from = this.#field(END, entry);
     }
+    output.add(bytes, from, end - 1);
+    hasMembers ||= entry < this.#field(NEXT);
     for (const [key, node] of this.#added ?? []) {
-      output.addText((commas ? ',' : '') + (this.isObject ? `${quoted(key)}:` : ''));
+      output.addText((hasMembers ? ',' : '') + (this.isObject ? `${quoted(key)}:` : ''));
       node.#write(output);
-      commas = 1;
+      hasMembers = true;
     }
     output.add(bytes, end - 1, end);
   }

@@ -17,7 +17,6 @@ import {
   type TranslationContext,
   verbatim,
 } from './codecs.ts';
-import { separator } from './names.ts';
 import { comesFromMembers } from './placement.ts';
 import type { Reference, ReferenceTree } from './rules.ts';
 
@@ -35,7 +34,7 @@ interface FieldPosition {
 const labelMap = /^(labels|annotations|nodeSelector)$|(Labels|Annotations)$/;
 
 /** JSON with none of these has no undeclared reference, so it can be skipped. `\u00` covers their escaped spellings. */
-const nameMarkers = ['amespace', separator, '\\u00'].map((sign) => Buffer.from(sign));
+const nameMarkers = /amespace|--|\\u00/;
 
 const isNamespaceField = (field: string): boolean => field === 'namespace' || field.endsWith('Namespace');
 
@@ -73,7 +72,7 @@ function visitField(node: JsonNode, position: FieldPosition, context: Translatio
 
 function visit(node: JsonNode, codec: Codec, position: FieldPosition, context: TranslationContext): void {
   if (!node.isObject && !node.isArray) return translateNode(node, codec, context, position.field);
-  if (!position.declared && !mayHoldNames(node.bytes())) return;
+  if (!position.declared && !node.mayMatch(nameMarkers)) return;
   for (const item of node.items()) visit(item, codec, position, context);
   const { declared, fallback } = position;
   const inLabels = labelMap.test(position.field);
@@ -81,8 +80,6 @@ function visit(node: JsonNode, codec: Codec, position: FieldPosition, context: T
     visitField(child, { field, declared: declared?.fields.get(field), parent: node, fallback, inLabels }, context);
   }
 }
-
-const mayHoldNames = (bytes: Buffer): boolean => nameMarkers.some((sign) => bytes.includes(sign));
 
 /**
  * Whether a reference's `when` condition holds. If a patch omits the field that it tests, it is assumed to hold,

@@ -29,6 +29,9 @@ export interface Document {
 /** The label in which a Namespace repeats its name. */
 export const nameLabel = 'kubernetes.io/metadata.name';
 
+/** JSON with neither holds no prefix. `\u00` covers an escaped dash. */
+const prefixMarkers = /--|\\u00/;
+
 export function translateMetadataNames(meta: Struct, kind: Kind, context: TranslationContext): void {
   const codec = inOwnWorkspace(context, kind.namespaced ? namespaces : kind);
   if (kind.namespaced) translateField(meta, objectMeta.namespace, codec, context);
@@ -54,9 +57,10 @@ export function translateAnnotations(
   };
   // Edit the entries directly: `setEntry` searches the map on each call, which is quadratic for many annotations.
   if (node) {
-    for (const [key, value] of node.get('metadata')?.get('annotations')?.entries() ?? []) {
-      translateNode(value, codecOf(key), context, key);
-    }
+    const annotations = node.get('metadata')?.get('annotations');
+    const hasDeclared = declared !== undefined || context.scope.rules.namespaceAnnotations.size > 0;
+    if (!annotations || !(hasDeclared || annotations.mayMatch(prefixMarkers))) return;
+    for (const [key, value] of annotations.entries()) translateNode(value, codecOf(key), context, key);
   } else {
     for (const entry of object.child(metadata)?.children(objectMeta.annotations) ?? []) {
       translateField(entry, entryValue, codecOf(entry.text(entryKey) ?? ''), context);

@@ -273,3 +273,18 @@ await t.test('readLines gives the same values however the stream is cut', async 
   await t.resolves(fc.assert(property, { ...seeded, numRuns: 300 }));
   await t.rejects(linesOf([Buffer.from('{}\n{"a"')]), /middle of an event/);
 });
+
+await t.test('a quick search sees the bytes and every edit', async (t) => {
+  const edits: ((node: JsonNode) => unknown)[] = [
+    (node) => node.get('a')?.set('b', 'x--y'),
+    (node) => node.get('a')?.set('x--y', 1),
+    (node) => node.set('c', { d: ['x--y'] }),
+  ];
+  for (const edit of edits) {
+    const node = JsonNode.of({ a: { b: 'x' }, z: 1 });
+    node.set('z', 2);
+    t.notOk(node.mayMatch(/--/));
+    edit(node);
+    t.ok(node.mayMatch(/--/) && node.copy().mayMatch(/--/));
+  }
+});

@@ -25,10 +25,14 @@ export async function assertStrict(context: ViewContext, write: Write): Promise<
 }
 
 /** A Pod has no `--home-namespace`. Its RBAC in home, which `wildgate publish` keeps as narrow, takes that place. */
-function assertOpenInHome({ virtualWorkspace }: ViewContext, request: ApiRequest): void {
+function assertOpenInHome({ virtualWorkspace, response }: ViewContext, request: ApiRequest): void {
   const { rights, scope } = virtualWorkspace.caller;
   const isOpen = request.namespace !== undefined && scope.homeNamespaces?.includes(request.namespace);
-  if (!isOpen && !isLease(request) && rights.of !== 'pod') throw writesToHome(request);
+  if (isOpen || isLease(request) || rights.of === 'pod') return;
+  const refusal = writesToHome(request);
+  // Helm prints warnings, but not the errors of its deletes.
+  response.warn([refusal.message]);
+  throw refusal;
 }
 
 /** A name that the object holds already may be the tenant's own text, and must not block every later update. */

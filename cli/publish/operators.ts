@@ -47,6 +47,12 @@ const operators: KnownOperator[] = [
     reason: "A SecretStore's kubeconfig can name the operator's own token file, and so read all that the operator can.",
   },
   {
+    name: 'Prometheus',
+    image: 'prometheus',
+    mode: 'each',
+    reason: "It makes its targets' host names from the namespaces that it reads.",
+  },
+  {
     name: 'Prometheus Operator',
     crd: 'prometheuses.monitoring.coreos.com',
     mode: 'each',

@@ -73,6 +73,18 @@ const fabric8: Recipe = {
   command: (output) => ['java', LOG_WEBSOCKETS, '-cp', join(output, '*'), 'Painter'],
 };
 
+/** A program that needs no library of its conda-forge package. */
+const condaProgram = (program: string, pin: string): Recipe => ({
+  toolchain: [['micromamba', '--version']],
+  pins: [pin],
+  async build({ source, output, run }) {
+    const create = ['create', '--yes', '--prefix', join(source, 'environment'), '--override-channels', '--channel', 'conda-forge'];
+    await run('env', `CONDA_PKGS_DIRS=${join(source, 'packages')}`, 'micromamba', ...create, '--no-deps', pin);
+    await copyFile(join(source, 'environment', 'bin', program), join(output, program));
+  },
+  command: (output) => [join(output, program)],
+});
+
 const clientNode: Recipe = {
   installed: [process.execPath, fileURLToPath(import.meta.url.replace(/recipes(?=\.\w+$)/, 'client-node/painter'))],
 };
@@ -93,6 +105,8 @@ const besideApiServer = join(dirname(kubeApiserver), 'kube-controller-manager');
 export const recipes = {
   'controller-runtime': controllerRuntime,
   'kube-rs': kubeRs,
+  helm: condaProgram('helm', 'kubernetes-helm=4.2.0'),
+  prometheus: condaProgram('prometheus', 'prometheus=2.34.0'),
   kopf,
   fabric8,
   'client-node': clientNode,

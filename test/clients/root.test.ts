@@ -4,9 +4,11 @@ import { startGateway } from '../support/gateway.ts';
 import { createCrd, widgets } from '../support/kinds.ts';
 import { startWorld } from '../support/world.ts';
 import { testControllerManager } from './controller-manager.ts';
+import { testHelm } from './helm.ts';
 import { testKubectlCanI, testKubectlOnDeployments, testKubectlOnWidgets } from './kubectl.ts';
 import { testPainters } from './painters.ts';
 import { gadgets } from './painting.ts';
+import { testPrometheus } from './prometheus.ts';
 
 await t.test('the root of a fleet', async (t) => {
   const world = await startWorld(t, 'fleet');
@@ -19,5 +21,7 @@ await t.test('the root of a fleet', async (t) => {
   await testKubectlOnWidgets(t, world, flat);
   await testKubectlOnDeployments(t, world, flat);
   await testKubectlCanI(t, world, await gateway.kubeconfig('/flat', { as: 'alice' }));
+  await testHelm(t, world, gateway);
+  await testPrometheus(t, world, gateway);
   await testControllerManager(t, world, flat);
 });

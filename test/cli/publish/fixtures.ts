@@ -53,6 +53,25 @@ export const boundTo = (role: string, subject: object = ACCOUNT) => ({
   subjects: [subject],
 });
 
+/** A Role of the operator's account, and its binding. */
+export const role = (rules: PolicyRule[], namespace = 'garden') => [
+  { apiVersion: `${RBAC}/v1`, kind: 'Role', metadata: { name: 'own', namespace }, rules },
+  {
+    apiVersion: `${RBAC}/v1`,
+    kind: 'RoleBinding',
+    metadata: { name: 'own', namespace },
+    roleRef: { apiGroup: RBAC, kind: 'Role', name: 'own' },
+    subjects: [ACCOUNT],
+  },
+];
+
+export const service = (name = SERVICE.name, spec: object = {}) => ({
+  apiVersion: 'v1',
+  kind: 'Service',
+  metadata: { name, namespace: 'garden' },
+  spec: { selector: { app: 'gardener' }, ports: [{ name: 'https', port: 443 }], ...spec },
+});
+
 export const CONTAINER = { name: 'main', image: 'example.com/gardener:1', args: ['--water'] };
 
 export const deployment = (pod: object = {}) => ({

@@ -44,9 +44,9 @@ async function listen(t: Pick<Test, 'teardown'>, server: Server): Promise<number
 }
 
 /** A path without a handler allows everything. */
-export async function startOperator(t: Pick<Test, 'teardown'>) {
+export async function startOperator(t: Pick<Test, 'teardown'>, serviceName = SERVICE_NAME) {
   const authority = await createAuthority('operator');
-  const server = createServer(await issueServing(authority, ['127.0.0.1', SERVICE_NAME]));
+  const server = createServer(await issueServing(authority, ['127.0.0.1', serviceName]));
   const handlers = new Map<string, Handler>();
   const seen: { path: string; apiVersion: string; request: Request; body: string; connection?: number }[] = [];
   async function answer(incoming: IncomingMessage, raw: ServerResponse): Promise<void> {

@@ -17,7 +17,7 @@ interface Flags
   homeNamespace?: string[];
 }
 
-const repeatable = (value: string, earlier: string[] = []): string[] => [...new Set([...earlier, value])];
+export const repeatable = (value: string, earlier: string[] = []): string[] => [...new Set([...earlier, value])];
 
 export function kubeconfigCommand(): Command {
   const command = new Command('kubeconfig')
@@ -64,7 +64,7 @@ export function kubeconfigCommand(): Command {
 
 const unitSeconds = { s: 1, m: 60, h: 3600, d: 86_400 };
 
-function parseDuration(text: string): number {
+export function parseDuration(text: string): number {
   const parts = [...text.matchAll(/(\d+(?:\.\d+)?)([smhd])/gy)];
   const seconds = parts.reduce(
     (sum, [, count, unit]) => sum + Number(count) * unitSeconds[unit as keyof typeof unitSeconds],
@@ -75,13 +75,13 @@ function parseDuration(text: string): number {
   return seconds;
 }
 
-function parseShard(text: string): Scope['shard'] {
+export function parseShard(text: string): Scope['shard'] {
   const [index = 0, count = 0] = /^(\d{1,3})\/(\d{1,3})$/.exec(text)?.slice(1).map(Number) ?? [];
   if (index >= count) throw new InvalidArgumentError('Expected I/N with I from 0 to N-1, such as 0/3.');
   return { index, count };
 }
 
-function parseServer(text: string): string {
+export function parseServer(text: string): string {
   // client-go drops the token from a kubeconfig whose server is plain http.
   if (URL.parse(text)?.protocol !== 'https:') throw new InvalidArgumentError('Expected an https:// URL.');
   return text;

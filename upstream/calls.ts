@@ -34,8 +34,12 @@ async function call<T>(upstream: Upstream, request: HttpRequest, signal: AbortSi
   return parseAnswer<T>(upstream.name, await readReply(upstream.name, reply, maxParsedBytes));
 }
 
-export const getJson = <T>(upstream: Upstream, path: string, signal: AbortSignal): Promise<T> =>
-  call<T>(upstream, { method: 'GET', path }, signal);
+export const getJson = <T>(
+  upstream: Upstream,
+  path: string,
+  signal: AbortSignal,
+  accept: string = mediaTypes.json,
+): Promise<T> => call<T>(upstream, { method: 'GET', path, headers: { accept } }, signal);
 
 /** Like `getJson`, but a 404 gives `undefined`. */
 export const findJson = <T>(upstream: Upstream, path: string, signal: AbortSignal): Promise<T | undefined> =>

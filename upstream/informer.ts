@@ -2,7 +2,9 @@ import type { ZodType } from 'zod';
 import { sleep } from '../lib/async/clock.ts';
 import { type Live, LiveValue } from '../lib/async/live.ts';
 import { backoff } from '../lib/async/retry.ts';
+import { mediaTypeOf } from '../lib/kube/accept.ts';
 import { mediaTypes } from '../lib/kube/body.ts';
+import { metaText } from '../lib/kube/item.ts';
 import type { KubeObject } from '../lib/kube/kcp-shapes.ts';
 import { type GroupVersionResource, pathOf } from '../lib/kube/resource.ts';
 import { hasCode, messageOf } from '../lib/kube/status.ts';
@@ -35,6 +37,10 @@ export interface InformerOptions {
   labelSelector?: string;
   /** The pause after a 403, for a resource that the gateway need not have the right to read. */
   forbiddenRetryMs?: number;
+  /** Reads only the objects' metadata. */
+  metadataOnly?: boolean;
+  /** The server is a gateway, whose watches resume from the cursor in a bookmark. */
+  isGateway?: boolean;
   signal: AbortSignal;
 }
 
@@ -44,7 +50,10 @@ interface List<T> {
 }
 
 const pageSize = 500;
-const watchOptions = { headers: { accept: mediaTypes.json }, timeoutSeconds: 60, deadlineMs: 75_000 };
+const watchOptions = { timeoutSeconds: 60, deadlineMs: 75_000 };
+
+export const metadataAccept = (shape: 'list' | 'one'): string =>
+  mediaTypeOf({ as: 'PartialObjectMetadata', version: 'v1' }, shape);
 
 /** Whether the first list has succeeded or failed. */
 export const hasSyncedOrFailed = (informed: InformerState<unknown, unknown>): boolean =>
@@ -158,19 +167,32 @@ class Informer<T extends KubeObject, Objects> {
 
   async #page(token: string | undefined): Promise<{ items: T[] } & List<T>['metadata']> {
     const path = this.#path(pageParameters(pageSize, token));
-    const { items, metadata } = await getJson<List<T>>(this.#upstream, path, this.#options.signal);
+    const { items, metadata } = await getJson<List<T>>(
+      this.#upstream,
+      path,
+      this.#options.signal,
+      this.#accept('list'),
+    );
     return { items: items ?? [], resourceVersion: metadata.resourceVersion, continue: metadata.continue };
   }
 
   /** Applies the events of one watch request, and returns the version to watch from next. */
   async #watch(from: string): Promise<string> {
     const watch = new Watch(this.#upstream, from, this.#options.signal);
+    const headers = { accept: this.#accept('one') };
     try {
-      for await (const batch of await watch.open({ ...watchOptions, path: (parameters) => this.#path(parameters) })) {
+      for await (const batch of await watch.open({
+        ...watchOptions,
+        headers,
+        path: (parameters) => this.#path(parameters),
+      })) {
         let changed = false;
         watch.read(batch, (type, object) => {
-          if (type === 'BOOKMARK') return;
-          if (type === 'DELETED') this.#store.remove(object.value() as T);
+          if (type === 'BOOKMARK') {
+            if (this.#options.isGateway) watch.version = metaText(object, 'resourceVersion') ?? watch.version;
+            return;
+          }
+          if (type === 'DELETED') this.#store.remove(this.#trimmed(object.value() as T));
           else this.#store.put(this.#trimmed(object.value() as T));
           changed = true;
         });
@@ -181,6 +203,10 @@ class Informer<T extends KubeObject, Objects> {
     } finally {
       watch.close();
     }
+  }
+
+  #accept(shape: 'list' | 'one'): string {
+    return this.#options.metadataOnly ? metadataAccept(shape) : mediaTypes.json;
   }
 
   #trimmed(object: T): T {

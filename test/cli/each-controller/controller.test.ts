@@ -3,7 +3,19 @@ import { base64, startOperator } from '../../routes/webhooks/operator.ts';
 import { eventually } from '../../support/eventually.ts';
 import { untilObject } from '../../support/workspace.ts';
 import { backends } from '../../support/world.ts';
-import { CONTAINER, CONVERTED, crd, deployment, GROUP, operator, RBAC, READ, role, rule, service } from '../publish/fixtures.ts';
+import {
+  CONTAINER,
+  CONVERTED,
+  crd,
+  deployment,
+  GROUP,
+  operator,
+  RBAC,
+  READ,
+  role,
+  rule,
+  service,
+} from '../publish/fixtures.ts';
 import { testReviews, webhooksOf } from './reviews.ts';
 import { DEPLOYMENTS, IN_GARDEN, SERVICES, type Stage, startStage } from './stage.ts';
 
@@ -71,7 +83,9 @@ for (const backend of backends) {
           [DEPLOYMENTS, STATEFUL_SETS, SERVICES].map((path) => copies(path, member)),
         );
         for (const { metadata } of [own, set, ...services])
-          t.strictSame(metadata.ownerReferences, [{ apiVersion: 'v1', kind: 'ConfigMap', name, uid, controller: true }]);
+          t.strictSame(metadata.ownerReferences, [
+            { apiVersion: 'v1', kind: 'ConfigMap', name, uid, controller: true },
+          ]);
         t.equal(set.spec.serviceName, services[0].metadata.name);
         const { hostAliases, containers } = own.spec.template.spec;
         t.strictSame(
@@ -103,23 +117,28 @@ for (const backend of backends) {
       );
     });
 
-    await t.test('an upgrade replaces what is immutable and drops what is gone, but not for an invalid object', async (t) => {
-      const uids = async () => (await copies(DEPLOYMENTS)).map(({ metadata }) => metadata.uid);
-      const before = await uids();
-      await stage.publish([...release(deployment({ restartPolicy: 'Never' })), ...cache, ...hooks]);
-      await controller.untilPrinted(/(restartPolicy.*cannot write a copy[^]*){2}/);
-      t.strictSame(await uids(), before);
+    await t.test(
+      'an upgrade replaces what is immutable and drops what is gone, but not for an invalid object',
+      async (t) => {
+        const uids = async () => (await copies(DEPLOYMENTS)).map(({ metadata }) => metadata.uid);
+        const before = await uids();
+        await stage.publish([...release(deployment({ restartPolicy: 'Never' })), ...cache, ...hooks]);
+        await controller.untilPrinted(/(restartPolicy.*cannot write a copy[^]*){2}/);
+        t.strictSame(await uids(), before);
 
-      const next = deployment();
-      Object.assign(next.spec.selector.matchLabels, { tier: 'new' });
-      Object.assign(next.spec.template.metadata.labels, { tier: 'new' });
-      await stage.publish([...release(next), ...hooks]);
-      await eventually(async () => (await copies(STATEFUL_SETS)).length === 0 && (await copies(SERVICES)).length === 2);
-      t.strictSame(
-        (await copies(DEPLOYMENTS)).map(({ spec }) => spec.selector.matchLabels.tier),
-        ['new', 'new'],
-      );
-    });
+        const next = deployment();
+        Object.assign(next.spec.selector.matchLabels, { tier: 'new' });
+        Object.assign(next.spec.template.metadata.labels, { tier: 'new' });
+        await stage.publish([...release(next), ...hooks]);
+        await eventually(
+          async () => (await copies(STATEFUL_SETS)).length === 0 && (await copies(SERVICES)).length === 2,
+        );
+        t.strictSame(
+          (await copies(DEPLOYMENTS)).map(({ spec }) => spec.selector.matchLabels.tier),
+          ['new', 'new'],
+        );
+      },
+    );
 
     await t.test('neither an unreachable gateway nor a member that is down is a leave', async (t) => {
       const before = (await copies(DEPLOYMENTS)).map(({ metadata }) => metadata.uid);
@@ -136,12 +155,14 @@ for (const backend of backends) {
       await untilCopiesOf(beta);
       await eventually(async () => (await copies(SERVICES, alpha)).length === 0);
       t.ok(before.includes((await copies(DEPLOYMENTS, beta))[0].metadata.uid));
-      await beta.cluster?.start();
+      await beta.cluster?.restart();
     });
 
     await t.test('--when and --max choose among the members', async (t) => {
       for (const name of ['provider-ca', 'own-ca'])
-        await stage.world.home.client.delete(`/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/${name}`);
+        await stage.world.home.client.delete(
+          `/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/${name}`,
+        );
       await controller.stop();
       await stage.publish([...release(), ...trees], '--when plants --max 1');
       await stage.bind([alpha, beta]);
@@ -163,7 +184,10 @@ for (const backend of backends) {
 async function testPods(t: Test, { world, alpha, beta, copies, clientOf }: Stage): Promise<void> {
   await world.home.client.create(`${IN_GARDEN}/secrets`, { metadata: { name: 'of-provider' } });
   const climate = (name: string) => ({ apiVersion: `${GROUP}/v1`, kind: 'Climate', metadata: { name } });
-  for (const [member, other] of [[alpha, beta], [beta, alpha]] as const) {
+  for (const [member, other] of [
+    [alpha, beta],
+    [beta, alpha],
+  ] as const) {
     const [own] = await copies(DEPLOYMENTS, member);
     const [pod, replica] = [await clientOf(own), await clientOf(own)];
     const names = async (path: string) => (await pod.get(path)).items.map(({ metadata }) => metadata.name);
@@ -181,7 +205,10 @@ async function testPods(t: Test, { world, alpha, beta, copies, clientOf }: Stage
     t.equal(atob((await member.client.get(`${IN_GARDEN}/secrets/key`)).data.of), member.id);
     await member.client.create('/api/v1/namespaces/default/secrets', { metadata: { name: 'of-tenant' } });
     await eventually(async () => (await names('/api/v1/secrets')).includes('key'));
-    t.strictSame((await names('/api/v1/secrets')).filter((name) => !name.startsWith('default-token')), ['key']);
+    t.strictSame(
+      (await names('/api/v1/secrets')).filter((name) => !name.startsWith('default-token')),
+      ['key'],
+    );
     const expected = {
       [`${IN_GARDEN}/configmaps/soil`]: 200,
       [TEMPLATE]: 404,
@@ -192,6 +219,7 @@ async function testPods(t: Test, { world, alpha, beta, copies, clientOf }: Stage
       '/apis/coordination.k8s.io/v1/namespaces/default/leases': 200,
       [`/services/apiexport/${world.home.path}/garden/clusters/${other.id}${PLANTS}`]: 403,
     };
-    for (const [path, status] of Object.entries(expected)) t.equal((await pod.request('GET', path)).status, status, path);
+    for (const [path, status] of Object.entries(expected))
+      t.equal((await pod.request('GET', path)).status, status, path);
   }
 }

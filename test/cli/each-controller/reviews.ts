@@ -43,7 +43,10 @@ export async function runPod(t: Test, { pods, copies }: Stage, member: Workspace
     status: { addresses, daemonEndpoints: { kubeletEndpoint: { Port: port } } },
   });
   const { labels } = spec.template.metadata;
-  await pods.create(`${IN_GARDEN}/pods`, { metadata: { name, labels }, spec: { ...spec.template.spec, nodeName: name } });
+  await pods.create(`${IN_GARDEN}/pods`, {
+    metadata: { name, labels },
+    spec: { ...spec.template.spec, nodeName: name },
+  });
   for (const service of await copies(SERVICES)) {
     if (!Object.entries(service.spec.selector).every(([key, value]) => labels[key] === value)) continue;
     await pods.create('/apis/discovery.k8s.io/v1/namespaces/garden/endpointslices', {
@@ -70,7 +73,9 @@ export async function testReviews(t: Test, stage: Stage, [first, second, atUrl]:
   const { world, alpha, beta } = stage;
   await runPod(t, stage, alpha, first!);
   await eventually(async () => (await tryCreate(alpha, 'Plant', 'of-alpha')) === 'created' && first!.seen.length > 0);
-  await eventually(async () => /Service garden\/hooks-\S+ has no ready Pod/.test(await tryCreate(beta, 'Plant', 'early')));
+  await eventually(async () =>
+    /Service garden\/hooks-\S+ has no ready Pod/.test(await tryCreate(beta, 'Plant', 'early')),
+  );
   await runPod(t, stage, beta, second!);
   t.equal(await tryCreate(beta, 'Plant', 'of-beta'), 'created');
   t.strictSame([namesAt(first!, '/plants'), namesAt(second!, '/plants')], [['default/of-alpha'], ['default/of-beta']]);

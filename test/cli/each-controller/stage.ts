@@ -85,9 +85,15 @@ export async function startStage(t: Test, backend: Backend) {
 
   /** The in-cluster client of a copy's Pod. */
   async function clientOf(deployment: KubeObject): Promise<Client> {
-    const env = Object.fromEntries(deployment.spec.template.spec.containers[0].env.map((each) => [each.name, each.value]));
+    const env = Object.fromEntries(
+      deployment.spec.template.spec.containers[0].env.map((each) => [each.name, each.value]),
+    );
     const { token, 'ca.crt': ca } = await projectedFor(deployment);
-    const client = new Client({ url: `https://${env.KUBERNETES_SERVICE_HOST}:${env.KUBERNETES_SERVICE_PORT}`, ca, token });
+    const client = new Client({
+      url: `https://${env.KUBERNETES_SERVICE_HOST}:${env.KUBERNETES_SERVICE_PORT}`,
+      ca,
+      token,
+    });
     t.teardown(() => client.close());
     return client;
   }

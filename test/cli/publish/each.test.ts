@@ -2,13 +2,35 @@ import t from 'tap';
 import type { PublishSettings } from '../../../cli/publish/settings.ts';
 import { exportGrant } from '../../../workspaces/grants/export.ts';
 import type { KubeObject } from '../../support/objects.ts';
-import { CONVERTED, crd, deployment, documentsOf, GROUP, hookJob, KCP, operator, published, RBAC, READ, role, rule, service, webhook } from './fixtures.ts';
+import {
+  CONVERTED,
+  crd,
+  deployment,
+  documentsOf,
+  GROUP,
+  hookJob,
+  KCP,
+  operator,
+  published,
+  RBAC,
+  READ,
+  role,
+  rule,
+  service,
+  webhook,
+} from './fixtures.ts';
 
 const each = (objects: object[], settings: Partial<PublishSettings> = {}, previous?: string) =>
   published(objects, { mode: 'each', ...settings }, previous);
-const running = (...workloads: object[]) => [crd('Plant'), ...operator().filter(({ kind }) => kind !== 'Deployment'), ...workloads];
+const running = (...workloads: object[]) => [
+  crd('Plant'),
+  ...operator().filter(({ kind }) => kind !== 'Deployment'),
+  ...workloads,
+];
 const templateIn = ({ find }: ReturnType<typeof each>) =>
-  documentsOf(find('ConfigMap', 'wildgate-garden-template', 'garden')!.data['objects.yaml']).map(({ object }) => object as KubeObject);
+  documentsOf(find('ConfigMap', 'wildgate-garden-template', 'garden')!.data['objects.yaml']).map(
+    ({ object }) => object as KubeObject,
+  );
 
 t.test("a known operator gets its own mode, and a warning with another's", async (t) => {
   const sealed = { ...crd('SealedSecret', { group: 'bitnami.com' }), metadata: { name: 'sealedsecrets.bitnami.com' } };
@@ -22,7 +44,11 @@ t.test("a known operator gets its own mode, and a warning with another's", async
 });
 
 t.test("a Role's rules are granted in the operator's namespace alone", async (t) => {
-  const own = [rule('', 'secrets', ['create']), rule('', 'configmaps', ['get'], ['soil']), rule('coordination.k8s.io', 'leases', ['get'])];
+  const own = [
+    rule('', 'secrets', ['create']),
+    rule('', 'configmaps', ['get'], ['soil']),
+    rule('coordination.k8s.io', 'leases', ['get']),
+  ];
   const { find, notes } = each([
     crd('Climate', { scope: 'Cluster' }),
     ...operator(rule('', 'secrets', ['get'])),
@@ -35,7 +61,10 @@ t.test("a Role's rules are granted in the operator's namespace alone", async (t)
     { group: '', resource: 'configmaps', resourceNames: ['soil'], verbs: ['get'] },
   ];
   t.strictSame(apiExport.spec.permissionClaims.slice(1), claims);
-  t.strictSame(apiExport.spec.resources.map(({ name }) => name), ['climates']);
+  t.strictSame(
+    apiExport.spec.resources.map(({ name }) => name),
+    ['climates'],
+  );
   t.match(notes.join('\n'), /outside the operator's own namespace.*\n +pods \(list\)/);
 
   const granted = (answers: object[], annotations = apiExport.metadata.annotations) => {
@@ -87,7 +116,8 @@ t.test("in home the copies' account keeps no binding of the manifest, and reads 
     ...role([rule('', 'configmaps secrets pods', ['get', 'update'])]),
     secret,
   ];
-  const rulesOf = ({ find }: ReturnType<typeof each>) => find('Role', 'wildgate:export:garden:garden:gardener', 'garden')?.rules;
+  const rulesOf = ({ find }: ReturnType<typeof each>) =>
+    find('Role', 'wildgate:export:garden:garden:gardener', 'garden')?.rules;
   t.strictSame(rulesOf(each(objects)), [rule('', 'configmaps', ['get'])]);
   const sharing = each(objects, { shareSecrets: true });
   t.strictSame(rulesOf(sharing), [rule('', 'configmaps secrets', ['get'])]);
@@ -96,8 +126,17 @@ t.test("in home the copies' account keeps no binding of the manifest, and reads 
 });
 
 t.test('the template has the workloads and their Services, whatever the order of the input', async (t) => {
-  const outside = service('hooks', { type: 'NodePort', clusterIP: '10.0.0.9', ports: [{ port: 443, nodePort: 30_443 }] });
-  const objects = [...running(deployment()), outside, service('other', { selector: { app: 'other' } }), hookJob('setup', 'post-install')];
+  const outside = service('hooks', {
+    type: 'NodePort',
+    clusterIP: '10.0.0.9',
+    ports: [{ port: 443, nodePort: 30_443 }],
+  });
+  const objects = [
+    ...running(deployment()),
+    outside,
+    service('other', { selector: { app: 'other' } }),
+    hookJob('setup', 'post-install'),
+  ];
   const result = each(objects, { controllerImage: 'example.com/wildgate:1', when: 'plants', max: 5 });
   const [copied, workload, ...rest] = templateIn(result);
   t.strictSame([copied?.spec, rest], [{ selector: { app: 'gardener' }, ports: [{ port: 443 }] }, []]);
@@ -106,16 +145,22 @@ t.test('the template has the workloads and their Services, whatever the order of
     'wildgate:/services/apiexport/home/garden/clusters/__workspace__',
   );
   const once = result.home.filter(({ kind }) => ['Service', 'Job', 'Deployment'].includes(kind));
-  t.strictSame(once.map(({ metadata }) => metadata.name.replace(/-[0-9a-f]{12}$/, '')), ['other', 'setup', 'wildgate-garden-copies']);
+  t.strictSame(
+    once.map(({ metadata }) => metadata.name.replace(/-[0-9a-f]{12}$/, '')),
+    ['other', 'setup', 'wildgate-garden-copies'],
+  );
   const [{ image, args }] = once[2]!.spec.template.spec.containers;
-  t.strictSame([image, ...args], [
-    'example.com/wildgate:1',
-    'each-controller',
-    '/services/apiexport/home/garden',
-    '--server=https://gateway.example:8443',
-    `--when=plants.${GROUP}`,
-    '--max=5',
-  ]);
+  t.strictSame(
+    [image, ...args],
+    [
+      'example.com/wildgate:1',
+      'each-controller',
+      '/services/apiexport/home/garden',
+      '--server=https://gateway.example:8443',
+      `--when=plants.${GROUP}`,
+      '--max=5',
+    ],
+  );
   t.equal(each(objects.toReversed()).text, each(objects).text);
 });
 
@@ -125,7 +170,11 @@ t.test('what cannot have a copy for each tenant is refused', async (t) => {
   Object.assign(onCreate.webhooks[0]!, { failurePolicy: 'Fail' }).rules[0]!.operations = ['CREATE'];
   const cases: [object[], Partial<PublishSettings>, RegExp][] = [
     [running({ ...deployment(), kind: 'DaemonSet' }), {}, /DaemonSet garden\/gardener cannot have a copy/],
-    [running(deployment({ volumes: [{ name: 'a', persistentVolumeClaim: { claimName: 'a' } }] })), {}, /would share its Pers/],
+    [
+      running(deployment({ volumes: [{ name: 'a', persistentVolumeClaim: { claimName: 'a' } }] })),
+      {},
+      /would share its Pers/,
+    ],
     [running(deployment({ hostNetwork: true })), {}, /Turn off hostNetwork/],
     [[...plain, { ...deployment(), metadata: { name: 'b', namespace: 'shed' } }], {}, /are in garden and shed/],
     [running(deployment(), webhook()), {}, /calls the Service garden\/hooks, but the input has none/],

@@ -5,6 +5,7 @@ import { Command } from 'commander';
 import { SettingsError } from '../config/settings-error.ts';
 import { bindCommand } from './bind/command.ts';
 import { doctorCommand } from './doctor/command.ts';
+import { eachCommand } from './each/command.ts';
 import { exampleCommand } from './example.ts';
 import { initCommand } from './init.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
@@ -25,6 +26,7 @@ for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand(), 
   program.addCommand(command);
 program.addCommand(publishCommand());
 program.addCommand(bindCommand());
+program.addCommand(eachCommand());
 for (const command of [recordCommand(), replayCommand()]) program.addCommand(command);
 for (const command of [initCommand(), playgroundCommand(), exampleCommand()]) program.addCommand(command);
 

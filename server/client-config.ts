@@ -67,7 +67,8 @@ export async function clientConfig(state: State, path: string, options: ClientOp
   );
 }
 
-function checkedAddress(
+/** The address in `path`. Throws unless it and the options make a valid token. */
+export function checkedAddress(
   path: string,
   { workspaces, homeNamespaces, as, asGroups, copy, shard }: ClientOptions,
 ): Address {

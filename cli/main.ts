@@ -6,6 +6,7 @@ import { SettingsError } from '../config/settings-error.ts';
 import { bindCommand } from './bind/command.ts';
 import { doctorCommand } from './doctor/command.ts';
 import { eachControllerCommand } from './each-controller/command.ts';
+import { eachCommand } from './each/command.ts';
 import { exampleCommand } from './example.ts';
 import { initCommand } from './init.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
@@ -27,6 +28,7 @@ for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand(), 
 program.addCommand(publishCommand());
 program.addCommand(bindCommand());
 program.addCommand(eachControllerCommand());
+program.addCommand(eachCommand());
 for (const command of [recordCommand(), replayCommand()]) program.addCommand(command);
 for (const command of [initCommand(), playgroundCommand(), exampleCommand()]) program.addCommand(command);
 

@@ -11,7 +11,7 @@ export interface ControllerFlags {
 
 export const accountFolder = '/var/run/secrets/kubernetes.io/serviceaccount';
 export const gatewayFolder = '/var/run/secrets/wildgate.dev/gateway';
-export const defaultMaxCopies = 100;
+export const defaultMaxCopies = 1000;
 
 export function parseMax(text: string): number {
   if (/^[1-9]\d{0,5}$/.test(text)) return Number(text);

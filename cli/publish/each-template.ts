@@ -66,7 +66,7 @@ export function planCopies(manifest: Manifest, note: Note): Copies | undefined {
   );
   explain(
     "A copy's Pods find its Services under the manifest's names, but not these, which have no address",
-    services.filter((service) => read(serviceShape, service).spec.clusterIP === 'None'),
+    services.filter((service) => workloads.length > 1 && read(serviceShape, service).spec.clusterIP === 'None'),
   );
   return {
     namespace,

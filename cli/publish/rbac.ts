@@ -7,8 +7,10 @@ import {
   webhookLease,
 } from '../../lib/kube/published.ts';
 import { isEvent, isLease, isReview, sameResource } from '../../lib/kube/resource.ts';
+import { defaultPlacement } from '../../views/flat/placement.ts';
 import { type Account, isSubject, rbacGroup } from './accounts.ts';
 import { type Claims, contentVerbs } from './claims.ts';
+import { kubernetesKinds } from './kinds.ts';
 import { describeObject, type Manifest } from './manifest.ts';
 import {
   groupBy,
@@ -78,10 +80,15 @@ export function accountRbac(
   const name = nameFor(settings, namespace, account.name);
   const permissions = permissionsOf(clusterRules, manifest.kinds);
   const verbs = [homeOnlyVerb, ...contentVerbs(account, manifest, placing, claims)];
+  // Beside copies, this account's Jobs set up home, as by writing a CA into its webhook configurations.
+  const isOfHome = (permission: Permission): boolean =>
+    placing.staysInHome(permission) ||
+    (manifest.mode === 'each' &&
+      kubernetesKinds.some((kind) => sameResource(kind, permission) && defaultPlacement(kind) === 'home'));
   const clusterWide = [
     ...(account.isWired ? [exportContent(settings, verbs)] : []),
     ...workspaceAccess(settings),
-    ...rulesOf(permissions.filter((permission) => placing.staysInHome(permission))),
+    ...rulesOf(permissions.filter(isOfHome)),
     ...clusterRules.filter(({ nonResourceURLs }) => nonResourceURLs?.length),
   ];
   // Events about cluster-scoped objects are recorded in `default`.

@@ -131,6 +131,6 @@ export function noteWebhookGaps(
   );
   if (withoutCa.length > 0)
     note(
-      `No CA is given for the webhooks of ${inWords(withoutCa.map(({ metadata }) => metadata.name))}. ${mode === 'each' ? 'A copy cannot write it there: give all copies one certificate, and' : 'Unless the operator writes it there,'} pass --webhook-ca-file.`,
+      `No CA is given for the webhooks of ${inWords(withoutCa.map(({ metadata }) => metadata.name))}. ${mode === 'each' ? 'A copy cannot write it there. Unless a Job does, give all copies one certificate and' : 'Unless the operator writes it there,'} pass --webhook-ca-file.`,
     );
 }

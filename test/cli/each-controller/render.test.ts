@@ -17,7 +17,11 @@ function rendered(object: object): KubeObject {
 }
 
 t.test('names and labels fit Kubernetes, and differ between members', async (t) => {
-  t.equal(nameInCopy('hooks', 'alpha'), 'hooks-alpha-fb2lrtz81b', 'gateways and controllers of all releases must agree on it');
+  t.equal(
+    nameInCopy('hooks', 'alpha'),
+    'hooks-alpha-fb2lrtz81b',
+    'gateways and controllers of all releases must agree on it',
+  );
   t.not(nameInCopy('api-metrics', 'a'), nameInCopy('api', 'metrics-a'));
   const text = fc.stringMatching(/^[a-z][a-z0-9-]{0,120}$/, { size: 'max' });
   const holds = fc.property(

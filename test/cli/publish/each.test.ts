@@ -3,7 +3,10 @@ import type { PublishSettings } from '../../../cli/publish/settings.ts';
 import { exportGrant } from '../../../workspaces/grants/export.ts';
 import type { KubeObject } from '../../support/objects.ts';
 import {
+  ACCOUNT,
+  boundTo,
   CONVERTED,
+  clusterRole,
   crd,
   deployment,
   documentsOf,
@@ -162,6 +165,18 @@ t.test('the template has the workloads and their Services, whatever the order of
     ],
   );
   t.equal(each(objects.toReversed()).text, each(objects).text);
+});
+
+t.test("a Job runs once, and keeps its rights on home's webhook configurations", async (t) => {
+  const patching = rule('admissionregistration.k8s.io', 'validatingwebhookconfigurations', ['patch']);
+  const { find } = each([
+    ...running(deployment()),
+    hookJob('setup', 'post-install'),
+    clusterRole('setup', [patching]),
+    boundTo('setup', { ...ACCOUNT, name: 'setup' }),
+  ]);
+  t.strictSame(find('ClusterRole', 'wildgate:export:garden:garden:setup')?.rules, [patching]);
+  t.strictSame(find('APIExport')?.spec.permissionClaims, []);
 });
 
 t.test('what cannot have a copy for each tenant is refused', async (t) => {

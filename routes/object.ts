@@ -2,13 +2,16 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
 import { aborted, Lifetime } from '../lib/async/clock.ts';
 import { formOf } from '../lib/kube/accept.ts';
-import { mediaTypes } from '../lib/kube/body.ts';
-import { notFound, unavailable } from '../lib/kube/errors.ts';
+import { mediaTypes, openBody } from '../lib/kube/body.ts';
+import { kindNotInWorkspace, notFound, unavailable } from '../lib/kube/errors.ts';
 import type { Item } from '../lib/kube/item.ts';
+import { findKind } from '../lib/kube/kinds.ts';
+import type { ApiRequest } from '../lib/kube/resource.ts';
 import { messageOf, StatusError } from '../lib/kube/status.ts';
 import type { Headers } from '../upstream/message.ts';
 import { hasJustLeft } from '../views/named-member.ts';
 import type { ObjectPlan } from '../views/view.ts';
+import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import { renderObject } from './render.ts';
 import type { RequestContext } from './request-context.ts';
 
@@ -27,6 +30,7 @@ export async function object(context: RequestContext, plan: ObjectPlan): Promise
     if (error.code === 404 && plan.ifNotFound) return plan.ifNotFound;
     if (error.code === 403 && (await hasJustLeft(context, workspace, request)))
       throw notFound(request, context.request?.name ?? '');
+    if (await lacksKind(workspace, request, error)) throw kindNotInWorkspace(request, kindIn(request), workspace.name);
     throw plan.translateRefusal?.(error) ?? error;
   });
   if ('request' in answer) {
@@ -46,6 +50,24 @@ export async function object(context: RequestContext, plan: ObjectPlan): Promise
     passed as OutgoingHttpHeaders,
     renderObject(translated(plan, item), formOf(request.headers.accept)),
   );
+}
+
+/** An API server answers a write to a kind that it lacks with a 404 that names nothing, often in plain text. */
+async function lacksKind(
+  { discoveryCache }: WorkspaceClient,
+  request: ApiRequest,
+  refusal: StatusError,
+): Promise<boolean> {
+  const stores = request.verb === 'create' || request.verb === 'update' || request.verb === 'patch';
+  if (!stores || refusal.code !== 404 || refusal.status.details?.name || request.subresource) return false;
+  const { kinds, failure } = await discoveryCache.groupVersion(request);
+  return !failure && !findKind(kinds, request);
+}
+
+/** Only a custom kind can be missing, and those never come as protobuf. */
+function kindIn(request: ApiRequest): string | undefined {
+  const body = openBody(request);
+  return body?.format === 'json' ? body.node.get('kind')?.text() : undefined;
 }
 
 function translated({ request, translateOut }: ObjectPlan, item: Item): Item {

@@ -86,6 +86,14 @@ export const sharedConfiguration = (request: ApiRequest): StatusError =>
 export const notServed = (what: string): StatusError =>
   new StatusError(404, `the server could not find the requested resource: ${quote(what)} is not served here`);
 
+export const kindNotInWorkspace = (request: ApiRequest, kind: string | undefined, workspace: string): StatusError =>
+  new StatusError(
+    404,
+    `Workspace ${workspace} does not serve ${kind ? `the kind ${quote(kind)}, ` : ''}${resourceName(request)} ` +
+      `in version ${request.version}. Install its CRD there, or bind the export that has it.`,
+    about(request),
+  );
+
 export const noSuchVirtualWorkspace = (why: string): StatusError =>
   new StatusError(404, `There is no such virtual workspace: ${why}.`);
 

@@ -20,10 +20,12 @@ import { exportedCrd } from './exported-crd.ts';
 import { workspaceOfReferent } from './find-workspace.ts';
 import { workspaceOf } from './flat/aliases.ts';
 import { type TranslatedRequest, translateIn } from './flat/inbound.ts';
+import { type NodeLeaseRequest, nodeLeaseRequest } from './flat/node-leases.ts';
 import { translateOut, translateStatus } from './flat/outbound.ts';
 import { usesFullName } from './flat/destination.ts';
 import { placementOf } from './flat/placement.ts';
 import type { FlatScope } from './flat/scope.ts';
+import { guardWrite, storesBody } from './flat-guard/guard.ts';
 import { FlatScopes } from './flat-scopes.ts';
 import { namedMember } from './named-member.ts';
 import { selfReviewPlan } from './self-review.ts';
@@ -37,27 +39,31 @@ interface FlatTranslation extends TranslatedRequest {
   original: ApiRequest;
   kind: Kind;
   scopes: FlatScopes;
+  /** Set if the request concerns Nodes' Leases. `original` then has their ordinary flat names. */
+  nodeLeases: NodeLeaseRequest | undefined;
 }
 
 const homeAndMembers: Coverage = { members: true, home: true, withMembersApi: true };
 
 export const flatView: View<FlatTranslation> = {
-  async translateIn(context, original) {
-    const kind = await kindOf(context, original);
+  async translateIn(context, given) {
+    const kind = await kindOf(context, given);
     const { virtualWorkspace, services } = context;
     // Aliases are asked for, because a controller that puts flat names together by itself would not know them.
     const wantsAliases = virtualWorkspace.caller.scope.strict || services.flatRules.config.aliases;
-    const scopes = new FlatScopes(virtualWorkspace, services.flatRules, !wantsAliases || usesFullName(original, kind));
+    const scopes = new FlatScopes(virtualWorkspace, services.flatRules, !wantsAliases || usesFullName(given, kind));
+    const nodeLeases = nodeLeaseRequest(given, scopes.shared);
+    const original = nodeLeases?.request ?? given;
     await assertServedAsKind(context, original, kind, scopes.shared);
     const { request, target, warnings } = translateIn(original, kind, scopes.shared);
-    return { request, target, warnings, original, kind, scopes };
+    return { request, target, warnings, original, kind, scopes, nodeLeases };
   },
 
   coverage: () => homeAndMembers,
 
   async resolveCollection(context, translation) {
     const { virtualWorkspace, response } = context;
-    const { kind, scopes } = translation;
+    const { kind, scopes, nodeLeases } = translation;
     const { request, target } = await confirmTarget(context, translation);
     let coverage: Coverage = { members: false, home: false };
     if (target.type === 'all')
@@ -73,19 +79,20 @@ export const flatView: View<FlatTranslation> = {
     const keep = 'keep' in target ? target.keep : undefined;
     return {
       type: 'collection',
-      request,
+      request: nodeLeases?.namespace ? { ...request, namespace: nodeLeases.namespace } : request,
       kind,
       coverage,
       translateOut(item) {
         const flat = translateOut(item, kind, scopes.forWorkspace(item.workspace));
-        return !keep || keep(flat) ? flat : undefined;
+        if (keep && !keep(flat)) return undefined;
+        return nodeLeases ? nodeLeases.translateOut(flat, item) : flat;
       },
     };
   },
 
   async resolveObject(context, translation) {
     const { home } = context.virtualWorkspace;
-    const { original, kind, scopes } = translation;
+    const { original, kind, scopes, nodeLeases } = translation;
     const review = isReview(original)
       ? ((await subjectReviewPlan(context, original, 'flat')) ??
         (await selfReviewPlan(context, original, scopes.shared)))
@@ -105,18 +112,26 @@ export const flatView: View<FlatTranslation> = {
       translateStatus(status, workspace.id, request, kind, scopes.shared);
       return status;
     };
+    const translateRefusal = (refusal: StatusError): StatusError => {
+      const { code, message, reason, details } = inFlatNames(JsonNode.of(refusal.status)).value() as Status;
+      const flat = new StatusError(code, message, { reason, details });
+      return nodeLeases?.translateRefusal?.(flat) ?? flat;
+    };
+    if (storesBody(request)) {
+      const scope = scopes.forWorkspace(workspace.id);
+      await guardWrite(context, { original, request, kind, workspace, scope, translateRefusal });
+    }
     return {
       type: 'object',
       request,
       workspace,
-      translateOut: (item) =>
-        isStatus(item.object)
+      translateOut(item) {
+        const flat = isStatus(item.object)
           ? { ...item, object: inFlatNames(item.object.copy()) }
-          : translateOut(item, kind, scopes.forWorkspace(workspace.id), request.subresource),
-      translateRefusal(refusal) {
-        const { code, message, reason, details } = inFlatNames(JsonNode.of(refusal.status)).value() as Status;
-        return new StatusError(code, message, { reason, details });
+          : translateOut(item, kind, scopes.forWorkspace(workspace.id), request.subresource);
+        return nodeLeases?.translateOut(flat, item) ?? flat;
       },
+      translateRefusal,
     };
   },
 };

@@ -6,6 +6,7 @@ import { collectionOf, createCrd, type Kind, widgets } from '../support/kinds.ts
 import { notGranted, notServed } from '../support/messages.ts';
 import { backends, startWorld } from '../support/world.ts';
 import { formsAgree, readOpenApi, servedBy } from './discovering.ts';
+import { testOwnersOnExport } from './flat-guard.ts';
 import { testKubectl } from './kubectl.ts';
 import { testObjects, widget, WIDGETS } from './objects.ts';
 import { testResolving } from './resolving.ts';
@@ -104,6 +105,7 @@ for (const backend of backends) {
     await testResolving(t, stage);
     await testObjects(t, stage);
     await testKubectl(t, stage);
+    await testOwnersOnExport(t, stage);
 
     // kcp itself says 404 for such an object.
     if (backend === 'kcp') return;

@@ -1,6 +1,7 @@
 /** The fields of built-in kinds that name a namespace or a cluster-scoped object. */
 import { type GroupResource, parseApiVersion } from '../../lib/kube/resource.ts';
-import { eventSubject, type Field, objectReference, type Struct } from '../../lib/kube/struct.ts';
+import { eventSubject, type Field, metadata, objectMeta, objectReference, type Struct } from '../../lib/kube/struct.ts';
+import { workspaceOf } from './aliases.ts';
 import { clusterRoles, clusterScopedKind, nodes, persistentVolumes, storageClasses } from './built-in-kinds.ts';
 import {
   type Codec,
@@ -10,12 +11,16 @@ import {
   memberName,
   memberNamespace,
   serviceAccount,
+  translate,
   translateField,
+  type TranslationContext,
   verbatim,
 } from './codecs.ts';
+import { hostname } from './hostnames.ts';
 import { comesFromMembers } from './placement.ts';
 import type { FlatScope } from './scope.ts';
 import { all, at, each, type Rule } from './struct-rules.ts';
+import { hostnameLabel, type Tie, tieFields } from './ties.ts';
 
 /** The codec for the name of a cluster-scoped object of this resource. */
 export const nameCodec = (resource: GroupResource, scope: FlatScope): Codec =>
@@ -61,16 +66,44 @@ const referredName: Rule = (struct, context) => {
   translateField(struct, objectReference.name, kind ? memberName(kind) : inMember, context);
 };
 const reference = all(when(hasFlatName, referredName), namespace);
-const address = all(at(['targetRef', 2], reference), name(['nodeName', 4], nodes));
-const binding = at(['target', 2], name(objectReference.name, nodes));
 
-const roleBinding = all(
-  each(['subjects', 2], text(['name', 3], serviceAccount), text(['namespace', 4], memberNamespace)),
-  at(
-    ['roleRef', 3],
-    when((role) => role.text(['kind', 2]) !== 'Role', name(['name', 3], clusterRoles)),
+/** A kubelet gives its Node's name as the UID too. That changes with the name, so the two stay equal. */
+const subject: Rule = (struct, context) => {
+  const uid = struct.text(objectReference.kind) === 'Node' ? struct.text(objectReference.uid) : undefined;
+  const isName = uid !== undefined && uid === struct.text(objectReference.name);
+  reference(struct, context);
+  if (isName) struct.setText(objectReference.uid, struct.text(objectReference.name) ?? uid);
+};
+
+const address = all(at(['targetRef', 2], reference), name(['nodeName', 4], nodes));
+
+const roleBinding = at(
+  ['roleRef', 3],
+  when((role) => role.text(['kind', 2]) !== 'Role', name(['name', 3], clusterRoles)),
+);
+
+const hostnameCodec = (scope: FlatScope): Codec => (comesFromMembers(nodes, scope) ? hostname : verbatim);
+
+const node = at(metadata, (meta, context) =>
+  meta.mapEntries(objectMeta.labels, (value, key) =>
+    key === hostnameLabel ? translate(hostnameCodec(context.scope), value, context, key) : value,
   ),
 );
+
+const tieCodecs: Record<Tie['to'], (scope: FlatScope) => Codec> = {
+  node: (scope) => nameCodec(nodes, scope),
+  hostname: hostnameCodec,
+  volume: (scope) => nameCodec(persistentVolumes, scope),
+  claim: () => memberNamespace,
+  namespace: () => memberNamespace,
+  account: () => serviceAccount,
+};
+
+function translateTie({ to, field, value, avoids }: Tie, context: TranslationContext): string {
+  // To keep away from another member's Node is harmless.
+  if (avoids && context.direction === 'write' && workspaceOf(value, context.scope) !== context.workspace) return value;
+  return translate(tieCodecs[to](context.scope), value, context, field);
+}
 
 const boundObject = when((bound) => bound.text(['kind', 1]) === 'Node', name(['name', 3], nodes));
 
@@ -91,9 +124,7 @@ export const signerName: Codec = {
   write: (flat, context, field) => signerCodec(flat, context.scope).write(flat, context, field),
 };
 
-/** By resource name, or by `resource/subresource` where that has a kind of its own. */
-export const builtInReferences: ReadonlyMap<string, Rule> = new Map([
-  ['bindings', binding],
+const references = new Map<string, Rule>([
   [
     'certificatesigningrequests.certificates.k8s.io',
     at(spec, text(['signerName', 7], signerName), text(['username', 2], serviceAccount)),
@@ -105,18 +136,23 @@ export const builtInReferences: ReadonlyMap<string, Rule> = new Map([
     'endpointslices.discovery.k8s.io',
     each(['endpoints', 2], at(['targetRef', 4], reference), name(['nodeName', 6], nodes)),
   ],
-  ['events', all(at(eventSubject(''), reference), at(['related', 13], reference))],
-  ['events.events.k8s.io', all(at(eventSubject('events.k8s.io'), reference), at(['related', 9], reference))],
-  [
-    'persistentvolumeclaims',
-    at(spec, name(['volumeName', 3], persistentVolumes), name(['storageClassName', 5], storageClasses)),
-  ],
-  ['persistentvolumes', at(spec, at(['claimRef', 4], namespace), name(['storageClassName', 6], storageClasses))],
-  ['pods', at(spec, name(['nodeName', 10], nodes))],
-  ['pods/binding', binding],
+  ['events', all(at(eventSubject(''), subject), at(['related', 13], reference))],
+  ['events.events.k8s.io', all(at(eventSubject('events.k8s.io'), subject), at(['related', 9], reference))],
+  ['nodes', node],
+  ['persistentvolumeclaims', at(spec, name(['storageClassName', 5], storageClasses))],
+  ['persistentvolumes', at(spec, name(['storageClassName', 6], storageClasses))],
   ['rolebindings.rbac.authorization.k8s.io', roleBinding],
   ['serviceaccounts/token', at(spec, at(['boundObjectRef', 3], boundObject))],
 ]);
+
+for (const [resource, walk] of tieFields) {
+  const ties: Rule = (struct, context) => walk(struct, (tie) => translateTie(tie, context));
+  const others = references.get(resource);
+  references.set(resource, others ? all(ties, others) : ties);
+}
+
+/** By resource name, or by `resource/subresource` where that has a kind of its own. It includes the fields in ties.ts. */
+export const builtInReferences: ReadonlyMap<string, Rule> = references;
 
 export const reviewedNamespace: Field = ['namespace', 1];
 

@@ -6,7 +6,11 @@ import { StatusError } from '../../lib/kube/status.ts';
 const quote = (text: string): string => JSON.stringify(text.slice(0, 300));
 
 export const crossesWorkspaces = (field: string, value: string, workspace: WorkspaceId): StatusError =>
-  invalid(field, `${quote(value)} is in another workspace, and an object in ${workspace} can only refer to its own`);
+  invalid(
+    field,
+    `${quote(value)} is in another workspace, and an object in ${workspace} can only refer to its own. ` +
+      'Run a controller that chooses among all workspaces with `wildgate each`',
+  );
 
 export const impossibleName = (field: string, value: string): StatusError =>
   invalid(
@@ -22,7 +26,7 @@ export const differsFromPath = (field: string, value: string, expected: string):
 export const servedFromHomeOnly = (resource: GroupResource, workspace: WorkspaceId): StatusError =>
   forbidden(
     `the flat view serves ${resourceName(resource)} from home only. ` +
-      `Use /clusters/${workspace}, or change flat.placement in the gateway's config`,
+      `Use /clusters/${workspace} or \`wildgate each\`, or change flat.placement in the gateway's config`,
   );
 
 export const servedFromMembersOnly = (resource: GroupResource): StatusError =>

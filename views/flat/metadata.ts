@@ -4,11 +4,12 @@ import { entryKey, entryValue } from '../../lib/codec/protobuf.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { parseApiVersion, sameResource } from '../../lib/kube/resource.ts';
 import { metadata, objectMeta, ownerReference, type Struct } from '../../lib/kube/struct.ts';
-import { isBuiltIn, namespaces } from './built-in-kinds.ts';
+import { isBuiltIn, namespaces, nodes } from './built-in-kinds.ts';
 import { referredKind } from './built-in-references.ts';
 import {
   type Codec,
   escapeForeignPrefix,
+  inMember,
   inOwnWorkspace,
   memberNamespace,
   ofUnknownScope,
@@ -18,7 +19,9 @@ import {
   verbatim,
 } from './codecs.ts';
 import { declaredCodec, translateNode } from './custom-references.ts';
+import { comesFromMembers } from './placement.ts';
 import { referencesAt, type ReferenceTree } from './rules.ts';
+import { selectedNodeAnnotation } from './ties.ts';
 
 /** A whole or partial object that can be edited in place. One that came as protobuf has no `node`. */
 export interface Document {
@@ -53,6 +56,7 @@ export function translateAnnotations(
   const codecOf = (key: string): Codec => {
     const reference = declared?.fields.get(key)?.here[0];
     if (reference) return declaredCodec(reference, context);
+    if (key === selectedNodeAnnotation && comesFromMembers(nodes, context.scope)) return inMember;
     return context.scope.rules.namespaceAnnotations.has(key) ? memberNamespace : escapeForeignPrefix;
   };
   // Edit the entries directly: `setEntry` searches the map on each call, which is quadratic for many annotations.

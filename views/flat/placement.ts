@@ -8,7 +8,12 @@ import type { FlatScope } from './scope.ts';
 type Scoped = GroupResource & { namespaced: boolean };
 
 const inMembers = [apiBindings, logicalClusters];
-const inBoth = [namespaces, nodes, persistentVolumes];
+/** Each of these objects has the name of a Node, and so is served from wherever Nodes are. */
+const namedAfterNodes = [
+  { group: 'storage.k8s.io', resource: 'csinodes' },
+  { group: 'metrics.k8s.io', resource: 'nodes' },
+];
+const inBoth = [namespaces, nodes, persistentVolumes, ...namedAfterNodes];
 
 /**
  * Where the flat view serves a resource from. Most cluster-scoped kinds come from home alone, because controllers
@@ -18,6 +23,8 @@ export function placementOf(resource: Scoped, scope: FlatScope): Placement {
   const configured = scope.rules.placement.get(resourceName(resource));
   if (configured) return configured;
   if (scope.isExported(resource)) return 'members';
+  if (namedAfterNodes.some((other) => sameResource(resource, other)))
+    return placementOf({ ...nodes, namespaced: false }, scope);
   // A signing request is a user's input. Without a claim it stays out: a cluster's signer would sign for every tenant.
   return sameResource(resource, signingRequests) && scope.isClaimed(resource) ? 'both' : defaultPlacement(resource);
 }

@@ -14,16 +14,18 @@ import {
 import { hasCode } from '../../lib/kube/status.ts';
 import { eventSubject } from '../../lib/kube/struct.ts';
 import { withoutAlias } from './aliases.ts';
-import { isBuiltIn, namespaces, signingRequests } from './built-in-kinds.ts';
+import { isBuiltIn, namespaces, nodes, signingRequests } from './built-in-kinds.ts';
 import type { TranslationContext } from './codecs.ts';
 import { inexactSelector } from './errors.ts';
+import { translateHostnameTerm } from './hostnames.ts';
 import { nameLabel } from './metadata.ts';
-import { parseFlatName, separator } from './names.ts';
+import { type ParsedFlatName, parseFlatName, separator } from './names.ts';
 import { translateNamespaceLabelTerm } from './namespace-label-terms.ts';
 import { translateAt } from './object.ts';
 import { isServedFrom } from './placement.ts';
 import { referencesAt } from './rules.ts';
 import type { FlatScope } from './scope.ts';
+import { hostnameLabel } from './ties.ts';
 
 /** Whether an item that has been translated out belongs in the answer. */
 export type ItemFilter = (item: Item) => boolean;
@@ -61,7 +63,7 @@ export function translateSelectors(
   const { request, kind, scope } = context;
   const query = new URLSearchParams(request.query);
   const fields = parseFieldSelector(query.get('fieldSelector') ?? '');
-  const hasNames = sameResource(kind, namespaces) || scope.rules.namespaceLabels.size > 0;
+  const hasNames = sameResource(kind, namespaces) || sameResource(kind, nodes) || scope.rules.namespaceLabels.size > 0;
   const labels = hasNames ? parseLabelSelector(query.get('labelSelector') ?? '') : [];
   const isName = ({ key }: LabelRequirement): boolean => key === nameLabel && sameResource(kind, namespaces);
   const workspace = [
@@ -72,7 +74,9 @@ export function translateSelectors(
 
   const byField = fields.map((term) => translateFieldTerm(term, workspace, context));
   const byLabel = labels.map((term) =>
-    (isName(term) ? translateLabelTerm : translateNamespaceLabelTerm)(term, workspace, scope),
+    term.key === hostnameLabel && sameResource(kind, nodes)
+      ? translateHostnameTerm(term, scope)
+      : (isName(term) ? translateLabelTerm : translateNamespaceLabelTerm)(term, workspace, scope),
   );
   const translations = [...byField, ...byLabel];
   if (translations.some(({ impossible }) => impossible)) return undefined;
@@ -115,6 +119,7 @@ function storedValue(
 function fieldWorkspace(term: FieldRequirement, context: SelectorContext): WorkspaceId | undefined {
   const { kind, scope } = context;
   if (!term.equal || dependsOnSibling(term, context)) return undefined;
+  if (isSubjectUid(term, context)) return nodeAsUid(term, scope)?.workspace;
   if (storedValue(term, anyMember, context) !== undefined) return undefined;
   // A signer's prefix follows its domain.
   const name = sameResource(kind, signingRequests) ? term.value.replace(/^[^/]*\//, '') : term.value;
@@ -130,6 +135,7 @@ function translateFieldTerm(
   workspace: WorkspaceId | undefined,
   context: SelectorContext,
 ): TermTranslation<FieldRequirement> {
+  if (isSubjectUid(term, context)) return translateUidTerm(term, context);
   if (workspace !== undefined && (workspace === context.scope.home || !dependsOnSibling(term, context))) {
     const value = storedValue(term, workspace, context);
     return value === undefined ? { impossible: term.equal } : { send: { ...term, value } };
@@ -148,6 +154,22 @@ const subjectField = ({ kind }: SelectorContext, field: string): string | undefi
 
 const isSubjectName = ({ field }: FieldRequirement, context: SelectorContext): boolean =>
   field === subjectField(context, 'name');
+
+const isSubjectUid = ({ field }: FieldRequirement, context: SelectorContext): boolean =>
+  field === subjectField(context, 'uid');
+
+/** The member's Node whose flat name a kubelet's Event shows as its subject's UID. */
+function nodeAsUid({ value }: FieldRequirement, scope: FlatScope): ParsedFlatName | undefined {
+  const node = parseFlatName(value, scope.home);
+  return node.workspace !== scope.home && scope.isMember(node.workspace) ? node : undefined;
+}
+
+function translateUidTerm(term: FieldRequirement, context: SelectorContext): TermTranslation<FieldRequirement> {
+  const name = nodeAsUid(term, context.scope)?.name;
+  if (term.equal) return { send: { ...term, value: name ?? term.value }, keep: filterBy(term) };
+  if (name === undefined) return { send: term };
+  throw inexactSelector('fieldSelector', formatFieldSelector([term]));
+}
 
 function dependsOnSibling(term: FieldRequirement, context: SelectorContext): boolean {
   const tree = context.scope.rules.references.get(resourceName(context.kind));

@@ -2,23 +2,23 @@
 import type { Field, Struct } from '../../lib/kube/struct.ts';
 import type { TranslationContext } from './codecs.ts';
 
-export type Rule = (struct: Struct, context: TranslationContext) => void;
+export type Rule<Context = TranslationContext> = (struct: Struct, context: Context) => void;
 
 export const all =
-  (...rules: Rule[]): Rule =>
+  <Context = TranslationContext>(...rules: Rule<Context>[]): Rule<Context> =>
   (struct, context) => {
     for (const rule of rules) rule(struct, context);
   };
 
 export const at =
-  (field: Field, ...rules: Rule[]): Rule =>
+  <Context = TranslationContext>(field: Field, ...rules: Rule<Context>[]): Rule<Context> =>
   (struct, context) => {
     const child = struct.child(field);
     if (child) for (const rule of rules) rule(child, context);
   };
 
 export const each =
-  (field: Field, ...rules: Rule[]): Rule =>
+  <Context = TranslationContext>(field: Field, ...rules: Rule<Context>[]): Rule<Context> =>
   (struct, context) => {
     for (const child of struct.children(field)) for (const rule of rules) rule(child, context);
   };

@@ -1,13 +1,6 @@
 /** The kinds that a caller is served: those of the baseline, then home, then the members, each limited to its grant. */
 import { fanOut } from '../../lib/async/fan-out.ts';
-import {
-  disagreement,
-  findKind,
-  type Kind,
-  type KindLookup,
-  sameKindAndScope,
-  versionsOf,
-} from '../../lib/kube/kinds.ts';
+import { disagreement, findKind, type Kind, sameKindAndScope, versionsOf } from '../../lib/kube/kinds.ts';
 import { type GroupVersion, type GroupVersionResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import type { DiscoveryCache, Served } from '../../upstream/discovery-cache.ts';
 import { originOf } from '../../upstream/upstream.ts';
@@ -202,7 +195,7 @@ export function isInBaseline(virtualWorkspace: VirtualWorkspaceClient, kind: Kin
 export function kindLookup(
   virtualWorkspace: VirtualWorkspaceClient,
   members: readonly { discoveryCache: DiscoveryCache }[],
-): KindLookup {
+): (group: string, kind: string) => Kind | undefined {
   const discoveryCaches = [virtualWorkspace.home, ...members].map(({ discoveryCache }) => discoveryCache);
   return (group, name) => {
     const isIt = (kind: Kind): boolean => kind.kind === name && kind.group === group;

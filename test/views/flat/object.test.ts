@@ -27,6 +27,15 @@ const subjects = [
   { kind: 'User', name: 'ada' },
 ];
 
+const hostname = { 'kubernetes.io/hostname': '@n1' };
+const byName = { matchFields: [{ key: 'metadata.name', operator: 'In', values: ['@n1'] }] };
+const byHostname = { matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'NotIn', values: ['@n1', '@n2'] }] };
+const nodeAffinity = {
+  requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [byName] },
+  preferredDuringSchedulingIgnoredDuringExecution: [{ preference: byHostname }],
+};
+const template = { spec: { nodeName: '@n1' } };
+
 const undiscovered = scopeWith({}, { kindOf: () => undefined });
 const nodesInHome = scopeWith({ placement: { nodes: 'home' } });
 const tenantsToo = scopeWith({
@@ -84,6 +93,17 @@ const builtIn: Case[] = [
   ["a Pod's node whatever it says", 'pods', { spec: { nodeName: '@beta--n1' } }],
   ['no empty node', 'pods', { spec: { nodeName: '' } }],
   ['no node that only home serves', 'pods', { spec: { nodeName: 'n1' } }, nodesInHome],
+  ["a Pod's nominated node", 'pods', { status: { nominatedNodeName: '@n1' } }],
+  ['node affinity by name and by hostname', 'pods', { spec: { affinity: { nodeAffinity } } }],
+  ['a hostname in a node selector, and no other label', 'pods', { spec: { nodeSelector: { ...hostname, zone: 'a' } } }],
+  ["a Node's hostname label", 'nodes', { metadata: { labels: hostname } }],
+  ['no hostname that would be too long for a label', 'nodes', { metadata: { labels: { 'kubernetes.io/hostname': 'n'.repeat(60) } } }],
+  ["a volume's node affinity", 'persistentvolumes', { spec: { nodeAffinity: { required: { nodeSelectorTerms: [byHostname] } } } }],
+  ["a claim's selected node", 'persistentvolumeclaims', { metadata: { annotations: { 'volume.kubernetes.io/selected-node': '@n1' } } }],
+  ...['daemonsets', 'deployments', 'jobs', 'replicasets', 'replicationcontrollers', 'statefulsets'].map((name): Case => [`the node in the template of ${name}`, name, { spec: { template } }]),
+  ["the node in a CronJob's template", 'cronjobs', { spec: { jobTemplate: { spec: { template } } } }],
+  ['the node in a PodTemplate', 'podtemplates', { template }],
+  ["the volume in a StatefulSet's claims", 'statefulsets', { spec: { volumeClaimTemplates: [{ spec: { volumeName: '@v' } }] } }],
   ["an EndpointSlice's targets and nodes", 'endpointslices', { endpoints: [{ hostname: 'h', targetRef: pod, nodeName: '@n1' }, { targetRef: node }] }],
   ["the targets and nodes of Endpoints", 'endpoints', { subsets: [{ addresses: [address], notReadyAddresses: [address, address] }] }],
   ["a claim's volume, but not home's class", 'persistentvolumeclaims', { spec: { volumeName: '@v', storageClassName: 'fast' } }],
@@ -167,6 +187,14 @@ for (const row of [...builtIn, ...custom]) {
     );
   });
 }
+
+await t.test("a kubelet's Event has its Node's flat name as the UID too", async (t) => {
+  for (const uid of ['@n1', 'u']) {
+    const event = { involvedObject: { ...node, uid } };
+    t.strictSame(read('events', 'alpha', filled(event, '')), filled(event, 'alpha--'));
+    t.strictSame(send(writeLine('events'), filled(event, 'alpha--')).json(), filled(event, ''));
+  }
+});
 
 await t.test("references in home's objects are flat names already", async (t) => {
   const object = {
@@ -459,7 +487,7 @@ await t.test("the tests' field numbers are those of Kubernetes' own .proto files
     for (const [message, description] of Object.entries(messages)) {
       const body = new RegExp(`^message ${message.split('.').at(-1)} \\{$[^]*?^\\}`, 'm').exec(proto)?.[0] ?? '';
       const wrong = fieldsOf(description).filter(({ name, number, type }) => {
-        const declaration = `[ .]${type === 'map' ? 'map<string, string>' : type} ${name} = ${number};`;
+        const declaration = `[ .]${type === 'map' ? 'map<string, (string|bytes)>' : type} ${name} = ${number};`;
         return !new RegExp(declaration).test(body);
       });
       t.strictSame(wrong, [], message);

@@ -78,7 +78,15 @@ const condaProgram = (program: string, pin: string): Recipe => ({
   toolchain: [['micromamba', '--version']],
   pins: [pin],
   async build({ source, output, run }) {
-    const create = ['create', '--yes', '--prefix', join(source, 'environment'), '--override-channels', '--channel', 'conda-forge'];
+    const create = [
+      'create',
+      '--yes',
+      '--prefix',
+      join(source, 'environment'),
+      '--override-channels',
+      '--channel',
+      'conda-forge',
+    ];
     await run('env', `CONDA_PKGS_DIRS=${join(source, 'packages')}`, 'micromamba', ...create, '--no-deps', pin);
     await copyFile(join(source, 'environment', 'bin', program), join(output, program));
   },
@@ -89,18 +97,22 @@ const clientNode: Recipe = {
   installed: [process.execPath, fileURLToPath(import.meta.url.replace(/recipes(?=\.\w+$)/, 'client-node/painter'))],
 };
 
-const controllerManagerFromConda: Recipe = {
+const fromConda = (program: string): Recipe => ({
   toolchain: [['micromamba', '--version']],
   pins: CONDA_PACKAGES,
   async build({ source, output }) {
     const programs = await installFromConda('micromamba', source, { env: process.env });
-    await copyFile(join(programs, 'kube-controller-manager'), join(output, 'kube-controller-manager'));
+    await copyFile(join(programs, program), join(output, program));
   },
-  command: (output) => [join(output, 'kube-controller-manager')],
-};
+  command: (output) => [join(output, program)],
+});
 
 const { kubeApiserver } = await findBinaries();
-const besideApiServer = join(dirname(kubeApiserver), 'kube-controller-manager');
+
+function controlPlane(program: string): Recipe {
+  const besideApiServer = join(dirname(kubeApiserver), program);
+  return existsSync(besideApiServer) ? { installed: [besideApiServer] } : fromConda(program);
+}
 
 export const recipes = {
   'controller-runtime': controllerRuntime,
@@ -110,9 +122,8 @@ export const recipes = {
   kopf,
   fabric8,
   'client-node': clientNode,
-  'kube-controller-manager': existsSync(besideApiServer)
-    ? { installed: [besideApiServer] }
-    : controllerManagerFromConda,
+  'kube-controller-manager': controlPlane('kube-controller-manager'),
+  'kube-scheduler': controlPlane('kube-scheduler'),
 } satisfies Record<string, Recipe>;
 
 export type ProgramName = keyof typeof recipes;

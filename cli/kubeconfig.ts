@@ -3,17 +3,21 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Scope } from '../auth/caller.ts';
 import type { ClientOptions } from '../server/client-config.ts';
 import { State } from '../server/state.ts';
+import { profiles } from '../views/flat/profiles.ts';
 import { stateSettingsOf, withSettings } from './settings.ts';
 
 interface Flags
-  extends Pick<ClientOptions, 'server' | 'name' | 'as' | 'readOnly' | 'skipUnavailable' | 'shard' | 'format'> {
+  extends Pick<
+    ClientOptions,
+    'server' | 'name' | 'as' | 'readOnly' | 'skipUnavailable' | 'strict' | 'profile' | 'shard' | 'format'
+  > {
   ttl?: number;
   asGroup?: string[];
   workspace?: string[];
   homeNamespace?: string[];
 }
 
-const repeatable = (value: string, earlier: string[] = []): string[] => [...new Set([...earlier, value])];
+export const repeatable = (value: string, earlier: string[] = []): string[] => [...new Set([...earlier, value])];
 
 export function kubeconfigCommand(): Command {
   const command = new Command('kubeconfig')
@@ -28,6 +32,8 @@ export function kubeconfigCommand(): Command {
     .option('--home-namespace <namespace>', 'Open this namespace in home. Can be repeated.', repeatable)
     .option('--read-only', 'Refuse writes, exec, attach, port-forward and proxy.')
     .option('--skip-unavailable', 'Leave a workspace that is down out of lists, with a warning.')
+    .option('--strict', 'On /flat, refuse to store a flat name, and to write to home outside each --home-namespace.')
+    .addOption(new Option('--profile <name>', 'On /flat, apply this profile too.').choices([...profiles.keys()]))
     .option('--shard <i/n>', 'Reach only share I, counted from 0, of N shares of the members.', parseShard)
     .addOption(
       new Option(
@@ -40,8 +46,16 @@ export function kubeconfigCommand(): Command {
     const settings = await stateSettingsOf(command);
     const { clientConfig } = await import('../server/client-config.ts');
     const { server = settings.externalUrl, ttl: ttlSeconds, name, as, asGroup: asGroups, format } = flags;
-    const { workspace: workspaces, homeNamespace: homeNamespaces, readOnly, skipUnavailable, shard } = flags;
-    const scope = { workspaces, homeNamespaces, readOnly, skipUnavailable, shard };
+    const {
+      workspace: workspaces,
+      homeNamespace: homeNamespaces,
+      readOnly,
+      skipUnavailable,
+      strict,
+      profile,
+      shard,
+    } = flags;
+    const scope = { workspaces, homeNamespaces, readOnly, skipUnavailable, strict, profile, shard };
     process.stdout.write(
       await clientConfig(new State(settings), path, { server, ttlSeconds, name, as, asGroups, format, ...scope }),
     );
@@ -50,7 +64,7 @@ export function kubeconfigCommand(): Command {
 
 const unitSeconds = { s: 1, m: 60, h: 3600, d: 86_400 };
 
-function parseDuration(text: string): number {
+export function parseDuration(text: string): number {
   const parts = [...text.matchAll(/(\d+(?:\.\d+)?)([smhd])/gy)];
   const seconds = parts.reduce(
     (sum, [, count, unit]) => sum + Number(count) * unitSeconds[unit as keyof typeof unitSeconds],
@@ -61,13 +75,13 @@ function parseDuration(text: string): number {
   return seconds;
 }
 
-function parseShard(text: string): Scope['shard'] {
+export function parseShard(text: string): Scope['shard'] {
   const [index = 0, count = 0] = /^(\d{1,3})\/(\d{1,3})$/.exec(text)?.slice(1).map(Number) ?? [];
   if (index >= count) throw new InvalidArgumentError('Expected I/N with I from 0 to N-1, such as 0/3.');
   return { index, count };
 }
 
-function parseServer(text: string): string {
+export function parseServer(text: string): string {
   // client-go drops the token from a kubeconfig whose server is plain http.
   if (URL.parse(text)?.protocol !== 'https:') throw new InvalidArgumentError('Expected an https:// URL.');
   return text;

@@ -5,6 +5,8 @@ import { Command } from 'commander';
 import { SettingsError } from '../config/settings-error.ts';
 import { bindCommand } from './bind/command.ts';
 import { doctorCommand } from './doctor/command.ts';
+import { eachControllerCommand } from './each-controller/command.ts';
+import { eachCommand } from './each/command.ts';
 import { exampleCommand } from './example.ts';
 import { initCommand } from './init.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
@@ -25,6 +27,8 @@ for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand(), 
   program.addCommand(command);
 program.addCommand(publishCommand());
 program.addCommand(bindCommand());
+program.addCommand(eachControllerCommand());
+program.addCommand(eachCommand());
 for (const command of [recordCommand(), replayCommand()]) program.addCommand(command);
 for (const command of [initCommand(), playgroundCommand(), exampleCommand()]) program.addCommand(command);
 

@@ -4,12 +4,14 @@ import { entryKey, entryValue } from '../../lib/codec/protobuf.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { parseApiVersion, sameResource } from '../../lib/kube/resource.ts';
 import { metadata, objectMeta, ownerReference, type Struct } from '../../lib/kube/struct.ts';
-import { isBuiltIn, namespaces } from './built-in-kinds.ts';
+import { isBuiltIn, namespaces, nodes } from './built-in-kinds.ts';
 import { referredKind } from './built-in-references.ts';
 import {
   type Codec,
   escapeForeignPrefix,
+  inMember,
   inOwnWorkspace,
+  memberNamespace,
   ofUnknownScope,
   translate,
   translateField,
@@ -17,7 +19,9 @@ import {
   verbatim,
 } from './codecs.ts';
 import { declaredCodec, translateNode } from './custom-references.ts';
+import { comesFromMembers } from './placement.ts';
 import { referencesAt, type ReferenceTree } from './rules.ts';
+import { selectedNodeAnnotation } from './ties.ts';
 
 /** A whole or partial object that can be edited in place. One that came as protobuf has no `node`. */
 export interface Document {
@@ -28,17 +32,19 @@ export interface Document {
 /** The label in which a Namespace repeats its name. */
 export const nameLabel = 'kubernetes.io/metadata.name';
 
+/** JSON with neither holds no prefix. `\u00` covers an escaped dash. */
+const prefixMarkers = /--|\\u00/;
+
 export function translateMetadataNames(meta: Struct, kind: Kind, context: TranslationContext): void {
-  const codec = inOwnWorkspace(context);
+  const codec = inOwnWorkspace(context, kind.namespaced ? namespaces : kind);
   if (kind.namespaced) translateField(meta, objectMeta.namespace, codec, context);
   else {
     translateField(meta, objectMeta.name, codec, context);
     translateField(meta, objectMeta.generateName, codec, context);
   }
   if (sameResource(kind, namespaces)) translateNameLabel(meta, context);
-  for (const owner of meta.children(objectMeta.ownerReferences)) {
-    translateField(owner, ownerReference.name, kind.namespaced ? ownerCodec(owner, context) : codec, context);
-  }
+  for (const owner of meta.children(objectMeta.ownerReferences))
+    translateField(owner, ownerReference.name, ownerCodec(owner, kind, context), context);
 }
 
 export function translateAnnotations(
@@ -49,13 +55,16 @@ export function translateAnnotations(
   const declared = referencesAt(tree, ['metadata', 'annotations']);
   const codecOf = (key: string): Codec => {
     const reference = declared?.fields.get(key)?.here[0];
-    return reference ? declaredCodec(reference, context) : escapeForeignPrefix;
+    if (reference) return declaredCodec(reference, context);
+    if (key === selectedNodeAnnotation && comesFromMembers(nodes, context.scope)) return inMember;
+    return context.scope.rules.namespaceAnnotations.has(key) ? memberNamespace : escapeForeignPrefix;
   };
   // Edit the entries directly: `setEntry` searches the map on each call, which is quadratic for many annotations.
   if (node) {
-    for (const [key, value] of node.get('metadata')?.get('annotations')?.entries() ?? []) {
-      translateNode(value, codecOf(key), context, key);
-    }
+    const annotations = node.get('metadata')?.get('annotations');
+    const hasDeclared = declared !== undefined || context.scope.rules.namespaceAnnotations.size > 0;
+    if (!annotations || !(hasDeclared || annotations.mayMatch(prefixMarkers))) return;
+    for (const [key, value] of annotations.entries()) translateNode(value, codecOf(key), context, key);
   } else {
     for (const entry of object.child(metadata)?.children(objectMeta.annotations) ?? []) {
       translateField(entry, entryValue, codecOf(entry.text(entryKey) ?? ''), context);
@@ -73,9 +82,10 @@ function translateNameLabel(meta: Struct, context: TranslationContext): void {
  * The codec for an owner's name. A cluster-scoped owner gets a prefix whatever its placement, or a garbage collector
  * would look for it in home, miss it, and delete the dependent.
  */
-function ownerCodec(owner: Struct, context: TranslationContext): Codec {
+function ownerCodec(owner: Struct, dependent: Kind, context: TranslationContext): Codec {
   const kind = referredKind(owner, context.scope);
-  if (kind) return kind.namespaced ? verbatim : inOwnWorkspace(context);
+  if (!dependent.namespaced) return inOwnWorkspace(context, kind ?? { group: '', resource: '' });
+  if (kind) return kind.namespaced ? verbatim : inOwnWorkspace(context, kind);
   const apiVersion = owner.text(ownerReference.apiVersion);
   return apiVersion && owner.text(ownerReference.kind) && isBuiltIn(parseApiVersion(apiVersion))
     ? verbatim

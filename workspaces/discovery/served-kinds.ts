@@ -1,13 +1,6 @@
 /** The kinds that a caller is served: those of the baseline, then home, then the members, each limited to its grant. */
 import { fanOut } from '../../lib/async/fan-out.ts';
-import {
-  disagreement,
-  findKind,
-  type Kind,
-  type KindLookup,
-  sameKindAndScope,
-  versionsOf,
-} from '../../lib/kube/kinds.ts';
+import { disagreement, findKind, type Kind, sameKindAndScope, versionsOf } from '../../lib/kube/kinds.ts';
 import { type GroupVersion, type GroupVersionResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import type { DiscoveryCache, Served } from '../../upstream/discovery-cache.ts';
 import { originOf } from '../../upstream/upstream.ts';
@@ -47,7 +40,7 @@ function isEmptyShard(virtualWorkspace: VirtualWorkspaceClient): boolean {
 
 /** In order of precedence. It is lazy, since the first one or two nearly always have the kind that is looked for. */
 export function* contributors(virtualWorkspace: VirtualWorkspaceClient, coverage: Coverage): Generator<Contributor> {
-  const { home, baseline } = virtualWorkspace;
+  const { home, baseline, caller } = virtualWorkspace;
   const { one } = coverage;
   if (!virtualWorkspace.traits.wholeClusters && (!one || virtualWorkspace.isMember(one.id))) {
     const select = (kinds: readonly Kind[]): Kind[] => [...baseline.exported, ...under([baseline.fromHome])(kinds)];
@@ -55,6 +48,8 @@ export function* contributors(virtualWorkspace: VirtualWorkspaceClient, coverage
   }
   if (one) {
     yield { discoveryCache: one.discoveryCache, select: under([one.grant]) };
+    if (caller.scope.copy && !virtualWorkspace.traits.wholeClusters)
+      yield { discoveryCache: home.discoveryCache, select: under([home.grant]) };
     return;
   }
 
@@ -69,9 +64,11 @@ export function* contributors(virtualWorkspace: VirtualWorkspaceClient, coverage
   for (const [discoveryCache, each] of grants) yield { discoveryCache, select: under([...each]) };
 }
 
-const mayServe = ({ baseline }: VirtualWorkspaceClient, coverage: Coverage, group: string): boolean =>
+const mayServe = ({ baseline, caller, home }: VirtualWorkspaceClient, coverage: Coverage, group: string): boolean =>
   (!coverage.one && coverage.home) ||
-  baseline.offered.some(({ groups }) => groups.includes(group) || groups.includes('*'));
+  [...baseline.offered, ...(caller.scope.copy ? home.grant : [])].some(
+    ({ groups }) => groups.includes(group) || groups.includes('*'),
+  );
 
 export interface Discovered extends MergedKinds {
   contributions: (Contribution & Contributor)[];
@@ -198,7 +195,7 @@ export function isInBaseline(virtualWorkspace: VirtualWorkspaceClient, kind: Kin
 export function kindLookup(
   virtualWorkspace: VirtualWorkspaceClient,
   members: readonly { discoveryCache: DiscoveryCache }[],
-): KindLookup {
+): (group: string, kind: string) => Kind | undefined {
   const discoveryCaches = [virtualWorkspace.home, ...members].map(({ discoveryCache }) => discoveryCache);
   return (group, name) => {
     const isIt = (kind: Kind): boolean => kind.kind === name && kind.group === group;

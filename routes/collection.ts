@@ -46,7 +46,8 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
   if (others.length >= settings.maxSources)
     throw tooLarge('The number of sources to merge', settings.maxSources, 'maxSources');
 
-  const { workspaces, shard, skipUnavailable } = virtualWorkspace.caller.scope;
+  const { workspaces, shard, skipUnavailable: skipsByToken } = virtualWorkspace.caller.scope;
+  const skipUnavailable = skipsByToken || request.query.get('skipUnavailable') === 'true';
   const cursors = createCursors(
     keys.value.cursorSecret,
     JSON.stringify([formatEndpoint(virtualWorkspace.endpoint), resourceName(kind), workspaces, shard]),

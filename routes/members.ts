@@ -22,7 +22,8 @@ export async function members(context: RequestContext, request: ApiRequest): Pro
 
   await virtualWorkspace.waitForSync(signal);
   const { one } = context.coverage;
-  const visible = derive(await membersApi.follow(virtualWorkspace, signal), (all) =>
+  const probing = request.query.get('probe') !== 'false';
+  const visible = derive(await membersApi.follow(virtualWorkspace, signal, { probing }), (all) =>
     all.filter(({ spec }) => !one || spec.id === one.id),
   );
   const unsynced = virtualWorkspace.unsynced().length > 0 ? serverNotSynced() : undefined;

@@ -21,7 +21,7 @@ interface Probe {
 }
 
 const intervalMs = 2000;
-const unknown: Readiness = { status: 'Unknown', reason: 'NotProbedYet' };
+export const unknownReadiness: Readiness = { status: 'Unknown', reason: 'NotProbedYet' };
 
 /** Probes the `/readyz` of servers. Each is probed only while it has followers, who share one probe. */
 export class Health {
@@ -37,14 +37,14 @@ export class Health {
     new Lifetime(signal).defer(() => {
       if (--probe.users > 0) return;
       probe.running?.end();
-      probe.readiness.set(unknown);
+      probe.readiness.set(unknownReadiness);
     });
     return probe.readiness;
   }
 
   #probeOf({ server, healthPath }: Upstream): Probe {
     const probes = this.#probes.get(server) ?? new Map<string, Probe>();
-    const probe = probes.get(healthPath) ?? { readiness: new LiveValue(unknown), users: 0 };
+    const probe = probes.get(healthPath) ?? { readiness: new LiveValue(unknownReadiness), users: 0 };
     this.#probes.set(server, probes.set(healthPath, probe));
     return probe;
   }

@@ -37,6 +37,8 @@ export interface InformerOptions {
   labelSelector?: string;
   /** The pause after a 403, for a resource that the gateway need not have the right to read. */
   forbiddenRetryMs?: number;
+  /** Further query parameters, for each list and watch. */
+  parameters?: Record<string, string>;
   /** Reads only the objects' metadata. */
   metadataOnly?: boolean;
   /** The server is a gateway, whose watches resume from the cursor in a bookmark. */
@@ -138,7 +140,7 @@ class Informer<T extends KubeObject, Objects> {
 
   #path(query: Record<string, string>): string {
     const { name, labelSelector } = this.#options;
-    const parameters = new URLSearchParams(query);
+    const parameters = new URLSearchParams({ ...this.#options.parameters, ...query });
     if (name) parameters.set('fieldSelector', `metadata.name=${name}`);
     if (labelSelector) parameters.set('labelSelector', labelSelector);
     return pathOf(this.#resource, parameters);

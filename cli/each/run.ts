@@ -59,7 +59,7 @@ export async function runEach(
     const tokens = new Tokens(keys, { name, ttlSeconds, as: as ? { name: as, groups: asGroups ?? [] } : undefined });
 
     // `only` is no part of this scope: a token for one workspace cannot list the members while that one is none.
-    const scope = { path: `${prefix}/clusters/*`, shard, readOnly: true, skipUnavailable: true };
+    const scope = { path: `${prefix}/clusters/*`, shard, readOnly: true };
     const gateway = await connect(url, prefix, ca, tokens, scope, lifetime);
     const wanted = await followWanted(gateway, { when, log, signal }).catch((error: unknown) => {
       if (stopping.aborted) return undefined;

@@ -1,4 +1,5 @@
 /** Follows, through a gateway, which members of a virtual workspace should have a copy. It knows nothing of how copies run. */
+import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { Lifetime, sleep } from '../../lib/async/clock.ts';
 import { combine, derive, forEachKey, type Live, LiveValue } from '../../lib/async/live.ts';
@@ -34,22 +35,29 @@ export interface WantedOptions {
 
 /** The gateway takes a second to refuse a workspace that has left, so many are asked about at once. */
 const concurrentChecks = 64;
+/** Readiness plays no part here, and the gateway would ask every member's server for it every 2 s. */
+const withoutProbes = { probe: 'false' };
 
 /**
  * The wanted members, longest wanted first, until `signal` aborts. The value is undefined until the first lists are in.
  * `gateway.basePath` is the virtual workspace without a view, and its token must cover the wildcard, to get, list and watch.
  * Rejects if the virtual workspace cannot be read at the start, or does not serve a resource of `when`.
  *
- * A gateway's lists leave out a member that has been down since it started. So one that goes missing stays wanted until its
+ * The gateway's lists can leave out a member that is down. So one that goes missing stays wanted until its
  * own view confirms that it has left or has no objects.
  */
 export async function followWanted(
   gateway: Upstream,
   { when = [], running = [], log, signal }: WantedOptions,
 ): Promise<Live<readonly WantedMember[] | undefined>> {
-  await getJson(gateway, pathOf(memberKind, new URLSearchParams({ limit: '1' })), signal);
+  await getJson(gateway, pathOf(memberKind, new URLSearchParams({ ...withoutProbes, limit: '1' })), signal);
   const kinds = await kindsNamed(gateway, when);
-  const members = inform<MemberObject>(gateway, memberKind, { isGateway: true, log, signal });
+  const members = inform<MemberObject>(gateway, memberKind, {
+    isGateway: true,
+    parameters: withoutProbes,
+    log,
+    signal,
+  });
   const holders = kinds.map((kind) => followHolders(gateway, kind, log, signal));
   const listed = combine([members, ...holders], () =>
     holders.every(({ value }) => value)
@@ -65,9 +73,10 @@ export async function followWanted(
   const update = (): void => {
     if (!listed.value) return;
     const ids = new Set(listed.value.map(({ id }) => id));
-    for (const member of listed.value) if (!known.has(member.id)) known.set(member.id, member);
+    for (const member of listed.value) known.set(member.id, member);
     missing.set([...known.keys()].filter((id) => !ids.has(id)));
-    if (wanted.value?.length !== known.size) wanted.set([...known.values()]);
+    const now = [...known.values()];
+    if (!isDeepStrictEqual(now, wanted.value)) wanted.set(now);
   };
 
   const checks = pLimit(concurrentChecks);
@@ -103,7 +112,7 @@ function followHolders(
   const state = informAs<KubeObject, Map<WorkspaceId, number>>(
     gateway,
     kind,
-    { isGateway: true, metadataOnly: true, log, signal },
+    { isGateway: true, metadataOnly: true, parameters: { skipUnavailable: 'true' }, log, signal },
     {
       // A cluster that was restored from another's backup has the same UIDs.
       trim(object) {

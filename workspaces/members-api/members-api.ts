@@ -4,7 +4,7 @@ import { type Live, LiveValue } from '../../lib/async/live.ts';
 import { clusterAnnotation } from '../../lib/kube/item.ts';
 import { apiVersionOf } from '../../lib/kube/resource.ts';
 import type { Labels } from '../../lib/kube/selectors.ts';
-import { Health, type Readiness } from '../../upstream/health.ts';
+import { Health, type Readiness, unknownReadiness } from '../../upstream/health.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
 import type { Workspace } from '../membership.ts';
 import { fingerprint } from '../sources/source.ts';
@@ -26,11 +26,19 @@ export class MembersApi {
     this.#settings = settings;
   }
 
-  /** The members that the caller may see, until `signal` aborts. Resolves once each server has been probed. */
-  async follow(virtualWorkspace: VirtualWorkspaceClient, signal: AbortSignal): Promise<Live<readonly MemberObject[]>> {
+  /**
+   * The members that the caller may see, until `signal` aborts. Resolves once each server has been probed.
+   * Without `probing`, no server is asked, and each member's readiness stays unknown.
+   */
+  async follow(
+    virtualWorkspace: VirtualWorkspaceClient,
+    signal: AbortSignal,
+    { probing = true } = {},
+  ): Promise<Live<readonly MemberObject[]>> {
     const objects = new LiveValue<readonly MemberObject[]>([]);
     const probes = new Map<Upstream['server'], { readiness: Live<Readiness>; lifetime: Lifetime }>();
     const readinessOf = ({ upstream }: Workspace): Readiness => {
+      if (!probing) return unknownReadiness;
       let probe = probes.get(upstream.server);
       if (!probe) {
         const lifetime = new Lifetime(signal);
@@ -54,7 +62,8 @@ export class MembersApi {
 
     const probed = (all: readonly MemberObject[]): boolean =>
       all.every(({ status }) => status.conditions[0].status !== 'Unknown');
-    await within(virtualWorkspace.home.discoveryCache.upstream.clock, firstProbeMs, objects, probed, signal);
+    if (probing)
+      await within(virtualWorkspace.home.discoveryCache.upstream.clock, firstProbeMs, objects, probed, signal);
     return objects;
   }
 

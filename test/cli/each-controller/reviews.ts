@@ -26,6 +26,8 @@ export const webhooksOf = (caBundle: string, atUrl: Operator) => [
   configuration('provider-ca', [
     hook('plants', { service: { ...SERVICE, path: '/plants' }, caBundle }),
     hook('bulbs', { url: atUrl.url('/__workspace__/bulbs'), caBundle: atUrl.caBundle }),
+    // Never called. It shows that API servers take the placeholder in a host.
+    hook('unserved', { url: 'https://__workspace__.hooks.invalid', caBundle }),
   ]),
   configuration('own-ca', [hook('seeds', { service: { ...SERVICE, path: '/seeds' } })], {
     'cert-manager.io/inject-ca-from-secret': 'garden/hooks-ca',
@@ -117,4 +119,11 @@ export async function testReviews(t: Test, stage: Stage, [first, second, atUrl]:
   const path = `/services/apiexport/${world.home.path}/garden`;
   const report = await stage.wildgate.run(`doctor ${path} --kubeconfig ${world.kubeconfig}`);
   t.equal(report.code, 0, `the doctor finds nothing: ${report.stdout}${report.stderr}`);
+
+  if (world.backend === 'kcp') return;
+  await stage.bind([world.home]);
+  await eventually(async () => /hooks-home-\S+ has no ready Pod/.test(await tryCreate(world.home, 'Plant', 'of-home')));
+  await stage.bind([world.home], ' --remove --yes');
+  await stage.untilCopiesOf(alpha, beta);
+  await eventually(async () => (await stage.copies(SERVICES, world.home)).length === 0);
 }

@@ -8,7 +8,7 @@ import { readFiles } from '../../../cli/publish/files.ts';
 import { printObjects } from '../../../cli/publish/print.ts';
 import { wildgateIn } from '../../support/command.ts';
 import { scratchFolder } from '../../support/scratch.ts';
-import { crd, documentsOf, operator } from './fixtures.ts';
+import { crd, documentsOf, operator, webhook } from './fixtures.ts';
 
 const dir = await scratchFolder(t);
 const wildgate = wildgateIn(t, dir);
@@ -51,6 +51,15 @@ t.test('a kcp path sends the workloads to a file', async (t) => {
   t.strictSame(
     workloads.map(({ object }) => object.kind),
     ['Namespace', 'ClusterRole', 'ClusterRoleBinding', 'ServiceAccount', 'Deployment'],
+  );
+});
+
+t.test("the mode each takes a tenant's id in the webhooks' URL", async (t) => {
+  await writeFile(join(dir, 'hook.yaml'), printObjects([webhook()]));
+  const flags = '-f in.yaml -f hook.yaml --mode each --webhook-url https://{workspace}.hooks.example/{workspace}';
+  t.match(
+    await wildgate.output(`${publish} home ${flags}`),
+    'https://__workspace__.hooks.example/__workspace__/validate',
   );
 });
 

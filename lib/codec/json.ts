@@ -182,7 +182,8 @@ export class JsonNode implements ReadonlyJson {
    * has been replaced or removed.
    */
   mayMatch(pattern: RegExp): boolean {
-    if (pattern.test(this.#text ?? this.#index.bytes.toString('latin1', this.#field(START), this.#field(END)))) return true;
+    if (pattern.test(this.#text ?? this.#index.bytes.toString('latin1', this.#field(START), this.#field(END))))
+      return true;
     if (!this.#edited) return false;
     return (
       (this.#children?.some((child) => child && child.#isChangedFrom(this) && child.mayMatch(pattern)) ?? false) ||

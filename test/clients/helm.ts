@@ -39,7 +39,9 @@ export function testHelm(t: Test, world: World, gateway: TestGateway): Promise<v
       const [map, deployment] = await stored();
       t.strictSame(map.data, { database: 'db.shop.svc' });
       t.equal(map.metadata.annotations?.['meta.helm.sh/release-namespace'], 'shop');
-      t.strictSame(deployment.spec.template.spec.containers[0].env, [{ name: 'DATABASE', value: 'db.shop.svc.cluster.local' }]);
+      t.strictSame(deployment.spec.template.spec.containers[0].env, [
+        { name: 'DATABASE', value: 'db.shop.svc.cluster.local' },
+      ]);
       await helm(withProfile, `upgrade shop ${CHART} -n alpha--shop`);
       t.strictSame(await stored(), [map, deployment]);
 
@@ -56,12 +58,15 @@ export function testHelm(t: Test, world: World, gateway: TestGateway): Promise<v
       t.notOk(await exists(home, BINDING));
     });
 
-    await t.test("uninstalling a member's own release leaves home's twin alone, and says why it cannot go on", async (t) => {
-      for (const { id } of [home, alpha])
-        await helm(await gateway.kubeconfig(`/clusters/${id}`), `install shop ${CHART} -n twin`);
-      await t.rejects(helm(strict, 'uninstall shop -n alpha--twin'), /the token is strict.*would change home/);
-      for (const workspace of [home, alpha])
-        for (const path of [mapIn('twin'), deploymentIn('twin')]) t.ok(await exists(workspace, path));
-    });
+    await t.test(
+      "uninstalling a member's own release leaves home's twin alone, and says why it cannot go on",
+      async (t) => {
+        for (const { id } of [home, alpha])
+          await helm(await gateway.kubeconfig(`/clusters/${id}`), `install shop ${CHART} -n twin`);
+        await t.rejects(helm(strict, 'uninstall shop -n alpha--twin'), /the token is strict.*would change home/);
+        for (const workspace of [home, alpha])
+          for (const path of [mapIn('twin'), deploymentIn('twin')]) t.ok(await exists(workspace, path));
+      },
+    );
   });
 }

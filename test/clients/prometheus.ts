@@ -19,7 +19,8 @@ scrape_configs:
 `;
 
 /** Prometheus reads no variables in its configuration. */
-const START = 'mkdir {workspace} && cd {workspace} && sed "s|KUBECONFIG|$KUBECONFIG|" ../prometheus.yml > prometheus.yml && exec "$0" "$@"';
+const START =
+  'mkdir {workspace} && cd {workspace} && sed "s|KUBECONFIG|$KUBECONFIG|" ../prometheus.yml > prometheus.yml && exec "$0" "$@"';
 
 export function testPrometheus(t: Test, { tenants }: World, gateway: TestGateway): Promise<void> {
   return testWith(t, 'prometheus', "finds each tenant's own targets under wildgate each", async (t, { command }) => {

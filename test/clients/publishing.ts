@@ -60,5 +60,5 @@ export async function publishOperator(t: Test, backend: Backend, name: string, f
     wildgate.output(
       `bind ${home.path}/${name} --kubeconfig ${world.kubeconfig} --to ${tenants.map(({ path }) => path).join()}${more}`,
     );
-  return { world, gateway, podOf, bind };
+  return { world, gateway, wildgate, pods: podWorld.home.client, workloads, podOf, bind };
 }

@@ -68,10 +68,15 @@ else
     t.equal(stage.choice, 'flat argo-rollouts');
 
     for (const workspace of [home, ...tenants]) await createCrd(workspace, virtualServices);
-    await Promise.all([addRoute(alpha, 'web'), addRoute(beta, 'web'), addRoute(beta, 'shop'), addRoute(home, 'office')]);
+    await Promise.all([
+      addRoute(alpha, 'web'),
+      addRoute(beta, 'web'),
+      addRoute(beta, 'shop'),
+      addRoute(home, 'office'),
+    ]);
     const strays = await stage.watchForStrays();
     const ports = [`--metricsPort=${await freePort(t)}`, `--healthzPort=${await freePort(t)}`];
-    await stage.startPod('argo-rollouts', program('argo-rollouts'), ...ports);
+    await stage.startPod('argo-rollouts', { program: program('argo-rollouts'), flags: ports });
 
     await t.test("a canary shifts its own tenant's traffic, pauses and is promoted", async (t) => {
       await addCanary(alpha, 'web', 'web.default');

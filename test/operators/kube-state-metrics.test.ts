@@ -28,7 +28,7 @@ else
     const strays = await stage.watchForStrays();
     const [port, ownPort] = [await freePort(t), await freePort(t)];
     const addresses = `--host=127.0.0.1 --port=${port} --telemetry-host=127.0.0.1 --telemetry-port=${ownPort}`;
-    await stage.startPod('kube-state-metrics', program('kube-state-metrics'), ...addresses.split(' '));
+    await stage.startPod('kube-state-metrics', { program: program('kube-state-metrics'), flags: addresses.split(' ') });
 
     /** Waits until the metric has so many series. */
     const series = (metric: string, count: number) =>
@@ -61,7 +61,9 @@ else
           spec: { type: 'ExternalName', externalName: 'example.com' },
         });
       t.strictSame(
-        (await series('kube_service_spec_type', 4)).flatMap((line) => /namespace="(.*?)",service="forged"/.exec(line)?.[1] ?? []),
+        (await series('kube_service_spec_type', 4)).flatMap(
+          (line) => /namespace="(.*?)",service="forged"/.exec(line)?.[1] ?? [],
+        ),
         ['alpha--beta--default', 'alpha--kube-system'],
       );
     });
@@ -71,8 +73,9 @@ else
       t.strictSame(new Set(spec.permissionClaims.flatMap(({ verbs }) => verbs)), new Set(['list', 'watch']));
     });
 
-    t.strictSame(await strays(), [
-      'alpha: namespaces /beta--default has beta--',
-      'alpha: services beta--default/forged has beta--',
-    ], 'only what the test forged is out of place');
+    t.strictSame(
+      await strays(),
+      ['alpha: namespaces /beta--default has beta--', 'alpha: services beta--default/forged has beta--'],
+      'only what the test forged is out of place',
+    );
   });

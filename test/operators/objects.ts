@@ -21,7 +21,11 @@ export const addNamespace = ({ client }: Workspace, name: string, labels?: objec
   client.apply(`/api/v1/namespaces/${name}`, { apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } });
 
 /** Waits for a Secret, and gives its data as text. */
-export async function secretIn({ client }: Workspace, name: string, namespace?: string): Promise<Record<string, string>> {
+export async function secretIn(
+  { client }: Workspace,
+  name: string,
+  namespace?: string,
+): Promise<Record<string, string>> {
   const { data } = await eventually(() => client.get(`${core('secrets', namespace)}/${name}`));
   return Object.fromEntries(Object.entries(data as Record<string, string>).map(([key, value]) => [key, atob(value)]));
 }

@@ -22,7 +22,7 @@ const sources = {
     manifests: ['manifests/core-install.yaml'],
   },
   'argo-rollouts': {
-    module: 'github.com/argoproj/argo-rollouts@v1.11.0',
+    module: 'github.com/argoproj/argo-rollouts@v1.10.1',
     main: './cmd/rollouts-controller',
     manifests: ['manifests/install.yaml'],
   },
@@ -32,14 +32,14 @@ const sources = {
     manifests: ['releases/cnpg-1.30.2.yaml'],
   },
   'kube-state-metrics': {
-    module: 'k8s.io/kube-state-metrics/v2@v2.21.0',
+    module: 'k8s.io/kube-state-metrics/v2@v2.20.0',
     main: '.',
     manifests: ['cluster-role', 'cluster-role-binding', 'deployment', 'service', 'service-account'].map(
       (file) => `examples/standard/${file}.yaml`,
     ),
   },
   reloader: {
-    module: 'github.com/stakater/Reloader@v1.4.25',
+    module: 'github.com/stakater/Reloader@v1.4.22',
     main: '.',
     manifests: ['deployments/kubernetes/reloader.yaml'],
   },
@@ -98,7 +98,8 @@ async function fromModule(name: Name, module: string, { source, output, run }: W
   const { main, manifests = [] }: Sources = sources[name];
   const { Dir } = JSON.parse(await run('env', ...GO, '-C', source, 'mod', 'download', '-json', module));
   await mkdir(join(output, 'manifests'));
-  for (const path of manifests) await cp(join(Dir, path), join(output, 'manifests', basename(path)), { recursive: true });
+  for (const path of manifests)
+    await cp(join(Dir, path), join(output, 'manifests', basename(path)), { recursive: true });
   // Go's cache is read-only, and so would the copies be.
   await run('chmod', '-R', 'u+w', output);
   if (main)

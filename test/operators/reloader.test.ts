@@ -40,7 +40,7 @@ else
     const everySecret = { 'secret.reloader.stakater.com/reload': '.*,beta--default/key-beta,default/key-home' };
     await alpha.client.create(DEPLOYMENTS, deployment('spy', everySecret));
     const strays = await stage.watchForStrays();
-    await stage.startPod('reloader-reloader', program('reloader'));
+    await stage.startPod('reloader-reloader', { program: program('reloader') });
 
     /** Reloader ignores what changes while it starts, so this changes the object until it has reacted. */
     const changeUntilReloaded = (tenant: Workspace, path: string, name: string) =>

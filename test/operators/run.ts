@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { findBinaries } from '../../cli/playground/binaries.ts';
 import { install, type Name, operatorNames } from './recipes.ts';
-import { isOffline, UNCONFINED } from './sandbox.ts';
+import { isOffline, WITHOUT_NETWORK } from './sandbox.ts';
 
 const { values, positionals } = parseArgs({ options: { 'build-only': { type: 'boolean' } }, allowPositionals: true });
 const unknown = positionals.find((name) => !operatorNames.includes(name as Name));
@@ -24,6 +24,6 @@ if (!values['build-only']) {
   const runner = fileURLToPath(import.meta.resolve('#package/scripts/run-tests.js'));
   const tests = [process.execPath, runner, ...names.map((name) => `operators/${name}.test`)];
   // A new network would cut the tests off from a kcp that runs in this one.
-  const [command, ...args] = isOffline() ? tests : [tools.program('bwrap'), ...UNCONFINED, '--unshare-net', ...tests];
+  const [command, ...args] = isOffline() ? tests : [tools.program('bwrap'), ...WITHOUT_NETWORK, ...tests];
   process.exitCode = spawnSync(command!, args, { stdio: 'inherit' }).status ?? 1;
 }

@@ -1,18 +1,40 @@
 /** Publishes a stock operator to two tenants, and runs its programs as Kubernetes would. */
-import { mkdir, readFile, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { readFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import type { Test } from 'tap';
+import { parseAllDocuments } from 'yaml';
+import { gatewayFolder } from '../../cli/each-controller/command.ts';
+import { copiedKindOf, templateKey, templateName } from '../../cli/each-controller/template.ts';
 import { startChild } from '../../cli/playground/child.ts';
 import { reservePort } from '../../cli/playground/ports.ts';
+import { nameInCopy } from '../../lib/kube/copy-names.ts';
 import { publishOperator } from '../clients/publishing.ts';
+import { eventually } from '../support/eventually.ts';
 import { API_EXPORTS } from '../support/exports.ts';
+import type { KubeObject } from '../support/objects.ts';
 import type { Workspace } from '../support/workspace.ts';
 import type { Backend } from '../support/world.ts';
+import { prepareContainer, servePod } from './kubelet.ts';
+import { core } from './objects.ts';
 import { install } from './recipes.ts';
-import { isOffline, withTokenFolder } from './sandbox.ts';
+import { containerWith, isOffline } from './sandbox.ts';
 import { watchForStrays } from './strays.ts';
 
 export type Stage = Awaited<ReturnType<typeof publishTo>>;
+
+export interface Launch {
+  /** Takes the place of the image's entry point. */
+  program: string;
+  /** In the mode `each`: whose copy to run. */
+  tenant?: Workspace;
+  /** In place of the container's arguments. */
+  args?: string[];
+  /** After them. */
+  flags?: string[];
+  env?: Record<string, string>;
+  /** Where the program takes the requests of the Services that select it. */
+  webhookPort?: number;
+}
 
 const NO_LOOK_UPS = { AWS_EC2_METADATA_DISABLED: 'true', OTEL_SDK_DISABLED: 'true' };
 const LOG_TAIL = 12_000;
@@ -28,7 +50,9 @@ export async function freePort(t: Test): Promise<number> {
 /** `flags` are those of `wildgate publish`. They never hold a mode, which it must pick by itself. */
 export async function publishTo(t: Test, backend: Backend, name: string, flags: string) {
   if (!isOffline()) throw new Error('Operators run only in a network without a way out. Use `npm run test:operators`.');
-  const { world, gateway, podOf, bind } = await publishOperator(t, backend, name, flags, { tenants: 2 });
+  const { world, gateway, wildgate, pods, workloads, bind } = await publishOperator(t, backend, name, flags, {
+    tenants: 2,
+  });
   const { home, dir } = world;
   const tenants = world.tenants as [Workspace, Workspace];
   await bind(tenants);
@@ -44,18 +68,42 @@ export async function publishTo(t: Test, backend: Backend, name: string, flags: 
       await child.kill();
       if (!t.passing()) console.error(`The output of ${title}:\n${(await output()).slice(-LOG_TAIL)}`);
     });
-    return { output };
+    return { output, stop: () => child.kill() };
   }
 
-  /** Runs `program` with the arguments, variables and token of a printed Deployment's container. */
-  async function startPod(deployment: string, program: string, ...more: string[]) {
-    const { args = [], env, namespace, target } = await podOf(deployment);
-    const folder = join(dir, deployment);
-    await mkdir(folder);
-    for (const [file, text] of Object.entries({ token: target.token, 'ca.crt': target.ca, namespace }))
-      await writeFile(join(folder, file), String(text));
-    const filled = args.map((arg: string) => arg.replace(/\$\((\w+)\)/g, (_, variable) => env[variable]));
-    return start(deployment, [tools.program('bwrap'), ...withTokenFolder(folder), program, ...filled, ...more], env);
+  /** Waits for a printed Deployment or StatefulSet, or for a tenant's copy of it. */
+  function workloadOf(workload: string, tenant?: Workspace): Promise<KubeObject> {
+    const { namespace } = workloads.find(({ kind }) => ['Deployment', 'StatefulSet'].includes(kind)).metadata;
+    const wanted = tenant ? nameInCopy(workload, tenant.id) : workload;
+    const find = (resource: string) => pods.get(`/apis/apps/v1/namespaces/${namespace}/${resource}/${wanted}`);
+    return eventually(() => find('deployments').catch(() => find('statefulsets')));
+  }
+
+  /** Runs a program as a workload's first container. It sees its volumes, its installation and the test's folder. */
+  async function startPod(workload: string, { program, tenant, args, flags = [], env, webhookPort }: Launch) {
+    const object = await workloadOf(workload, tenant);
+    const container = await prepareContainer(pods, dir, object);
+    for (const folder of [dir, dirname(dirname(program))]) container.mounts.set(folder, folder);
+    const command = [...containerWith(container.mounts), program, ...(args ?? container.args), ...flags];
+    const running = start(object.metadata.name, [tools.program('bwrap'), ...command], { ...container.env, ...env });
+    if (webhookPort) await servePod(t, pods, object, webhookPort);
+    return running;
+  }
+
+  // The printed controller makes the copies' workloads. They are in home before a test looks for strays.
+  if (annotations['wildgate.dev/mode'] === 'each') {
+    const controller = await workloadOf(`wildgate-${name}-copies`);
+    const { args, env, mounts, tokenFolder } = await prepareContainer(pods, dir, controller);
+    wildgate.start([...args, `--account-dir=${tokenFolder}`, `--gateway-dir=${mounts.get(gatewayFolder)}`], env);
+    const template = await pods.get(`${core('configmaps', controller.metadata.namespace)}/${templateName(name)}`);
+    const copied = parseAllDocuments(template.data[templateKey]).map((document) => document.toJS());
+    for (const object of flags.includes('--when') ? [] : copied)
+      for (const { id } of tenants) {
+        const { apiVersion, metadata } = object;
+        const root = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
+        const path = `${root}/namespaces/${controller.metadata.namespace}/${copiedKindOf(object)!.resource}`;
+        await eventually(() => pods.get(`${path}/${nameInCopy(metadata.name, id)}`));
+      }
   }
 
   return {
@@ -65,7 +113,11 @@ export async function publishTo(t: Test, backend: Backend, name: string, flags: 
     tenants,
     /** What `publish` chose: the mode, and the profile if there is one. */
     choice: [annotations['wildgate.dev/mode'], annotations['wildgate.dev/flat-profile']].filter(Boolean).join(' '),
+    /** The cluster that has the workloads: home on a fleet, and one more cluster on kcp. */
+    pods,
+    wildgate,
     start,
+    workloadOf,
     startPod,
     watchForStrays: () => watchForStrays(world),
   };

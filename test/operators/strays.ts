@@ -3,14 +3,17 @@ import { gunzipSync } from 'node:zlib';
 import type { KubeObject } from '../support/objects.ts';
 import type { Workspace } from '../support/workspace.ts';
 import type { World } from '../support/world.ts';
+import { STAND_IN } from './kubelet.ts';
 
 type Contents = Map<string, string>;
 
 /** Tests put this into each workspace's data, so that a copy of it is found anywhere else. */
 export const markOf = ({ id }: Workspace): string => `mark-of-${id}`;
 
-/** These change by themselves, or are the gateway's own. */
-const BACKGROUND = /^(leases kube-system\/|\w+webhookconfigurations \/wildgate\.|apiexportendpointslices )/;
+/** These change by themselves, are the gateway's own, or stand in for what a cluster would make. */
+const BACKGROUND = new RegExp(
+  `^(leases kube-system/|\\w+webhookconfigurations /wildgate\\.|apiexportendpointslices |\\S+ \\S*/${STAND_IN})`,
+);
 
 /**
  * Remembers what home holds. The result lists, as `<workspace>: <resource> <namespace>/<name> <fault>`, each object
@@ -40,8 +43,11 @@ async function contentsOf({ client }: Workspace): Promise<Contents> {
   for (const root of ['/api/v1', ...versions.map(({ groupVersion }) => `/apis/${groupVersion}`)]) {
     const resources = (await client.get(root)).resources as { name: string; verbs: string[] }[];
     // Listing component statuses makes the API server dial other programs.
-    for (const { name } of resources.filter(({ name, verbs }) => verbs.includes('list') && name !== 'componentstatuses'))
-      for (const object of (await client.get(`${root}/${name}`)).items) contents.set(keyOf(name, object), textOf(name, object));
+    for (const { name } of resources.filter(
+      ({ name, verbs }) => verbs.includes('list') && name !== 'componentstatuses',
+    ))
+      for (const object of (await client.get(`${root}/${name}`)).items)
+        contents.set(keyOf(name, object), textOf(name, object));
   }
   return contents;
 }

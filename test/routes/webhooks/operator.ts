@@ -74,7 +74,7 @@ export async function startOperator(t: Pick<Test, 'teardown'>, serviceName = SER
 }
 
 /** Forwards the one port of a Pod to the operator, in the WebSocket protocol of container runtimes. */
-export async function startForwardingKubelet(t: Pick<Test, 'teardown'>, { port: target }: Operator) {
+export async function startForwardingKubelet(t: Pick<Test, 'teardown'>, { port: target }: Pick<Operator, 'port'>) {
   const server = createServer(await issueServing(await createAuthority('kubelet'), ['127.0.0.1']));
   const urls: string[] = [];
   const sockets = new WebSocketServer({ server }).on('connection', (socket, { url }) => {

@@ -28,6 +28,9 @@ export async function startGateway(
   const log = join(stateDir, 'gateway.log');
   const args = ['serve', '--kubeconfig', upstream, '--state-dir', stateDir, '--listen', '127.0.0.1:0', ...flags];
   const nodeFlags = process.env.BENCH_NODE_FLAGS?.split(' ') ?? [];
+  // V8 shrinks the heap once, 100 s after its last full collection, and is slower for some 20 s afterwards.
+  // That would fall into one row for this build and into another for the next.
+  if (bench.against.length > 0) nodeFlags.push('--no-memory-reducer');
   const child = startChild(process.execPath, [...nodeFlags, program, ...args], { title: 'The gateway', log });
   bench.defer(() => child.kill());
   const listening = async (): Promise<string | undefined> =>

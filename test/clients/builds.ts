@@ -99,8 +99,10 @@ function versionOf([tool, ...args]: string[]): Promise<string | undefined> {
 
 async function run(command: string, ...args: string[]): Promise<string> {
   // The error quotes standard error already, but Maven explains itself on standard output.
-  const { stdout } = await execute('nice', [command, ...args], { maxBuffer: Infinity }).catch((error: Error & { stdout: string }) => {
-    throw new Error(`${error.message}${error.stdout}`);
-  });
+  const { stdout } = await execute('nice', [command, ...args], { maxBuffer: Infinity }).catch(
+    (error: Error & { stdout: string }) => {
+      throw new Error(`${error.message}${error.stdout}`);
+    },
+  );
   return stdout;
 }

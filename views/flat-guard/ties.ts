@@ -102,7 +102,7 @@ async function meansHome(
 
 async function has(workspace: WorkspaceClient, { to, claim }: ObjectTie, value: string, signal: AbortSignal) {
   const place = claim ? { namespace: value, name: claim.name ?? '' } : { name: value };
-  if (!Object.values<string>(place).every(isPathSegment)) return false;
+  if (!Object.values(place).every(isPathSegment)) return false;
   const { uid, refusal } = await workspace.lookUp({ ...resources[to], version: 'v1', ...place }, 'get', signal);
   return uid !== undefined && !refusal && uid === (claim?.uid || uid);
 }

@@ -60,7 +60,7 @@ export type Name = keyof typeof sources;
 export const operatorNames = Object.keys(sources).filter((name) => name !== 'tools') as Name[];
 
 export interface Installed {
-  program(name: string): string;
+  program: (name: string) => string;
   manifests: string;
 }
 

@@ -26,7 +26,7 @@ export async function prepareContainer(pods: Client, dir: string, { metadata, sp
   };
 
   async function dataOf(resource: string, source: KubeObject): Promise<Files> {
-    const path = `${core(resource, namespace)}/${source.secretName ?? source.name}`;
+    const path = `${core(resource, namespace)}/${String(source.secretName ?? source.name)}`;
     const { data = {} } = await pods
       .get(path)
       .catch((error) => (source.optional ? { data: {} } : Promise.reject(error)));

@@ -1,4 +1,5 @@
 /** How each operator is got from the Go module proxy or conda-forge. A result has `bin` and `manifests` folders. */
+import { existsSync } from 'node:fs';
 import { cp, mkdir, rename } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { buildRecipe } from '../clients/builds.ts';
@@ -9,6 +10,8 @@ interface Sources {
   module?: string;
   /** The module's package that becomes `bin/<name>`. */
   main?: string;
+  /** Builds it from an empty module. Its own `replace` lines name folders that are modules of their own. */
+  asDependency?: boolean;
   /** Files and folders of the module. */
   manifests?: string[];
   conda?: string[];
@@ -16,11 +19,7 @@ interface Sources {
 
 const sources = {
   tools: { conda: ['bubblewrap=0.11.1', 'kubernetes-helm=4.2.0', 'kubeseal=0.27.1'] },
-  'argo-cd': {
-    conda: ['argocd-cli=3.4.3', 'redis-server=8.8.0'],
-    module: 'github.com/argoproj/argo-cd/v3@v3.4.3',
-    manifests: ['manifests/core-install.yaml'],
-  },
+  'argo-cd': { conda: ['argocd-cli=3.4.3', 'redis-server=8.8.0'] },
   'argo-rollouts': {
     module: 'github.com/argoproj/argo-rollouts@v1.10.1',
     main: './cmd/rollouts-controller',
@@ -30,6 +29,12 @@ const sources = {
     module: 'github.com/cloudnative-pg/cloudnative-pg@v1.30.2',
     main: './cmd/manager',
     manifests: ['releases/cnpg-1.30.2.yaml'],
+    conda: ['postgresql=18.6'],
+  },
+  'external-secrets': {
+    module: 'github.com/external-secrets/external-secrets@v0.16.2',
+    main: '.',
+    manifests: ['deploy/charts/external-secrets', 'deploy/crds/bundle.yaml'],
   },
   'kube-state-metrics': {
     module: 'k8s.io/kube-state-metrics/v2@v2.20.0',
@@ -37,6 +42,13 @@ const sources = {
     manifests: ['cluster-role', 'cluster-role-binding', 'deployment', 'service', 'service-account'].map(
       (file) => `examples/standard/${file}.yaml`,
     ),
+  },
+  'prometheus-operator': {
+    module: 'github.com/prometheus-operator/prometheus-operator@v0.93.0',
+    main: './cmd/operator',
+    asDependency: true,
+    manifests: ['bundle.yaml'],
+    conda: ['prometheus=2.34.0'],
   },
   reloader: {
     module: 'github.com/stakater/Reloader@v1.4.22',
@@ -85,23 +97,29 @@ export async function install(name: Name, progress?: (line: string) => void): Pr
   return { program: (program) => join(folder, 'bin', program), manifests: join(folder, 'manifests') };
 }
 
-/** The programs find their libraries by a relative path, so both folders can move. */
+/** The programs find their libraries by a relative path, so the folders can move together. */
 async function fromConda(packages: string[], { source, output, run }: Workshop): Promise<void> {
   const prefix = join(source, 'environment');
   const create = ['create', '--yes', '--prefix', prefix, '--override-channels', '--channel', 'conda-forge'];
   await run('env', `CONDA_PKGS_DIRS=${join(source, 'packages')}`, 'micromamba', ...create, ...packages);
-  for (const folder of ['bin', 'lib']) await rename(join(prefix, folder), join(output, folder));
+  for (const folder of ['bin', 'lib', 'share'])
+    if (existsSync(join(prefix, folder))) await rename(join(prefix, folder), join(output, folder));
 }
 
 /** Builds inside the module, because `go install` refuses one that has `replace` lines. */
 async function fromModule(name: Name, module: string, { source, output, run }: Workshop): Promise<void> {
-  const { main, manifests = [] }: Sources = sources[name];
+  const { main, asDependency, manifests = [] }: Sources = sources[name];
   const { Dir } = JSON.parse(await run('env', ...GO, '-C', source, 'mod', 'download', '-json', module));
   await mkdir(join(output, 'manifests'));
   for (const path of manifests)
     await cp(join(Dir, path), join(output, 'manifests', basename(path)), { recursive: true });
   // Go's cache is read-only, and so would the copies be.
   await run('chmod', '-R', 'u+w', output);
-  if (main)
-    await run('env', ...GO, '-C', Dir, 'build', ...GO_FLAGS, '-ldflags=-s -w', '-o', join(output, 'bin', name), main);
+  if (!main) return;
+  const build = ['build', ...GO_FLAGS, '-ldflags=-s -w', '-o', join(output, 'bin', name)];
+  if (!asDependency) return void (await run('env', ...GO, '-C', Dir, ...build, main));
+  const [path, version] = module.split('@');
+  const program = join(path!, main);
+  for (const step of [['mod', 'init', 'build'], ['get', `${program}@${version}`], [...build, program]])
+    await run('env', ...GO, '-C', source, ...step);
 }

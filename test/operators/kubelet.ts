@@ -12,7 +12,7 @@ type Files = Record<string, string>;
 /** The start of the name of each object that is made here. */
 export const STAND_IN = 'stand-in-';
 
-const TOKEN_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
+export const TOKEN_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 /** `pods` is the cluster that has the workload. Volumes are written beneath `dir`. */
 export async function prepareContainer(pods: Client, dir: string, { metadata, spec }: KubeObject) {

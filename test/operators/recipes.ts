@@ -19,7 +19,11 @@ interface Sources {
 
 const sources = {
   tools: { conda: ['bubblewrap=0.11.1', 'kubernetes-helm=4.2.0', 'kubeseal=0.27.1'] },
-  'argo-cd': { conda: ['argocd-cli=3.4.3', 'redis-server=8.8.0'] },
+  'argo-cd': {
+    conda: ['argocd-cli=3.4.3', 'redis-server=8.8.0'],
+    module: 'github.com/argoproj/argo-cd/v3@v3.4.3',
+    manifests: ['manifests/core-install.yaml'],
+  },
   'argo-rollouts': {
     module: 'github.com/argoproj/argo-rollouts@v1.10.1',
     main: './cmd/rollouts-controller',
@@ -120,6 +124,10 @@ async function fromModule(name: Name, module: string, { source, output, run }: W
   if (!asDependency) return void (await run('env', ...GO, '-C', Dir, ...build, main));
   const [path, version] = module.split('@');
   const program = join(path!, main);
-  for (const step of [['mod', 'init', 'build'], ['get', `${program}@${version}`], [...build, program]])
+  for (const step of [
+    ['mod', 'init', 'build'],
+    ['get', `${program}@${version}`],
+    [...build, program],
+  ])
     await run('env', ...GO, '-C', source, ...step);
 }

@@ -38,7 +38,9 @@ export function testPrometheus(t: Test, { tenants }: World, gateway: TestGateway
       const addresses = await eventually(async () => {
         const listening = new RegExp(`${id}.*Start listening.* address=(\\S+)`);
         const [, address] = listening.exec(each.output.stdout + each.output.stderr)!;
-        const { data } = (await (await fetch(`http://${address}/api/v1/targets`)).json()) as any;
+        const { data } = (await (await fetch(`http://${address}/api/v1/targets`)).json()) as {
+          data: { droppedTargets: { discoveredLabels: Record<string, string> }[] };
+        };
         return data.droppedTargets.length > 0 && data.droppedTargets.map((each) => each.discoveredLabels.__address__);
       });
       t.strictSame(addresses, [`web.default.svc:${80 + index}`]);

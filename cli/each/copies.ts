@@ -8,7 +8,7 @@ import type { WantedMember } from './wanted.ts';
 
 export interface CopiesOptions {
   /** Runs a member's copy until `signal` aborts, and resolves when it has ended. */
-  run(member: WantedMember, signal: AbortSignal): Promise<void>;
+  run: (member: WantedMember, signal: AbortSignal) => Promise<void>;
   max?: number;
 }
 

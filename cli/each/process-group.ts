@@ -20,7 +20,7 @@ export interface GroupOptions {
   /** Removed if this process dies first. */
   folder: string;
   /** Reads one of the group's two outputs to its end. */
-  read(output: Readable, name: 'stdout' | 'stderr'): Promise<void>;
+  read: (output: Readable, name: 'stdout' | 'stderr') => Promise<void>;
 }
 
 // Only this process holds the other end of descriptor 3, so the read ends when it dies, even by SIGKILL. The watchdog

@@ -153,7 +153,7 @@ function wiredContainer(container: Container, { gateway }: PublishSettings): Con
 }
 
 /** A token that is confined to `path`, the gateway's CA, and the Pod's namespace. */
-export function tokenVolume(path: string, settings: PublishSettings) {
+export function tokenVolume(path: string, settings: PublishSettings): { name: string; projected: object } {
   const audience = audiencePrefix + path;
   const sources = [
     { serviceAccountToken: { path: 'token', audience, expirationSeconds: 3600 } },

@@ -1,3 +1,4 @@
+import { callbackify } from 'node:util';
 import type { FastifyRequest } from 'fastify';
 import { callerKey } from '../../auth/caller.ts';
 import { sleep } from '../../lib/async/clock.ts';
@@ -13,7 +14,7 @@ export function trafficRules(
   done: (error?: Error) => void,
 ): void {
   if (server.services.traffic.isEmpty) done();
-  else void applyRules(server.services, context).then(() => done(), done);
+  else callbackify(applyRules)(server.services, context, (error) => done(error ?? undefined));
 }
 
 async function applyRules(services: Services, context: RequestContext): Promise<void> {

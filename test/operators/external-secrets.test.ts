@@ -6,7 +6,7 @@ import { parse, stringify } from 'yaml';
 import { rule } from '../auth/accounts.ts';
 import { allow } from '../support/rbac.ts';
 import { scratchFolder } from '../support/scratch.ts';
-import { untilObject, type Workspace } from '../support/workspace.ts';
+import { untilObject } from '../support/workspace.ts';
 import { backends } from '../support/world.ts';
 import { renderChart, webhookCertificate } from './inputs.ts';
 import { TOKEN_FOLDER } from './kubelet.ts';

@@ -33,7 +33,6 @@ const sources = {
     module: 'github.com/cloudnative-pg/cloudnative-pg@v1.30.2',
     main: './cmd/manager',
     manifests: ['releases/cnpg-1.30.2.yaml'],
-    conda: ['postgresql=18.6'],
   },
   'external-secrets': {
     module: 'github.com/external-secrets/external-secrets@v0.16.2',
@@ -52,7 +51,6 @@ const sources = {
     main: './cmd/operator',
     asDependency: true,
     manifests: ['bundle.yaml'],
-    conda: ['prometheus=2.34.0'],
   },
   reloader: {
     module: 'github.com/stakater/Reloader@v1.4.22',
@@ -121,13 +119,14 @@ async function fromModule(name: Name, module: string, { source, output, run }: W
   await run('chmod', '-R', 'u+w', output);
   if (!main) return;
   const build = ['build', ...GO_FLAGS, '-ldflags=-s -w', '-o', join(output, 'bin', name)];
-  if (!asDependency) return void (await run('env', ...GO, '-C', Dir, ...build, main));
   const [path, version] = module.split('@');
   const program = join(path!, main);
-  for (const step of [
-    ['mod', 'init', 'build'],
-    ['get', `${program}@${version}`],
-    [...build, program],
-  ])
-    await run('env', ...GO, '-C', source, ...step);
+  const steps = asDependency
+    ? [
+        ['mod', 'init', 'build'],
+        ['get', `${program}@${version}`],
+        [...build, program],
+      ]
+    : [[...build, main]];
+  for (const step of steps) await run('env', ...GO, '-C', asDependency ? source : Dir, ...step);
 }

@@ -69,5 +69,9 @@ else
       t.strictSame(await reloadsOf(alpha, 'spy'), ['STAKATER_KEY_ALPHA_SECRET']);
     });
 
-    t.strictSame(await strays(), ['home: configmaps default/reloader-meta-info is new']);
+    t.strictSame(await strays(), [
+      // The test wrote this one.
+      'alpha: deployments default/spy has beta--',
+      'home: configmaps default/reloader-meta-info is new',
+    ]);
   });

@@ -15,6 +15,11 @@ const BACKGROUND = new RegExp(
   `^(leases kube-system/|\\w+webhookconfigurations /wildgate\\.|apiexportendpointslices |\\S+ \\S*/${STAND_IN})`,
 );
 
+/** Each copy's leader election is kept in home by design. */
+const ELECTION_OF_COPY = /^(leases \S+\.copy\.\w+|events \S+\.copy\.LeaderElection)$/;
+
+const isExpectedInHome = (key: string): boolean => BACKGROUND.test(key) || ELECTION_OF_COPY.test(key);
+
 /**
  * Remembers what home holds. The result lists, as `<workspace>: <resource> <namespace>/<name> <fault>`, each object
  * that has another workspace's mark, a flat name or, in home, has appeared since.
@@ -25,11 +30,13 @@ export async function watchForStrays({ home, tenants }: World): Promise<() => Pr
     const strays: string[] = [];
     for (const workspace of [home, ...tenants]) {
       const others = [home, ...tenants].filter((other) => other !== workspace);
-      const foreign = [...others.map(markOf), ...tenants.map(({ id }) => `${id}--`)];
       for (const [key, text] of await contentsOf(workspace)) {
+        // An Event's message is free text, in which an operator on the flat view uses the tenant's own flat names.
+        const prefixes = tenants.filter((tenant) => tenant !== workspace || !key.startsWith('events '));
+        const foreign = [...others.map(markOf), ...prefixes.map(({ id }) => `${id}--`)];
         const found = foreign.filter((sign) => text.includes(sign));
         if (found.length > 0) strays.push(`${workspace.id}: ${key} has ${found.join(' ')}`);
-        else if (workspace === home && !before.has(key) && !BACKGROUND.test(key)) strays.push(`home: ${key} is new`);
+        else if (workspace === home && !before.has(key) && !isExpectedInHome(key)) strays.push(`home: ${key} is new`);
       }
     }
     return strays.sort();

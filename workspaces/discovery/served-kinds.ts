@@ -24,8 +24,13 @@ const rootsMaxAgeMs = (discoveryCaches: number): number => Math.min(15 * (discov
 
 const under =
   (grants: readonly Grant[]) =>
-  (kinds: readonly Kind[]): readonly Kind[] =>
-    grants.includes(everything) ? kinds : kinds.flatMap((kind) => grantedPart(kind, grants));
+  (kinds: readonly Kind[]): readonly Kind[] => {
+    if (grants.includes(everything)) return kinds;
+    // Every request comes here, and `flatMap` took 1% of a GET's CPU.
+    const granted: Kind[] = [];
+    for (const kind of kinds) granted.push(...grantedPart(kind, grants));
+    return granted;
+  };
 
 /** The root has no baseline, so a controller shard that has no member yet is served home's kinds. */
 function isEmptyShard(virtualWorkspace: VirtualWorkspaceClient): boolean {

@@ -30,6 +30,8 @@ export interface Claims {
   limits: ClaimLimits;
   /** The permissions behind the claims, and those that a tenant's admission asks about, such as `approve`. */
   inMembers: Permission[];
+  /** What the roles allow on the exported kinds, which needs no claim. */
+  onExported: Permission[];
   expectedKinds: ExpectedKind[];
 }
 
@@ -146,6 +148,7 @@ export function deriveClaims(
     claims,
     limits,
     inMembers: [...having('claim'), ...having('admission')],
+    onExported: having('none').filter((each) => placing.exported.some((kind) => sameResource(kind, each))),
     expectedKinds: expectedKindsOf(all, manifest, placing, settings),
   };
 }

@@ -259,7 +259,11 @@ export function gatewayRbac(
 }
 
 /** What the gateway needs in each tenant of a fleet. Nothing binds it in home: `wildgate bind` copies it and binds it. */
-export function memberRole({ inMembers }: Claims, { exported }: Placing, settings: PublishSettings): ManifestObject {
+export function memberRole(
+  { inMembers, onExported }: Claims,
+  { exported }: Placing,
+  settings: PublishSettings,
+): ManifestObject {
   const ownKinds = exported.flatMap(({ group, resource }): Permission[] => [
     ...requestVerbs.map((verb) => ({ group, resource, verb })),
     ...['get', 'patch', 'update'].map((verb) => ({ group, resource, subresource: 'status', verb })),
@@ -281,5 +285,7 @@ export function memberRole({ inMembers }: Claims, { exported }: Placing, setting
     labels: { [exportLabel]: settings.name, [forMembersLabel]: 'true' },
     annotations: { [subjectsAnnotation]: JSON.stringify([settings.gateway.account]) },
   };
-  return { apiVersion, kind: 'ClusterRole', metadata, rules: rulesOf([...ownKinds, ...inMembers, ...implied]) };
+  // An operator may pass on any of its rights in a Role, which the gateway can only write if it holds them too.
+  const rules = rulesOf([...ownKinds, ...onExported, ...inMembers, ...implied]);
+  return { apiVersion, kind: 'ClusterRole', metadata, rules };
 }

@@ -64,3 +64,13 @@ t.test(
     );
   },
 );
+
+t.test("the gateway's role in tenants has all that the operator could pass on in a Role", async (t) => {
+  const { find } = withPlants(operator(rule(GROUP, 'plants/status', ['watch']), rule(GROUP, 'plants/scale', ['get'])));
+  t.strictSame(find('ClusterRole', 'wildgate:export:garden')?.rules, [
+    rule(GROUP, 'plants', ALL),
+    rule(GROUP, 'plants/status', ['get', 'patch', 'update', 'watch']),
+    rule(GROUP, 'plants/scale', ['get']),
+    rule(GROUP, 'plants/finalizers', ['update']),
+  ]);
+});

@@ -56,6 +56,8 @@ else
       const flags = [`--webhook-port=${webhookPort}`, `--metrics-bind-address=:${await freePort(t)}`];
       await stage.startPod('cnpg-controller-manager', {
         program: program('cloudnative-pg'),
+        // It looks up which architectures its image has a program for.
+        files: { [`/operator/manager_${process.arch.replace('x64', 'amd64')}`]: program('cloudnative-pg') },
         tenant,
         flags,
         webhookPort,

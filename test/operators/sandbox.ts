@@ -12,7 +12,7 @@ export const isOffline = (): boolean =>
 
 /** bubblewrap's arguments for a container: an empty root, the system's programs, and `mounts`, from inner to outer path. */
 export const containerWith = (mounts: ReadonlyMap<string, string>): string[] => [
-  ...'--die-with-parent --dev /dev --bind /proc /proc --dir /tmp'.split(' '),
+  ...'--die-with-parent --dev /dev --bind /proc /proc --dir /tmp --chdir /'.split(' '),
   ...SYSTEM.flatMap((path) => ['--ro-bind-try', path, path]),
   // A folder must be mounted before those beneath it.
   ...[...mounts.keys()].sort().flatMap((inner) => ['--bind', mounts.get(inner)!, inner]),

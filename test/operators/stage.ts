@@ -34,6 +34,8 @@ export interface Launch {
   env?: Record<string, string>;
   /** Where the program takes the requests of the Services that select it. */
   webhookPort?: number;
+  /** Files of the image that the program reads, from their path there to the one here. */
+  files?: Record<string, string>;
 }
 
 const NO_LOOK_UPS = { AWS_EC2_METADATA_DISABLED: 'true', OTEL_SDK_DISABLED: 'true' };
@@ -80,10 +82,12 @@ export async function publishTo(t: Test, backend: Backend, name: string, flags: 
   }
 
   /** Runs a program as a workload's first container. It sees its volumes, its installation and the test's folder. */
-  async function startPod(workload: string, { program, tenant, args, flags = [], env, webhookPort }: Launch) {
+  async function startPod(workload: string, launch: Launch) {
+    const { program, tenant, args, flags = [], env, webhookPort, files = {} } = launch;
     const object = await workloadOf(workload, tenant);
     const container = await prepareContainer(pods, dir, object);
     for (const folder of [dir, dirname(dirname(program))]) container.mounts.set(folder, folder);
+    for (const [inner, outer] of Object.entries(files)) container.mounts.set(inner, outer);
     const command = [...containerWith(container.mounts), program, ...(args ?? container.args), ...flags];
     const running = start(object.metadata.name, [tools.program('bwrap'), ...command], { ...container.env, ...env });
     if (webhookPort) await servePod(t, pods, object, webhookPort);

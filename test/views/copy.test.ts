@@ -215,6 +215,20 @@ for (const backend of backends) {
       t.strictSame(await keysAt(copy, SECRETS), ['op/key', 'op/licence', 'op/of-home', 'op/sh.helm.release.v1.op.v1']);
       t.strictSame(await keysAt(second, SECRETS), ['op/licence']);
       t.strictSame(await keysAt(copy, leasesIn('op')), []);
+
+      const own = { 'wildgate.dev/private': 'true' };
+      for (const [patch, labels] of [
+        [[{ op: 'add', path: '/metadata/labels', value: { a: 'b' } }], { a: 'b', ...own }],
+        [[{ op: 'remove', path: '/metadata/labels' }], own],
+        [[{ op: 'remove', path: '/metadata/labels/wildgate.dev~1private' }], own],
+        [{ metadata: { labels: { c: 'd' } } }, { c: 'd', ...own }],
+        [{ metadata: { labels: { $patch: 'delete' } } }, own],
+      ] as const) {
+        const type = Array.isArray(patch) ? 'json' : 'strategic';
+        const { metadata } = await copy.patch(`${SECRETS}/of-home`, patch, { type });
+        t.strictSame(metadata.labels, labels, `it stays private after ${JSON.stringify(patch)}`);
+      }
+      t.strictSame(await keysAt(second, SECRETS), ['op/licence']);
     });
 
     await t.test("an initializer's copy has a Lease and its configuration", async (t) => {

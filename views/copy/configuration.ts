@@ -2,7 +2,7 @@
  * The ConfigMaps and Secrets of a copy's home namespaces. Those in home are shared by all copies, read-only, and hide the
  * member's of the same name. All others are the member's.
  */
-import type { ReadonlyJson } from '../../lib/codec/json.ts';
+import type { JsonNode, ReadonlyJson } from '../../lib/codec/json.ts';
 import { mediaTypeOf } from '../../lib/kube/accept.ts';
 import { editBody } from '../../lib/kube/body.ts';
 import { alreadyExists, forbidden, notFound, sharedConfiguration } from '../../lib/kube/errors.ts';
@@ -70,7 +70,29 @@ function keptPrivate(request: ApiRequest): ApiRequest {
       `home's copy deletes its ${resourceName(request)} one by one, since the shared ones are beside them`,
     );
   if (request.verb === 'delete') return request;
-  return editBody(request, ({ object }) => object?.ensure(metadata).setEntry(objectMeta.labels, privateLabel, 'true'));
+  return editBody(request, (body) => {
+    if (body.format === 'json-patch') return keepLabelAfter(body.node);
+    const meta = body.object.ensure(metadata);
+    // In a strategic patch this directive would delete the private label with the others.
+    if (meta.entries(objectMeta.labels).$patch === 'delete') meta.setEntry(objectMeta.labels, '$patch', 'replace');
+    meta.setEntry(objectMeta.labels, privateLabel, 'true');
+  });
+}
+
+const labelsPointer = '/metadata/labels';
+const privatePointer = `${labelsPointer}/${privateLabel.replace('/', '~1')}`;
+
+/** Ends a JSON patch that may drop the private label with an operation that sets it again. */
+function keepLabelAfter(patch: JsonNode): void {
+  let touchesLabels = false;
+  for (const operation of patch.items()) {
+    const [op, path, from] = ['op', 'path', 'from'].map((key) => operation.get(key)?.text());
+    touchesLabels ||= [path, from].some((pointer) => /^(\/metadata(\/labels(\/.*)?)?)?$/s.test(pointer ?? '-'));
+    if (op !== 'remove' || path !== labelsPointer) continue;
+    operation.set('op', 'replace');
+    operation.set('value', {});
+  }
+  if (touchesLabels) patch.push({ op: 'add', path: privatePointer, value: 'true' });
 }
 
 const keyOf = ({ object }: Item): string => `${metaText(object, 'namespace')}/${metaText(object, 'name')}`;

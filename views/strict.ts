@@ -46,7 +46,8 @@ async function assertNoNewFlatName({ signal }: ViewContext, { request, kind, wor
       : await workspace
           .send(getRequest(request), signal)
           .catch((error: unknown) => (hasCode(error, 403, 404) ? undefined : Promise.reject(error)));
-  const isHeld = stored?.item && flatNamesHeldBy(stored.item.object, kind, workspace.id, scope);
+  const isHeld =
+    stored?.item && flatNamesHeldBy(stored.item.object, kind, workspace.id, scope, body?.format === 'protobuf');
   const added = names.find((name) => !isHeld?.(name));
   if (added) throw storesFlatName(added.workspace === workspace.id ? added.name : undefined, workspace.id);
 }

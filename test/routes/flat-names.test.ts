@@ -41,6 +41,8 @@ for (const backend of backends) {
       const updated = await strict.replace(`${inAlpha}/db`, { ...answer.body, data: { ...body.data, port: '1' } });
       t.equal(updated.data.port, '1', 'a name that is stored already blocks no update');
       await t.rejects(strict.patch(`${inAlpha}/db`, { data: { other: `${id}--till` } }), { status: 422 });
+      const longer = { data: { other: `${id}--shopping` } };
+      await t.rejects(strict.patch(`${inAlpha}/db`, longer), { status: 422 }, 'one that starts like it is another');
     });
 
     await t.test("a token's profile translates what would be refused", async (t) => {

@@ -45,8 +45,10 @@ export function flatNamesHeldBy(
   kind: Kind,
   workspace: WorkspaceId,
   scope: FlatScope,
+  isProtobuf: boolean,
 ): (stored: StoredName) => boolean {
   const held = flatNamesIn(textsOf(object, [], kind).join('\n'), prefixesSeenFrom(workspace, scope));
+  if (!isProtobuf) return ({ name }) => held.has(name);
   return ({ name }) => Array.from(name, (_, index) => name.slice(0, index + 1)).some((start) => held.has(start));
 }
 

@@ -49,7 +49,7 @@ export function publishCommand(): Command {
       ).choices(['flat', 'each']),
     )
     .option('--controller-image <image>', "Mode each: the gateway's image, which runs the copies' controller.")
-    .option('--when <resource>', 'Mode each: a copy only for tenants that have an object of this resource.')
+    .option('--when <resource>', 'Mode each: a copy only for tenants that have an object of this resource.', parseWhen)
     .option('--max <count>', `Mode each: the most copies. (default: ${defaultMaxCopies})`, parseMax)
     .option('--share-secrets', "Mode each: let every copy read the Secrets of the operator's namespace in home.")
     .option('-n, --namespace <namespace>', 'The namespace of objects that name none.', parseLabel)
@@ -103,6 +103,11 @@ function parseUrl(text: string): string {
   if (url?.protocol !== 'https:' || url.href !== url.origin + url.pathname)
     throw new InvalidArgumentError('Expected an https:// URL with no user, query or fragment.');
   return url.href.replace(/\/+$/, '');
+}
+
+function parseWhen(text: string, earlier: string | undefined): string {
+  if (earlier === undefined && !text.includes(',')) return text;
+  throw new InvalidArgumentError('Unlike `wildgate each`, publish takes only one resource.');
 }
 
 function parseAccount(text: string): Subject {

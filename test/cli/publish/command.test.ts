@@ -68,6 +68,7 @@ t.test('a refusal names the cause, and prints no manifest', async (t) => {
     ['--workloads ./in.yaml', /would overwrite the input/],
     ['--webhook-url http://hooks.example', /Expected an https:\/\/ URL/],
     ['--server https://gateway.example/base', /has a path/],
+    ['--mode each --when plants --when trees', /publish takes only one resource/],
   ];
   for (const [flags, stderr] of cases)
     t.match(await wildgate.run(`${publish} home -f in.yaml ${flags}`), { code: 1, stdout: /^$/, stderr });

@@ -3,7 +3,7 @@ import type { Scope } from '../../auth/caller.ts';
 import type { Settings } from '../../config/schema.ts';
 import { SettingsError } from '../../config/settings-error.ts';
 import { Lifetime, systemClock } from '../../lib/async/clock.ts';
-import { derive } from '../../lib/async/live.ts';
+import { derive, until } from '../../lib/async/live.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import { checkedAddress, defaultTtlSeconds } from '../../server/client-config.ts';
 import { followKeys } from '../../server/keys-reload.ts';
@@ -11,6 +11,7 @@ import { State } from '../../server/state.ts';
 import { Server } from '../../upstream/server.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
 import { formatEndpoint } from '../../workspaces/virtual/address.ts';
+import { formatList } from '../doctor/wording.ts';
 import { runCopies } from './copies.ts';
 import { keepRunning } from './copy.ts';
 import { log, report } from './output.ts';
@@ -69,8 +70,8 @@ export async function runEach(
     });
     if (!wanted) return;
 
-    const isChosen = ({ id, path }: WantedMember): boolean =>
-      only?.some((name) => name === id || name === path) ?? true;
+    const isNamed = ({ id, path }: WantedMember, name: string): boolean => name === id || name === path;
+    const isChosen = (member: WantedMember): boolean => only?.some((name) => isNamed(member, name)) ?? true;
     const run = (member: WantedMember, running: AbortSignal): Promise<void> => {
       const path = `${prefix}/clusters/${member.id}`;
       const access = { server: url + path, ca, tokens, scope: { path, copy: true, homeNamespaces, readOnly } };
@@ -78,6 +79,10 @@ export async function runEach(
     };
     const condition = when ? ` that has ${new Intl.ListFormat('en', { type: 'disjunction' }).format(when)}` : '';
     report(`Running a copy for each member of ${prefix || '/'}${condition}.`);
+    void until(wanted, (members) => members !== undefined, signal).then(() => {
+      const absent = only?.filter((name) => wanted.value?.every((member) => !isNamed(member, name))) ?? [];
+      if (absent.length > 0) report(`Waiting for ${formatList(absent)}: there is no such member${condition} yet.`);
+    });
     await runCopies(
       derive(wanted, (members) => members?.filter(isChosen) ?? []),
       { run, max },

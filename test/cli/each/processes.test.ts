@@ -50,6 +50,12 @@ await t.test('a copy as a process', async (t) => {
     t.equal((await client.request('GET', CONFIG_MAPS)).status, 200);
   });
 
+  await t.test('a chosen workspace that is no member is reported', async (t) => {
+    const each = await startEach(t, dir, '/ --workspace alpha --workspace alhpa');
+    await each.untilStarted('alpha');
+    t.ok(await each.untilReported('Waiting for alhpa: there is no such member yet.'));
+  });
+
   await t.test('bad input is refused before anything runs', async (t) => {
     await writeFile(join(dir, 'notes'), '');
     const refusals = {

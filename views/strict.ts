@@ -4,6 +4,7 @@ import type { Kind } from '../lib/kube/kinds.ts';
 import { type ApiRequest, getRequest, isConnect, isEvent, isLease, isRead, isReview } from '../lib/kube/resource.ts';
 import { hasCode } from '../lib/kube/status.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
+import { placementOf } from './flat/placement.ts';
 import { storesFlatName, writesToHome } from './flat/strict-errors.ts';
 import type { FlatScope } from './flat/scope.ts';
 import { flatNamesHeldBy, flatNamesStoredBy } from './flat/stored-names.ts';
@@ -20,16 +21,17 @@ interface Write {
 export async function assertStrict(context: ViewContext, write: Write): Promise<void> {
   const { request, workspace, scope } = write;
   if ((isRead(request) && !isConnect(request)) || isReview(request) || isEvent(request)) return;
-  if (workspace.id === scope.home) assertOpenInHome(context, request);
+  if (workspace.id === scope.home) assertOpenInHome(context, write);
   else if (!isConnect(request) && !request.verb.startsWith('delete')) await assertNoNewFlatName(context, write);
 }
 
 /** A Pod has no `--home-namespace`. Its RBAC in home, which `wildgate publish` keeps as narrow, takes that place. */
-function assertOpenInHome({ virtualWorkspace, response }: ViewContext, request: ApiRequest): void {
+function assertOpenInHome({ virtualWorkspace, response }: ViewContext, write: Write): void {
+  const { request, kind } = write;
   const { rights, scope } = virtualWorkspace.caller;
   const isOpen = request.namespace !== undefined && scope.homeNamespaces?.includes(request.namespace);
   if (isOpen || isLease(request) || rights.of === 'pod') return;
-  const refusal = writesToHome(request);
+  const refusal = writesToHome(request, placementOf(kind, write.scope) !== 'home');
   // Helm prints warnings, but not the errors of its deletes.
   response.warn([refusal.message]);
   throw refusal;

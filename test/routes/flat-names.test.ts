@@ -64,6 +64,7 @@ for (const backend of backends) {
       ] as const)
         refused(t, await strict.request(method, target), 403, /the token is strict.*would change home/);
       t.ok(await holds(home, `${CONFIG_MAPS}/kept`));
+      refused(t, await strict.request('DELETE', `${NAMESPACES}/own`), 403, /put <id>-- before the name/);
     });
 
     await t.test('a long namespace has a short name, and keeps its full one', async (t) => {

@@ -3,12 +3,13 @@ import { forbidden } from '../../lib/kube/errors.ts';
 import { type ApiRequest, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 
-export function writesToHome(request: ApiRequest): StatusError {
+/** `isInMembers` tells whether the view has the members' objects of this resource too. */
+export function writesToHome(request: ApiRequest, isInMembers: boolean): StatusError {
   const { namespace } = request;
   const what = `${resourceName(request)}${namespace === undefined ? '' : ` in the namespace "${namespace}"`}`;
   const ways =
     namespace === undefined
-      ? 'For a member, use /clusters/<id> or `wildgate each`'
+      ? `For a member, ${isInMembers ? 'put <id>-- before the name, or ' : ''}use /clusters/<id> or \`wildgate each\``
       : `For a member, write <id>--${namespace}, or use /clusters/<id> or \`wildgate each\`. For home, add --home-namespace ${namespace}`;
   return forbidden(
     `the token is strict, and this write to ${what} has no member's prefix, so it would change home. ${ways}`,

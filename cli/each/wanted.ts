@@ -35,6 +35,8 @@ export interface WantedOptions {
 
 /** The gateway takes a second to refuse a workspace that has left, so many are asked about at once. */
 const concurrentChecks = 64;
+/** The gateway reads every member's discovery before it answers with its own, which is slow with many members. */
+const discoveryPatienceMs = 60_000;
 /** Readiness plays no part here, and the gateway would ask every member's server for it every 2 s. */
 const withoutProbes = { probe: 'false' };
 
@@ -51,7 +53,7 @@ export async function followWanted(
   { when = [], running = [], log, signal }: WantedOptions,
 ): Promise<Live<readonly WantedMember[] | undefined>> {
   await getJson(gateway, pathOf(memberKind, new URLSearchParams({ ...withoutProbes, limit: '1' })), signal);
-  const kinds = await kindsNamed(gateway, when);
+  const kinds = await kindsNamed(gateway, when, signal);
   const members = inform<MemberObject>(gateway, memberKind, {
     isGateway: true,
     parameters: withoutProbes,
@@ -93,11 +95,17 @@ export async function followWanted(
   return wanted;
 }
 
-async function kindsNamed(gateway: Upstream, names: readonly string[]): Promise<Kind[]> {
+async function kindsNamed(gateway: Upstream, names: readonly string[], signal: AbortSignal): Promise<Kind[]> {
   if (names.length === 0) return [];
-  const { kinds, failure } = await new DiscoveryCache(gateway).all(0);
-  if (failure) throw failure;
-  return [...new Set(names.map((name) => kindNamed(kinds, name)))];
+  const { clock } = gateway;
+  const discovery = new DiscoveryCache(gateway);
+  const deadline = clock.now() + discoveryPatienceMs;
+  for (let tries = 0; ; await sleep(clock, backoff(tries++), signal)) {
+    // The cache waits only briefly for a read, which then goes on. Its result is there at a later try.
+    const { kinds, failure } = await discovery.all(0);
+    if (!failure || kinds.length > 0) return [...new Set(names.map((name) => kindNamed(kinds, name)))];
+    if (signal.aborted || clock.now() >= deadline) throw failure;
+  }
 }
 
 const workspaceOf = ({ metadata }: KubeObject): WorkspaceId => metadata.annotations?.[clusterAnnotation] ?? '';

@@ -22,6 +22,13 @@ export interface Stored extends KubeObject {
   /** Changes when anything does that the controller writes. */
   fingerprint: string;
   clusterIP: string | undefined;
+  /** Set for a StatefulSet whose volumes are deleted with it. */
+  ownsVolumes: boolean;
+}
+
+interface Spec {
+  clusterIP?: string;
+  persistentVolumeClaimRetentionPolicy?: { whenDeleted?: string };
 }
 
 export const keyOf = ({ kind }: CopiedKind, name: string): string => `${kind}/${name}`;
@@ -29,7 +36,7 @@ export const keyOf = ({ kind }: CopiedKind, name: string): string => `${kind}/${
 const fieldManager = 'wildgate-each';
 const applyType = 'application/apply-patch+yaml';
 
-function summarize(kindOfCopy: CopiedKind, { metadata, spec }: KubeObject & { spec?: { clusterIP?: string } }): Stored {
+function summarize(kindOfCopy: CopiedKind, { metadata, spec }: KubeObject & { spec?: Spec }): Stored {
   const { name, uid, resourceVersion, deletionTimestamp, labels, annotations, ownerReferences } = metadata;
   // It will be part of a URL at the gateway.
   const member = [annotations?.[workspaceAnnotation] ?? ''].find(isWorkspaceName);
@@ -39,6 +46,7 @@ function summarize(kindOfCopy: CopiedKind, { metadata, spec }: KubeObject & { sp
     member,
     fingerprint: contentHash([uid, labels, member, ownerReferences, spec]),
     clusterIP: spec?.clusterIP === 'None' ? undefined : spec?.clusterIP,
+    ownsVolumes: spec?.persistentVolumeClaimRetentionPolicy?.whenDeleted === 'Delete',
   };
 }
 
@@ -76,6 +84,11 @@ export class CopyStore {
       return summarize(kind, await writeJson(this.#cluster, write, this.#signal));
     } catch (error) {
       if (!current || !hasCode(error, 422) || !(await this.#isValid(kind, object))) throw error;
+      if (current.ownsVolumes)
+        throw new Error(
+          `StatefulSet ${object.metadata.name} must be replaced for this change, which would delete its volumes. First apply a template that only sets persistentVolumeClaimRetentionPolicy.whenDeleted to Retain.`,
+          { cause: error },
+        );
       await this.delete(current);
       return this.apply(kind, object, undefined);
     }

@@ -117,6 +117,21 @@ for (const backend of backends) {
       );
     });
 
+    await t.test('a StatefulSet is not replaced while that would delete its volumes', async (t) => {
+      const [set, ...rest] = cache;
+      const publishWith = (more: object) =>
+        stage.publish([...release(), { ...set, spec: { ...set!.spec, ...more } }, ...rest, ...hooks]);
+      const persistentVolumeClaimRetentionPolicy = { whenDeleted: 'Delete' };
+      await publishWith({ persistentVolumeClaimRetentionPolicy });
+      const before = await eventually(async () => {
+        const sets = await copies(STATEFUL_SETS);
+        return sets.every(({ spec }) => spec.persistentVolumeClaimRetentionPolicy.whenDeleted === 'Delete') && sets;
+      });
+      await publishWith({ persistentVolumeClaimRetentionPolicy, podManagementPolicy: 'Parallel' });
+      await controller.untilPrinted(/(would delete its volumes[^]*){2}/);
+      t.strictSame(await copies(STATEFUL_SETS), before);
+    });
+
     await t.test(
       'an upgrade replaces what is immutable and drops what is gone, but not for an invalid object',
       async (t) => {

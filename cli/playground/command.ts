@@ -1,4 +1,5 @@
 /** `wildgate playground`: its flags, and the message that it prints once it is ready. */
+import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import { SettingsError } from '../../config/settings-error.ts';
 import { interruptSignal, stopWithNpm } from '../signals.ts';
@@ -59,6 +60,7 @@ Its webhook judges every tenant's Widgets. It has just told ${tenants[0]}:
   Gateway     ${url}
   Kubeconfig  ${kubeconfig}
   Logs        ${data}
+  State       ${join(data, 'state')}, as --state-dir for \`wildgate each\` and \`wildgate kubeconfig\`
 
 Try these in another terminal:
 

@@ -32,8 +32,8 @@ export interface Document {
 /** The label in which a Namespace repeats its name. */
 export const nameLabel = 'kubernetes.io/metadata.name';
 
-/** JSON with neither holds no prefix. `\u00` covers an escaped dash. */
-const prefixMarkers = /--|\\u00/;
+/** Annotations with none of these hold no prefix and no selected Node. `\u00` covers an escaped character. */
+const worthReading = /--|selected-node|\\u00/;
 
 export function translateMetadataNames(meta: Struct, kind: Kind, context: TranslationContext): void {
   const codec = inOwnWorkspace(context, kind.namespaced ? namespaces : kind);
@@ -63,7 +63,7 @@ export function translateAnnotations(
   if (node) {
     const annotations = node.get('metadata')?.get('annotations');
     const hasDeclared = declared !== undefined || context.scope.rules.namespaceAnnotations.size > 0;
-    if (!annotations || !(hasDeclared || annotations.mayMatch(prefixMarkers))) return;
+    if (!annotations || !(hasDeclared || annotations.mayMatch(worthReading))) return;
     for (const [key, value] of annotations.entries()) translateNode(value, codecOf(key), context, key);
   } else {
     for (const entry of object.child(metadata)?.children(objectMeta.annotations) ?? []) {

@@ -95,16 +95,16 @@ async function runJobs(t: Test, [alpha, beta]: Pair): Promise<void> {
 }
 
 async function cycleNamespaces(t: Test, [alpha, beta]: Pair): Promise<void> {
-  const shop = `${NAMESPACES}/shop`;
+  const store = `${NAMESPACES}/store`;
   for (const { client } of [alpha, beta]) {
-    await client.create(NAMESPACES, { metadata: { name: 'shop' } });
-    await client.create(`${shop}/configmaps`, { metadata: { name: 'stock' } });
-    await eventually(() => client.get(`${shop}/serviceaccounts/default`));
+    await client.create(NAMESPACES, { metadata: { name: 'store' } });
+    await client.create(`${store}/configmaps`, { metadata: { name: 'stock' } });
+    await eventually(() => client.get(`${store}/serviceaccounts/default`));
   }
-  await alpha.client.delete(shop);
-  await untilGone(alpha, shop);
-  t.notOk(await exists(alpha, `${shop}/configmaps/stock`));
-  t.ok(await exists(beta, `${shop}/configmaps/stock`));
+  await alpha.client.delete(store);
+  await untilGone(alpha, store);
+  t.notOk(await exists(alpha, `${store}/configmaps/stock`));
+  t.ok(await exists(beta, `${store}/configmaps/stock`));
 }
 
 async function collectGarbage(t: Test, [alpha, beta]: Pair): Promise<void> {

@@ -1,4 +1,4 @@
-import { sameResource, type WorkspaceId } from '../lib/kube/resource.ts';
+import { isAmong, type WorkspaceId } from '../lib/kube/resource.ts';
 import { memoize } from '../lib/memo.ts';
 import { kindLookup } from '../workspaces/discovery/served-kinds.ts';
 import { namesResource } from '../workspaces/grants/grant.ts';
@@ -30,7 +30,7 @@ export class FlatScopes {
       aliases: () => aliasesOf(virtualWorkspace.allMembers),
       showsFullNames,
       lifecycle: virtualWorkspace.traits.isLifecycle,
-      isExported: (resource) => virtualWorkspace.baseline.exported.some((kind) => sameResource(kind, resource)),
+      isExported: (resource) => isAmong(virtualWorkspace.baseline.exported, resource),
       isClaimed: (resource) =>
         virtualWorkspace.traits.exportsKinds && namesResource(virtualWorkspace.baseline.fromHome, resource),
       kindOf: kindLookup(virtualWorkspace, []),

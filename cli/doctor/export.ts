@@ -1,7 +1,7 @@
 /** Checks an APIExport, and each workspace that has an APIBinding to it. */
 import { apiBindings, apiExports, endpointSlices } from '../../lib/kube/kcp.ts';
 import type { APIBinding, APIExport } from '../../lib/kube/kcp-shapes.ts';
-import { apiVersionOf, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { apiVersionOf, isAmong, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { memberUser } from '../../workspaces/fleet/member-user.ts';
 import { grantedPart, rulesFor } from '../../workspaces/grants/grant.ts';
 import type { Membership, Workspace } from '../../workspaces/membership.ts';
@@ -83,7 +83,7 @@ async function checkRequester(
 
 function checkSchemas(home: DoctorClient, { metadata, spec }: APIExport, { baseline }: Membership): void {
   for (const { group, name: resource, schema } of spec?.resources ?? []) {
-    if (baseline.exported.some((kind) => sameResource(kind, { group, resource }))) continue;
+    if (isAmong(baseline.exported, { group, resource })) continue;
     home.report({
       code: 'export-schema-missing',
       object: `APIExport ${metadata.name}, resource ${resourceName({ group, resource })}`,

@@ -1,6 +1,6 @@
 /** Lists what the flat view of a virtual workspace does with its custom kinds. */
 import type { Kind } from '../../lib/kube/kinds.ts';
-import { resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { isAmong, resourceName } from '../../lib/kube/resource.ts';
 import { indexAliases } from '../../views/flat/aliases.ts';
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
 import { withProfile } from '../../views/flat/rules.ts';
@@ -34,7 +34,7 @@ export async function describeFlat(
     isKnown: (id) => membership.members.has(id),
     aliases: () => aliases,
     lifecycle: traitsOf(endpoint).isLifecycle,
-    isExported: (resource) => exported.some((kind) => sameResource(kind, resource)),
+    isExported: (resource) => isAmong(exported, resource),
     isClaimed: (resource) => traitsOf(endpoint).exportsKinds && namesResource(membership.baseline.fromHome, resource),
     kindOf: () => undefined,
   };

@@ -1,7 +1,7 @@
 /** Compares members' discovery, and reports kinds that are missing or that conflict. */
 import type { Condition, KubeObject } from '../../lib/kube/kcp-shapes.ts';
 import { disagreement, type Kind, sameKindAndScope } from '../../lib/kube/kinds.ts';
-import { apiVersionOf, type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { apiVersionOf, type GroupResource, isAmong, resourceName } from '../../lib/kube/resource.ts';
 import { isBuiltIn } from '../../views/flat/built-in-kinds.ts';
 import { grantedPart } from '../../workspaces/grants/grant.ts';
 import type { Member } from '../../workspaces/membership.ts';
@@ -34,7 +34,7 @@ interface APIService extends KubeObject {
 
 /** Check this before a list: a user with few rights gets 403 even for a resource that is not installed. */
 export const serves = ({ kinds }: Pick<DiscoveredMember, 'kinds'>, resource: GroupResource): boolean =>
-  kinds.some((kind) => sameResource(kind, resource));
+  isAmong(kinds, resource);
 
 /** Reads each member's discovery. The result is in order of precedence: home first, then by id. */
 export async function discoverMembers(

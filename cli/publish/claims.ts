@@ -2,7 +2,7 @@
 import type { ClaimLimits } from '../../lib/kube/claim-limits.ts';
 import { crds } from '../../lib/kube/kcp.ts';
 import type { ExpectedKind } from '../../lib/kube/published.ts';
-import { type GroupResource, isLease, isReview, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { type GroupResource, isAmong, isLease, isReview, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { type Account, isAskedOfTenant, signingPermissions } from './accounts.ts';
 import { covers, whyWithheld, withheldReasons, withNamespaced } from './each-claims.ts';
 import { isClaimableOnKcp, isKubernetesGroup, isServedByKcp, kubernetesKinds, wellKnownKinds } from './kinds.ts';
@@ -110,7 +110,7 @@ export function deriveClaims(
   for (const permission of having('admission')) {
     const concernsTenants =
       signing.includes(permission) ||
-      claims.some((claim) => sameResource(claim, permission)) ||
+      isAmong(claims, permission) ||
       placing.exported.some(({ group }) => group === permission.group);
     if (permission.subresource === 'finalizers') outcomes.set(permission, concernsTenants ? 'admission' : 'none');
     else if (!concernsTenants) outcomes.set(permission, placing.staysInHome(permission) ? 'home' : 'notARequest');
@@ -148,7 +148,7 @@ export function deriveClaims(
     claims,
     limits,
     inMembers: [...having('claim'), ...having('admission')],
-    onExported: having('none').filter((each) => placing.exported.some((kind) => sameResource(kind, each))),
+    onExported: having('none').filter((each) => isAmong(placing.exported, each)),
     expectedKinds: expectedKindsOf(all, manifest, placing, settings),
   };
 }
@@ -167,7 +167,7 @@ export function contentVerbs(
     JSON.stringify([targetOf(permission), permission.verb, permission.name]);
   const claimed = new Set(inMembers.map(keyOf));
   const isExported = ({ subresource = 'status', ...resource }: Permission): boolean =>
-    ['scale', 'status'].includes(subresource) && exported.some((kind) => sameResource(kind, resource));
+    ['scale', 'status'].includes(subresource) && isAmong(exported, resource);
   const verbs = verbsOf(
     [...permissionsOf(isInstaller ? [] : clusterRules, kinds), ...namespaced].filter(
       (each) => isRequest(each) && (claimed.has(keyOf(each)) || isExported(each)),
@@ -184,7 +184,6 @@ function outcomeOf(
   { backend }: PublishSettings,
 ): Outcome {
   const { group, resource, subresource, verb, name } = permission;
-  const isAmong = (kinds: readonly GroupResource[]): boolean => kinds.some((kind) => sameResource(kind, permission));
   if (verb === 'impersonate') return 'impersonate';
   const isForCopy = manifest.mode === 'each';
   if (isLease(permission) && !isForCopy) return 'lease';
@@ -192,22 +191,24 @@ function outcomeOf(
   if (isLease(permission) && permission.namespace) return 'none';
   if (isAskedOfTenant(permission, manifest)) return 'claim';
   if (isReview(permission)) return resource.startsWith('self') ? 'none' : 'review';
-  if (isAmong(manifest.kinds) && placing.staysInHome(permission)) return isForCopy ? 'keptInHome' : 'home';
+  if (isAmong(manifest.kinds, permission) && placing.staysInHome(permission)) return isForCopy ? 'keptInHome' : 'home';
   const withheld = isForCopy && whyWithheld(permission);
   if (withheld) return withheld;
   if (!isRequest(permission)) return 'admission';
   if (subresource && !realSubresources.has(subresource)) return 'noSuchSubresource';
-  if (isAmong(placing.exported) && subresource !== 'scale') return 'none';
+  if (isAmong(placing.exported, permission) && subresource !== 'scale') return 'none';
   const isWellFormed = /^[a-z][-a-z0-9]*[a-z0-9]$/.test(resource) && /^[-a-z0-9.]*$/.test(group);
   if (
     !isWellFormed ||
-    (isKubernetesGroup(group) && !isAmong(manifest.kinds)) ||
+    (isKubernetesGroup(group) && !isAmong(manifest.kinds, permission)) ||
     (group !== '' && !group.includes('.') && !isKubernetesGroup(group))
   )
     return 'noSuchKind';
   // These requests have no name, so RBAC never matches them.
   if (name !== undefined && !subresource && (verb === 'create' || verb === 'deletecollection')) return 'none';
-  return backend === 'kcp' && !isClaimableOnKcp(permission) && !isAmong(placing.exported) ? 'kcpKind' : 'claim';
+  return backend === 'kcp' && !isClaimableOnKcp(permission) && !isAmong(placing.exported, permission)
+    ? 'kcpKind'
+    : 'claim';
 }
 
 /** For the permissions on one resource: the verbs that hold for all objects, or else the largest set of names with equal verbs. */

@@ -1,7 +1,7 @@
 /** Decides which of the manifest's kinds are exported, and which kinds stay in home. */
 import { SettingsError } from '../../config/settings-error.ts';
 import type { ExpectedKind } from '../../lib/kube/published.ts';
-import { type GroupResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { type GroupResource, isAmong, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { defaultPlacement } from '../../views/flat/placement.ts';
 import { profiles } from '../../views/flat/profiles.ts';
 import { kindOfCrd, type Manifest } from './manifest.ts';
@@ -48,7 +48,7 @@ function placeFlat({ crds, kinds, operator }: Manifest, { exportClusterScoped }:
       // Signers are no objects. Admission asks about them wherever the requests for certificates are.
       if (resource.resource === 'signers') return resource.group === 'certificates.k8s.io';
       const kind = kinds.find((each) => sameResource(each, resource));
-      if (!kind || exported.some((each) => sameResource(each, resource))) return false;
+      if (!kind || isAmong(exported, resource)) return false;
       return (byProfile(kind) ?? defaultPlacement(kind)) === 'home';
     },
   };

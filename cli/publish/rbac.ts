@@ -6,7 +6,7 @@ import {
   subjectsAnnotation,
   webhookLease,
 } from '../../lib/kube/published.ts';
-import { isEvent, isLease, isReview, sameResource } from '../../lib/kube/resource.ts';
+import { isAmong, isEvent, isLease, isReview, sameResource } from '../../lib/kube/resource.ts';
 import { defaultPlacement } from '../../views/flat/placement.ts';
 import { type Account, isSubject, rbacGroup } from './accounts.ts';
 import { type Claims, contentVerbs } from './claims.ts';
@@ -276,9 +276,7 @@ export function memberRole(
     if (verb === 'list' || verb === 'watch')
       return [verb, 'list'].map((each) => ({ ...permission, verb: each, name: undefined }));
     const readsFirst = subresource ? subresource !== 'finalizers' : ['update', 'patch', 'delete'].includes(verb);
-    return readsFirst && !exported.some((kind) => sameResource(kind, permission))
-      ? [{ ...permission, verb: 'get' }]
-      : [];
+    return readsFirst && !isAmong(exported, permission) ? [{ ...permission, verb: 'get' }] : [];
   });
   const metadata = {
     name: nameFor(settings),

@@ -1,5 +1,5 @@
 /** Says whether one copy of the operator can serve all tenants on the flat view, as far as its manifest shows. */
-import { isReview, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { isAmong, isReview, resourceName } from '../../lib/kube/resource.ts';
 import type { Account } from './accounts.ts';
 import { isKubernetesGroup } from './kinds.ts';
 import { kindOfCrd, type Manifest } from './manifest.ts';
@@ -60,9 +60,7 @@ function risksOf(
     .flatMap(({ spec }) =>
       spec.versions.flatMap(({ schema }) => namespaceSelectors(schema.openAPIV3Schema, spec.names.kind)),
     );
-  const watchesOwnKinds = permissions.some(
-    (each) => each.verb === 'list' && placing.exported.some((kind) => sameResource(kind, each)),
-  );
+  const watchesOwnKinds = permissions.some((each) => each.verb === 'list' && isAmong(placing.exported, each));
   const clusterScoped = placing.exported.filter(({ namespaced }) => !namespaced);
   const inHome = crds.map(kindOfCrd).filter((kind) => placing.staysInHome(kind));
   return [

@@ -64,6 +64,9 @@ export const resourceName = ({ group, resource }: GroupResource): string => (gro
 export const sameResource = (a: GroupResource, b: GroupResource): boolean =>
   a.resource === b.resource && a.group === b.group;
 
+export const isAmong = (resources: readonly GroupResource[], resource: GroupResource): boolean =>
+  resources.some((each) => sameResource(each, resource));
+
 /** Whether this is a server's own resource version, which fits 128 bits. Every cursor is longer. */
 export const isObjectVersion = (text: string): boolean => /^\d{1,39}$/.test(text);
 

@@ -6,7 +6,7 @@ import { badBody } from '../../lib/kube/errors.ts';
 import { annotationOf, clusterAnnotation, metaText } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { kcpSender } from '../../lib/kube/relay-url.ts';
-import { resourceName, sameResource, type WorkspaceId } from '../../lib/kube/resource.ts';
+import { isAmong, resourceName, sameResource, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import { type Covers, restoreAdmission, showAdmission } from '../../views/flat/admission.ts';
 import { namespaces } from '../../views/flat/built-in-kinds.ts';
@@ -79,7 +79,7 @@ async function accessTo(
 ): Promise<{ covers?: Covers; reason?: string }> {
   if (sender === kcpSender) {
     // kcp has checked that the kind is bound to this provider, and the gateway's copy of the binding may lag.
-    const isExported = virtualWorkspace.baseline.exported.some((kind) => sameResource(kind, review.request.resource));
+    const isExported = isAmong(virtualWorkspace.baseline.exported, review.request.resource);
     if (isExported || workspace === virtualWorkspace.home.id) return { covers: () => true };
   }
   try {

@@ -1,7 +1,13 @@
 /** The kinds that a caller is served: those of the baseline, then home, then the members, each limited to its grant. */
 import { fanOut } from '../../lib/async/fan-out.ts';
 import { disagreement, findKind, type Kind, sameKindAndScope, versionsOf } from '../../lib/kube/kinds.ts';
-import { type GroupVersion, type GroupVersionResource, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import {
+  type GroupVersion,
+  type GroupVersionResource,
+  isAmong,
+  resourceName,
+  sameResource,
+} from '../../lib/kube/resource.ts';
 import type { DiscoveryCache, Served } from '../../upstream/discovery-cache.ts';
 import { originOf } from '../../upstream/upstream.ts';
 import { everything, type Grant, grantedPart } from '../grants/grant.ts';
@@ -141,7 +147,7 @@ export async function lookUp(
     const versions = select(versionsOf((await discoveryCache.recent()).kinds, resource));
     const kind = findKind(versions, resource);
     if (kind) return kind;
-    if (versions.some((other) => sameResource(other, resource))) break;
+    if (isAmong(versions, resource)) break;
   }
   const { kinds, failure } = await discover(virtualWorkspace, coverage, resource, signal);
   const kind = findKind(kinds, resource);

@@ -1,7 +1,7 @@
 import { derive, type Live } from '../../lib/async/live.ts';
 import { unavailable } from '../../lib/kube/errors.ts';
 import { disagreement, findKind, sameKindAndScope } from '../../lib/kube/kinds.ts';
-import { resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { isAmong, resourceName } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, requirementsOf } from '../../lib/kube/selectors.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
 import { originOf, upstreamKey } from '../../upstream/upstream.ts';
@@ -96,7 +96,7 @@ async function skipIfKindDiffers(
     own = findKind((await discoveryCache.groupVersion(kind)).kinds, kind);
 
   if (own && !sameKindAndScope(own, kind)) return { absent: true, warnings: [disagreement(upstream.name, own, kind)] };
-  if (own || !isAbsent(result) || !kinds.some((other) => sameResource(other, kind))) return result;
+  if (own || !isAbsent(result) || !isAmong(kinds, kind)) return result;
   return {
     ...result,
     warnings: [`${upstream.name} is left out of ${resourceName(kind)}: it does not serve version ${kind.version}.`],

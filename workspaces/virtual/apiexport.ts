@@ -3,7 +3,7 @@ import { combine, derive } from '../../lib/async/live.ts';
 import { noEndpointSlice } from '../../lib/kube/errors.ts';
 import { apiBindings, apiExports, endpointSlices, orphanFinalizer } from '../../lib/kube/kcp.ts';
 import { type APIBinding, type APIExport, type APIExportEndpointSlice, shapes } from '../../lib/kube/kcp-shapes.ts';
-import { sameResource } from '../../lib/kube/resource.ts';
+import { isAmong } from '../../lib/kube/resource.ts';
 import { memoize, memoizeByText } from '../../lib/memo.ts';
 import { inform } from '../../upstream/informer.ts';
 import type { FleetBackend } from '../fleet/backend.ts';
@@ -105,7 +105,7 @@ function openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: Abort
     mayHold: (location, asking) => holdersOf(states, location, asking),
     wildcardSources(query, reader, narrowed) {
       if (narrowed) return undefined;
-      const exported = membership.value.baseline.exported.some((kind) => sameResource(kind, query.kind));
+      const exported = isAmong(membership.value.baseline.exported, query.kind);
       return perShard(states, (shard) =>
         exported && !reader.needsPaths
           ? exportedKindSource(shard, query, reader, states)

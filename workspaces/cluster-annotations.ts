@@ -2,6 +2,7 @@
  * On a fleet the gateway adds `kcp.io/cluster` and `kcp.io/path` to what it reads, and strips them from what it writes.
  * kcp adds the first itself, and stores the second.
  */
+import { pointerTo } from '../lib/codec/json-patch.ts';
 import { JsonNode } from '../lib/codec/json.ts';
 import { editBody, openBody } from '../lib/kube/body.ts';
 import { clusterAnnotation, pathAnnotation } from '../lib/kube/item.ts';
@@ -10,9 +11,9 @@ import { metadata, objectMeta } from '../lib/kube/struct.ts';
 
 const keys = [clusterAnnotation, pathAnnotation];
 const annotationsPointer = '/metadata/annotations';
-const pointerTo = (key: string): string => `${annotationsPointer}/${key.replace('/', '~1')}`;
+const pointers = keys.map((key) => pointerTo(annotationsPointer, key));
 
-export const clusterPointer = pointerTo(clusterAnnotation);
+export const clusterPointer = pointerTo(annotationsPointer, clusterAnnotation);
 
 /** Overwrites whatever a tenant stored under these keys. */
 export function addClusterAnnotations(object: JsonNode, workspace: WorkspaceId): void {
@@ -66,7 +67,7 @@ function stripFromPatch(patch: JsonNode, workspace: WorkspaceId): void {
   for (const operation of operations) patch.push(operation);
 }
 
-const isClusterAnnotation = (pointer: string | undefined): boolean => keys.some((key) => pointer === pointerTo(key));
+const isClusterAnnotation = (pointer: string | undefined): boolean => pointers.some((each) => each === pointer);
 
 /** The JSON patch operations that do to the stored object what `operation` does to the one that the client sees. */
 function stripFromOperation(operation: JsonNode, workspace: WorkspaceId): JsonNode[] {
@@ -79,7 +80,7 @@ function stripFromOperation(operation: JsonNode, workspace: WorkspaceId): JsonNo
   if (takes && isClusterAnnotation(from)) return [JsonNode.of({ op: 'add', path, value: workspace })];
   if (takes && path === annotationsPointer) {
     // The copied value may hold the keys, which the gateway cannot see. `remove` fails on a missing key, so each is added first.
-    const erase = keys.flatMap((key) => ['add', 'remove'].map((op) => ({ op, path: pointerTo(key), value: '' })));
+    const erase = pointers.flatMap((path) => ['add', 'remove'].map((op) => ({ op, path, value: '' })));
     return [operation, ...erase.map((step) => JsonNode.of(step))];
   }
   // An emptied map stays here, since later operations may add to it.

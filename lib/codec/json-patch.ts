@@ -72,7 +72,8 @@ function isSameScalar(a: ReadonlyJson, b: ReadonlyJson): boolean {
   return value === b.value() && (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER);
 }
 
-const pointerTo = (path: string, key: string): string => `${path}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+export const pointerTo = (path: string, key: string): string =>
+  `${path}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
 
 function operationOf(op: string, path: string, value?: ReadonlyJson): Tree {
   const operation = new Map<string, Tree>().set('op', JsonNode.of(op)).set('path', JsonNode.of(path));

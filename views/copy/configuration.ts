@@ -2,6 +2,7 @@
  * The ConfigMaps and Secrets of a copy's home namespaces. Those in home are shared by all copies, read-only, and hide the
  * member's of the same name. All others are the member's.
  */
+import { pointerTo } from '../../lib/codec/json-patch.ts';
 import type { JsonNode, ReadonlyJson } from '../../lib/codec/json.ts';
 import { mediaTypeOf } from '../../lib/kube/accept.ts';
 import { editBody } from '../../lib/kube/body.ts';
@@ -80,7 +81,7 @@ function keptPrivate(request: ApiRequest): ApiRequest {
 }
 
 const labelsPointer = '/metadata/labels';
-const privatePointer = `${labelsPointer}/${privateLabel.replace('/', '~1')}`;
+const privatePointer = pointerTo(labelsPointer, privateLabel);
 
 /** Ends a JSON patch that may drop the private label with an operation that sets it again. */
 function keepLabelAfter(patch: JsonNode): void {

@@ -7,6 +7,8 @@ import type { ApiRequest } from '../../lib/kube/resource.ts';
 import type { RequestContext } from '../../routes/request-context.ts';
 import type { Services } from '../services.ts';
 
+const applyRulesThen = callbackify(applyRules);
+
 /** Applies the limits, breakers and injected faults. It follows `resolve`, because rules match and count by workspace. */
 export function trafficRules(
   { context, server }: FastifyRequest,
@@ -14,7 +16,7 @@ export function trafficRules(
   done: (error?: Error) => void,
 ): void {
   if (server.services.traffic.isEmpty) done();
-  else callbackify(applyRules)(server.services, context, (error) => done(error ?? undefined));
+  else applyRulesThen(server.services, context, (error) => done(error ?? undefined));
 }
 
 async function applyRules(services: Services, context: RequestContext): Promise<void> {

@@ -111,7 +111,8 @@ async function fromConda(packages: string[], { source, output, run }: Workshop):
 /** Builds inside the module, because `go install` refuses one that has `replace` lines. */
 async function fromModule(name: Name, module: string, { source, output, run }: Workshop): Promise<void> {
   const { main, asDependency, manifests = [] }: Sources = sources[name];
-  const { Dir } = JSON.parse(await run('env', ...GO, '-C', source, 'mod', 'download', '-json', module));
+  const go = (folder: string, ...args: string[]) => run('env', ...GO, '-C', folder, ...args);
+  const { Dir } = JSON.parse(await go(source, 'mod', 'download', '-json', module));
   await mkdir(join(output, 'manifests'));
   for (const path of manifests)
     await cp(join(Dir, path), join(output, 'manifests', basename(path)), { recursive: true });
@@ -119,14 +120,11 @@ async function fromModule(name: Name, module: string, { source, output, run }: W
   await run('chmod', '-R', 'u+w', output);
   if (!main) return;
   const build = ['build', ...GO_FLAGS, '-ldflags=-s -w', '-o', join(output, 'bin', name)];
-  const [path, version] = module.split('@');
-  const program = join(path!, main);
-  const steps = asDependency
-    ? [
-        ['mod', 'init', 'build'],
-        ['get', `${program}@${version}`],
-        [...build, program],
-      ]
-    : [[...build, main]];
-  for (const step of steps) await run('env', ...GO, '-C', asDependency ? source : Dir, ...step);
+  if (asDependency) {
+    const [path, version] = module.split('@');
+    const program = join(path!, main);
+    await go(source, 'mod', 'init', 'build');
+    await go(source, 'get', `${program}@${version}`);
+    await go(source, ...build, program);
+  } else await go(Dir, ...build, main);
 }

@@ -23,11 +23,12 @@ export async function startGateway(
   upstream: string,
   flags: string[] = [],
   program = wildgate,
+  ownNodeFlags: string[] = [],
 ): Promise<RunningGateway> {
   const stateDir = await mkdtemp(join(bench.dir, 'gateway-'));
   const log = join(stateDir, 'gateway.log');
   const args = ['serve', '--kubeconfig', upstream, '--state-dir', stateDir, '--listen', '127.0.0.1:0', ...flags];
-  const nodeFlags = process.env.BENCH_NODE_FLAGS?.split(' ') ?? [];
+  const nodeFlags = [...ownNodeFlags, ...(process.env.BENCH_NODE_FLAGS?.split(' ') ?? [])];
   // V8 shrinks the heap once, 100 s after its last full collection, and is slower for some 20 s afterwards.
   // That would fall into one row for this build and into another for the next.
   if (bench.against.length > 0) nodeFlags.push('--no-memory-reducer');

@@ -5,6 +5,7 @@ import { SettingsError } from '../config/settings-error.ts';
 import type { Clock } from '../lib/async/clock.ts';
 import { derive, type Live } from '../lib/async/live.ts';
 import type { Log } from '../lib/log.ts';
+import type { Health } from '../upstream/health.ts';
 import { type Kubeconfig, kubeconfigName, kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
 import { followKubeconfig } from '../upstream/kubeconfig-reload.ts';
 import type { Interceptor } from '../upstream/server.ts';
@@ -37,16 +38,17 @@ interface BackendOptions {
   clock: Clock;
   log: Log;
   interceptor?: Interceptor;
+  health?: Health;
 }
 
 export async function openBackend(
   settings: Settings,
-  { clock, log, interceptor }: BackendOptions,
+  { clock, log, interceptor, health }: BackendOptions,
 ): Promise<OpenBackend> {
   const source = kubeconfigSource(settings.kubeconfig);
   const kubeconfig = await loadKubeconfig(source);
   const context = homeContext(kubeconfig, settings);
-  const options = { context, timeoutMs: settings.upstreamTimeoutSeconds * 1000, clock, interceptor };
+  const options = { context, timeoutMs: settings.upstreamTimeoutSeconds * 1000, clock, interceptor, health };
   const recheckMs = settings.recheckSeconds * 1000;
 
   const connection = kubeconfig.contexts.get(context);

@@ -7,6 +7,7 @@ import { SettingsError } from '../config/settings-error.ts';
 import { type Clock, Lifetime, systemClock } from '../lib/async/clock.ts';
 import { derive } from '../lib/async/live.ts';
 import { Relay } from '../routes/webhooks/relay.ts';
+import { Health } from '../upstream/health.ts';
 import type { Interceptor } from '../upstream/server.ts';
 import { compileRules } from '../views/flat/rules.ts';
 import { MembersApi } from '../workspaces/members-api/members-api.ts';
@@ -58,7 +59,10 @@ export async function createGateway(
     throw new SettingsError(`Only \`wildgate serve\` can run ${settings.workers} workers. Set workers to 1 here.`);
   const log = createLog(settings.logLevel, logs);
   const flatRules = compileRules(settings.flat);
-  const { backend, unrecordedBackend, run } = await openBackend(settings, { clock, log, interceptor });
+  // `serving` ends first, and with it the watches. `running` holds the upstreams until the last request is answered.
+  const [serving, running] = [new Lifetime(), new Lifetime()];
+  const health = new Health({ log, isRecorded: interceptor !== undefined, signal: running.signal });
+  const { backend, unrecordedBackend, run } = await openBackend(settings, { clock, log, interceptor, health });
   const { host, port } = parseListen(settings.listen) ?? { host: '', port: 0 };
   const state = new State(settings);
   for (const warning of await state.ensureSecrets({ withAuthority: !settings.tlsCertFile })) log.error({}, warning);
@@ -66,8 +70,6 @@ export async function createGateway(
   const clientCa = settings.clientCaFile && (await readCa(settings.clientCaFile));
   const oidc = await oidcOf(settings);
 
-  // `serving` ends first, and with it the watches. `running` holds the upstreams until the last request is answered.
-  const [serving, running] = [new Lifetime(), new Lifetime()];
   try {
     const { keys, refreshKeys } = await followKeys(state, { clock, log, signal: running.signal });
     const podCluster = await openPodCluster(settings, { clock, log, signal: running.signal });
@@ -99,7 +101,7 @@ export async function createGateway(
       registry,
       openStreams: new OpenStreams(settings.maxWatchesPerCaller),
       flatRules,
-      membersApi: new MembersApi(settings.workspaces),
+      membersApi: new MembersApi(settings.workspaces, health),
       traffic: new Traffic(settings.traffic, { clock, log, onHit: (type, rule) => metrics.ruleHit(type, rule) }),
       metrics,
       activity: new Activity(),

@@ -9,7 +9,7 @@ import { assertReady, send, type Upstream } from './upstream.ts';
 /** Reads a successful answer whole, and throws any other as a Status. `failed` words an answer that breaks off. */
 export async function readReply(name: string, reply: Reply, maxBytes?: number, failed = unavailable): Promise<Buffer> {
   const body = await readAll(reply.body, maxBytes).catch((error: unknown) => {
-    throw failed(name, `its answer broke off (${messageOf(error)})`);
+    throw Object.assign(failed(name, `its answer broke off (${messageOf(error)})`), { cause: error });
   });
   if (reply.code < 300) return body;
   const refusal = readStatus(reply.code, body);
@@ -21,8 +21,9 @@ export async function readReply(name: string, reply: Reply, maxBytes?: number, f
 export function parseAnswer<T>(name: string, body: Buffer): T {
   try {
     return JSON.parse(body.toString()) as T;
-  } catch {
-    throw unavailable(name, 'its answer is not JSON; check that the URL is that of a Kubernetes API server');
+  } catch (cause) {
+    const why = 'its answer is not JSON; check that the URL is that of a Kubernetes API server';
+    throw Object.assign(unavailable(name, why), { cause });
   }
 }
 

@@ -3,13 +3,20 @@ import { fanOut } from '../lib/async/fan-out.ts';
 import { SharedFetch } from '../lib/async/shared-fetch.ts';
 import { aggregatedMediaType } from '../lib/kube/accept.ts';
 import { mediaTypes } from '../lib/kube/body.ts';
-import { type LegacyResource, readLegacy, readRoot, type RootDocument } from '../lib/kube/discovery-read.ts';
+import {
+  type LegacyResource,
+  readLegacy,
+  readRoot,
+  type RootDocument,
+  withinLimit,
+} from '../lib/kube/discovery-read.ts';
 import { unavailable } from '../lib/kube/errors.ts';
 import { type Kind, kindKey } from '../lib/kube/kinds.ts';
 import { apiVersionOf, type GroupVersion, groupVersionPath } from '../lib/kube/resource.ts';
 import { hasCode, messageOf, type StatusError } from '../lib/kube/status.ts';
-import { findJson, parseAnswer, readReply } from './calls.ts';
-import { drain } from './message.ts';
+import { parseAnswer, readReply } from './calls.ts';
+import { reportAnswer, reportIfFault } from './health.ts';
+import { drain, type Reply } from './message.ts';
 import { assertReady, send, type Upstream } from './upstream.ts';
 
 /** The kinds that a server serves. With a `failure`, they are the last that were known. */
@@ -25,6 +32,7 @@ type Root = ReturnType<typeof readRoot>;
 const fetchTimeoutMs = 15_000;
 /** How long a caller waits for a refresh before it gets the cached kinds: normally, and after a failed refresh. */
 const maxWaitMs = { healthy: 5000, failing: 500 };
+const maxDocumentBytes = 4 * 2 ** 20;
 const recentMs = 10_000;
 const acceptRoots = [aggregatedMediaType('v2'), aggregatedMediaType('v2beta1'), mediaTypes.json].join(',');
 
@@ -77,6 +85,7 @@ export class DiscoveryCache {
       );
       // In place, since the order of groups decides what a short name means.
       const others = this.#kinds.filter((kind) => !isWanted(kind));
+      withinLimit('kinds', others.length + kinds.length);
       const at = this.#kinds.findIndex(isWanted);
       this.#kinds = at < 0 ? [...others, ...kinds] : [...others.slice(0, at), ...kinds, ...others.slice(at)];
     });
@@ -90,17 +99,23 @@ export class DiscoveryCache {
   /** Runs `fetch`, shared among concurrent callers, and returns its failure if any. */
   async #refresh(key: string, fetch: (signal: AbortSignal) => Promise<void>): Promise<StatusError | undefined> {
     const { clock, name } = this.upstream;
+    const what = key === '/' ? 'its discovery' : "a group's discovery";
     const fetched = this.#fetches.run(key, async () => {
       const at = clock.now();
       const failure = await new Lifetime()
         .endAfter(clock, fetchTimeoutMs)
         .run(fetch)
         .then(
-          () => undefined,
-          (error: unknown) =>
-            hasCode(error, 503) && error.message.startsWith(name)
+          () => {
+            reportAnswer(this.upstream, what);
+            return undefined;
+          },
+          (error: unknown) => {
+            reportIfFault(this.upstream, what, error);
+            return hasCode(error, 503) && error.message.startsWith(name)
               ? error
-              : unavailable(name, `its discovery failed (${messageOf(error)})`),
+              : unavailable(name, `its discovery failed (${messageOf(error)})`);
+          },
         );
       if (key === '/') this.#checked = { at, failure };
       this.#failing = failure !== undefined;
@@ -135,7 +150,14 @@ export class DiscoveryCache {
     const fetch = async (): Promise<Kind[]> => {
       const roots = (await Promise.all([this.#fetchRoot('/api', signal), this.#fetchRoot('/apis', signal)])).flat();
       const withoutKinds = roots.filter(({ kinds }) => !kinds);
-      const fetched = await fanOut(withoutKinds, (entry) => this.#fetchOrKeep(entry, signal), signal);
+      let count = roots.reduce((sum, { kinds = [] }) => sum + kinds.length, 0);
+      withinLimit('kinds', count);
+      const fetchCounted = async (entry: GroupVersion): Promise<Kind[]> => {
+        const kinds = await this.#fetchOrKeep(entry, signal);
+        withinLimit('kinds', (count += kinds.length));
+        return kinds;
+      };
+      const fetched = await fanOut(withoutKinds, fetchCounted, signal);
       const all = roots.flatMap(({ kinds }) => kinds ?? fetched.shift() ?? []);
       return this.#sort(all);
     };
@@ -147,7 +169,6 @@ export class DiscoveryCache {
   }
 
   async #fetchRoot(path: string, signal: AbortSignal): Promise<Root> {
-    const { name } = this.upstream;
     const known = this.#roots.get(path);
     const reply = await send(
       this.upstream,
@@ -158,7 +179,7 @@ export class DiscoveryCache {
       drain(reply);
       return (reply.code === 304 && known?.root) || [];
     }
-    const root = readRoot(parseAnswer<RootDocument>(name, await readReply(name, reply)));
+    const root = readRoot(await this.#parse<RootDocument>(reply));
     const { etag } = reply.headers;
     if (typeof etag === 'string') this.#roots.set(path, { etag, root });
     return root;
@@ -176,11 +197,15 @@ export class DiscoveryCache {
   }
 
   async #fetchGroupVersion(groupVersion: GroupVersion, signal: AbortSignal): Promise<Kind[]> {
-    const list = await findJson<{ resources?: LegacyResource[] | null }>(
-      this.upstream,
-      groupVersionPath(groupVersion),
-      signal,
-    );
+    const request = { method: 'GET', path: groupVersionPath(groupVersion), headers: { accept: mediaTypes.json } };
+    const list = await this.#parse<{ resources?: LegacyResource[] | null }>(
+      await send(this.upstream, request, signal),
+    ).catch((error: unknown) => (hasCode(error, 404) ? undefined : Promise.reject(error)));
     return readLegacy(groupVersion, list?.resources ?? []);
+  }
+
+  async #parse<T>(reply: Reply): Promise<T> {
+    const { name } = this.upstream;
+    return parseAnswer<T>(name, await readReply(name, reply, maxDocumentBytes));
   }
 }

@@ -1,67 +1,211 @@
-import { Lifetime, sleep } from '../lib/async/clock.ts';
-import { type Live, LiveValue } from '../lib/async/live.ts';
-import { messageOf } from '../lib/kube/status.ts';
+/**
+ * The health of upstreams, on two levels. A server is up or down for all that it holds (`server-health.ts`). A *fault*
+ * is a bad answer about one thing in one upstream, and says nothing about the server's other workspaces.
+ */
+import { Lifetime } from '../lib/async/clock.ts';
+import { LiveValue } from '../lib/async/live.ts';
+import { JsonError } from '../lib/codec/json-index.ts';
+import { unavailable } from '../lib/kube/errors.ts';
+import { StatusError } from '../lib/kube/status.ts';
+import type { Log } from '../lib/log.ts';
 import type { Server } from './server.ts';
-import { assertReady, type Upstream } from './upstream.ts';
+import { ServerHealth, type ServerState } from './server-health.ts';
+import type { Upstream } from './upstream.ts';
+
+export const faultReasons = ['InvalidAnswer', 'AnswerTooLarge', 'AnswerTooSlow'] as const;
+export type FaultReason = (typeof faultReasons)[number];
+export type FailureReason = FaultReason | 'Unavailable';
 
 /** A `Ready` condition, without its type. */
 export interface Readiness {
   status: 'True' | 'False' | 'Unknown';
-  reason: string;
+  reason: FailureReason | 'Ready' | 'NotProbedYet';
   message?: string;
   lastTransitionTime?: string;
 }
 
-interface Probe {
-  readiness: LiveValue<Readiness>;
-  /** The last result. It is kept while nobody probes, so that `lastTransitionTime` survives. */
-  last?: Readiness;
-  users: number;
-  running?: Lifetime;
-}
-
-const intervalMs = 2000;
 export const unknownReadiness: Readiness = { status: 'Unknown', reason: 'NotProbedYet' };
 
-/** Probes the `/readyz` of servers. Each is probed only while it has followers, who share one probe. */
-export class Health {
-  readonly #probes = new WeakMap<Server, Map<string, Probe>>();
-
-  /** Follows the upstream's server until `signal` aborts. */
-  follow(upstream: Upstream, signal: AbortSignal): Live<Readiness> {
-    const probe = this.#probeOf(upstream);
-    if (probe.users++ === 0) {
-      probe.running = new Lifetime();
-      void keepProbing(upstream, probe, probe.running.signal);
-    }
-    new Lifetime(signal).defer(() => {
-      if (--probe.users > 0) return;
-      probe.running?.end();
-      probe.readiness.set(unknownReadiness);
-    });
-    return probe.readiness;
-  }
-
-  #probeOf({ server, healthPath }: Upstream): Probe {
-    const probes = this.#probes.get(server) ?? new Map<string, Probe>();
-    const probe = probes.get(healthPath) ?? { readiness: new LiveValue(unknownReadiness), users: 0 };
-    this.#probes.set(server, probes.set(healthPath, probe));
-    return probe;
-  }
+/**
+ * Reports a bad answer, and returns the 503 to throw. `what` names the thing that was read, such as `a list of pods`.
+ * It is logged, and other callers see `why`, so they must hold no object's name or content.
+ */
+export function reportFault(upstream: Upstream, what: string, reason: FaultReason, why: string): StatusError {
+  upstream.health?.addFault(upstream, what, reason, why);
+  return unavailable(upstream.name, why);
 }
 
-async function keepProbing(upstream: Upstream, probe: Probe, signal: AbortSignal): Promise<void> {
-  const { clock } = upstream;
-  for (; !signal.aborted; await sleep(clock, intervalMs, signal)) {
-    // Members on one kcp shard share the probe, so its message must name none of them.
-    const found = await assertReady({ ...upstream, name: 'The server' }, signal).then(
-      (): Readiness => ({ status: 'True', reason: 'Ready' }),
-      (error: unknown): Readiness => ({ status: 'False', reason: 'Unavailable', message: messageOf(error) }),
+/** Reports a reader's error if it, or its cause, is about what the answer holds, and not about the connection. */
+export function reportIfFault(upstream: Upstream, what: string, error: unknown): void {
+  const cause = error instanceof StatusError ? error.cause : error;
+  if (cause instanceof RangeError) reportFault(upstream, what, 'AnswerTooLarge', cause.message);
+  // The parser's own message may quote the answer.
+  else if (cause instanceof JsonError || cause instanceof SyntaxError)
+    reportFault(upstream, what, 'InvalidAnswer', 'the answer is not sound JSON of the expected shape');
+}
+
+/** Reports that `what` was read well, which ends its fault. */
+export function reportAnswer(upstream: Upstream, what: string): void {
+  upstream.health?.endFault(upstream, what);
+}
+
+/** The 503 to throw without asking: the server is silent, or `what` was too slow a moment ago. */
+export function whyDown(upstream: Upstream, what?: string): StatusError | undefined {
+  const why = upstream.health?.whyDown(upstream, what);
+  return why === undefined ? undefined : unavailable(upstream.name, why);
+}
+
+interface Fault {
+  reason: FaultReason;
+  why: string;
+  at: number;
+  isAnswered: boolean;
+  cancelEnd: () => void;
+}
+
+/** What is known about one server. */
+interface Entry {
+  byHealthPath: Map<string, ServerHealth>;
+  /** By the upstream's base path, and then by what was read. */
+  faults: Map<string, Map<string, Fault>>;
+}
+
+/** A fault lasts at least the first, so that one that comes and goes is logged once, and at most the second. */
+const faultMs = { min: 5000, max: 300_000 };
+/** What was too slow is not tried again for this long. */
+const slowPauseMs = 30_000;
+/** Each workspace behind kcp's front-proxy has its own `/readyz`. Past this many, those not in use are forgotten. */
+const maxIdlePaths = 1000;
+const maxFaultsPerUpstream = 100;
+
+export interface HealthOptions {
+  log: Log;
+  /** Set while recording or replaying, where the requests that are sent must not depend on timing. */
+  isRecorded?: boolean;
+  /** Stops all probes. */
+  signal: AbortSignal;
+}
+
+/** One gateway's knowledge of its upstreams' health. */
+export class Health {
+  readonly isRecorded: boolean;
+  /** Changes whenever a readiness may have. */
+  readonly changes = new LiveValue(undefined);
+  /** How many times a server or an upstream has gone from healthy to failing. */
+  readonly failures = new Map<FailureReason, number>();
+  readonly #log: Log;
+  readonly #signal: AbortSignal;
+  readonly #entries = new Map<Server, Entry>();
+  readonly #lastReadiness = new WeakMap<Upstream, Readiness>();
+
+  constructor({ log, isRecorded = false, signal }: HealthOptions) {
+    this.isRecorded = isRecorded;
+    this.#log = log;
+    this.#signal = signal;
+    new Lifetime(signal).defer(() => {
+      for (const { byHealthPath, faults } of this.#entries.values()) {
+        for (const server of byHealthPath.values()) server.stop();
+        for (const each of faults.values()) for (const { cancelEnd } of each.values()) cancelEnd();
+      }
+    });
+  }
+
+  ofServer(upstream: Upstream): ServerHealth {
+    const { byHealthPath } = this.#entryOf(upstream);
+    return byHealthPath.get(upstream.healthPath) ?? this.#addServer(upstream, byHealthPath);
+  }
+
+  /** It is current only while the server is followed. The same object is returned until it changes. */
+  readinessOf(upstream: Upstream): Readiness {
+    const found = this.#describe(upstream);
+    if (found.status === 'Unknown') return found;
+    const last = this.#lastReadiness.get(upstream);
+    if (last?.reason === found.reason) return last;
+    const now = new Date(upstream.clock.now()).toISOString().replace(/\.\d+/, '');
+    const readiness = { ...found, lastTransitionTime: last?.status === found.status ? last.lastTransitionTime : now };
+    this.#lastReadiness.set(upstream, readiness);
+    return readiness;
+  }
+
+  whyDown(upstream: Upstream, what = ''): string | undefined {
+    const { state } = this.ofServer(upstream);
+    if (state.phase === 'silent') return state.why;
+    const fault = this.#faultsOf(upstream)?.get(what);
+    const isPaused = fault?.reason === 'AnswerTooSlow' && upstream.clock.now() - fault.at < slowPauseMs;
+    return isPaused && !fault.isAnswered ? fault.why : undefined;
+  }
+
+  addFault(upstream: Upstream, what: string, reason: FaultReason, why: string): void {
+    const faults = this.#faultsOf(upstream) ?? new Map<string, Fault>();
+    const known = faults.get(what);
+    if (this.#signal.aborted || (!known && faults.size >= maxFaultsPerUpstream)) return;
+    if (faults.size === 0) this.#logFailure({ upstream: upstream.name }, reason, `${what}: ${why}`);
+    known?.cancelEnd();
+    const cancelEnd = upstream.clock.after(faultMs.max, () => this.#forget(upstream, what));
+    faults.set(what, { reason, why, at: upstream.clock.now(), isAnswered: false, cancelEnd });
+    this.#entryOf(upstream).faults.set(upstream.basePath, faults);
+    if (known?.reason !== reason) this.changes.set(undefined);
+  }
+
+  endFault(upstream: Upstream, what: string): void {
+    const fault = this.#faultsOf(upstream)?.get(what);
+    if (!fault || fault.isAnswered || this.#signal.aborted) return;
+    fault.isAnswered = true;
+    fault.cancelEnd();
+    const { clock } = upstream;
+    fault.cancelEnd = clock.after(Math.max(fault.at + faultMs.min - clock.now(), 0), () =>
+      this.#forget(upstream, what),
     );
-    if (signal.aborted) return;
-    if (probe.last?.status !== found.status) {
-      probe.last = { ...found, lastTransitionTime: new Date(clock.now()).toISOString().replace(/\.\d+/, '') };
+  }
+
+  #forget(upstream: Upstream, what: string): void {
+    const faults = this.#faultsOf(upstream);
+    faults?.delete(what);
+    if (faults?.size === 0) {
+      this.#entryOf(upstream).faults.delete(upstream.basePath);
+      this.#log.info({ upstream: upstream.name }, 'an upstream is back');
     }
-    if (probe.readiness.value !== probe.last) probe.readiness.set(probe.last);
+    this.changes.set(undefined);
+  }
+
+  #describe(upstream: Upstream): Readiness {
+    const { state } = this.ofServer(upstream);
+    // Members on one kcp shard share the state, so its message must name none of them.
+    if ('why' in state)
+      return { status: 'False', reason: 'Unavailable', message: unavailable('The server', state.why).message };
+    // What was read is left to the log: it may be another controller's kind.
+    const [fault] = this.#faultsOf(upstream)?.values() ?? [];
+    if (fault) return { status: 'False', reason: fault.reason, message: `An answer could not be read: ${fault.why}.` };
+    return state.phase === 'up' ? { status: 'True', reason: 'Ready' } : unknownReadiness;
+  }
+
+  #addServer(upstream: Upstream, known: Map<string, ServerHealth>): ServerHealth {
+    if (known.size >= maxIdlePaths) for (const [path, { isIdle }] of known) if (isIdle) known.delete(path);
+    const { name, server, basePath, healthPath } = upstream;
+    const url = server.connection.origin + healthPath;
+    const fields = { upstream: basePath === healthPath ? name : `the server at ${url}` };
+    const health: ServerHealth = new ServerHealth(upstream, this.#signal, (before: ServerState) => {
+      const { state } = health;
+      if ('why' in state && !('why' in before)) this.#logFailure(fields, 'Unavailable', state.why);
+      if ('why' in before && state.phase === 'up') this.#log.info(fields, 'an upstream is back');
+      this.changes.set(undefined);
+    });
+    known.set(healthPath, health);
+    return health;
+  }
+
+  #logFailure(fields: { upstream: string }, reason: FailureReason, why: string): void {
+    this.failures.set(reason, (this.failures.get(reason) ?? 0) + 1);
+    this.#log.warn({ ...fields, reason, why }, 'an upstream is failing');
+  }
+
+  #faultsOf({ server, basePath }: Upstream): Map<string, Fault> | undefined {
+    return this.#entries.get(server)?.faults.get(basePath);
+  }
+
+  #entryOf({ server }: Upstream): Entry {
+    let entry = this.#entries.get(server);
+    if (!entry) this.#entries.set(server, (entry = { byHealthPath: new Map(), faults: new Map() }));
+    return entry;
   }
 }

@@ -6,10 +6,11 @@ import { mediaTypeOf } from '../lib/kube/accept.ts';
 import { mediaTypes } from '../lib/kube/body.ts';
 import { metaText } from '../lib/kube/item.ts';
 import type { KubeObject } from '../lib/kube/kcp-shapes.ts';
-import { type GroupVersionResource, pathOf } from '../lib/kube/resource.ts';
+import { type GroupVersionResource, pathOf, resourceName } from '../lib/kube/resource.ts';
 import { hasCode, messageOf } from '../lib/kube/status.ts';
 import type { Log } from '../lib/log.ts';
 import { getJson } from './calls.ts';
+import { reportAnswer, reportIfFault } from './health.ts';
 import { eachPage, pageParameters, Watch } from './list-watch.ts';
 import { type Revision, Store } from './store.ts';
 import type { Upstream } from './upstream.ts';
@@ -117,9 +118,11 @@ class Informer<T extends KubeObject, Objects> {
   async run(): Promise<void> {
     const { forbiddenRetryMs, signal } = this.#options;
     const pauseMs = (failures: number): number => (this.state.value.forbidden && forbiddenRetryMs) || backoff(failures);
+    const what = `the gateway's own watch of ${resourceName(this.#resource)}`;
     for (let failures = 0; !signal.aborted; await sleep(this.#upstream.clock, pauseMs(failures++), signal)) {
       try {
         let version = await this.#list();
+        reportAnswer(this.#upstream, what);
         while (version !== undefined) {
           version = await this.#watch(version);
           failures = 0;
@@ -127,6 +130,7 @@ class Informer<T extends KubeObject, Objects> {
         }
       } catch (error) {
         const failure = messageOf(error);
+        reportIfFault(this.#upstream, what, error);
         if (signal.aborted || hasCode(error, 410) || failure === this.state.value.failure) continue;
         this.#options.log?.warn(
           { upstream: this.#upstream.name, resource: this.#resource.resource, reason: failure },

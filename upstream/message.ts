@@ -18,6 +18,8 @@ export interface HttpRequest {
   isWatch?: boolean;
   /** The answer is a workload's, not the API server's, so its status code says nothing about the server. */
   opaque?: boolean;
+  /** A `/readyz`, which decides whether the server is down. It must never wait behind other requests. */
+  isProbe?: boolean;
 }
 
 /** Code 101 means that the client's socket has become a tunnel. A body that is a stream must be read or discarded. */

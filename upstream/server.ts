@@ -48,6 +48,8 @@ const isSameTls = (a: ConnectionOptions, b: ConnectionOptions): boolean =>
  * an unbounded pool: in a capped one, logs and slow requests would starve the rest.
  */
 export class Server {
+  /** Counts every connection ever made. A server that has restarted can only answer on a new one. */
+  connectionsOpened = 0;
   #connection: Connection;
   readonly #timeoutMs: number;
   readonly #interceptor: Interceptor | undefined;
@@ -63,6 +65,10 @@ export class Server {
 
   get connection(): Connection {
     return this.#connection;
+  }
+
+  get isClosed(): boolean {
+    return this.#closedBecause !== undefined;
   }
 
   /** Takes rotated credentials for the same server. Requests under way finish with the old ones. */
@@ -147,8 +153,13 @@ export class Server {
     const current = this.#transports.get(owner);
     if (current && isSameTls(current.tls, tls)) return current;
 
-    const pool = new Pool(origin, { headersTimeout: this.#timeoutMs, connect: connectorFor(tls, false) });
-    const connectForWatches = promisify(connectorFor(tls, true)) as (target: buildConnector.Options) => Promise<Socket>;
+    const onConnect = (): void => {
+      this.connectionsOpened++;
+    };
+    const pool = new Pool(origin, { headersTimeout: this.#timeoutMs, connect: connectorFor(tls, false, onConnect) });
+    const connectForWatches = promisify(connectorFor(tls, true, onConnect)) as (
+      target: buildConnector.Options,
+    ) => Promise<Socket>;
     const { protocol, host, hostname, port } = new URL(origin);
     const target = { protocol, host, port, hostname: hostname.replace(/^\[|\]$/g, '') };
     const transport = { tls, pool, watches: new Multiplexer(origin, () => connectForWatches(target), this.#timeoutMs) };
@@ -159,10 +170,12 @@ export class Server {
   }
 }
 
-function connectorFor(tls: ConnectionOptions, allowH2: boolean): buildConnector.connector {
+function connectorFor(tls: ConnectionOptions, allowH2: boolean, onConnect: () => void): buildConnector.connector {
   const connect = buildConnector({ ...tls, allowH2, timeout: connectTimeoutMs });
   return (target, done) =>
-    connect({ ...target, servername: tls.servername ?? target.servername }, (error, socket) =>
-      error ? done(new NotSent(error.message || 'the connection was refused'), null) : done(null, socket),
-    );
+    connect({ ...target, servername: tls.servername ?? target.servername }, (error, socket) => {
+      if (error) return done(new NotSent(error.message || 'the connection was refused'), null);
+      onConnect();
+      done(null, socket);
+    });
 }

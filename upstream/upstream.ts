@@ -1,12 +1,15 @@
 import { createHash } from 'node:crypto';
 import type { ConnectionOptions } from 'node:tls';
-import { type Clock, Lifetime, sleep } from '../lib/async/clock.ts';
+import { type Clock, sleep } from '../lib/async/clock.ts';
 import { outcomeUnknown, unavailable } from '../lib/kube/errors.ts';
 import { hasCode, messageOf, type StatusError } from '../lib/kube/status.ts';
 import type { User } from '../lib/kube/user.ts';
 import { memoize } from '../lib/memo.ts';
 import type { Connection } from './connection.ts';
-import { discard, drain, type Headers, type HttpRequest, type Reply, streamOf } from './message.ts';
+import type { Health } from './health.ts';
+import { discard, drain, type Headers, type HttpRequest, type Reply } from './message.ts';
+import { isObjectMissing } from './missing-object.ts';
+import { askReadyz, readyzTimeoutMs } from './readyz.ts';
 import { NotSent, type Server } from './server.ts';
 
 /** Whose rights a request uses, when not the gateway's own. */
@@ -23,9 +26,10 @@ export interface Upstream {
   healthPath: string;
   as?: Delegation;
   clock: Clock;
+  /** Missing outside a gateway, where nothing is remembered from one request to the next. */
+  health?: Health;
 }
 
-const readinessTimeoutMs = 3000;
 const throttledTries = 4;
 /**
  * A 429 with a longer `Retry-After` is passed to the client, such as that of an eviction blocked by a
@@ -61,30 +65,26 @@ const keyWith = memoize(({ origin, ca = '' }: Connection) =>
  * Sends a request and returns the server's answer, whatever its code. Throws a 503 if there is no reliable answer.
  *
  * A server that is starting answers 403 and 404 for things that exist, and a controller takes a missing object for a
- * deleted one. So those two count only when the server is ready and gives the same answer again.
+ * deleted one. So those two count only if the server was known to be ready throughout, or the answer is one that only
+ * its storage can give. Otherwise the server must be ready, and give the same answer again.
  */
 export async function send(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
-  const reply = await sendWithThrottleRetries(upstream, request, signal);
+  const health = upstream.health?.isRecorded ? undefined : upstream.health?.ofServer(upstream);
+  const proof = health?.proof;
+  const reply = await sendUnconfirmed(upstream, request, signal);
   if ((reply.code !== 403 && reply.code !== 404) || request.opaque) return reply;
+  if (health && health.isUp !== false && ((proof && proof === health.proof) || isObjectMissing(request, reply)))
+    return reply;
   drain(reply);
   await assertReady(upstream, signal);
-  return sendWithThrottleRetries(upstream, request, signal);
+  return sendUnconfirmed(upstream, request, signal);
 }
 
 /** Throws a 503 unless the server's `/readyz` answers 200. */
 export async function assertReady(upstream: Upstream, signal: AbortSignal): Promise<void> {
-  const { server, healthPath, name, clock } = upstream;
-  const code = await new Lifetime(signal).endAfter(clock, readinessTimeoutMs).run(async (probing) => {
-    try {
-      const reply = await server.send({ method: 'GET', path: `${healthPath}/readyz` }, undefined, probing);
-      await streamOf(reply).forEach(() => {});
-      return reply.code;
-    } catch (error) {
-      signal.throwIfAborted();
-      throw unavailable(name, messageOf(error));
-    }
-  });
-  if (code !== 200) throw unavailable(name, `it is not ready (/readyz answers ${code})`);
+  const result = await (upstream.health?.ofServer(upstream).confirm() ?? askReadyz(upstream, readyzTimeoutMs, signal));
+  signal.throwIfAborted();
+  if (result.type !== 'ready') throw unavailable(upstream.name, result.why);
 }
 
 /** What a WebSocket client needs to open this path with the gateway's own credentials. */
@@ -102,8 +102,11 @@ export async function handshakeWith(
   };
 }
 
-/** Retries after a 429. That code means that nothing was done, so even a write may be sent again. */
-async function sendWithThrottleRetries(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
+/**
+ * Like `send`, but a 403 or 404 may be false. It retries after a 429, which means that nothing was done, so even a write
+ * may be sent again.
+ */
+export async function sendUnconfirmed(upstream: Upstream, request: HttpRequest, signal: AbortSignal): Promise<Reply> {
   for (let tries = 1; ; tries++) {
     const reply = await sendOnce(upstream, request, signal);
     if (reply.code !== 429 || request.opaque || tries === throttledTries) return reply;
@@ -118,9 +121,11 @@ async function sendOnce(upstream: Upstream, request: HttpRequest, signal: AbortS
   const { server, basePath, name, as } = upstream;
   const impersonate = as ? as.impersonate : server.connection.as;
   const headers = impersonate ? { ...request.headers, ...impersonationHeaders(impersonate) } : request.headers;
-  const attempt = (): Promise<Reply> =>
+  const transmit = (): Promise<Reply> =>
     server.send({ ...request, path: basePath + request.path, headers }, as?.token, signal);
+  const health = upstream.health?.ofServer(upstream);
   const isSafeToRetry = request.method === 'GET' && !request.opaque && !request.upgrade;
+  const attempt = (): Promise<Reply> => (health ? health.track(transmit, isSafeToRetry) : transmit());
 
   let reply: Reply;
   try {
@@ -130,6 +135,7 @@ async function sendOnce(upstream: Upstream, request: HttpRequest, signal: AbortS
     );
   } catch (error) {
     signal.throwIfAborted();
+    health?.suspect();
     throw (request.method === 'GET' || error instanceof NotSent ? unavailable : outcomeUnknown)(name, messageOf(error));
   }
 

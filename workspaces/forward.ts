@@ -8,6 +8,7 @@ import { type ApiRequest, isEndless, isRead, pathOf, type WorkspaceId } from '..
 import { messageOf } from '../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../lib/kube/table.ts';
 import { readReply } from '../upstream/calls.ts';
+import { reportAnswer, reportIfFault } from '../upstream/health.ts';
 import { type Headers, streamOf } from '../upstream/message.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
 
@@ -49,7 +50,10 @@ export async function forward(
   let object: JsonNode;
   try {
     object = JsonNode.parse(bytes);
+    reportAnswer(upstream, 'an object');
   } catch (error) {
+    // Only the API server's own answers count, and not a workload's.
+    if (isObject) reportIfFault(upstream, 'an object', error);
     throw failed(upstream.name, messageOf(error).replace(/\.$/, ''));
   }
   const [row] = isTable(object) ? rowsOf(object, columnsOf(object)) : [];

@@ -1,5 +1,6 @@
 import type { Benchmark } from '../benchmark.ts';
 import { controllers } from './controllers.ts';
+import { faults } from './faults/index.ts';
 import { fleet } from './fleet.ts';
 import { get } from './get.ts';
 import { list } from './list.ts';
@@ -18,6 +19,7 @@ export const benchmarks: readonly Benchmark[] = [
   openWatches,
   members,
   fleet,
+  faults,
   controllers,
   workers,
 ];

@@ -1,15 +1,19 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { Collection, newStore } from './collection.ts';
 import { builtInKinds, configMapKind, discoveryOf } from './discovery.ts';
+import { type FaultName, faults } from './faults.ts';
 import { deployed, type ObjectField, settings, template, uidOf } from './objects.ts';
 import { type FleetScript, namespaceName, type Order, type Setup } from './script.ts';
 import { type Asked, listen } from './server.ts';
 
-const configMap = template<ObjectField>(deployed('v1', { data: settings }));
 const discovery = discoveryOf(builtInKinds);
 
 /** Resolves with each member's URL. */
-export function serveFleet(setup: Setup, { members, objects, namespaces = 1, listMs }: FleetScript): Promise<string[]> {
+export function serveFleet(setup: Setup, script: FleetScript): Promise<string[]> {
+  const { members, objects, paddingBytes, namespaces = 1, listMs } = script;
+  const data = paddingBytes ? { ...settings, padding: 'x'.repeat(paddingBytes) } : settings;
+  const configMap = template<ObjectField>(deployed('v1', { data }));
+  const faultOf = new Map<number, FaultName>();
   const keys = Array.from({ length: objects }, (_, key) => key);
   const namespaceOf = (key: number): string => namespaceName(key % namespaces);
   const collections = Array.from(
@@ -42,6 +46,7 @@ export function serveFleet(setup: Setup, { members, objects, namespaces = 1, lis
   let changed = 0;
   /** Wakes about once a millisecond and makes the changes that are due: five at 5,000 a second, each in another member. */
   async function obey(order: Order): Promise<void> {
+    if (order.to === 'misbehave') return void faultOf.set(order.member, order.fault);
     if (order.to !== 'change') throw new Error(`A fleet cannot ${order.to}.`);
     const { events, perSecond = Number.POSITIVE_INFINITY } = order;
     const start = performance.now();
@@ -53,5 +58,12 @@ export function serveFleet(setup: Setup, { members, objects, namespaces = 1, lis
     }
   }
 
-  return Promise.all(collections.map((_, member) => listen(setup, { serve: (asked) => serve(asked, member), obey })));
+  return Promise.all(
+    collections.map((_, member) =>
+      listen(setup, {
+        serve: (asked) => faults[faultOf.get(member) ?? 'none'](asked, () => serve(asked, member)),
+        obey,
+      }),
+    ),
+  );
 }

@@ -1,5 +1,6 @@
 /** What a benchmark and its scripted upstream agree on. */
 import type { KeyPair } from '../../server/certificates.ts';
+import type { FaultName } from './faults.ts';
 
 /** Plain clusters that hold ConfigMaps, each on a port of its own. The first is home. */
 export interface FleetScript {
@@ -7,6 +8,8 @@ export interface FleetScript {
   members: number;
   /** In each member. */
   objects: number;
+  /** Added to each object, which has about 2 KB without it. */
+  paddingBytes?: number;
   /** How many namespaces a member's objects are dealt into; one by default. */
   namespaces?: number;
   /** How long each page of a list takes: in the last member, and in all others. */
@@ -24,6 +27,8 @@ export type Script = FleetScript | KcpScript;
 export type Order =
   /** A fleet changes one object in each member in turn; all at once without `perSecond`. */
   | { to: 'change'; events: number; perSecond?: number }
+  /** One member of a fleet answers with this fault from now on. */
+  | { to: 'misbehave'; member: number; fault: FaultName }
   /** A kcp gains a member, whose number must be new. */
   | { to: 'join'; member: number }
   /** A kcp loses all members that have joined. */
@@ -36,7 +41,15 @@ export interface Setup {
   token: string;
 }
 
+/** What one port has seen since the start, orders aside. */
+export interface Counts {
+  requests: number;
+  /** The most that were open at once. */
+  connections: number;
+}
+
 export const ordersPath = '/orders';
+export const countsPath = '/counts';
 export const changedAtAnnotation = 'example.wildgate.dev/changed-at';
 
 /** The machine's monotonic clock, which all processes share. */

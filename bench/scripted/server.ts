@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { createSecureServer, type Http2ServerRequest, type Http2ServerResponse } from 'node:http2';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { StatusError } from '../../lib/kube/status.ts';
-import { type Order, ordersPath, type Setup } from './script.ts';
+import { type Counts, countsPath, type Order, ordersPath, type Setup } from './script.ts';
 
 export interface Asked {
   path: string;
@@ -23,13 +23,21 @@ export function refuse({ path, response }: Asked, code = 404): void {
   response.writeHead(code).end(JSON.stringify(new StatusError(code, `the script refuses ${path}`).status));
 }
 
+/** Of each port of this process, in the order of `listen`. */
+const allCounts: Counts[] = [];
+
 /** Serves HTTP/2 and 1.1 over TLS, to the one token. Resolves with its URL. */
 export async function listen({ tls, token }: Setup, port: Port): Promise<string> {
+  const counts = { requests: 0, connections: 0 };
+  allCounts.push(counts);
+
   async function answer(request: Http2ServerRequest, response: Http2ServerResponse): Promise<void> {
     const [path = '', search] = request.url.split('?');
     const asked = { path, query: new URLSearchParams(search), request, response };
     response.setHeader('content-type', 'application/json');
+    if (path !== ordersPath && path !== countsPath) counts.requests++;
     if (request.headers.authorization !== `Bearer ${token}`) refuse(asked, 401);
+    else if (path === countsPath) response.end(JSON.stringify(allCounts));
     else if (path.endsWith('/readyz')) response.end('ok');
     else if (path.endsWith('/version')) response.end('{"major":"1","minor":"34","gitVersion":"v1.34.0"}');
     else if (request.method === 'GET') port.serve(asked);
@@ -44,6 +52,11 @@ export async function listen({ tls, token }: Setup, port: Port): Promise<string>
     { ...tls, allowHTTP1: true, noDelay: true },
     (request, response) => void answer(request, response),
   );
+  let open = 0;
+  server.on('connection', (socket: Socket) => {
+    counts.connections = Math.max(counts.connections, ++open);
+    socket.once('close', () => open--);
+  });
   await once(server.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
   return `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
 }

@@ -8,7 +8,7 @@ import { type NamedServerAccess, writeKubeconfig } from '../../cli/playground/ku
 import { untilReady } from '../../cli/playground/readiness.ts';
 import { createAuthority, issueServing } from '../../server/certificates.ts';
 import type { Bench } from '../benchmark.ts';
-import { fleetId, type Order, ordersPath, type Script, type Setup } from './script.ts';
+import { type Counts, countsPath, fleetId, type Order, ordersPath, type Script, type Setup } from './script.ts';
 
 const main = fileURLToPath(new URL(`main${extname(import.meta.url)}`, import.meta.url));
 
@@ -19,6 +19,8 @@ export interface ScriptedUpstream {
   endpoints: NamedServerAccess[];
   /** Resolves once the order is carried out. Its events may still be on their way. */
   order(order: Order): Promise<void>;
+  /** For each of `endpoints`. The first one's connections include the benchmark's own. */
+  counts(): Promise<Counts[]>;
 }
 
 /** Runs a scripted upstream as a process of its own, until the benchmark ends. */
@@ -44,6 +46,10 @@ export async function startScripted(bench: Bench, script: Script): Promise<Scrip
   return {
     kubeconfig,
     endpoints,
+    async counts() {
+      const reply = await orders.request({ method: 'GET', path: countsPath, headers });
+      return (await reply.body.json()) as Counts[];
+    },
     async order(order) {
       const reply = await orders.request({ method: 'POST', path: ordersPath, headers, body: JSON.stringify(order) });
       const answer = await reply.body.text();

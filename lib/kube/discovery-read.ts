@@ -39,8 +39,32 @@ export interface RootDocument {
   }[];
 }
 
+/** What one server's discovery may hold. More would keep the event loop from everyone else. */
+const limits = { kinds: 5000, 'group versions': 2000, 'resources and subresources': 20_000 };
+
+/** Throws a `RangeError` if `count` is over the limit. */
+export function withinLimit(what: keyof typeof limits, count: number): void {
+  if (count > limits[what]) throw new RangeError(`it has more than ${limits[what]} ${what}`);
+}
+
+const sum = <T>(all: readonly T[], count: (each: T) => number): number =>
+  all.reduce((total, each) => total + count(each), 0);
+
 /** The group versions that a root names, in its order. `kinds` is missing where only the group version's own document can tell. */
 export function readRoot({ versions, groups, items }: RootDocument): (GroupVersion & { kinds?: Kind[] })[] {
+  const aggregated = (items ?? []).flatMap(({ versions = [] }) => versions);
+  withinLimit(
+    'group versions',
+    (versions?.length ?? 0) + sum(groups ?? [], ({ versions }) => versions.length) + aggregated.length,
+  );
+  withinLimit(
+    'kinds',
+    sum(aggregated, ({ resources = [] }) => resources.length),
+  );
+  withinLimit(
+    'resources and subresources',
+    sum(aggregated, ({ resources = [] }) => sum(resources, ({ subresources = [] }) => 1 + subresources.length)),
+  );
   return [
     ...(versions ?? []).map((version) => ({ group: '', version })),
     ...(groups ?? []).flatMap(({ name, versions, preferredVersion }) => {
@@ -92,10 +116,14 @@ function interned(kind: Kind): Kind {
 }
 
 export function readLegacy({ group, version }: GroupVersion, listed: readonly LegacyResource[]): Kind[] {
+  withinLimit('resources and subresources', listed.length);
   // kcp lists some entries twice, and kube-apiserver lists custom resources in a new order each time.
   const resources = [...new Map(listed.map((entry) => [entry.name, entry])).values()];
-  return resources
-    .filter(({ name, kind }) => kind && !name.includes('/'))
+  const kinds = resources.filter(({ name, kind }) => kind && !name.includes('/'));
+  withinLimit('kinds', kinds.length);
+  const subresources = new Map(kinds.map(({ name }) => [name, [] as LegacyResource[]]));
+  for (const entry of resources) subresources.get(/^([^/]*)\//.exec(entry.name)?.[1] ?? '/')?.push(entry);
+  return kinds
     .sort((a, b) => byText(a.name, b.name))
     .map(({ name, kind, singularName, namespaced, verbs, shortNames, categories }) =>
       interned({
@@ -108,15 +136,13 @@ export function readLegacy({ group, version }: GroupVersion, listed: readonly Le
         verbs: verbs ?? [],
         shortNames,
         categories,
-        subresources: resources
-          .filter((entry) => entry.name.startsWith(`${name}/`))
-          .map((entry) => ({
-            name: entry.name.slice(name.length + 1),
-            verbs: entry.verbs ?? [],
-            responseKind: entry.version
-              ? { group: entry.group ?? '', version: entry.version, kind: entry.kind }
-              : { group, version, kind: entry.kind },
-          })),
+        subresources: (subresources.get(name) ?? []).map((entry) => ({
+          name: entry.name.slice(name.length + 1),
+          verbs: entry.verbs ?? [],
+          responseKind: entry.version
+            ? { group: entry.group ?? '', version: entry.version, kind: entry.kind }
+            : { group, version, kind: entry.kind },
+        })),
       }),
     );
 }

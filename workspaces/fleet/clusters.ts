@@ -4,6 +4,7 @@ import { type Live, LiveValue } from '../../lib/async/live.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import type { Connection } from '../../upstream/connection.ts';
 import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
+import type { Health } from '../../upstream/health.ts';
 import { type Interceptor, Server } from '../../upstream/server.ts';
 import type { Workspace } from '../membership.ts';
 import type { Inventory, InventoryEntries } from './inventory/inventory.ts';
@@ -16,6 +17,7 @@ export interface ClusterOptions {
   timeoutMs: number;
   clock: Clock;
   interceptor?: Interceptor;
+  health?: Health;
 }
 
 export const idOfContext = (name: string): string =>
@@ -101,6 +103,7 @@ export class Clusters {
         basePath,
         healthPath: basePath,
         clock,
+        health: this.#options.health,
       };
       workspace = { id, path: id, upstream, discoveryCache: new DiscoveryCache(upstream) };
       this.#known.set(identity, workspace);

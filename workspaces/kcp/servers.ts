@@ -1,6 +1,7 @@
 import { SettingsError } from '../../config/settings-error.ts';
 import type { Clock } from '../../lib/async/clock.ts';
 import type { Connection } from '../../upstream/connection.ts';
+import type { Health } from '../../upstream/health.ts';
 import type { Kubeconfig } from '../../upstream/kubeconfig.ts';
 import { type Interceptor, Server } from '../../upstream/server.ts';
 
@@ -11,6 +12,7 @@ export interface ServerOptions {
   timeoutMs: number;
   clock: Clock;
   interceptor?: Interceptor;
+  health?: Health;
 }
 
 /** Splits `<prefix>/clusters/<workspace>`, the path of a kcp context's server. */
@@ -28,6 +30,7 @@ export class KcpServers {
   /** The kubeconfig's workspace, as it is written there. */
   readonly workspace: string;
   readonly clock: Clock;
+  readonly health: Health | undefined;
   readonly #options: ServerOptions;
   readonly #shards = new Map<string, Server>();
   #kubeconfig: Kubeconfig;
@@ -36,6 +39,7 @@ export class KcpServers {
     this.#options = options;
     this.#kubeconfig = kubeconfig;
     this.clock = options.clock;
+    this.health = options.health;
     const connection = contextOf(kubeconfig, options.context);
     ({ prefix: this.prefix, workspace: this.workspace } = splitWorkspaceUrl(connection) ?? {
       prefix: connection.basePath,

@@ -67,13 +67,14 @@ export class Shard {
     if (!grant) return undefined;
     const known = this.#last.members.get(id);
     const path = objects.map(({ metadata }) => metadata.annotations?.[pathAnnotation]).findLast(Boolean) ?? known?.path;
-    const { server, basePath, healthPath, clock } = this.wildcard;
+    const { server, basePath, healthPath, clock, health } = this.wildcard;
     const upstream = known?.upstream ?? {
       name: `workspace ${path ?? id}`,
       server,
       basePath: basePath.slice(0, -1) + id,
       healthPath,
       clock,
+      health,
     };
     const discoveryCache = known?.discoveryCache ?? this.#discoveryCache ?? new DiscoveryCache(upstream, inKcpOrder);
     return { id, path, shard: this.#address, upstream, discoveryCache, grant };

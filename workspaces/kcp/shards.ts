@@ -42,6 +42,7 @@ export function followShards<T extends KubeObject>(
       basePath: `${path}/clusters/*`,
       healthPath,
       clock: servers.clock,
+      health: servers.health,
     };
     const shard = new Shard(wildcard, { sharesDiscovery });
     if (server) {

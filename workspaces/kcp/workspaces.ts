@@ -62,9 +62,9 @@ export class KcpWorkspaces {
   }
 
   upstream(name: string): Upstream {
-    const { front, prefix, clock } = this.#servers;
+    const { front, prefix, clock, health } = this.#servers;
     // Under a workspace, /readyz is that of its shard and not the front-proxy's.
     const basePath = `${prefix}/clusters/${name}`;
-    return { name: `workspace ${name}`, server: front, basePath, healthPath: basePath, clock };
+    return { name: `workspace ${name}`, server: front, basePath, healthPath: basePath, clock, health };
   }
 }

@@ -4,25 +4,26 @@ import { type Live, LiveValue } from '../../lib/async/live.ts';
 import { clusterAnnotation } from '../../lib/kube/item.ts';
 import { apiVersionOf } from '../../lib/kube/resource.ts';
 import type { Labels } from '../../lib/kube/selectors.ts';
-import { Health, type Readiness, unknownReadiness } from '../../upstream/health.ts';
-import type { Upstream } from '../../upstream/upstream.ts';
+import { type Health, type Readiness, unknownReadiness } from '../../upstream/health.ts';
+import type { ServerHealth } from '../../upstream/server-health.ts';
 import type { Workspace } from '../membership.ts';
 import { fingerprint } from '../sources/source.ts';
 import type { VirtualWorkspaceClient } from '../virtual-workspace-client.ts';
 import { memberKind, type MemberObject } from './member-kind.ts';
 import { RecentStates } from './source.ts';
 
-/** A little longer than a probe may take. */
-const firstProbeMs = 3500;
+/** A little longer than it takes to find that a server is silent. */
+const firstProbeMs = 5000;
 
 /** Describes members as Member objects. */
 export class MembersApi {
-  readonly health = new Health();
   readonly recent = new RecentStates();
+  readonly #health: Health;
   readonly #settings: Readonly<Record<string, { labels?: Labels }>>;
 
   /** `settings` are by context name on a fleet, and by path or id on kcp. */
-  constructor(settings: Readonly<Record<string, { labels?: Labels }>>) {
+  constructor(settings: Readonly<Record<string, { labels?: Labels }>>, health: Health) {
+    this.#health = health;
     this.#settings = settings;
   }
 
@@ -36,28 +37,21 @@ export class MembersApi {
     { probing = true } = {},
   ): Promise<Live<readonly MemberObject[]>> {
     const objects = new LiveValue<readonly MemberObject[]>([]);
-    const probes = new Map<Upstream['server'], { readiness: Live<Readiness>; lifetime: Lifetime }>();
-    const readinessOf = ({ upstream }: Workspace): Readiness => {
-      if (!probing) return unknownReadiness;
-      let probe = probes.get(upstream.server);
-      if (!probe) {
-        const lifetime = new Lifetime(signal);
-        probe = { readiness: this.health.follow(upstream, lifetime.signal), lifetime };
-        probes.set(upstream.server, probe);
-        lifetime.defer(probe.readiness.subscribe(update));
-      }
-      return probe.readiness.value;
-    };
+    const followed = new Map<ServerHealth, Lifetime>();
+    const readinessOf = ({ upstream }: Workspace): Readiness =>
+      probing ? this.#health.readinessOf(upstream) : unknownReadiness;
     const update = (): void => {
       if (signal.aborted) return;
       const members = virtualWorkspace.members();
-      const servers = new Set(members.map(({ upstream }) => upstream.server));
-      for (const [server, { lifetime }] of probes) if (!servers.has(server) && probes.delete(server)) lifetime.end();
-      objects.set(
-        members.map((member) => this.#describe(member, readinessOf(member), virtualWorkspace.traits.wholeClusters)),
-      );
+      const servers = new Set(probing ? members.map(({ upstream }) => this.#health.ofServer(upstream)) : []);
+      for (const [server, lifetime] of followed) if (!servers.has(server) && followed.delete(server)) lifetime.end();
+      for (const server of servers)
+        if (!followed.has(server)) followed.set(server, new Lifetime(signal).defer(server.follow()));
+      const { wholeClusters } = virtualWorkspace.traits;
+      objects.set(members.map((member) => this.#describe(member, readinessOf(member), wholeClusters)));
     };
-    new Lifetime(signal).defer(virtualWorkspace.onChange(update));
+    const lifetime = new Lifetime(signal).defer(virtualWorkspace.onChange(update));
+    if (probing) lifetime.defer(this.#health.changes.subscribe(update));
     update();
 
     const probed = (all: readonly MemberObject[]): boolean =>
@@ -79,7 +73,7 @@ export class MembersApi {
     const spec = { id, path, shard, server };
     const labels = (this.#settings[context ?? path ?? id] ?? this.#settings[context ?? id])?.labels ?? {};
     // Replicas share no counter, so the resource version is a hash of the content.
-    const resourceVersion = `1${fingerprint(JSON.stringify([spec, labels, readiness.status]), 15)}`;
+    const resourceVersion = `1${fingerprint(JSON.stringify([spec, labels, readiness.reason]), 15)}`;
     const uid = createHash('sha256')
       .update(id)
       .digest('hex')

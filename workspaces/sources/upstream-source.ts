@@ -10,11 +10,12 @@ import {
   metaText,
   type NewItem,
 } from '../../lib/kube/item.ts';
-import { pathOf, type WorkspaceId } from '../../lib/kube/resource.ts';
+import { pathOf, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { formatFieldSelector } from '../../lib/kube/selectors.ts';
 import { hasCode, StatusError } from '../../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../../lib/kube/table.ts';
 import { readReply } from '../../upstream/calls.ts';
+import { reportAnswer, reportIfFault, whyDown } from '../../upstream/health.ts';
 import { pageParameters, versionOf, Watch } from '../../upstream/list-watch.ts';
 import type { Headers, Reply } from '../../upstream/message.ts';
 import { asUnavailable, send, type Upstream } from '../../upstream/upstream.ts';
@@ -59,6 +60,9 @@ export class UpstreamSource implements Source {
     const { upstream } = this.#options;
     // `0` stands for a server that has no versions.
     const version = page.at?.[0] === '0' ? undefined : page.at?.[0];
+    const what = `a list of ${resourceName(this.#options.query.kind)}`;
+    const down = whyDown(upstream, what);
+    if (down) throw down;
     try {
       const path = this.#path(pageParameters(page.limit, page.continue, version));
       const reply = await send(upstream, { method: 'GET', path, headers: this.#headers('list') }, signal);
@@ -68,6 +72,7 @@ export class UpstreamSource implements Source {
       const items = this.#itemsOf(
         isTable(list) ? rowsOf(list, columns) : (list.get('items')?.items() ?? []).map((object) => ({ object })),
       );
+      reportAnswer(upstream, what);
       return {
         position: [page.at?.[0] ?? versionOf(list) ?? '0'],
         continue: metaText(list, 'continue') || undefined,
@@ -80,6 +85,7 @@ export class UpstreamSource implements Source {
     } catch (error) {
       signal.throwIfAborted();
       if (this.#meansAbsent(error)) return { absent: true, refusal: error };
+      reportIfFault(upstream, what, error);
       throw this.#classify(error);
     }
   }
@@ -90,6 +96,7 @@ export class UpstreamSource implements Source {
     await this.#probe(from, signal);
     const watch = new Watch(upstream, from, signal);
     const asTable = query.form.as === 'Table';
+    const what = `a watch of ${resourceName(query.kind)}`;
     let columns: Column[] | undefined;
     try {
       const batches = await this.#open(watch);
@@ -102,12 +109,14 @@ export class UpstreamSource implements Source {
           for (const item of this.#itemsOf(asTable ? rowsOf(object, columns) : [{ object }]))
             changes.push({ type, item });
         });
+        reportAnswer(upstream, what);
         yield { changes, position: [watch.version] };
         changes.length = 0;
         watch.throwIfFailed();
       }
     } catch (error) {
       signal.throwIfAborted();
+      reportIfFault(upstream, what, error);
       throw this.#meansAbsent(error) ? noLongerServed(upstream, error) : this.#classify(error);
     } finally {
       watch.close();

@@ -9,6 +9,9 @@ export interface ControllerShard {
   pins?: Readonly<Record<string, number>>;
 }
 
+export const whenDownChoices = ['fail', 'stale', 'skip'] as const;
+export type WhenDown = (typeof whenDownChoices)[number];
+
 /** What a gateway token or a Pod's token is confined to. Other callers have the empty scope, and only RBAC confines them. */
 export interface Scope {
   /** A virtual workspace and view, such as `/flat`. */
@@ -20,6 +23,9 @@ export interface Scope {
   /** The token is for a copy of an operator that serves only the member in `path`. */
   copy?: boolean;
   readOnly?: boolean;
+  /** What a list that asks for the newest state does about a member that is down. By default it fails. */
+  whenDown?: WhenDown;
+  /** The same as `whenDown: 'skip'`. */
   skipUnavailable?: boolean;
   /** On the flat view, refuses the writes whose meaning can only be guessed at. */
   strict?: boolean;

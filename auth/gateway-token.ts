@@ -4,7 +4,7 @@ import { decodeProtectedHeader, errors, jwtVerify, SignJWT } from 'jose';
 import { z } from 'zod';
 import { unauthenticated } from '../lib/kube/errors.ts';
 import type { User } from '../lib/kube/user.ts';
-import type { Caller, Scope } from './caller.ts';
+import { type Caller, type Scope, whenDownChoices } from './caller.ts';
 import { type Keys, publicKeyOf } from './keys.ts';
 
 export const gatewayIssuer = 'wildgate';
@@ -23,6 +23,7 @@ const claimsSchema = z.object({
     homeNamespaces: z.array(z.string()).optional(),
     copy: z.boolean().optional(),
     readOnly: z.boolean().optional(),
+    whenDown: z.enum(whenDownChoices).optional(),
     skipUnavailable: z.boolean().optional(),
     strict: z.boolean().optional(),
     profile: z.string().optional(),

@@ -36,7 +36,7 @@ export async function podCaller(
   return {
     user: { name: isHome ? account : podUser(namespace, name), groups: [] },
     rights: { of: 'pod', namespace },
-    scope: { path: audience.slice(audiencePrefix.length), strict: true },
+    scope: { path: audience.slice(audiencePrefix.length), strict: true, whenDown: 'stale' },
     expiresAt,
   };
 }

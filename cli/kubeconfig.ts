@@ -1,6 +1,6 @@
 /** `wildgate kubeconfig`: prints a kubeconfig with a new token. */
 import { Command, InvalidArgumentError, Option } from 'commander';
-import type { Scope } from '../auth/caller.ts';
+import { type Scope, whenDownChoices } from '../auth/caller.ts';
 import type { ClientOptions } from '../server/client-config.ts';
 import { State } from '../server/state.ts';
 import { profiles } from '../views/flat/profiles.ts';
@@ -9,7 +9,7 @@ import { stateSettingsOf, withSettings } from './settings.ts';
 interface Flags
   extends Pick<
     ClientOptions,
-    'server' | 'name' | 'as' | 'readOnly' | 'skipUnavailable' | 'strict' | 'profile' | 'shard' | 'format'
+    'server' | 'name' | 'as' | 'readOnly' | 'whenDown' | 'skipUnavailable' | 'strict' | 'profile' | 'shard' | 'format'
   > {
   ttl?: number;
   asGroup?: string[];
@@ -31,7 +31,15 @@ export function kubeconfigCommand(): Command {
     .option('--workspace <id or path>', 'Reach only this workspace. Can be repeated.', repeatable)
     .option('--home-namespace <namespace>', 'Open this namespace in home. Can be repeated.', repeatable)
     .option('--read-only', 'Refuse writes, exec, attach, port-forward and proxy.')
-    .option('--skip-unavailable', 'Leave a workspace that is down out of lists, with a warning.')
+    .addOption(
+      new Option(
+        '--when-down <choice>',
+        'While a workspace is down, lists fail, give its last-known objects (stale), or skip it. (default: fail)',
+      )
+        .choices(whenDownChoices)
+        .conflicts('skipUnavailable'),
+    )
+    .option('--skip-unavailable', 'The same as --when-down skip.')
     .option('--strict', 'On /flat, refuse to store a flat name, and to write to home outside each --home-namespace.')
     .addOption(new Option('--profile <name>', 'On /flat, apply this profile too.').choices([...profiles.keys()]))
     .option('--shard <i/n>', 'Reach only share I, counted from 0, of N shares of the members.', parseShard)
@@ -50,12 +58,13 @@ export function kubeconfigCommand(): Command {
       workspace: workspaces,
       homeNamespace: homeNamespaces,
       readOnly,
+      whenDown,
       skipUnavailable,
       strict,
       profile,
       shard,
     } = flags;
-    const scope = { workspaces, homeNamespaces, readOnly, skipUnavailable, strict, profile, shard };
+    const scope = { workspaces, homeNamespaces, readOnly, whenDown, skipUnavailable, strict, profile, shard };
     process.stdout.write(
       await clientConfig(new State(settings), path, { server, ttlSeconds, name, as, asGroups, format, ...scope }),
     );

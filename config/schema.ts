@@ -127,6 +127,24 @@ export const settingsSchema = z.strictObject({
   upstreamTimeoutSeconds: count(35, 'How long an upstream may stay silent on anything but a watch, a log or a tunnel.'),
   recheckSeconds: count(30, "On a fleet, how long a member's right to bind or use is believed."),
   idleSeconds: count(300, 'How long an unused virtual workspace is still followed.'),
+  watchCacheBytes: z
+    .number()
+    .int()
+    .nonnegative()
+    .default(256 * 2 ** 20)
+    .describe('The memory for the objects of shared watches. 0 switches the watch cache off.'),
+  watchCacheSeconds: count(300, 'How long a resource stays in the watch cache after its last watcher.'),
+  watchCacheExcludes: z
+    .array(
+      z
+        .string()
+        .regex(
+          /^[a-z0-9-]+(\.[a-z0-9-]+)*$/,
+          'expected a plural in lower case, such as secrets or leases.coordination.k8s.io',
+        ),
+    )
+    .default([])
+    .describe('Resources that stay out of the watch cache, such as secrets or leases.coordination.k8s.io.'),
   maxBodyBytes: count(3 * 1024 * 1024, 'The largest request body.'),
   maxDepth: count(200, 'The deepest nesting in a request body.'),
   maxHeaderBytes: count(64 * 1024, 'The most bytes of URL and headers. A cursor takes up to 32 for each source.'),

@@ -1,3 +1,4 @@
+import { callerKey } from '../auth/caller.ts';
 import type { Live } from '../lib/async/live.ts';
 import { formOf } from '../lib/kube/accept.ts';
 import { badParameter, tooLarge } from '../lib/kube/errors.ts';
@@ -37,6 +38,7 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
     wholeObjects: form.as === 'Table' && request.query.get('includeObject') === 'Object',
     headers: request.headers,
     heartbeatSeconds: settings.heartbeatSeconds,
+    caller: callerKey(virtualWorkspace.caller),
   };
 
   const single = coverage.one !== undefined || !coverage.members;

@@ -7,6 +7,9 @@ import type { Log } from '../lib/log.ts';
 import type { FlatRules } from '../views/flat/rules.ts';
 import type { MembersApi } from '../workspaces/members-api/members-api.ts';
 import type { Registry } from '../workspaces/registry.ts';
+import type { WatchCache } from '../workspaces/sources/cache/watch-cache.ts';
+import type { CrdNames } from '../workspaces/sources/crd-names.ts';
+import type { Trails } from '../workspaces/sources/trails.ts';
 
 /** The long-lived parts of a gateway that routes use. */
 export interface RouteServices {
@@ -14,6 +17,11 @@ export interface RouteServices {
   flatRules: FlatRules;
   registry: Registry;
   membersApi: MembersApi;
+  /** Missing during a recording or a replay, where what is sent upstream must not depend on earlier requests. */
+  watchCache: WatchCache | undefined;
+  /** Only on a fleet, and likewise missing during a recording or a replay. */
+  crdNames: CrdNames | undefined;
+  trails: Trails;
   metrics: WatchMetrics & ReviewMetrics;
   keys: Live<Keys>;
   clock: Clock;

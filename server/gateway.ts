@@ -12,6 +12,9 @@ import type { Interceptor } from '../upstream/server.ts';
 import { compileRules } from '../views/flat/rules.ts';
 import { MembersApi } from '../workspaces/members-api/members-api.ts';
 import { Registry } from '../workspaces/registry.ts';
+import { WatchCache } from '../workspaces/sources/cache/watch-cache.ts';
+import { CrdNames } from '../workspaces/sources/crd-names.ts';
+import { Trails } from '../workspaces/sources/trails.ts';
 import { addRoutes } from './app.ts';
 import { openBackend } from './backend.ts';
 import { clientConfig, type ClientOptions } from './client-config.ts';
@@ -102,6 +105,9 @@ export async function createGateway(
       openStreams: new OpenStreams(settings.maxWatchesPerCaller),
       flatRules,
       membersApi: new MembersApi(settings.workspaces, health),
+      watchCache: interceptor ? undefined : new WatchCache(settings, { clock, log, signal: running.signal }),
+      crdNames: interceptor || backend.type !== 'fleet' ? undefined : new CrdNames(),
+      trails: new Trails(clock),
       traffic: new Traffic(settings.traffic, { clock, log, onHit: (type, rule) => metrics.ruleHit(type, rule) }),
       metrics,
       activity: new Activity(),

@@ -1,10 +1,13 @@
 /** The interface that every layer of a merged list or watch implements, and the values that pass between the layers. */
 import { createHash } from 'node:crypto';
+import type { Live } from '../../lib/async/live.ts';
 import type { Form } from '../../lib/kube/accept.ts';
 import type { Change, Column, Item } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import type { FieldRequirement } from '../../lib/kube/selectors.ts';
 import { StatusError } from '../../lib/kube/status.ts';
+import type { WatchCache } from './cache/watch-cache.ts';
+import type { CrdNames } from './crd-names.ts';
 
 /** What a list or a watch asks of every source. */
 export interface ListQuery {
@@ -20,6 +23,20 @@ export interface ListQuery {
   headers: Readonly<Record<string, string>>;
   /** How long each upstream watch is asked to last. */
   heartbeatSeconds: number;
+  /** The `callerKey` of whoever asks. Missing for the gateway's own queries. */
+  caller?: string;
+  /** Without it, every request goes upstream. */
+  cache?: CacheUse;
+  crdNames?: CrdNames;
+}
+
+/** What one list or watch may take from the watch cache. */
+export interface CacheUse {
+  store: WatchCache;
+  /** Set if a state that is not the newest will do. A source that has no position here may give any. */
+  notOlderThan?: Positions;
+  /** A source that is down gives its last-known objects, however old. */
+  acceptsLastKnown?: boolean;
 }
 
 /** How far a client has come in one source: decimal numbers, of which the first is the upstream's resource version. */
@@ -69,6 +86,8 @@ export interface Batch {
    * stream ends.
    */
   position: Position | 'unsettled' | 'gone';
+  /** The changes are the upstream's own events, and no join or difference. So each one's version is a position too. */
+  isHistory?: boolean;
 }
 
 /**
@@ -82,6 +101,11 @@ export interface Source {
   list(page: Page, signal: AbortSignal): Promise<Chunk | Absence>;
   /** Yields a first batch as soon as the upstream accepts. It may end at any time, to be called again. */
   watch(from: Position, signal: AbortSignal): AsyncIterable<Batch>;
+  /**
+   * For a source that lacks the resource, and can tell when that is likely to change. The value stays false until then,
+   * or until `signal` aborts.
+   */
+  mayAppear?(signal: AbortSignal): Live<boolean>;
 }
 
 /**

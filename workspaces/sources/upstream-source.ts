@@ -110,7 +110,7 @@ export class UpstreamSource implements Source {
             changes.push({ type, item });
         });
         reportAnswer(upstream, what);
-        yield { changes, position: [watch.version] };
+        yield { changes, position: [watch.version], isHistory: true };
         changes.length = 0;
         watch.throwIfFailed();
       }

@@ -1,0 +1,3 @@
+export class CrdNames {
+  readonly size = 0;
+}

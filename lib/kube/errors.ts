@@ -176,7 +176,7 @@ export const noEndpointSlice = (name: string): StatusError =>
 export const sourceDown = (cause: StatusError): StatusError =>
   new StatusError(
     503,
-    `${cause.message} The list would be incomplete. Retry, or use a kubeconfig made with --when-down stale or --skip-unavailable.`,
+    `${cause.message} The list would be incomplete. Retry, or use a kubeconfig made with --skip-unavailable or --when-down stale.`,
     retrySoon,
   );
 

@@ -49,6 +49,6 @@ export const overLimit = (what: string, limit: number, setting: string) =>
 
 export const listIncomplete = (workspace: string, why: string) =>
   `workspace ${workspace} is unavailable: ${why}. ` +
-  'The list would be incomplete. Retry, or use a kubeconfig made with --skip-unavailable.';
+  'The list would be incomplete. Retry, or use a kubeconfig made with --skip-unavailable or --when-down stale.';
 
 export const NOT_JSON = 'its answer is not valid JSON, or gives a key twice';

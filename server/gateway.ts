@@ -109,6 +109,7 @@ export async function createGateway(
       crdNames: interceptor || backend.type !== 'fleet' ? undefined : new CrdNames(),
       trails: new Trails(clock),
       traffic: new Traffic(settings.traffic, { clock, log, onHit: (type, rule) => metrics.ruleHit(type, rule) }),
+      health,
       metrics,
       activity: new Activity(),
       relay,

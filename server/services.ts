@@ -1,6 +1,7 @@
 import type { Authenticator } from '../auth/authenticator.ts';
 import type { RouteServices } from '../routes/services.ts';
 import type { Relay } from '../routes/webhooks/relay.ts';
+import type { Health } from '../upstream/health.ts';
 import type { Activity } from './console/activity.ts';
 import type { Metrics } from './metrics/metrics.ts';
 import type { OpenStreams } from './open-streams.ts';
@@ -17,6 +18,7 @@ export interface Services extends RouteServices {
   authenticator: Authenticator;
   openStreams: OpenStreams;
   traffic: Traffic;
+  health: Health;
   metrics: Metrics;
   activity: Activity;
   /** Missing during a recording or a replay of kcp, which must hold only what the clients asked for. */

@@ -12,9 +12,9 @@ import type { Server } from './server.ts';
 import { ServerHealth, type ServerState } from './server-health.ts';
 import type { Upstream } from './upstream.ts';
 
-export const faultReasons = ['InvalidAnswer', 'AnswerTooLarge', 'AnswerTooSlow'] as const;
-export type FaultReason = (typeof faultReasons)[number];
-export type FailureReason = FaultReason | 'Unavailable';
+export const failureReasons = ['Unavailable', 'InvalidAnswer', 'AnswerTooLarge', 'AnswerTooSlow'] as const;
+export type FailureReason = (typeof failureReasons)[number];
+export type FaultReason = Exclude<FailureReason, 'Unavailable'>;
 
 /** A `Ready` condition, without its type. */
 export interface Readiness {
@@ -92,7 +92,7 @@ export class Health {
   /** Changes whenever a readiness may have. */
   readonly changes = new LiveValue(undefined);
   /** How many times a server or an upstream has gone from healthy to failing. */
-  readonly failures = new Map<FailureReason, number>();
+  readonly failures = new Map<FailureReason, number>(failureReasons.map((reason) => [reason, 0]));
   readonly #log: Log;
   readonly #signal: AbortSignal;
   readonly #entries = new Map<Server, Entry>();
@@ -204,8 +204,13 @@ export class Health {
   }
 
   #entryOf({ server }: Upstream): Entry {
-    let entry = this.#entries.get(server);
-    if (!entry) this.#entries.set(server, (entry = { byHealthPath: new Map(), faults: new Map() }));
+    const known = this.#entries.get(server);
+    if (known) return known;
+    // The servers of members that have left. Their ticks end by themselves.
+    for (const [other, { faults }] of this.#entries)
+      if (other.isClosed && faults.size === 0) this.#entries.delete(other);
+    const entry: Entry = { byHealthPath: new Map(), faults: new Map() };
+    this.#entries.set(server, entry);
     return entry;
   }
 }

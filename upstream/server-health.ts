@@ -196,12 +196,12 @@ export class ServerHealth {
     this.#proof = undefined;
     this.#lastFailure = result;
     if (result.type === 'silent') return;
-    const isServerError = (result.code ?? 0) >= 500;
-    if (!isServerError) this.#quietTicks = 0;
-    if (isServerError && this.state.phase === 'silent') {
-      if (this.state.hasAnswered) return;
-      this.#quietTicks = 0;
-    }
+    // A server whose etcd hangs answers `/readyz` with a 5xx and nothing else, so a 5xx does not end a silence. But
+    // after a silence of `/readyz` too, it is the first sign of a server that is starting.
+    const { state } = this;
+    const mayStillHang = (result.code ?? 0) >= 500 && (state.phase !== 'silent' || state.hasAnswered);
+    if (mayStillHang && state.phase === 'silent') return;
+    if (!mayStillHang) this.#quietTicks = 0;
     this.#become({ phase: 'down', why: result.why });
   }
 

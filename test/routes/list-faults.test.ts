@@ -26,13 +26,15 @@ await t.test('with two sources', async (t) => {
     t.equal((await list()).status, 404);
   });
 
-  await t.test('a 404 counts only from a ready server that repeats it', async (t) => {
+  await t.test('a 404 counts after a restart only from a ready server that repeats it', async (t) => {
     let asks = 0;
+    upstream.restart();
     scriptBeta(({ refuse, serve }) => (asks++ === 0 ? refuse(404) : serve()));
     t.same(namesIn((await list()).body), ['a', 'b1', 'b2']);
 
     scriptBeta(({ refuse }) => refuse(404));
     upstream.unready.add('beta');
+    upstream.restart();
     t.equal((await list()).status, 503);
     t.equal((await client.request('GET', '/clusters/beta/api/v1/namespaces/default/configmaps/b1')).status, 503);
     upstream.unready.clear();

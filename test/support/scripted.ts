@@ -50,6 +50,7 @@ export async function startScripted(t: Pick<Test, 'teardown'>, names: readonly s
     const refuse = (code: number, headers?: object) =>
       send(code, JSON.stringify(new StatusError(code, 'scripted').status), headers);
     response.setHeader('content-type', 'application/json');
+    if (scripted.intercept(cluster, path, response)) return;
     if (path === '/readyz') return send(scripted.unready.has(cluster) ? 500 : 200, '');
     if (documents[path]) return send(200, JSON.stringify(documents[path]));
     if (!path.includes('/configmaps')) return refuse(404);
@@ -96,6 +97,10 @@ export async function startScripted(t: Pick<Test, 'teardown'>, names: readonly s
     unready: new Set<string>(),
     /** Replace it to misbehave. */
     script: (asked: Asked): unknown => asked.serve(),
+    /** Sees every request first. Replace it, and return true for those that it has taken. */
+    intercept: (_cluster: string, _path: string, _response: ServerResponse): boolean => false,
+    /** Drops every connection, as a server that restarts does. */
+    restart: () => sockets.forEach((socket) => socket.destroy()),
     store: (name: string) => stores.get(name)!,
     endpoint: (name: string) => ({
       name,

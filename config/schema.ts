@@ -125,6 +125,10 @@ export const settingsSchema = z.strictObject({
     'How long each upstream watch lasts. One that has gone mute is replaced after 1.25 times this, plus a second.',
   ),
   upstreamTimeoutSeconds: count(35, 'How long an upstream may stay silent on anything but a watch, a log or a tunnel.'),
+  listTimeoutSeconds: count(
+    30,
+    'How long an upstream may take for one page of a list. All its pages together may take ten times that.',
+  ),
   recheckSeconds: count(30, "On a fleet, how long a member's right to bind or use is believed."),
   idleSeconds: count(300, 'How long an unused virtual workspace is still followed.'),
   watchCacheBytes: z
@@ -145,6 +149,11 @@ export const settingsSchema = z.strictObject({
     )
     .default([])
     .describe('Resources that stay out of the watch cache, such as secrets or leases.coordination.k8s.io.'),
+  budgetBytes: count(
+    128 * 2 ** 20,
+    'The memory for answers that are read from upstreams and not yet sent. One answer may take a quarter of it.',
+  ),
+  maxQueuedReads: count(25_000, 'The most upstream reads that may wait for that memory. Past it, new lists get 429.'),
   maxBodyBytes: count(3 * 1024 * 1024, 'The largest request body.'),
   maxDepth: count(200, 'The deepest nesting in a request body.'),
   maxHeaderBytes: count(64 * 1024, 'The most bytes of URL and headers. A cursor takes up to 32 for each source.'),

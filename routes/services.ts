@@ -4,6 +4,7 @@ import type { Clock } from '../lib/async/clock.ts';
 import type { Live } from '../lib/async/live.ts';
 import type { StatusError } from '../lib/kube/status.ts';
 import type { Log } from '../lib/log.ts';
+import type { Budget } from '../upstream/budget.ts';
 import type { FlatRules } from '../views/flat/rules.ts';
 import type { MembersApi } from '../workspaces/members-api/members-api.ts';
 import type { Registry } from '../workspaces/registry.ts';
@@ -22,6 +23,7 @@ export interface RouteServices {
   /** Only on a fleet, and likewise missing during a recording or a replay. */
   crdNames: CrdNames | undefined;
   trails: Trails;
+  budget: Budget;
   metrics: WatchMetrics & ReviewMetrics;
   keys: Live<Keys>;
   clock: Clock;

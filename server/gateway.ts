@@ -7,6 +7,7 @@ import { SettingsError } from '../config/settings-error.ts';
 import { type Clock, Lifetime, systemClock } from '../lib/async/clock.ts';
 import { derive } from '../lib/async/live.ts';
 import { Relay } from '../routes/webhooks/relay.ts';
+import { Budget } from '../upstream/budget.ts';
 import { Health } from '../upstream/health.ts';
 import type { Interceptor } from '../upstream/server.ts';
 import { compileRules } from '../views/flat/rules.ts';
@@ -65,6 +66,7 @@ export async function createGateway(
   // `serving` ends first, and with it the watches. `running` holds the upstreams until the last request is answered.
   const [serving, running] = [new Lifetime(), new Lifetime()];
   const health = new Health({ log, isRecorded: interceptor !== undefined, signal: running.signal });
+  const budget = new Budget({ maxBytes: settings.budgetBytes, maxWaiting: settings.maxQueuedReads, clock });
   const { backend, unrecordedBackend, run } = await openBackend(settings, { clock, log, interceptor, health });
   const { host, port } = parseListen(settings.listen) ?? { host: '', port: 0 };
   const state = new State(settings);
@@ -108,6 +110,7 @@ export async function createGateway(
       watchCache: interceptor ? undefined : new WatchCache(settings, { clock, log, signal: running.signal }),
       crdNames: interceptor || backend.type !== 'fleet' ? undefined : new CrdNames(),
       trails: new Trails(clock),
+      budget,
       traffic: new Traffic(settings.traffic, { clock, log, onHit: (type, rule) => metrics.ruleHit(type, rule) }),
       health,
       metrics,

@@ -13,6 +13,7 @@ import { gatewayIssuer, verifyToken } from './gateway-token.ts';
 import type { Keys } from './keys.ts';
 import type { Oidc } from './oidc.ts';
 import { gatewayAudience, podCaller, type PodCluster } from './pod-token.ts';
+import { isRevoked } from './revocation.ts';
 import { reviewToken } from './token-review.ts';
 
 export interface AuthenticatorOptions {
@@ -59,9 +60,9 @@ export class Authenticator {
     return caller;
   }
 
-  /** Whether the key that signed the caller's token has been revoked. */
-  isRevoked({ signedWith }: Caller): boolean {
-    return signedWith !== undefined && !this.#options.keys.value.signingKeys.some(({ kid }) => kid === signedWith);
+  /** Whether the caller's token, or the key that signed it, has been revoked. */
+  isRevoked({ token }: Caller): boolean {
+    return token !== undefined && isRevoked(this.#options.keys.value, token);
   }
 
   async #verifyCached(token: string, signal: AbortSignal): Promise<Caller> {
@@ -69,6 +70,7 @@ export class Authenticator {
     const now = this.#options.clock.now();
     if (cached && now < cached.until && !this.isRevoked(cached.caller)) return cached.caller;
     const caller = await this.#verify(token, signal);
+    if (this.isRevoked(caller)) throw unauthenticated('the token has been revoked');
     this.#callers.set(token, {
       caller,
       until: Math.min(now + callerCacheMs, caller.expiresAt ?? Number.POSITIVE_INFINITY),

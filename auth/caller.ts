@@ -1,5 +1,9 @@
 import type { User } from '../lib/kube/user.ts';
 import { memoize } from '../lib/memo.ts';
+import type { TokenIdentity } from './revocation.ts';
+
+/** With a token's name or id, what logs and traffic rules call it. */
+export const tokenUserPrefix = 'wildgate:token:';
 
 /** One of `count` replicas of a controller, counted from 0, among which the members are divided. */
 export interface ControllerShard {
@@ -20,6 +24,8 @@ export interface Scope {
   workspaces?: readonly string[];
   shard?: ControllerShard;
   homeNamespaces?: readonly string[];
+  /** In home, outside `homeNamespaces`, Events can be created and nothing more. */
+  hideHomeEvents?: boolean;
   /** The token is for a copy of an operator that serves only the member in `path`. */
   copy?: boolean;
   readOnly?: boolean;
@@ -44,8 +50,8 @@ export interface Caller {
   scope: Scope;
   /** When open watches and tunnels end, in milliseconds since the epoch. */
   expiresAt?: number;
-  /** The id of the key that signed a gateway token. Revoking that key ends open watches and tunnels too. */
-  signedWith?: string;
+  /** Set for a gateway token. Revoking it ends open watches and tunnels too. */
+  token?: TokenIdentity;
 }
 
 /** Tells callers apart. Tokens with different scopes may share a name, as do service accounts in different kcp workspaces. */

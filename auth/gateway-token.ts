@@ -4,44 +4,49 @@ import { decodeProtectedHeader, errors, jwtVerify, SignJWT } from 'jose';
 import { z } from 'zod';
 import { unauthenticated } from '../lib/kube/errors.ts';
 import type { User } from '../lib/kube/user.ts';
-import { type Caller, type Scope, whenDownChoices } from './caller.ts';
+import { type Caller, type Scope, tokenUserPrefix, whenDownChoices } from './caller.ts';
 import { type Keys, publicKeyOf } from './keys.ts';
+import { lastSerial } from './revocation.ts';
 
 export const gatewayIssuer = 'wildgate';
 
-/** `scope` is strict, so that a token with a restriction that this release does not know is refused. */
+/** Strict, so that a token with a restriction that this release does not know is refused. */
+export const scopeSchema = z.strictObject({
+  path: z.string(),
+  workspaces: z.array(z.string()).optional(),
+  shard: z.strictObject({ index: z.number(), count: z.number() }).optional(),
+  homeNamespaces: z.array(z.string()).optional(),
+  hideHomeEvents: z.boolean().optional(),
+  copy: z.boolean().optional(),
+  readOnly: z.boolean().optional(),
+  whenDown: z.enum(whenDownChoices).optional(),
+  skipUnavailable: z.boolean().optional(),
+  strict: z.boolean().optional(),
+  profile: z.string().optional(),
+});
+
 const claimsSchema = z.object({
   formatVersion: z.literal(1),
   jti: z.string(),
   name: z.string().optional(),
   exp: z.number(),
   as: z.object({ name: z.string(), groups: z.array(z.string()) }).optional(),
-  scope: z.strictObject({
-    path: z.string(),
-    workspaces: z.array(z.string()).optional(),
-    shard: z.strictObject({ index: z.number(), count: z.number() }).optional(),
-    homeNamespaces: z.array(z.string()).optional(),
-    copy: z.boolean().optional(),
-    readOnly: z.boolean().optional(),
-    whenDown: z.enum(whenDownChoices).optional(),
-    skipUnavailable: z.boolean().optional(),
-    strict: z.boolean().optional(),
-    profile: z.string().optional(),
-  }),
+  issuedAfter: z.number().optional(),
+  scope: scopeSchema,
 });
 
 export interface TokenRequest {
   scope: Scope & { path: string };
   /** Without it, the token acts with the gateway's own rights. */
   as?: User;
-  /** What logs and traffic rules call a token without `as`, in place of its random id. */
+  /** What it is revoked by, in place of its random id. Without `as`, logs and traffic rules call it that too. */
   name?: string;
   ttlSeconds: number;
 }
 
 export function issueToken(keys: Keys, { scope, as, name, ttlSeconds }: TokenRequest): Promise<string> {
   const [jwk] = keys.signingKeys;
-  return new SignJWT({ formatVersion: 1, as, name, scope })
+  return new SignJWT({ formatVersion: 1, as, name, issuedAfter: lastSerial(keys), scope })
     .setProtectedHeader({ alg: 'ES256', kid: jwk?.kid })
     .setIssuer(gatewayIssuer)
     .setAudience(gatewayIssuer)
@@ -61,9 +66,10 @@ export async function verifyToken(keys: Keys, token: string): Promise<Caller> {
       issuer: gatewayIssuer,
       audience: gatewayIssuer,
     });
-    const { jti, name = jti, exp, as, scope } = claimsSchema.parse(payload);
-    const user = as ?? { name: `wildgate:token:${name}`, groups: [] };
-    return { user, rights: { of: as ? 'user' : 'gateway' }, scope, expiresAt: exp * 1000, signedWith: kid };
+    const { jti, name = jti, exp, as, issuedAfter, scope } = claimsSchema.parse(payload);
+    const user = as ?? { name: tokenUserPrefix + name, groups: [] };
+    const identity = { signedWith: kid, name, issuedAfter };
+    return { user, rights: { of: as ? 'user' : 'gateway' }, scope, expiresAt: exp * 1000, token: identity };
   } catch (error) {
     if (error instanceof errors.JWTExpired) throw unauthenticated('the token has expired');
     if (error instanceof errors.JWKSNoMatchingKey)

@@ -3,14 +3,16 @@ import { createPublicKey, generateKeyPairSync, type JsonWebKey, type KeyObject, 
 import { z } from 'zod';
 import { SettingsError } from '../config/settings-error.ts';
 
-const formatVersion = 1;
+const newestFormat = 2;
 
 const keysSchema = z.object({
-  formatVersion: z.literal(formatVersion),
+  /** 2 only while there are `revokedTokens`, so that a release that would ignore them refuses the file. */
+  formatVersion: z.literal([1, newestFormat]),
   /** Signs cursors. It is separate from the signing keys, so that rotating them leaves cursors valid. */
   cursorSecret: z.string().min(32),
   /** Private JWKs. The first signs, and all verify. */
   signingKeys: z.array(z.looseObject({ kid: z.string(), kty: z.literal('EC'), d: z.string() })).min(1),
+  revokedTokens: z.array(z.object({ name: z.string(), serial: z.number() })).optional(),
 });
 
 export type Keys = z.infer<typeof keysSchema>;
@@ -21,16 +23,16 @@ function newSigningKey(): Keys['signingKeys'][number] {
 }
 
 export const newKeys = (): Keys => ({
-  formatVersion,
+  formatVersion: 1,
   cursorSecret: randomBytes(32).toString('base64url'),
   signingKeys: [newSigningKey()],
 });
 
 /** Adds a new signing key. `revoke` drops the others, which invalidates every token issued so far. */
-export const rotateKeys = (keys: Keys, { revoke }: { revoke: boolean }): Keys => ({
-  ...keys,
-  signingKeys: [newSigningKey(), ...(revoke ? [] : keys.signingKeys)],
-});
+export const rotateKeys = (keys: Keys, { revoke }: { revoke: boolean }): Keys =>
+  revoke
+    ? { ...newKeys(), cursorSecret: keys.cursorSecret }
+    : { ...keys, signingKeys: [newSigningKey(), ...keys.signingKeys] };
 
 export function parseKeys(path: string, text: string): Keys {
   let found: unknown;
@@ -42,8 +44,8 @@ export function parseKeys(path: string, text: string): Keys {
     return keys;
   } catch {
     throw new SettingsError(
-      typeof found === 'number' && found > formatVersion
-        ? `${path} has format ${found}, and this wildgate reads format ${formatVersion}. Upgrade wildgate.`
+      typeof found === 'number' && found > newestFormat
+        ? `${path} has format ${found}, and this wildgate reads format ${newestFormat}. Upgrade wildgate.`
         : `${path} is damaged. Restore it, or delete it to get new keys; tokens issued so far then stop working.`,
     );
   }

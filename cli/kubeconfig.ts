@@ -9,7 +9,17 @@ import { stateSettingsOf, withSettings } from './settings.ts';
 interface Flags
   extends Pick<
     ClientOptions,
-    'server' | 'name' | 'as' | 'readOnly' | 'whenDown' | 'skipUnavailable' | 'strict' | 'profile' | 'shard' | 'format'
+    | 'server'
+    | 'name'
+    | 'hideHomeEvents'
+    | 'as'
+    | 'readOnly'
+    | 'whenDown'
+    | 'skipUnavailable'
+    | 'strict'
+    | 'profile'
+    | 'shard'
+    | 'format'
   > {
   ttl?: number;
   asGroup?: string[];
@@ -25,11 +35,18 @@ export function kubeconfigCommand(): Command {
     .argument('<path>', 'Such as /flat, /clusters/alpha or /services/apiexport/<workspace>/<export>/clusters/*.')
     .option('--server <url>', 'Where the client reaches the gateway. By default, where it last listened.', parseServer)
     .option('--ttl <duration>', 'How long the token lasts, such as 90m or 30d. (default: 24h)', parseDuration)
-    .option('--name <name>', 'Logs and traffic rules call the token wildgate:token:<name>. By default a random id.')
+    .option(
+      '--name <name>',
+      'Logs and traffic rules call it wildgate:token:<name>, and revoke-token takes the name. By default a random id.',
+    )
     .option('--as <user>', "Act as this user, under upstream RBAC, and not with the gateway's own rights.")
     .option('--as-group <group>', 'A group of that user. Can be repeated.', repeatable)
     .option('--workspace <id or path>', 'Reach only this workspace. Can be repeated.', repeatable)
     .option('--home-namespace <namespace>', 'Open this namespace in home. Can be repeated.', repeatable)
+    .option(
+      '--hide-home-events',
+      'Only create Events in home, outside each --home-namespace. They may tell of other tenants.',
+    )
     .option('--read-only', 'Refuse writes, exec, attach, port-forward and proxy.')
     .addOption(
       new Option(
@@ -57,6 +74,7 @@ export function kubeconfigCommand(): Command {
     const {
       workspace: workspaces,
       homeNamespace: homeNamespaces,
+      hideHomeEvents,
       readOnly,
       whenDown,
       skipUnavailable,
@@ -64,7 +82,17 @@ export function kubeconfigCommand(): Command {
       profile,
       shard,
     } = flags;
-    const scope = { workspaces, homeNamespaces, readOnly, whenDown, skipUnavailable, strict, profile, shard };
+    const scope = {
+      workspaces,
+      homeNamespaces,
+      hideHomeEvents,
+      readOnly,
+      whenDown,
+      skipUnavailable,
+      strict,
+      profile,
+      shard,
+    };
     process.stdout.write(
       await clientConfig(new State(settings), path, { server, ttlSeconds, name, as, asGroups, format, ...scope }),
     );

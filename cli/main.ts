@@ -14,6 +14,7 @@ import { playgroundCommand } from './playground/command.ts';
 import { publishCommand } from './publish/command.ts';
 import { recordCommand } from './record.ts';
 import { replayCommand } from './replay.ts';
+import { revokeTokenCommand } from './revoke-token.ts';
 import { rotateKeyCommand } from './rotate-key.ts';
 import { serveCommand } from './serve.ts';
 
@@ -23,7 +24,7 @@ const { version, description } = JSON.parse(
 
 // Each command imports what is slow to load only once it runs, so that the others start quickly.
 const program = new Command('wildgate').description(description).version(version);
-for (const command of [serveCommand(), kubeconfigCommand(), rotateKeyCommand(), doctorCommand()])
+for (const command of [serveCommand(), kubeconfigCommand(), revokeTokenCommand(), rotateKeyCommand(), doctorCommand()])
   program.addCommand(command);
 program.addCommand(publishCommand());
 program.addCommand(bindCommand());

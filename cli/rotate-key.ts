@@ -11,7 +11,7 @@ export function rotateKeyCommand(): Command {
 
   return withSettings(command, ['stateDir', 'keysFile']).action(async ({ revoke = false }: { revoke?: boolean }) => {
     const state = new State(await stateSettingsOf(command));
-    await state.saveKeys(rotateKeys(await state.keys(), { revoke }));
+    await state.updateKeys((keys) => rotateKeys(keys, { revoke }));
     console.log(
       `${state.keysFile} has a new signing key. Earlier tokens ${revoke ? 'are revoked' : 'work until they expire'}.`,
     );

@@ -1,7 +1,8 @@
 /** Issues a token and formats it for a client of the gateway. */
 import { stringify } from 'yaml';
 import type { Scope } from '../auth/caller.ts';
-import { issueToken } from '../auth/gateway-token.ts';
+import { issueToken, scopeSchema } from '../auth/gateway-token.ts';
+import { checkTokenName } from '../auth/revocation.ts';
 import { SettingsError } from '../config/settings-error.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
@@ -13,7 +14,7 @@ export interface ClientOptions extends Omit<Scope, 'path'> {
   /** By default, where the gateway last listened. */
   server?: string;
   ttlSeconds?: number;
-  /** Logs and traffic rules call the token `wildgate:token:<name>`. */
+  /** Logs and traffic rules call the token `wildgate:token:<name>`, and `wildgate revoke-token` takes the name. */
   name?: string;
   as?: string;
   asGroups?: readonly string[];
@@ -28,6 +29,7 @@ export const defaultTtlSeconds = 24 * 3600;
  */
 export async function clientConfig(state: State, path: string, options: ClientOptions = {}): Promise<string> {
   const { server, ttlSeconds = defaultTtlSeconds, name: tokenName, as, asGroups = [], format, ...scope } = options;
+  checkScope({ ...scope, path });
   const address = checkedAddress(path, options);
   const keys = await state.keys();
   const url = await state.announcedUrl();
@@ -67,10 +69,21 @@ export async function clientConfig(state: State, path: string, options: ClientOp
   );
 }
 
+/** A library's caller may pass anything, and the gateway would refuse a token with a scope that it cannot read. */
+function checkScope(scope: Scope): void {
+  const [issue] = scopeSchema.safeParse(JSON.parse(JSON.stringify(scope))).error?.issues ?? [];
+  if (issue)
+    throw new SettingsError(
+      `${issue.path.length > 0 ? `The option ${issue.path.join('.')}` : 'An option'} is not valid: ${issue.message}.`,
+    );
+  if (scope.skipUnavailable && (scope.whenDown ?? 'skip') !== 'skip')
+    throw new SettingsError(`skipUnavailable means whenDown: 'skip'. Leave it out to use '${scope.whenDown}'.`);
+}
+
 /** The address in `path`. Throws unless it and the options make a valid token. */
 export function checkedAddress(
   path: string,
-  { workspaces, homeNamespaces, as, asGroups, copy, shard }: ClientOptions,
+  { workspaces, homeNamespaces, hideHomeEvents, name, as, asGroups, copy, shard }: ClientOptions,
 ): Address {
   let address: Address;
   try {
@@ -87,6 +100,11 @@ export function checkedAddress(
     throw new SettingsError(`--home-namespace ${JSON.stringify(badNamespace)} is not a namespace's name.`);
   if (badUser !== undefined)
     throw new SettingsError(`${JSON.stringify(badUser)} cannot be the name of a user or a group.`);
+  if (name !== undefined) checkTokenName(name);
+  if (hideHomeEvents && as)
+    throw new SettingsError("With --as, that user's RBAC decides about home's Events. Leave out --hide-home-events.");
+  if (hideHomeEvents && address.endpoint.type === 'root' && address.view?.type !== 'member' && !workspaces)
+    throw new SettingsError(`Home is a member of ${path}, so --hide-home-events needs --workspace to leave it out.`);
   if (asGroups?.length && !as) throw new SettingsError('--as-group needs --as.');
   if (workspaces && address.view?.type === 'member')
     throw new SettingsError(`${path} is one workspace already. Leave out --workspace.`);

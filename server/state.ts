@@ -4,6 +4,7 @@ import { existsSync } from 'node:fs';
 import { link, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { isIP } from 'node:net';
 import { dirname, join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
 import { createSecureContext } from 'node:tls';
 import { z } from 'zod';
 import { type Keys, newKeys, parseKeys } from '../auth/keys.ts';
@@ -16,6 +17,7 @@ import type { KeyPair } from './certificates.ts';
 export type StateSettings = Pick<Settings, 'stateDir' | 'keysFile' | 'tlsCertFile' | 'tlsKeyFile' | 'tlsCaFile'>;
 
 const renewBeforeExpiryMs = 30 * 24 * 3600 * 1000;
+const lockWaitMs = 5000;
 /** Slow to load, and the commands that only read the state never need it. */
 const certificates = () => import('./certificates.ts');
 const asJson = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
@@ -73,8 +75,17 @@ export class State {
     return ['ca.crt', 'serving.pem', 'server.json'].some((name) => existsSync(join(this.folder, name)));
   }
 
-  saveKeys(keys: Keys): Promise<void> {
-    return writeAtomically(this.keysFile, asJson(keys), rename);
+  /** Changes the keys under a lock, so that of two commands at once neither undoes the other's revocation. */
+  async updateKeys(change: (keys: Keys) => Keys): Promise<void> {
+    // Missing keys are reported as such, and not as a lock that cannot be made.
+    await this.keys();
+    const lockFile = `${this.keysFile}.lock`;
+    await lock(lockFile);
+    try {
+      await writeAtomically(this.keysFile, asJson(change(await this.keys())), rename);
+    } finally {
+      await rm(lockFile, { force: true });
+    }
   }
 
   /** A certificate and its key share one file, so that replicas that start together cannot mix two pairs. */
@@ -207,6 +218,21 @@ async function readOrCreate(path: string, create: () => Promise<string>): Promis
     );
   }
   return readConfiguredFile(path);
+}
+
+/** Creates the file, once no other process has it. */
+async function lock(path: string): Promise<void> {
+  for (const deadline = Date.now() + lockWaitMs; Date.now() < deadline; await delay(20)) {
+    try {
+      return await writeFile(path, '', { flag: 'wx' });
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'EEXIST')
+        throw new SettingsError(
+          `Cannot write ${path}: ${messageOf(error)}. If the keys are mounted from a Secret, change a copy and replace the Secret.`,
+        );
+    }
+  }
+  throw new SettingsError(`Another command is changing the keys. If none is running, delete ${path}.`);
 }
 
 /** Writes a temporary file with mode 0600 and moves it to `path`, so that no reader sees partial content. */

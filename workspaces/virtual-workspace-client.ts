@@ -88,7 +88,7 @@ export class VirtualWorkspaceClient {
     const { copy, homeNamespaces } = this.caller.scope;
     if (copy) return this.#client(home, constant(copyGrant(homeNamespaces)), this.#backend.delegation);
     const isOutOfScope = this.isMember(home.id) && !this.#sees(home);
-    const own = this.caller.rights.of === 'gateway' || isOutOfScope ? homeGrant(homeNamespaces) : everything;
+    const own = this.caller.rights.of === 'gateway' || isOutOfScope ? homeGrant(this.caller.scope) : everything;
     // On an export or a lifecycle, other callers use their own RBAC in home, and a member's grant adds nothing to it.
     const grant =
       own === everything ? constant(own) : derive(this.#grantOf(home.id), (member) => [...(member ?? []), ...own]);

@@ -44,7 +44,7 @@ export async function runEach(
 ): Promise<void> {
   const { when, max, grace = 5, ttl: ttlSeconds = defaultTtlSeconds, name = 'each', as, asGroup: asGroups } = flags;
   const { workspace: workspaces, homeNamespace: homeNamespaces, readOnly, shard } = flags;
-  const { endpoint, view } = checkedAddress(path, { workspaces, homeNamespaces, as, asGroups });
+  const { endpoint, view } = checkedAddress(path, { workspaces, homeNamespaces, name, as, asGroups });
   const only = view?.type === 'member' ? [view.workspace] : workspaces;
   const prefix = formatEndpoint(endpoint);
   await assertRunnable(words[0] ?? '');

@@ -55,6 +55,8 @@ function writeLine({ context, method }: FastifyRequest, code: number, ms: number
       caller: caller?.user.name,
       // On kcp, service accounts of different workspaces share a name.
       uid: caller?.user.uid,
+      // A token with `--as` goes by its user's name, but is revoked by its own.
+      tokenName: caller?.rights.of === 'user' ? caller.token?.name : undefined,
       groups: caller?.user.groups,
       virtualWorkspace: address && (formatEndpoint(address.endpoint) || '/'),
       view: address?.view?.type,

@@ -2,6 +2,7 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import t from 'tap';
 import { rotateKeys } from '../../auth/keys.ts';
+import { revokeToken } from '../../auth/revocation.ts';
 import { State } from '../../server/state.ts';
 import { controllerShardOf } from '../../workspaces/controller-shards.ts';
 import { Client } from '../support/client.ts';
@@ -121,6 +122,31 @@ for (const backend of backends) {
       t.equal((await housed.request('DELETE', '/api/v1/namespaces/default')).status, 403);
     });
 
+    await t.test("with --hide-home-events a token can add to home's Events, and not read them", async (t) => {
+      const events = '/api/v1/namespaces/default/events';
+      const involvedObject = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', namespace: 'default', name: 'a' };
+      async function reach(client: Client) {
+        const isListed = async (path: string) => JSON.stringify(await client.request('GET', path)).includes('"told"');
+        const patch = { body: {}, headers: { 'content-type': 'application/merge-patch+json' } };
+        return [
+          await isListed('/api/v1/events'),
+          await isListed('/apis/events.k8s.io/v1/namespaces/default/events'),
+          await statusOf(client, `${events}/told`),
+          (await client.request('PATCH', `${events}/told`, patch)).status,
+        ];
+      }
+      await allow(home, 'events', GATEWAY_ACCOUNT, [rule('', 'events'), rule('events.k8s.io', 'events')]);
+      const options = { workspaces: [alpha.id], hideHomeEvents: true };
+      const hidden = await gateway.client(`${endpoint}/flat`, options);
+      await hidden.create(events, { metadata: { name: 'told' }, involvedObject });
+      const plain = await gateway.client(`${endpoint}/flat`, { workspaces: [alpha.id] });
+      await untilStatus(plain, `${events}/told`, 200);
+      const housed = await gateway.client(`${endpoint}/flat`, { ...options, homeNamespaces: ['default'] });
+      t.same(await reach(hidden), [false, false, 403, 403]);
+      t.equal(await statusOf(hidden, LEASES), 200);
+      for (const client of [plain, housed]) t.same(await reach(client), [true, true, 200, 200]);
+    });
+
     await t.test("home's service account does not share the rights of its namesake elsewhere", async (t) => {
       const account = { kind: 'ServiceAccount', namespace: 'default', name: 'twin' } as const;
       await allow(home, 'twin', account, [rule('apis.kcp.io', 'apiexports/content'), rule('', 'configmaps')]);
@@ -180,11 +206,19 @@ for (const backend of backends) {
       t.hasStrict(await client.request('GET', MAPS), { status: 401, body: { message: EXPIRED_TOKEN } });
     });
 
+    await t.test('open watches and tunnels end when their name is revoked', async (t) => {
+      const client = await gateway.client('/', { name: 'leaked' });
+      const { closed } = await openStreams(client);
+      await new State({ stateDir: gateway.stateDir }).updateKeys((keys) => revokeToken(keys, 'leaked', Date.now()));
+      await closed;
+      t.equal(await statusOf(client, '/version'), 401);
+    });
+
     await t.test('tokens outlive a rotation and a damaged key file, and end with a revocation', async (t) => {
       const state = new State({ stateDir: gateway.stateDir });
       const before = await gateway.client('/');
       const { watch, closed } = await openStreams(before);
-      await state.saveKeys(rotateKeys(await state.keys(), { revoke: false }));
+      await state.updateKeys((keys) => rotateKeys(keys, { revoke: false }));
       const after = await gateway.client('/');
       t.same([await statusOf(after, '/version'), await statusOf(before, '/version')], [200, 200]);
 
@@ -195,7 +229,7 @@ for (const backend of backends) {
       t.same([await statusOf(before, '/version'), watch.end], [200, undefined]);
       await writeFile(file, text);
 
-      await state.saveKeys(rotateKeys(await state.keys(), { revoke: true }));
+      await state.updateKeys((keys) => rotateKeys(keys, { revoke: true }));
       await closed;
       const clients = [before, after, await gateway.client('/')];
       t.same(await Promise.all(clients.map((client) => statusOf(client, '/version'))), [401, 401, 200]);

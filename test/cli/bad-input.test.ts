@@ -24,7 +24,7 @@ const files = {
   'closed.kubeconfig': kubeconfigFor(`https://127.0.0.1:${closed}`),
   'mute.kubeconfig': kubeconfigFor(mute.url),
   'cut/keys.json': '{"formatVersion": 1, "cursorSecret": "top-secret',
-  'newer/keys.json': '{"formatVersion": 2}',
+  'newer/keys.json': '{"formatVersion": 3}',
   'bad-ca/ca.pem': 'not a certificate',
   'good/server.json': 'null',
   'theirs/playground/kubeconfig': 'my own',
@@ -101,7 +101,7 @@ const mistakes: [what: string, line: string, message: Expected, variables?: Vari
   [
     'keys of a newer release',
     'rotate-key --state-dir newer',
-    `wildgate: ${dir}/newer/keys.json has format 2, and this wildgate reads format 1. Upgrade wildgate.`,
+    `wildgate: ${dir}/newer/keys.json has format 3, and this wildgate reads format 2. Upgrade wildgate.`,
   ],
   [
     'no state yet',

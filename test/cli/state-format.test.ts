@@ -1,10 +1,12 @@
 import { cp, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { decodeJwt } from 'jose';
 import t from 'tap';
 import { parse } from 'yaml';
 import { Client } from '../support/client.ts';
 import { startStubUpstream, wildgateIn } from '../support/command.ts';
+import { eventually } from '../support/eventually.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
 t.setTimeout(600_000);
@@ -30,4 +32,8 @@ await t.test('a state folder of format 1, and a token made with it, keep working
     body: { message: 'Forbidden: the token is read-only.' },
   });
   t.same(await secrets(), before);
+
+  const { name, jti } = decodeJwt<{ name?: string }>(token);
+  await wildgate.output(`revoke-token ${name ?? jti} --state-dir state`);
+  t.ok(await eventually(async () => (await client.request('GET', '/version')).status === 401), 'until it is revoked');
 });

@@ -10,5 +10,5 @@ export async function readyOf(client: Client, member: string): Promise<Readiness
 /** The log lines that say that an upstream fails or is back. */
 export const transitionsIn = (logs: Record<string, unknown>[]): unknown[][] =>
   logs
-    .filter(({ msg }) => /^an upstream is/.test(String(msg)))
+    .filter(({ msg }) => String(msg).startsWith('an upstream is'))
     .map(({ msg, upstream, reason }) => [msg, upstream, reason]);

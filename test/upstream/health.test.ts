@@ -9,7 +9,7 @@ import { about, after, namesIn } from '../support/scripted-clients.ts';
 /** A fault lasts 5 s at the least. This clock skips ahead, so that no test waits for that. */
 function skippingClock(): Clock & { skip(ms: number): void } {
   let skipped = 0;
-  return { now: () => Date.now() + skipped, after: systemClock.after, skip: (ms) => void (skipped += ms) };
+  return { ...systemClock, now: () => Date.now() + skipped, skip: (ms) => void (skipped += ms) };
 }
 
 async function start(t: Test) {

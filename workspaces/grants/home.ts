@@ -1,12 +1,16 @@
+import type { Scope } from '../../auth/caller.ts';
 import { crds } from '../../lib/kube/kcp.ts';
 import { type Grant, objectVerbs, readVerbs } from './grant.ts';
 
-const controllerRules: Grant = [
+const rulesWithEventVerbs = (verbs: readonly string[]): Grant => [
   { verbs: ['*'], groups: ['coordination.k8s.io'], resources: ['leases'] },
-  { verbs: ['*'], groups: ['', 'events.k8s.io'], resources: ['events'] },
+  { verbs, groups: ['', 'events.k8s.io'], resources: ['events'] },
   { verbs: ['create'], groups: ['authentication.k8s.io', 'authorization.k8s.io'], resources: ['*'] },
   { verbs: readVerbs, groups: [crds.group], resources: [crds.resource] },
 ];
+const controllerRules = rulesWithEventVerbs(['*']);
+/** Without `patch`, whose answer is the whole Event. */
+const rulesThatHideEvents = rulesWithEventVerbs(['create']);
 
 const oneByOne = objectVerbs.filter((verb) => verb !== 'deletecollection');
 const copyRules: Grant = [
@@ -22,10 +26,11 @@ const copyRules: Grant = [
 ];
 
 /** What a token with the gateway's own rights may do in a home that is no member: what a controller needs to run. */
-export function homeGrant(namespaces: readonly string[] = []): Grant {
-  if (namespaces.length === 0) return controllerRules;
+export function homeGrant({ homeNamespaces: namespaces = [], hideHomeEvents }: Scope = {}): Grant {
+  const rules = hideHomeEvents ? rulesThatHideEvents : controllerRules;
+  if (namespaces.length === 0) return rules;
   return [
-    ...controllerRules,
+    ...rules,
     { verbs: ['*'], groups: ['*'], resources: ['*'], namespaces },
     { verbs: readVerbs, groups: [''], resources: ['namespaces'], names: namespaces },
   ];

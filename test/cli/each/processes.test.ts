@@ -41,13 +41,15 @@ await t.test('a copy as a process', async (t) => {
     await eventually(() => !pids.some(isAlive));
   });
 
-  await t.test('when its key is revoked, it is restarted with a token that works', async (t) => {
+  await t.test('when its name or its key is revoked, it is restarted with a token that works', async (t) => {
     const each = await startEach(t, dir, '/flat');
     await each.untilStarted('alpha');
-    await wildgate.output('rotate-key --revoke --state-dir state');
-    const client = Client.fromKubeconfig((await each.untilStarted('alpha', 2)).kubeconfig);
-    t.teardown(() => client.close());
-    t.equal((await client.request('GET', CONFIG_MAPS)).status, 200);
+    for (const [index, command] of ['revoke-token each', 'rotate-key --revoke'].entries()) {
+      await wildgate.output(`${command} --state-dir state`);
+      const client = Client.fromKubeconfig((await each.untilStarted('alpha', index + 2)).kubeconfig);
+      t.teardown(() => client.close());
+      t.equal((await client.request('GET', CONFIG_MAPS)).status, 200);
+    }
   });
 
   await t.test('a chosen workspace that is no member is reported', async (t) => {

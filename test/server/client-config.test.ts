@@ -1,0 +1,34 @@
+import { decodeJwt } from 'jose';
+import t from 'tap';
+import { parse } from 'yaml';
+import { type ClientOptions, clientConfig } from '../../server/client-config.ts';
+import { State } from '../../server/state.ts';
+import { rejectionOf } from '../support/messages.ts';
+import { scratchFolder } from '../support/scratch.ts';
+
+const state = new State({ stateDir: await scratchFolder(t) });
+await state.ensureSecrets({ withAuthority: false });
+const issue = (options: object) => clientConfig(state, '/flat', { format: 'secret', ...(options as ClientOptions) });
+
+await t.test('whenDown is kept in the token', async (t) => {
+  const { token } = parse(await issue({ whenDown: 'stale' })).stringData;
+  t.same(decodeJwt(token).scope, { path: '/flat', whenDown: 'stale' });
+});
+
+await t.test('options that would make a useless or misleading token are refused', async (t) => {
+  const mistakes: [options: object, message: string][] = [
+    [{ whenDown: 'wait' }, 'The option whenDown is not valid: Invalid option: expected one of "fail"|"stale"|"skip".'],
+    [{ readonly: true }, 'An option is not valid: Unrecognized key: "readonly".'],
+    [
+      { whenDown: 'stale', skipUnavailable: true },
+      "skipUnavailable means whenDown: 'skip'. Leave it out to use 'stale'.",
+    ],
+    [{ name: 'a\nb' }, "A token's name must have 1 to 512 bytes, and no control character."],
+    [{ hideHomeEvents: true }, 'Home is a member of /flat, so --hide-home-events needs --workspace to leave it out.'],
+    [
+      { hideHomeEvents: true, workspaces: ['alpha'], as: 'ann' },
+      "With --as, that user's RBAC decides about home's Events. Leave out --hide-home-events.",
+    ],
+  ];
+  for (const [options, message] of mistakes) t.equal(await rejectionOf(issue(options)), message);
+});

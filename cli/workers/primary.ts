@@ -1,19 +1,35 @@
-/** The process that holds the port, and starts and stops the workers. It serves no request. */
+/** The process that holds the port, and starts, replaces and stops the workers. It serves no request. */
 import cluster, { type Worker } from 'node:cluster';
 import { extname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { SettingsInputs } from '../../config/load.ts';
 import type { Settings } from '../../config/schema.ts';
-import { aborted, Lifetime } from '../../lib/async/clock.ts';
+import { Lifetime, sleep, systemClock } from '../../lib/async/clock.ts';
 import { LiveValue, until } from '../../lib/async/live.ts';
+import { createLog } from '../../server/log.ts';
 import { relayLog } from './logs.ts';
-import type { ToPrimary, ToWorker } from './messages.ts';
+import { sendTo, type Start, type ToPrimary } from './messages.ts';
+import { MetricsRelay } from './metrics-relay.ts';
 
 const exec = fileURLToPath(new URL(`worker${extname(import.meta.url)}`, import.meta.url));
 
+/** The pause before a worker is replaced. It doubles for each replacement that ends within `stableMs` of its start. */
+const firstPauseMs = 250;
+const stableMs = 60_000;
+const maxEndsInARow = 5;
+
+interface Ending {
+  /** Such as `A worker (process 12) ended with SIGKILL`. */
+  description: string;
+  isClean: boolean;
+  wasReady: boolean;
+  /** The mistake in the settings that kept it from starting. */
+  refusal: string | undefined;
+}
+
 /**
- * Runs the workers until `interrupted` aborts or one exits, and then stops all. None is restarted, so that the sum of
- * their counters never falls. Resolves once all have exited, with the first failure's message, if any.
+ * Runs the workers until `interrupted` aborts, one fails at its first start, or one keeps dying, and then stops all.
+ * Resolves once all have exited, with the first failure's message, if any.
  */
 export async function runWorkers(
   settings: Settings,
@@ -21,11 +37,11 @@ export async function runWorkers(
   interrupted: AbortSignal,
 ): Promise<string | undefined> {
   cluster.setupPrimary({ exec, args: [], stdio: ['inherit', 'pipe', 'inherit', 'ipc'] });
-  const workers = Array.from({ length: settings.workers }, () => cluster.fork());
+  const log = createLog(settings.logLevel, { write: (line) => void process.stdout.write(line) });
   const running = new Lifetime(interrupted);
-  const [loaded, ready] = [new LiveValue(0), new LiveValue(0)];
-  const untilAll = (count: LiveValue<number>): Promise<boolean> =>
-    until(count, (value) => value === workers.length, running.signal);
+  const metrics = new MetricsRelay(settings.workers);
+  /** How many of the first workers are ready. They start in turn, so that only one creates the state or is refused. */
+  const started = new LiveValue(0);
   let failure: string | undefined;
 
   function fail(message: string): void {
@@ -33,44 +49,63 @@ export async function runWorkers(
     running.end();
   }
 
-  function receive(message: ToPrimary): void {
-    if (message.type === 'loaded') loaded.set(loaded.value + 1);
-    else if (message.type === 'ready') ready.set(ready.value + 1);
-    else if (message.type === 'refused') fail(message.message);
-    else if (message.type === 'metrics-response') sendTo(workers[message.request.requester], message);
-    else void untilAll(ready).then(() => workers.forEach((worker) => sendTo(worker, message)));
-  }
-
-  async function supervise(worker: Worker, index: number): Promise<void> {
+  /** Runs one process to its end. */
+  async function run(index: number, isReplacement: boolean): Promise<Ending> {
+    const worker = cluster.fork();
     const { stdout, pid } = worker.process;
+    const inherited = metrics.inheritedBy(index);
+    const start: Start = { type: 'start', index, isReplacement, inherited, settings, flags, file };
+    const stopping = new Lifetime(running.signal).defer(() => worker.process.kill('SIGTERM'));
+    let wasReady = false;
+    let refusal: string | undefined;
+
     // `error` means a failed start or a message to a dead worker. It can be ignored, because `close` follows either.
-    worker.on('message', receive).on('error', () => {});
-    const relayed = stdout && relayLog(stdout, { keepListeningLine: index === workers.length - 1 });
-    const exit = await new Promise<number | string | null>((resolve) =>
-      worker.process.once('close', (code, signal) => resolve(signal ?? code)),
-    );
-    // A worker that is still loading has no signal handler yet, so an exit by signal is clean too.
-    const isCleanExit = running.signal.aborted && [0, 'SIGINT', 'SIGTERM'].includes(exit ?? '');
-    const how = typeof exit === 'string' ? exit : `code ${exit}`;
-    if (!isCleanExit) fail(`A worker (process ${pid}) ended with ${how}, so the gateway has stopped. Start it again.`);
+    worker.on('error', () => {});
+    worker.on('message', (message: ToPrimary) => {
+      if (message.type === 'loaded') {
+        void until(started, (count) => count >= index, stopping.signal).then(
+          (isTurn) => isTurn && sendTo(worker, start),
+        );
+      } else if (message.type === 'ready') {
+        wasReady = true;
+        metrics.join(index, worker);
+        if (!isReplacement) started.set(index + 1);
+      } else if (message.type === 'refused') {
+        refusal = message.message;
+        stopping.end();
+      } else metrics.relay(message, worker);
+    });
+    // Of the first workers only the last logs "listening", when all are ready.
+    const relayed = stdout && relayLog(stdout, { keepListeningLine: isReplacement || index === settings.workers - 1 });
+    const exit = await exitOf(worker);
+    stopping.end();
+    metrics.leave(index);
     await relayed;
+    const description = `A worker (process ${pid}) ended with ${typeof exit === 'string' ? exit : `code ${exit}`}`;
+    // A worker that is still loading has no signal handler yet, so an exit by signal is clean too.
+    return { description, isClean: [0, 'SIGINT', 'SIGTERM'].includes(exit ?? ''), wasReady, refusal };
   }
 
-  const allExited = Promise.all(workers.map(supervise));
-  await untilAll(loaded);
-  // Workers start one at a time, so that only the first creates the state or reports a bad setting. Only the last one's
-  // "listening" line is logged, when all are ready.
-  for (const [index, worker] of workers.entries()) {
-    if (running.signal.aborted) break;
-    sendTo(worker, { type: 'start', index, settings, flags, file });
-    await until(ready, (count) => count > index, running.signal);
+  async function keepRunning(index: number): Promise<void> {
+    for (let ends = 0; !running.signal.aborted; ) {
+      const [began, isReplacement] = [performance.now(), ends > 0];
+      const { description, isClean, wasReady, refusal } = await run(index, isReplacement);
+      if (running.signal.aborted) return isClean ? undefined : fail(`${description} while the gateway was stopping.`);
+      if (!isReplacement && !wasReady) return fail(refusal ?? `${description} before it was ready.`);
+      ends = wasReady && performance.now() - began >= stableMs ? 1 : ends + 1;
+      if (ends === maxEndsInARow)
+        return fail(
+          `${description}. That makes ${ends} in a row, so the gateway has stopped. ${refusal ?? 'Mend the cause, and start it again.'}`,
+        );
+      const pauseMs = firstPauseMs * 2 ** (ends - 1);
+      log.error({ worker: index, reason: refusal ?? description, pauseMs }, 'replacing a worker');
+      await sleep(systemClock, pauseMs, running.signal);
+    }
   }
-  await aborted(running.signal);
-  for (const worker of workers) worker.process.kill('SIGTERM');
-  await allExited;
+
+  await Promise.all(Array.from({ length: settings.workers }, (_, index) => keepRunning(index)));
   return failure;
 }
 
-function sendTo(worker: Worker | undefined, message: ToWorker): void {
-  if (worker?.isConnected()) worker.send(message);
-}
+const exitOf = ({ process }: Worker): Promise<number | string | null> =>
+  new Promise((resolve) => process.once('close', (code, signal) => resolve(signal ?? code)));

@@ -17,8 +17,9 @@ const stop = (): void => running.end();
 const send = (message: ToPrimary): void => void process.send?.(message, () => {});
 
 async function serve(startMessage: Start): Promise<void> {
-  const { index, settings, flags, file } = startMessage;
-  if (index === 0) await probeUpstreams(settings, running.signal);
+  const { index, isReplacement, settings, flags, file } = startMessage;
+  // A replacement must start during an outage too.
+  if (index === 0 && !isReplacement) await probeUpstreams(settings, running.signal);
   if (running.signal.aborted) return;
   const gateway = await createGateway(settings, {
     reload: () => loadSettings({ flags, file, env: process.env }),

@@ -3,25 +3,28 @@ import type { StatusError } from '../../lib/kube/status.ts';
 import type { MetricsPage } from '../../routes/metrics.ts';
 import type { RequestContext } from '../../routes/request-context.ts';
 import type { ReviewMetrics, WatchMetrics } from '../../routes/services.ts';
-import type { Readiness } from '../../upstream/health.ts';
+import { failureReasons, type Readiness } from '../../upstream/health.ts';
 import { formatEndpoint } from '../../workspaces/virtual/address.ts';
 import type { Endpoint } from '../../workspaces/virtual/definitions.ts';
 import type { OpenStream } from '../open-streams.ts';
+import { registryOf, type Stats } from './stats.ts';
 
 export interface MemberCounts {
   endpoint: Endpoint;
   ready: Partial<Record<Readiness['status'], number>>;
+  reasons: Partial<Record<Readiness['reason'], number>>;
 }
 
 /** What is read at the moment of a scrape. */
 export interface Gauges {
   streams: Iterable<OpenStream>;
+  stats?: Stats;
   virtualWorkspaces: readonly MemberCounts[];
 }
 
 /** One worker's share of a scrape, as JSON. */
 export interface Sample {
-  metrics: object[];
+  metrics: { type: unknown }[];
   virtualWorkspaces: readonly MemberCounts[];
 }
 
@@ -110,16 +113,16 @@ export class Metrics implements WatchMetrics, ReviewMetrics {
     this.#ruleHits.inc({ type, rule });
   }
 
-  render({ streams, virtualWorkspaces }: Gauges): Promise<MetricsPage> {
-    return pageOf(this.#additive(streams), virtualWorkspaces);
+  render(gauges: Gauges): Promise<MetricsPage> {
+    return pageOf(this.#additive(gauges), gauges.virtualWorkspaces);
   }
 
-  async sample({ streams, virtualWorkspaces }: Gauges): Promise<Sample> {
-    return { metrics: await this.#additive(streams).getMetricsAsJSON(), virtualWorkspaces };
+  async sample(gauges: Gauges): Promise<Sample> {
+    return { metrics: await this.#additive(gauges).getMetricsAsJSON(), virtualWorkspaces: gauges.virtualWorkspaces };
   }
 
   /** The metrics that can be summed over workers. That is all but the members, which every worker counts. */
-  #additive(streams: Iterable<OpenStream>): Registry {
+  #additive({ streams, stats }: Gauges): Registry {
     this.#streams.reset();
     for (const { endpoint, request } of streams)
       this.#streams.inc({ endpoint: endpoint.type, type: request.verb === 'watch' ? 'watch' : 'tunnel' });
@@ -128,12 +131,18 @@ export class Metrics implements WatchMetrics, ReviewMetrics {
       processMetrics = new Registry();
       collectDefaultMetrics({ register: processMetrics });
     }
-    return Registry.merge([this.#registry, processMetrics]);
+    return Registry.merge([this.#registry, ...(stats ? [registryOf(stats)] : []), processMetrics]);
   }
 
   #counter(name: string, help: string, labelNames: string[]): Counter {
     return new Counter({ name: `wildgate_${name}_total`, help, labelNames, registers: [this.#registry] });
   }
+}
+
+/** Adds the counters that a worker has inherited to its own. */
+export async function withInherited(sample: Sample, inherited: Sample['metrics']): Promise<Sample> {
+  if (inherited.length === 0) return sample;
+  return { ...sample, metrics: await AggregatorRegistry.aggregate([inherited, sample.metrics]).getMetricsAsJSON() };
 }
 
 /** A virtual workspace that several workers follow counts once. */
@@ -150,7 +159,14 @@ async function pageOf(registry: Registry, virtualWorkspaces: Iterable<MemberCoun
     labelNames: ['endpoint', 'ready'],
     registers: [registry],
   });
-  for (const { endpoint, ready } of virtualWorkspaces) {
+  const unreadyMembers = new Gauge({
+    name: 'wildgate_unready_members',
+    help: 'Members of the virtual workspaces in use that are not ready, by the reason.',
+    labelNames: ['endpoint', 'reason'],
+    registers: [registry],
+  });
+  for (const { endpoint, ready, reasons } of virtualWorkspaces) {
+    for (const reason of failureReasons) unreadyMembers.inc({ endpoint: endpoint.type, reason }, reasons[reason] ?? 0);
     for (const [status, count] of Object.entries(ready)) members.inc({ endpoint: endpoint.type, ready: status }, count);
   }
   return { contentType: registry.contentType, text: await registry.metrics() };

@@ -23,11 +23,15 @@ const scraper: Caller = {
 export async function gaugesOf(services: Services, signal: AbortSignal): Promise<Gauges> {
   const virtualWorkspaces = (await overviewsFor(services, scraper, signal)).map(({ virtualWorkspace, members }) => {
     const ready: MemberCounts['ready'] = { Unknown: virtualWorkspace.unsynced().length };
-    for (const { status } of members) {
-      const readiness = status.conditions[0].status;
-      ready[readiness] = (ready[readiness] ?? 0) + 1;
+    const reasons: MemberCounts['reasons'] = {};
+    for (const member of members) {
+      const [{ status, reason }] = member.status.conditions;
+      ready[status] = (ready[status] ?? 0) + 1;
+      reasons[reason] = (reasons[reason] ?? 0) + 1;
     }
-    return { endpoint: virtualWorkspace.endpoint, ready };
+    return { endpoint: virtualWorkspace.endpoint, ready, reasons };
   });
-  return { streams: services.openStreams.list(), virtualWorkspaces };
+  const { openStreams, health, budget, watchCache } = services;
+  const stats = { failures: health.failures, budget: budget.stats, watchCache: watchCache?.stats };
+  return { streams: openStreams.list(), stats, virtualWorkspaces };
 }

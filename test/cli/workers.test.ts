@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { writeFile } from 'node:fs/promises';
+import { copyFile, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
@@ -124,15 +124,46 @@ await t.test('a signal while the workers load is no failure', async (t) => {
   t.hasStrict(await stop(), { code: 0, stderr: '' });
 });
 
-await t.test('when a worker dies, the other stops gracefully and the command fails', async (t) => {
-  const { workers, watchEach, ended } = await serve(t);
-  const watches = await watchEach();
-  process.kill(workers[0]!, 'SIGKILL');
-  t.hasStrict(await ended, {
-    code: 1,
-    stderr: `wildgate: A worker (process ${workers[0]}) ended with SIGKILL, so the gateway has stopped. Start it again.\n`,
+await t.test('a worker that dies', async (t) => {
+  const kubeconfig = join(upstream.dir, 'damaged.kubeconfig');
+  await copyFile(upstream.kubeconfig, kubeconfig);
+  const { pid, clients, workers, watchEach, output, ended } = await serve(t, '--workers 2', { KUBECONFIG: kubeconfig });
+  const lists = 'wildgate_requests_total{endpoint="root",view="wildcard",verb="list",code="200"}';
+  const durations = 'wildgate_request_duration_seconds_count{endpoint="root",view="wildcard",verb="list"}';
+  const counted = async () => [lists, durations].map(await eventually(() => scrape(clients[0])));
+
+  await t.test('is replaced, while the other serves and no counter falls', async (t) => {
+    for (const client of clients) await client.get(CONFIG_MAPS);
+    const watches = await watchEach();
+    t.same(await counted(), [2, 2]);
+    process.kill(workers[0]!, 'SIGKILL');
+    await eventually(() => output.stdout.includes('replacing a worker'));
+    t.same(await counted(), [2, 2]);
+    await eventually(() => output.stdout.match(/listening on/g)?.length === 2);
+    t.equal(childrenOf(pid).length, 2);
+    t.same(watches.map(({ end }) => end).sort(), ['broken', undefined]);
+    t.hasStrict(
+      linesOf(output.stdout).find(({ msg }) => msg === 'replacing a worker'),
+      { level: 'error', reason: `A worker (process ${workers[0]}) ended with SIGKILL` },
+    );
+
+    const fresh = [new Client(clients[0].target), new Client(clients[0].target)];
+    t.teardown(() => Promise.all(fresh.map((client) => client.close())));
+    for (const client of fresh) await client.get(CONFIG_MAPS);
+    for (const client of fresh) t.same([lists, durations].map(await scrape(client)), [4, 4]);
   });
-  t.same((await Promise.all(watches.map((watch) => watch.ended))).sort(), ['broken', 'finished']);
+
+  await t.test('is given up when its replacements cannot start, and the command fails', async (t) => {
+    await writeFile(kubeconfig, '{');
+    process.kill(childrenOf(pid).find((child) => child !== workers[1])!, 'SIGKILL');
+    const { code, stdout, stderr } = await ended;
+    t.equal(code, 1);
+    t.match(stderr, /^wildgate: A worker .* That makes 5 in a row, so the gateway has stopped\. .*damaged\.kubeconfig/);
+    t.same(
+      linesOf(stdout).flatMap(({ pauseMs }) => pauseMs ?? []),
+      [250, 500, 1000, 2000],
+    );
+  });
 });
 
 await t.test('killing the primary leaves no worker, even one with lines still to log', async (t) => {

@@ -53,7 +53,8 @@ spec:
             preStop:
               sleep: { seconds: 5 }
           resources:
-            requests: { cpu: 250m, memory: 256Mi }
+            # Room for the watch cache (256 MiB) and the budget (128 MiB). Raise both figures with those settings.
+            requests: { cpu: 250m, memory: 512Mi }
             limits: { memory: 1Gi }
           securityContext:
             readOnlyRootFilesystem: true

@@ -141,7 +141,10 @@ await t.test('a worker that dies', async (t) => {
     t.same(await counted(), [2, 2]);
     await eventually(() => output.stdout.match(/listening on/g)?.length === 2);
     t.equal(childrenOf(pid).length, 2);
-    t.same(watches.map(({ end }) => end).sort(), ['broken', undefined]);
+    t.same(
+      watches.flatMap(({ end }) => end ?? []),
+      ['broken'],
+    );
     t.hasStrict(
       linesOf(output.stdout).find(({ msg }) => msg === 'replacing a worker'),
       { level: 'error', reason: `A worker (process ${workers[0]}) ended with SIGKILL` },

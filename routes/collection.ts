@@ -7,7 +7,7 @@ import { parseFieldSelector, parseLabelSelector } from '../lib/kube/selectors.ts
 import type { CollectionPlan } from '../views/view.ts';
 import { createCursors, type Cursors, withPlainVersions } from '../workspaces/sources/cursor.ts';
 import type { SnapshotOptions } from '../workspaces/sources/merged-list.ts';
-import type { ListQuery, Source } from '../workspaces/sources/source.ts';
+import type { ListQuery, Positions, Source } from '../workspaces/sources/source.ts';
 import { formatEndpoint } from '../workspaces/virtual/address.ts';
 import type { RequestContext } from './request-context.ts';
 
@@ -23,7 +23,8 @@ export interface Collection extends Omit<CollectionPlan, 'sources'> {
 
 export async function openCollection(context: RequestContext, plan: CollectionPlan): Promise<Collection> {
   const { virtualWorkspace } = context;
-  const { settings, keys } = context.services;
+  const { settings, keys, watchCache, crdNames } = context.services;
+  const { workspaces, shard, whenDown, skipUnavailable: skipsByToken } = virtualWorkspace.caller.scope;
   const { request, kind, coverage } = plan;
   const labelSelector = request.query.get('labelSelector')?.trim() ?? '';
   parseLabelSelector(labelSelector);
@@ -39,6 +40,8 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
     headers: request.headers,
     heartbeatSeconds: settings.heartbeatSeconds,
     caller: callerKey(virtualWorkspace.caller),
+    cache: watchCache && { store: watchCache, acceptsLastKnown: whenDown === 'stale' },
+    crdNames,
   };
 
   const single = coverage.one !== undefined || !coverage.members;
@@ -48,20 +51,27 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
   if (others.length >= settings.maxSources)
     throw tooLarge('The number of sources to merge', settings.maxSources, 'maxSources');
 
-  const { workspaces, shard, skipUnavailable: skipsByToken } = virtualWorkspace.caller.scope;
-  const skipUnavailable = skipsByToken || request.query.get('skipUnavailable') === 'true';
-  const cursors = createCursors(
+  const skipUnavailable = skipsByToken || whenDown === 'skip' || request.query.get('skipUnavailable') === 'true';
+  const merged = createCursors(
     keys.value.cursorSecret,
     JSON.stringify([formatEndpoint(virtualWorkspace.endpoint), resourceName(kind), workspaces, shard]),
   );
+  const cursors = single && only && others.length === 0 ? withPlainVersions(merged, only.key) : merged;
+  if (query.cache) query.cache.notOlderThan = oldestAccepted(request, cursors);
   return {
     ...plan,
     query,
     sources,
     single,
-    cursors: single && only && others.length === 0 ? withPlainVersions(cursors, only.key) : cursors,
+    cursors,
     snapshotOptions: { skipUnavailable: skipUnavailable && !coverage.one, errorIfUnserved: plan.errorIfUnserved },
   };
+}
+
+/** Undefined if the request asks for the newest state, or names a version that says nothing about the sources. */
+function oldestAccepted({ query }: ApiRequest, cursors: Cursors): Positions | undefined {
+  const version = query.get('resourceVersion') ?? '';
+  return version === '0' ? new Map() : cursors.read(version);
 }
 
 /** A count from the query. Zero, like none, means no bound. */

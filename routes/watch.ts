@@ -3,7 +3,9 @@ import type { JsonParts } from '../lib/codec/json.ts';
 import { mediaTypeOf } from '../lib/kube/accept.ts';
 import { expired, invalid } from '../lib/kube/errors.ts';
 import type { Change } from '../lib/kube/item.ts';
-import type { ApiRequest } from '../lib/kube/resource.ts';
+import { type ApiRequest, isObjectVersion } from '../lib/kube/resource.ts';
+import type { Standing, Trail } from '../workspaces/sources/trail.ts';
+import { formatEndpoint } from '../workspaces/virtual/address.ts';
 import { hasCode, StatusError } from '../lib/kube/status.ts';
 import { isTrue } from '../lib/kube/url.ts';
 import type { CollectionPlan } from '../views/view.ts';
@@ -23,7 +25,7 @@ const initialEventsEnd = { 'k8s.io/initial-events-end': 'true' };
 
 export async function watch(context: RequestContext, plan: CollectionPlan): Promise<void> {
   const { response, virtualWorkspace } = context;
-  const { settings, metrics, clock, log } = context.services;
+  const { settings, metrics, clock, log, trails } = context.services;
   const { request } = plan;
   const seconds = Math.min(countParameter(request, 'timeoutSeconds') ?? longestSeconds, longestSeconds);
   const start = startOf(request);
@@ -41,16 +43,29 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
   // The Warning about a skipped source is a header, so with that option the headers wait for the list.
   if (!collection.snapshotOptions.skipUnavailable) lifetime.defer(clock.after(refusalWindowMs, () => stream.open()));
   try {
-    const from =
-      typeof start === 'object'
-        ? resume(collection, start.version)
-        : await begin(context, collection, sink, start, lifetime.signal);
+    const subject = subjectOf(context, collection);
+    // A route with one source resumes from an event's version upstream.
+    const trail = collection.cursors.hasPlainVersions ? undefined : trails.open(subject, lifetime.signal);
+    const {
+      positions: from,
+      furthest = new Map(),
+      event,
+    } = typeof start === 'object'
+      ? resume(collection, start.version, () => trails.resume(subject, start.version))
+      : { positions: await begin(context, collection, { sink, trail }, start, lifetime.signal) };
+    trail?.start({ positions: from, furthest }, event);
     stream.open();
     const onDown = ({ message }: StatusError): void => {
       metrics.sourceFailed();
       log.debug({ reqId: context.id, reason: message }, 'a source of a watch is down');
     };
-    await mergeWatches(collection.sources, from, sink, { clock, single: collection.single, onDown }, lifetime.signal);
+    await mergeWatches(
+      collection.sources,
+      from,
+      sink,
+      { clock, single: collection.single, trail, onDown },
+      lifetime.signal,
+    );
     if (virtualWorkspace.isDeleted.value) throw expired('member', 'the virtual workspace was deleted');
   } catch (error) {
     const endsInStream =
@@ -86,21 +101,36 @@ function startOf({ query }: ApiRequest): Start {
   return initial === null ? 'objects' : 'now';
 }
 
-function resume({ cursors }: Collection, version: string): Positions {
+/** What a client's watches have in common from one connection to the next. */
+function subjectOf({ raw, address, request }: RequestContext, { query, coverage }: Collection): string {
+  const selectors = ['labelSelector', 'fieldSelector'].map((name) => request?.query.get(name) ?? '');
+  const { group, version, resource } = query.kind;
+  const client = [query.caller, raw.socket.remoteAddress, query.headers['user-agent']];
+  const place = [formatEndpoint(address.endpoint), address.view, coverage.one?.id];
+  return JSON.stringify([client, place, group, version, resource, request?.namespace, selectors]);
+}
+
+/** Where a watch goes on from a cursor, or else from the version of an event that `afterEvent` knows. */
+function resume(
+  { cursors }: Collection,
+  version: string,
+  afterEvent: () => Standing | undefined,
+): Partial<Standing> & { positions: Positions; event?: string } {
   const positions = cursors.read(version);
-  if (!positions)
-    throw expired(
-      'version',
-      'a watch across workspaces resumes only from the resourceVersion of its list or of a bookmark',
-    );
-  return positions;
+  if (positions) return { positions };
+  const standing = isObjectVersion(version) ? afterEvent() : undefined;
+  if (standing) return { ...standing, event: version };
+  throw expired(
+    'version',
+    'a watch across workspaces resumes from the resourceVersion of its list, of a bookmark or, where that is certain, of its last event',
+  );
 }
 
 /** Always starts with a list. An upstream's own initial events come in no order that gives a position to resume from. */
 async function begin(
   { response }: RequestContext,
   { sources, snapshotOptions }: Collection,
-  sink: EventSink,
+  { sink, trail }: { sink: EventSink; trail: Trail | undefined },
   start: Start,
   signal: AbortSignal,
 ): Promise<Positions> {
@@ -111,7 +141,9 @@ async function begin(
   );
   response.warn(snapshot.warnings);
   for await (const page of start === 'now' ? [] : snapshot.pages(signal)) {
-    sink.send(Array.from(page, (item) => ({ type: 'ADDED', item })));
+    const changes = Array.from(page, (item): Change => ({ type: 'ADDED', item }));
+    trail?.addListed(changes);
+    sink.send(changes);
     await sink.ready(signal);
     signal.throwIfAborted();
   }

@@ -108,7 +108,7 @@ export async function createGateway(
       flatRules,
       membersApi: new MembersApi(settings.workspaces, health),
       watchCache: interceptor ? undefined : new WatchCache(settings, { clock, log, signal: running.signal }),
-      crdNames: interceptor || backend.type !== 'fleet' ? undefined : new CrdNames(),
+      crdNames: interceptor || backend.type !== 'fleet' ? undefined : new CrdNames(running.signal),
       trails: new Trails(clock),
       budget,
       traffic: new Traffic(settings.traffic, { clock, log, onHit: (type, rule) => metrics.ruleHit(type, rule) }),

@@ -1,6 +1,6 @@
 /** Kubernetes' list-then-watch protocol, for informers and sources alike: list in pages, then watch from the list's version. */
 import { Lifetime } from '../lib/async/clock.ts';
-import type { JsonNode } from '../lib/codec/json.ts';
+import type { JsonNode, ReadonlyJson } from '../lib/codec/json.ts';
 import { readLines } from '../lib/codec/json-lines.ts';
 import { metaText } from '../lib/kube/item.ts';
 import { isObjectVersion } from '../lib/kube/resource.ts';
@@ -40,7 +40,7 @@ export async function* eachPage<Page extends { continue?: string }>(
 }
 
 /** The resource version of a list or an object, if it has a valid one. */
-export function versionOf(object: JsonNode): string | undefined {
+export function versionOf(object: ReadonlyJson): string | undefined {
   const version = metaText(object, 'resourceVersion') ?? '';
   return isObjectVersion(version) ? version : undefined;
 }

@@ -36,6 +36,8 @@ export interface NewItem extends Item {
 export interface Change {
   readonly type: 'ADDED' | 'MODIFIED' | 'DELETED';
   readonly item: Item;
+  /** For a modification from the watch cache, what the object was until then. */
+  readonly before?: { item(): Item };
 }
 
 export const metaText = (object: ReadonlyJson, key: string): string | undefined =>

@@ -101,7 +101,7 @@ const keyOf = ({ object }: Item): string => `${metaText(object, 'namespace')}/${
 export async function configurationCollection(copy: Copy, request: ApiRequest): Promise<CollectionPlan> {
   const shared = new Set<string>();
   const inHome = (query: ListQuery): Source =>
-    mappedSource(sharedSource(copy, query), (item, type) => {
+    mappedSource(configurationSource(copy, query), (item, type) => {
       if (type === 'DELETED') shared.delete(keyOf(item));
       else shared.add(keyOf(item));
       return item;
@@ -112,7 +112,7 @@ export async function configurationCollection(copy: Copy, request: ApiRequest): 
   // A later page or a watch does not read all of home's, and a label selector may match only the member's.
   const { signal } = copy.context;
   const fields = parseFieldSelector(request.query.get('fieldSelector') ?? '');
-  const names = sharedSource(copy, {
+  const names = configurationSource(copy, {
     kind: plan.kind,
     verb: 'list',
     namespace: request.namespace,
@@ -131,7 +131,7 @@ export async function configurationCollection(copy: Copy, request: ApiRequest): 
 }
 
 /** The label is selected upstream, so that an object which gets it leaves a watch as deleted. */
-function sharedSource(copy: Copy, query: ListQuery): Source {
+function configurationSource(copy: Copy, query: ListQuery): Source {
   const labelSelector = [`!${privateLabel}`, query.labelSelector].filter(Boolean).join(',');
   return mappedSource(copy.home.source({ ...query, labelSelector }), (item) =>
     isShared(item.object) ? item : undefined,

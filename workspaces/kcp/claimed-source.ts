@@ -9,8 +9,9 @@ import { asUnavailable } from '../../upstream/upstream.ts';
 import type { Grant, Limit } from '../grants/grant.ts';
 import type { Member, Membership, WildcardReader } from '../membership.ts';
 import { GrantFilter, limitsFor } from '../sources/grant-filter.ts';
-import { GrantedSource, itemsAt } from '../sources/granted-source.ts';
+import { GrantedSource } from '../sources/granted-source.ts';
 import { withName } from '../sources/member-source.ts';
+import { itemsAt } from '../sources/plain-source.ts';
 import type { ListQuery, Position, Source } from '../sources/source.ts';
 import { byWorkspace, type GrantOf, type Shard } from './shard.ts';
 import { gatewayReader, plainQuery, shardKey, shardSource, stateOf } from './shard-sources.ts';
@@ -85,7 +86,7 @@ export function claimedSource(
     // kcp refuses all impersonation in one member of an export.
     upstreamOfMember(id) {
       const member = reader.as?.impersonate ? undefined : members().get(id);
-      return member && shardSource(shard, query, unfiltered, member.upstream);
+      return member && shardSource(shard, { ...query, cache: undefined }, unfiltered, member.upstream);
     },
     clock: shard.wildcard.clock,
   });

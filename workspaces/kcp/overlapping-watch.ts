@@ -1,18 +1,18 @@
 import { type Clock, Lifetime } from '../../lib/async/clock.ts';
-import type { Batch, Position } from '../sources/source.ts';
-import type { UpstreamSource } from '../sources/upstream-source.ts';
+import type { PlainBatch, PlainSource } from '../sources/plain-source.ts';
+import type { Position } from '../sources/source.ts';
 
-type Step = IteratorResult<Batch & { position: Position }>;
+type Step = IteratorResult<PlainBatch>;
 
 /** One upstream watch that has been accepted. */
 class Stream {
   readonly #lifetime: Lifetime;
-  readonly #batches: ReturnType<UpstreamSource['watch']>;
+  readonly #batches: AsyncGenerator<PlainBatch>;
   #pending: Promise<Step> | undefined;
   #isDue = false;
   #wake = (): void => {};
 
-  constructor(source: UpstreamSource, from: Position, signal: AbortSignal) {
+  constructor(source: PlainSource, from: Position, signal: AbortSignal) {
     this.#lifetime = new Lifetime(signal);
     this.#batches = source.watch(from, this.#lifetime.signal);
   }
@@ -59,11 +59,11 @@ class Stream {
  * the upstream stops taking watches, there is still an open one to read to its end.
  */
 export async function* overlapping(
-  source: UpstreamSource,
+  source: PlainSource,
   from: Position,
   { clock, everyMs }: { clock: Clock; everyMs: number },
   signal: AbortSignal,
-): AsyncGenerator<Batch> {
+): AsyncGenerator<PlainBatch> {
   let position = from;
   const open = (): Promise<Stream> => new Stream(source, position, signal).open(clock, everyMs);
   let stream = await open();

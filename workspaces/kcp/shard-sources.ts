@@ -4,9 +4,11 @@ import { derive, type Live } from '../../lib/async/live.ts';
 import { asObjects } from '../../lib/kube/accept.ts';
 import { annotationOf, type Item, metaText, pathAnnotation } from '../../lib/kube/item.ts';
 import type { Location } from '../../lib/kube/resource.ts';
-import { upstreamKey } from '../../upstream/upstream.ts';
+import { type Upstream, upstreamKey } from '../../upstream/upstream.ts';
 import type { Member, WildcardReader } from '../membership.ts';
+import { sharedSource } from '../sources/cache/shared-source.ts';
 import { withName } from '../sources/member-source.ts';
+import type { PlainSource } from '../sources/plain-source.ts';
 import {
   type Batch,
   isAbsent,
@@ -16,7 +18,7 @@ import {
   type Source,
   sourceKey,
 } from '../sources/source.ts';
-import { UpstreamSource } from '../sources/upstream-source.ts';
+import { UpstreamSource, type UpstreamSourceOptions } from '../sources/upstream-source.ts';
 import { overlapping } from './overlapping-watch.ts';
 import type { Shard } from './shard.ts';
 import type { ShardState } from './shards.ts';
@@ -43,31 +45,46 @@ export function perShard(states: States, make: (shard: Shard) => Source): Live<r
   );
 }
 
+export const shardSource = (shard: Shard, query: ListQuery, reader: WildcardReader, upstream?: Upstream): PlainSource =>
+  sharedSource(optionsFor(shard, query, reader, upstream));
+
 /** kcp refuses a namespace in a wildcard's path, and finds nothing for one in a selector. So the gateway filters by namespace. */
-export function shardSource(
+function optionsFor(
   shard: Shard,
   query: ListQuery,
   reader: WildcardReader,
   upstream = shard.wildcard,
-): UpstreamSource {
+): UpstreamSourceOptions {
   const terms = query.fields.filter(({ field }) => field === 'metadata.namespace');
   if (query.namespace !== undefined) terms.push({ field: 'metadata.namespace', equal: true, value: query.namespace });
   const keep = ({ workspace, object }: Item): boolean =>
     reader.sees({ id: workspace, path: annotationOf(object, pathAnnotation) }) &&
     terms.every(({ equal, value }) => ((metaText(object, 'namespace') ?? '') === value) === equal);
   const fields = query.fields.filter((term) => !terms.includes(term));
-  return new UpstreamSource({
+  return {
     key: shardKey(shard),
     upstream: { ...upstream, as: reader.as },
     query: { ...query, namespace: undefined, fields },
     keep,
-  });
+  };
 }
 
 /** A stream that was idle this long before it closed had caught up, and was not cut off by kcp for being slow. */
 const caughtUpMs = 100;
 /** How much longer than a heartbeat a stream stays open if it gets no successor: time for its shard to leave the list. */
 const overlapSeconds = 5;
+
+function withoutGaps(options: UpstreamSourceOptions): PlainSource {
+  const { key, query, upstream } = options;
+  const heartbeatSeconds = query.heartbeatSeconds + overlapSeconds;
+  const source = new UpstreamSource({ ...options, query: { ...query, heartbeatSeconds } });
+  const renewal = { clock: upstream.clock, everyMs: query.heartbeatSeconds * 1000 };
+  return {
+    key,
+    list: (page, signal) => source.list(page, signal),
+    watch: (from, signal) => overlapping(source, from, renewal, signal),
+  };
+}
 
 /**
  * An export's own kinds on one shard. kcp deletes their objects before a workspace leaves, so they need no grant filter.
@@ -77,11 +94,12 @@ const overlapSeconds = 5;
  */
 export function exportedKindSource(shard: Shard, query: ListQuery, reader: WildcardReader, states: States): Source {
   const { clock } = shard.wildcard;
-  const source = shardSource(shard, { ...query, heartbeatSeconds: query.heartbeatSeconds + overlapSeconds }, reader);
+  const options = optionsFor(shard, query, reader);
+  const source = sharedSource(options, withoutGaps);
   const isListed = (): boolean => stateOf(states.value, shard) !== undefined;
   // A shard that gains a member after having none is listed again seconds before it serves the kind.
   const isUnserved = async (signal: AbortSignal): Promise<boolean> => {
-    const head = await source.list({ limit: 1 }, signal);
+    const head = await new UpstreamSource(options).list({ limit: 1 }, signal);
     return isAbsent(head) && head.refusal?.code === 404;
   };
   return {
@@ -92,12 +110,7 @@ export function exportedKindSource(shard: Shard, query: ListQuery, reader: Wildc
       let hasLeft = !isListed();
       const unsubscribe = states.subscribe(() => (hasLeft ||= !isListed()));
       try {
-        for await (const batch of overlapping(
-          source,
-          from,
-          { clock, everyMs: query.heartbeatSeconds * 1000 },
-          signal,
-        )) {
+        for await (const batch of source.watch(from, signal)) {
           yield batch;
           if (batch.changes.length > 0) waitingSince = clock.now();
         }

@@ -21,6 +21,8 @@ export interface PageStart {
 
 /** Reading gives `undefined` for anything that was not written for the same virtual workspace and resource. */
 export interface Cursors {
+  /** An object's resource version is a cursor too. */
+  hasPlainVersions?: true;
   write(positions: Positions): string;
   read(text: string): Positions | undefined;
   writePage(start: PageStart): string;
@@ -78,6 +80,7 @@ export function createCursors(secret: string, subject: string): Cursors {
 export function withPlainVersions(cursors: Cursors, key: string): Cursors {
   return {
     ...cursors,
+    hasPlainVersions: true,
     write(positions) {
       const position = positions.get(key);
       return position?.length === 1 ? position[0] : cursors.write(positions);

@@ -6,20 +6,10 @@ import { expired } from '../../lib/kube/errors.ts';
 import { type Change, clusterAnnotation, type Item, metaText } from '../../lib/kube/item.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
-import { eachPage } from '../../upstream/list-watch.ts';
 import { isWithinLimits } from '../grants/grant.ts';
 import type { GrantFilter } from './grant-filter.ts';
-import {
-  type Absence,
-  type Batch,
-  type Chunk,
-  isAbsent,
-  type Page,
-  pageSize,
-  type Position,
-  type Source,
-} from './source.ts';
-import type { UpstreamSource } from './upstream-source.ts';
+import { itemsAt, type PlainSource } from './plain-source.ts';
+import { type Absence, type Batch, type Chunk, isAbsent, type Page, type Position, type Source } from './source.ts';
 
 /** What a backend supplies to have its grants enforced on an upstream source. */
 export interface Grants {
@@ -35,9 +25,9 @@ export interface Grants {
    * An upstream source of at least the objects that the filter shows, or of those with one name. Without `narrowing`,
    * of all objects.
    */
-  upstream(narrowing?: { filter: GrantFilter } | { name: string }): UpstreamSource;
+  upstream(narrowing?: { filter: GrantFilter } | { name: string }): PlainSource;
   /** An upstream source of just one member's objects, if the backend can read those alone. */
-  upstreamOfMember?(workspace: WorkspaceId): UpstreamSource | undefined;
+  upstreamOfMember?(workspace: WorkspaceId): PlainSource | undefined;
   clock: Clock;
 }
 
@@ -100,7 +90,7 @@ export class GrantedSource implements Source {
           const changes = isAllShown ? batch.changes : await this.#shown(batch.changes, applied, lifetime.signal);
           lifetime.signal.throwIfAborted();
           [version] = batch.position;
-          yield { changes, position: this.#position(version, applied) };
+          yield { changes, position: this.#position(version, applied), isHistory: batch.isHistory };
           lifetime.onBatch();
         }
         return;
@@ -164,7 +154,7 @@ export class GrantedSource implements Source {
     version: string,
     signal: AbortSignal,
   ): Promise<Change[]> {
-    const differenceIn = async (source: UpstreamSource, reading: AbortSignal): Promise<Change[]> => {
+    const differenceIn = async (source: PlainSource, reading: AbortSignal): Promise<Change[]> => {
       const changes: Change[] = [];
       for await (const item of itemsAt(source, version, reading)) {
         const [was, is] = [shows(applied, item), shows(target, item)];
@@ -180,7 +170,7 @@ export class GrantedSource implements Source {
   }
 
   /** A source for each new member, if the filters differ only by a few joins and each of those can be read alone. */
-  #upstreamsOfJoins(applied: GrantFilter, target: GrantFilter): UpstreamSource[] | undefined {
+  #upstreamsOfJoins(applied: GrantFilter, target: GrantFilter): PlainSource[] | undefined {
     const changed = applied.differences(target);
     if (changed.length > maxSeparateJoins || changed.some((workspace) => applied.limits.get(workspace)))
       return undefined;
@@ -193,15 +183,17 @@ export class GrantedSource implements Source {
     const shown: Change[] = [];
     for (const change of changes) {
       if (shows(filter, change.item)) shown.push(change);
-      else if (change.type === 'MODIFIED' && (await this.#wasShown(change.item, filter, signal)))
+      else if (change.type === 'MODIFIED' && (await this.#wasShown(change, filter, signal)))
         shown.push(tombstone(change.item));
     }
     return shown;
   }
 
   /** Whether the object matched a selector just before this change. If not, a `DELETED` event would leak its name. */
-  async #wasShown({ workspace, object }: Item, filter: GrantFilter, signal: AbortSignal): Promise<boolean> {
+  async #wasShown(change: Change, filter: GrantFilter, signal: AbortSignal): Promise<boolean> {
+    const { workspace, object } = change.item;
     if (!filter.limits.get(workspace)?.some(({ selector }) => selector)) return false;
+    if (change.before) return shows(filter, change.before.item());
     const before = String(BigInt(metaText(object, 'resourceVersion') ?? 1) - 1n);
     for await (const item of itemsAt(this.#grants.upstream({ name: metaText(object, 'name') ?? '' }), before, signal)) {
       if (item.workspace === workspace && metaText(item.object, 'uid') === metaText(object, 'uid'))
@@ -213,16 +205,6 @@ export class GrantedSource implements Source {
 
 const shows = (filter: GrantFilter, { workspace, object }: Item): boolean =>
   isWithinLimits(filter.limits.get(workspace), object);
-
-/** All objects of an upstream source at exactly this version. */
-export async function* itemsAt(source: UpstreamSource, version: string, signal: AbortSignal): AsyncGenerator<Item> {
-  const read = async (token: string | undefined): Promise<Chunk> => {
-    const chunk = await source.list({ limit: pageSize, at: [version], continue: token }, signal);
-    if (isAbsent(chunk)) throw expired('grant', 'a grant has changed');
-    return chunk;
-  };
-  for await (const { items } of eachPage(read)) yield* items;
-}
 
 /** A `DELETED` event for an object that the client may no longer see. It holds only what a cache needs to drop it. */
 function tombstone({ workspace, object, row }: Item): Change {

@@ -21,12 +21,12 @@ export function mappedSource(
       return isAbsent(result) ? result : { ...result, items: mapped(result.items) };
     },
     async *watch(from, signal) {
-      for await (const { changes, position } of source.watch(from, signal)) {
+      for await (const { changes, position, isHistory } of source.watch(from, signal)) {
         const shown = changes.flatMap(({ type, item: given }) => {
           const item = map(given, type);
           return item ? [{ type, item }] : [];
         });
-        yield { changes: shown, position };
+        yield { changes: shown, position, isHistory };
       }
     },
   };

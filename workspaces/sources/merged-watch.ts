@@ -6,6 +6,7 @@ import { expired } from '../../lib/kube/errors.ts';
 import type { Change } from '../../lib/kube/item.ts';
 import { hasCode, StatusError } from '../../lib/kube/status.ts';
 import { type Batch, isAbsent, type Page, pageSize, type Position, type Positions, type Source } from './source.ts';
+import type { Trail } from './trail.ts';
 
 /** The client's end of a watch. */
 export interface Sink {
@@ -19,6 +20,8 @@ export interface WatchOptions {
   clock: Clock;
   /** Ends the watch when its source is gone, for a route that can have no other. */
   single?: boolean;
+  /** Is told of all that is sent. */
+  trail?: Trail;
   /** Called for each failure of a source that is retried. */
   onDown?(error: StatusError): void;
 }
@@ -204,7 +207,10 @@ class MergedWatch {
     return this.#positions.has(key) || this.#unsettled.has(key);
   }
 
-  #apply(key: string, { changes, position }: Batch): void {
+  #apply(key: string, batch: Batch): void {
+    const { changes, position } = batch;
+    const othersAreSettled = this.#unsettled.size === Number(this.#unsettled.has(key));
+    this.#options.trail?.add(key, batch, othersAreSettled && position !== 'unsettled');
     const wasUnsettled = this.#unsettled.delete(key);
     if (position === 'unsettled') this.#unsettled.add(key);
     else if (position === 'gone') this.#positions.delete(key);

@@ -1,6 +1,5 @@
 /** The interface that every layer of a merged list or watch implements, and the values that pass between the layers. */
 import { createHash } from 'node:crypto';
-import type { Live } from '../../lib/async/live.ts';
 import type { Form } from '../../lib/kube/accept.ts';
 import type { Change, Column, Item } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
@@ -33,7 +32,7 @@ export interface ListQuery {
 /** What one list or watch may take from the watch cache. */
 export interface CacheUse {
   store: WatchCache;
-  /** Set if a state that is not the newest will do. A source that has no position here may give any. */
+  /** Set if a state that is not the newest will do. Empty: any state. Else only the sources named here. */
   notOlderThan?: Positions;
   /** A source that is down gives its last-known objects, however old. */
   acceptsLastKnown?: boolean;
@@ -101,11 +100,6 @@ export interface Source {
   list(page: Page, signal: AbortSignal): Promise<Chunk | Absence>;
   /** Yields a first batch as soon as the upstream accepts. It may end at any time, to be called again. */
   watch(from: Position, signal: AbortSignal): AsyncIterable<Batch>;
-  /**
-   * For a source that lacks the resource, and can tell when that is likely to change. The value stays false until then,
-   * or until `signal` aborts.
-   */
-  mayAppear?(signal: AbortSignal): Live<boolean>;
 }
 
 /**

@@ -1,6 +1,16 @@
+import { LRUCache } from 'lru-cache';
 import type { Settings } from '../../../config/schema.ts';
-import type { Clock } from '../../../lib/async/clock.ts';
+import { type Clock, Lifetime } from '../../../lib/async/clock.ts';
+import { SharedFetch } from '../../../lib/async/shared-fetch.ts';
+import type { Kind } from '../../../lib/kube/kinds.ts';
+import { resourceName } from '../../../lib/kube/resource.ts';
+import { hasCode, messageOf } from '../../../lib/kube/status.ts';
 import type { Log } from '../../../lib/log.ts';
+import type { PlainChunk } from '../plain-source.ts';
+import type { Absence } from '../source.ts';
+import { type CollectionOptions, SharedCollection } from './shared-collection.ts';
+
+export type WatchCacheSettings = Pick<Settings, 'watchCacheBytes' | 'watchCacheSeconds' | 'watchCacheExcludes'>;
 
 /** What the metrics read. */
 export interface WatchCacheStats {
@@ -16,19 +26,174 @@ export interface WatchCacheStats {
   lastKnownLists: number;
 }
 
-export class WatchCache {
-  readonly stats: WatchCacheStats;
+interface Entry {
+  collection: SharedCollection;
+  /** What it is, for the log. */
+  names: { upstream: string; resource: string };
+  readers: number;
+  /** Set while it has no readers. */
+  cancelEnd?: () => void;
+}
 
-  constructor({ watchCacheBytes }: Settings, _options: { clock: Clock; log: Log; signal: AbortSignal }) {
-    this.stats = {
-      bytes: 0,
-      maxBytes: watchCacheBytes,
-      collections: 0,
-      objects: 0,
-      readers: 0,
-      evictions: 0,
-      relists: 0,
-      lastKnownLists: 0,
+/** What even an empty collection is taken to cost, with its upstream watch. It limits their number. */
+const collectionBytes = 32 * 1024;
+/** When memory is short, this share of it is freed at least, so that the work is seldom repeated. */
+const freedShare = 0.1;
+/** A collection that the upstream refused is not tried again for this long. One that did not fit waits as if it lingered. */
+const refusalMs = 30_000;
+/** How long after its list a client is expected to watch. */
+const listToWatchMs = 10_000;
+const maxRemembered = 10_000;
+
+/** The collections that clients share, by upstream, identity and resource, within one limit on their memory. */
+export class WatchCache {
+  readonly #settings: WatchCacheSettings;
+  readonly #clock: Clock;
+  readonly #log: Log;
+  readonly #signal: AbortSignal;
+  /** Those that have been without readers for longest come first. */
+  readonly #entries = new Map<string, Entry>();
+  readonly #retryAt = new LRUCache<string, number>({ max: maxRemembered });
+  readonly #recentLists = new LRUCache<string, { version: string; at: number }>({ max: maxRemembered });
+  readonly #fetches = new SharedFetch<PlainChunk | Absence>();
+  readonly #counts = { evictions: 0, relists: 0, lastKnownLists: 0 };
+  #objectBytes = 0;
+
+  constructor(settings: WatchCacheSettings, { clock, log, signal }: { clock: Clock; log: Log; signal: AbortSignal }) {
+    this.#settings = settings;
+    this.#clock = clock;
+    this.#log = log;
+    this.#signal = signal;
+  }
+
+  get stats(): WatchCacheStats {
+    const entries = [...this.#entries.values()];
+    return {
+      bytes: this.#bytes,
+      maxBytes: this.#settings.watchCacheBytes,
+      collections: entries.length,
+      objects: entries.reduce((sum, { collection }) => sum + (collection.history?.objects.size ?? 0), 0),
+      readers: entries.reduce((sum, { readers }) => sum + readers, 0),
+      ...this.#counts,
     };
+  }
+
+  /** Whether the settings let this resource in. */
+  takes(kind: Kind): boolean {
+    const { watchCacheBytes, watchCacheExcludes } = this.#settings;
+    return watchCacheBytes > 0 && !watchCacheExcludes.includes(resourceName(kind));
+  }
+
+  find(key: string): SharedCollection | undefined {
+    return this.#entries.get(key)?.collection;
+  }
+
+  /**
+   * The collection, which is started if need be and lasts at least until `signal` aborts, memory allowing. Undefined if
+   * it has failed or been evicted lately.
+   */
+  open(
+    key: string,
+    kind: Kind,
+    options: () => Omit<CollectionOptions, 'onResize' | 'onRelist'>,
+    signal: AbortSignal,
+  ): SharedCollection | undefined {
+    const mayStart = !this.#signal.aborted && (this.#retryAt.get(key) ?? 0) <= this.#clock.now();
+    const entry = this.#entries.get(key) ?? (mayStart ? this.#start(key, kind, options()) : undefined);
+    if (!entry) return undefined;
+    entry.readers++;
+    entry.cancelEnd?.();
+    new Lifetime(signal).defer(() => {
+      if (--entry.readers > 0 || entry.collection.hasEnded) return;
+      this.#entries.delete(key);
+      this.#entries.set(key, entry);
+      entry.cancelEnd = this.#clock.after(this.#lingerMs, () => entry.collection.lifetime.end());
+    });
+    return entry.collection;
+  }
+
+  /**
+   * Notes the version of a list that went upstream. Of clients that list at about the same time, the first to watch may
+   * not be the first that listed, and their collection must start early enough for all.
+   */
+  noteList(key: string, version: string): void {
+    if (this.#recentVersion(key) === undefined) this.#recentLists.set(key, { version, at: this.#clock.now() });
+  }
+
+  countLastKnownList(): void {
+    this.#counts.lastKnownLists++;
+  }
+
+  /** Lets concurrent callers share a request for one page, though never one that began before they asked. */
+  fetch(key: string, read: (signal: AbortSignal) => Promise<PlainChunk | Absence>): Promise<PlainChunk | Absence> {
+    return this.#fetches.run(key, () => new Lifetime(this.#signal).run(read));
+  }
+
+  get #bytes(): number {
+    return this.#objectBytes + this.#entries.size * collectionBytes;
+  }
+
+  get #lingerMs(): number {
+    return this.#settings.watchCacheSeconds * 1000;
+  }
+
+  #recentVersion(key: string): string | undefined {
+    const list = this.#recentLists.get(key);
+    return list && this.#clock.now() - list.at < listToWatchMs ? list.version : undefined;
+  }
+
+  #start(key: string, kind: Kind, options: Omit<CollectionOptions, 'onResize' | 'onRelist'>): Entry {
+    const listed = this.#recentVersion(key) ?? options.from;
+    const from = BigInt(listed) < BigInt(options.from) ? listed : options.from;
+    const onResize = (bytes: number): void => {
+      this.#objectBytes += bytes;
+      if (bytes > 0) this.#makeRoom();
+    };
+    const onRelist = (): void => void this.#counts.relists++;
+    const collection = new SharedCollection({ ...options, from, onResize, onRelist }, this.#signal);
+    const entry: Entry = {
+      collection,
+      names: { upstream: options.upstream.name, resource: resourceName(kind) },
+      readers: 0,
+    };
+    this.#entries.set(key, entry);
+    collection.lifetime.defer(() => this.#forget(key, entry));
+    // Later, once it has its reader.
+    queueMicrotask(() => this.#makeRoom());
+    return entry;
+  }
+
+  #forget(key: string, { collection, names, cancelEnd }: Entry): void {
+    cancelEnd?.();
+    this.#entries.delete(key);
+    const why: unknown = collection.lifetime.signal.reason;
+    if (why === Lifetime.ended) return;
+    this.#log.debug({ ...names, reason: messageOf(why) }, 'a resource cannot be kept in the watch cache');
+    // An outage says nothing about the resource, but a 403 to the gateway's own credentials reads like one.
+    this.#retryAt.set(key, this.#clock.now() + (hasCode(why, 503) ? refusalMs / 10 : refusalMs));
+  }
+
+  /** Frees first what nobody reads, then the older half of the logs, and then the largest collections. */
+  #makeRoom(): void {
+    const { watchCacheBytes } = this.#settings;
+    if (this.#bytes <= watchCacheBytes) return;
+    const hasRoom = (): boolean => this.#bytes <= watchCacheBytes * (1 - freedShare);
+    for (const [key, entry] of this.#entries) if (entry.readers === 0 && !hasRoom()) this.#evict(key, entry);
+    for (const { collection } of hasRoom() ? [] : this.#entries.values()) {
+      collection.history?.shrinkLog(0.5);
+      collection.measure();
+    }
+    if (hasRoom()) return;
+    for (const [key, entry] of [...this.#entries].sort(([, a], [, b]) => b.collection.bytes - a.collection.bytes))
+      if (this.#bytes > watchCacheBytes) this.#evict(key, entry);
+  }
+
+  #evict(key: string, { collection, names, readers }: Entry): void {
+    this.#counts.evictions++;
+    if (readers > 0) {
+      this.#retryAt.set(key, this.#clock.now() + this.#lingerMs);
+      this.#log.warn(names, 'the watch cache is full, so each watch of this goes upstream. watchCacheBytes raises it');
+    }
+    collection.lifetime.end();
   }
 }

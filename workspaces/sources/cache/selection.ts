@@ -1,0 +1,108 @@
+/** Applies a query's namespace and selectors to the watch cache, as the API server would. */
+import type { ReadonlyJson } from '../../../lib/codec/json.ts';
+import { type Change, type Item, labelsOf } from '../../../lib/kube/item.ts';
+import { resourceName } from '../../../lib/kube/resource.ts';
+import {
+  type FieldRequirement,
+  isWritable,
+  type LabelRequirement,
+  matchesLabels,
+  parseLabelSelector,
+} from '../../../lib/kube/selectors.ts';
+import type { ListQuery } from '../source.ts';
+import type { Revision } from './history.ts';
+import type { StoredObject } from './stored-object.ts';
+
+const reference = ['kind', 'namespace', 'name', 'uid', 'apiVersion', 'resourceVersion', 'fieldPath'];
+
+/** The selectable fields that are simply the string at that path. Only the API server knows what the others mean. */
+const stringFields = new Map<string, readonly string[]>([
+  ['pods', ['spec.nodeName', 'spec.restartPolicy', 'spec.schedulerName', 'spec.serviceAccountName', 'status.phase']],
+  ['events', [...reference.map((field) => `involvedObject.${field}`), 'reason', 'type']],
+  ['secrets', ['type']],
+  ['namespaces', ['status.phase']],
+  ['certificatesigningrequests.certificates.k8s.io', ['spec.signerName']],
+]);
+
+export class Selection {
+  readonly #names: readonly FieldRequirement[];
+  readonly #fields: readonly FieldRequirement[];
+  readonly #labels: readonly LabelRequirement[];
+  readonly #keep: ((item: Item) => boolean) | undefined;
+
+  /** Undefined for a query that only the API server can answer, or refuse in its own words. */
+  static of(query: ListQuery, keep?: (item: Item) => boolean): Selection | undefined {
+    const { kind, form, namespace, fields, labelSelector } = query;
+    const nameFields = kind.namespaced ? ['metadata.name', 'metadata.namespace'] : ['metadata.name'];
+    const names = fields.filter(({ field }) => nameFields.includes(field));
+    const others = fields.filter((term) => !names.includes(term));
+    const known = form.as === 'object' ? stringFields.get(resourceName(kind)) : undefined;
+    const labels = parseLabelSelector(labelSelector);
+    if (form.as === 'Table' || (namespace !== undefined && !kind.namespaced)) return undefined;
+    if (!others.every(({ field }) => known?.includes(field)) || !labels.every(isWritable)) return undefined;
+    if (namespace !== undefined) names.push({ field: 'metadata.namespace', equal: true, value: namespace });
+    return new Selection(names, others, labels, keep);
+  }
+
+  private constructor(
+    names: readonly FieldRequirement[],
+    fields: readonly FieldRequirement[],
+    labels: readonly LabelRequirement[],
+    keep: ((item: Item) => boolean) | undefined,
+  ) {
+    this.#names = names;
+    this.#fields = fields;
+    this.#labels = labels;
+    this.#keep = keep;
+  }
+
+  /** The object as an item, if it is selected. */
+  select(stored: StoredObject): Item | undefined {
+    const item = this.#itemIfCovered(stored);
+    return item && this.#matches(item) ? item : undefined;
+  }
+
+  /** The events that a watch gets. An object that enters or leaves the selection is added or deleted. */
+  changes(revisions: readonly Revision[]): Change[] {
+    const changes: Change[] = [];
+    const hasSelectors = this.#fields.length + this.#labels.length > 0;
+    for (const { before, after, object } of revisions) {
+      const item = this.#itemIfCovered(object);
+      if (!item) continue;
+      const was = before !== undefined && (!hasSelectors || this.#matches(before.item()));
+      const is = after !== undefined && this.#matches(item);
+      if (is) changes.push(was ? { type: 'MODIFIED', item, before } : { type: 'ADDED', item });
+      else if (was) changes.push({ type: 'DELETED', item: after ? atVersion(before.item(), after.version) : item });
+    }
+    return changes;
+  }
+
+  /** Tests only what an object cannot change. */
+  #itemIfCovered(stored: StoredObject): Item | undefined {
+    const isNamed = this.#names.every(
+      ({ field, equal, value }) => ((field === 'metadata.name' ? stored.name : stored.namespace) === value) === equal,
+    );
+    const item = isNamed ? stored.item() : undefined;
+    return item && (this.#keep?.(item) ?? true) ? item : undefined;
+  }
+
+  #matches({ object }: Item): boolean {
+    return (
+      this.#fields.every(({ field, equal, value }) => (textAt(object, field) === value) === equal) &&
+      (this.#labels.length === 0 || matchesLabels(this.#labels, labelsOf(object)))
+    );
+  }
+}
+
+const textAt = (object: ReadonlyJson, path: string): string =>
+  path
+    .split('.')
+    .reduce<ReadonlyJson | undefined>((node, key) => node?.get(key), object)
+    ?.text() ?? '';
+
+/** An object that leaves a selection is sent as it last matched, at the version of the change. */
+function atVersion({ workspace, object }: Item, version: bigint): Item {
+  const copy = object.copy();
+  copy.ensure('metadata').set('resourceVersion', String(version));
+  return { workspace, object: copy };
+}

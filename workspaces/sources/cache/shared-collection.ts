@@ -1,0 +1,190 @@
+import { Lifetime, sleep } from '../../../lib/async/clock.ts';
+import { LiveValue } from '../../../lib/async/live.ts';
+import { backoff } from '../../../lib/async/retry.ts';
+import { hasCode, type StatusError } from '../../../lib/kube/status.ts';
+import type { Upstream } from '../../../upstream/upstream.ts';
+import { pagesAt, type PlainBatch, type PlainChunk, type PlainSource } from '../plain-source.ts';
+import { Comparison } from './difference.ts';
+import { History } from './history.ts';
+import { StoredObject } from './stored-object.ts';
+
+export interface CollectionOptions {
+  /** All objects of the resource, with no namespace or selector. */
+  source: PlainSource;
+  upstream: Upstream;
+  /** The version to start at, so that the watch that asked first can be served. */
+  from: string;
+  /** How long each upstream watch is asked to last. */
+  heartbeatMs: number;
+  /** Called with each change in the bytes that it holds. It may end the collection. */
+  onResize(this: void, bytes: number): void;
+  onRelist(this: void): void;
+}
+
+/**
+ * One upstream watch, and the history that it feeds, for any number of readers. It rides out outages and expiries. Any
+ * other failure ends it, and then its readers go upstream themselves.
+ */
+export class SharedCollection {
+  readonly lifetime: Lifetime;
+  /** Changes whenever anything here has. */
+  readonly changes = new LiveValue(undefined);
+  /** Missing until the first list is complete. */
+  history: History | undefined;
+  /** What the upstream's lists say beside their items. */
+  listInfo: Pick<PlainChunk, 'listKind' | 'warnings'> = {};
+  /** The 503 of the last try, if the upstream has not accepted a watch since. */
+  failure: StatusError | undefined;
+  /** Counts the upstream watches that have closed or failed. */
+  closedWatches = 0;
+  bytes = 0;
+  readonly #options: CollectionOptions;
+  /** The size of the objects of a list that is under way. */
+  #listedBytes = 0;
+  /** The newest version that a reader has come with. A quiet resource's own stays behind, since it has no events. */
+  #readersVersion = 0n;
+  /** The history has every event up to this version, which may be later than its own. */
+  #completeUpTo = 0n;
+
+  constructor(options: CollectionOptions, signal: AbortSignal) {
+    this.#options = options;
+    this.lifetime = new Lifetime(signal).defer(() => {
+      this.measure();
+      this.changes.set(undefined);
+    });
+    this.#run().catch((error: unknown) => this.lifetime.end(error));
+  }
+
+  get hasEnded(): boolean {
+    return this.lifetime.signal.aborted;
+  }
+
+  /** Notes a version that the upstream is known to have reached. */
+  noteVersion(version: bigint): void {
+    if (version > this.#readersVersion) this.#readersVersion = version;
+  }
+
+  /** Reports its size, if that has changed. */
+  measure(): void {
+    if (this.hasEnded) this.history = undefined;
+    const before = this.bytes;
+    this.bytes = this.hasEnded ? 0 : (this.history?.bytes ?? 0) + this.#listedBytes;
+    if (this.bytes !== before) this.#options.onResize(this.bytes - before);
+  }
+
+  async #run(): Promise<void> {
+    const { upstream, from } = this.#options;
+    const { signal } = this.lifetime;
+    const history = await this.#load(from).catch((error: unknown) =>
+      hasCode(error, 410) ? this.#load(undefined) : Promise.reject(error),
+    );
+    this.history = history;
+    this.#publish();
+    let hasExpired = false;
+    for (let failures = 0; !signal.aborted; await sleep(upstream.clock, backoff(failures++), signal)) {
+      const [startedAt, version] = [upstream.clock.now(), history.version];
+      try {
+        if (hasExpired) await this.#relist(history);
+        hasExpired = false;
+        await this.#watch(history);
+      } catch (error) {
+        // From a list, a 410 means that the resource is no longer served.
+        if (hasCode(error, 410) && !hasExpired) hasExpired = true;
+        else if (hasCode(error, 503) && !upstream.server.isClosed) this.#closed(error);
+        else throw error;
+      }
+      const hasProgressed = history.version > version && !hasExpired;
+      if (hasProgressed || upstream.clock.now() - startedAt > backoff(Number.POSITIVE_INFINITY)) failures = 0;
+    }
+  }
+
+  async #load(at: string | undefined): Promise<History> {
+    const objects = new Map<string, StoredObject>();
+    let bytes = 0;
+    const version = await this.#list(at, (items, listedAt) => {
+      for (const object of items.map((item) => new StoredObject(item))) {
+        if (object.version > listedAt) throw new Error('it does not list at the version that was asked for');
+        objects.set(object.key, object);
+        bytes += object.size;
+      }
+      return bytes;
+    });
+    return new History(objects, version);
+  }
+
+  async #relist(history: History): Promise<void> {
+    const comparison = new Comparison(history.objects);
+    const version = await this.#list(undefined, (items) => {
+      comparison.add(items);
+      return comparison.bytes;
+    });
+    const revisions = comparison.revisions('stored');
+    const hasGoneBack = revisions.some(({ before, after }) => before && after && after.version < before.version);
+    if (version < history.version || hasGoneBack) throw new Error('it has gone back in time');
+    const hasMissed = revisions.some(({ after }) => after && after.version <= this.#completeUpTo);
+    const unknownAfter = this.#completeUpTo > history.version && !hasMissed ? this.#completeUpTo : history.version;
+    history.addDifference({ revisions, version, unknownAfter }, this.#options.upstream.clock.now());
+    this.#options.onRelist();
+    this.#publish();
+  }
+
+  /** Hands each page to `keep`, which returns the size of all that it has kept. Returns the list's version. */
+  async #list(at: string | undefined, keep: (items: PlainChunk['items'], version: bigint) => number): Promise<bigint> {
+    let version = 0n;
+    try {
+      for await (const { items, position, listKind, warnings } of pagesAt(
+        this.#options.source,
+        at,
+        this.lifetime.signal,
+      )) {
+        version = BigInt(position[0]);
+        if (version === 0n) throw new Error('its lists have no resource version');
+        this.listInfo = { listKind, warnings };
+        this.#listedBytes = keep(items, version);
+        this.measure();
+        this.lifetime.signal.throwIfAborted();
+      }
+      return version;
+    } finally {
+      this.#listedBytes = 0;
+    }
+  }
+
+  async #watch(history: History): Promise<void> {
+    const { source, upstream, heartbeatMs } = this.#options;
+    const [startedAt, knownAtStart] = [upstream.clock.now(), this.#readersVersion];
+    for await (const batch of source.watch([String(history.version)], this.lifetime.signal)) {
+      this.failure = undefined;
+      this.#addEvents(history, batch);
+    }
+    // A watch that has run its time has delivered all that had happened before it began.
+    if (upstream.clock.now() - startedAt >= heartbeatMs / 2) this.#completeUpTo = knownAtStart;
+    this.#closed(undefined);
+  }
+
+  #addEvents(history: History, { changes, position }: PlainBatch): void {
+    let last = history.version;
+    const events = changes.map(({ type, item }) => {
+      const object = new StoredObject(item);
+      if (object.version < last) throw new Error('its events are not in the order of their versions');
+      last = object.version;
+      object.parsed = item;
+      return { object, isDeleted: type === 'DELETED' };
+    });
+    const version = BigInt(position[0]);
+    history.addEvents(events, version > last ? version : last, this.#options.upstream.clock.now());
+    if (events.length > 0) setImmediate(() => events.forEach(({ object }) => (object.parsed = undefined)));
+    this.#publish();
+  }
+
+  #closed(failure: StatusError | undefined): void {
+    this.failure = failure;
+    this.closedWatches++;
+    this.#publish();
+  }
+
+  #publish(): void {
+    this.measure();
+    this.changes.set(undefined);
+  }
+}

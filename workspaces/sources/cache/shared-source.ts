@@ -1,0 +1,261 @@
+import { randomUUID } from 'node:crypto';
+import { aborted, Lifetime } from '../../../lib/async/clock.ts';
+import { until } from '../../../lib/async/live.ts';
+import { forEachPaced } from '../../../lib/async/paced.ts';
+import { expired } from '../../../lib/kube/errors.ts';
+import type { Change } from '../../../lib/kube/item.ts';
+import { hasCode, type StatusError } from '../../../lib/kube/status.ts';
+import { memoize } from '../../../lib/memo.ts';
+import { whyDown } from '../../../upstream/health.ts';
+import type { Server } from '../../../upstream/server.ts';
+import { pagesAt, type PlainBatch, type PlainChunk, type PlainSource } from '../plain-source.ts';
+import { type Absence, type CacheUse, isAbsent, type ListQuery, type Page, type Position } from '../source.ts';
+import { UpstreamSource, type UpstreamSourceOptions } from '../upstream-source.ts';
+import { readPage, readToken, writeToken } from './cached-page.ts';
+import { Comparison } from './difference.ts';
+import { logLimits } from './history.ts';
+import { readHistory } from './read-history.ts';
+import { Selection } from './selection.ts';
+import type { SharedCollection } from './shared-collection.ts';
+import { keyOf } from './stored-object.ts';
+
+type OpenSource = (options: UpstreamSourceOptions) => PlainSource;
+
+/** An upstream source that uses the watch cache where it can. `open` makes the sources that really go upstream. */
+export function sharedSource(
+  options: UpstreamSourceOptions,
+  open: OpenSource = (given) => new UpstreamSource(given),
+): PlainSource {
+  const { query, upstream, keep } = options;
+  const { cache, kind } = query;
+  const isCached = cache?.store.takes(kind) && kind.verbs.includes('watch') && !upstream.server.isClosed;
+  const selection = isCached ? Selection.of(query, keep) : undefined;
+  return cache && selection ? new SharedSource(options, open, cache, selection) : withCachedTokens(open(options));
+}
+
+/** Lets a source go on with a list that began in a watch cache, be it another replica's. */
+function withCachedTokens(source: PlainSource): PlainSource {
+  return {
+    key: source.key,
+    watch: (from, signal) => source.watch(from, signal),
+    async list(page, signal) {
+      const token = readToken(page.continue);
+      if (!token) return source.list(page, signal);
+      const chunk = await source.list({ ...page, continue: token.upstream }, signal);
+      if (isAbsent(chunk)) return chunk;
+      const items = chunk.items.filter((item) => keyOf(item) > token.afterKey);
+      const next = chunk.continue && writeToken({ ...token, upstream: chunk.continue });
+      return { ...chunk, items, size: items.length, continue: next };
+    },
+  };
+}
+
+/** A context that leaves and returns has a new server, and shares nothing with the old one. */
+const idOf = memoize((_server: Server): string => randomUUID());
+
+/**
+ * Lists and watches from the collection that all clients of one upstream identity share. What that cannot answer goes
+ * upstream, as it would without it.
+ */
+class SharedSource implements PlainSource {
+  readonly key: string;
+  readonly #options: UpstreamSourceOptions;
+  readonly #open: OpenSource;
+  readonly #cache: CacheUse;
+  readonly #selection: Selection;
+  readonly #collectionKey: string;
+
+  constructor(options: UpstreamSourceOptions, open: OpenSource, cache: CacheUse, selection: Selection) {
+    const { key, upstream, query, workspace } = options;
+    const { group, version, resource } = query.kind;
+    this.key = key;
+    this.#options = options;
+    this.#open = open;
+    this.#cache = cache;
+    this.#selection = selection;
+    const identity = [idOf(upstream.server), upstream.basePath, workspace, upstream.as];
+    this.#collectionKey = JSON.stringify([...identity, group, version, resource, query.form]);
+  }
+
+  async list(page: Page, signal: AbortSignal): Promise<PlainChunk | Absence> {
+    const { store, notOlderThan, acceptsLastKnown } = this.#cache;
+    const oldest = notOlderThan?.size === 0 ? '0' : notOlderThan?.get(this.key)?.[0];
+    const cached = page.at || oldest ? await this.#listCached(page, BigInt(oldest ?? 0), signal) : undefined;
+    if (cached) return cached;
+    try {
+      const result = await this.#listUpstream(page, signal);
+      if (!page.at && !isAbsent(result)) store.noteList(this.#collectionKey, result.position[0]);
+      return result;
+    } catch (error) {
+      const lastKnown = acceptsLastKnown && hasCode(error, 503) && (await this.#listCached(page, 0n, signal, error));
+      if (lastKnown) return lastKnown;
+      throw error;
+    }
+  }
+
+  async *watch([from]: Position, signal: AbortSignal): AsyncGenerator<PlainBatch> {
+    const reading = new Lifetime(signal);
+    try {
+      const collection = await this.#join(from, reading.signal);
+      if (!collection) return yield* this.#open(this.#options).watch([from], signal);
+      let position: Position = [from];
+      for (;;) {
+        const history = readHistory(collection, this.#selection, BigInt(position[0]), signal);
+        for (let next = await history.next(); next.value !== 'unknown'; next = await history.next()) {
+          if (next.done) return;
+          ({ position } = next.value);
+          yield next.value;
+        }
+        const reached = yield* this.#catchUp(collection, position, signal);
+        if (!reached) return;
+        position = reached;
+      }
+    } finally {
+      reading.end();
+    }
+  }
+
+  /** The collection, once it is loaded. Undefined if there is none, or this caller may not read it. */
+  async #join(from: string, signal: AbortSignal): Promise<SharedCollection | undefined> {
+    const { upstream, query } = this.#options;
+    if (from === '0') return undefined;
+    const collection = this.#cache.store.open(
+      this.#collectionKey,
+      query.kind,
+      () => ({ source: this.#wholeSource(), upstream, from, heartbeatMs: query.heartbeatSeconds * 1000 }),
+      signal,
+    );
+    if (!collection) return undefined;
+    await until(collection.changes, () => collection.history !== undefined || collection.hasEnded, signal);
+    signal.throwIfAborted();
+    if (!collection.history) return undefined;
+    if (upstream.as || BigInt(from) > collection.history.version) {
+      const head = await this.#head(signal);
+      if (isAbsent(head)) return undefined;
+      if (BigInt(head.position[0]) < BigInt(from)) throw expired('upstream', `${upstream.name} has gone back in time`);
+      collection.noteVersion(BigInt(from));
+    }
+    return collection;
+  }
+
+  /**
+   * Follows the upstream from a position that the collection knows nothing of, until it reaches one that it does.
+   * Returns that position, or nothing if the upstream closes the watch first.
+   */
+  async *#catchUp(
+    collection: SharedCollection,
+    from: Position,
+    signal: AbortSignal,
+  ): AsyncGenerator<PlainBatch, Position | undefined> {
+    let position = from;
+    try {
+      for await (const batch of this.#open(this.#options).watch(from, signal)) {
+        ({ position } = batch);
+        yield batch;
+        if (collection.history?.stepAfter(BigInt(position[0])) !== undefined) return position;
+      }
+      return undefined;
+    } catch (error) {
+      const difference = hasCode(error, 410) && (await this.#differenceSince(collection, position, signal));
+      if (!difference) throw error;
+      yield difference;
+      return difference.position;
+    }
+  }
+
+  /** The way from an expired position to the collection's. A server can often list a version that it cannot watch from. */
+  async #differenceSince(
+    { history }: SharedCollection,
+    [from]: Position,
+    signal: AbortSignal,
+  ): Promise<PlainBatch | undefined> {
+    if (!history || history.version <= BigInt(from)) return undefined;
+    const [comparison, version] = [new Comparison(history.objects), history.version];
+    for await (const { items } of pagesAt(this.#open(this.#options), from, signal)) {
+      comparison.add(items);
+      if (comparison.bytes > logLimits.bytes) return undefined;
+    }
+    const changes: Change[] = [];
+    let { bytes } = comparison;
+    await forEachPaced(
+      comparison.revisions('listed'),
+      (revision) => {
+        const selected = bytes > logLimits.bytes ? [] : this.#selection.changes([revision]);
+        bytes += selected.length * revision.object.size;
+        changes.push(...selected);
+      },
+      signal,
+    );
+    return bytes > logLimits.bytes ? undefined : { changes, position: [String(version)] };
+  }
+
+  /** A page from the collection, if that has the state that `page` names, or else one that is not older than `oldest`. */
+  async #listCached(
+    page: Page,
+    oldest: bigint,
+    signal: AbortSignal,
+    failure?: StatusError,
+  ): Promise<PlainChunk | undefined> {
+    const { upstream } = this.#options;
+    const collection = this.#cache.store.find(this.#collectionKey);
+    const history = collection?.history;
+    const token = readToken(page.continue);
+    if (!history || (page.continue && (!token || token.upstream))) return undefined;
+    if (page.at ? !history.knowsStateAt(BigInt(page.at[0])) : history.version < oldest) return undefined;
+
+    let down = failure ?? collection.failure ?? whyDown(upstream);
+    // The caller's own rights are the upstream's to check, each time. One that is down keeps those that it last gave.
+    if (upstream.as && !failure) {
+      try {
+        if (isAbsent(await this.#head(signal))) return undefined;
+      } catch (error) {
+        if (!hasCode(error, 503)) throw error;
+        down = error;
+      }
+    }
+    const version = page.at ? BigInt(page.at[0]) : history.version;
+    const { limit } = page;
+    const found = await readPage(history, this.#selection, { version, limit, afterKey: token?.afterKey ?? '' });
+    if (!found) return undefined;
+    const { listKind, warnings = [] } = collection.listInfo;
+    const notes = down && !page.at ? [`${down.message} Its last-known objects are shown.`] : [];
+    if (notes.length > 0) this.#cache.store.countLastKnownList();
+    // A quiet watch would not notice for a minute that its server has stopped.
+    else if (!page.at) upstream.health?.ofServer(upstream).suspect();
+    const position = page.at ?? [String(version)];
+    return { ...found, position, size: found.items.length, listKind, warnings: [...warnings, ...notes] };
+  }
+
+  /** Watches that open together all begin with the same lists, so those are shared. */
+  async #listUpstream(page: Page, signal: AbortSignal): Promise<PlainChunk | Absence> {
+    const { query, keep } = this.#options;
+    if (query.verb === 'list') return withCachedTokens(this.#open(this.#options)).list(page, signal);
+    const result = await this.#fetchShared(query, page, signal);
+    if (isAbsent(result) || !keep) return result;
+    const items = result.items.filter(keep);
+    return { ...result, items, size: items.length };
+  }
+
+  /** One object at the latest version. Of the selectors only a name stays, since the caller's RBAC may need it. */
+  #head(signal: AbortSignal): Promise<PlainChunk | Absence> {
+    const { query } = this.#options;
+    const fields = query.fields.filter(({ field, equal }) => field === 'metadata.name' && equal);
+    return this.#fetchShared({ ...query, labelSelector: '', fields }, { limit: 1 }, signal);
+  }
+
+  async #fetchShared(query: ListQuery, page: Page, signal: AbortSignal): Promise<PlainChunk | Absence> {
+    const { namespace, labelSelector, fields } = query;
+    const key = JSON.stringify([namespace, labelSelector, fields, page.limit, page.at?.[0], page.continue]);
+    const fetched = this.#cache.store.fetch(this.#collectionKey + key, (fetching) =>
+      withCachedTokens(this.#open({ ...this.#options, query, keep: undefined })).list(page, fetching),
+    );
+    await new Lifetime(signal).run((waiting) => Promise.race([fetched, aborted(waiting)]));
+    signal.throwIfAborted();
+    return fetched;
+  }
+
+  #wholeSource(): PlainSource {
+    const whole = { namespace: undefined, labelSelector: '', fields: [], headers: {}, caller: undefined };
+    return this.#open({ ...this.#options, query: { ...this.#options.query, ...whole }, keep: undefined });
+  }
+}

@@ -1,0 +1,39 @@
+/** The layers below the grants: sources whose positions are just the upstream's resource versions. */
+import { expired } from '../../lib/kube/errors.ts';
+import type { Item } from '../../lib/kube/item.ts';
+import { eachPage } from '../../upstream/list-watch.ts';
+import { type Absence, type Batch, type Chunk, isAbsent, type Page, pageSize, type Position } from './source.ts';
+
+export interface PlainChunk extends Chunk {
+  items: Item[];
+}
+
+export interface PlainBatch extends Batch {
+  position: Position;
+}
+
+export interface PlainSource {
+  readonly key: string;
+  list(page: Page, signal: AbortSignal): Promise<PlainChunk | Absence>;
+  watch(from: Position, signal: AbortSignal): AsyncGenerator<PlainBatch>;
+}
+
+/** All pages of a source at exactly `version`, or of its latest state. Throws 410 if it does not serve the resource. */
+export function pagesAt(
+  source: PlainSource,
+  version: string | undefined,
+  signal: AbortSignal,
+): AsyncGenerator<PlainChunk> {
+  let at: Position | undefined = version === undefined ? undefined : [version];
+  return eachPage(async (token) => {
+    const chunk = await source.list({ limit: pageSize, at, continue: token }, signal);
+    if (isAbsent(chunk)) throw expired('grant', 'a grant has changed');
+    at = chunk.position;
+    return chunk;
+  });
+}
+
+/** All objects of a source at exactly this version. */
+export async function* itemsAt(source: PlainSource, version: string, signal: AbortSignal): AsyncGenerator<Item> {
+  for await (const { items } of pagesAt(source, version, signal)) yield* items;
+}

@@ -29,6 +29,8 @@ export class ScriptedStore {
   readonly #latest = new Map<string, Revision>();
   readonly #version = new LiveValue(1);
   #oldest = 1;
+  /** A watch from before this version gets 410. A restart moves it alone, and leaves older lists. */
+  oldestWatchable = 1;
 
   get version(): number {
     return this.#version.value;
@@ -52,6 +54,7 @@ export class ScriptedStore {
   /** Refuses to serve anything older from now on. `at` still knows it. */
   compact(upTo = this.version): void {
     this.#oldest = Math.max(this.#oldest, upTo);
+    this.oldestWatchable = Math.max(this.oldestWatchable, upTo);
   }
 
   /** The objects at a version, in the order of their first creation. */
@@ -82,7 +85,7 @@ export class ScriptedStore {
     let sent = Number(query.get('resourceVersion'));
     try {
       while ((await until(this.#version, (version) => version > sent, open.signal)) && !open.signal.aborted) {
-        if (sent < this.#oldest) return yield line('ERROR', tooOld);
+        if (sent < this.oldestWatchable) return yield line('ERROR', tooOld);
         const revisions = this.#log.slice(sent - 1, sent - 1 + Math.min(this.pageLimit(), 16));
         sent += revisions.length;
         yield revisions.map((revision) => line(revision.type, manifestOf(revision))).join('');

@@ -24,12 +24,14 @@ const growth: Weights = { ...routine, breakConnectionAtBookmark: 4 };
 const havoc: Weights = { ...growth, leave: 2, changeGrant: 5, compact: 2, breakConnection: 2, endConnection: 2 };
 
 async function simulateMany(steps: number, simulation: Omit<Simulation, 'seed'>) {
-  const totals = { lists: 0, watches: 0, events: 0, expiries: 0, runs: Math.ceil(steps / simulation.length) };
+  const ofClients = { lists: 0, watches: 0, events: 0, expiries: 0, resumesFromEvents: 0 };
+  const ofCaches = { evictions: 0, relists: 0, lastKnownLists: 0 };
+  const totals = { ...ofClients, ...ofCaches, runs: Math.ceil(steps / simulation.length) };
   for (let seed = firstSeed; seed < firstSeed + totals.runs; seed++) {
     const counts = await simulate({ ...simulation, seed }).catch((cause: Error) => {
       throw new Error(`With MODEL_SEED=${seed}, ${cause.message}`, { cause });
     });
-    for (const name of ['lists', 'watches', 'events', 'expiries'] as const) totals[name] += counts[name];
+    for (const [name, count] of counts.flatMap(Object.entries)) totals[name as keyof typeof totals] += count;
   }
   return totals;
 }
@@ -47,6 +49,26 @@ await t.test('joins cause no 410, even among cuts, slow reading and reconnection
   t.comment(JSON.stringify(totals));
   t.equal(totals.expiries, 0);
   t.equal(totals.lists, totals.runs, 'each client listed once');
+});
+
+await t.test(
+  'so it is for clients that share watches, through evictions, restarts and grants that shrink',
+  async (t) => {
+    const weights = { ...havoc, restart: 2, endConnection: 6 };
+    const totals = await simulateMany(totalSteps, { length: 1000, weights, cacheSizes: [2 ** 28, 400_000, 150_000] });
+    t.comment(JSON.stringify(totals));
+    t.ok(totals.events > totalSteps / 10, 'events flowed');
+    for (const name of ['evictions', 'relists', 'lastKnownLists', 'resumesFromEvents'] as const)
+      t.ok(totals[name] > 0, `there were ${name}`);
+  },
+);
+
+await t.test('with shared watches, restarts cause no 410', async (t) => {
+  const weights = { write: 50, delete: 10, join: 4, cut: 3, muteAndWrite: 2, restart: 4 };
+  const totals = await simulateMany(totalSteps / 4, { length: 250, weights, cacheSizes: [2 ** 28] });
+  t.comment(JSON.stringify(totals));
+  t.ok(totals.relists > 0);
+  t.equal(totals.expiries, 0);
 });
 
 await t.test('the model notices a merger that', async (t) => {

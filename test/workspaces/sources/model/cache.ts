@@ -15,7 +15,11 @@ export class Cache {
   readonly #reached = new Map<Shard, number>();
   readonly #lastModified = new Map<string | undefined, number>();
 
-  constructor(shards: readonly Shard[]) {
+  readonly #takesDifferences: boolean;
+
+  /** `takesDifferences`: events that an upstream no longer has may be replaced by their net effect. */
+  constructor(shards: readonly Shard[], takesDifferences: boolean) {
+    this.#takesDifferences = takesDifferences;
     this.#shards = shards;
   }
 
@@ -32,17 +36,22 @@ export class Cache {
     const held = this.#objects.get(key);
     const what = `${type} ${key}@${version} after ${held?.version ?? 'nothing'}`;
 
+    const hasExpired = (since: number) => this.#takesDifferences && since < shard.store.oldestWatchable;
+
     if (type === 'ADDED') assert(!held, `an event is repeated: ${what}`);
     else if (held) {
       const isTakenBack = type === 'DELETED' && held === revision && shard.hasGrants;
-      assert(held === previous || isTakenBack, `an event is lost or repeated: ${what}`);
+      const isNetEffect =
+        hasExpired(held.version) && held.uid === revision.uid && (type === 'DELETED' || version > held.version);
+      assert(held === previous || isTakenBack || isNetEffect, `an event is lost or repeated: ${what}`);
     } else {
       const entersSelector = type === 'MODIFIED' && shard.hasGrants && labels?.colour !== previous?.labels?.colour;
       assert(entersSelector, `an event is lost or repeated: ${what}`);
     }
 
     const reached = this.#reached.get(shard);
-    if (reached !== undefined) {
+    if (reached !== undefined && hasExpired(reached)) this.#reached.delete(shard);
+    else if (reached !== undefined) {
       assert.equal(version, reached + 1, `an event is lost or repeated: ${what}`);
       this.#reached.set(shard, version);
     }

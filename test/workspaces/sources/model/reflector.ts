@@ -8,13 +8,20 @@ import { cursors, type Deployment, type Message, Replica, type Seen } from './re
 
 const wireCapacity = 4;
 
+export interface Habits {
+  /** Clients of one name cannot be told apart by the gateway. */
+  name: string;
+  /** Without them it resumes from its last event, and so always watches on the first replica. */
+  takesBookmarks: boolean;
+}
+
 /**
  * client-go's reflector: it lists in pages, watches from the last version that it saw, be that an object's or a
- * bookmark's, and lists again on 410. Each of its requests reaches another replica.
+ * bookmark's, and lists again on 410. Each of its requests may reach another replica.
  */
 export class Reflector {
   readonly cache: Cache;
-  readonly counts = { lists: 0, watches: 0, events: 0, expiries: 0 };
+  readonly counts = { lists: 0, watches: 0, events: 0, expiries: 0, resumesFromEvents: 0 };
   readonly #deployment: Deployment;
   readonly #dice: Dice;
   readonly #unread = new LiveValue<readonly Message[]>([]);
@@ -22,10 +29,13 @@ export class Reflector {
   #version = '';
   #watching: { connection: Lifetime; broken: boolean } | undefined;
 
-  constructor(deployment: Deployment, dice: Dice) {
+  readonly #habits: Habits;
+
+  constructor(deployment: Deployment, dice: Dice, habits: Habits) {
+    this.#habits = habits;
     this.#deployment = deployment;
     this.#dice = dice;
-    this.cache = new Cache(deployment.shards);
+    this.cache = new Cache(deployment.shards, deployment.memories.length > 0);
   }
 
   get canResume(): boolean {
@@ -73,11 +83,18 @@ export class Reflector {
 
   async #list(signal: AbortSignal): Promise<void> {
     const options = { limit: this.#dice.pick([1, 3, 10, undefined]), skipUnavailable: this.#dice.below(3) === 0 };
+    const { memories } = this.#deployment;
+    const notOlderThan = this.#dice.pick([undefined, new Map(), cursors.read(this.#version)]);
+    const use = { notOlderThan, acceptsLastKnown: this.#dice.below(2) === 0 };
     const items: Seen[] = [];
     let page: Awaited<ReturnType<Replica['list']>> | undefined;
     do {
       const before = page;
-      page = await new Replica(this.#deployment).list(before?.next, options, signal);
+      page = await new Replica(this.#deployment, this.#dice.pick(memories), 'list', use).list(
+        before?.next,
+        options,
+        signal,
+      );
       assert.equal(page.cursor, before?.cursor ?? page.cursor, 'the pages of a list differ in their cursor');
       assert(page.items.length <= (options.limit ?? Number.POSITIVE_INFINITY), 'a page is over its limit');
       items.push(...page.items);
@@ -91,18 +108,23 @@ export class Reflector {
     const watching = { connection: new Lifetime(signal), broken: false };
     this.#watching = watching;
     this.counts.watches++;
+    const { name, takesBookmarks } = this.#habits;
+    const { memories } = this.#deployment;
+    const replica = new Replica(this.#deployment, takesBookmarks ? this.#dice.pick(memories) : memories[0], 'watch');
+    const isFromEvent = !this.canResume;
     const wire = {
       ready: async (waiting: AbortSignal) => {
         await until(this.#unread, (all) => all.length < wireCapacity, waiting);
       },
       write: (message: Message) => {
-        if (watching.broken) return;
+        if (watching.broken || (message.type === 'BOOKMARK' && !takesBookmarks)) return;
         if (this.#isReading) this.#take(message);
         else this.#unread.set([...this.#unread.value, message]);
       },
     };
     try {
-      await watching.connection.run((open) => new Replica(this.#deployment).watch(this.#version, wire, open));
+      await watching.connection.run((open) => replica.watch(name, this.#version, wire, open));
+      if (isFromEvent) this.counts.resumesFromEvents++;
     } finally {
       await until(this.#unread, (all) => all.length === 0, signal);
     }

@@ -3,10 +3,12 @@ import type { Clock } from '../../../../lib/async/clock.ts';
 import { derive, type Live } from '../../../../lib/async/live.ts';
 import { expired } from '../../../../lib/kube/errors.ts';
 import { type Change, type Item, metaText } from '../../../../lib/kube/item.ts';
+import type { WatchCache } from '../../../../workspaces/sources/cache/watch-cache.ts';
 import { createCursors } from '../../../../workspaces/sources/cursor.ts';
 import { Snapshot, type SnapshotOptions } from '../../../../workspaces/sources/merged-list.ts';
 import { mergeWatches, type Sink } from '../../../../workspaces/sources/merged-watch.ts';
-import type { Source } from '../../../../workspaces/sources/source.ts';
+import type { CacheUse, ListQuery, Source } from '../../../../workspaces/sources/source.ts';
+import type { Trails } from '../../../../workspaces/sources/trails.ts';
 import type { Revision } from '../../../support/scripted-store.ts';
 import type { Shard } from './shard.ts';
 
@@ -24,23 +26,39 @@ export interface Wire {
   write(message: Message): void;
 }
 
+export interface Memory {
+  store: WatchCache;
+  trails: Trails;
+}
+
 export interface Deployment {
   shards: readonly Shard[];
   members: Live<readonly Shard[]>;
   clock: Clock;
   merge: typeof mergeWatches;
+  /** What each replica remembers between requests. Without any, each request meets a new one. */
+  memories: readonly Memory[];
 }
 
 export const cursors = createCursors('the one thing that replicas share', 'configmaps');
 
-/** A gateway that has just started: the real lists, watches and cursors, without HTTP. */
+/** A gateway as one request meets it: the real lists, watches and cursors, without HTTP. */
 export class Replica {
   readonly #deployment: Deployment;
   readonly #sources: Live<readonly Source[]>;
 
-  constructor(deployment: Deployment) {
+  readonly #memory: Memory | undefined;
+
+  constructor(
+    deployment: Deployment,
+    memory: Memory | undefined,
+    verb: ListQuery['verb'],
+    use: Partial<CacheUse> = {},
+  ) {
     this.#deployment = deployment;
-    const sources = new Map(deployment.shards.map((shard) => [shard, shard.source()]));
+    this.#memory = memory;
+    const cache = memory && { store: memory.store, ...use };
+    const sources = new Map(deployment.shards.map((shard) => [shard, shard.source({ verb, cache })]));
     this.#sources = derive(deployment.members, (shards) => shards.map((shard) => sources.get(shard)!));
   }
 
@@ -57,10 +75,13 @@ export class Replica {
     };
   }
 
-  async watch(version: string, wire: Wire, signal: AbortSignal): Promise<void> {
+  async watch(subject: string, version: string, wire: Wire, signal: AbortSignal): Promise<void> {
     const { merge, clock } = this.#deployment;
-    const from = cursors.read(version);
+    const trail = this.#memory?.trails.open(subject, signal);
+    const standing = version.length < 40 ? this.#memory?.trails.resume(subject, version) : undefined;
+    const from = standing?.positions ?? cursors.read(version);
     if (!from) throw expired('version', 'it is no cursor');
+    trail?.start(standing ?? { positions: from, furthest: new Map() }, standing && version);
     const sink: Sink = {
       ready: wire.ready,
       send: (changes, positions) => {
@@ -69,7 +90,7 @@ export class Replica {
         if (positions) wire.write({ type: 'BOOKMARK', cursor: cursors.write(positions) });
       },
     };
-    await merge(this.#sources, from, sink, { clock }, signal);
+    await merge(this.#sources, from, sink, { clock, trail }, signal);
   }
 
   async #take(options: SnapshotOptions, signal: AbortSignal): Promise<Snapshot> {

@@ -5,15 +5,16 @@ import { unavailable } from '../../../../lib/kube/errors.ts';
 import type { Upstream } from '../../../../upstream/upstream.ts';
 import type { Limit } from '../../../../workspaces/grants/grant.ts';
 import { plainQuery } from '../../../../workspaces/kcp/shard-sources.ts';
+import { sharedSource } from '../../../../workspaces/sources/cache/shared-source.ts';
 import { GrantFilter } from '../../../../workspaces/sources/grant-filter.ts';
 import { GrantedSource } from '../../../../workspaces/sources/granted-source.ts';
 import { withName } from '../../../../workspaces/sources/member-source.ts';
-import { type Position, type Source, sourceKey } from '../../../../workspaces/sources/source.ts';
-import { UpstreamSource } from '../../../../workspaces/sources/upstream-source.ts';
+import { type ListQuery, type Position, type Source, sourceKey } from '../../../../workspaces/sources/source.ts';
 import { type Revision, ScriptedStore } from '../../../support/scripted-store.ts';
 import type { Dice } from './dice.ts';
 
-const query = { ...plainQuery({ group: '', version: 'v1', resource: 'configmaps' }), heartbeatSeconds: 20 };
+const plain = plainQuery({ group: '', version: 'v1', resource: 'configmaps' });
+const baseQuery = { ...plain, kind: { ...plain.kind, verbs: ['list', 'watch'] }, heartbeatSeconds: 20 };
 
 /**
  * An API server in memory, behind a network that is slow and can fail. With one workspace it is read as it is, like a
@@ -30,6 +31,7 @@ export class Shard {
   readonly #dice: Dice;
   #network: 'open' | 'cut' | 'muted' = 'open';
   #connections = new Lifetime();
+  readonly #server = { connection: {}, send: this.#answer.bind(this) };
 
   constructor(workspaces: string[], clock: Clock, dice: Dice) {
     this.key = sourceKey(workspaces.join());
@@ -74,12 +76,18 @@ export class Shard {
     );
   }
 
-  /** As a replica makes it for one request, with no memory of earlier ones. */
-  source(): Source {
-    const server = { connection: {}, send: this.#answer.bind(this) };
+  /** Its watch cache starts empty, so it takes no watch from an earlier version. */
+  restart(): void {
+    this.store.oldestWatchable = this.store.version;
+    this.#dropConnections();
+  }
+
+  /** As a replica makes it for one request. */
+  source(request: Pick<ListQuery, 'verb' | 'cache'>): Source {
+    const [query, server] = [{ ...baseQuery, ...request }, this.#server];
     const upstream = { name: this.workspaces.join(), server, basePath: '', healthPath: '', clock: this.#clock };
     const source = (narrowing?: object, only?: string) =>
-      new UpstreamSource({
+      sharedSource({
         key: this.key,
         upstream: upstream as unknown as Upstream,
         query: narrowing && 'name' in narrowing ? withName(query, String(narrowing.name)) : query,

@@ -2,10 +2,13 @@ import assert from 'node:assert/strict';
 import { mock } from 'node:test';
 import { Lifetime } from '../../../../lib/async/clock.ts';
 import { LiveValue } from '../../../../lib/async/live.ts';
+import { createLog } from '../../../../server/log.ts';
 import type { Limit } from '../../../../workspaces/grants/grant.ts';
+import { WatchCache } from '../../../../workspaces/sources/cache/watch-cache.ts';
 import { mergeWatches } from '../../../../workspaces/sources/merged-watch.ts';
+import { Trails } from '../../../../workspaces/sources/trails.ts';
 import { Dice } from './dice.ts';
-import { Reflector } from './reflector.ts';
+import { type Habits, Reflector } from './reflector.ts';
 import { Shard } from './shard.ts';
 import { VirtualClock } from './virtual-clock.ts';
 
@@ -14,12 +17,18 @@ const names = ['one', 'two', 'three', 'four', 'five'];
 const colours = ['red', 'blue'];
 const grants: Limit[][] = [[{}], [{}], [{ selector: { matchLabels: { colour: 'red' } } }], [{ names: ['one', 'two'] }]];
 const stepsBetweenRests = 250;
+const clients: Habits[] = [
+  { name: 'go', takesBookmarks: true },
+  { name: 'java', takesBookmarks: true },
+  { name: 'python', takesBookmarks: false },
+  { name: 'python', takesBookmarks: false },
+];
 
 interface Scene {
   dice: Dice;
   clock: VirtualClock;
+  /** These are picked anew for each step. */
   reflector: Reflector;
-  /** Both are picked anew for each step. */
   shard: Shard;
   workspace: string;
 }
@@ -56,6 +65,7 @@ const steps = {
     write(scene);
   },
   compact: ({ shard, dice }) => shard.store.compact(shard.store.version - dice.below(10)),
+  restart: ({ shard }) => shard.restart(),
   stall: ({ reflector }) => reflector.stall(),
   readSome: ({ reflector, dice }) => reflector.read(1 + dice.below(6)),
   readOn: ({ reflector }) => reflector.read(),
@@ -72,31 +82,44 @@ export interface Simulation {
   length: number;
   weights: Weights;
   merge?: typeof mergeWatches;
+  /** With it, four clients share two replicas, each with a watch cache of one of these sizes. */
+  cacheSizes?: readonly number[];
 }
 
-/** Takes random steps, and rejects at the first broken guarantee. Gives what the client went through. */
-export async function simulate({ seed, length, weights, merge = mergeWatches }: Simulation) {
+/** Takes random steps, and rejects at the first broken guarantee. Gives what the clients and the watch caches went through. */
+export async function simulate({ seed, length, weights, merge = mergeWatches, cacheSizes }: Simulation) {
   const dice = new Dice(seed);
   const clock = new VirtualClock();
   const shards = workspacesByShard.map((workspaces) => new Shard(workspaces, clock, dice));
   const members = new LiveValue<readonly Shard[]>([]);
   for (const { filter } of shards) filter.subscribe(() => members.set(shards.filter((shard) => shard.hasMembers)));
-  const reflector = new Reflector({ shards, members, clock, merge }, dice);
+  const running = new Lifetime();
+  const memories = (cacheSizes ? [cacheSizes, cacheSizes] : []).map((sizes) => {
+    const settings = {
+      watchCacheBytes: dice.pick(sizes),
+      watchCacheSeconds: dice.pick([1, 30]),
+      watchCacheExcludes: [],
+    };
+    const store = new WatchCache(settings, { clock, log: createLog('silent'), signal: running.signal });
+    return { store, trails: new Trails(clock) };
+  });
+  const reflectors = clients
+    .slice(0, cacheSizes ? undefined : 1)
+    .map((habits) => new Reflector({ shards, members, clock, merge, memories }, dice, habits));
   const deck = Object.entries(weights).flatMap(([name, count]) => Array<keyof Weights>(count).fill(name as never));
 
   const jitter = mock.method(Math, 'random', () => dice.fraction());
-  const running = new Lifetime();
-  reflector.run(running.signal).catch((error: unknown) => running.end(error));
+  for (const reflector of reflectors) reflector.run(running.signal).catch((error: unknown) => running.end(error));
   try {
     for (let step = 1; step <= length; step++) {
-      const shard = dice.pick(shards);
+      const [shard, reflector] = [dice.pick(shards), dice.pick(reflectors)];
       steps[dice.pick(deck)]({ dice, clock, reflector, shard, workspace: dice.pick(shard.workspaces) });
       await clock.advance(dice.pick([0, 0, 10, 50, 300]));
       const rests = step % stepsBetweenRests === 0 || step === length;
-      if (rests) reflector.read();
+      if (rests) for (const each of reflectors) each.read();
       if (rests) await clock.advance(45_000);
       running.signal.throwIfAborted();
-      if (rests) reflector.cache.checkCaughtUp();
+      if (rests) for (const { cache } of reflectors) cache.checkCaughtUp();
     }
   } finally {
     running.end();
@@ -104,5 +127,14 @@ export async function simulate({ seed, length, weights, merge = mergeWatches }: 
   }
   await clock.advance(0);
   assert.equal(clock.pendingTimers, 0, 'a timer outlives its watch');
-  return reflector.counts;
+  for (const { store } of memories)
+    assert.equal(store.stats.bytes, 0, 'a watch cache counts memory that it has let go');
+  return [
+    ...reflectors.map(({ counts }) => counts),
+    ...memories.map(({ store: { stats } }) => ({
+      evictions: stats.evictions,
+      relists: stats.relists,
+      lastKnownLists: stats.lastKnownLists,
+    })),
+  ];
 }

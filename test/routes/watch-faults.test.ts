@@ -107,7 +107,10 @@ await t.test('initial events that break off end in 410, never in their bookmark'
 
 for (const protocol of protocols) {
   await t.test(`over ${protocol}, without the watch cache`, async (t) => {
-    const { upstream, gateway, client } = await startScriptedFleet(t, ['alpha', 'beta'], { maxWatchesPerCaller: 3, watchCacheBytes: 0 });
+    const { upstream, gateway, client } = await startScriptedFleet(t, ['alpha', 'beta'], {
+      maxWatchesPerCaller: 3,
+      watchCacheBytes: 0,
+    });
     const fromNow = async () => after(CONFIG_MAPS, await client.get(CONFIG_MAPS));
     const untilWatches = (count: number) => eventually(() => upstream.watches.size === count, { timeoutMs: 20_000 });
 

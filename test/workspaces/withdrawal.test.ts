@@ -111,7 +111,7 @@ for (const backend of backends) {
         for (const each of clients) await untilKeys(() => listed(each, ALL_MAPS), steady);
         const open = await client.watch(ALL_MAPS);
         const wildcards = await shardWildcards(exported);
-        const leaks = { list: 0, get: 0, open: 0, resumed: 0 };
+        const leaks = { list: 0, cached: 0, get: 0, open: 0, resumed: 0 };
         const counts = { resumed: 0, heldWithdrawn: 0, expired: 0, shownByKcp: 0 };
 
         async function resume(on: Client, list: KubeObject) {
@@ -142,8 +142,9 @@ for (const backend of backends) {
           const secret = `written after rejection ${flip}.`;
           await alpha.client.patch(`${MAPS}/map0`, { data: { secret } });
           const [before, turn] = [await listing, clients[flip % 2]!];
-          const [list, get, resumed, ...direct] = await Promise.all([
+          const [list, cached, get, resumed, ...direct] = await Promise.all([
             listed(turn, ALL_MAPS),
+            listed(turn, `${ALL_MAPS}?resourceVersion=0`),
             statusOf(turn, map),
             before && resume(turn, before),
             ...wildcards.map((wildcard) => wildcard.get(ALL_MAPS)),
@@ -151,6 +152,7 @@ for (const backend of backends) {
           await Promise.all([untilCached(open, steady), pause]);
 
           if (list.join() !== steady.join()) leaks.list++;
+          if (cached.join() !== steady.join()) leaks.cached++;
           if (get !== 403) leaks.get++;
           if (open.events.slice(-50).some((event) => JSON.stringify(event).includes(secret))) leaks.open++;
           if (resumed?.events.some(({ object }) => inAlpha(object) && object.data)) leaks.resumed++;
@@ -159,7 +161,7 @@ for (const backend of backends) {
         }
 
         t.comment(JSON.stringify(counts));
-        t.same(leaks, { list: 0, get: 0, open: 0, resumed: 0 });
+        t.same(leaks, { list: 0, cached: 0, get: 0, open: 0, resumed: 0 });
         t.ok(counts.heldWithdrawn >= FLIPS / 40, 'some resumed clients held what was withdrawn');
         if (backend === 'kcp') t.equal(counts.expired, 0, 'on kcp every resumed watch goes on');
         t.same([open.end, cacheOf(open)], [undefined, steady], 'one watch stayed open throughout');

@@ -8,7 +8,7 @@ import { type Upstream, upstreamKey } from '../../upstream/upstream.ts';
 import type { Member, WildcardReader } from '../membership.ts';
 import { sharedSource } from '../sources/cache/shared-source.ts';
 import { withName } from '../sources/member-source.ts';
-import type { PlainSource } from '../sources/plain-source.ts';
+import type { PlainSource, SharedSource } from '../sources/plain-source.ts';
 import {
   type Batch,
   isAbsent,
@@ -45,8 +45,12 @@ export function perShard(states: States, make: (shard: Shard) => Source): Live<r
   );
 }
 
-export const shardSource = (shard: Shard, query: ListQuery, reader: WildcardReader, upstream?: Upstream): PlainSource =>
-  sharedSource(optionsFor(shard, query, reader, upstream));
+export const shardSource = (
+  shard: Shard,
+  query: ListQuery,
+  reader: WildcardReader,
+  upstream?: Upstream,
+): SharedSource => sharedSource(optionsFor(shard, query, reader, upstream));
 
 /** kcp refuses a namespace in a wildcard's path, and finds nothing for one in a selector. So the gateway filters by namespace. */
 function optionsFor(

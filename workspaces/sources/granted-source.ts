@@ -8,7 +8,7 @@ import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
 import { isWithinLimits } from '../grants/grant.ts';
 import type { GrantFilter } from './grant-filter.ts';
-import { itemsAt, type PlainSource } from './plain-source.ts';
+import { itemsAt, type SharedSource } from './plain-source.ts';
 import { type Absence, type Batch, type Chunk, isAbsent, type Page, type Position, type Source } from './source.ts';
 
 /** What a backend supplies to have its grants enforced on an upstream source. */
@@ -25,9 +25,9 @@ export interface Grants {
    * An upstream source of at least the objects that the filter shows, or of those with one name. Without `narrowing`,
    * of all objects.
    */
-  upstream(narrowing?: { filter: GrantFilter } | { name: string }): PlainSource;
+  upstream(narrowing?: { filter: GrantFilter } | { name: string }): SharedSource;
   /** An upstream source of just one member's objects, if the backend can read those alone. */
-  upstreamOfMember?(workspace: WorkspaceId): PlainSource | undefined;
+  upstreamOfMember?(workspace: WorkspaceId): SharedSource | undefined;
   clock: Clock;
 }
 
@@ -82,6 +82,7 @@ export class GrantedSource implements Source {
       if (applied.limits.size === 0) return;
 
       const lifetime = this.#watchLifetime(applied, signal);
+      let isSettled = true;
       try {
         lifetime.signal.throwIfAborted();
         for await (const batch of this.#grants.upstream({ filter: applied }).watch([version], lifetime.signal)) {
@@ -89,13 +90,16 @@ export class GrantedSource implements Source {
           const isAllShown = batch.changes.every(({ item }) => shows(filter, item));
           const changes = isAllShown ? batch.changes : await this.#shown(batch.changes, applied, lifetime.signal);
           lifetime.signal.throwIfAborted();
-          [version] = batch.position;
-          yield { changes, position: this.#position(version, applied), isHistory: batch.isHistory };
+          isSettled = batch.position !== 'unsettled';
+          if (batch.position !== 'unsettled') [version] = batch.position;
+          const position = isSettled ? this.#position(version, applied) : 'unsettled';
+          yield { changes, position, isHistory: batch.isHistory };
           lifetime.onBatch();
         }
         return;
       } catch (error) {
         if (signal.aborted || !lifetime.signal.aborted) throw error;
+        if (!isSettled) throw expired('grant', 'a grant changed while a difference was sent');
       } finally {
         lifetime.end();
       }
@@ -154,7 +158,7 @@ export class GrantedSource implements Source {
     version: string,
     signal: AbortSignal,
   ): Promise<Change[]> {
-    const differenceIn = async (source: PlainSource, reading: AbortSignal): Promise<Change[]> => {
+    const differenceIn = async (source: SharedSource, reading: AbortSignal): Promise<Change[]> => {
       const changes: Change[] = [];
       for await (const item of itemsAt(source, version, reading)) {
         const [was, is] = [shows(applied, item), shows(target, item)];
@@ -170,7 +174,7 @@ export class GrantedSource implements Source {
   }
 
   /** A source for each new member, if the filters differ only by a few joins and each of those can be read alone. */
-  #upstreamsOfJoins(applied: GrantFilter, target: GrantFilter): PlainSource[] | undefined {
+  #upstreamsOfJoins(applied: GrantFilter, target: GrantFilter): SharedSource[] | undefined {
     const changed = applied.differences(target);
     if (changed.length > maxSeparateJoins || changed.some((workspace) => applied.limits.get(workspace)))
       return undefined;

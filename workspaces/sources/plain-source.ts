@@ -12,15 +12,22 @@ export interface PlainBatch extends Batch {
   position: Position;
 }
 
-export interface PlainSource {
+/** The watch cache sends a large difference in parts. */
+export interface SharedBatch extends Batch {
+  position: Position | 'unsettled';
+}
+
+export interface PlainSource<B extends SharedBatch = PlainBatch> {
   readonly key: string;
   list(page: Page, signal: AbortSignal): Promise<PlainChunk | Absence>;
-  watch(from: Position, signal: AbortSignal): AsyncGenerator<PlainBatch>;
+  watch(from: Position, signal: AbortSignal): AsyncGenerator<B>;
 }
+
+export type SharedSource = PlainSource<SharedBatch>;
 
 /** All pages of a source at exactly `version`, or of its latest state. Throws 410 if it does not serve the resource. */
 export function pagesAt(
-  source: PlainSource,
+  source: SharedSource,
   version: string | undefined,
   signal: AbortSignal,
 ): AsyncGenerator<PlainChunk> {
@@ -34,6 +41,6 @@ export function pagesAt(
 }
 
 /** All objects of a source at exactly this version. */
-export async function* itemsAt(source: PlainSource, version: string, signal: AbortSignal): AsyncGenerator<Item> {
+export async function* itemsAt(source: SharedSource, version: string, signal: AbortSignal): AsyncGenerator<Item> {
   for await (const { items } of pagesAt(source, version, signal)) yield* items;
 }

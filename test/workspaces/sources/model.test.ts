@@ -54,8 +54,8 @@ await t.test('joins cause no 410, even among cuts, slow reading and reconnection
 await t.test(
   'so it is for clients that share watches, through evictions, restarts and grants that shrink',
   async (t) => {
-    const weights = { ...havoc, restart: 2, endConnection: 6 };
-    const totals = await simulateMany(totalSteps, { length: 1000, weights, cacheSizes: [2 ** 28, 400_000, 150_000] });
+    const weights = { ...havoc, writeLarge: 1, restart: 2, endConnection: 6 };
+    const totals = await simulateMany(totalSteps, { length: 1000, weights, cacheSizes: [2 ** 28, 1_500_000, 400_000] });
     t.comment(JSON.stringify(totals));
     t.ok(totals.events > totalSteps / 10, 'events flowed');
     for (const name of ['evictions', 'relists', 'lastKnownLists', 'resumesFromEvents'] as const)

@@ -1,5 +1,5 @@
 /** What differs between two states of a collection, when the events between them can no longer be had. */
-import { type Item, metaText } from '../../../lib/kube/item.ts';
+import type { Item } from '../../../lib/kube/item.ts';
 import type { Revision } from './history.ts';
 import { keyOf, StoredObject } from './stored-object.ts';
 
@@ -41,12 +41,10 @@ export class Comparison {
     const [deleted, written]: [Revision[], Revision[]] = [[], []];
     for (const { stored, listed } of [...this.#mismatches.values(), ...unlisted]) {
       const [before, after] = older === 'stored' ? [stored, listed] : [listed, stored];
-      const isSameObject = before && after && uidOf(before) === uidOf(after);
+      const isSameObject = before && after && before.uid === after.uid;
       if (before && !isSameObject) deleted.push({ before, object: before });
       if (after) written.push({ before: isSameObject ? before : undefined, after, object: after });
     }
     return [...deleted, ...written.sort((a, b) => Number(a.object.version - b.object.version))];
   }
 }
-
-const uidOf = (stored: StoredObject): string | undefined => metaText(stored.item().object, 'uid');

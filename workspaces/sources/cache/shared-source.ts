@@ -1,20 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { aborted, Lifetime } from '../../../lib/async/clock.ts';
 import { until } from '../../../lib/async/live.ts';
-import { forEachPaced } from '../../../lib/async/paced.ts';
 import { expired } from '../../../lib/kube/errors.ts';
-import type { Change } from '../../../lib/kube/item.ts';
 import { hasCode, type StatusError } from '../../../lib/kube/status.ts';
 import { memoize } from '../../../lib/memo.ts';
 import { whyDown } from '../../../upstream/health.ts';
 import type { Server } from '../../../upstream/server.ts';
-import { pagesAt, type PlainBatch, type PlainChunk, type PlainSource } from '../plain-source.ts';
+import { pagesAt, type PlainChunk, type PlainSource, type SharedBatch, type SharedSource } from '../plain-source.ts';
 import { type Absence, type CacheUse, isAbsent, type ListQuery, type Page, type Position } from '../source.ts';
 import { UpstreamSource, type UpstreamSourceOptions } from '../upstream-source.ts';
 import { readPage, readToken, writeToken } from './cached-page.ts';
 import { Comparison } from './difference.ts';
 import { logLimits } from './history.ts';
-import { readHistory } from './read-history.ts';
+import { readDifference, readHistory } from './read-history.ts';
 import { Selection } from './selection.ts';
 import type { SharedCollection } from './shared-collection.ts';
 import { keyOf } from './stored-object.ts';
@@ -25,12 +23,12 @@ type OpenSource = (options: UpstreamSourceOptions) => PlainSource;
 export function sharedSource(
   options: UpstreamSourceOptions,
   open: OpenSource = (given) => new UpstreamSource(given),
-): PlainSource {
+): SharedSource {
   const { query, upstream, keep } = options;
   const { cache, kind } = query;
   const isCached = cache?.store.takes(kind) && kind.verbs.includes('watch') && !upstream.server.isClosed;
   const selection = isCached ? Selection.of(query, keep) : undefined;
-  return cache && selection ? new SharedSource(options, open, cache, selection) : withCachedTokens(open(options));
+  return cache && selection ? new CachedSource(options, open, cache, selection) : withCachedTokens(open(options));
 }
 
 /** Lets a source go on with a list that began in a watch cache, be it another replica's. */
@@ -57,7 +55,7 @@ const idOf = memoize((_server: Server): string => randomUUID());
  * Lists and watches from the collection that all clients of one upstream identity share. What that cannot answer goes
  * upstream, as it would without it.
  */
-class SharedSource implements PlainSource {
+class CachedSource implements SharedSource {
   readonly key: string;
   readonly #options: UpstreamSourceOptions;
   readonly #open: OpenSource;
@@ -93,22 +91,14 @@ class SharedSource implements PlainSource {
     }
   }
 
-  async *watch([from]: Position, signal: AbortSignal): AsyncGenerator<PlainBatch> {
+  async *watch([from]: Position, signal: AbortSignal): AsyncGenerator<SharedBatch> {
     const reading = new Lifetime(signal);
     try {
       const collection = await this.#join(from, reading.signal);
       if (!collection) return yield* this.#open(this.#options).watch([from], signal);
-      let position: Position = [from];
-      for (;;) {
-        const history = readHistory(collection, this.#selection, BigInt(position[0]), signal);
-        for (let next = await history.next(); next.value !== 'unknown'; next = await history.next()) {
-          if (next.done) return;
-          ({ position } = next.value);
-          yield next.value;
-        }
-        const reached = yield* this.#catchUp(collection, position, signal);
-        if (!reached) return;
-        position = reached;
+      for (let version: bigint | undefined = BigInt(from); version !== undefined; ) {
+        version = yield* readHistory(collection, this.#selection, version, signal);
+        if (version !== undefined) version = yield* this.#catchUp(collection, version, signal);
       }
     } finally {
       reading.end();
@@ -139,54 +129,35 @@ class SharedSource implements PlainSource {
   }
 
   /**
-   * Follows the upstream from a position that the collection knows nothing of, until it reaches one that it does.
-   * Returns that position, or nothing if the upstream closes the watch first.
+   * Follows the upstream from a version that the collection knows nothing of, until it reaches one that it does.
+   * Returns that version, or nothing if the upstream closes the watch first.
    */
   async *#catchUp(
     collection: SharedCollection,
-    from: Position,
+    from: bigint,
     signal: AbortSignal,
-  ): AsyncGenerator<PlainBatch, Position | undefined> {
-    let position = from;
+  ): AsyncGenerator<SharedBatch, bigint | undefined> {
+    const source = this.#open(this.#options);
+    let version = from;
     try {
-      for await (const batch of this.#open(this.#options).watch(from, signal)) {
-        ({ position } = batch);
+      for await (const batch of source.watch([String(from)], signal)) {
+        version = BigInt(batch.position[0]);
         yield batch;
-        if (collection.history?.stepAfter(BigInt(position[0])) !== undefined) return position;
+        if (collection.history?.stepAfter(version) !== undefined) return version;
       }
       return undefined;
     } catch (error) {
-      const difference = hasCode(error, 410) && (await this.#differenceSince(collection, position, signal));
-      if (!difference) throw error;
-      yield difference;
-      return difference.position;
+      // A server can often list a version that it can no longer watch from, as after a restart.
+      const { history } = collection;
+      if (!hasCode(error, 410) || !history || history.version <= version) throw error;
+      const [comparison, latest] = [new Comparison(history.objects), history.version];
+      for await (const { items } of pagesAt(source, String(version), signal)) {
+        comparison.add(items);
+        if (comparison.bytes > logLimits.bytes) throw error;
+      }
+      yield* readDifference(comparison.revisions('listed'), this.#selection, latest);
+      return latest;
     }
-  }
-
-  /** The way from an expired position to the collection's. A server can often list a version that it cannot watch from. */
-  async #differenceSince(
-    { history }: SharedCollection,
-    [from]: Position,
-    signal: AbortSignal,
-  ): Promise<PlainBatch | undefined> {
-    if (!history || history.version <= BigInt(from)) return undefined;
-    const [comparison, version] = [new Comparison(history.objects), history.version];
-    for await (const { items } of pagesAt(this.#open(this.#options), from, signal)) {
-      comparison.add(items);
-      if (comparison.bytes > logLimits.bytes) return undefined;
-    }
-    const changes: Change[] = [];
-    let { bytes } = comparison;
-    await forEachPaced(
-      comparison.revisions('listed'),
-      (revision) => {
-        const selected = bytes > logLimits.bytes ? [] : this.#selection.changes([revision]);
-        bytes += selected.length * revision.object.size;
-        changes.push(...selected);
-      },
-      signal,
-    );
-    return bytes > logLimits.bytes ? undefined : { changes, position: [String(version)] };
   }
 
   /** A page from the collection, if that has the state that `page` names, or else one that is not older than `oldest`. */

@@ -16,6 +16,7 @@ export class StoredObject {
   readonly workspace: WorkspaceId;
   readonly namespace: string;
   readonly name: string;
+  readonly uid: string | undefined;
   /** 0 if it has none. */
   readonly version: bigint;
   /** Set for a moment after its event, so that all readers that keep up share one parsed item. */
@@ -27,6 +28,7 @@ export class StoredObject {
     this.workspace = workspace;
     this.namespace = metaText(object, 'namespace') ?? '';
     this.name = metaText(object, 'name') ?? '';
+    this.uid = metaText(object, 'uid');
     this.key = keyOf(item);
     this.version = BigInt(versionOf(object) ?? 0);
     // Memory of its own. A slice would keep alive the whole page, or the whole block of Node's pool.

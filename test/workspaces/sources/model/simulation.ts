@@ -16,6 +16,7 @@ const workspacesByShard = [['a'], ['b'], ['c'], ['d1', 'd2', 'd3'], ['e1', 'e2']
 const names = ['one', 'two', 'three', 'four', 'five'];
 const colours = ['red', 'blue'];
 const grants: Limit[][] = [[{}], [{}], [{ selector: { matchLabels: { colour: 'red' } } }], [{ names: ['one', 'two'] }]];
+const largeData = { text: 'x'.repeat(260 * 1024) };
 const stepsBetweenRests = 250;
 const clients: Habits[] = [
   { name: 'go', takesBookmarks: true },
@@ -48,6 +49,9 @@ function join({ shard, workspace, dice }: Scene): void {
 
 const steps = {
   write,
+  /** A difference that holds this is sent in parts. */
+  writeLarge: ({ shard, workspace, dice }) =>
+    shard.store.put({ workspace, name: dice.pick(names), labels: { colour: 'red' }, data: largeData }),
   delete: ({ shard, workspace, dice }) => shard.store.delete({ workspace, name: dice.pick(names) }),
   join,
   joinAndCut(scene) {

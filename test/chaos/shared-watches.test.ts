@@ -87,7 +87,13 @@ await t.test('selectors mean in the cache what they mean to the server', async (
     const labels = { colour: dice.pick(['red', 'blue', undefined]), size: dice.pick(['1', '2']) };
     const type = index % 2 ? 'example.dev/odd' : 'Opaque';
     if (dice.below(5) === 0) await beta.client.request('DELETE', path);
-    else await beta.client.apply(path, { apiVersion: 'v1', kind: 'Secret', type, metadata: { labels } });
+    else
+      await beta.client.apply(path, {
+        apiVersion: 'v1',
+        kind: 'Secret',
+        type,
+        metadata: { name: `s${index}`, labels },
+      });
   }
   const brief = ({ metadata: { namespace, name, resourceVersion, labels } }: KubeObject) =>
     JSON.stringify([namespace, name, resourceVersion, labels]);

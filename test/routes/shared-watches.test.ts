@@ -37,7 +37,7 @@ async function start(t: Test, config: Partial<Config> = {}) {
     lists,
     untilWatches,
     /** Until the returned function is called. */
-    takeDown(cluster: string) {
+    takeDown(this: void, cluster: string) {
       down.add(cluster);
       for (const watch of open) if (watch.cluster === cluster) watch.cut();
       return () => down.delete(cluster);

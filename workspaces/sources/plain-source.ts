@@ -20,7 +20,7 @@ export interface SharedBatch extends Batch {
 export interface PlainSource<B extends SharedBatch = PlainBatch> {
   readonly key: string;
   list(page: Page, signal: AbortSignal): Promise<PlainChunk | Absence>;
-  watch(from: Position, signal: AbortSignal): AsyncGenerator<B>;
+  watch(from: Position, signal: AbortSignal): AsyncGenerator<B, void>;
 }
 
 export type SharedSource = PlainSource<SharedBatch>;

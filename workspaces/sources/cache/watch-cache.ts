@@ -149,7 +149,9 @@ export class WatchCache {
       this.#objectBytes += bytes;
       if (bytes > 0) this.#makeRoom();
     };
-    const onRelist = (): void => void this.#counts.relists++;
+    const onRelist = (): void => {
+      this.#counts.relists++;
+    };
     const collection = new SharedCollection({ ...options, from, onResize, onRelist }, this.#signal);
     const entry: Entry = {
       collection,

@@ -51,7 +51,7 @@ function startWriters(tenants: Workspace[]) {
   };
 }
 
-/** It asks for no bookmarks, so it comes back with an object's version and must be made to list again. */
+/** It asks for no bookmarks, so it comes back with an object's version, which a restarted gateway does not know. */
 function startInformer(t: Test, file: string, client: Client, onDelete: (object: KubeObject) => void) {
   const kubeconfig = new KubeConfig();
   kubeconfig.loadFromFile(file);
@@ -71,7 +71,14 @@ function startInformer(t: Test, file: string, client: Client, onDelete: (object:
 
 /** Like client-go's, it lists in pages and resumes from bookmarks. It notes each event that does not follow from its cache. */
 function startReflector(t: Test, client: Client, onDelete: (object: KubeObject) => void) {
-  const state = { cache: new Map<string, KubeObject>(), lists: 0, resumes: 0, faults: [] as string[] };
+  const state = {
+    cache: new Map<string, KubeObject>(),
+    lists: 0,
+    resumes: 0,
+    faults: [] as string[],
+    /** Workspaces that have just restarted. Their events may come as one difference, which skips the states in between. */
+    restarted: new Set<unknown>(),
+  };
   let last: KubeObject | undefined;
 
   async function list(): Promise<KubeObject> {
@@ -90,7 +97,8 @@ function startReflector(t: Test, client: Client, onDelete: (object: KubeObject) 
   function apply(type: string, object: KubeObject): void {
     const { name, generation } = object.metadata;
     const held = Number(state.cache.get(name)?.metadata.generation ?? 0);
-    if (generation !== held + (type === 'DELETED' ? 0 : 1))
+    const skipped = Number(generation) - held - (type === 'DELETED' ? 0 : 1);
+    if (skipped < 0 || (skipped > 0 && !state.restarted.has(object.metadata.annotations?.['kcp.io/cluster'])))
       state.faults.push(`${type} ${versionOf(object)} after generation ${held}`);
     state.cache.set(name, object);
     if (type === 'DELETED' && state.cache.delete(name)) onDelete(object);
@@ -130,7 +138,10 @@ for (const backend of backends) {
     const reflector = startReflector(t, gateway.client, onDelete);
 
     // A kcp may be shared, so there only the gateway is killed.
-    const restart = ({ cluster }: Workspace) => cluster?.restart();
+    const restart = ({ id, cluster }: Workspace) => {
+      if (cluster) reflector.restarted.add(id);
+      return cluster?.restart();
+    };
     const faults = [
       () => gateway.restart(),
       () => restart(alpha),
@@ -139,11 +150,15 @@ for (const backend of backends) {
       () => gateway.restart(),
     ];
     for (const [round, fault] of faults.entries()) {
-      const marks = await Promise.all(
-        world.tenants.map((tenant) => eventually(() => createWidget(tenant, `mark-${round}-${tenant.id}`))),
-      );
-      const hasAll = (cached: KubeObject[]) => marks.every((mark) => versions(cached).includes(versionOf(mark)));
-      await eventually(() => hasAll([...informer.list()]) && hasAll([...reflector.cache.values()]));
+      // The first marks may be in the middle of a difference. The second come after it.
+      for (const name of [`first-${round}`, `second-${round}`]) {
+        const marks = await Promise.all(
+          world.tenants.map((tenant) => eventually(() => createWidget(tenant, `${name}-${tenant.id}`))),
+        );
+        const hasAll = (cached: KubeObject[]) => marks.every((mark) => versions(cached).includes(versionOf(mark)));
+        await eventually(() => hasAll([...informer.list()]) && hasAll([...reflector.cache.values()]));
+      }
+      reflector.restarted.clear();
       await fault();
     }
 

@@ -17,6 +17,7 @@ export interface Program {
 export interface Running {
   output(): Promise<string>;
   untilPrinted(pattern: RegExp): Promise<void>;
+  kill(): Promise<void>;
 }
 
 /** A subtest that uses a program. It is reported as skipped where the program's toolchain is missing. */
@@ -44,6 +45,7 @@ async function start(t: Test, title: string, [command, ...args]: string[], kubec
   });
   return {
     output,
+    kill: () => child.kill(),
     async untilPrinted(pattern) {
       await eventually(async () => pattern.test(await output()));
     },

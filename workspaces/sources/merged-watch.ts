@@ -42,7 +42,7 @@ const joinRetryMs = 20_000;
  * Rejects with 410 as soon as that can no longer be done exactly.
  *
  * Each source has a follower, which waits for room in the sink *before* it takes a batch and then sends it at once.
- * So a slow client slows the upstreams, and no event waits in a queue while its grant is withdrawn.
+ * So a slow client slows its sources, and no event waits in a queue while its grant is withdrawn.
  */
 export async function mergeWatches(
   sources: Live<readonly Source[]>,

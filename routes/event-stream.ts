@@ -35,7 +35,7 @@ export function httpEvents(response: Response, contentType: string): EventStream
     ready: (signal) => response.ready(signal),
     close() {
       open();
-      response.raw.end();
+      response.end();
     },
   };
 }

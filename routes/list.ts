@@ -1,5 +1,7 @@
+import { forEachSlice } from '../lib/async/slices.ts';
 import { mediaTypeOf } from '../lib/kube/accept.ts';
 import { expired, invalid } from '../lib/kube/errors.ts';
+import type { Item } from '../lib/kube/item.ts';
 import { hasCode } from '../lib/kube/status.ts';
 import type { CollectionPlan } from '../views/view.ts';
 import { Snapshot } from '../workspaces/sources/merged-list.ts';
@@ -65,11 +67,16 @@ async function write(
     response.begin(200, { 'content-type': mediaTypeOf(query.form, 'list') });
     response.write(renderer.start(snapshot.listKind));
   };
-  for await (const page of snapshot.pages(signal)) {
-    const items = Array.from(page, translateOut).filter((item) => item !== undefined);
-    if (items.length === 0) continue;
+  const writeSlice = (slice: readonly Item[]): void => {
+    const items = slice.map((item) => translateOut(item)).filter((item) => item !== undefined);
+    if (items.length === 0) return;
     begin();
     response.write(renderer.items(items));
+  };
+  // A function of its own, so that the loop refers to no item while it waits.
+  const writePage = (page: Iterable<Item>): Promise<void> => forEachSlice([...page], writeSlice);
+  for await (const page of snapshot.pages(signal, () => response.cutOff())) {
+    await writePage(page);
     await response.ready(signal);
     signal.throwIfAborted();
   }
@@ -78,5 +85,6 @@ async function write(
     resourceVersion: cursors.write(snapshot.positions),
     continue: snapshot.next && cursors.writePage(snapshot.next),
   };
-  response.raw.end(renderer.end(metadata, snapshot.columns));
+  response.write(renderer.end(metadata, snapshot.columns));
+  response.end();
 }

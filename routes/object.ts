@@ -103,5 +103,5 @@ export async function relay(
   } catch (error) {
     throw unavailable(`workspace ${name}`, `its answer broke off (${messageOf(error)})`);
   }
-  response.raw.end();
+  response.end();
 }

@@ -8,6 +8,11 @@ import type { StatusError } from '../lib/kube/status.ts';
 import { clusterHeader } from '../views/wildcard-view.ts';
 
 const mostWarnings = 20;
+/**
+ * Node refuses new HTTP/2 streams while 10 MB wait to be sent on their connection. If whole pages were handed to it, a
+ * few lists would keep their client from renewing its Lease.
+ */
+const maxPieceBytes = 64 * 1024;
 
 interface ResponseContext {
   readonly id: string;
@@ -26,6 +31,9 @@ export class Response {
   readonly #onHijack: (reply: FastifyReply, code: number) => void;
   readonly #warnings: string[] = [];
   #full: LiveValue<boolean> | undefined;
+  /** What waits for the connection to have room. */
+  readonly #unsent: Buffer[] = [];
+  #isEnding = false;
   #begun = false;
 
   /** Fastify runs no `onSend` hook for an answer that takes the raw response, so `onHijack` is called instead. */
@@ -98,15 +106,37 @@ export class Response {
   }
 
   write(bytes: Buffer): void {
-    if (this.raw.write(bytes) || this.#full?.value) return;
-    const full = (this.#full ??= new LiveValue(false));
-    full.set(true);
-    this.raw.once('drain', () => full.set(false));
+    if (bytes.length <= maxPieceBytes || this.raw.req.httpVersionMajor === 1) this.#unsent.push(bytes);
+    else
+      for (let at = 0; at < bytes.length; at += maxPieceBytes)
+        this.#unsent.push(bytes.subarray(at, at + maxPieceBytes));
+    if (!this.#full?.value) this.#flush();
+  }
+
+  /** Ends the body after all that was written. */
+  end(): void {
+    this.#isEnding = true;
+    if (!this.#full?.value) this.#flush();
   }
 
   /** Resolves when the client has taken what was written, or `signal` aborts. */
   async ready(signal: AbortSignal): Promise<void> {
     if (this.#full?.value) await until(this.#full, (full) => !full, signal);
+  }
+
+  /** Drops what the client has not taken, in a way that it cannot mistake for the end of the answer. */
+  cutOff(): void {
+    this.raw.destroy(new Error('the client is too slow'));
+  }
+
+  #flush(): void {
+    for (let piece = this.#unsent.shift(); piece; piece = this.#unsent.shift()) {
+      if (this.raw.write(piece)) continue;
+      (this.#full ??= new LiveValue(false)).set(true);
+      return void this.raw.once('drain', () => this.#flush());
+    }
+    if (this.#isEnding) this.raw.end();
+    if (this.#full?.value) this.#full.set(false);
   }
 
   #with(given: OutgoingHttpHeaders): OutgoingHttpHeaders {

@@ -5,6 +5,7 @@ import { SettingsError } from '../config/settings-error.ts';
 import type { Clock } from '../lib/async/clock.ts';
 import { derive, type Live } from '../lib/async/live.ts';
 import type { Log } from '../lib/log.ts';
+import type { Budget } from '../upstream/budget.ts';
 import type { Health } from '../upstream/health.ts';
 import { type Kubeconfig, kubeconfigName, kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
 import { followKubeconfig } from '../upstream/kubeconfig-reload.ts';
@@ -39,16 +40,18 @@ interface BackendOptions {
   log: Log;
   interceptor?: Interceptor;
   health?: Health;
+  budget?: Budget;
 }
 
 export async function openBackend(
   settings: Settings,
-  { clock, log, interceptor, health }: BackendOptions,
+  { clock, log, interceptor, health, budget }: BackendOptions,
 ): Promise<OpenBackend> {
   const source = kubeconfigSource(settings.kubeconfig);
   const kubeconfig = await loadKubeconfig(source);
   const context = homeContext(kubeconfig, settings);
-  const options = { context, timeoutMs: settings.upstreamTimeoutSeconds * 1000, clock, interceptor, health };
+  const [timeoutMs, listTimeoutMs] = [settings.upstreamTimeoutSeconds * 1000, settings.listTimeoutSeconds * 1000];
+  const options = { context, timeoutMs, listTimeoutMs, clock, interceptor, health, budget };
   const recheckMs = settings.recheckSeconds * 1000;
 
   const connection = kubeconfig.contexts.get(context);

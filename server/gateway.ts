@@ -67,7 +67,7 @@ export async function createGateway(
   const [serving, running] = [new Lifetime(), new Lifetime()];
   const health = new Health({ log, isRecorded: interceptor !== undefined, signal: running.signal });
   const budget = new Budget({ maxBytes: settings.budgetBytes, maxWaiting: settings.maxQueuedReads, clock });
-  const { backend, unrecordedBackend, run } = await openBackend(settings, { clock, log, interceptor, health });
+  const { backend, unrecordedBackend, run } = await openBackend(settings, { clock, log, interceptor, health, budget });
   const { host, port } = parseListen(settings.listen) ?? { host: '', port: 0 };
   const state = new State(settings);
   for (const warning of await state.ensureSecrets({ withAuthority: !settings.tlsCertFile })) log.error({}, warning);

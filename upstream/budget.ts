@@ -6,6 +6,7 @@
  */
 import { type Clock, Lifetime } from '../lib/async/clock.ts';
 import { tooMany } from '../lib/kube/errors.ts';
+import { StatusError } from '../lib/kube/status.ts';
 
 export interface BudgetOptions {
   maxBytes: number;
@@ -44,6 +45,14 @@ export interface Reservation {
   /** The answer is going to its client. It makes way only if `stallMs` pass before the next call. */
   send(onReclaim: () => void): void;
   release(): void;
+}
+
+/** The gateway's own 429, which says nothing about the upstream. */
+export class QueueFull extends StatusError {
+  constructor(waiting: number) {
+    const { status } = tooMany('reads of this caller that wait for memory', waiting, 'maxQueuedReads');
+    super(status.code, status.message, status);
+  }
 }
 
 /**
@@ -107,7 +116,7 @@ export class Budget {
       const queue = this.#queues.get(caller) ?? { size: 0, byMember: new Map<string, Set<Waiter>>() };
       if (mayRefuse && queue.size > 0 && queue.size >= this.#options.maxWaiting / this.#queues.size) {
         this.#refusals++;
-        throw tooMany('reads of this caller that wait for memory', queue.size, 'maxQueuedReads');
+        throw new QueueFull(queue.size);
       }
       const waiters = queue.byMember.get(member) ?? new Set<Waiter>();
       const waiting = new Lifetime(signal);

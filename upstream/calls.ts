@@ -3,12 +3,12 @@ import { mediaTypes } from '../lib/kube/body.ts';
 import { unavailable } from '../lib/kube/errors.ts';
 import { hasCode, messageOf, readStatus } from '../lib/kube/status.ts';
 import type { User } from '../lib/kube/user.ts';
-import { type HttpRequest, readAll, type Reply } from './message.ts';
+import { type HttpRequest, readAll, type Reply, type SizeLimit } from './message.ts';
 import { assertReady, send, type Upstream } from './upstream.ts';
 
 /** Reads a successful answer whole, and throws any other as a Status. `failed` words an answer that breaks off. */
-export async function readReply(name: string, reply: Reply, maxBytes?: number, failed = unavailable): Promise<Buffer> {
-  const body = await readAll(reply.body, maxBytes).catch((error: unknown) => {
+export async function readReply(name: string, reply: Reply, limit?: SizeLimit, failed = unavailable): Promise<Buffer> {
+  const body = await readAll(reply.body, limit).catch((error: unknown) => {
     throw Object.assign(failed(name, `its answer broke off (${messageOf(error)})`), { cause: error });
   });
   if (reply.code < 300) return body;

@@ -172,7 +172,7 @@ export class DiscoveryCache {
     const known = this.#roots.get(path);
     const reply = await send(
       this.upstream,
-      { method: 'GET', path, headers: { accept: acceptRoots, 'if-none-match': known?.etag } },
+      { method: 'GET', path, headers: { accept: acceptRoots, 'if-none-match': known?.etag }, isBulk: true },
       signal,
     );
     if ((reply.code === 304 && known) || (reply.code === 404 && path === '/api')) {
@@ -197,7 +197,12 @@ export class DiscoveryCache {
   }
 
   async #fetchGroupVersion(groupVersion: GroupVersion, signal: AbortSignal): Promise<Kind[]> {
-    const request = { method: 'GET', path: groupVersionPath(groupVersion), headers: { accept: mediaTypes.json } };
+    const request = {
+      method: 'GET',
+      path: groupVersionPath(groupVersion),
+      headers: { accept: mediaTypes.json },
+      isBulk: true,
+    };
     const list = await this.#parse<{ resources?: LegacyResource[] | null }>(
       await send(this.upstream, request, signal),
     ).catch((error: unknown) => (hasCode(error, 404) ? undefined : Promise.reject(error)));

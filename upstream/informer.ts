@@ -2,6 +2,8 @@ import type { ZodType } from 'zod';
 import { sleep } from '../lib/async/clock.ts';
 import { type Live, LiveValue } from '../lib/async/live.ts';
 import { backoff } from '../lib/async/retry.ts';
+import { forEachSlice } from '../lib/async/slices.ts';
+import type { JsonNode } from '../lib/codec/json.ts';
 import { mediaTypeOf } from '../lib/kube/accept.ts';
 import { mediaTypes } from '../lib/kube/body.ts';
 import { metaText } from '../lib/kube/item.ts';
@@ -9,9 +11,9 @@ import type { KubeObject } from '../lib/kube/kcp-shapes.ts';
 import { type GroupVersionResource, pathOf, resourceName } from '../lib/kube/resource.ts';
 import { hasCode, messageOf } from '../lib/kube/status.ts';
 import type { Log } from '../lib/log.ts';
-import { getJson } from './calls.ts';
 import { reportAnswer, reportIfFault } from './health.ts';
-import { eachPage, pageParameters, Watch } from './list-watch.ts';
+import { type PageRequest, readPage } from './list-page.ts';
+import { eachPage, Watch } from './list-watch.ts';
 import { type Revision, Store } from './store.ts';
 import type { Upstream } from './upstream.ts';
 
@@ -47,12 +49,9 @@ export interface InformerOptions {
   signal: AbortSignal;
 }
 
-interface List<T> {
-  items: T[] | null;
-  metadata: { resourceVersion?: string; continue?: string };
-}
-
 const pageSize = 500;
+/** Above the largest object that an API server stores. A larger one could take too long to parse. */
+const maxObjectBytes = 4 * 2 ** 20;
 const watchOptions = { timeoutSeconds: 60, deadlineMs: 75_000 };
 
 export const metadataAccept = (shape: 'list' | 'one'): string =>
@@ -100,6 +99,8 @@ class Informer<T extends KubeObject, Objects> {
   readonly #resource: GroupVersionResource;
   readonly #options: InformerOptions;
   readonly #storeOptions: StoreOptions<T, Objects>;
+  /** Names the informer in a report of a fault. */
+  readonly #what: string;
   #store = new Store<T>(undefined);
 
   constructor(
@@ -110,6 +111,7 @@ class Informer<T extends KubeObject, Objects> {
   ) {
     this.#upstream = upstream;
     this.#resource = resource;
+    this.#what = `the gateway's own watch of ${resourceName(resource)}`;
     this.#options = options;
     this.#storeOptions = storeOptions;
   }
@@ -118,11 +120,10 @@ class Informer<T extends KubeObject, Objects> {
   async run(): Promise<void> {
     const { forbiddenRetryMs, signal } = this.#options;
     const pauseMs = (failures: number): number => (this.state.value.forbidden && forbiddenRetryMs) || backoff(failures);
-    const what = `the gateway's own watch of ${resourceName(this.#resource)}`;
     for (let failures = 0; !signal.aborted; await sleep(this.#upstream.clock, pauseMs(failures++), signal)) {
       try {
         let version = await this.#list();
-        reportAnswer(this.#upstream, what);
+        reportAnswer(this.#upstream, this.#what);
         while (version !== undefined) {
           version = await this.#watch(version);
           failures = 0;
@@ -130,7 +131,7 @@ class Informer<T extends KubeObject, Objects> {
         }
       } catch (error) {
         const failure = messageOf(error);
-        reportIfFault(this.#upstream, what, error);
+        reportIfFault(this.#upstream, this.#what, error);
         if (signal.aborted || hasCode(error, 410) || failure === this.state.value.failure) continue;
         this.#options.log?.warn(
           { upstream: this.#upstream.name, resource: this.#resource.resource, reason: failure },
@@ -156,8 +157,7 @@ class Informer<T extends KubeObject, Objects> {
     let version: string | undefined;
     let isFirstPage = true;
     try {
-      for await (const page of eachPage((token) => this.#page(token))) {
-        for (const object of page.items) store.put(this.#trimmed(object));
+      for await (const page of eachPage((token) => this.#page(store, token))) {
         version = page.resourceVersion;
         isFirstPage = false;
       }
@@ -171,15 +171,25 @@ class Informer<T extends KubeObject, Objects> {
     return version;
   }
 
-  async #page(token: string | undefined): Promise<{ items: T[] } & List<T>['metadata']> {
-    const path = this.#path(pageParameters(pageSize, token));
-    const { items, metadata } = await getJson<List<T>>(
-      this.#upstream,
-      path,
-      this.#options.signal,
-      this.#accept('list'),
-    );
-    return { items: items ?? [], resourceVersion: metadata.resourceVersion, continue: metadata.continue };
+  /** Puts one page's objects into `store`. */
+  async #page(store: Store<T>, token: string | undefined): Promise<{ resourceVersion?: string; continue?: string }> {
+    const { signal } = this.#options;
+    const request: PageRequest = {
+      what: this.#what,
+      path: (parameters) => this.#path(parameters),
+      headers: { accept: this.#accept('list') },
+      limit: pageSize,
+      continue: token,
+    };
+    const { list, reservation, continue: next } = await readPage(this.#upstream, request, signal);
+    try {
+      await forEachSlice(list.get('items')?.items() ?? [], (slice) => {
+        for (const object of slice) store.put(this.#valueOf(object));
+      });
+      return { resourceVersion: metaText(list, 'resourceVersion'), continue: next };
+    } finally {
+      reservation?.release();
+    }
   }
 
   /** Applies the events of one watch request, and returns the version to watch from next. */
@@ -198,8 +208,8 @@ class Informer<T extends KubeObject, Objects> {
             if (this.#options.isGateway) watch.version = metaText(object, 'resourceVersion') ?? watch.version;
             return;
           }
-          if (type === 'DELETED') this.#store.remove(this.#trimmed(object.value() as T));
-          else this.#store.put(this.#trimmed(object.value() as T));
+          if (type === 'DELETED') this.#store.remove(this.#valueOf(object));
+          else this.#store.put(this.#valueOf(object));
           changed = true;
         });
         watch.throwIfFailed();
@@ -215,7 +225,10 @@ class Informer<T extends KubeObject, Objects> {
     return this.#options.metadataOnly ? metadataAccept(shape) : mediaTypes.json;
   }
 
-  #trimmed(object: T): T {
+  #valueOf(node: JsonNode): T {
+    const bytes = node.bytes();
+    if (bytes.length > maxObjectBytes) throw new RangeError(`an object is larger than ${maxObjectBytes / 2 ** 20} MiB`);
+    const object = JSON.parse(bytes.toString()) as T;
     return this.#storeOptions.trim?.(object) ?? object;
   }
 

@@ -16,6 +16,8 @@ export interface HttpRequest {
   endless?: boolean;
   /** A watch, which may share an HTTP/2 connection. Set `endless` too. */
   isWatch?: boolean;
+  /** One of many reads that the gateway makes at once: a page of a list, a lookup, discovery. They share connections. */
+  isBulk?: boolean;
   /** The answer is a workload's, not the API server's, so its status code says nothing about the server. */
   opaque?: boolean;
   /** A `/readyz`, which decides whether the server is down. It must never wait behind other requests. */
@@ -34,19 +36,33 @@ export const streamOf = ({ body }: Reply): Readable => (Buffer.isBuffer(body) ? 
 /** A tenant runs its own server, and must not be able to fill the gateway's memory with one answer. */
 const maxAnswerBytes = 256 * 2 ** 20;
 
-export async function readAll(body: Buffer | Readable, maxBytes = maxAnswerBytes): Promise<Buffer> {
-  const tooLarge = (): RangeError => new RangeError(`it is larger than ${maxBytes / 2 ** 20} MiB`);
-  if (Buffer.isBuffer(body)) return body.length <= maxBytes ? body : Promise.reject(tooLarge());
+/** The most bytes of an answer, or a function that is told its size as it grows and throws to refuse it. */
+export type SizeLimit = number | ((bytes: number) => void);
+
+export async function readAll(body: Buffer | Readable, limit: SizeLimit = maxAnswerBytes): Promise<Buffer> {
+  if (Buffer.isBuffer(body)) {
+    assertWithin(limit, body.length);
+    return body;
+  }
   const chunks: Buffer[] = [];
   let size = 0;
   // Not `for await`, which joins the chunks that have gathered, and so copies them once more.
   body.on('data', (chunk: Buffer) => {
-    size += chunk.length;
-    if (size > maxBytes) body.destroy(tooLarge());
-    else chunks.push(chunk);
+    try {
+      assertWithin(limit, (size += chunk.length));
+      chunks.push(chunk);
+    } catch (error) {
+      chunks.length = 0;
+      body.destroy(error as Error);
+    }
   });
   await finished(body.resume(), { writable: false });
   return chunks.length === 1 ? (chunks.pop() as Buffer) : Buffer.concat(chunks.splice(0));
+}
+
+function assertWithin(limit: SizeLimit, bytes: number): void {
+  if (typeof limit === 'function') limit(bytes);
+  else if (bytes > limit) throw new RangeError(`it is larger than ${limit / 2 ** 20} MiB`);
 }
 
 /** Aborts an answer that will not be read. */

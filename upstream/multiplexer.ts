@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { aborted, Lifetime } from '../lib/async/clock.ts';
-import type { Headers, Reply } from './message.ts';
+import type { Headers, HttpRequest, Reply } from './message.ts';
 import { Session } from './session.ts';
 
 /**
@@ -11,8 +11,8 @@ import { Session } from './session.ts';
 const maxHeaderBytes = 16 * 1024;
 
 /**
- * Carries one server's watches over a few HTTP/2 connections, because a TLS connection takes more memory than all else
- * that a watch needs. Short requests are cheaper over HTTP/1.1.
+ * Carries many requests to one server over a few HTTP/2 connections, because a TLS connection takes more memory than
+ * all else that a watch needs.
  */
 export class Multiplexer {
   readonly #origin: string;
@@ -31,21 +31,21 @@ export class Multiplexer {
   }
 
   /**
-   * Sends a watch. Returns undefined without sending if the server lacks HTTP/2, the headers are too large, or this is
+   * Returns undefined without sending if the server lacks HTTP/2, the headers are too large, or this is
    * closed.
    */
-  async get(path: string, headers: Headers, signal: AbortSignal): Promise<Reply | undefined> {
-    if (sizeOf(path, headers) > maxHeaderBytes) return undefined;
+  async send(request: HttpRequest, signal: AbortSignal): Promise<Reply | undefined> {
+    if (sizeOf(request.path, request.headers ?? {}) > maxHeaderBytes) return undefined;
     while (this.#isUsable) {
       signal.throwIfAborted();
-      for (const session of this.#sessions) if (session.hasRoom) return session.get(path, headers, signal);
+      for (const session of this.#sessions) if (session.hasRoom) return session.send(request, signal);
       const opening = (this.#opening ??= this.#open().finally(() => (this.#opening = undefined)));
       await new Lifetime(signal).run((waiting) => Promise.race([opening, aborted(waiting)]));
     }
     return undefined;
   }
 
-  /** Takes no more watches. Those that are open go on. */
+  /** Takes no more requests. Those that are open go on. */
   close(): void {
     this.#isUsable = false;
   }

@@ -1,22 +1,17 @@
-import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream';
 import type { ConnectionOptions } from 'node:tls';
-import { promisify } from 'node:util';
 import { createGunzip } from 'node:zlib';
-import { buildConnector, Pool } from 'undici';
+import type { Budget } from './budget.ts';
 import type { Connection, Credentials, ExecPlugin } from './connection.ts';
-import { dispatch } from './dispatch.ts';
 import { runExecPlugin } from './exec-plugin.ts';
 import { type HttpRequest, type Reply, streamOf } from './message.ts';
-import { Multiplexer } from './multiplexer.ts';
+import { NotSent, Transport } from './transport.ts';
 import { openTunnel } from './tunnel.ts';
 
-const connectTimeoutMs = 5000;
+export { NotSent };
+
 /** Plugin credentials are renewed this long before they end. */
 const renewalMarginMs = 10_000;
-
-/** A failure before any byte of the request left: even a write can be sent again. */
-export class NotSent extends Error {}
 
 /** Whose credentials a request carries. */
 type CredentialOwner = 'own' | 'forwarded';
@@ -34,22 +29,25 @@ export interface InterceptedRequest {
   forward: () => Promise<Reply>;
 }
 
-interface Transport {
-  tls: ConnectionOptions;
-  pool: Pool;
-  watches: Multiplexer;
+export interface ServerOptions {
+  /** How long the server may stay silent. */
+  timeoutMs: number;
+  /** How long it may take for a whole page of a list. No limit without it. */
+  listTimeoutMs?: number;
+  budget?: Budget;
+  interceptor?: Interceptor;
 }
 
 const isSameTls = (a: ConnectionOptions, b: ConnectionOptions): boolean =>
   a.ca === b.ca && a.cert === b.cert && a.rejectUnauthorized === b.rejectUnauthorized && a.servername === b.servername;
 
-/**
- * The sockets and the credentials for one API server. Watches share HTTP/2 connections. All else goes over HTTP/1.1, in
- * an unbounded pool: in a capped one, logs and slow requests would starve the rest.
- */
+/** The connections and the credentials for one API server. */
 export class Server {
   /** Counts every connection ever made. A server that has restarted can only answer on a new one. */
   connectionsOpened = 0;
+  /** Missing outside a gateway, and with an interceptor: the size of a page must not depend on timing then. */
+  readonly budget: Budget | undefined;
+  readonly listTimeoutMs: number;
   #connection: Connection;
   readonly #timeoutMs: number;
   readonly #interceptor: Interceptor | undefined;
@@ -57,7 +55,9 @@ export class Server {
   #plugin: Promise<Credentials & { expiresAt: number }> | undefined;
   #closedBecause: string | undefined;
 
-  constructor(connection: Connection, { timeoutMs, interceptor }: { timeoutMs: number; interceptor?: Interceptor }) {
+  constructor(connection: Connection, { timeoutMs, listTimeoutMs, budget, interceptor }: ServerOptions) {
+    this.budget = interceptor ? undefined : budget;
+    this.listTimeoutMs = listTimeoutMs ?? Number.POSITIVE_INFINITY;
     this.#connection = connection;
     this.#timeoutMs = timeoutMs;
     this.#interceptor = interceptor;
@@ -108,9 +108,10 @@ export class Server {
     credentials: Credentials,
     signal: AbortSignal,
   ): Promise<Reply> {
-    const { pool, tls, watches } = this.#transport(owner, credentials);
+    const transport = this.#transport(owner, credentials);
+    const { pool, tls } = transport;
     const headers = { ...request.headers, authorization: credentials.token && `Bearer ${credentials.token}` };
-    const { method, path, body, upgrade } = request;
+    const { method, path, upgrade } = request;
     if (upgrade)
       return openTunnel(
         { origin: this.#connection.origin, pool, tls, timeoutMs: this.#timeoutMs },
@@ -119,10 +120,7 @@ export class Server {
         signal,
       );
 
-    const bodyTimeout = request.endless ? 0 : this.#timeoutMs;
-    const options = { method, path, headers, body, bodyTimeout, idempotent: false };
-    const shared = request.isWatch ? await watches.get(path, headers, signal) : undefined;
-    const reply = shared ?? (await dispatch(pool, options, signal));
+    const reply = await transport.send({ ...request, headers }, signal);
     if (reply.code === 401 && owner === 'own') this.#plugin = undefined;
     if (reply.headers['content-encoding'] !== 'gzip') return reply;
     const { 'content-encoding': _encoding, 'content-length': _length, ...plain } = reply.headers;
@@ -132,10 +130,7 @@ export class Server {
   /** Aborts all that is under way, and refuses more until the next `rotate`. */
   close(why = 'it was removed from the gateway'): void {
     this.#closedBecause = why;
-    for (const { pool, watches } of this.#transports.values()) {
-      void pool.destroy();
-      watches.destroy(why);
-    }
+    for (const transport of this.#transports.values()) transport.destroy(why);
     this.#transports.clear();
   }
 
@@ -156,26 +151,9 @@ export class Server {
     const onConnect = (): void => {
       this.connectionsOpened++;
     };
-    const pool = new Pool(origin, { headersTimeout: this.#timeoutMs, connect: connectorFor(tls, false, onConnect) });
-    const connectForWatches = promisify(connectorFor(tls, true, onConnect)) as (
-      target: buildConnector.Options,
-    ) => Promise<Socket>;
-    const { protocol, host, hostname, port } = new URL(origin);
-    const target = { protocol, host, port, hostname: hostname.replace(/^\[|\]$/g, '') };
-    const transport = { tls, pool, watches: new Multiplexer(origin, () => connectForWatches(target), this.#timeoutMs) };
+    const transport = new Transport({ origin, tls, timeoutMs: this.#timeoutMs, onConnect });
     this.#transports.set(owner, transport);
-    void current?.pool.close();
-    current?.watches.close();
+    current?.close();
     return transport;
   }
-}
-
-function connectorFor(tls: ConnectionOptions, allowH2: boolean, onConnect: () => void): buildConnector.connector {
-  const connect = buildConnector({ ...tls, allowH2, timeout: connectTimeoutMs });
-  return (target, done) =>
-    connect({ ...target, servername: tls.servername ?? target.servername }, (error, socket) => {
-      if (error) return done(new NotSent(error.message || 'the connection was refused'), null);
-      onConnect();
-      done(null, socket);
-    });
 }

@@ -3,12 +3,14 @@ import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants, ty
 import type { Socket } from 'node:net';
 import { Readable } from 'node:stream';
 import { Lifetime, systemClock } from '../lib/async/clock.ts';
-import type { Headers, Reply } from './message.ts';
+import type { HttpRequest, Reply } from './message.ts';
 
 /** Servers may allow more, but a connection that breaks takes all its watches with it. */
 const maxStreams = 250;
 /** What a watch that is not being read can leave in memory. */
 const streamWindow = 256 * 1024;
+/** In megabytes. Node resets streams past it, and counts the request bodies that wait to be sent. */
+const maxSessionMemory = 1024;
 /** A connection that receives no bytes for this long after a ping is dead. */
 const pingTimeoutMs = 5000;
 /** Long enough for a watch that has ended to be opened again. */
@@ -28,7 +30,7 @@ export class Session {
 
   constructor(origin: string, socket: Socket, timeoutMs: number, onClose: () => void) {
     const settings = { enablePush: false, initialWindowSize: streamWindow };
-    const session = connect(origin, { createConnection: () => socket, settings });
+    const session = connect(origin, { createConnection: () => socket, settings, maxSessionMemory });
     this.#session = session;
     this.#socket = socket;
     this.#timeoutMs = timeoutMs;
@@ -61,10 +63,12 @@ export class Session {
     return this.#session.closed || this.#session.destroyed || this.#allowed === 0;
   }
 
-  get(path: string, headers: Headers, signal: AbortSignal): Promise<Reply> {
+  send({ method, path, headers = {}, body, endless }: HttpRequest, signal: AbortSignal): Promise<Reply> {
     // Unlike HTTP/1.1 clients, Node's HTTP/2 sends any character.
     for (const [name, value] of Object.entries(headers)) validateHeaderValue(name, String(value));
-    const stream = this.#session.request({ ...headers, ':path': path });
+    const stream = this.#session.request({ ...headers, ':method': method, ':path': path }, { endStream: !body });
+    if (Buffer.isBuffer(body)) stream.end(body);
+    else body?.pipe(stream);
     const open = new Lifetime(signal).defer(() => stream.close(constants.NGHTTP2_CANCEL));
     this.#streams++;
     stream.once('close', () => {
@@ -84,6 +88,10 @@ export class Session {
       stream.once('response', ({ ':status': code = 0, ...given }) => {
         waiting.signal.removeEventListener('abort', giveUp);
         waiting.end();
+        if (!endless)
+          stream.setTimeout(this.#timeoutMs, () => {
+            if (!stream.isPaused()) open.end(new Error(`it was silent for ${this.#timeoutMs / 1000} s`));
+          });
         resolve({ code, headers: given, body: bodyOf(stream, open) });
       });
     });

@@ -7,7 +7,7 @@ import type { User } from '../lib/kube/user.ts';
 import { memoize } from '../lib/memo.ts';
 import type { Connection } from './connection.ts';
 import type { Health } from './health.ts';
-import { discard, drain, type Headers, type HttpRequest, type Reply } from './message.ts';
+import { discard, drain, type Headers, type HttpRequest, readAll, type Reply } from './message.ts';
 import { isObjectMissing } from './missing-object.ts';
 import { askReadyz, readyzTimeoutMs } from './readyz.ts';
 import { NotSent, type Server } from './server.ts';
@@ -30,6 +30,7 @@ export interface Upstream {
   health?: Health;
 }
 
+const maxRefusalBytes = 64 * 1024;
 const throttledTries = 4;
 /**
  * A 429 with a longer `Retry-After` is passed to the client, such as that of an eviction blocked by a
@@ -47,6 +48,9 @@ export function asUnavailable({ name }: Upstream, error: unknown): StatusError {
 }
 
 export const originOf = ({ server }: Upstream): string => server.connection.origin;
+
+/** What the budget counts as one member: a cluster, a kcp workspace or a shard. */
+export const memberKey = (upstream: Upstream): string => originOf(upstream) + upstream.basePath;
 
 /**
  * Identifies an upstream, with the same key in every replica. It changes with the server, and not with the credentials.
@@ -73,8 +77,12 @@ export async function send(upstream: Upstream, request: HttpRequest, signal: Abo
   const proof = health?.proof;
   const reply = await sendUnconfirmed(upstream, request, signal);
   if ((reply.code !== 403 && reply.code !== 404) || request.opaque) return reply;
-  if (health && health.isUp !== false && ((proof && proof === health.proof) || isObjectMissing(request, reply)))
-    return reply;
+  if (health && health.isUp !== false) {
+    if (proof && proof === health.proof) return reply;
+    // Over HTTP/2 even a short body is a stream. One that cannot be read proves nothing.
+    const body = await readAll(reply.body, maxRefusalBytes).catch(() => undefined);
+    if (body && isObjectMissing(request, { ...reply, body })) return { ...reply, body };
+  }
   drain(reply);
   await assertReady(upstream, signal);
   return sendUnconfirmed(upstream, request, signal);

@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream';
-import { JsonNode } from '../lib/codec/json.ts';
+import type { JsonNode } from '../lib/codec/json.ts';
+import { parseAnswerJson } from '../lib/codec/json-answer.ts';
 import { formOf, mediaTypeOf } from '../lib/kube/accept.ts';
 import { mediaTypes } from '../lib/kube/body.ts';
 import { outcomeUnknown, unavailable } from '../lib/kube/errors.ts';
@@ -7,9 +8,9 @@ import type { NewItem } from '../lib/kube/item.ts';
 import { type ApiRequest, isEndless, isRead, pathOf, type WorkspaceId } from '../lib/kube/resource.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../lib/kube/table.ts';
-import { readReply } from '../upstream/calls.ts';
 import { reportAnswer, reportIfFault } from '../upstream/health.ts';
-import { type Headers, streamOf } from '../upstream/message.ts';
+import { type Headers, type HttpRequest, streamOf } from '../upstream/message.ts';
+import { readObject } from '../upstream/read-object.ts';
 import { send, type Upstream } from '../upstream/upstream.ts';
 
 /** A successful answer: an object, a Status or the list from `deletecollection`; or else bytes to relay unread, such as a log. */
@@ -24,6 +25,7 @@ export async function forward(
   workspace: WorkspaceId,
   request: ApiRequest,
   signal: AbortSignal,
+  { isBulk }: Pick<HttpRequest, 'isBulk'> = {},
 ): Promise<Answer> {
   const { method, body, upgrade } = request;
   const streams = isEndless(request);
@@ -36,7 +38,7 @@ export async function forward(
   const headers = streams ? request.headers : { ...request.headers, accept: acceptFor(request) };
   const reply = await send(
     upstream,
-    { method, path: pathOf(request, query), headers, body, upgrade, opaque, endless: streams },
+    { method, path: pathOf(request, query), headers, body, upgrade, opaque, endless: streams, isBulk },
     signal,
   );
 
@@ -46,10 +48,10 @@ export async function forward(
   if (!isJson && !isObject && (reply.code < 300 || opaque))
     return { code: reply.code, headers: reply.headers, stream: streamOf(reply) };
   const failed = isRead(request) ? unavailable : outcomeUnknown;
-  const bytes = await readReply(upstream.name, reply, undefined, failed);
+  const bytes = await readObject(upstream, reply, failed, signal);
   let object: JsonNode;
   try {
-    object = JsonNode.parse(bytes);
+    object = await parseAnswerJson(bytes);
     reportAnswer(upstream, 'an object');
   } catch (error) {
     // Only the API server's own answers count, and not a workload's.

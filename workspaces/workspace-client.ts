@@ -125,7 +125,9 @@ export class WorkspaceClient {
     try {
       const object = await new Lifetime(signal)
         .endAfter(this.#upstream.clock, findMs)
-        .run((finding) => this.#stored(location, { as: 'PartialObjectMetadata', version: 'v1' }, finding));
+        .run((finding) =>
+          this.#stored(location, { as: 'PartialObjectMetadata', version: 'v1' }, finding, { isBulk: true }),
+        );
       if (rules().length === 0) return {};
       const uid = metaText(object, 'uid') ?? '';
       if (isWithinLimits(rules(), object)) return { uid };
@@ -165,10 +167,10 @@ export class WorkspaceClient {
   }
 
   /** Reads an object for the gateway's own checks. It falls back to a list, since RBAC often allows `list` without `get`. */
-  async #stored(location: Location, form: Form, signal: AbortSignal): Promise<JsonNode> {
+  async #stored(location: Location, form: Form, signal: AbortSignal, options?: { isBulk: true }): Promise<JsonNode> {
     const get = getRequest(location);
     const read = async (request: ApiRequest): Promise<JsonNode> =>
-      objectOf(await forward(this.#upstream, this.id, request, signal));
+      objectOf(await forward(this.#upstream, this.id, request, signal, options));
     try {
       return await read({ ...get, headers: { accept: mediaTypeOf(form, 'one') } });
     } catch (error) {

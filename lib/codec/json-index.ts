@@ -124,7 +124,7 @@ export function indexJson(bytes: Buffer, limits = noLimits): JsonIndex {
       at = skipSpace(bytes, at);
       if (depth === 0) {
         if (at < bytes.length) throw malformed(at);
-        return { bytes, entries: entries === scratch ? entries.slice(0, size) : entries };
+        return { bytes, entries: entries.slice(0, size) };
       }
       const byte = byteAt(bytes, at++);
       if (byte === COMMA) break;
@@ -194,14 +194,21 @@ const shortEscapes = Uint8Array.from({ length: 256 }, (_, byte) =>
   Number('"\\/bfnrt'.includes(String.fromCharCode(byte))),
 );
 
+const hexDigits = Uint8Array.from({ length: 256 }, (_, byte) => Number(/[\dA-Fa-f]/.test(String.fromCharCode(byte))));
+const LETTER_U = 0x75;
+
+function isUnicodeEscape(bytes: Buffer, backslash: number): boolean {
+  for (let at = backslash + 2; at < backslash + 6; at++) if (!hexDigits[byteAt(bytes, at)]) return false;
+  return bytes[backslash + 1] === LETTER_U;
+}
+
 function afterString(bytes: Buffer, words: DataView, start: number): number {
   for (let at = start + 1; ; at += 2) {
     at = afterLiterals(bytes, words, at);
     const byte = byteAt(bytes, at);
     if (byte === QUOTE) return at + 1;
     if (byte !== BACKSLASH) throw malformed(at);
-    if (!shortEscapes[byteAt(bytes, at + 1)] && !/^u[\dA-Fa-f]{4}/.test(bytes.toString('latin1', at + 1, at + 6)))
-      throw malformed(at + 1);
+    if (!shortEscapes[byteAt(bytes, at + 1)] && !isUnicodeEscape(bytes, at)) throw malformed(at + 1);
   }
 }
 

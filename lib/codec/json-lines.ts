@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream';
 import { JsonNode } from './json.ts';
+import { parseAnswerJson } from './json-answer.ts';
 import { skipSpace } from './json-scan.ts';
 
 const NEWLINE = 0x0a;
@@ -21,7 +22,8 @@ export async function* readLines(body: Readable): AsyncGenerator<JsonNode[]> {
       if (body.destroyed) throw body.errored ?? new Error('the stream was closed');
       const values = lines.readFrom(body);
       if (values) {
-        if (values.length > 0) yield values;
+        for (const [index, value] of values.entries()) if (!(value instanceof JsonNode)) values[index] = await value;
+        if (values.length > 0) yield values as JsonNode[];
         values.length = 0;
         if (lines.pendingBytes > maxLineBytes) throw new RangeError('an event is larger than 16 MiB');
       } else await new Promise<void>((resolve) => (wake = resolve));
@@ -32,21 +34,23 @@ export async function* readLines(body: Readable): AsyncGenerator<JsonNode[]> {
   if (lines.pendingBytes > 0) throw new SyntaxError('the stream stops in the middle of an event');
 }
 
+type Parsed = JsonNode | Promise<JsonNode>;
+
 class Lines {
   pendingBytes = 0;
   readonly #pending: Buffer[] = [];
 
   /** The values that the stream's next bytes complete. Nothing, if it has no bytes now. */
-  readFrom(body: Readable): JsonNode[] | undefined {
+  readFrom(body: Readable): Parsed[] | undefined {
     const chunk = body.read() as Buffer | null;
     if (!chunk) return undefined;
-    const values: JsonNode[] = [];
+    const values: Parsed[] = [];
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end >= 0; start = end + 1, end = chunk.indexOf(NEWLINE, start)) {
       const tail = chunk.subarray(start, end);
       const line = this.pendingBytes > 0 ? Buffer.concat([...this.#pending.splice(0), tail]) : tail;
       this.pendingBytes = 0;
-      if (skipSpace(line, 0) < line.length) values.push(JsonNode.parse(line));
+      if (skipSpace(line, 0) < line.length) values.push(parseAnswerJson(line));
     }
     if (start < chunk.length) this.#pending.push(chunk.subarray(start));
     this.pendingBytes += chunk.length - start;

@@ -60,6 +60,10 @@ export class JsonNode implements ReadonlyJson {
     return new JsonNode(indexJson(bytes), 0);
   }
 
+  static from(index: JsonIndex): JsonNode {
+    return new JsonNode(index, 0);
+  }
+
   static of(value: unknown): JsonNode {
     return JsonNode.parse(Buffer.from(JSON.stringify(value)));
   }
@@ -80,6 +84,11 @@ export class JsonNode implements ReadonlyJson {
 
   get isArray(): boolean {
     return this.#index.bytes[this.#field(START)] === OPEN_ARRAY;
+  }
+
+  /** The memory of the whole text's index. */
+  get indexBytes(): number {
+    return this.#index.entries.byteLength;
   }
 
   /** The value, if it is a string. */

@@ -44,7 +44,7 @@ await t.test('a member whose list never ends counts as down', async (t) => {
     cluster === 'beta' ? Readable.from(endless()).pipe(response) : serve();
   t.hasStrict((await client.request('GET', CONFIG_MAPS)).body, {
     code: 503,
-    message: listIncomplete('beta', 'its answer broke off (it is larger than 256 MiB)'),
+    message: listIncomplete('beta', 'its answer broke off (it is larger than 32 MiB)'),
   });
 });
 
@@ -86,11 +86,12 @@ await t.test('an object in another encoding is not passed on unread', async (t) 
 });
 
 await t.test('a write whose answer breaks off gets the cause once', async (t) => {
-  upstream.script = ({ response }) => Readable.from(endless()).pipe(response);
+  upstream.script = ({ request, response, serve }) =>
+    request.method === 'POST' ? Readable.from(endless()).pipe(response) : serve();
   const { body } = await client.request('POST', '/clusters/beta/api/v1/namespaces/default/configmaps', { body: {} });
   t.equal(
     body.message,
-    'workspace beta did not answer (its answer broke off (it is larger than 256 MiB)). The write may have been applied: read before you retry.',
+    'workspace beta did not answer (its answer broke off (it is larger than 32 MiB)). The write may have been applied: read before you retry.',
   );
 });
 

@@ -5,18 +5,16 @@ import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import type { Connection } from '../../upstream/connection.ts';
 import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
 import type { Health } from '../../upstream/health.ts';
-import { type Interceptor, Server } from '../../upstream/server.ts';
+import { Server, type ServerOptions } from '../../upstream/server.ts';
 import type { Workspace } from '../membership.ts';
 import type { Inventory, InventoryEntries } from './inventory/inventory.ts';
 
-export interface ClusterOptions {
+export interface ClusterOptions extends ServerOptions {
   /** The context that is home. */
   context: string;
   /** Ids that the config gives, by context name. */
   renames: Readonly<Record<string, { id?: string }>>;
-  timeoutMs: number;
   clock: Clock;
-  interceptor?: Interceptor;
   health?: Health;
 }
 
@@ -96,14 +94,14 @@ export class Clusters {
     const identity = JSON.stringify([id, origin, basePath, ca?.trim()]);
     let workspace = this.#known.get(identity);
     if (!workspace) {
-      const { timeoutMs, clock, interceptor } = this.#options;
+      const { clock, health } = this.#options;
       const upstream = {
         name: `workspace ${id}`,
-        server: new Server(connection, { timeoutMs, interceptor }),
+        server: new Server(connection, this.#options),
         basePath,
         healthPath: basePath,
         clock,
-        health: this.#options.health,
+        health,
       };
       workspace = { id, path: id, upstream, discoveryCache: new DiscoveryCache(upstream) };
       this.#known.set(identity, workspace);

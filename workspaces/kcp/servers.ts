@@ -3,15 +3,13 @@ import type { Clock } from '../../lib/async/clock.ts';
 import type { Connection } from '../../upstream/connection.ts';
 import type { Health } from '../../upstream/health.ts';
 import type { Kubeconfig } from '../../upstream/kubeconfig.ts';
-import { type Interceptor, Server } from '../../upstream/server.ts';
+import { Server, type ServerOptions } from '../../upstream/server.ts';
 
-export interface ServerOptions {
+export interface KcpServerOptions extends ServerOptions {
   context: string;
   /** The context whose CA and credentials reach the shards, if the front-proxy's do not. */
   shardContext?: string;
-  timeoutMs: number;
   clock: Clock;
-  interceptor?: Interceptor;
   health?: Health;
 }
 
@@ -31,11 +29,11 @@ export class KcpServers {
   readonly workspace: string;
   readonly clock: Clock;
   readonly health: Health | undefined;
-  readonly #options: ServerOptions;
+  readonly #options: KcpServerOptions;
   readonly #shards = new Map<string, Server>();
   #kubeconfig: Kubeconfig;
 
-  constructor(kubeconfig: Kubeconfig, options: ServerOptions) {
+  constructor(kubeconfig: Kubeconfig, options: KcpServerOptions) {
     this.#options = options;
     this.#kubeconfig = kubeconfig;
     this.clock = options.clock;

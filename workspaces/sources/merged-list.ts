@@ -4,10 +4,11 @@ import { expired, sourceDown } from '../../lib/kube/errors.ts';
 import type { Column, Item } from '../../lib/kube/item.ts';
 import { hasCode, type StatusError } from '../../lib/kube/status.ts';
 import type { PageStart } from './cursor.ts';
+import { type ChunkHead, HeldPage } from './held-page.ts';
 import {
   type Absence,
-  type Chunk,
   isAbsent,
+  type Page,
   pageSize,
   type Position,
   type Positions,
@@ -30,7 +31,8 @@ const prefetchBudget = 2000;
 
 /**
  * A merged list: all sources, each at one fixed position. A source is included whole or not at all, so the list is
- * never silently partial. It holds at most a few pages in memory, however long the list is.
+ * never silently partial. It holds at most a few pages in memory, however long the list is. Those that it has
+ * read ahead go back to the budget when that runs short, and are read again at the same position.
  */
 export class Snapshot {
   readonly positions: Positions;
@@ -43,22 +45,38 @@ export class Snapshot {
   readonly #sources: ReadonlyMap<string, Source>;
   readonly #start: PageStart;
   readonly #limit: number;
-  readonly #firstPages = new Map<string, Chunk>();
+  readonly #firstPages = new Map<string, HeldPage>();
   /** For some sources, the page after those in `#firstPages`. */
-  readonly #prefetched = new Map<string, Promise<Chunk>>();
+  readonly #prefetched = new Map<string, { page: HeldPage; read: Promise<ChunkHead> }>();
+  /** The lifetime of `#firstPages`. */
+  #holding: Lifetime | undefined;
 
   /**
    * Reads every source's first page, which fixes the positions and finds sources that are down before any byte is sent.
    */
   static async take(sources: readonly Source[], options: SnapshotOptions, signal: AbortSignal): Promise<Snapshot> {
+    const holding = new Lifetime(signal);
+    try {
+      const snapshot = await Snapshot.#take(sources, options, holding.signal);
+      snapshot.#holding = holding;
+      return snapshot;
+    } catch (error) {
+      holding.end();
+      throw error;
+    }
+  }
+
+  static async #take(sources: readonly Source[], options: SnapshotOptions, signal: AbortSignal): Promise<Snapshot> {
     const share = Math.ceil(firstPagesBudget[options.limit ? 'paged' : 'whole'] / sources.length);
     const limit = Math.min(share, pageSize, options.limit ?? pageSize);
-    const answers = await fanOut(
-      sources,
-      (source, reading) => firstPage(source, limit, options, reading),
-      signal,
-      ({ origin }) => origin,
-    );
+    const first = { limit, siblings: sources.length, mayRefuse: true };
+    const pages = new Map<string, HeldPage>();
+    const read = (source: Source): ReturnType<typeof firstPage> => {
+      const page = new HeldPage(signal);
+      pages.set(source.key, page);
+      return firstPage(source, page, first, options);
+    };
+    const answers = await fanOut(sources, read, signal, ({ origin }) => origin);
     const isAccepted = answers.some(({ result }) => !(result instanceof RejectedBySource) && !isAbsent(result));
     const results = answers.map(({ key, result, skipped }) => {
       if (!(result instanceof RejectedBySource)) return { key, result, skipped };
@@ -72,7 +90,7 @@ export class Snapshot {
       snapshot.#collectMetadata(result);
       if (isAbsent(result)) continue;
       positions.set(key, result.position);
-      snapshot.#firstPages.set(key, result);
+      snapshot.#firstPages.set(key, pages.get(key) as HeldPage);
     }
     if (positions.size === 0 && !results.some(({ skipped }) => skipped)) {
       const denial = results.map(({ result }) => (result as Absence).refusal).find((refusal) => refusal?.code === 403);
@@ -91,17 +109,26 @@ export class Snapshot {
     this.#limit = limit;
   }
 
-  /** Each page must be sent as soon as it is yielded. */
-  async *pages(signal: AbortSignal): AsyncGenerator<Iterable<Item>> {
+  /**
+   * Each page must be sent as soon as it is yielded, and counts against the budget until the next is asked for.
+   * `onStalled` should cut off the client: it has been too slow to take a page, and others need the memory.
+   */
+  async *pages(signal: AbortSignal, onStalled = (): void => {}): AsyncGenerator<Iterable<Item>> {
     const reading = new Lifetime(signal);
     try {
-      yield* this.#pages(reading.signal);
+      yield* this.#pages(onStalled, reading.signal);
     } finally {
       reading.end();
+      this.close();
     }
   }
 
-  async *#pages(signal: AbortSignal): AsyncGenerator<Iterable<Item>> {
+  /** Gives back the first pages' memory, for a caller that does not read `pages`. The end of its signal does that too. */
+  close(): void {
+    this.#holding?.end();
+  }
+
+  async *#pages(onStalled: () => void, signal: AbortSignal): AsyncGenerator<Iterable<Item>> {
     const order = [...this.positions];
     let [remaining, sent] = [this.#limit, 0];
     let token = this.#start.continue;
@@ -118,18 +145,21 @@ export class Snapshot {
           signal,
         );
       do {
-        let chunk =
-          takeFrom(this.#firstPages, key) ?? (remaining > 0 ? await takeFrom(this.#prefetched, key) : undefined);
-        if (!chunk || chunk.size > remaining) {
+        let page = takeFrom(this.#firstPages, key) ?? (remaining > 0 ? await this.#takePrefetched(key) : undefined);
+        let chunk = page?.head;
+        if (!page || !chunk || chunk.size > remaining) {
           if (remaining <= 0) {
             this.next = { positions: this.positions, index, continue: token };
             return;
           }
+          page?.release();
           // The prefetched page follows a first page that is being discarded.
-          this.#prefetched.delete(key);
-          chunk = await this.#read(key, at, Math.min(remaining, pageSize), token, signal);
+          takeFrom(this.#prefetched, key)?.page.release();
+          page = new HeldPage(signal);
+          chunk = await this.#read(key, page, { limit: Math.min(remaining, pageSize), at, continue: token }, 'now');
         }
-        yield chunk.items;
+        yield page.send(onStalled);
+        page.release();
         remaining -= chunk.size;
         sent += chunk.size;
         token = chunk.continue;
@@ -142,31 +172,39 @@ export class Snapshot {
   #prefetch(sources: [string, Position][], limit: number, signal: AbortSignal): void {
     for (const [key, at] of sources) {
       const first = this.#firstPages.get(key);
-      if (this.#prefetched.has(key) || (first && !first.continue)) continue;
-      const page = this.#read(key, at, limit, first?.continue, signal);
+      if (this.#prefetched.has(key) || (first && !first.head?.continue)) continue;
+      const page = new HeldPage(signal);
+      const read = this.#read(
+        key,
+        page,
+        { limit, at, continue: first?.head?.continue, siblings: sources.length },
+        'ahead',
+      );
       // A failure is thrown when the list reaches this source.
-      page.catch(() => {});
-      this.#prefetched.set(key, page);
+      read.catch(() => {});
+      this.#prefetched.set(key, { page, read });
     }
   }
 
-  async #read(
-    key: string,
-    at: Position,
-    limit: number,
-    token: string | undefined,
-    signal: AbortSignal,
-  ): Promise<Chunk> {
-    const result = await this.#sources
-      .get(key)
-      ?.list({ limit, at, continue: token }, signal)
-      .catch((error: unknown) => Promise.reject(hasCode(error, 503) ? sourceDown(error) : error));
+  async #takePrefetched(key: string): Promise<HeldPage | undefined> {
+    const prefetched = takeFrom(this.#prefetched, key);
+    await prefetched?.read;
+    return prefetched?.page;
+  }
+
+  async #read(key: string, held: HeldPage, page: Page, when: 'ahead' | 'now'): Promise<ChunkHead> {
+    const source = this.#sources.get(key);
+    const result =
+      source &&
+      (await held
+        .read(source, page, when)
+        .catch((error: unknown) => Promise.reject(hasCode(error, 503) ? sourceDown(error) : error)));
     if (!result || isAbsent(result)) throw expired('member', 'a workspace left while the list was read');
     this.#collectMetadata(result);
     return result;
   }
 
-  #collectMetadata(result: Chunk | Absence): void {
+  #collectMetadata(result: ChunkHead | Absence): void {
     for (const warning of result.warnings ?? []) this.warnings.add(warning);
     if (isAbsent(result)) return;
     this.listKind ??= result.listKind;
@@ -182,13 +220,13 @@ function takeFrom<T>(map: Map<string, T>, key: string): T | undefined {
 
 async function firstPage(
   source: Source,
-  limit: number,
+  held: HeldPage,
+  page: Page,
   options: SnapshotOptions,
-  signal: AbortSignal,
-): Promise<{ key: string; result: Chunk | Absence | RejectedBySource; skipped?: true }> {
+): Promise<{ key: string; result: ChunkHead | Absence | RejectedBySource; skipped?: true }> {
   const { key } = source;
   try {
-    return { key, result: await source.list({ limit }, signal) };
+    return { key, result: await held.read(source, page, 'ahead') };
   } catch (error) {
     if (error instanceof RejectedBySource) return { key, result: error };
     if (!hasCode(error, 503)) throw error;

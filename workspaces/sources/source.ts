@@ -5,6 +5,7 @@ import type { Change, Column, Item } from '../../lib/kube/item.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import type { FieldRequirement } from '../../lib/kube/selectors.ts';
 import { StatusError } from '../../lib/kube/status.ts';
+import type { Reservation } from '../../upstream/budget.ts';
 import type { WatchCache } from './cache/watch-cache.ts';
 import type { CrdNames } from './crd-names.ts';
 
@@ -46,10 +47,17 @@ export type Positions = ReadonlyMap<string, Position>;
 
 /** Which page of a list to read. */
 export interface Page {
+  /** The most objects wanted. A source may give fewer, with a continue token. */
   limit: number;
   /** Reads the state at this position, not the latest. */
   at?: Position;
   continue?: string;
+  /** How many pages the reader wants at once. The more there are, the smaller each is. */
+  siblings?: number;
+  /** The list has not begun, so a 429 may refuse it. Otherwise it waits for memory however long the queue is. */
+  mayRefuse?: boolean;
+  /** Takes over the page's memory in the budget. Without it, that is given back as `list` returns. */
+  keep?: (reservation: Reservation) => void;
 }
 
 /** One page of a source's list. */
@@ -117,7 +125,7 @@ export class RejectedBySource extends StatusError {
 
 export const keyDigits = 11;
 
-/** The most objects asked of an upstream at once, which bounds what a request holds in memory. */
+/** The most objects asked of an upstream at once. Fewer are asked for if they are large. */
 export const pageSize = 500;
 
 /** A hash of `text`, as exactly `digits` decimal digits. */
@@ -129,4 +137,4 @@ export const fingerprint = (text: string, digits: number): string =>
 /** A source's key in cursors. `identity` must hold everything that distinguishes it from other sources. */
 export const sourceKey = (identity: string): string => fingerprint(identity, keyDigits);
 
-export const isAbsent = (result: Chunk | Absence): result is Absence => 'absent' in result;
+export const isAbsent = (result: Omit<Chunk, 'items'> | Absence): result is Absence => 'absent' in result;

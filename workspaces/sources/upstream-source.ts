@@ -1,4 +1,5 @@
-import { JsonNode } from '../../lib/codec/json.ts';
+import { forEachSlice } from '../../lib/async/slices.ts';
+import type { JsonNode } from '../../lib/codec/json.ts';
 import { mediaTypeOf } from '../../lib/kube/accept.ts';
 import { expired } from '../../lib/kube/errors.ts';
 import {
@@ -7,18 +8,18 @@ import {
   clusterAnnotation,
   type Column,
   type Item,
-  metaText,
   type NewItem,
 } from '../../lib/kube/item.ts';
 import { pathOf, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { formatFieldSelector } from '../../lib/kube/selectors.ts';
 import { hasCode, StatusError } from '../../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../../lib/kube/table.ts';
-import { readReply } from '../../upstream/calls.ts';
+import { QueueFull } from '../../upstream/budget.ts';
 import { reportAnswer, reportIfFault, whyDown } from '../../upstream/health.ts';
-import { pageParameters, versionOf, Watch } from '../../upstream/list-watch.ts';
-import type { Headers, Reply } from '../../upstream/message.ts';
-import { asUnavailable, send, type Upstream } from '../../upstream/upstream.ts';
+import { type ListPage, type PageRequest, readPage } from '../../upstream/list-page.ts';
+import { versionOf, Watch } from '../../upstream/list-watch.ts';
+import type { Headers } from '../../upstream/message.ts';
+import { asUnavailable, type Upstream } from '../../upstream/upstream.ts';
 import { addClusterAnnotations } from '../cluster-annotations.ts';
 import {
   type Absence,
@@ -57,37 +58,57 @@ export class UpstreamSource implements Source {
   }
 
   async list(page: Page, signal: AbortSignal): Promise<(Chunk & { items: Item[] }) | Absence> {
-    const { upstream } = this.#options;
+    const { upstream, query } = this.#options;
+    const { limit, siblings, mayRefuse } = page;
     // `0` stands for a server that has no versions.
     const version = page.at?.[0] === '0' ? undefined : page.at?.[0];
-    const what = `a list of ${resourceName(this.#options.query.kind)}`;
+    const what = `a list of ${resourceName(query.kind)}`;
     const down = whyDown(upstream, what);
     if (down) throw down;
+    const request: PageRequest = {
+      what,
+      path: (parameters) => this.#path(parameters),
+      headers: this.#headers('list'),
+      limit,
+      continue: page.continue,
+      version,
+      caller: query.caller,
+      siblings,
+      mayRefuse,
+    };
+    let answer: ListPage | undefined;
     try {
-      const path = this.#path(pageParameters(page.limit, page.continue, version));
-      const reply = await send(upstream, { method: 'GET', path, headers: this.#headers('list') }, signal);
-      const list = JsonNode.parse(await readReply(upstream.name, reply));
-      if (!list.get('metadata')?.isObject) throw new SyntaxError('its answer is not a list');
-      const columns = columnsOf(list);
-      const items = this.#itemsOf(
-        isTable(list) ? rowsOf(list, columns) : (list.get('items')?.items() ?? []).map((object) => ({ object })),
-      );
+      answer = await readPage(upstream, request, signal);
+      const chunk = await this.#chunkOf(answer, page);
       reportAnswer(upstream, what);
-      return {
-        position: [page.at?.[0] ?? versionOf(list) ?? '0'],
-        continue: metaText(list, 'continue') || undefined,
-        size: items.length,
-        items,
-        listKind: list.get('kind')?.text(),
-        columns,
-        warnings: warningsOf(reply),
-      };
+      if (page.keep && answer.reservation && chunk.size > 0) page.keep(answer.reservation);
+      else answer.reservation?.release();
+      return chunk;
     } catch (error) {
+      answer?.reservation?.release();
       signal.throwIfAborted();
       if (this.#meansAbsent(error)) return { absent: true, refusal: error };
       reportIfFault(upstream, what, error);
-      throw this.#classify(error);
+      throw error instanceof QueueFull ? error : this.#classify(error);
     }
+  }
+
+  async #chunkOf({ list, headers, continue: token }: ListPage, { at }: Page): Promise<Chunk & { items: Item[] }> {
+    const columns = columnsOf(list);
+    const entries = isTable(list)
+      ? rowsOf(list, columns)
+      : (list.get('items')?.items() ?? []).map((object) => ({ object }));
+    const items: Item[] = [];
+    await forEachSlice(entries, (slice) => items.push(...this.#itemsOf(slice)));
+    return {
+      position: [at?.[0] ?? versionOf(list) ?? '0'],
+      continue: token,
+      size: items.length,
+      items,
+      listKind: list.get('kind')?.text(),
+      columns,
+      warnings: warningsOf(headers),
+    };
   }
 
   /** One upstream watch, which lasts a heartbeat. A dead connection looks like a quiet one, so none may last much longer. */
@@ -164,7 +185,7 @@ export class UpstreamSource implements Source {
     return { ...headers, accept: mediaTypeOf(form, shape) };
   }
 
-  #itemsOf(entries: Omit<NewItem, 'workspace'>[]): Item[] {
+  #itemsOf(entries: readonly Omit<NewItem, 'workspace'>[]): Item[] {
     const { workspace, annotatesObjects, keep } = this.#options;
     const items = entries.map(({ object, row }) => ({
       workspace: workspace ?? annotationOf(object, clusterAnnotation) ?? '',
@@ -192,7 +213,7 @@ export class UpstreamSource implements Source {
 }
 
 /** The texts of `Warning: 299 - "text"` headers. */
-function warningsOf({ headers }: Reply): string[] {
+function warningsOf(headers: Headers): string[] {
   return [headers.warning ?? []]
     .flat()
     .flatMap((header) => /^299 \S+ "(.*)"$/.exec(header)?.[1]?.replace(/\\(.)/g, '$1') ?? []);

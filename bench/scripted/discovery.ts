@@ -23,6 +23,7 @@ function madeUpKind(index: number): Kind {
 
 const core = { group: '', version: 'v1' };
 export const configMapKind = kindOf(core, 'ConfigMap');
+export const rareKind = kindOf({ group: 'rare.example.com', version: 'v1' }, 'Orchid');
 
 /** As many as kube-apiserver serves: 65 kinds in 20 groups. */
 export const builtInKinds: readonly Kind[] = [

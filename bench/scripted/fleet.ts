@@ -1,16 +1,20 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import { notFound } from '../../lib/kube/errors.ts';
+import { pathOf } from '../../lib/kube/resource.ts';
 import { Collection, newStore } from './collection.ts';
-import { builtInKinds, configMapKind, discoveryOf } from './discovery.ts';
+import { builtInKinds, configMapKind, discoveryOf, rareKind } from './discovery.ts';
 import { type FaultName, faults } from './faults.ts';
 import { deployed, type ObjectField, settings, template, uidOf } from './objects.ts';
-import { type FleetScript, namespaceName, type Order, type Setup } from './script.ts';
+import { type FleetScript, fleetId, namespaceName, type Order, type Setup } from './script.ts';
 import { type Asked, listen } from './server.ts';
 
 const discovery = discoveryOf(builtInKinds);
+const rareDiscovery = discoveryOf([...builtInKinds, rareKind]);
+const rarePath = pathOf(rareKind);
 
 /** Resolves with each member's URL. */
 export function serveFleet(setup: Setup, script: FleetScript): Promise<string[]> {
-  const { members, objects, paddingBytes, namespaces = 1, listMs } = script;
+  const { members, objects, paddingBytes, namespaces = 1, listMs, hasRareKind } = script;
   const data = paddingBytes ? { ...settings, padding: 'x'.repeat(paddingBytes) } : settings;
   const configMap = template<ObjectField>(deployed('v1', { data }));
   const faultOf = new Map<number, FaultName>();
@@ -34,7 +38,21 @@ export function serveFleet(setup: Setup, script: FleetScript): Promise<string[]>
       }),
   );
 
+  const rare = new Collection(newStore(), { kind: rareKind, keys: [], print: () => '{}' });
+
+  /** Each member has one object that only it has, under the member's id. */
+  function get(asked: Asked, member: number, name: string): void {
+    if (name === fleetId(member)) return collections[member]?.get(asked, 0);
+    asked.response.writeHead(404).end(JSON.stringify(notFound(configMapKind, name).status));
+  }
+
   function serve(asked: Asked, member: number): void {
+    const [, name] = /^\/api\/v1\/namespaces\/[^/]+\/configmaps\/([^/]+)$/.exec(asked.path) ?? [];
+    if (name) return get(asked, member, name);
+    if (member === members - 1 && hasRareKind) {
+      if (asked.path === rarePath) return rare.serve(asked);
+      if (asked.path.startsWith('/apis')) return rareDiscovery(asked);
+    }
     const [isCollection, namespace] = /^\/api\/v1(?:\/namespaces\/team-(\d+))?\/configmaps$/.exec(asked.path) ?? [];
     if (!isCollection) return discovery(asked);
     const index = Number(namespace);
@@ -61,7 +79,8 @@ export function serveFleet(setup: Setup, script: FleetScript): Promise<string[]>
   return Promise.all(
     collections.map((_, member) =>
       listen(setup, {
-        serve: (asked) => faults[faultOf.get(member) ?? 'none'](asked, () => serve(asked, member)),
+        serve: (asked) => serve(asked, member),
+        intercept: (asked, answer) => faults[faultOf.get(member) ?? 'none'](asked, answer),
         obey,
       }),
     ),

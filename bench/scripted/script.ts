@@ -14,6 +14,8 @@ export interface FleetScript {
   namespaces?: number;
   /** How long each page of a list takes: in the last member, and in all others. */
   listMs?: { slowest: number; others: number };
+  /** The last member serves one more kind, of which it has no objects. */
+  hasRareKind?: boolean;
 }
 
 /** A front-proxy and its shards, with one export. Each member holds a Widget and a claimed ConfigMap. */

@@ -16,6 +16,8 @@ export interface Asked {
 export interface Port {
   /** Answers a GET. */
   serve(asked: Asked): void;
+  /** Sees each GET first, and calls `answer` to have it answered as usual. */
+  intercept?(asked: Asked, answer: () => void): void;
   obey?(order: Order): void | Promise<void>;
 }
 
@@ -31,6 +33,13 @@ export async function listen({ tls, token }: Setup, port: Port): Promise<string>
   const counts = { requests: 0, connections: 0 };
   allCounts.push(counts);
 
+  function get(asked: Asked): void {
+    const { path, response } = asked;
+    if (path.endsWith('/readyz')) response.end('ok');
+    else if (path.endsWith('/version')) response.end('{"major":"1","minor":"34","gitVersion":"v1.34.0"}');
+    else port.serve(asked);
+  }
+
   async function answer(request: Http2ServerRequest, response: Http2ServerResponse): Promise<void> {
     const [path = '', search] = request.url.split('?');
     const asked = { path, query: new URLSearchParams(search), request, response };
@@ -38,9 +47,8 @@ export async function listen({ tls, token }: Setup, port: Port): Promise<string>
     if (path !== ordersPath && path !== countsPath) counts.requests++;
     if (request.headers.authorization !== `Bearer ${token}`) refuse(asked, 401);
     else if (path === countsPath) response.end(JSON.stringify(allCounts));
-    else if (path.endsWith('/readyz')) response.end('ok');
-    else if (path.endsWith('/version')) response.end('{"major":"1","minor":"34","gitVersion":"v1.34.0"}');
-    else if (request.method === 'GET') port.serve(asked);
+    else if (request.method === 'GET' && port.intercept) port.intercept(asked, () => get(asked));
+    else if (request.method === 'GET') get(asked);
     else if (path !== ordersPath || !port.obey) refuse(asked, 405);
     else {
       await port.obey((await json(request)) as Order);
@@ -49,7 +57,8 @@ export async function listen({ tls, token }: Setup, port: Port): Promise<string>
   }
 
   const server = createSecureServer(
-    { ...tls, allowHTTP1: true, noDelay: true },
+    // Node would reset streams once 10 MB wait to be sent. An API server has no such limit.
+    { ...tls, allowHTTP1: true, noDelay: true, maxSessionMemory: 4096 },
     (request, response) => void answer(request, response),
   );
   let open = 0;

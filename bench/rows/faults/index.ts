@@ -2,9 +2,11 @@
 import { messageOf } from '../../../lib/kube/status.ts';
 import type { Bench, Benchmark, Figure } from '../../benchmark.ts';
 import { budgetScenes } from './budget.ts';
+import { connectionScenes } from './connections.ts';
+import { memberScenes } from './members.ts';
 import type { Scene } from './scene.ts';
 
-const scenes: readonly Scene[] = [...budgetScenes];
+const scenes: readonly Scene[] = [...budgetScenes, ...connectionScenes, ...memberScenes];
 
 /** A scene that hangs must fail, and not hold up the others for ever. */
 const sceneMs = 90_000;

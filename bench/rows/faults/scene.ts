@@ -3,6 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { Bench, Figure } from '../../benchmark.ts';
 import { Client } from '../../client.ts';
 import { type RunningGateway, startGateway, wildgate } from '../../gateway.ts';
+import { sum } from '../../samples.ts';
 import type { FleetScript } from '../../scripted/script.ts';
 import { type ScriptedUpstream, startScripted } from '../../scripted/upstream.ts';
 
@@ -47,18 +48,33 @@ export const under = (measure: string, subject: string, value: number, limit: nu
   target: { text: `under ${limit} ${unit}`.trim(), isMet: value < limit },
 });
 
+export const atMost = (measure: string, subject: string, value: number, limit: number, unit = ''): Figure => ({
+  ...under(measure, subject, value, limit, unit),
+  target: { text: `at most ${limit} ${unit}`.trim(), isMet: value <= limit },
+});
+
+export const configMaps = '/api/v1/configmaps';
+
+/** The requests that all members together get during `work`. */
+export async function requestsDuring(upstream: ScriptedUpstream, work: () => Promise<unknown>): Promise<number> {
+  const total = async (): Promise<number> => sum((await upstream.counts()).map(({ requests }) => requests));
+  const before = await total();
+  await work();
+  return (await total()) - before;
+}
+
 export async function secondsOf(work: () => Promise<unknown>): Promise<number> {
   const start = performance.now();
   await work();
   return (performance.now() - start) / 1000;
 }
 
-/** The longest that `path` took, in seconds, when asked ten times a second during `work`. */
+/** The longest that `path` took, in seconds, when asked every 10 ms during `work`. */
 export async function slowestDuring(client: Client, path: string, work: () => Promise<unknown>): Promise<number> {
   await client.get(path);
   let [slowest, isOver] = [0, false];
   const ask = async (): Promise<void> => {
-    for (; !isOver; await delay(100)) slowest = Math.max(slowest, await secondsOf(() => client.get(path)));
+    for (; !isOver; await delay(10)) slowest = Math.max(slowest, await secondsOf(() => client.get(path)));
   };
   await Promise.all([ask(), work().finally(() => (isOver = true))]);
   return slowest;

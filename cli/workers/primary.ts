@@ -7,6 +7,7 @@ import type { Settings } from '../../config/schema.ts';
 import { Lifetime, sleep, systemClock } from '../../lib/async/clock.ts';
 import { LiveValue, until } from '../../lib/async/live.ts';
 import { createLog } from '../../server/log.ts';
+import { closeLastHandoverAtExit } from './handover.ts';
 import { relayLog } from './logs.ts';
 import { sendTo, type Start, type ToPrimary } from './messages.ts';
 import { MetricsRelay } from './metrics-relay.ts';
@@ -52,6 +53,7 @@ export async function runWorkers(
   /** Runs one process to its end. */
   async function run(index: number, isReplacement: boolean): Promise<Ending> {
     const worker = cluster.fork();
+    closeLastHandoverAtExit(worker);
     const { stdout, pid } = worker.process;
     const inherited = metrics.inheritedBy(index);
     const start: Start = { type: 'start', index, isReplacement, inherited, settings, flags, file };

@@ -6,6 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as delay } from 'node:timers/promises';
+import { connect } from 'node:tls';
 import t, { type Test } from 'tap';
 import { Agent } from 'undici';
 import { reservePort } from '../../cli/playground/ports.ts';
@@ -14,7 +15,7 @@ import { clientConfig } from '../../server/client-config.ts';
 import { State } from '../../server/state.ts';
 import { Client } from '../support/client.ts';
 import { kubeconfigFor, wildgateIn } from '../support/command.ts';
-import { eventually } from '../support/eventually.ts';
+import { eventually, PATIENCE_MS } from '../support/eventually.ts';
 import { rejectionOf } from '../support/messages.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { CONFIG_MAPS, startScripted } from '../support/scripted.ts';
@@ -136,7 +137,21 @@ await t.test('a worker that dies', async (t) => {
     for (const client of clients) await client.get(CONFIG_MAPS);
     const watches = await watchEach();
     t.same(await counted(), [2, 2]);
+    // Of two new connections, one is handed to the worker that will never take it.
+    process.kill(workers[0]!, 'SIGSTOP');
+    const { hostname: host, port } = new URL(clients[0].target.url);
+    const handshakes = [0, 1].map(async () => {
+      const socket = connect({ host, port: Number(port), ca: clients[0].target.ca });
+      t.teardown(() => socket.destroy());
+      return once(socket, 'secureConnect').then(
+        () => 'served',
+        () => 'closed',
+      );
+    });
+    await Promise.race(handshakes);
     process.kill(workers[0]!, 'SIGKILL');
+    const outcomes = await Promise.race([Promise.all(handshakes), delay(PATIENCE_MS, ['hung'], { ref: false })]);
+    t.ok(!outcomes.includes('hung'), 'no connection is left hanging');
     await eventually(() => output.stdout.includes('replacing a worker'));
     t.same(await counted(), [2, 2]);
     await eventually(() => output.stdout.match(/listening on/g)?.length === 2);

@@ -45,7 +45,9 @@ export class Cache {
         hasExpired(held.version) && held.uid === revision.uid && (type === 'DELETED' || version > held.version);
       assert(held === previous || isTakenBack || isNetEffect, `an event is lost or repeated: ${what}`);
     } else {
-      const entersSelector = type === 'MODIFIED' && shard.hasGrants && labels?.colour !== previous?.labels?.colour;
+      const hasNewColour =
+        labels?.colour !== previous?.labels?.colour || hasExpired(previous?.previous?.version ?? version);
+      const entersSelector = type === 'MODIFIED' && shard.hasGrants && hasNewColour;
       assert(entersSelector, `an event is lost or repeated: ${what}`);
     }
 

@@ -18,6 +18,8 @@ export class Trails {
   readonly #bySubject = new Map<string, Set<Trail>>();
   /** Oldest first. */
   readonly #ended = new Map<Trail, { subject: string; at: number }>();
+  /** The version of a trail's last event, once a later watch has resumed from it. That one's trail then answers for it. */
+  readonly #continued = new WeakMap<Trail, string>();
   #entries = 0;
 
   constructor(clock: Clock) {
@@ -49,12 +51,12 @@ export class Trails {
     for (const trail of this.#bySubject.get(subject) ?? []) {
       const found = trail.find(Number(version));
       if (found === 'unsure') return undefined;
-      if (found) standings.push(found);
-      if (found?.isLast) finished.push(trail);
+      if (!found || (found.isLast && this.#continued.get(trail) === version)) continue;
+      standings.push(found);
+      if (found.isLast) finished.push(trail);
     }
     const standing = common(standings);
-    // The new watch's trail takes their place.
-    if (standing) for (const trail of finished) this.#drop(trail);
+    if (standing) for (const trail of finished) this.#continued.set(trail, version);
     return standing;
   }
 
@@ -66,10 +68,8 @@ export class Trails {
     }
   }
 
-  /** Does nothing to the trail of an open watch. */
   #drop(trail: Trail): void {
-    const { subject } = this.#ended.get(trail) ?? {};
-    if (subject === undefined) return;
+    const { subject = '' } = this.#ended.get(trail) ?? {};
     this.#ended.delete(trail);
     const trails = this.#bySubject.get(subject);
     trails?.delete(trail);

@@ -95,10 +95,9 @@ class CachedSource implements SharedSource {
     const reading = new Lifetime(signal);
     try {
       const collection = await this.#join(from, reading.signal);
-      if (!collection) return yield* this.#open(this.#options).watch([from], signal);
       for (let version: bigint | undefined = BigInt(from); version !== undefined; ) {
-        version = yield* readHistory(collection, this.#selection, version, signal);
-        if (version !== undefined) version = yield* this.#catchUp(collection, version, signal);
+        if (collection) version = yield* readHistory(collection, this.#selection, version, signal);
+        if (version !== undefined) version = yield* this.#catchUp(collection, version, reading.signal);
       }
     } finally {
       reading.end();
@@ -130,10 +129,10 @@ class CachedSource implements SharedSource {
 
   /**
    * Follows the upstream from a version that the collection knows nothing of, until it reaches one that it does.
-   * Returns that version, or nothing if the upstream closes the watch first.
+   * Returns that version, or nothing if the watch has to be opened again.
    */
   async *#catchUp(
-    collection: SharedCollection,
+    collection: SharedCollection | undefined,
     from: bigint,
     signal: AbortSignal,
   ): AsyncGenerator<SharedBatch, bigint | undefined> {
@@ -143,13 +142,16 @@ class CachedSource implements SharedSource {
       for await (const batch of source.watch([String(from)], signal)) {
         version = BigInt(batch.position[0]);
         yield batch;
-        if (collection.history?.stepAfter(version) !== undefined) return version;
+        if (collection?.history?.stepAfter(version) !== undefined) return version;
       }
       return undefined;
     } catch (error) {
-      // A server can often list a version that it can no longer watch from, as after a restart.
-      const { history } = collection;
-      if (!hasCode(error, 410) || !history || history.version <= version) throw error;
+      if (!hasCode(error, 410)) throw error;
+      // A server can often list a version that it can no longer watch from, as after a restart. So a collection can
+      // start there, or the one that there is can be compared with it.
+      const history = collection?.history;
+      if (!history && (await this.#join(String(version), signal))) return undefined;
+      if (!history || history.version <= version) throw error;
       const [comparison, latest] = [new Comparison(history.objects), history.version];
       for await (const { items } of pagesAt(source, String(version), signal)) {
         comparison.add(items);

@@ -171,8 +171,7 @@ export class WatchCache {
     const why: unknown = collection.lifetime.signal.reason;
     if (why === Lifetime.ended) return;
     this.#log.debug({ ...names, reason: messageOf(why) }, 'a resource cannot be kept in the watch cache');
-    // An outage says nothing about the resource, but a 403 to the gateway's own credentials reads like one.
-    this.#retryAt.set(key, this.#clock.now() + (hasCode(why, 503) ? refusalMs / 10 : refusalMs));
+    if (!hasCode(why, 503)) this.#retryAt.set(key, this.#clock.now() + refusalMs);
   }
 
   /** Frees first what nobody reads, then the older half of the logs, and then the largest collections. */

@@ -27,13 +27,20 @@ export interface OidcOptions {
 const timeoutMs = 5000;
 /** A token with an unknown key makes the gateway read the keys again, but no more often than this. */
 const refetchMs = 1000;
+/** The keys are read again after the first, so that a withdrawn one ends. While that fails, after the second. */
+const refreshMs = { usual: 600_000, failing: 60_000 };
+/** kube-apiserver accepts a token this long before its `nbf`, but never after its `exp`. */
+const clockSkewSeconds = 60;
 
-/** Verifies the ID tokens of one issuer, whose keys it finds by discovery when the first token comes. */
+type KeySet = ReturnType<typeof createRemoteJWKSet>;
+
+/** Verifies the ID tokens of one issuer, whose keys it finds by discovery when the first token comes. It keeps them while the issuer is down. */
 export class Oidc {
   readonly issuer: string;
   readonly #options: OidcOptions;
   readonly #agent: Agent;
-  #keys: Promise<JWTVerifyGetKey> | undefined;
+  #keys: Promise<KeySet> | undefined;
+  #refreshAt = 0;
 
   constructor(options: OidcOptions) {
     this.issuer = options.issuer;
@@ -44,16 +51,17 @@ export class Oidc {
   async verify(token: string): Promise<Caller> {
     const { issuer, audience, algorithms } = this.#options;
     const getKey: JWTVerifyGetKey = async (header, input) => (await this.#keySet())(header, input);
-    const { payload } = await jwtVerify(token, getKey, { issuer, audience, algorithms, requiredClaims: ['exp'] }).catch(
-      (error: unknown) => {
-        const isInvalidToken =
-          error instanceof errors.JOSEError &&
-          !['ERR_JOSE_GENERIC', 'ERR_JWKS_TIMEOUT', 'ERR_JWKS_INVALID'].includes(error.code);
-        throw isInvalidToken
-          ? unauthenticated(`the ID token is not valid (${error.message})`)
-          : unavailable('The OIDC issuer', messageOf((error as Error).cause ?? error));
-      },
-    );
+    const checks = { issuer, audience, algorithms, requiredClaims: ['exp'], clockTolerance: clockSkewSeconds };
+    const { payload } = await jwtVerify(token, getKey, checks).catch((error: unknown) => {
+      const isInvalidToken =
+        error instanceof errors.JOSEError &&
+        !['ERR_JOSE_GENERIC', 'ERR_JWKS_TIMEOUT', 'ERR_JWKS_INVALID'].includes(error.code);
+      throw isInvalidToken
+        ? unauthenticated(`the ID token is not valid (${error.message})`)
+        : unavailable('The OIDC issuer', messageOf((error as Error).cause ?? error));
+    });
+    if ((payload.exp ?? 0) * 1000 <= Date.now())
+      throw unauthenticated('the ID token is not valid ("exp" claim timestamp check failed)');
     return this.#callerOf(payload);
   }
 
@@ -76,15 +84,23 @@ export class Oidc {
     );
   }
 
-  #keySet(): Promise<JWTVerifyGetKey> {
+  async #keySet(): Promise<KeySet> {
     this.#keys ??= this.#discover().catch((error: unknown) => {
       this.#keys = undefined;
       throw error;
     });
-    return this.#keys;
+    const keys = await this.#keys;
+    if (Date.now() >= this.#refreshAt) {
+      this.#refreshAt = Date.now() + refreshMs.failing;
+      await keys.reload().then(
+        () => (this.#refreshAt = Date.now() + refreshMs.usual),
+        () => {},
+      );
+    }
+    return keys;
   }
 
-  async #discover(): Promise<JWTVerifyGetKey> {
+  async #discover(): Promise<KeySet> {
     const get = (url: string, { signal }: { signal: AbortSignal }): ReturnType<typeof fetch> =>
       fetch(url, { signal, redirect: 'error', dispatcher: this.#agent });
     const response = await get(`${this.issuer.replace(/\/$/, '')}/.well-known/openid-configuration`, {
@@ -96,6 +112,7 @@ export class Oidc {
     return createRemoteJWKSet(new URL(keysUrl), {
       timeoutDuration: timeoutMs,
       cooldownDuration: refetchMs,
+      cacheMaxAge: Number.POSITIVE_INFINITY,
       [customFetch]: get as unknown as FetchImplementation,
     });
   }

@@ -1,22 +1,18 @@
 import type { Keys } from '../auth/keys.ts';
 import type { Settings } from '../config/schema.ts';
-import type { Clock } from '../lib/async/clock.ts';
 import type { Live } from '../lib/async/live.ts';
 import type { StatusError } from '../lib/kube/status.ts';
 import type { Log } from '../lib/log.ts';
 import type { Budget } from '../upstream/budget.ts';
-import type { FlatRules } from '../views/flat/rules.ts';
+import type { ViewServices } from '../views/view.ts';
 import type { MembersApi } from '../workspaces/members-api/members-api.ts';
-import type { Registry } from '../workspaces/registry.ts';
 import type { WatchCache } from '../workspaces/sources/cache/watch-cache.ts';
 import type { CrdNames } from '../workspaces/sources/crd-names.ts';
 import type { Trails } from '../workspaces/sources/trails.ts';
 
 /** The long-lived parts of a gateway that routes use. */
-export interface RouteServices {
+export interface RouteServices extends ViewServices {
   settings: Settings;
-  flatRules: FlatRules;
-  registry: Registry;
   membersApi: MembersApi;
   /** Missing during a recording or a replay, where what is sent upstream must not depend on earlier requests. */
   watchCache: WatchCache | undefined;
@@ -26,7 +22,6 @@ export interface RouteServices {
   budget: Budget;
   metrics: WatchMetrics & ReviewMetrics;
   keys: Live<Keys>;
-  clock: Clock;
   log: Log;
   /** Aborts when the gateway begins to stop. */
   stopping: AbortSignal;

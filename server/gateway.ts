@@ -11,6 +11,8 @@ import { Budget } from '../upstream/budget.ts';
 import { Health } from '../upstream/health.ts';
 import type { Interceptor } from '../upstream/server.ts';
 import { compileRules } from '../views/flat/rules.ts';
+import { KubectlSessions } from '../views/kubectl-sessions.ts';
+import { createIssuedTokens } from '../views/reviews/token-review.ts';
 import { MembersApi } from '../workspaces/members-api/members-api.ts';
 import { Registry } from '../workspaces/registry.ts';
 import { WatchCache } from '../workspaces/sources/cache/watch-cache.ts';
@@ -106,6 +108,8 @@ export async function createGateway(
       registry,
       openStreams: new OpenStreams(settings.maxWatchesPerCaller),
       flatRules,
+      issuedTokens: backend.type === 'fleet' ? createIssuedTokens() : undefined,
+      kubectlSessions: new KubectlSessions(),
       membersApi: new MembersApi(settings.workspaces, health),
       watchCache: interceptor ? undefined : new WatchCache(settings, { clock, log, signal: running.signal }),
       crdNames: interceptor || backend.type !== 'fleet' ? undefined : new CrdNames(running.signal),

@@ -9,8 +9,9 @@ import { type Copy, copyOf } from './copy/copy.ts';
 import { eventCollection, eventObject, leaseCollection, leaseObject } from './copy/leases-and-events.ts';
 import { exportedCrd } from './exported-crd.ts';
 import { memberView, untranslatedCollection } from './member-view.ts';
-import { type Action, selfReviewPlan } from './self-review.ts';
-import { subjectReviewPlan } from './subject-review.ts';
+import type { Action } from './reviews/destinations.ts';
+import { selfReviewPlan } from './reviews/self-review.ts';
+import { subjectReviewPlan } from './reviews/subject-review.ts';
 import { type ObjectPlan, objectPlan, type View } from './view.ts';
 
 export const copyView: View = {

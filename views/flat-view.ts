@@ -28,9 +28,9 @@ import type { FlatScope } from './flat/scope.ts';
 import { guardWrite, storesBody } from './flat-guard/guard.ts';
 import { FlatScopes } from './flat-scopes.ts';
 import { namedMember } from './named-member.ts';
-import { selfReviewPlan } from './self-review.ts';
+import { selfReviewPlan } from './reviews/self-review.ts';
 import { assertStrict } from './strict.ts';
-import { subjectReviewPlan } from './subject-review.ts';
+import { subjectReviewPlan } from './reviews/subject-review.ts';
 import { type ObjectPlan, objectPlan, type View, type ViewContext } from './view.ts';
 import { workspaceHintsOf } from './workspace-hints.ts';
 

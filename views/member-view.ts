@@ -5,7 +5,7 @@ import { isAlwaysEmpty } from '../workspaces/discovery/expected-kinds.ts';
 import { isInBaseline, lookUp } from '../workspaces/discovery/served-kinds.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import { namedMember } from './named-member.ts';
-import { selfReviewPlan } from './self-review.ts';
+import { selfReviewPlan } from './reviews/self-review.ts';
 import { type CollectionPlan, objectPlan, type View, type ViewContext } from './view.ts';
 
 export const memberView: View = {

@@ -1,13 +1,23 @@
 /** What a strict token may not write through the flat view, because its meaning could only be guessed at. */
+import type { Caller } from '../auth/caller.ts';
 import { openBody } from '../lib/kube/body.ts';
 import type { Kind } from '../lib/kube/kinds.ts';
-import { type ApiRequest, getRequest, isConnect, isEvent, isLease, isRead, isReview } from '../lib/kube/resource.ts';
+import {
+  type ApiRequest,
+  changesNothing,
+  getRequest,
+  isConnect,
+  isEvent,
+  isLease,
+  isReview,
+} from '../lib/kube/resource.ts';
 import { hasCode } from '../lib/kube/status.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import { placementOf } from './flat/placement.ts';
 import { storesFlatName, writesToHome } from './flat/strict-errors.ts';
 import type { FlatScope } from './flat/scope.ts';
 import { flatNamesHeldBy, flatNamesStoredBy } from './flat/stored-names.ts';
+import type { Action } from './reviews/destinations.ts';
 import type { ViewContext } from './view.ts';
 
 interface Write {
@@ -20,17 +30,22 @@ interface Write {
 
 export async function assertStrict(context: ViewContext, write: Write): Promise<void> {
   const { request, workspace, scope } = write;
-  if ((isRead(request) && !isConnect(request)) || isReview(request) || isEvent(request)) return;
+  if (isHarmless(request)) return;
   if (workspace.id === scope.home) assertOpenInHome(context, write);
   else if (!isConnect(request) && !request.verb.startsWith('delete')) await assertNoNewFlatName(context, write);
 }
 
+const isHarmless = (action: Action): boolean => changesNothing(action) || isReview(action) || isEvent(action);
+
 /** A Pod has no `--home-namespace`. Its RBAC in home, which `wildgate publish` keeps as narrow, takes that place. */
+export function isClosedInHome({ rights, scope }: Caller, action: Action): boolean {
+  const isOpen = action.namespace !== undefined && scope.homeNamespaces?.includes(action.namespace);
+  return !!scope.strict && !isOpen && !isHarmless(action) && !isLease(action) && rights.of !== 'pod';
+}
+
 function assertOpenInHome({ virtualWorkspace, response }: ViewContext, write: Write): void {
   const { request, kind } = write;
-  const { rights, scope } = virtualWorkspace.caller;
-  const isOpen = request.namespace !== undefined && scope.homeNamespaces?.includes(request.namespace);
-  if (isOpen || isLease(request) || rights.of === 'pod') return;
+  if (!isClosedInHome(virtualWorkspace.caller, request)) return;
   const refusal = writesToHome(request, placementOf(kind, write.scope) !== 'home');
   // Helm prints warnings, but not the errors of its deletes.
   response.warn([refusal.message]);

@@ -6,11 +6,14 @@ import type { Item } from '../lib/kube/item.ts';
 import type { Kind } from '../lib/kube/kinds.ts';
 import type { ApiRequest } from '../lib/kube/resource.ts';
 import type { StatusError } from '../lib/kube/status.ts';
+import type { Registry } from '../workspaces/registry.ts';
 import type { ListQuery, Source } from '../workspaces/sources/source.ts';
 import type { Address } from '../workspaces/virtual/address.ts';
 import type { Coverage, VirtualWorkspaceClient } from '../workspaces/virtual-workspace-client.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import type { FlatRules } from './flat/rules.ts';
+import type { KubectlSessions } from './kubectl-sessions.ts';
+import type { IssuedTokens } from './reviews/token-review.ts';
 
 /**
  * How a virtual workspace is shown: it decides where a request goes, and how its answer reads.
@@ -25,9 +28,19 @@ export interface View<T extends Translation = Translation> {
   resolveObject(context: ViewContext, translation: T): Promise<ObjectPlan>;
 }
 
+/** The long-lived parts of a gateway that views use. */
+export interface ViewServices {
+  clock: Clock;
+  flatRules: FlatRules;
+  registry: Registry;
+  /** Missing on kcp, whose workspaces share one issuer. */
+  issuedTokens: IssuedTokens | undefined;
+  kubectlSessions: KubectlSessions;
+}
+
 /** The part of a `RequestContext` that views use. */
 export interface ViewContext {
-  readonly services: { clock: Clock; flatRules: FlatRules };
+  readonly services: ViewServices;
   readonly signal: AbortSignal;
   readonly headers: IncomingHttpHeaders;
   readonly response: { warn(texts: Iterable<string>): void };

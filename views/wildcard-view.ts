@@ -6,8 +6,8 @@ import { isWorkspaceName } from '../lib/kube/url.ts';
 import { findWorkspace } from './find-workspace.ts';
 import { untranslatedCollection } from './member-view.ts';
 import { namedMember } from './named-member.ts';
-import { selfReviewPlan } from './self-review.ts';
-import { subjectReviewPlan } from './subject-review.ts';
+import { selfReviewPlan } from './reviews/self-review.ts';
+import { subjectReviewPlan } from './reviews/subject-review.ts';
 import { objectPlan, type View, type ViewContext } from './view.ts';
 
 /** Chooses a workspace in a request, and reports the one that was used in an answer. */
@@ -20,7 +20,9 @@ export const wildcardView: View = {
     if (header !== undefined && !isWorkspaceName(header))
       throw badParameter('X-Kubernetes-Cluster', header, "it must be a workspace's id or path");
     const inScope = context.virtualWorkspace.caller.scope.workspaces;
-    const narrowed = header ?? (inScope?.length === 1 ? inScope[0] : undefined);
+    const narrowed =
+      header ??
+      (inScope?.length === 1 ? inScope[0] : request && context.services.kubectlSessions.workspaceOf(context, request));
     return narrowed === undefined
       ? { members: true, home: false, withMembersApi: true }
       : { one: await namedMember(context, narrowed, request), withMembersApi: true };
@@ -38,6 +40,8 @@ export const wildcardView: View = {
     if (review) return review;
     const { one } = context.coverage;
     const plan = one ? objectPlan(request, one) : await findWorkspace(context, request);
+    if (!one && plan.workspace !== context.virtualWorkspace.home)
+      context.services.kubectlSessions.noteFound(context, request, plan.workspace.id);
     return { ...plan, translateOut: (item) => withWorkspaceColumn(context, item) };
   },
 };

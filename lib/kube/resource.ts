@@ -106,17 +106,25 @@ export function getRequest({ group, version, resource, namespace, name }: Locati
 const connections = new Set(['exec', 'attach', 'portforward', 'proxy']);
 
 /** Whether the request opens a channel into a workload, whatever its method. */
-export const isConnect = ({ subresource }: Location): boolean => connections.has(subresource ?? '');
+export const isConnect = ({ subresource }: Pick<Location, 'subresource'>): boolean =>
+  connections.has(subresource ?? '');
 
 /** Whether the answer may go on for as long as the client likes. */
 export const isEndless = (request: ApiRequest): boolean =>
   request.verb === 'watch' || request.subresource === 'log' || isConnect(request);
 
-export const isRead = ({ verb }: ApiRequest): boolean => verb === 'get' || verb === 'list' || verb === 'watch';
+export const isRead = ({ verb }: { verb: string }): boolean => verb === 'get' || verb === 'list' || verb === 'watch';
 
 /** Reviews are questions, asked with POST: they store nothing. */
 export const isReview = ({ group, resource }: GroupResource): boolean =>
   (group === 'authorization.k8s.io' || group === 'authentication.k8s.io') && resource.endsWith('reviews');
+
+export const isSelfReview = (resource: GroupResource): boolean =>
+  isReview(resource) && resource.resource.startsWith('selfsubject');
+
+/** A review of one's own rights changes nothing, though it is a create. */
+export const changesNothing = (action: GroupResource & { verb: string; subresource?: string }): boolean =>
+  (isRead(action) && !isConnect(action)) || isSelfReview(action);
 
 export const isLease = ({ group, resource }: GroupResource): boolean =>
   group === 'coordination.k8s.io' && resource === 'leases';

@@ -1,6 +1,7 @@
 import type { FastifyRequest } from 'fastify';
 import { forbidden } from '../../lib/kube/errors.ts';
 import { homeOnlyVerb } from '../../lib/kube/published.ts';
+import { isSelfReview } from '../../lib/kube/resource.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import type { RequestContext } from '../../routes/request-context.ts';
 import type { VirtualWorkspaceClient } from '../../workspaces/virtual-workspace-client.ts';
@@ -8,13 +9,15 @@ import type { VirtualWorkspaceClient } from '../../workspaces/virtual-workspace-
 /** Checks that the caller may use the virtual workspace, and opens it. A caller who is refused has started no watch. */
 export async function authorize({ context }: FastifyRequest): Promise<void> {
   const { services, address, caller, request, signal } = context;
+  const withVerb = (verb: string): Promise<VirtualWorkspaceClient> =>
+    services.registry.authorize(address.endpoint, caller, verb, signal);
   try {
-    context.virtualWorkspace = await services.registry.authorize(
-      address.endpoint,
-      caller,
-      request?.verb ?? 'get',
-      signal,
-    );
+    // Whoever may read discovery may also ask what else they may do.
+    context.virtualWorkspace = await (request && isSelfReview(request)
+      ? withVerb('get').catch((error: unknown) =>
+          hasCode(error, 403) ? withVerb(request.verb) : Promise.reject(error),
+        )
+      : withVerb(request?.verb ?? 'get'));
   } catch (error) {
     const mayUseHome = caller.rights.of === 'pod' && !caller.scope.copy;
     const homeOnly = mayUseHome && hasCode(error, 403) ? await withoutMembers(context) : undefined;

@@ -1,5 +1,6 @@
 import type { FastifyRequest } from 'fastify';
 import { copyView } from '../../views/copy-view.ts';
+import { withTokenIssuers } from '../../views/reviews/token-review.ts';
 import { withShardLeases } from '../../views/shard-leases.ts';
 import { viewOf } from '../../views/views.ts';
 
@@ -15,6 +16,6 @@ export async function resolve({ context }: FastifyRequest): Promise<void> {
     verb === 'list' || verb === 'watch'
       ? await view.resolveCollection(context, translation)
       : await view.resolveObject(context, translation);
-  context.plan = withShardLeases(context, plan);
-  context.workspace = plan.type === 'object' ? plan.workspace : plan.coverage.one;
+  context.plan = withTokenIssuers(context, withShardLeases(context, plan));
+  context.workspace = context.plan.type === 'object' ? context.plan.workspace : context.plan.coverage.one;
 }

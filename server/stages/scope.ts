@@ -2,7 +2,7 @@ import type { FastifyRequest } from 'fastify';
 import type { Caller } from '../../auth/caller.ts';
 import type { Settings } from '../../config/schema.ts';
 import { forbidden } from '../../lib/kube/errors.ts';
-import { type ApiRequest, isConnect, isRead, isReview } from '../../lib/kube/resource.ts';
+import { changesNothing } from '../../lib/kube/resource.ts';
 import { memoize } from '../../lib/memo.ts';
 import { parseAddress, type ViewName } from '../../workspaces/virtual/address.ts';
 
@@ -52,7 +52,3 @@ const withWorkspaceOfPath = memoize((caller: Caller): Caller => {
 /** A token for the wildcard also covers each member's own view, through which workspace-aware clients write. */
 const covers = (own: ViewName | undefined, asked: ViewName): boolean =>
   !own || own.type === asked.type || (own.type === 'wildcard' && asked.type === 'member');
-
-/** A review of one's own rights changes nothing, though it is a create. */
-const changesNothing = (request: ApiRequest): boolean =>
-  (isRead(request) && !isConnect(request)) || (isReview(request) && request.resource.startsWith('selfsubject'));

@@ -1,3 +1,4 @@
+import { mock } from 'node:test';
 import t from 'tap';
 import { eventually } from '../support/eventually.ts';
 import { unauthorized, UNKNOWN_TOKEN } from '../support/messages.ts';
@@ -82,4 +83,30 @@ await t.test('a rotated key is taken up, and the retired one refused', async (t)
 await t.test('an issuer that cannot be verified gives 503, since the token may be good', async (t) => {
   const { mirror } = await startMirrored(t, dir, { ...issuer.config, oidcCaFile: undefined });
   t.match(await mirror({ token: await issuer.token('ann') }), { status: 503, body: { message: 'OIDC issuer' } });
+});
+
+await t.test("a token from an issuer whose clock is ahead is accepted, up to kube-apiserver's minute", async (t) => {
+  const validIn = async (seconds: number) =>
+    (await mirror({ token: await issuer.token('ann', { claims: { nbf: Math.floor(Date.now() / 1000) + seconds } }) }))
+      .status;
+  t.same([await validIn(50), await validIn(120)], [200, 401]);
+});
+
+await t.test('keys are read again every ten minutes, and kept while the issuer is down', async (t) => {
+  const own = await startIssuer(t, dir);
+  const { mirror } = await startMirrored(t, dir, own.config);
+  const newToken = () => own.token('ann', { seconds: 7200 });
+  const [retired, unusedRetired] = [await newToken(), await own.token('bob', { seconds: 7200 })];
+  t.equal((await mirror({ token: retired })).status, 200);
+  mock.timers.enable({ apis: ['Date'], now: Date.now() });
+  t.teardown(() => mock.timers.reset());
+
+  own.rotate();
+  mock.timers.tick(601_000);
+  t.equal((await mirror({ token: unusedRetired })).status, 401);
+  const token = await newToken();
+  own.server.close();
+  own.server.closeAllConnections();
+  mock.timers.tick(601_000);
+  t.equal((await mirror({ token })).status, 200);
 });

@@ -1,12 +1,12 @@
 /** Sends an access review about a relayed user to the workspace that the user came from, and never to a namesake. */
-import { JsonNode } from '../lib/codec/json.ts';
-import { openBody } from '../lib/kube/body.ts';
-import { type ApiRequest, apiVersionOf, type WorkspaceId } from '../lib/kube/resource.ts';
-import { hasCode } from '../lib/kube/status.ts';
-import { isPathSegment } from '../lib/kube/url.ts';
-import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
-import { inOwnWorkspace, translate } from './flat/codecs.ts';
-import { workspaceOf } from './flat/aliases.ts';
+import type { JsonNode } from '../../lib/codec/json.ts';
+import { openBody } from '../../lib/kube/body.ts';
+import type { ApiRequest, WorkspaceId } from '../../lib/kube/resource.ts';
+import { hasCode } from '../../lib/kube/status.ts';
+import { isPathSegment } from '../../lib/kube/url.ts';
+import type { WorkspaceClient } from '../../workspaces/workspace-client.ts';
+import { inOwnWorkspace, translate } from '../flat/codecs.ts';
+import { workspaceOf } from '../flat/aliases.ts';
 import {
   isSubjectReview,
   namespacesOf,
@@ -14,9 +14,10 @@ import {
   translateSubjectReview,
   workspaceOfAccount,
   workspacesInExtra,
-} from './flat/review-subject.ts';
-import { FlatScopes } from './flat-scopes.ts';
-import type { ObjectPlan, ViewContext } from './view.ts';
+} from '../flat/review-subject.ts';
+import { FlatScopes } from '../flat-scopes.ts';
+import type { ObjectPlan, ViewContext } from '../view.ts';
+import { answerTo } from './answer.ts';
 
 /**
  * The plan for a SubjectAccessReview or a LocalSubjectAccessReview whose user names a workspace. Other requests get none.
@@ -65,20 +66,14 @@ export async function subjectReviewPlan(
     type: 'object',
     request: { ...request, namespace, body: body.bytes() },
     workspace,
-    translateOut: (item) => ({ ...item, object: answerTo(request, item.object.get('status')?.value()) }),
+    translateOut: (item) => ({ ...item, object: answer(request, item.object.get('status')?.value()) }),
   };
 }
 
 function notAllowed(request: ApiRequest, workspace: WorkspaceClient): ObjectPlan {
   const reason = `the user belongs to workspace ${workspace.name}, and the review names another workspace`;
-  return { type: 'object', request, workspace, answer: answerTo(request, { allowed: false, denied: true, reason }) };
+  return { type: 'object', request, workspace, answer: answer(request, { allowed: false, denied: true, reason }) };
 }
 
-/** The review as it was asked, with a status. One that came as protobuf is answered without its spec. */
-function answerTo(request: ApiRequest, status: unknown): JsonNode {
-  const asked = openBody(request);
-  const kind = request.namespace === undefined ? 'SubjectAccessReview' : 'LocalSubjectAccessReview';
-  const metadata = { namespace: request.namespace };
-  const spec = asked?.format === 'json' ? asked.node.get('spec')?.value() : {};
-  return JsonNode.of({ kind, apiVersion: apiVersionOf(request), metadata, spec, status });
-}
+const answer = (request: ApiRequest, status: unknown): JsonNode =>
+  answerTo(request, request.namespace === undefined ? 'SubjectAccessReview' : 'LocalSubjectAccessReview', status);

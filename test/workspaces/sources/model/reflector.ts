@@ -9,9 +9,11 @@ import { cursors, type Deployment, type Message, Replica, type Seen } from './re
 const wireCapacity = 4;
 
 export interface Habits {
-  /** Clients of one name cannot be told apart by the gateway. */
-  name: string;
-  /** Without them it resumes from its last event, and so always watches on the first replica. */
+  /**
+   * A client with a name always watches on the first replica, which cannot tell it from others of that name. One without
+   * watches on any, and is new to it each time.
+   */
+  name?: string;
   takesBookmarks: boolean;
 }
 
@@ -110,7 +112,8 @@ export class Reflector {
     this.counts.watches++;
     const { name, takesBookmarks } = this.#habits;
     const { memories } = this.#deployment;
-    const replica = new Replica(this.#deployment, takesBookmarks ? this.#dice.pick(memories) : memories[0], 'watch');
+    const replica = new Replica(this.#deployment, name ? memories[0] : this.#dice.pick(memories), 'watch');
+    const subject = name ?? String(this.counts.watches);
     const isFromEvent = !this.canResume;
     const wire = {
       ready: async (waiting: AbortSignal) => {
@@ -123,7 +126,7 @@ export class Reflector {
       },
     };
     try {
-      await watching.connection.run((open) => replica.watch(name, this.#version, wire, open));
+      await watching.connection.run((open) => replica.watch(subject, this.#version, wire, open));
       if (isFromEvent) this.counts.resumesFromEvents++;
     } finally {
       await until(this.#unread, (all) => all.length === 0, signal);

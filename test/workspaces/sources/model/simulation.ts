@@ -19,7 +19,7 @@ const grants: Limit[][] = [[{}], [{}], [{ selector: { matchLabels: { colour: 're
 const largeData = { text: 'x'.repeat(260 * 1024) };
 const stepsBetweenRests = 250;
 const clients: Habits[] = [
-  { name: 'go', takesBookmarks: true },
+  { takesBookmarks: true },
   { name: 'java', takesBookmarks: true },
   { name: 'python', takesBookmarks: false },
   { name: 'python', takesBookmarks: false },

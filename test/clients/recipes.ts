@@ -74,21 +74,18 @@ const fabric8: Recipe = {
   command: (output) => ['java', LOG_WEBSOCKETS, '-cp', join(output, '*'), 'Painter'],
 };
 
+export function installWithConda({ source, run }: Workshop, prefix: string, ...args: string[]): Promise<string> {
+  const create = ['create', '--yes', '--prefix', prefix, '--override-channels', '--channel', 'conda-forge'];
+  return run('env', `CONDA_PKGS_DIRS=${join(source, 'packages')}`, 'micromamba', ...create, ...args);
+}
+
 /** A program that needs no library of its conda-forge package. */
 const condaProgram = (program: string, pin: string): Recipe => ({
   toolchain: [['micromamba', '--version']],
   pins: [pin],
-  async build({ source, output, run }) {
-    const create = [
-      'create',
-      '--yes',
-      '--prefix',
-      join(source, 'environment'),
-      '--override-channels',
-      '--channel',
-      'conda-forge',
-    ];
-    await run('env', `CONDA_PKGS_DIRS=${join(source, 'packages')}`, 'micromamba', ...create, '--no-deps', pin);
+  async build(workshop) {
+    const { source, output } = workshop;
+    await installWithConda(workshop, join(source, 'environment'), '--no-deps', pin);
     await copyFile(join(source, 'environment', 'bin', program), join(output, program));
   },
   command: (output) => [join(output, program)],

@@ -153,7 +153,7 @@ export const settingsSchema = z.strictObject({
     128 * 2 ** 20,
     'The memory for answers that are read from upstreams and not yet sent. One answer may take a quarter of it.',
   ),
-  maxQueuedReads: count(25_000, 'The most upstream reads that may wait for that memory. Past it, new lists get 429.'),
+  maxQueuedReads: count(10_000, 'The most upstream reads that may wait for that memory. Past it, new lists get 429.'),
   maxBodyBytes: count(3 * 1024 * 1024, 'The largest request body.'),
   maxDepth: count(200, 'The deepest nesting in a request body.'),
   maxHeaderBytes: count(64 * 1024, 'The most bytes of URL and headers. A cursor takes up to 32 for each source.'),

@@ -8,7 +8,8 @@ const maxPageBytes = 4 * 2 ** 20;
 const minPageBytes = 64 * 1024;
 /** The limit while nothing is known. A server builds a whole page, even one that the gateway drops. */
 const firstLimit = 64;
-const marginBytes = 16 * 1024;
+/** Added to each reservation. It also stands for the memory of the request itself. */
+const marginBytes = 32 * 1024;
 
 interface Sizes {
   /** The bytes for each unit of `limit`. For a server that ignores the limit, that is more than an object has. */

@@ -1,7 +1,8 @@
 import type { Socket } from 'node:net';
-import type { ConnectionOptions } from 'node:tls';
+import { type ConnectionOptions, createSecureContext, type SecureContext } from 'node:tls';
 import { promisify } from 'node:util';
 import { buildConnector, Pool } from 'undici';
+import { messageOf } from '../lib/kube/status.ts';
 import { dispatch } from './dispatch.ts';
 import type { HttpRequest, Reply } from './message.ts';
 import { Multiplexer } from './multiplexer.ts';
@@ -38,10 +39,11 @@ export class Transport {
 
   constructor(options: TransportOptions) {
     const { origin, tls, timeoutMs } = options;
-    const http1 = { headersTimeout: timeoutMs, connect: connectorFor(options, false) };
+    const connectors = connectorsFor(options);
+    const http1 = { headersTimeout: timeoutMs, connect: connectors.http1 };
     const { protocol, host, hostname, port } = new URL(origin);
     const target = { protocol, host, port, hostname: hostname.replace(/^\[|\]$/g, '') };
-    const open = promisify(connectorFor(options, true)) as (target: buildConnector.Options) => Promise<Socket>;
+    const open = promisify(connectors.http2) as (target: buildConnector.Options) => Promise<Socket>;
     this.tls = tls;
     this.pool = new Pool(origin, http1);
     this.#bulk = new Pool(origin, { ...http1, connections: maxBulkConnections });
@@ -77,12 +79,30 @@ export class Transport {
   }
 }
 
-function connectorFor({ tls, onConnect }: TransportOptions, allowH2: boolean): buildConnector.connector {
-  const connect = buildConnector({ ...tls, allowH2, timeout: connectTimeoutMs });
-  return (target, done) =>
-    connect({ ...target, servername: tls.servername ?? target.servername }, (error, socket) => {
-      if (error) return done(new NotSent(error.message || 'the connection was refused'), null);
-      onConnect();
-      done(null, socket);
-    });
+/** One connector for HTTP/1.1, and one that offers HTTP/2. */
+function connectorsFor({
+  origin,
+  tls,
+  onConnect,
+}: TransportOptions): Record<'http1' | 'http2', buildConnector.connector> {
+  // Without a shared context, each connection would parse the certificates again.
+  const secureContext = origin.startsWith('https:') ? contextOf(tls) : undefined;
+  const connectorFor = (allowH2: boolean): buildConnector.connector => {
+    const connect = buildConnector({ ...tls, secureContext, allowH2, timeout: connectTimeoutMs });
+    return (target, done) =>
+      connect({ ...target, servername: tls.servername ?? target.servername }, (error, socket) => {
+        if (error) return done(new NotSent(error.message || 'the connection was refused'), null);
+        onConnect();
+        done(null, socket);
+      });
+  };
+  return { http1: connectorFor(false), http2: connectorFor(true) };
+}
+
+function contextOf(tls: ConnectionOptions): SecureContext {
+  try {
+    return createSecureContext(tls);
+  } catch (error) {
+    throw new NotSent(messageOf(error));
+  }
 }

@@ -28,7 +28,17 @@ export class Watches {
   /** Lists for a version and watches from there with bookmarks, as client-go does. Resolves with a way to close it. */
   async open(client: Client, path: string, listener: (event: SeenEvent) => void): Promise<() => void> {
     const list = JSON.parse(String(await client.get(`${path}?limit=1`))) as { metadata: { resourceVersion: string } };
-    const query = `watch=true&allowWatchBookmarks=true&resourceVersion=${list.metadata.resourceVersion}`;
+    return this.openAt(client, path, list.metadata.resourceVersion, listener);
+  }
+
+  /** With an empty version, the watch begins with an event for each object. */
+  async openAt(
+    client: Client,
+    path: string,
+    version: string,
+    listener: (event: SeenEvent) => void,
+  ): Promise<() => void> {
+    const query = `watch=true&allowWatchBookmarks=true&resourceVersion=${version}`;
     const stream = await client.open(`${path}?${query}`);
     const close = (): void => {
       this.#closers.delete(close);

@@ -20,20 +20,26 @@ import {
 const mostConnections = async (upstream: ScriptedUpstream): Promise<number> =>
   Math.max(...(await upstream.counts()).slice(1).map(({ connections }) => connections));
 
-const manyWatches: Scene = {
-  title: '200 watches opened on 100 members',
-  async run(bench, title) {
+const manyWatches = (title: string, listsFirst: boolean): Scene => ({
+  title,
+  async run(bench) {
     const [count, members] = bench.trial ? [4, 3] : [200, 100];
     const { upstream, connect } = await startStage(bench, { members, objects: 1 });
     const [client, prober] = [await connect('/flat'), await connect('/')];
     const watches = new Watches();
     bench.defer(() => watches.close());
     let [seconds, events] = [0, 0];
-    // A watch is open once an event from each member has reached it.
+    const onEvent = (): number => events++;
+    const open = (): Promise<unknown> =>
+      listsFirst ? watches.open(client, configMaps, onEvent) : watches.openAt(client, configMaps, '', onEvent);
+    const untilEvents = (each: number): Promise<void> =>
+      watches.until('an event from each member', () => events === each * count * members);
+    // A watch is open once a change in each member has reached it.
     const openAll = async (): Promise<void> => {
-      await Promise.all(Array.from({ length: count }, () => watches.open(client, configMaps, () => events++)));
+      await Promise.all(Array.from({ length: count }, open));
+      if (!listsFirst) await untilEvents(1);
       await upstream.order({ to: 'change', events: members });
-      await watches.until('an event from each member', () => events === count * members);
+      await untilEvents(listsFirst ? 1 : 2);
     };
     const slowest = await slowestDuring(prober, '/readyz', async () => (seconds = await secondsOf(openAll)));
     return [
@@ -42,7 +48,7 @@ const manyWatches: Scene = {
       under('Slowest /readyz', title, slowest, 0.5, 's'),
     ];
   },
-};
+});
 
 const namedGets: Scene = {
   title: '20 named GETs on the wildcard, 100 members',
@@ -81,4 +87,9 @@ const idleWatch: Scene = {
   },
 };
 
-export const connectionScenes: readonly Scene[] = [manyWatches, namedGets, idleWatch];
+export const connectionScenes: readonly Scene[] = [
+  manyWatches('200 watches opened on 100 members', false),
+  manyWatches('200 lists, each followed by a watch, on 100 members', true),
+  namedGets,
+  idleWatch,
+];

@@ -1,6 +1,7 @@
 /** Parses an upstream's JSON without holding the event loop, whatever the text holds. */
 import { once } from 'node:events';
 import { extname } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import pLimit from 'p-limit';
 import { JsonNode } from './json.ts';
@@ -30,6 +31,8 @@ export function parseAnswerJson(bytes: Buffer): JsonNode | Promise<JsonNode> {
 }
 
 async function indexInThread(bytes: Buffer): Promise<JsonIndex> {
+  // The caller has just joined the text's chunks. That and the copy each take a while for a large one.
+  await nextTurn();
   const copy = new Uint8Array(bytes);
   const workerData: IndexJob = { bytes: copy, limits: { maxDepth, maxValues: maxValuesOf(bytes) } };
   const worker = new Worker(workerFile, { workerData, transferList: [copy.buffer] });

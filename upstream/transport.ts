@@ -52,11 +52,12 @@ export class Transport {
   }
 
   /** Sends anything but an upgrade. */
-  async send(request: HttpRequest, signal: AbortSignal): Promise<Reply> {
+  send(request: HttpRequest, signal: AbortSignal): Promise<Reply> {
     const { method, path, headers, body, endless, isBulk } = request;
     const options = { method, path, headers, body, bodyTimeout: endless ? 0 : this.#timeoutMs, idempotent: false };
     if (!this.#shouldShare(request)) return dispatch(this.pool, options, signal);
-    return (await this.#shared.send(request, signal)) ?? dispatch(isBulk ? this.#bulk : this.pool, options, signal);
+    const fallback = isBulk ? this.#bulk : this.pool;
+    return this.#shared.send(request, signal).then((reply) => reply ?? dispatch(fallback, options, signal));
   }
 
   /** Takes no more requests. Those under way go on. */

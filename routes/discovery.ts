@@ -11,6 +11,7 @@ import { notServed } from '../lib/kube/errors.ts';
 import { apiVersionOf } from '../lib/kube/resource.ts';
 import type { DiscoveryPath } from '../lib/kube/url.ts';
 import { advertised } from '../workspaces/discovery/advertised.ts';
+import { sendDocument } from './document.ts';
 import type { RequestContext } from './request-context.ts';
 
 export async function discovery(context: RequestContext, path: DiscoveryPath): Promise<void> {
@@ -27,20 +28,22 @@ export async function discovery(context: RequestContext, path: DiscoveryPath): P
 
   if (path.type === 'resources' || path.type === 'group') {
     const group = groups.find(({ name }) => name === path.group);
+    if (path.type === 'resources' && group?.versions[0]?.isStale && failure) throw failure;
     if (group)
-      return response.json(
+      return sendDocument(
+        context,
         path.type === 'group' ? apiGroup(group) : apiResourceList(path, group.versions[0]?.kinds ?? []),
       );
     if (failure) throw failure;
     // Many clients ask for `/api/v1` without checking that it is listed, so it is served even when empty.
-    if (path.type === 'resources' && apiVersionOf(path) === 'v1') return response.json(apiResourceList(path, []));
+    if (path.type === 'resources' && apiVersionOf(path) === 'v1')
+      return sendDocument(context, apiResourceList(path, []));
     throw notServed(path.type === 'group' ? path.group : apiVersionOf(path));
   }
 
   if (failure && kinds.length === 0) throw failure;
   const own = groups.filter(({ name }) => (name === '') === (path.type === 'versions'));
   const form = aggregatedVersionOf(context.headers.accept);
-  response.headers.vary = 'Accept';
-  if (form) response.json(aggregatedList(own, form), aggregatedMediaType(form));
-  else response.json(path.type === 'versions' ? apiVersions(own[0]) : apiGroupList(own));
+  if (form) sendDocument(context, aggregatedList(own, form), { contentType: aggregatedMediaType(form) });
+  else sendDocument(context, path.type === 'versions' ? apiVersions(own[0]) : apiGroupList(own));
 }

@@ -1,18 +1,12 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Http2ServerResponse } from 'node:http2';
 import type { FastifyReply } from 'fastify';
-import { LiveValue, until } from '../lib/async/live.ts';
-import { mediaTypes } from '../lib/kube/body.ts';
 import type { WorkspaceId } from '../lib/kube/resource.ts';
 import type { StatusError } from '../lib/kube/status.ts';
 import { clusterHeader } from '../views/wildcard-view.ts';
+import { acceptsGzip, BodyWriter, minCompressedBytes } from './body-writer.ts';
 
 const mostWarnings = 20;
-/**
- * Node refuses new HTTP/2 streams while 10 MB wait to be sent on their connection. If whole pages were handed to it, a
- * few lists would keep their client from renewing its Lease.
- */
-const maxPieceBytes = 64 * 1024;
 
 interface ResponseContext {
   readonly id: string;
@@ -30,10 +24,7 @@ export class Response {
   readonly #context: ResponseContext;
   readonly #onHijack: (reply: FastifyReply, code: number) => void;
   readonly #warnings: string[] = [];
-  #full: LiveValue<boolean> | undefined;
-  /** What waits for the connection to have room. */
-  readonly #unsent: Buffer[] = [];
-  #isEnding = false;
+  #body: BodyWriter | undefined;
   #begun = false;
 
   /** Fastify runs no `onSend` hook for an answer that takes the raw response, so `onHijack` is called instead. */
@@ -62,10 +53,15 @@ export class Response {
   }
 
   /**
-   * Like `send`, for the answer to a request for one object, which takes the raw response. Over HTTP/2 Fastify goes
+   * Like `send`, for one object or document, which takes the raw response. Over HTTP/2 Fastify goes
    * through Node's HTTP/1 interface, which waits for trailers, and that costs a GET over a tenth of its CPU.
    */
   sendObject(code: number, headers: OutgoingHttpHeaders, body: Buffer): void {
+    if (body.length >= minCompressedBytes && acceptsGzip(this.raw)) {
+      this.begin(code, headers);
+      this.write(body);
+      return this.end();
+    }
     const all = this.#with(headers);
     all['content-length'] = body.length;
     this.hijack(code);
@@ -74,10 +70,6 @@ export class Response {
     all[':status'] = code;
     stream.respond(all);
     stream.end(body);
-  }
-
-  json(value: unknown, contentType: string = mediaTypes.json): void {
-    this.send(200, { 'content-type': contentType }, Buffer.from(JSON.stringify(value)));
   }
 
   refuse(refusal: StatusError): void {
@@ -92,51 +84,36 @@ export class Response {
     this.#onHijack(this.#reply, code);
   }
 
-  /** Starts a body that `write` goes on with. The headers leave with its first bytes. */
-  begin(code: number, headers: OutgoingHttpHeaders): void {
+  /** Starts a body that `write` goes on with. A large one is compressed, if the client allows. */
+  begin(code: number, headers: OutgoingHttpHeaders, mayCompress = acceptsGzip(this.raw)): void {
     this.hijack(code);
-    this.raw.writeHead(code, this.#with(headers));
+    this.#body = new BodyWriter(this.raw, { code, headers: this.#with(headers) }, mayCompress);
   }
 
-  /** Like `begin`, but sends the headers at once, for a body whose first byte may be long in coming. */
+  /** Like `begin`, but sends the headers and each write at once, for a body that may be long in coming. */
   beginStream(code: number, headers: OutgoingHttpHeaders): void {
-    this.begin(code, headers);
+    this.begin(code, headers, false);
     // HTTP/2 has sent them already, and has no such method.
     if (this.raw.req.httpVersionMajor === 1) this.raw.flushHeaders();
   }
 
   write(bytes: Buffer): void {
-    if (bytes.length <= maxPieceBytes || this.raw.req.httpVersionMajor === 1) this.#unsent.push(bytes);
-    else
-      for (let at = 0; at < bytes.length; at += maxPieceBytes)
-        this.#unsent.push(bytes.subarray(at, at + maxPieceBytes));
-    if (!this.#full?.value) this.#flush();
+    this.#body?.write(bytes);
   }
 
   /** Ends the body after all that was written. */
   end(): void {
-    this.#isEnding = true;
-    if (!this.#full?.value) this.#flush();
+    this.#body?.end();
   }
 
   /** Resolves when the client has taken what was written, or `signal` aborts. */
-  async ready(signal: AbortSignal): Promise<void> {
-    if (this.#full?.value) await until(this.#full, (full) => !full, signal);
+  ready(signal: AbortSignal): Promise<void> {
+    return this.#body?.ready(signal) ?? Promise.resolve();
   }
 
   /** Drops what the client has not taken, in a way that it cannot mistake for the end of the answer. */
   cutOff(): void {
     this.raw.destroy(new Error('the client is too slow'));
-  }
-
-  #flush(): void {
-    for (let piece = this.#unsent.shift(); piece; piece = this.#unsent.shift()) {
-      if (this.raw.write(piece)) continue;
-      (this.#full ??= new LiveValue(false)).set(true);
-      return void this.raw.once('drain', () => this.#flush());
-    }
-    if (this.#isEnding) this.raw.end();
-    if (this.#full?.value) this.#full.set(false);
   }
 
   #with(given: OutgoingHttpHeaders): OutgoingHttpHeaders {

@@ -11,7 +11,7 @@ import {
   withinLimit,
 } from '../lib/kube/discovery-read.ts';
 import { unavailable } from '../lib/kube/errors.ts';
-import { type Kind, kindKey } from '../lib/kube/kinds.ts';
+import { emptyKind, findKind, type Kind, kindKey } from '../lib/kube/kinds.ts';
 import { apiVersionOf, type GroupVersion, groupVersionPath } from '../lib/kube/resource.ts';
 import { hasCode, messageOf, type StatusError } from '../lib/kube/status.ts';
 import { parseAnswer, readReply } from './calls.ts';
@@ -23,14 +23,17 @@ import { assertReady, send, type Upstream } from './upstream.ts';
 export interface Served {
   kinds: readonly Kind[];
   failure?: StatusError;
+  /** Set if the failure is only that the server is slow: what it will answer. */
+  late?: Promise<Served>;
 }
 
 type KindOrder = (kinds: Kind[]) => Kind[];
 
 type Root = ReturnType<typeof readRoot>;
 
-const fetchTimeoutMs = 15_000;
-/** How long a caller waits for a refresh before it gets the cached kinds: normally, and after a failed refresh. */
+/** A whole read takes up to this many requests one after the other, each within the server's timeout. */
+const requestsPerFetch = 3;
+/** How long a caller waits for a refresh before it gets the cached kinds: normally, and after a slow or failed one. */
 const maxWaitMs = { healthy: 5000, failing: 500 };
 const maxDocumentBytes = 4 * 2 ** 20;
 const recentMs = 10_000;
@@ -47,7 +50,7 @@ export class DiscoveryCache {
   readonly #roots = new Map<string, { etag: string; root: Root }>();
   #kinds: readonly Kind[] = [];
   #checked: { at: number; failure?: StatusError } | undefined;
-  #failing = false;
+  #state: 'healthy' | 'slow' | 'failing' = 'healthy';
 
   /** `sort` is for a server whose own order changes from one answer to the next. */
   constructor(upstream: Upstream, sort: KindOrder = (kinds) => kinds) {
@@ -62,9 +65,12 @@ export class DiscoveryCache {
 
   /** All kinds, as of at most `maxAgeMs` ago. */
   async all(maxAgeMs: number): Promise<Served> {
-    const failure =
-      this.#age() < maxAgeMs ? this.#checked?.failure : await this.#refresh('/', (signal) => this.#fetchAll(signal));
-    return { kinds: this.#kinds, failure };
+    if (this.#age() < maxAgeMs) return { kinds: this.#kinds, failure: this.#checked?.failure };
+    return this.#refresh(
+      '/',
+      (signal) => this.#fetchAll(signal),
+      () => this.#kinds,
+    );
   }
 
   /** The cached kinds, waiting only for the first read. A stale cache is refreshed in the background. */
@@ -77,7 +83,7 @@ export class DiscoveryCache {
   /** The kinds of one group version, from a fetch that began after this call. */
   async groupVersion(wanted: GroupVersion): Promise<Served> {
     const isWanted = ({ group, version }: Kind): boolean => group === wanted.group && version === wanted.version;
-    const failure = await this.#refresh(apiVersionOf(wanted), async (signal) => {
+    const fetch = async (signal: AbortSignal): Promise<void> => {
       const kinds = await this.#confirmed(
         this.#kinds.filter(isWanted),
         () => this.#fetchGroupVersion(wanted, signal),
@@ -88,22 +94,26 @@ export class DiscoveryCache {
       withinLimit('kinds', others.length + kinds.length);
       const at = this.#kinds.findIndex(isWanted);
       this.#kinds = at < 0 ? [...others, ...kinds] : [...others.slice(0, at), ...kinds, ...others.slice(at)];
-    });
-    return { kinds: this.#kinds.filter(isWanted), failure };
+    };
+    return this.#refresh(apiVersionOf(wanted), fetch, () => this.#kinds.filter(isWanted));
   }
 
   #age(): number {
     return this.upstream.clock.now() - (this.#checked?.at ?? Number.NEGATIVE_INFINITY);
   }
 
-  /** Runs `fetch`, shared among concurrent callers, and returns its failure if any. */
-  async #refresh(key: string, fetch: (signal: AbortSignal) => Promise<void>): Promise<StatusError | undefined> {
-    const { clock, name } = this.upstream;
+  /** Runs `fetch`, shared among concurrent callers, and then gives `kinds`. */
+  async #refresh(
+    key: string,
+    fetch: (signal: AbortSignal) => Promise<void>,
+    kinds: () => readonly Kind[],
+  ): Promise<Served> {
+    const { clock, name, server } = this.upstream;
     const what = key === '/' ? 'its discovery' : "a group's discovery";
     const fetched = this.#fetches.run(key, async () => {
       const at = clock.now();
       const failure = await new Lifetime()
-        .endAfter(clock, fetchTimeoutMs)
+        .endAfter(clock, server.timeoutMs * requestsPerFetch)
         .run(fetch)
         .then(
           () => {
@@ -118,15 +128,17 @@ export class DiscoveryCache {
           },
         );
       if (key === '/') this.#checked = { at, failure };
-      this.#failing = failure !== undefined;
+      this.#state = failure ? 'failing' : 'healthy';
       return failure;
     });
+    const late = fetched.then((failure) => ({ kinds: kinds(), failure }));
     return new Promise((resolve) => {
-      const cancel = clock.after(this.#failing ? maxWaitMs.failing : maxWaitMs.healthy, () => {
-        this.#failing = true;
-        resolve(unavailable(name, 'its discovery does not answer'));
+      const cancel = clock.after(this.#state === 'healthy' ? maxWaitMs.healthy : maxWaitMs.failing, () => {
+        if (this.#state === 'healthy') this.#state = 'slow';
+        const failure = unavailable(name, 'its discovery does not answer');
+        resolve({ kinds: kinds(), failure, late: this.#state === 'slow' ? late : undefined });
       });
-      void fetched.then(resolve).finally(cancel);
+      void late.then(resolve).finally(cancel);
     });
   }
 
@@ -158,7 +170,10 @@ export class DiscoveryCache {
         return kinds;
       };
       const fetched = await fanOut(withoutKinds, fetchCounted, signal);
-      const all = roots.flatMap(({ kinds }) => kinds ?? fetched.shift() ?? []);
+      const all = roots.flatMap((root) => {
+        const kinds = root.kinds ?? fetched.shift() ?? [];
+        return kinds.length > 0 ? kinds : [emptyKind(root)];
+      });
       return this.#sort(all);
     };
     this.#kinds = await this.#confirmed(
@@ -185,14 +200,12 @@ export class DiscoveryCache {
     return root;
   }
 
-  /**
-   * Keeps a group version's cached kinds if its aggregated API server is down, so that the rest of discovery still
-   * works.
-   */
+  /** If a group version's aggregated API server is down, its cached kinds are kept and marked. */
   #fetchOrKeep({ group, version }: GroupVersion, signal: AbortSignal): Promise<Kind[]> {
     return this.#fetchGroupVersion({ group, version }, signal).catch((error: unknown) => {
       if (!hasCode(error, 503) || error.message.startsWith(this.upstream.name)) throw error;
-      return this.#kinds.filter((kind) => kind.group === group && kind.version === version);
+      const known = this.#kinds.filter((kind) => kind.group === group && kind.version === version);
+      return (known.length > 0 ? known : [emptyKind({ group, version })]).map((kind) => ({ ...kind, isStale: true }));
     });
   }
 
@@ -206,7 +219,10 @@ export class DiscoveryCache {
     const list = await this.#parse<{ resources?: LegacyResource[] | null }>(
       await send(this.upstream, request, signal),
     ).catch((error: unknown) => (hasCode(error, 404) ? undefined : Promise.reject(error)));
-    return readLegacy(groupVersion, list?.resources ?? []);
+    const kinds = readLegacy(groupVersion, list?.resources ?? []);
+    // kcp answers for any group version, so an empty one counts only if a root has listed it.
+    const isListed = list && findKind(this.#kinds, emptyKind(groupVersion));
+    return kinds.length === 0 && isListed ? [emptyKind(groupVersion)] : kinds;
   }
 
   async #parse<T>(reply: Reply): Promise<T> {

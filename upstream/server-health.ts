@@ -126,9 +126,15 @@ export class ServerHealth {
   confirm(): Promise<ReadyzResult> {
     this.#unusedTicks = 0;
     if (this.state.phase === 'silent') return Promise.resolve({ type: 'silent', why: this.state.why });
-    this.#confirming ??= this.#probe(readyzTimeoutMs + 2 * this.#latencyMs).finally(
-      () => (this.#confirming = undefined),
-    );
+    this.#confirming ??= new Promise<ReadyzResult>((resolve) => {
+      // Like any read, it waits for a slow server, but not for one that has gone silent.
+      const fail = ({ message }: Error): void => resolve({ type: 'silent', why: message });
+      this.#reads.add(fail);
+      void this.#probe(patientProbeMs).then((result) => {
+        this.#reads.delete(fail);
+        resolve(result);
+      });
+    }).finally(() => (this.#confirming = undefined));
     return this.#confirming;
   }
 

@@ -49,7 +49,8 @@ export class Server {
   readonly budget: Budget | undefined;
   readonly listTimeoutMs: number;
   #connection: Connection;
-  readonly #timeoutMs: number;
+  /** How long it may stay silent. */
+  readonly timeoutMs: number;
   readonly #interceptor: Interceptor | undefined;
   readonly #transports = new Map<CredentialOwner, Transport>();
   #plugin: Promise<Credentials & { expiresAt: number }> | undefined;
@@ -59,7 +60,7 @@ export class Server {
     this.budget = interceptor ? undefined : budget;
     this.listTimeoutMs = listTimeoutMs ?? Number.POSITIVE_INFINITY;
     this.#connection = connection;
-    this.#timeoutMs = timeoutMs;
+    this.timeoutMs = timeoutMs;
     this.#interceptor = interceptor;
   }
 
@@ -114,7 +115,7 @@ export class Server {
     const { method, path, upgrade } = request;
     if (upgrade)
       return openTunnel(
-        { origin: this.#connection.origin, pool, tls, timeoutMs: this.#timeoutMs },
+        { origin: this.#connection.origin, pool, tls, timeoutMs: this.timeoutMs },
         { method, path, headers },
         upgrade,
         signal,
@@ -151,7 +152,7 @@ export class Server {
     const onConnect = (): void => {
       this.connectionsOpened++;
     };
-    const transport = new Transport({ origin, tls, timeoutMs: this.#timeoutMs, onConnect });
+    const transport = new Transport({ origin, tls, timeoutMs: this.timeoutMs, onConnect });
     this.#transports.set(owner, transport);
     current?.close();
     return transport;

@@ -32,7 +32,6 @@ interface Entry {
   lastUsed: number;
 }
 
-const loadTimeoutMs = 10_000;
 /** How long an access review's result is cached. A denial is kept for less time: rights are often given just before they are used. */
 const reviewTtlMs = { allowed: 10_000, denied: 500 };
 
@@ -85,7 +84,7 @@ export class Registry {
     const virtual = this.#acquire(canonical, home, signal);
     const loaded = await within(
       this.#options.clock,
-      loadTimeoutMs,
+      home.upstream.server.timeoutMs,
       virtual.membership,
       ({ loading }) => !loading,
       signal,

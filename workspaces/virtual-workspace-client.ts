@@ -34,7 +34,6 @@ export type Coverage = ({ one: WorkspaceClient } | { one?: undefined; members: b
 
 /** How long to wait for an unknown member: a client can learn of one from its server just before the gateway does. */
 const newMemberMs = 1000;
-const initialSyncMs = 3000;
 
 const sorted = memoize((members: Members) => [...members.values()].sort((a, b) => (a.id < b.id ? -1 : 1)));
 
@@ -124,11 +123,11 @@ export class VirtualWorkspaceClient {
     return unsynced.filter(({ workspace }) => !workspace || this.#sees(workspace));
   }
 
-  /** Waits, briefly, for servers that are being asked for the first time. */
+  /** Waits for servers that are being asked for the first time. One that is silent soon fails. */
   async waitForSync(signal: AbortSignal): Promise<void> {
     await within(
       this.#clock,
-      initialSyncMs,
+      this.#virtual.home.upstream.server.timeoutMs,
       this.#virtual.membership,
       () => !this.unsynced().some(({ pending }) => pending),
       signal,

@@ -45,9 +45,6 @@ export interface LookupResult {
   refusal?: StatusError;
 }
 
-/** The timeout of a lookup. It is short because a request that names no workspace waits for every member's answer. */
-const findMs = 8000;
-
 const reachOf = ({ names, namespaces, selector }: Rule): string => JSON.stringify([names, namespaces, selector]);
 
 /** One workspace as one caller may use it. Every request through it is checked against the grant. */
@@ -124,7 +121,7 @@ export class WorkspaceClient {
     if (rules().length === 0) return {};
     try {
       const object = await new Lifetime(signal)
-        .endAfter(this.#upstream.clock, findMs)
+        .endAfter(this.#upstream.clock, this.#upstream.server.timeoutMs)
         .run((finding) =>
           this.#stored(location, { as: 'PartialObjectMetadata', version: 'v1' }, finding, { isBulk: true }),
         );

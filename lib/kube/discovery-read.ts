@@ -119,13 +119,19 @@ export function readLegacy({ group, version }: GroupVersion, listed: readonly Le
   withinLimit('resources and subresources', listed.length);
   // kcp lists some entries twice, and kube-apiserver lists custom resources in a new order each time.
   const resources = [...new Map(listed.map((entry) => [entry.name, entry])).values()];
-  const kinds = resources.filter(({ name, kind }) => kind && !name.includes('/'));
+  const parents = new Map<string, LegacyResource>();
+  for (const entry of resources) {
+    const [name = ''] = entry.name.split('/');
+    if (name === entry.name) parents.set(name, entry);
+    else if (!parents.has(name)) parents.set(name, { name, namespaced: entry.namespaced, kind: '' });
+  }
+  const kinds = [...parents.values()].filter(({ name }) => name);
   withinLimit('kinds', kinds.length);
   const subresources = new Map(kinds.map(({ name }) => [name, [] as LegacyResource[]]));
   for (const entry of resources) subresources.get(/^([^/]*)\//.exec(entry.name)?.[1] ?? '/')?.push(entry);
   return kinds
     .sort((a, b) => byText(a.name, b.name))
-    .map(({ name, kind, singularName, namespaced, verbs, shortNames, categories }) =>
+    .map(({ name, kind = '', singularName, namespaced, verbs, shortNames, categories }) =>
       interned({
         group,
         version,

@@ -7,7 +7,7 @@ import { apiVersionOf, type GroupVersion } from './resource.ts';
 export interface Group {
   name: string;
   /** The preferred one first. */
-  versions: { version: string; kinds: Kind[] }[];
+  versions: { version: string; kinds: Kind[]; isStale: boolean }[];
 }
 
 /** Groups, versions and resources each stand where their first kind does. Clients resolve short names by that order. */
@@ -20,7 +20,11 @@ export function groupsOf(kinds: readonly Kind[]): Group[] {
   }
   return Array.from(groups, ([name, versions]) => ({
     name,
-    versions: Array.from(versions, ([version, own]) => ({ version, kinds: own })),
+    versions: Array.from(versions, ([version, own]) => ({
+      version,
+      kinds: own.filter(({ resource }) => resource),
+      isStale: own.every(({ isStale }) => isStale),
+    })),
   }));
 }
 
@@ -46,11 +50,27 @@ export const apiGroupList = (groups: readonly Group[]): object => ({
 const sortedSubresources = ({ subresources }: Kind): Kind['subresources'] =>
   subresources.toSorted((a, b) => byText(a.name, b.name));
 
+/** The aggregated form needs an entry to hang subresources on. The legacy form lists them alone. */
+const isOnlyParent = ({ kind, verbs, subresources }: Kind): boolean =>
+  !kind && verbs.length === 0 && subresources.length > 0;
+
 export function apiResourceList(groupVersion: GroupVersion, kinds: readonly Kind[]): object {
   const resources = kinds.flatMap((entry): LegacyResource[] => {
     const { resource, singular, namespaced, kind, verbs, shortNames, categories } = entry;
     return [
-      { name: resource, singularName: singular, namespaced, kind, verbs: verbs.toSorted(), shortNames, categories },
+      ...(isOnlyParent(entry)
+        ? []
+        : [
+            {
+              name: resource,
+              singularName: singular,
+              namespaced,
+              kind,
+              verbs: verbs.toSorted(),
+              shortNames,
+              categories,
+            },
+          ]),
       ...sortedSubresources(entry).map(({ name, verbs, responseKind }) => ({
         name: `${resource}/${name}`,
         singularName: '',
@@ -66,7 +86,9 @@ export function apiResourceList(groupVersion: GroupVersion, kinds: readonly Kind
 export function aggregatedList(groups: readonly Group[], formVersion: string): object {
   const describe = (entry: Kind): AggregatedResource => ({
     resource: entry.resource,
-    responseKind: { group: entry.group, version: entry.version, kind: entry.kind },
+    responseKind: entry.kind
+      ? { group: entry.group, version: entry.version, kind: entry.kind }
+      : { group: '', version: '', kind: '' },
     scope: entry.namespaced ? 'Namespaced' : 'Cluster',
     singularResource: entry.singular,
     verbs: entry.verbs.toSorted(),
@@ -80,7 +102,11 @@ export function aggregatedList(groups: readonly Group[], formVersion: string): o
   });
   const items = groups.map(({ name, versions }) => ({
     metadata: name ? { name } : {},
-    versions: versions.map(({ version, kinds }) => ({ version, resources: kinds.map(describe), freshness: 'Current' })),
+    versions: versions.map(({ version, kinds, isStale }) => ({
+      version,
+      resources: kinds.map(describe),
+      freshness: isStale ? 'Stale' : 'Current',
+    })),
   }));
   return { kind: 'APIGroupDiscoveryList', apiVersion: `apidiscovery.k8s.io/${formVersion}`, metadata: {}, items };
 }

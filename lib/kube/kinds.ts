@@ -14,7 +14,10 @@ export interface Subresource {
   responseKind: GroupVersion & { kind: string };
 }
 
-/** One resource in one version, as discovery tells it. */
+/**
+ * One resource in one version, as discovery tells it. `kind` is empty if discovery names none, as where it has only the
+ * subresources. `resource` is empty too for a group version that is listed but has no known resource.
+ */
 export interface Kind extends GroupVersionResource {
   kind: string;
   singular: string;
@@ -23,7 +26,21 @@ export interface Kind extends GroupVersionResource {
   shortNames?: readonly string[];
   categories?: readonly string[];
   subresources: readonly Subresource[];
+  /** Its aggregated API server does not answer. */
+  isStale?: boolean;
 }
+
+/** Stands for a group version that has no known resource. */
+export const emptyKind = ({ group, version }: GroupVersion): Kind => ({
+  group,
+  version,
+  resource: '',
+  kind: '',
+  singular: '',
+  namespaced: false,
+  verbs: [],
+  subresources: [],
+});
 
 export const kindKey = (kind: GroupVersionResource): string => `${apiVersionOf(kind)}/${kind.resource}`;
 

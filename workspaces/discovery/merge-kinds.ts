@@ -51,5 +51,6 @@ function unite(first: Kind, second: Kind): Kind {
     const known = subresources.get(subresource.name) ?? subresource;
     subresources.set(subresource.name, { ...known, verbs: union(known.verbs, subresource.verbs) });
   }
-  return { ...first, verbs: union(first.verbs, second.verbs), subresources: [...subresources.values()] };
+  const isStale = first.isStale && second.isStale;
+  return { ...first, isStale, verbs: union(first.verbs, second.verbs), subresources: [...subresources.values()] };
 }

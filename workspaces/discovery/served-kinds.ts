@@ -85,12 +85,16 @@ export interface Discovered extends MergedKinds {
   contributions: (Contribution & Contributor)[];
 }
 
-/** All that is served, or one group version of it. The latter is always read afresh. */
+/**
+ * All that is served, or one group version of it. The latter is always read afresh. Slow servers are left behind, unless
+ * that would leave nothing that `isWanted`.
+ */
 export async function discover(
   virtualWorkspace: VirtualWorkspaceClient,
   coverage: Coverage,
   only: GroupVersion | undefined,
   signal: AbortSignal,
+  isWanted: (kind: Kind) => boolean = () => true,
 ): Promise<Discovered> {
   // A group that no grant can cover is certainly absent, so no server is asked, even if one is down.
   const asks = !only || mayServe(virtualWorkspace, coverage, only.group);
@@ -102,6 +106,9 @@ export async function discover(
     await (only ? discoveryCache.groupVersion(only) : discoveryCache.all(rootsMaxAgeMs(discoveryCaches.length))),
   ];
   const served = new Map(await fanOut(discoveryCaches, read, signal, ({ upstream }) => originOf(upstream)));
+  const hasWanted = (): boolean =>
+    ranked.some(({ discoveryCache, select }) => select(served.get(discoveryCache)?.kinds ?? []).some(isWanted));
+  for (const [discoveryCache, { late }] of served) if (late && !hasWanted()) served.set(discoveryCache, await late);
 
   const contributions = ranked.map((contributor) => {
     const { discoveryCache, select } = contributor;
@@ -149,7 +156,9 @@ export async function lookUp(
     if (kind) return kind;
     if (isAmong(versions, resource)) break;
   }
-  const { kinds, failure } = await discover(virtualWorkspace, coverage, resource, signal);
+  const { kinds, failure } = await discover(virtualWorkspace, coverage, resource, signal, (kind) =>
+    sameResource(kind, resource),
+  );
   const kind = findKind(kinds, resource);
   if (!kind && failure) throw failure;
   return kind;
@@ -177,7 +186,8 @@ export function conflictWith(
 ): string | undefined {
   const { kinds } = discoveryCache;
   const own =
-    versionsOf(kinds, served)[0] ?? kinds.find(({ group, kind }) => kind === served.kind && group === served.group);
+    versionsOf(kinds, served)[0] ??
+    kinds.find(({ group, kind }) => kind && kind === served.kind && group === served.group);
   if (!own || (own.resource === served.resource && sameKindAndScope(own, served))) return undefined;
   return own.resource === served.resource
     ? disagreement(`workspace ${path}`, own, served)

@@ -26,7 +26,8 @@ export interface Capture {
   from: Kind;
 }
 
-const fullNames = ({ resource, singular, kind }: Kind): string[] => [resource, singular, kind.toLowerCase()];
+const fullNames = ({ resource, singular, kind }: Kind): string[] =>
+  [resource, singular, kind.toLowerCase()].filter((name) => name && kind);
 
 /**
  * Order alone does not protect `homeKinds`: a member can add a resource to one of home's early groups, and a plural or

@@ -15,6 +15,8 @@ export interface EventStream {
   /** Resolves when the client has room for more, or `signal` aborts. */
   ready(signal: AbortSignal): Promise<void>;
   close(): void;
+  /** Drops what the client has not taken, and breaks the connection. */
+  cutOff(): void;
 }
 
 export function httpEvents(response: Response, contentType: string): EventStream {
@@ -33,6 +35,7 @@ export function httpEvents(response: Response, contentType: string): EventStream
       if (session && !session.destroyed) session.ping(() => {});
     },
     ready: (signal) => response.ready(signal),
+    cutOff: () => response.cutOff(),
     close() {
       open();
       response.end();
@@ -65,6 +68,7 @@ export function webSocketEvents(response: Response, { request, socket, head }: U
       for (const event of events) webSocket?.send(JsonNode.join(event), { binary: false });
     },
     keepAlive: () => webSocket?.ping(),
+    cutOff: () => void socket.destroy(),
     async ready(signal) {
       if (!socket.writableNeedDrain) return;
       await new Promise<void>((resolve) => {

@@ -74,7 +74,7 @@ async function write(
     response.write(renderer.items(items));
   };
   // A function of its own, so that the loop refers to no item while it waits.
-  const writePage = (page: Iterable<Item>): Promise<void> => forEachSlice([...page], writeSlice);
+  const writePage = (page: Iterable<Item>): Promise<void> => forEachSlice(page, writeSlice);
   for await (const page of snapshot.pages(signal, () => response.cutOff())) {
     await writePage(page);
     await response.ready(signal);

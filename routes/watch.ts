@@ -2,7 +2,7 @@ import { Lifetime } from '../lib/async/clock.ts';
 import type { JsonParts } from '../lib/codec/json.ts';
 import { mediaTypeOf } from '../lib/kube/accept.ts';
 import { expired, invalid } from '../lib/kube/errors.ts';
-import type { Change } from '../lib/kube/item.ts';
+import type { Change, Item } from '../lib/kube/item.ts';
 import { type ApiRequest, isObjectVersion } from '../lib/kube/resource.ts';
 import type { Standing, Trail } from '../workspaces/sources/trail.ts';
 import { formatEndpoint } from '../workspaces/virtual/address.ts';
@@ -13,6 +13,7 @@ import { Snapshot } from '../workspaces/sources/merged-list.ts';
 import { mergeWatches, type Sink } from '../workspaces/sources/merged-watch.ts';
 import type { Positions } from '../workspaces/sources/source.ts';
 import { type Collection, countParameter, openCollection } from './collection.ts';
+import { hashOf } from './document.ts';
 import { type EventStream, httpEvents, webSocketEvents } from './event-stream.ts';
 import { eventOf, EventRenderer } from './render.ts';
 import type { RequestContext } from './request-context.ts';
@@ -107,7 +108,8 @@ function subjectOf({ raw, address, request }: RequestContext, { query, coverage 
   const { group, version, resource } = query.kind;
   const client = [query.caller, raw.socket.remoteAddress, query.headers['user-agent']];
   const place = [formatEndpoint(address.endpoint), address.view, coverage.one?.id];
-  return JSON.stringify([client, place, group, version, resource, request?.namespace, selectors]);
+  // A hash, since the client chooses how long some of these are.
+  return hashOf(JSON.stringify([client, place, group, version, resource, request?.namespace, selectors]));
 }
 
 /** Where a watch goes on from a cursor, or else from the version of an event that `afterEvent` knows. */
@@ -140,10 +142,15 @@ async function begin(
     signal,
   );
   response.warn(snapshot.warnings);
-  for await (const page of start === 'now' ? [] : snapshot.pages(signal)) {
+  // A function of its own, so that the loop refers to no item while it waits.
+  const sendPage = (page: Iterable<Item>): void => {
     const changes = Array.from(page, (item): Change => ({ type: 'ADDED', item }));
     trail?.addListed(changes);
     sink.send(changes);
+  };
+  if (start === 'now') snapshot.close();
+  for await (const page of start === 'now' ? [] : snapshot.pages(signal, () => sink.cutOff())) {
+    sendPage(page);
     await sink.ready(signal);
     signal.throwIfAborted();
   }
@@ -168,6 +175,10 @@ class EventSink implements Sink {
 
   ready(signal: AbortSignal): Promise<void> {
     return this.#stream.ready(signal);
+  }
+
+  cutOff(): void {
+    this.#stream.cutOff();
   }
 
   send(changes: readonly Change[], positions?: Positions): void {

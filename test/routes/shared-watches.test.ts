@@ -177,6 +177,43 @@ await t.test('a member that is down', async (t) => {
   t.same(story(restarted), ['ADDED a', 'ADDED b', 'ADDED meanwhile'], 'is followed from there when it returns');
 });
 
+for (const [who, options] of Object.entries({ 'a user': { as: 'ada' }, 'the gateway': {} })) {
+  await t.test(`when ${who} may no longer watch, the copy is dropped and not listed again`, async (t) => {
+    const { upstream, gateway, lists, untilWatches, watchFromNow } = await start(t);
+    const client = await gateway.client('/', options);
+    await watchFromNow(client);
+    await untilWatches(2);
+    const { script } = upstream;
+    upstream.script = (asked) => (asked.isWatch ? asked.refuse(403) : script(asked));
+    lists.length = 0;
+    for (const response of upstream.watches) response.destroy();
+    await eventually(async () =>
+      (await (await gateway.client('/')).request<string>('GET', '/metrics')).body.includes(
+        '\nwildgate_watch_cache_collections 0',
+      ),
+    );
+    t.same(lists, []);
+  });
+}
+
+await t.test(
+  'a member that is down and lacked the watched resource does not fail a list of last-known objects',
+  async (t) => {
+    const { upstream, client, untilWatches, takeDown, watchFromNow } = await start(t);
+    const { script } = upstream;
+    let refusals = 0;
+    upstream.script = (asked) => (asked.cluster === 'beta' && ++refusals ? asked.refuse(404) : script(asked));
+    await watchFromNow();
+    await untilWatches(1);
+    const before = refusals;
+    await eventually(() => refusals > before + 2);
+    upstream.script = script;
+    takeDown('beta');
+    t.match(await client.request('GET', ANY), { status: 200, headers: { warning: 'did not serve configmaps' } });
+    t.equal((await client.request('GET', CONFIG_MAPS)).status, 503);
+  },
+);
+
 await t.test('a slow reader falls behind alone, and misses nothing', async (t) => {
   const { client, alpha, watchFromNow } = await start(t);
   const slow = await openStream(

@@ -4,9 +4,10 @@
  *     cursor = format(1) checksum(39) { key(11) { length(2) number }... }...
  *
  * A length above 50 says that another number of the same source follows. The checksum is keyed, because a made-up
- * position would show the names of objects from a time when they were not granted.
+ * position would show the names of objects from a time when they were not granted. A source's own continue token is
+ * encrypted, because it names the object at which its page ended, which may not be granted either.
  */
-import { createHmac, timingSafeEqual } from 'node:crypto';
+import { createCipheriv, createHmac, timingSafeEqual } from 'node:crypto';
 import { isObjectVersion } from '../../lib/kube/resource.ts';
 import { keyDigits, type Position, type Positions } from './source.ts';
 
@@ -35,11 +36,15 @@ const continuesFlag = 50;
 
 /** `subject` names the virtual workspace and the resource. */
 export function createCursors(secret: string, subject: string): Cursors {
+  const mac = (purpose: string, payload: string): Buffer =>
+    createHmac('sha256', secret).update(`${purpose}\n${subject}\n${payload}`).digest();
+  /** Encrypts and decrypts alike. */
+  const cipher = (nonce: Buffer, bytes: Buffer): Buffer =>
+    createCipheriv('aes-256-ctr', mac('key', ''), nonce).update(bytes);
   const sign = (purpose: string, payload: string): string => {
-    const mac = createHmac('sha256', secret).update(`${purpose}\n${subject}\n${payload}`).digest('hex');
     return (
       format +
-      BigInt(`0x${mac.slice(0, 32)}`)
+      BigInt(`0x${mac(purpose, payload).toString('hex', 0, 16)}`)
         .toString()
         .padStart(checksumDigits, '0') +
       payload
@@ -56,19 +61,19 @@ export function createCursors(secret: string, subject: string): Cursors {
       const payload = verify('cursor', text);
       return payload === undefined ? undefined : decode(payload);
     },
-    writePage: (start) =>
-      sign(
-        'page',
-        `${encode(start.positions)}.${start.index}.${Buffer.from(start.continue ?? '').toString('base64url')}`,
-      ),
+    writePage({ positions, index, continue: token = '' }) {
+      const nonce = mac('nonce', token).subarray(0, 16);
+      const hidden = Buffer.concat([nonce, cipher(nonce, Buffer.from(token))]).toString('base64url');
+      return sign('hidden page', `${encode(positions)}.${index}.${hidden}`);
+    },
     readPage(text) {
-      const [positions, index, token = ''] = verify('page', text)?.split('.') ?? [];
+      const hidden = verify('hidden page', text);
+      // Format 1 also has tokens that show the source's own.
+      const [positions, index, token = ''] = (hidden ?? verify('page', text))?.split('.') ?? [];
       if (positions === undefined) return undefined;
-      return {
-        positions: decode(positions),
-        index: Number(index),
-        continue: Buffer.from(token, 'base64url').toString() || undefined,
-      };
+      const bytes = Buffer.from(token, 'base64url');
+      const own = hidden ? cipher(bytes.subarray(0, 16), bytes.subarray(16)) : bytes;
+      return { positions: decode(positions), index: Number(index), continue: own.toString() || undefined };
     },
   };
 }

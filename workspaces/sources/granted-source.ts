@@ -129,9 +129,14 @@ export class GrantedSource implements Source {
 
   /** Yields a page's items, or throws 410 if the grants have stopped showing one of them since the page was read. */
   *#stillShown(items: readonly Item[], filter: GrantFilter): Generator<Item> {
-    const now = this.#currentFilter();
-    if (!now.equals(filter) && !items.every((item) => shows(now, item))) throw expired('grant', 'a grant has shrunk');
-    yield* items;
+    let checked = filter;
+    for (const item of items) {
+      const now = this.#currentFilter();
+      if (now !== checked && !now.equals(checked) && !items.every((each) => shows(now, each)))
+        throw expired('grant', 'a grant has shrunk');
+      checked = now;
+      yield item;
+    }
   }
 
   /**

@@ -47,6 +47,16 @@ export interface UpstreamSourceOptions {
 const noLongerServed = ({ name }: Upstream, refusal: StatusError): StatusError =>
   expired('upstream', `${name} does not serve this watch (${refusal.message})`);
 
+const forbidden = new WeakSet<object>();
+
+function noteIfForbidden(answer: unknown, failure: StatusError): StatusError {
+  if (hasCode(answer, 403)) forbidden.add(failure);
+  return failure;
+}
+
+/** Whether a source's 410 or 503 stands for the upstream's 403. */
+export const wasForbidden = (failure: unknown): boolean => failure instanceof StatusError && forbidden.has(failure);
+
 /** One upstream's lists and watches as a source, with no regard to grants. */
 export class UpstreamSource implements Source {
   readonly key: string;
@@ -89,7 +99,8 @@ export class UpstreamSource implements Source {
       signal.throwIfAborted();
       if (this.#meansAbsent(error)) return { absent: true, refusal: error };
       reportIfFault(upstream, what, error);
-      throw error instanceof QueueFull ? error : this.#classify(error);
+      const failure = error instanceof QueueFull ? error : this.#classify(error);
+      throw noteIfForbidden(error, failure);
     }
   }
 
@@ -138,7 +149,8 @@ export class UpstreamSource implements Source {
     } catch (error) {
       signal.throwIfAborted();
       reportIfFault(upstream, what, error);
-      throw this.#meansAbsent(error) ? noLongerServed(upstream, error) : this.#classify(error);
+      const failure = this.#meansAbsent(error) ? noLongerServed(upstream, error) : this.#classify(error);
+      throw noteIfForbidden(error, failure);
     } finally {
       watch.close();
     }

@@ -72,3 +72,19 @@ holds('a single source keeps its own versions, unless a position says more', pos
   const text = single.write(new Map([[key, given]]));
   return (text === given[0]) === (given.length === 1) && plain(single.read(text)) === plain([[key, given]]);
 });
+
+await t.test('a cursor and a continue token that release a8bccb4 wrote are still read', async (t) => {
+  const released = createCursors('secret', 'widgets');
+  const positions = new Map([['12345678901', ['42', '7']]]);
+  t.strictSame(released.read('1202597286171072918062128912945862360261123456789015242017'), positions);
+  t.strictSame(released.readPage('1325818361178195897638887265735029594171123456789015242017.0.bmV4dA'), {
+    positions,
+    index: 0,
+    continue: 'next',
+  });
+});
+
+await t.test("a continue token does not show the source's own, which names an object", async (t) => {
+  const token = cursors.writePage({ positions: new Map(), index: 0, continue: 'beta/default/private' });
+  t.notMatch(Buffer.from(token.split('.')[2]!, 'base64url').toString('latin1'), 'private');
+});

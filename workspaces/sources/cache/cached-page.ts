@@ -6,7 +6,7 @@ import type { Selection } from './selection.ts';
 
 /** Where a list that began in the watch cache goes on. */
 export interface CachedToken {
-  /** The key of the last object that was given. */
+  /** The key of the last object that was looked at. */
   afterKey: string;
   /** A replica that lacks the state lists it upstream from the start, and leaves out what was given. This is how far. */
   upstream?: string;
@@ -24,30 +24,39 @@ export function readToken(token = ''): CachedToken | undefined {
 /** Other work gets a turn after this much has been looked through. A page that has any object ends there. */
 const bytesPerTurn = 4 * 2 ** 20;
 
+/** How large a page may be, if its reader wants this many at once. It may pass that by one object. */
+export const pageBytes = (siblings = 1): number => Math.ceil(Math.min(2 ** 20, (8 * 2 ** 20) / siblings));
+
+export interface CachedPageRequest {
+  version: bigint;
+  afterKey: string;
+  limit: number;
+  maxBytes: number;
+}
+
 /** Undefined if the state at `version` is not known, or is forgotten meanwhile. */
 export async function readPage(
   history: History,
   selection: Selection,
-  { version, limit, afterKey }: { version: bigint; limit: number; afterKey: string },
-): Promise<{ items: Item[]; continue?: string } | undefined> {
+  { version, afterKey, limit, maxBytes }: CachedPageRequest,
+): Promise<{ items: Item[]; bytes: number; continue?: string } | undefined> {
   const items: Item[] = [];
-  // The token names only a selected object. The client can read it, and may have no right to know of the others.
-  let [lastSeen, lastSelected] = [afterKey, afterKey];
+  let [lastKey, bytes] = [afterKey, 0];
   do {
     await nextTurn();
     if (!history.knowsStateAt(version)) return undefined;
-    let [bytes, hasMore] = [0, false];
-    for (const stored of history.objectsAt(version, lastSeen)) {
-      hasMore = items.length === limit || bytes > bytesPerTurn;
+    let [seenBytes, hasMore] = [0, false];
+    for (const stored of history.objectsAt(version, lastKey)) {
+      hasMore = items.length === limit || bytes >= maxBytes || seenBytes > bytesPerTurn;
       if (hasMore) break;
-      bytes += stored.size;
-      lastSeen = stored.key;
+      seenBytes += stored.size;
+      lastKey = stored.key;
       const item = selection.select(stored);
       if (!item) continue;
       items.push(item);
-      lastSelected = stored.key;
+      bytes += stored.size;
     }
-    if (!hasMore) return { items };
+    if (!hasMore) return { items, bytes };
   } while (items.length === 0);
-  return { items, continue: writeToken({ afterKey: lastSelected }) };
+  return { items, bytes, continue: writeToken({ afterKey: lastKey }) };
 }

@@ -4,6 +4,7 @@ import { backoff } from '../../../lib/async/retry.ts';
 import { hasCode, type StatusError } from '../../../lib/kube/status.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
 import { pagesAt, type PlainBatch, type PlainChunk, type PlainSource } from '../plain-source.ts';
+import { wasForbidden } from '../upstream-source.ts';
 import { Comparison } from './difference.ts';
 import { History } from './history.ts';
 import { StoredObject } from './stored-object.ts';
@@ -88,6 +89,8 @@ export class SharedCollection {
         hasExpired = false;
         await this.#watch(history);
       } catch (error) {
+        // What its identity may no longer read must not stay, not even as last known.
+        if (wasForbidden(error)) throw error;
         // From a list, a 410 means that the resource is no longer served.
         if (hasCode(error, 410) && !hasExpired) hasExpired = true;
         else if (hasCode(error, 503) && !upstream.server.isClosed) this.#closed(error);

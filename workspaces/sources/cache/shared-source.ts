@@ -4,12 +4,13 @@ import { until } from '../../../lib/async/live.ts';
 import { expired } from '../../../lib/kube/errors.ts';
 import { hasCode, type StatusError } from '../../../lib/kube/status.ts';
 import { memoize } from '../../../lib/memo.ts';
+import { QueueFull } from '../../../upstream/budget.ts';
 import { whyDown } from '../../../upstream/health.ts';
 import type { Server } from '../../../upstream/server.ts';
 import { pagesAt, type PlainChunk, type PlainSource, type SharedBatch, type SharedSource } from '../plain-source.ts';
 import { type Absence, type CacheUse, isAbsent, type ListQuery, type Page, type Position } from '../source.ts';
 import { UpstreamSource, type UpstreamSourceOptions } from '../upstream-source.ts';
-import { readPage, readToken, writeToken } from './cached-page.ts';
+import { pageBytes, readPage, readToken, writeToken } from './cached-page.ts';
 import { Comparison } from './difference.ts';
 import { logLimits } from './history.ts';
 import { readDifference, readHistory } from './read-history.ts';
@@ -187,8 +188,20 @@ class CachedSource implements SharedSource {
       }
     }
     const version = page.at ? BigInt(page.at[0]) : history.version;
-    const { limit } = page;
-    const found = await readPage(history, this.#selection, { version, limit, afterKey: token?.afterKey ?? '' });
+    const { limit, mayRefuse } = page;
+    const maxBytes = pageBytes(page.siblings);
+    // Apart from the member's own share, which a slow answer of its server may be holding.
+    const demand = { bytes: maxBytes, caller: this.#options.query.caller, member: this.#collectionKey, mayRefuse };
+    const reservation = await upstream.server.budget?.reserve(demand, signal);
+    const found = await readPage(history, this.#selection, {
+      version,
+      afterKey: token?.afterKey ?? '',
+      limit,
+      maxBytes,
+    });
+    reservation?.settle(found?.bytes ?? 0);
+    if (reservation && found?.bytes && page.keep) page.keep(reservation);
+    else reservation?.release();
     if (!found) return undefined;
     const { listKind, warnings = [] } = collection.listInfo;
     const notes = down && !page.at ? [`${down.message} Its last-known objects are shown.`] : [];
@@ -196,7 +209,15 @@ class CachedSource implements SharedSource {
     // A quiet watch would not notice for a minute that its server has stopped.
     else if (!page.at) upstream.health?.ofServer(upstream).suspect();
     const position = page.at ?? [String(version)];
-    return { ...found, position, size: found.items.length, listKind, warnings: [...warnings, ...notes] };
+    const { items } = found;
+    return {
+      items,
+      continue: found.continue,
+      position,
+      size: items.length,
+      listKind,
+      warnings: [...warnings, ...notes],
+    };
   }
 
   /** Watches that open together all begin with the same lists, so those are shared. */
@@ -219,9 +240,17 @@ class CachedSource implements SharedSource {
   async #fetchShared(query: ListQuery, page: Page, signal: AbortSignal): Promise<PlainChunk | Absence> {
     const { namespace, labelSelector, fields } = query;
     const key = JSON.stringify([namespace, labelSelector, fields, page.limit, page.at?.[0], page.continue]);
-    const fetched = this.#cache.store.fetch(this.#collectionKey + key, (fetching) =>
-      withCachedTokens(this.#open({ ...this.#options, query, keep: undefined })).list(page, fetching),
-    );
+    const source = withCachedTokens(this.#open({ ...this.#options, query, keep: undefined }));
+    let isOwn = false;
+    const fetched = this.#cache.store
+      .fetch(this.#collectionKey + key, (fetching) => {
+        isOwn = true;
+        return source.list(page, fetching);
+      })
+      // Another caller's full queue is no reason to refuse this one.
+      .catch((error: unknown) =>
+        error instanceof QueueFull && !isOwn ? source.list(page, signal) : Promise.reject(error),
+      );
     await new Lifetime(signal).run((waiting) => Promise.race([fetched, aborted(waiting)]));
     signal.throwIfAborted();
     return fetched;

@@ -8,6 +8,7 @@ import { hasCode, messageOf } from '../../../lib/kube/status.ts';
 import type { Log } from '../../../lib/log.ts';
 import type { PlainChunk } from '../plain-source.ts';
 import type { Absence } from '../source.ts';
+import { wasForbidden } from '../upstream-source.ts';
 import { type CollectionOptions, SharedCollection } from './shared-collection.ts';
 
 export type WatchCacheSettings = Pick<Settings, 'watchCacheBytes' | 'watchCacheSeconds' | 'watchCacheExcludes'>;
@@ -30,6 +31,7 @@ interface Entry {
   collection: SharedCollection;
   /** What it is, for the log. */
   names: { upstream: string; resource: string };
+  startedAt: number;
   readers: number;
   /** Set while it has no readers. */
   cancelEnd?: () => void;
@@ -39,8 +41,10 @@ interface Entry {
 const collectionBytes = 32 * 1024;
 /** When memory is short, this share of it is freed at least, so that the work is seldom repeated. */
 const freedShare = 0.1;
-/** A collection that the upstream refused is not tried again for this long. One that did not fit waits as if it lingered. */
-const refusalMs = 30_000;
+/** A resource that is not served is not tried again for this long. */
+const unservedMs = 30_000;
+/** An outage is noticed sooner than this. A first list that fails later is taken to be too much for its server. */
+const slowFailureMs = 10_000;
 /** How long after its list a client is expected to watch. */
 const listToWatchMs = 10_000;
 const maxRemembered = 10_000;
@@ -55,6 +59,7 @@ export class WatchCache {
   readonly #entries = new Map<string, Entry>();
   readonly #retryAt = new LRUCache<string, number>({ max: maxRemembered });
   readonly #recentLists = new LRUCache<string, { version: string; at: number }>({ max: maxRemembered });
+  readonly #lackedAt = new LRUCache<string, number>({ max: maxRemembered });
   readonly #fetches = new SharedFetch<PlainChunk | Absence>();
   readonly #counts = { evictions: 0, relists: 0, lastKnownLists: 0 };
   #objectBytes = 0;
@@ -120,6 +125,16 @@ export class WatchCache {
     if (this.#recentVersion(key) === undefined) this.#recentLists.set(key, { version, at: this.#clock.now() });
   }
 
+  /** Notes whether a watched source lacks its resource. That lingers as its objects would. */
+  noteLacking(key: string, isLacking: boolean): void {
+    if (isLacking) this.#lackedAt.set(key, this.#clock.now());
+    else this.#lackedAt.delete(key);
+  }
+
+  wasLacking(key: string): boolean {
+    return this.#clock.now() - (this.#lackedAt.get(key) ?? Number.NEGATIVE_INFINITY) < this.#lingerMs;
+  }
+
   countLastKnownList(): void {
     this.#counts.lastKnownLists++;
   }
@@ -156,6 +171,7 @@ export class WatchCache {
     const entry: Entry = {
       collection,
       names: { upstream: options.upstream.name, resource: resourceName(kind) },
+      startedAt: this.#clock.now(),
       readers: 0,
     };
     this.#entries.set(key, entry);
@@ -165,13 +181,15 @@ export class WatchCache {
     return entry;
   }
 
-  #forget(key: string, { collection, names, cancelEnd }: Entry): void {
+  #forget(key: string, { collection, names, startedAt, cancelEnd }: Entry): void {
     cancelEnd?.();
     this.#entries.delete(key);
     const why: unknown = collection.lifetime.signal.reason;
     if (why === Lifetime.ended) return;
     this.#log.debug({ ...names, reason: messageOf(why) }, 'a resource cannot be kept in the watch cache');
-    if (!hasCode(why, 503)) this.#retryAt.set(key, this.#clock.now() + refusalMs);
+    const now = this.#clock.now();
+    if (hasCode(why, 503) && !wasForbidden(why) && now - startedAt < slowFailureMs) return;
+    this.#retryAt.set(key, now + (hasCode(why, 410) && !wasForbidden(why) ? unservedMs : this.#lingerMs));
   }
 
   /** Frees first what nobody reads, then the older half of the logs, and then the largest collections. */

@@ -122,7 +122,7 @@ export function readLegacy({ group, version }: GroupVersion, listed: readonly Le
   const parents = new Map<string, LegacyResource>();
   for (const entry of resources) {
     const [name = ''] = entry.name.split('/');
-    if (name === entry.name) parents.set(name, entry);
+    if (name === entry.name) parents.set(name, { ...entry, kind: entry.kind || '' });
     else if (!parents.has(name)) parents.set(name, { name, namespaced: entry.namespaced, kind: '' });
   }
   const kinds = [...parents.values()].filter(({ name }) => name);
@@ -131,7 +131,7 @@ export function readLegacy({ group, version }: GroupVersion, listed: readonly Le
   for (const entry of resources) subresources.get(/^([^/]*)\//.exec(entry.name)?.[1] ?? '/')?.push(entry);
   return kinds
     .sort((a, b) => byText(a.name, b.name))
-    .map(({ name, kind = '', singularName, namespaced, verbs, shortNames, categories }) =>
+    .map(({ name, kind, singularName, namespaced, verbs, shortNames, categories }) =>
       interned({
         group,
         version,

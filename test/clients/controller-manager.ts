@@ -40,6 +40,7 @@ export function testControllerManager(t: Test, world: World, kubeconfig: string)
     await t.test('a Job completes by its own Pod alone', (t) => runJobs(t, tenants));
     await t.test('a namespace gets a ServiceAccount, and is emptied alone', (t) => cycleNamespaces(t, tenants));
     await t.test('garbage is collected in its own cluster', (t) => collectGarbage(t, tenants));
+    await t.test('a namespace waits while an aggregated API server is dead', (t) => waitForApiService(t, alpha));
 
     await t.test('a Pod is collected only where its Node is missing', async (t) => {
       await eventually(async () => !(await exists(beta, `${PODS}/placed`)), { timeoutMs: POD_COLLECTION_MS });
@@ -51,6 +52,24 @@ export function testControllerManager(t: Test, world: World, kubeconfig: string)
     t.has(await home.client.get(LEASE), { spec: { leaseTransitions: 0 } }, 'it holds a Lease in home');
     for (const tenant of tenants) t.notOk(await exists(tenant, LEASE), `and none in ${tenant.id}`);
   });
+}
+
+async function waitForApiService(t: Test, tenant: Workspace): Promise<void> {
+  const [{ client }, group, path] = [tenant, 'dead.wildgate.dev', `${NAMESPACES}/waiting`];
+  const apiServices = '/apis/apiregistration.k8s.io/v1/apiservices';
+  const service = { namespace: 'default', name: 'none' };
+  await client.create(apiServices, {
+    metadata: { name: `v1.${group}` },
+    spec: { group, version: 'v1', groupPriorityMinimum: 1, versionPriority: 1, service },
+  });
+  await client.create(NAMESPACES, { metadata: { name: 'waiting' } });
+  await client.delete(path);
+  const waiting = await untilObject(client, path, (namespace) =>
+    hasCondition(namespace, 'NamespaceDeletionDiscoveryFailure'),
+  );
+  t.match(JSON.stringify(waiting.status), group);
+  await client.delete(`${apiServices}/v1.${group}`);
+  await untilGone(tenant, path);
 }
 
 /** Makes a ConfigMap for each sort of owner that the flat view treats differently, and gives their names. */

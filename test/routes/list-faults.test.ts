@@ -11,7 +11,8 @@ import { startGatewayProcess } from '../support/scripted-process.ts';
 t.setTimeout(600_000);
 
 await t.test('with two sources', async (t) => {
-  const { upstream, gateway, client } = await startScriptedFleet(t, ['alpha', 'beta']);
+  // The watch cache's own lists would meet the scripts too.
+  const { upstream, gateway, client } = await startScriptedFleet(t, ['alpha', 'beta'], { watchCacheBytes: 0 });
   upstream.store('alpha').put({ name: 'a' });
   for (const name of ['b1', 'b2']) upstream.store('beta').put({ name });
   const scriptBeta = (script: (asked: Asked) => unknown) => {

@@ -2,9 +2,11 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { pathOf } from '../../../lib/kube/resource.ts';
 import { rareKind } from '../../scripted/discovery.ts';
+import { readList } from '../../scripted/lists.ts';
 import { fleetId } from '../../scripted/script.ts';
 import type { ScriptedUpstream } from '../../scripted/upstream.ts';
 import { Watches } from '../../scripted/watches.ts';
+import { peakMegabytes } from '../../usage.ts';
 import {
   atMost,
   configMaps,
@@ -20,26 +22,24 @@ import {
 const mostConnections = async (upstream: ScriptedUpstream): Promise<number> =>
   Math.max(...(await upstream.counts()).slice(1).map(({ connections }) => connections));
 
-const manyWatches = (title: string, listsFirst: boolean): Scene => ({
-  title,
-  async run(bench) {
+const manyWatches: Scene = {
+  title: '200 watches opened on 100 members',
+  async run(bench, title) {
     const [count, members] = bench.trial ? [4, 3] : [200, 100];
     const { upstream, connect } = await startStage(bench, { members, objects: 1 });
     const [client, prober] = [await connect('/flat'), await connect('/')];
     const watches = new Watches();
     bench.defer(() => watches.close());
     let [seconds, events] = [0, 0];
-    const onEvent = (): number => events++;
-    const open = (): Promise<unknown> =>
-      listsFirst ? watches.open(client, configMaps, onEvent) : watches.openAt(client, configMaps, '', onEvent);
+    const open = (): Promise<unknown> => watches.openAt(client, configMaps, '', () => events++);
     const untilEvents = (each: number): Promise<void> =>
       watches.until('an event from each member', () => events === each * count * members);
     // A watch is open once a change in each member has reached it.
     const openAll = async (): Promise<void> => {
       await Promise.all(Array.from({ length: count }, open));
-      if (!listsFirst) await untilEvents(1);
+      await untilEvents(1);
       await upstream.order({ to: 'change', events: members });
-      await untilEvents(listsFirst ? 1 : 2);
+      await untilEvents(2);
     };
     const slowest = await slowestDuring(prober, '/readyz', async () => (seconds = await secondsOf(openAll)));
     return [
@@ -48,7 +48,23 @@ const manyWatches = (title: string, listsFirst: boolean): Scene => ({
       under('Slowest /readyz', title, slowest, 0.5, 's'),
     ];
   },
-});
+};
+
+const manyLists: Scene = {
+  title: '200 lists at once on 100 members',
+  async run(bench, title) {
+    const [count, members] = bench.trial ? [4, 3] : [200, 100];
+    const { upstream, gateway, connect } = await startStage(bench, { members, objects: 1 });
+    const client = await connect('/flat');
+    const peak = await peakMegabytes(gateway.process, () =>
+      Promise.all(Array.from({ length: count }, () => readList(client, configMaps, members))),
+    );
+    return [
+      atMost('Connections to a member', title, await mostConnections(upstream), 4),
+      under('Peak memory', title, peak, 400, 'MB'),
+    ];
+  },
+};
 
 const namedGets: Scene = {
   title: '20 named GETs on the wildcard, 100 members',
@@ -87,9 +103,4 @@ const idleWatch: Scene = {
   },
 };
 
-export const connectionScenes: readonly Scene[] = [
-  manyWatches('200 watches opened on 100 members', false),
-  manyWatches('200 lists, each followed by a watch, on 100 members', true),
-  namedGets,
-  idleWatch,
-];
+export const connectionScenes: readonly Scene[] = [manyWatches, manyLists, namedGets, idleWatch];

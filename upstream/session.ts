@@ -144,7 +144,8 @@ function bodyOf(stream: ClientHttp2Stream, open: Lifetime): Readable {
   stream.on('data', (chunk: Buffer) => {
     if (!body.destroyed && !body.push(chunk)) stream.pause();
   });
-  stream.once('end', () => {
+  // Node destroys the stream on `end`. If the whole answer came before `response` was emitted, that listener is there already.
+  stream.prependOnceListener('end', () => {
     isWhole = !stream.destroyed && !stream.rstCode;
     if (isWhole) body.push(null);
   });

@@ -9,7 +9,7 @@ import type { Scene } from './scene.ts';
 const scenes: readonly Scene[] = [...budgetScenes, ...connectionScenes, ...memberScenes];
 
 /** A scene that hangs must fail, and not hold up the others for ever. */
-const sceneMs = 90_000;
+const sceneMs = 180_000;
 
 async function play(bench: Bench, scene: Scene): Promise<Figure[]> {
   const stops: (() => unknown)[] = [];

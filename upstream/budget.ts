@@ -59,7 +59,7 @@ export class QueueFull extends StatusError {
  * Parts of the whole budget. A read may start while all, its caller and its member each hold less than their part.
  * `all` and `answer` add up to 1, so the budget is never overdrawn.
  */
-const parts = { all: 3 / 4, caller: 1 / 2, member: 1 / 8, answer: 1 / 4 };
+const parts = { all: 3 / 4, caller: 1 / 2, member: 1 / 8, answer: 1 / 4, ahead: 1 / 4 };
 export const stallMs = 10_000;
 
 /** What a reservation counts against. An answer that is complete has no member, and one that is parked no caller. */
@@ -104,9 +104,9 @@ export class Budget {
     return { bytes: this.#bytes, maxBytes: this.#options.maxBytes, waiting: this.#waiting, refusals: this.#refusals };
   }
 
-  /** What further reads can take before one has to wait, or a parked answer to make way. */
+  /** What pages that are read ahead may still take. They are to shrink long before any read has to wait. */
   get spareBytes(): number {
-    return Math.max(this.#options.maxBytes * parts.all - this.#bytes, 0);
+    return Math.max(this.#options.maxBytes * parts.ahead - this.#bytes, 0);
   }
 
   /** Waits for the demand's turn. Rejects with a 429 if its caller's queue is full, or with the signal's reason. */

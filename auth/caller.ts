@@ -22,6 +22,8 @@ export interface Scope {
   path?: string;
   /** Ids or paths. */
   workspaces?: readonly string[];
+  /** A label selector, which the members must match at each moment. */
+  selector?: string;
   shard?: ControllerShard;
   homeNamespaces?: readonly string[];
   /** In home, outside `homeNamespaces`, Events can be created and nothing more. */
@@ -56,9 +58,9 @@ export interface Caller {
 
 /** Tells callers apart. Tokens with different scopes may share a name, as do service accounts in different kcp workspaces. */
 export const callerKey = memoize(({ user, scope }: Caller): string =>
-  JSON.stringify([user.name, user.uid, scope.path, scope.workspaces, scope.shard?.index]),
+  JSON.stringify([user.name, user.uid, scope.path, scope.workspaces, scope.shard?.index, scope.selector]),
 );
 
 /** Whether this is a token with the gateway's own rights over every workspace, from which nothing here is hidden. */
 export const isOperator = ({ rights, scope }: Caller): boolean =>
-  rights.of === 'gateway' && scope.path === '/' && !scope.workspaces && !scope.shard;
+  rights.of === 'gateway' && scope.path === '/' && !scope.workspaces && !scope.shard && !scope.selector;

@@ -14,6 +14,7 @@ export const gatewayIssuer = 'wildgate';
 export const scopeSchema = z.strictObject({
   path: z.string(),
   workspaces: z.array(z.string()).optional(),
+  selector: z.string().optional(),
   shard: z.strictObject({ index: z.number(), count: z.number() }).optional(),
   homeNamespaces: z.array(z.string()).optional(),
   hideHomeEvents: z.boolean().optional(),

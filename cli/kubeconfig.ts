@@ -11,6 +11,7 @@ interface Flags
     ClientOptions,
     | 'server'
     | 'name'
+    | 'selector'
     | 'hideHomeEvents'
     | 'as'
     | 'readOnly'
@@ -29,6 +30,9 @@ interface Flags
 
 export const repeatable = (value: string, earlier: string[] = []): string[] => [...new Set([...earlier, value])];
 
+/** A repeated selector narrows. If the last won, the token would reach more than the first allows. */
+const allOf = (value: string, earlier?: string): string => (earlier === undefined ? value : `${earlier},${value}`);
+
 export function kubeconfigCommand(): Command {
   const command = new Command('kubeconfig')
     .description('Print a kubeconfig whose token is confined to one virtual workspace and view.')
@@ -42,6 +46,7 @@ export function kubeconfigCommand(): Command {
     .option('--as <user>', "Act as this user, under upstream RBAC, and not with the gateway's own rights.")
     .option('--as-group <group>', 'A group of that user. Can be repeated.', repeatable)
     .option('--workspace <id or path>', 'Reach only this workspace. Can be repeated.', repeatable)
+    .option('-l, --selector <labels>', 'Reach only the members whose labels match, such as env=prod.', allOf)
     .option('--home-namespace <namespace>', 'Open this namespace in home. Can be repeated.', repeatable)
     .option(
       '--hide-home-events',
@@ -73,6 +78,7 @@ export function kubeconfigCommand(): Command {
     const { server = settings.externalUrl, ttl: ttlSeconds, name, as, asGroup: asGroups, format } = flags;
     const {
       workspace: workspaces,
+      selector,
       homeNamespace: homeNamespaces,
       hideHomeEvents,
       readOnly,
@@ -84,6 +90,7 @@ export function kubeconfigCommand(): Command {
     } = flags;
     const scope = {
       workspaces,
+      selector,
       homeNamespaces,
       hideHomeEvents,
       readOnly,

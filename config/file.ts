@@ -6,7 +6,7 @@ import { z } from 'zod';
 import { decodeText } from '../lib/codec/text.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import { fromText, type Layer, type Path, type Values } from './layer.ts';
-import { jsonSchema } from './schema.ts';
+import { isRecord, jsonSchema, type SettingInfo } from './schema.ts';
 import { SettingsError } from './settings-error.ts';
 
 export async function fileLayer(path: string): Promise<Layer> {
@@ -38,8 +38,19 @@ export async function fileLayer(path: string): Promise<Layer> {
     const value = isScalar(node) && info.type === 'string' ? node.source : values[key];
     if (values[key] === null) delete values[key];
     else if (typeof value === 'string') values[key] = fromText(key, value, info, dirname(path));
+    else if (Array.isArray(value))
+      values[key] = value.map((item: unknown) => withPathsFrom(dirname(path), item, info.items));
   }
   return { values, locate: (keys) => `${line(offsetOf(document, keys))}: ${z.core.toDotPath(keys)}` };
+}
+
+/** An item of a list, with its paths made absolute. */
+function withPathsFrom(folder: string, item: unknown, { properties = {} }: SettingInfo = {}): unknown {
+  if (!isRecord(item)) return item;
+  const resolved = Object.entries(properties).flatMap(([key, info]) =>
+    info.isPath && typeof item[key] === 'string' ? [[key, fromText(key, item[key], info, folder)] as const] : [],
+  );
+  return { ...item, ...Object.fromEntries(resolved) };
 }
 
 function mapOf(document: Document, path: string): Values {

@@ -1,6 +1,6 @@
 /** The type of a kubeconfig that a program passes to `createGateway` as an object. */
 
-/** Whatever else a kubeconfig holds, such as `apiVersion`, `namespace` or `extensions`, is allowed and ignored. */
+/** Whatever else a kubeconfig holds, such as `apiVersion`, `namespace` or `extensions`, is allowed. */
 type WithOtherKeys<T> = T | (T & Record<string, unknown>);
 type List<T> = readonly WithOtherKeys<T>[] | null;
 
@@ -10,6 +10,8 @@ interface Cluster {
   'certificate-authority-data'?: string;
   'insecure-skip-tls-verify'?: boolean;
   'tls-server-name'?: string;
+  'proxy-url'?: string;
+  'disable-compression'?: boolean;
 }
 
 interface Exec {
@@ -29,6 +31,10 @@ interface User {
   'client-key-data'?: string;
   as?: string;
   'as-groups'?: readonly string[];
+  'as-uid'?: string;
+  'as-user-extra'?: Readonly<Record<string, readonly string[]>>;
+  username?: string;
+  password?: string;
   exec?: WithOtherKeys<Exec>;
 }
 

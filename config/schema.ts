@@ -3,6 +3,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { flatSchema } from './flat.ts';
+import { contextsSchema, inventorySchema } from './inventory.ts';
 import type { KubeconfigObject } from './kubeconfig-object.ts';
 import { trafficSchema } from './traffic.ts';
 
@@ -27,6 +28,15 @@ export const defaultStateDir = (): string =>
 export const settingsSchema = z.strictObject({
   kubeconfig: path('The kubeconfig of the upstream. Several files are joined as in KUBECONFIG.'),
   context: text.optional().describe("The context that is home, in place of the kubeconfig's current one."),
+  contexts: contextsSchema
+    .optional()
+    .describe(
+      'On a fleet, the contexts to enrol beside home: names or globs, and exclusions that start with !. By default all.',
+    ),
+  inventory: z
+    .array(inventorySchema)
+    .default([])
+    .describe('On a fleet, where further members are found: in objects in home, or in a folder.'),
   backend: z
     .enum(['kcp', 'fleet'])
     .optional()
@@ -51,7 +61,9 @@ export const settingsSchema = z.strictObject({
       }),
     )
     .default({})
-    .describe('Settings for single workspaces: by context name on a fleet, by path or id on kcp.'),
+    .describe(
+      "Settings for single workspaces: by context name or an inventory entry's key on a fleet, by path or id on kcp.",
+    ),
   shardPins: z
     .record(text, z.number().int().nonnegative())
     .default({})

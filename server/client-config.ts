@@ -4,6 +4,7 @@ import type { Scope } from '../auth/caller.ts';
 import { issueToken, scopeSchema } from '../auth/gateway-token.ts';
 import { checkTokenName } from '../auth/revocation.ts';
 import { SettingsError } from '../config/settings-error.ts';
+import { selectorProblem } from '../lib/kube/member-labels.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
 import { type Address, formatAddress, parseAddress } from '../workspaces/virtual/address.ts';
@@ -83,7 +84,7 @@ function checkScope(scope: Scope): void {
 /** The address in `path`. Throws unless it and the options make a valid token. */
 export function checkedAddress(
   path: string,
-  { workspaces, homeNamespaces, hideHomeEvents, name, as, asGroups, copy, shard }: ClientOptions,
+  { workspaces, selector, homeNamespaces, hideHomeEvents, name, as, asGroups, copy, shard }: ClientOptions,
 ): Address {
   let address: Address;
   try {
@@ -100,6 +101,9 @@ export function checkedAddress(
     throw new SettingsError(`--home-namespace ${JSON.stringify(badNamespace)} is not a namespace's name.`);
   if (badUser !== undefined)
     throw new SettingsError(`${JSON.stringify(badUser)} cannot be the name of a user or a group.`);
+  const badSelector = selector === undefined ? undefined : selectorProblem(selector);
+  if (badSelector)
+    throw new SettingsError(`--selector ${JSON.stringify(selector?.slice(0, 100))} is not valid: ${badSelector}.`);
   if (name !== undefined) checkTokenName(name);
   if (hideHomeEvents && as)
     throw new SettingsError("With --as, that user's RBAC decides about home's Events. Leave out --hide-home-events.");

@@ -110,7 +110,7 @@ export async function createGateway(
       flatRules,
       issuedTokens: backend.type === 'fleet' ? createIssuedTokens() : undefined,
       kubectlSessions: new KubectlSessions(),
-      membersApi: new MembersApi(settings.workspaces, health),
+      membersApi: new MembersApi(health),
       watchCache: interceptor ? undefined : new WatchCache(settings, { clock, log, signal: running.signal }),
       crdNames: interceptor || backend.type !== 'fleet' ? undefined : new CrdNames(running.signal),
       trails: new Trails(clock),

@@ -4,7 +4,13 @@ import { SettingsError } from '../config/settings-error.ts';
 import type { Clock } from '../lib/async/clock.ts';
 import type { Log } from '../lib/log.ts';
 import type { Connection } from '../upstream/connection.ts';
-import { type Kubeconfig, kubeconfigName, kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
+import {
+  type Kubeconfig,
+  kubeconfigName,
+  kubeconfigSource,
+  loadKubeconfig,
+  usableContext,
+} from '../upstream/kubeconfig.ts';
 import { followKubeconfig } from '../upstream/kubeconfig-reload.ts';
 import { Server } from '../upstream/server.ts';
 import type { Upstream } from '../upstream/upstream.ts';
@@ -26,8 +32,11 @@ export async function openCluster(
 ): Promise<Upstream> {
   const [file, source] = [kubeconfigName(setting), kubeconfigSource(setting)];
   const kubeconfig = await loadKubeconfig(source);
-  const connectionIn = ({ contexts, currentContext = '' }: Kubeconfig): Connection => {
-    const connection = contexts.size === 1 ? [...contexts.values()][0] : contexts.get(currentContext);
+  const connectionIn = (loaded: Kubeconfig): Connection => {
+    const connection = usableContext(
+      loaded,
+      (loaded.names.length === 1 ? loaded.names[0] : loaded.currentContext) ?? '',
+    );
     if (connection) return connection;
     throw new SettingsError(`podKubeconfig: ${file} must have a current context, or only one context.`);
   };

@@ -4,18 +4,20 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseSettings } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
+import { SettingsError } from '../config/settings-error.ts';
 import { systemClock } from '../lib/async/clock.ts';
 import type { Live } from '../lib/async/live.ts';
-import { kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
+import { defaultContext, kubeconfigSource, loadKubeconfig } from '../upstream/kubeconfig.ts';
 import type { CaptureSetup } from '../upstream/recording/capture.ts';
 import { CaptureFile } from '../upstream/recording/capture-file.ts';
 import { formatCapture, readCapture } from '../upstream/recording/har.ts';
 import { Recorder } from '../upstream/recording/recorder.ts';
 import { Replayer, type ReplayReport } from '../upstream/recording/replayer.ts';
+import { enrolledContexts } from '../workspaces/fleet/inventory/kubeconfig.ts';
 import { createGateway, type Gateway, type GatewayOptions } from './gateway.ts';
 
 /** The settings that affect upstream requests. A capture stores them, and they override the config in its replay. */
-const recordedSettings = ['context', 'backend', 'shardContext', 'workspaces', 'flat'] as const;
+const recordedSettings = ['context', 'contexts', 'backend', 'shardContext', 'workspaces', 'flat'] as const;
 
 const recordedPart = (settings: Record<string, unknown>): Record<string, unknown> =>
   Object.fromEntries(recordedSettings.map((key) => [key, settings[key]]));
@@ -42,10 +44,16 @@ export async function startRecording(file: string, config: Config, options: Gate
 
 async function setupOf(config: Config): Promise<CaptureSetup> {
   const settings = parseSettings(config);
-  const { contexts, currentContext } = await loadKubeconfig(kubeconfigSource(settings.kubeconfig));
+  if (settings.inventory.length > 0)
+    throw new SettingsError('A capture cannot replay an inventory. Record with a kubeconfig that has those clusters.');
+  const kubeconfig = await loadKubeconfig(kubeconfigSource(settings.kubeconfig));
+  const currentContext = defaultContext(kubeconfig);
+  const contexts = enrolledContexts(kubeconfig, settings.context ?? currentContext ?? '', settings.contexts).flatMap(
+    ({ key, connection }) => (connection ? [[key, connection] as const] : []),
+  );
   return {
     contexts: Object.fromEntries(
-      [...contexts].map(([name, { origin, basePath, as }]) => [name, { server: origin + basePath, as: as?.name }]),
+      contexts.map(([name, { origin, basePath, as }]) => [name, { server: origin + basePath, as: as?.name }]),
     ),
     currentContext,
     settings: recordedPart(settings),

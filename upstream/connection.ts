@@ -5,6 +5,8 @@ import type { User } from '../lib/kube/user.ts';
 
 export interface Credentials {
   token?: string;
+  /** `username:password`, for basic authentication. */
+  login?: string;
   cert?: string;
   key?: string;
 }
@@ -15,6 +17,9 @@ export interface ExecPlugin {
   args: readonly string[];
   env: readonly { name: string; value: string }[];
   provideClusterInfo?: boolean;
+  installHint?: string;
+  /** The cluster's `client.authentication.k8s.io/exec` extension. */
+  config?: unknown;
 }
 
 /** How to reach one API server and log in: a kubeconfig context, with its files read. */
@@ -25,12 +30,21 @@ export interface Connection extends Credentials {
   ca?: string;
   insecure?: boolean;
   serverName?: string;
+  /** Without it, the environment decides. It may hold a password. */
+  proxyUrl?: string;
+  disableCompression?: boolean;
+  /** Never set beside other credentials. */
   exec?: ExecPlugin;
   as?: User;
+  /** Why it cannot be used. Every request fails with this. */
+  problem?: string;
 }
 
+export const authorizationOf = ({ token, login }: Credentials): string | undefined =>
+  token ? `Bearer ${token}` : login && `Basic ${Buffer.from(login).toString('base64')}`;
+
 /** Refuses what would fail every handshake, such as a certificate that was rotated ahead of its key. */
-export function checkConnection(context: string, { ca, cert, key, token }: Connection): void {
+export function checkConnection(subject: string, { ca, cert, key, token }: Connection): void {
   try {
     if (ca !== undefined && !ca.includes('-----BEGIN ')) throw new Error('the CA is not PEM');
     if (token !== undefined && /[^ -~]/.test(token))
@@ -38,6 +52,6 @@ export function checkConnection(context: string, { ca, cert, key, token }: Conne
     if (!cert !== !key) throw new Error('a client certificate and its key go together');
     if (cert) createSecureContext({ cert, key });
   } catch (error) {
-    throw new SettingsError(`The certificates or token of context "${context}" cannot be used: ${messageOf(error)}.`);
+    throw new SettingsError(`The certificates or token of ${subject} cannot be used: ${messageOf(error)}.`);
   }
 }

@@ -1,9 +1,7 @@
-import { readFile } from 'node:fs/promises';
 import type { Clock } from '../lib/async/clock.ts';
 import { failureLog, pollFiles } from '../lib/async/retry.ts';
-import { decodeText } from '../lib/codec/text.ts';
 import type { Log } from '../lib/log.ts';
-import { type Kubeconfig, kubeconfigName, type KubeconfigSource, loadKubeconfig } from './kubeconfig.ts';
+import { isCurrent, type Kubeconfig, kubeconfigName, type KubeconfigSource, loadKubeconfig } from './kubeconfig.ts';
 
 /**
  * Hands `apply` each new state of a kubeconfig and of the files that it names. One that does not load, or that `apply`
@@ -37,16 +35,4 @@ export async function followKubeconfig(
     }
   };
   await pollFiles(check, { clock, signal });
-}
-
-async function isCurrent({ files }: Kubeconfig): Promise<boolean> {
-  for (const [path, content] of files) {
-    if (
-      (await readFile(path)
-        .then(decodeText)
-        .catch(() => undefined)) !== content
-    )
-      return false;
-  }
-  return true;
 }

@@ -1,17 +1,15 @@
+import type { Agent } from 'node:http';
 import { pipeline } from 'node:stream';
-import type { ConnectionOptions } from 'node:tls';
 import { createGunzip } from 'node:zlib';
 import type { Budget } from './budget.ts';
-import type { Connection, Credentials, ExecPlugin } from './connection.ts';
-import { runExecPlugin } from './exec-plugin.ts';
+import { authorizationOf, type Connection, type Credentials } from './connection.ts';
+import type { Route } from './connector.ts';
 import { type HttpRequest, type Reply, streamOf } from './message.ts';
+import { loginOf, type PluginLogin } from './plugin-login.ts';
 import { NotSent, Transport } from './transport.ts';
 import { openTunnel } from './tunnel.ts';
 
 export { NotSent };
-
-/** Plugin credentials are renewed this long before they end. */
-const renewalMarginMs = 10_000;
 
 /** Whose credentials a request carries. */
 type CredentialOwner = 'own' | 'forwarded';
@@ -38,8 +36,12 @@ export interface ServerOptions {
   interceptor?: Interceptor;
 }
 
-const isSameTls = (a: ConnectionOptions, b: ConnectionOptions): boolean =>
-  a.ca === b.ca && a.cert === b.cert && a.rejectUnauthorized === b.rejectUnauthorized && a.servername === b.servername;
+const isSameRoute = (a: Route, b: Route): boolean =>
+  a.ca === b.ca &&
+  a.cert === b.cert &&
+  a.insecure === b.insecure &&
+  a.serverName === b.serverName &&
+  a.proxyUrl === b.proxyUrl;
 
 /** The connections and the credentials for one API server. */
 export class Server {
@@ -53,7 +55,7 @@ export class Server {
   readonly timeoutMs: number;
   readonly #interceptor: Interceptor | undefined;
   readonly #transports = new Map<CredentialOwner, Transport>();
-  #plugin: Promise<Credentials & { expiresAt: number }> | undefined;
+  #login: PluginLogin | undefined;
   #closedBecause: string | undefined;
 
   constructor(connection: Connection, { timeoutMs, listTimeoutMs, budget, interceptor }: ServerOptions) {
@@ -72,9 +74,10 @@ export class Server {
     return this.#closedBecause !== undefined;
   }
 
-  /** Takes rotated credentials for the same server. Requests under way finish with the old ones. */
+  /** Takes rotated credentials for the same server. Requests under way finish with the old ones, unless the new have a `problem`. */
   rotate(connection: Connection): void {
-    if (JSON.stringify(connection.exec) !== JSON.stringify(this.#connection.exec)) this.#plugin = undefined;
+    if (connection.problem) this.close(connection.problem);
+    if (connection !== this.#connection) this.#login = undefined;
     this.#connection = connection;
     this.#closedBecause = undefined;
   }
@@ -82,12 +85,8 @@ export class Server {
   /** Sends one request, once. With `token` it carries that and none of the gateway's own credentials. */
   async send(request: HttpRequest, token: string | undefined, signal: AbortSignal): Promise<Reply> {
     const credentials =
-      token !== undefined
-        ? { token }
-        : this.#connection.exec
-          ? await this.#fromPlugin(this.#connection.exec)
-          : this.#connection;
-    if (this.#closedBecause) throw new NotSent(this.#closedBecause);
+      token !== undefined ? { token } : this.#connection.exec ? await this.#fromPlugin() : this.#connection;
+    this.#assertUsable();
     const forward = (): Promise<Reply> =>
       this.#forward(request, token === undefined ? 'own' : 'forwarded', credentials, signal);
     const { origin } = this.#connection;
@@ -96,11 +95,16 @@ export class Server {
       : forward();
   }
 
-  /** The gateway's token and TLS options, for a connection that its caller opens itself. */
-  async ownCredentials(): Promise<{ token?: string; tls: ConnectionOptions }> {
-    const credentials = this.#connection.exec ? await this.#fromPlugin(this.#connection.exec) : this.#connection;
-    if (this.#closedBecause) throw new NotSent(this.#closedBecause);
-    return { token: credentials.token, tls: this.#transport('own', credentials).tls };
+  /** The gateway's Authorization header and an agent with its certificate, for a request that its caller sends itself. */
+  async ownCredentials(): Promise<{ authorization?: string; agent: Agent }> {
+    const credentials = await this.#fromPlugin();
+    this.#assertUsable();
+    return { authorization: authorizationOf(credentials), agent: this.#transport('own', credentials).agent() };
+  }
+
+  #assertUsable(): void {
+    const why = this.#closedBecause ?? this.#connection.problem;
+    if (why) throw new NotSent(why.replace(/\.$/, ''));
   }
 
   async #forward(
@@ -110,20 +114,24 @@ export class Server {
     signal: AbortSignal,
   ): Promise<Reply> {
     const transport = this.#transport(owner, credentials);
-    const { pool, tls } = transport;
-    const headers = { ...request.headers, authorization: credentials.token && `Bearer ${credentials.token}` };
+    const headers: Record<string, string | string[] | undefined> = {
+      ...request.headers,
+      authorization: authorizationOf(credentials),
+    };
+    if (request.isBulk && transport.isRemote && !this.#connection.disableCompression)
+      headers['accept-encoding'] = 'gzip';
     const { method, path, upgrade } = request;
     if (upgrade)
       return openTunnel(
-        { origin: this.#connection.origin, pool, tls, timeoutMs: this.timeoutMs },
+        { origin: this.#connection.origin, pool: transport.pool, agent: transport.agent(), timeoutMs: this.timeoutMs },
         { method, path, headers },
         upgrade,
         signal,
       );
 
     const reply = await transport.send({ ...request, headers }, signal);
-    if (reply.code === 401 && owner === 'own') this.#plugin = undefined;
-    if (reply.headers['content-encoding'] !== 'gzip') return reply;
+    if (reply.code === 401 && owner === 'own') this.#login?.rejected(credentials);
+    if (reply.code === 304 || reply.headers['content-encoding'] !== 'gzip') return reply;
     const { 'content-encoding': _encoding, 'content-length': _length, ...plain } = reply.headers;
     return { code: reply.code, headers: plain, body: pipeline(streamOf(reply), createGunzip(), () => {}) };
   }
@@ -135,24 +143,24 @@ export class Server {
     this.#transports.clear();
   }
 
-  async #fromPlugin(exec: ExecPlugin): Promise<Credentials> {
-    const cached = this.#plugin;
-    const known = await cached?.catch(() => undefined);
-    if (known && known.expiresAt - renewalMarginMs > Date.now()) return known;
-    if (!this.#plugin || this.#plugin === cached) this.#plugin = runExecPlugin(exec, this.#connection);
-    return this.#plugin.catch((error: Error) => Promise.reject(new NotSent(error.message)));
+  /** The connection's own credentials if it has no plugin. */
+  async #fromPlugin(): Promise<Credentials> {
+    const connection = this.#connection;
+    if (!connection.exec) return connection;
+    this.#login ??= loginOf(connection.exec, connection);
+    return this.#login.credentials().catch((error: Error) => Promise.reject(new NotSent(error.message)));
   }
 
   #transport(owner: CredentialOwner, { cert, key }: Credentials): Transport {
-    const { origin, ca, insecure, serverName } = this.#connection;
-    const tls = { ca, cert, key, rejectUnauthorized: !insecure, servername: serverName };
+    const { origin, ca, insecure, serverName, proxyUrl } = this.#connection;
+    const route = { origin, ca, cert, key, insecure, serverName, proxyUrl };
     const current = this.#transports.get(owner);
-    if (current && isSameTls(current.tls, tls)) return current;
+    if (current && isSameRoute(current.route, route)) return current;
 
     const onConnect = (): void => {
       this.connectionsOpened++;
     };
-    const transport = new Transport({ origin, tls, timeoutMs: this.timeoutMs, onConnect });
+    const transport = new Transport({ route, timeoutMs: this.timeoutMs, onConnect });
     this.#transports.set(owner, transport);
     current?.close();
     return transport;

@@ -13,8 +13,8 @@ const streamWindow = 256 * 1024;
 const maxSessionMemory = 1024;
 /** A connection that receives no bytes for this long after a ping is dead. */
 const pingTimeoutMs = 5000;
-/** Long enough for a watch that has ended to be opened again. */
-const idleMs = 4000;
+/** How long an unused connection is kept. An API server closes one after 90 s, and many load balancers after 60 s. */
+export const idleMs = 55_000;
 
 /** One HTTP/2 connection to an API server. It closes by itself once it is unused. */
 export class Session {
@@ -23,7 +23,10 @@ export class Session {
   readonly #session: ClientHttp2Session;
   readonly #socket: Socket;
   readonly #timeoutMs: number;
-  readonly #idle = setTimeout(() => this.#streams === 0 && this.destroy('its connection stayed unused'), idleMs);
+  readonly #idle = setTimeout(
+    () => this.#streams === 0 && this.destroy('its connection stayed unused'),
+    idleMs,
+  ).unref();
   #pingTimer: NodeJS.Timeout | undefined;
   #allowed = 0;
   #streams = 0;
@@ -37,7 +40,7 @@ export class Session {
     this.ready = new Promise((resolve, reject) => {
       session.on('remoteSettings', ({ maxConcurrentStreams = maxStreams }: Settings) => {
         this.#allowed = Math.min(maxConcurrentStreams, maxStreams);
-        this.#idle.refresh();
+        this.#restIfUnused();
         resolve();
       });
       session.on('error', reject).once('close', () => {
@@ -70,9 +73,10 @@ export class Session {
     if (Buffer.isBuffer(body)) stream.end(body);
     else body?.pipe(stream);
     const open = new Lifetime(signal).defer(() => stream.close(constants.NGHTTP2_CANCEL));
-    this.#streams++;
+    if (this.#streams++ === 0) this.#session.ref();
     stream.once('close', () => {
-      if (--this.#streams === 0) this.#idle.refresh();
+      this.#streams--;
+      this.#restIfUnused();
     });
     // Every watch is renewed now and then, so no dead connection goes unnoticed for longer than that.
     this.#checkAlive();
@@ -100,6 +104,13 @@ export class Session {
   destroy(why: string): void {
     this.#session.destroy(new Error(why));
     this.#socket.destroy();
+  }
+
+  /** An unused connection must not keep a command from ending. */
+  #restIfUnused(): void {
+    if (this.#streams > 0) return;
+    this.#idle.refresh();
+    this.#session.unref();
   }
 
   #checkAlive(): void {

@@ -1,13 +1,16 @@
+import { Agent } from 'node:http';
+import { Agent as HttpsAgent } from 'node:https';
 import type { Socket } from 'node:net';
-import { type ConnectionOptions, createSecureContext, type SecureContext } from 'node:tls';
-import { promisify } from 'node:util';
-import { buildConnector, Pool } from 'undici';
+import { callbackify } from 'node:util';
+import { type buildConnector, Pool } from 'undici';
 import { messageOf } from '../lib/kube/status.ts';
+import { type Connector, connectorFor, type Route } from './connector.ts';
 import { dispatch } from './dispatch.ts';
 import type { HttpRequest, Reply } from './message.ts';
 import { Multiplexer } from './multiplexer.ts';
+import { isLoopback } from './proxy-choice.ts';
+import { idleMs } from './session.ts';
 
-const connectTimeoutMs = 5000;
 /** Clients' own requests take up to this many HTTP/1.1 connections. */
 const maxDirectConnections = 64;
 /** For a server without HTTP/2. Further bulk reads wait. */
@@ -17,8 +20,7 @@ const maxBulkConnections = 16;
 export class NotSent extends Error {}
 
 export interface TransportOptions {
-  origin: string;
-  tls: ConnectionOptions;
+  route: Route;
   timeoutMs: number;
   onConnect: () => void;
 }
@@ -29,25 +31,31 @@ export interface TransportOptions {
  * another. Logs, tunnels and probes always get a connection of their own.
  */
 export class Transport {
-  readonly tls: ConnectionOptions;
+  readonly route: Route;
+  /** The server is across a network, where compression is worth its CPU. */
+  readonly isRemote: boolean;
   /** It is unbounded, so that nothing in it can starve. */
   readonly pool: Pool;
   /** For the bulk reads of a server without HTTP/2. */
   readonly #bulk: Pool;
+  readonly #connect: (target: unknown, done: buildConnector.Callback) => void;
   readonly #shared: Multiplexer;
   readonly #timeoutMs: number;
 
   constructor(options: TransportOptions) {
-    const { origin, tls, timeoutMs } = options;
-    const connectors = connectorsFor(options);
-    const http1 = { headersTimeout: timeoutMs, connect: connectors.http1 };
-    const { protocol, host, hostname, port } = new URL(origin);
-    const target = { protocol, host, port, hostname: hostname.replace(/^\[|\]$/g, '') };
-    const open = promisify(connectors.http2) as (target: buildConnector.Options) => Promise<Socket>;
-    this.tls = tls;
+    const { route, timeoutMs } = options;
+    const { origin } = route;
+    const connector = countedConnector(options);
+    const open = callbackify(connector.http1);
+    const connect = (_target: unknown, done: buildConnector.Callback): void =>
+      open((error, socket) => (error ? done(error, null) : done(null, socket)));
+    const http1 = { headersTimeout: timeoutMs, keepAliveTimeout: idleMs, connect };
+    this.route = route;
+    this.isRemote = connector.isProxied || !isLoopback(new URL(origin).hostname);
+    this.#connect = connect;
     this.pool = new Pool(origin, http1);
     this.#bulk = new Pool(origin, { ...http1, connections: maxBulkConnections });
-    this.#shared = new Multiplexer(origin, () => open(target), timeoutMs);
+    this.#shared = new Multiplexer(origin, connector.http2, timeoutMs);
     this.#timeoutMs = timeoutMs;
   }
 
@@ -58,6 +66,12 @@ export class Transport {
     if (!this.#shouldShare(request)) return dispatch(this.pool, options, signal);
     const fallback = isBulk ? this.#bulk : this.pool;
     return this.#shared.send(request, signal).then((reply) => reply ?? dispatch(fallback, options, signal));
+  }
+
+  /** For a library that takes an agent of Node's. Each request gets a connection of its own. */
+  agent(): Agent {
+    const createConnection = this.#connect;
+    return Object.assign(this.route.origin.startsWith('https:') ? new HttpsAgent() : new Agent(), { createConnection });
   }
 
   /** Takes no more requests. Those under way go on. */
@@ -80,30 +94,18 @@ export class Transport {
   }
 }
 
-/** One connector for HTTP/1.1, and one that offers HTTP/2. */
-function connectorsFor({
-  origin,
-  tls,
-  onConnect,
-}: TransportOptions): Record<'http1' | 'http2', buildConnector.connector> {
-  // Without a shared context, each connection would parse the certificates again.
-  const secureContext = origin.startsWith('https:') ? contextOf(tls) : undefined;
-  const connectorFor = (allowH2: boolean): buildConnector.connector => {
-    const connect = buildConnector({ ...tls, secureContext, allowH2, timeout: connectTimeoutMs });
-    return (target, done) =>
-      connect({ ...target, servername: tls.servername ?? target.servername }, (error, socket) => {
-        if (error) return done(new NotSent(error.message || 'the connection was refused'), null);
-        onConnect();
-        done(null, socket);
-      });
+/** A connector that counts its connections, and whose failures are `NotSent`. */
+function countedConnector({ route, onConnect }: TransportOptions): Connector {
+  const notSent = (error: unknown): NotSent => new NotSent(messageOf(error) || 'the connection was refused');
+  const counted = (open: () => Promise<Socket>) => async (): Promise<Socket> => {
+    const socket = await open().catch((error: unknown) => Promise.reject(notSent(error)));
+    onConnect();
+    return socket;
   };
-  return { http1: connectorFor(false), http2: connectorFor(true) };
-}
-
-function contextOf(tls: ConnectionOptions): SecureContext {
   try {
-    return createSecureContext(tls);
+    const { http1, http2, isProxied } = connectorFor(route);
+    return { http1: counted(http1), http2: counted(http2), isProxied };
   } catch (error) {
-    throw new NotSent(messageOf(error));
+    throw notSent(error);
   }
 }

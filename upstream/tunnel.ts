@@ -1,8 +1,6 @@
 /** Carries protocol upgrades: exec, attach, port-forward, and WebSockets through the proxy subresource. */
-import { Agent as HttpAgent, type IncomingHttpHeaders } from 'node:http';
-import { Agent as HttpsAgent } from 'node:https';
+import type { Agent, IncomingHttpHeaders } from 'node:http';
 import { type Duplex, PassThrough, pipeline } from 'node:stream';
-import type { ConnectionOptions } from 'node:tls';
 import { createProxyServer } from 'http-proxy-3';
 import type { Pool } from 'undici';
 import { Lifetime } from '../lib/async/clock.ts';
@@ -12,7 +10,7 @@ import type { Headers, Reply } from './message.ts';
 interface Target {
   origin: string;
   pool: Pool;
-  tls: ConnectionOptions;
+  agent: Agent;
   /** How long the server may take to agree or decline. The pool has the same limit. */
   timeoutMs: number;
 }
@@ -47,7 +45,7 @@ function closeTogether(client: Duplex, upstream: Duplex, signal: AbortSignal): v
 }
 
 function openWebSocket(
-  { origin, tls, timeoutMs }: Target,
+  { origin, agent, timeoutMs }: Target,
   { path, headers }: Handshake,
   upgrade: Upgrade,
   signal: AbortSignal,
@@ -61,13 +59,11 @@ function openWebSocket(
     upgrade: 'websocket',
   };
   request.url = path;
-  const agent = origin.startsWith('https:') ? new HttpsAgent(tls) : new HttpAgent();
   const proxy = createProxyServer({
     target: origin,
     agent,
     changeOrigin: true,
     toProxy: true,
-    secure: tls.rejectUnauthorized,
   });
 
   return new Promise((resolve, reject) => {

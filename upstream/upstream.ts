@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { ConnectionOptions } from 'node:tls';
+import type { Agent } from 'node:http';
 import { type Clock, sleep } from '../lib/async/clock.ts';
 import { outcomeUnknown, unavailable } from '../lib/kube/errors.ts';
 import { hasCode, messageOf, type StatusError } from '../lib/kube/status.ts';
@@ -99,14 +99,14 @@ export async function assertReady(upstream: Upstream, signal: AbortSignal): Prom
 export async function handshakeWith(
   { server, basePath }: Upstream,
   path: string,
-): Promise<{ url: string; headers: Headers; tls: ConnectionOptions }> {
-  const { token, tls } = await server.ownCredentials();
+): Promise<{ url: string; headers: Headers; agent: Agent }> {
+  const { authorization, agent } = await server.ownCredentials();
   const { origin, as } = server.connection;
-  const headers = { ...(as && impersonationHeaders(as)), authorization: token && `Bearer ${token}` };
+  const headers = { ...(as && impersonationHeaders(as)), authorization };
   return {
     url: origin + basePath + path,
     headers: Object.fromEntries(Object.entries(headers).filter(([, value]) => value !== undefined)),
-    tls,
+    agent,
   };
 }
 

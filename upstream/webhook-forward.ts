@@ -39,8 +39,8 @@ export async function forwardToService(cluster: Upstream, service: ServicePort, 
   const { name, port } = await readyPod(cluster, service, signal);
   const query = new URLSearchParams({ ports: String(port) });
   const path = pathOf({ ...core, resource: 'pods', namespace, name, subresource: 'portforward' }, query);
-  const { url, headers, tls } = await handshakeWith(cluster, path);
-  const socket = new WebSocket(url, protocol, { ...tls, headers, maxPayload: maxMessageBytes } as object);
+  const { url, headers, agent } = await handshakeWith(cluster, path);
+  const socket = new WebSocket(url, protocol, { agent, headers, maxPayload: maxMessageBytes } as object);
   const stream = streamOver(socket);
   try {
     await once(socket, 'open', { signal: nativeSignal(signal) });

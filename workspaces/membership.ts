@@ -15,7 +15,7 @@ import type { ListQuery, Source } from './sources/source.ts';
 export interface Workspace {
   id: WorkspaceId;
   path?: string;
-  /** On a fleet, its name in the inventory: a context of the kubeconfig. */
+  /** On a fleet, its key in the fleet: a context of the kubeconfig, or an inventory's entry. */
   context?: string;
   /** On kcp's exports and lifecycles, the address of its shard. */
   shard?: string;
@@ -27,13 +27,21 @@ export interface Member extends Workspace {
   grant: Grant;
 }
 
-/** A server whose members have never been listed. While there is one, no object is certain to be absent. */
+/** A server or an inventory whose members have never been listed. While there is one, no object is certain to be absent. */
 export interface UnsyncedServer {
   upstream: Upstream;
   /** On a fleet, the one workspace that may turn out to be a member. */
   workspace?: Workspace;
   /** The first attempt to list is still under way. */
   pending: boolean;
+}
+
+/** A fleet's cluster that is broken or new, and has never been served. No client can hold an object of it. */
+export interface LeftOut {
+  id: WorkspaceId;
+  /** Its key in the fleet. */
+  context: string;
+  problem: string;
 }
 
 export interface ExportedKind extends Kind {
@@ -70,6 +78,8 @@ export interface Members {
 export interface Membership {
   members: Members;
   unsynced: readonly UnsyncedServer[];
+  /** At the root they are shown as Members. Elsewhere they may or may not have asked to be members. */
+  leftOut?: readonly LeftOut[];
   baseline: Baseline;
   /** Why nothing can be served: 404 if the export or type does not exist, 503 if that is not known. */
   refusal?: StatusError;

@@ -1,10 +1,12 @@
 import type { Caller } from '../auth/caller.ts';
 import { type Clock, within } from '../lib/async/clock.ts';
 import { constant, derive, type Live } from '../lib/async/live.ts';
-import { notAMember } from '../lib/kube/errors.ts';
+import { notAMember, unavailable } from '../lib/kube/errors.ts';
+import { type MemberLabels, selects } from '../lib/kube/member-labels.ts';
 import type { ApiRequest, Location, WorkspaceId } from '../lib/kube/resource.ts';
+import { parseLabelSelector } from '../lib/kube/selectors.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
-import { memoize } from '../lib/memo.ts';
+import { memoize, memoizeByText } from '../lib/memo.ts';
 import { asUnavailable, type Upstream, upstreamKey } from '../upstream/upstream.ts';
 import type { Backend } from './backend.ts';
 import { controllerShardOf } from './controller-shards.ts';
@@ -13,6 +15,7 @@ import { copyGrant, homeGrant } from './grants/home.ts';
 import type {
   Baseline,
   DelegationRule,
+  LeftOut,
   Member,
   Members,
   Membership,
@@ -34,6 +37,10 @@ export type Coverage = ({ one: WorkspaceClient } | { one?: undefined; members: b
 
 /** How long to wait for an unknown member: a client can learn of one from its server just before the gateway does. */
 const newMemberMs = 1000;
+/** So that these warnings leave room for others. */
+const maxNamedLeftOut = 10;
+
+const requirementsIn = memoizeByText(parseLabelSelector);
 
 const sorted = memoize((members: Members) => [...members.values()].sort((a, b) => (a.id < b.id ? -1 : 1)));
 
@@ -84,19 +91,49 @@ export class VirtualWorkspaceClient {
   }
 
   #homeAt(home: Workspace): WorkspaceClient {
-    const { copy, homeNamespaces } = this.caller.scope;
+    const { copy, homeNamespaces, selector } = this.caller.scope;
     if (copy) return this.#client(home, constant(copyGrant(homeNamespaces)), this.#backend.delegation);
-    const isOutOfScope = this.isMember(home.id) && !this.#sees(home);
-    const own = this.caller.rights.of === 'gateway' || isOutOfScope ? homeGrant(this.caller.scope) : everything;
+    const isLimited = (): boolean =>
+      this.caller.rights.of === 'gateway' || (this.isMember(home.id) && !this.#sees(home));
     // On an export or a lifecycle, other callers use their own RBAC in home, and a member's grant adds nothing to it.
-    const grant =
-      own === everything ? constant(own) : derive(this.#grantOf(home.id), (member) => [...(member ?? []), ...own]);
+    if (!isLimited() && !selector) return this.#client(home, constant(everything), this.#backend.delegation);
+    const own = homeGrant(this.caller.scope);
+    const limited = derive(this.#grantOf(home.id), (member) => [...(member ?? []), ...own]);
+    // Home can start or stop matching the selector under an open watch.
+    const grant = selector
+      ? derive(this.#virtual.membership, () => (isLimited() ? limited.value : everything))
+      : limited;
     return this.#client(home, grant, this.#backend.delegation);
   }
 
   /** The members that the caller may see, sorted by id. */
   members(): Member[] {
     return sorted(this.#membership.members).filter((member) => this.#sees(member));
+  }
+
+  /** The clusters that are left out of the root, and that the caller may see. */
+  leftOut(): LeftOut[] {
+    return this.traits.wholeClusters ? this.#leftOut() : [];
+  }
+
+  /** What a list or a watch of all members says about clusters that are left out. */
+  leftOutWarnings(): string[] {
+    const leftOut = this.#leftOut();
+    if (leftOut.length === 0) return [];
+    // They may be no members, so the client is not told their names.
+    if (!this.traits.wholeClusters) return ["A cluster that may be a member is left out; the gateway's log names it."];
+    const named = leftOut.slice(0, maxNamedLeftOut).map(({ id, problem }) => `workspace ${id} is left out: ${problem}`);
+    const others = leftOut.length - named.length;
+    return others > 0 ? [...named, `Further workspaces are left out (${others}). Their Members say why.`] : named;
+  }
+
+  #leftOut(): LeftOut[] {
+    return this.#membership.leftOut?.filter((cluster) => this.#sees(cluster)) ?? [];
+  }
+
+  /** The path is the member's own, since one that an object gives may be a tenant's invention. */
+  labelsOf(workspace: Pick<Workspace, 'id' | 'path'>): MemberLabels {
+    return this.#backend.labelsOf(this.#membership.members.get(workspace.id) ?? workspace);
   }
 
   /** Also those that the caller may not see. */
@@ -147,10 +184,12 @@ export class VirtualWorkspaceClient {
     const visible = (): Member | undefined => [this.#memberByName(name)].find((member) => member && this.#sees(member));
     if (!visible() && !this.traits.wholeClusters) {
       await within(this.#clock, newMemberMs, this.#virtual.membership, () => visible() !== undefined, signal);
-      if (!visible()) await this.waitForSync(signal);
     }
+    if (!visible()) await this.waitForSync(signal);
     const member = visible();
     if (member) return this.clientOf(member);
+    const leftOut = this.leftOut().find(({ id }) => id === name);
+    if (leftOut) throw unavailable(`workspace ${name}`, leftOut.problem.replace(/\.$/, ''));
     throw this.unsynced().some(({ workspace }) => !workspace || workspace.id === name)
       ? serverNotSynced()
       : notAMember(name);
@@ -183,7 +222,8 @@ export class VirtualWorkspaceClient {
         : this.#sees(workspace) && !(coverage.home && workspace.id === homeWorkspace.id);
     const as = this.#virtual.delegation(undefined, this.caller);
     const narrowed = coverage.one !== undefined || this.caller.scope.workspaces !== undefined;
-    const needsPaths = Object.keys(this.caller.scope.shard?.pins ?? {}).length > 0;
+    const { shard, selector } = this.caller.scope;
+    const needsPaths = selector !== undefined || Object.keys(shard?.pins ?? {}).length > 0;
     const wildcard = this.#virtual.wildcardSources?.(query, { as, sees, needsPaths }, narrowed);
     if (coverage.one) return this.#oneSource(coverage.one, query, wildcard);
     return derive(wildcard ?? this.#memberSources(query, sees), (sources) => [...home(), ...sources]);
@@ -237,7 +277,8 @@ export class VirtualWorkspaceClient {
   }
 
   #sees({ id, path }: Pick<Workspace, 'id' | 'path'>): boolean {
-    const { workspaces, shard } = this.caller.scope;
+    const { workspaces, shard, selector } = this.caller.scope;
+    if (selector !== undefined && !selects(requirementsIn(selector), this.labelsOf({ id, path }))) return false;
     if (shard && controllerShardOf({ id, path }, shard) !== shard.index) return false;
     return workspaces?.some((name) => name === id || name === path) ?? true;
   }

@@ -35,7 +35,12 @@ interface Run {
 
 /** Says whether every workspace succeeded. */
 export async function runBind(exported: ExportName, flags: BindFlags, settings: Settings): Promise<boolean> {
-  const { backend } = await openBackend({ ...settings, manageFleet: false }, { clock: systemClock, log: silentLog });
+  const { backend, readInventories } = await openBackend(
+    { ...settings, manageFleet: false },
+    { clock: systemClock, log: silentLog },
+  );
+  const [unread] = await readInventories(settings.upstreamTimeoutSeconds * 1000);
+  if (unread) throw new SettingsError(`Cannot read the inventory ${unread.name}: ${unread.failure}`);
   if (backend.type === 'kcp' && flags.keepData)
     throw new SettingsError("kcp deletes a binding's objects with it, so --keep-data works only on a fleet.");
   try {
@@ -45,7 +50,7 @@ export async function runBind(exported: ExportName, flags: BindFlags, settings: 
       const { workspaces, failures } =
         backend.type === 'kcp'
           ? await kcpTargets(backend, home?.path ?? exported.workspace, flags, signal)
-          : fleetTargets(backend, exported.workspace, flags, settings);
+          : fleetTargets(backend, exported.workspace, flags);
       if (workspaces.length + failures.length === 0) throw noneSelected(backend, flags);
 
       const names = [exported.workspace, home?.id, home?.path].filter((name) => name !== undefined);

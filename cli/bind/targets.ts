@@ -1,8 +1,8 @@
 /** Finds the workspaces that `--all`, `--to` and `--selector` mean. */
-import type { Settings } from '../../config/schema.ts';
 import { SettingsError } from '../../config/settings-error.ts';
 import { workspaceTypes } from '../../lib/kube/kcp.ts';
 import type { KubeObject } from '../../lib/kube/kcp-shapes.ts';
+import { selects } from '../../lib/kube/member-labels.ts';
 import { type Labels, matchesLabels } from '../../lib/kube/selectors.ts';
 import { messageOf } from '../../lib/kube/status.ts';
 import type { FleetBackend } from '../../workspaces/fleet/backend.ts';
@@ -26,31 +26,28 @@ const maxWorkspaces = 20_000;
 
 const isSelected = ({ selector }: BindFlags, labels: Labels = {}): boolean => matchesLabels(selector ?? [], labels);
 
-export function fleetTargets(
-  { clusters }: FleetBackend,
-  homeId: string,
-  flags: BindFlags,
-  settings: Settings,
-): Targets {
+export function fleetTargets(backend: FleetBackend, homeId: string, flags: BindFlags): Targets {
   if (flags.under) throw new SettingsError('--under is for kcp. A fleet has no subtrees.');
-  const all = clusters.workspaces.value;
+  const { workspaces: all, leftOut } = backend.clusters.fleet.value;
+  const matches = (workspace: Pick<Workspace, 'id'>): boolean =>
+    selects(flags.selector ?? [], backend.labelsOf(workspace));
   if (flags.to) {
     const names = [...new Set(flags.to)];
     const unknown = `The kubeconfig has no such workspace. It has: ${[...all.keys()].join(', ')}.`;
     return {
       workspaces: names.flatMap((name) => all.get(name) ?? []),
-      failures: names.filter((name) => !all.has(name)).map((name) => failure(name, unknown)),
+      failures: names
+        .filter((name) => !all.has(name))
+        .map((name) => failure(name, leftOut.find(({ id }) => id === name)?.problem ?? unknown)),
     };
   }
   // A second context for home's server is home too.
   const addressOf = (workspace?: Workspace): string =>
     `${workspace?.upstream.server.connection.origin}${workspace?.upstream.basePath}`;
   const workspaces = [...all.values()].filter(
-    (workspace) =>
-      addressOf(workspace) !== addressOf(all.get(homeId)) &&
-      isSelected(flags, settings.workspaces[workspace.context ?? workspace.id]?.labels),
+    (workspace) => addressOf(workspace) !== addressOf(all.get(homeId)) && matches(workspace),
   );
-  return { workspaces, failures: [] };
+  return { workspaces, failures: leftOut.filter(matches).map(({ id, problem }) => failure(id, problem)) };
 }
 
 export async function kcpTargets(

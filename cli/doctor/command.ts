@@ -44,8 +44,9 @@ export function doctorCommand(): Command {
       import('../../server/backend.ts'),
       import('./doctor.ts'),
     ]);
-    const { type, backend } = await openBackend(settings, { clock: systemClock, log: silentLog });
+    const { type, backend, readInventories } = await openBackend(settings, { clock: systemClock, log: silentLog });
     const timeouts = { timeoutMs: flags.timeout * 1000, stuckAfterMs: flags.stuckAfter * 1000 };
+    await readInventories(timeouts.timeoutMs);
     const found = await runDoctor({ type, backend, settings }, address, timeouts);
     const report = { ...found, findings: found.findings.filter(({ code }) => !flags.ignore?.includes(code)) };
     const width = Math.min(process.stdout.columns || maxWidth, maxWidth);

@@ -6,6 +6,7 @@ import { type Address, formatAddress, type ViewName } from '../../workspaces/vir
 import { openRoot } from '../../workspaces/virtual/definitions.ts';
 import { hasChecks } from './checked-endpoint.ts';
 import { virtualWorkspacesIn, workspacesUnder } from './enumerate.ts';
+import { brokenEntries, checkEntries } from './entries.ts';
 import { filterAsync } from './filter-async.ts';
 import { canReach } from './reachability.ts';
 import type { Report } from './report.ts';
@@ -26,7 +27,10 @@ export async function runDoctor(
   const run = new DoctorRun(target, timeouts);
   try {
     const fleet = run.onFleet ? await openRoot(target.backend, new AbortController().signal) : undefined;
-    const clusters = [...(fleet?.membership.value.members.values() ?? [])];
+    const clusters = [...(fleet?.membership.value.members.values() ?? [])].filter(
+      ({ upstream }) => !upstream.server.connection.problem,
+    );
+    checkEntries(run);
     const { endpoint, view } = address ?? { endpoint: { type: 'root' } };
     const home = await findWorkspace(
       run,
@@ -60,7 +64,7 @@ async function findWorkspace(
   if (run.onFleet) {
     const workspace = clusters.find(({ id }) => id === name);
     const cause = `No context of the kubeconfig has this id. The ids are ${formatList(clusters.map(displayName))}.`;
-    if (!workspace)
+    if (!workspace && !brokenEntries(run).some(({ id }) => id === name))
       run.reportBuilder.add({ ...finding, cause, fix: 'Correct the path, or add a context for that cluster.' });
     return workspace;
   }

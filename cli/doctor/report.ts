@@ -6,6 +6,8 @@ import type { Placement } from '../../views/flat/config.ts';
  * ones.
  */
 export const codes = [
+  'entry-broken',
+  'inventory-unreadable',
   'unreachable',
   'certificate-untrusted',
   'not-ready',

@@ -64,7 +64,8 @@ export async function followWanted(
   const listed = combine([members, ...holders], () =>
     holders.every(({ value }) => value)
       ? members.value.objects
-          ?.map(({ spec: { id, path } }): WantedMember => ({ id, path }))
+          ?.filter(({ status }) => status.conditions[0].reason !== 'LeftOut')
+          .map(({ spec: { id, path } }): WantedMember => ({ id, path }))
           .filter(({ id }) => kinds.length === 0 || holders.some(({ value }) => value?.has(id)))
       : undefined,
   );

@@ -3,7 +3,8 @@ import type { StatusError } from '../../lib/kube/status.ts';
 import type { MetricsPage } from '../../routes/metrics.ts';
 import type { RequestContext } from '../../routes/request-context.ts';
 import type { ReviewMetrics, WatchMetrics } from '../../routes/services.ts';
-import { failureReasons, type Readiness } from '../../upstream/health.ts';
+import { failureReasons } from '../../upstream/health.ts';
+import { entryReasons, type MemberReadiness } from '../../workspaces/members-api/member-kind.ts';
 import { formatEndpoint } from '../../workspaces/virtual/address.ts';
 import type { Endpoint } from '../../workspaces/virtual/definitions.ts';
 import type { OpenStream } from '../open-streams.ts';
@@ -11,8 +12,8 @@ import { registryOf, type Stats } from './stats.ts';
 
 export interface MemberCounts {
   endpoint: Endpoint;
-  ready: Partial<Record<Readiness['status'], number>>;
-  reasons: Partial<Record<Readiness['reason'], number>>;
+  ready: Partial<Record<MemberReadiness['status'], number>>;
+  reasons: Partial<Record<MemberReadiness['reason'], number>>;
 }
 
 /** What is read at the moment of a scrape. */
@@ -166,7 +167,8 @@ async function pageOf(registry: Registry, virtualWorkspaces: Iterable<MemberCoun
     registers: [registry],
   });
   for (const { endpoint, ready, reasons } of virtualWorkspaces) {
-    for (const reason of failureReasons) unreadyMembers.inc({ endpoint: endpoint.type, reason }, reasons[reason] ?? 0);
+    for (const reason of [...failureReasons, ...entryReasons])
+      unreadyMembers.inc({ endpoint: endpoint.type, reason }, reasons[reason] ?? 0);
     for (const [status, count] of Object.entries(ready)) members.inc({ endpoint: endpoint.type, ready: status }, count);
   }
   return { contentType: registry.contentType, text: await registry.metrics() };

@@ -20,7 +20,6 @@ const files = {
   'typo.yaml': 'logLevel: info\nstateDirr: state\n',
   'broken.yaml': 'listen: [\n',
   'broken.kubeconfig': 'users:\n- user:\n    token: "top-secret\n  x: [\n',
-  'clash.kubeconfig': kubeconfigFor(upstream, ['Prod_EU', 'prod.eu']),
   'closed.kubeconfig': kubeconfigFor(`https://127.0.0.1:${closed}`),
   'mute.kubeconfig': kubeconfigFor(mute.url),
   'cut/keys.json': '{"formatVersion": 1, "cursorSecret": "top-secret',
@@ -61,9 +60,9 @@ const mistakes: [what: string, line: string, message: Expected, variables?: Vari
   ],
   ['a broken kubeconfig', 'serve --kubeconfig broken.kubeconfig', /broken\.kubeconfig is not valid YAML.*line \d/],
   [
-    'clashing contexts',
-    'serve --kubeconfig clash.kubeconfig',
-    'wildgate: Contexts "Prod_EU" and "prod.eu" both become the workspace id "prod-eu". Give one another id under "workspaces" in the config file.',
+    'an inventory without its namespace',
+    `${serve} --inventory=[{"type":"argocd"}]`,
+    'wildgate: --inventory [0] is not valid: the type argocd needs namespace.',
   ],
   [
     'an unknown context',

@@ -99,17 +99,17 @@ await t.test('a bad object is refused with the cause, and without its credential
       { ...good, 'current-context': 'other' },
       'the kubeconfig object has no context "other". Pass --context with one of: home.',
     ],
-    [withUser({ token: [SECRET] }), invalid('users[0].user.token', 'expected string, received array')],
+    [withUser({ token: [SECRET] }), invalid('users[0].user.token', 'expected string')],
     [
       withUser({ token: `${SECRET}\n${SECRET}` }),
       'The certificates or token of context "home" cannot be used: the token has characters that no header can hold.',
     ],
     [withUser({ tokenFile: SECRET }), unreadable('tokenFile')],
-    [withUser({ 'client-key': SECRET }), unreadable('client-key')],
+    [withUser({ 'client-certificate-data': 'AA==', 'client-key': SECRET }), unreadable('client-key')],
     [withUser({ 'client-certificate-data': btoa(SECRET), 'client-key-data': btoa(SECRET) }), /cannot be used/],
     [
-      withUser({ username: 'u', password: SECRET }),
-      'Context "home" logs in with auth-provider or a password, which is not supported. Use a token, a certificate or an exec plugin.',
+      withUser({ 'auth-provider': { config: { token: SECRET } } }),
+      'The user of context "home" logs in with auth-provider, which is not supported. Use a token, a certificate or an exec plugin.',
     ],
   ];
   for (const [kubeconfig, message] of cases) {

@@ -94,7 +94,10 @@ const damage: Record<string, [(upstream: Upstream) => Promise<void>, RegExp]> = 
   'is gone': [({ kubeconfig }) => rm(kubeconfig), /Cannot read/],
   'is empty': [({ kubeconfig }) => writeFile(kubeconfig, ''), /no contexts/],
   'is not YAML': [({ kubeconfig }) => writeFile(kubeconfig, '{[ '), /not valid YAML/],
-  'has clashing names': [(upstream) => useContexts(upstream, 'home', 'a.b', 'a_b'), /"a.b" and "a_b"/],
+  'has a broken home': [
+    (upstream) => useCredentials(upstream, { tokenFile: 'absent' }),
+    /credentials of context "home"/,
+  ],
   'lacks home': [(upstream) => useContexts(upstream, 'alpha'), /home context/],
 };
 for (const [fault, [cause, reason]] of Object.entries(damage)) {
@@ -142,7 +145,7 @@ void t.test('an exec plugin', async (t) => {
   const { upstream, client, shown } = await start(t, async (upstream) => {
     output = join(upstream.dir, 'credential.json');
     await print({ token: 'brief', expirationTimestamp: new Date(0).toISOString() });
-    const args = ['-c', 'test -n "$KUBERNETES_EXEC_INFO" && cat "$OUTPUT"'];
+    const args = ['-c', 'test -n "$KUBERNETES_EXEC_INFO" && cat "$OUTPUT" 2>/dev/null || ! echo not logged in >&2'];
     const env = [{ name: 'OUTPUT', value: output }];
     await useCredentials(upstream, {
       exec: { apiVersion: 'client.authentication.k8s.io/v1', command: 'sh', args, env },
@@ -154,16 +157,20 @@ void t.test('an exec plugin', async (t) => {
   await rm(output);
   // Every workspace has this plugin, and the message names the one that fails first.
   const refusesWith = async (why: string, title: string) => {
+    await eventually(async () => String((await refusal()).message).includes(why));
     const { code, message } = await refusal();
     const workspace = /^workspace (home|alpha) /.exec(String(message))?.[1] ?? 'home';
     t.strictSame({ code, message }, { code: 503, message: listIncomplete(workspace, why) }, title);
   };
-  await refusesWith('its credential plugin failed (1); run the plugin by hand to see why', 'is named when it fails');
+  await refusesWith('its credential plugin sh failed (1): not logged in', 'is named when it fails');
   await writeFile(output, 'a secret');
-  await refusesWith('its credential plugin printed no ExecCredential with a token or a certificate', 'is never quoted');
+  await refusesWith(
+    'its credential plugin sh printed no ExecCredential with a token or a certificate',
+    'is never quoted',
+  );
 
   await print({ token: 'lasting' });
-  t.equal(await shown(), 'Bearer lasting', 'runs again once the token has expired');
+  t.equal(await eventually(shown), 'Bearer lasting', 'runs again once the token has expired');
   const { cert, key } = await issueClient(upstream.authority, 'plugin', []);
   await print({ clientCertificateData: cert, clientKeyData: key });
   t.equal(await shown(), 'Bearer lasting', 'and not before');

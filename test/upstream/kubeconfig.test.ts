@@ -75,3 +75,61 @@ await t.test('one of several files may be missing, but not all, and not one that
   t.equal(await rejectionOf(loadKubeconfig(paths, both)), missing('later'));
   t.equal(await rejectionOf(loadKubeconfig(`${dir}/x:${dir}/y`)), missing('x'));
 });
+
+/** The connection of a context with these further lines in its cluster and its user, or why it is broken. */
+async function contextWith(cluster: string, user: string, server = 'https://a') {
+  const text = `clusters: [{name: a, cluster: {server: "${server}", ${cluster}}}]
+users: [{name: a, user: {${user}}}]
+contexts: [{name: a, context: {cluster: a, user: a}}]
+---
+`;
+  const { contexts, broken } = await loadKubeconfig(await write('fields', text));
+  return broken.get('a') ?? JSON.parse(JSON.stringify({ ...contexts.get('a'), basePath: undefined }));
+}
+
+await t.test('fields mean what they do to kubectl', async (t) => {
+  const origin = 'https://a';
+  const exec = 'exec: {apiVersion: v, command: sh, provideClusterInfo: on}';
+  const extension = 'extensions: [{name: client.authentication.k8s.io/exec, extension: {port: 1, tls: yes}}]';
+  const plugin = { apiVersion: 'v', command: 'sh', args: [], env: [], provideClusterInfo: true };
+  const cases: [cluster: string, user: string, expected: object | string, server?: string][] = [
+    [
+      'insecure-skip-tls-verify: yes, disable-compression: No',
+      '',
+      { origin, insecure: true, disableCompression: false },
+    ],
+    ['', `token: t, ${exec}`, { origin, token: 't' }],
+    ['', `username: u, password: p, ${exec}`, { origin, login: 'u:p' }],
+    ['', `token: "", ${exec}`, { origin, exec: plugin }],
+    [extension, exec, { origin, exec: { ...plugin, config: { port: 1, tls: true } } }],
+    ['', 'token: t, tokenFile: absent', { origin, token: 't' }],
+    [
+      '',
+      'as: u, as-uid: "7", as-user-extra: {k: [v]}',
+      { origin, as: { name: 'u', groups: [], uid: '7', extra: { k: ['v'] } } },
+    ],
+    ['', 'token: t', { origin: 'http://a' }, 'http://a'],
+    ['', '', { origin: 'http://localhost:8080' }, 'localhost:8080'],
+    ['', 'as-groups: [g]', 'The user of context "a" has as-groups, as-uid or as-user-extra, which need "as". Add it.'],
+    [
+      'proxy-url: "ftp://me:secret@p"',
+      '',
+      'The proxy-url of context "a" is not an http://, https:// or socks5:// URL.',
+    ],
+    [
+      '',
+      'exec: {apiVersion: v, command: no-such-plugin, installHint: Ask us.}',
+      'Context "a" cannot log in: its credential plugin no-such-plugin is not installed (Ask us).',
+    ],
+  ];
+  for (const [cluster, user, expected, server] of cases)
+    t.strictSame(await contextWith(cluster, user, server), expected, `${cluster} ${user}`);
+});
+
+await t.test('aliases may be many, but may not multiply', async (t) => {
+  const contexts = Array.from({ length: 500 }, (_, n) => `- {name: c${n}, context: *c}\n`).join('');
+  const many = `x: &c {cluster: a}\nclusters: [{name: a, cluster: {server: a}}]\ncontexts:\n${contexts}`;
+  t.equal((await loadKubeconfig(await write('many', many))).contexts.size, 500);
+  const levels = Array.from({ length: 40 }, (_, n) => `a${n + 1}: &a${n + 1} {<<: [*a${n}, *a${n}]}\n`).join('');
+  t.match(await rejectionOf(loadKubeconfig(await write('bomb', `a0: &a0 {a: b}\n${levels}`))), /Excessive alias count/);
+});

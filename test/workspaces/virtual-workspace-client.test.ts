@@ -1,6 +1,6 @@
 import t from 'tap';
 import { systemClock } from '../../lib/async/clock.ts';
-import { constant } from '../../lib/async/live.ts';
+import { constant, LiveValue } from '../../lib/async/live.ts';
 import { everything } from '../../workspaces/grants/grant.ts';
 import { emptyMembership } from '../../workspaces/membership.ts';
 import { parseUrl } from '../../workspaces/virtual/address.ts';
@@ -38,4 +38,20 @@ t.test("a user's token that leaves out home has only what a controller needs the
     [secrets, leases].map((path) => allows({ workspaces: ['alpha'] }, path)),
     [false, true],
   );
+});
+
+t.test("a user's token loses home as soon as home stops matching its selector", async (t) => {
+  const live = new LiveValue(membership.value);
+  let labels = { env: 'prod' };
+  const { home: client } = new VirtualWorkspaceClient(
+    { type: 'root' },
+    { home, membership: live },
+    { delegation: () => undefined, labelsOf: () => ({ all: labels, trusted: labels }) },
+    { rights: { of: 'user' }, scope: { selector: 'env=prod' } },
+  );
+  const { request } = parseUrl('GET', '/api/v1/secrets').operation;
+  t.equal(client.allows(request), true);
+  labels = { env: 'dev' };
+  live.set({ ...live.value });
+  t.equal(client.allows(request), false);
 });

@@ -1,8 +1,10 @@
 import type { Caller } from '../../auth/caller.ts';
+import { noLabels } from '../../lib/kube/member-labels.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
 import type { User } from '../../lib/kube/user.ts';
 import type { Log } from '../../lib/log.ts';
 import type { Backend } from '../backend.ts';
+import { serverNotSynced } from '../sources/member-source.ts';
 import type { Clusters } from './clusters.ts';
 
 export interface FleetBackend extends Backend {
@@ -31,7 +33,12 @@ export function fleetBackend(clusters: Clusters, { recheckMs, log }: { recheckMs
     get current() {
       return clusters.home.upstream;
     },
-    findWorkspace: async (name) => clusters.workspaces.value.get(name),
+    async findWorkspace(name) {
+      const { workspaces, unsynced } = clusters.fleet.value;
+      if (!workspaces.has(name) && unsynced.length > 0) throw serverNotSynced();
+      return workspaces.get(name);
+    },
+    labelsOf: ({ id }) => clusters.fleet.value.labels.get(id) ?? noLabels,
     userIn,
     delegation: (workspace, caller) =>
       caller.rights.of === 'gateway' ? undefined : { impersonate: userIn(workspace, caller) },

@@ -1,113 +1,205 @@
+import { isDeepStrictEqual } from 'node:util';
+import { LRUCache } from 'lru-cache';
 import { SettingsError } from '../../config/settings-error.ts';
-import type { Clock } from '../../lib/async/clock.ts';
-import { type Live, LiveValue } from '../../lib/async/live.ts';
+import { type Clock, Lifetime } from '../../lib/async/clock.ts';
+import { derive, type Live, LiveValue } from '../../lib/async/live.ts';
+import type { MemberLabels } from '../../lib/kube/member-labels.ts';
 import type { WorkspaceId } from '../../lib/kube/resource.ts';
+import type { Log } from '../../lib/log.ts';
+import { memoize } from '../../lib/memo.ts';
 import type { Connection } from '../../upstream/connection.ts';
 import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
 import type { Health } from '../../upstream/health.ts';
 import { Server, type ServerOptions } from '../../upstream/server.ts';
-import type { Workspace } from '../membership.ts';
-import type { Inventory, InventoryEntries } from './inventory/inventory.ts';
+import type { Upstream } from '../../upstream/upstream.ts';
+import type { LeftOut, UnsyncedServer, Workspace } from '../membership.ts';
+import { enrol, type Enrolled, type EnrolmentOptions } from './enrolment.ts';
+import { awaitFirstAnswer } from './first-answer.ts';
+import { followInventory } from './inventory/follow.ts';
+import type { Entry, Inventory, InventoryState } from './inventory/inventory.ts';
 
-export interface ClusterOptions extends ServerOptions {
-  /** The context that is home. */
-  context: string;
-  /** Ids that the config gives, by context name. */
-  renames: Readonly<Record<string, { id?: string }>>;
+export interface ClusterOptions extends ServerOptions, EnrolmentOptions {
+  inventories: readonly Inventory[];
   clock: Clock;
   health?: Health;
 }
 
-export const idOfContext = (name: string): string =>
-  name
-    .toLowerCase()
-    .replace(/[^a-z0-9]+/g, '-')
-    .replace(/^-|-$/g, '');
+/** A fleet at one moment. */
+export interface Fleet {
+  /** Includes those that are broken and count as down. */
+  workspaces: ReadonlyMap<WorkspaceId, Workspace>;
+  leftOut: readonly LeftOut[];
+  /** Of both. */
+  labels: ReadonlyMap<WorkspaceId, MemberLabels>;
+  /** Has an element while an inventory has never been read. */
+  unsynced: readonly UnsyncedServer[];
+}
 
-/** An inventory's clusters, as workspaces. */
+/** An entry that an inventory has gained, while the gateway waits for its first answer. */
+interface Newcomer {
+  connection: Connection;
+  problem: Live<string | undefined>;
+  lifetime: Lifetime;
+}
+
+const asInventoryUpstream = memoize((home: Upstream): Upstream => ({ ...home, name: 'An inventory of the fleet' }));
+
+/**
+ * The clusters of a kubeconfig and of inventories, as workspaces. An entry that is broken is left out, unless a client
+ * may hold its objects: then it stays, and is down.
+ */
 export class Clusters {
   readonly homeId: WorkspaceId;
-  readonly #inventory: Inventory;
   readonly #options: ClusterOptions;
-  readonly #current = new LiveValue<ReadonlyMap<WorkspaceId, Workspace>>(new Map());
-  /** Includes removed workspaces, so that open watches recognize one that comes back. */
-  readonly #known = new Map<string, Workspace>();
+  readonly #fleet = new LiveValue<Fleet>({ workspaces: new Map(), leftOut: [], labels: new Map(), unsynced: [] });
+  readonly workspaces = derive(this.#fleet, ({ workspaces }) => workspaces);
+  readonly #inventories: Map<Inventory, InventoryState>;
+  readonly #newcomers = new Map<string, Newcomer>();
+  /** So that open watches recognize a workspace that comes back. */
+  readonly #removed = new LRUCache<string, Workspace>({ max: 1000 });
+  readonly #open = new Lifetime();
+  #contexts: readonly Entry[] = [];
 
-  constructor(inventory: Inventory, options: ClusterOptions) {
-    this.#inventory = inventory;
+  constructor(contexts: readonly Entry[], options: ClusterOptions) {
     this.#options = options;
-    this.homeId = this.#idOf(options.context);
-    this.#apply(inventory.initial);
+    this.#inventories = new Map(options.inventories.map((inventory) => [inventory, {}]));
+    this.homeId = this.#homeIn(contexts).id;
+    this.setContexts(contexts);
   }
 
-  get workspaces(): Live<ReadonlyMap<WorkspaceId, Workspace>> {
-    return this.#current;
+  get fleet(): Live<Fleet> {
+    return this.#fleet;
   }
 
   get home(): Workspace {
-    return this.#current.value.get(this.homeId) as Workspace;
+    return this.#fleet.value.workspaces.get(this.homeId) as Workspace;
   }
 
-  /** Keeps the workspaces in step with the inventory. Resolves after `signal` aborts. */
-  follow(signal: AbortSignal): Promise<void> {
-    return this.#inventory.follow((entries) => this.#apply(entries), signal);
+  /** Those that are left out, and those that count as down. */
+  get broken(): LeftOut[] {
+    const { workspaces, leftOut } = this.#fleet.value;
+    const down = [...workspaces.values()].flatMap(({ id, context = id, upstream }) => {
+      const { problem } = upstream.server.connection;
+      return problem ? [{ id, context, problem }] : [];
+    });
+    return [...down, ...leftOut];
+  }
+
+  /** The inventories that have never been read. */
+  get unreadInventories(): { name: string; failure: string }[] {
+    return [...this.#inventories].flatMap(([{ name }, { entries, failure = 'It has not answered.' }]) =>
+      entries ? [] : [{ name, failure }],
+    );
+  }
+
+  /** Takes a new state of the kubeconfig. Throws and changes nothing unless home is usable in it. */
+  setContexts(contexts: readonly Entry[]): void {
+    this.#homeIn(contexts);
+    this.#contexts = contexts;
+    this.#update();
+  }
+
+  /** Keeps the workspaces in step with the inventories, until `signal` aborts. */
+  followInventories(log: Log, signal: AbortSignal): void {
+    const home = derive(this.#fleet, () => [this.home.upstream] as const);
+    for (const inventory of this.#options.inventories) {
+      const apply = (state: InventoryState): void => {
+        const isFirst = !this.#inventories.get(inventory)?.entries;
+        this.#inventories.set(inventory, state);
+        this.#update(isFirst ? state.entries : []);
+      };
+      followInventory(inventory, apply, { home, log, signal });
+    }
   }
 
   close(): void {
-    for (const { upstream } of this.#known.values()) upstream.server.close();
+    this.#open.end();
+    for (const { upstream } of this.workspaces.value.values()) upstream.server.close();
   }
 
-  /** Takes a new state of the inventory whole, or throws and changes nothing. */
-  #apply(contexts: InventoryEntries): void {
-    if (!contexts.has(this.#options.context))
-      throw new SettingsError(`The kubeconfig no longer has the home context "${this.#options.context}".`);
-    const byId = new Map<WorkspaceId, { name: string; connection: Connection }>();
-    for (const [name, connection] of contexts) {
-      const id = this.#idOf(name);
-      const other = byId.get(id)?.name;
-      if (other !== undefined) {
-        throw new SettingsError(
-          `Contexts "${other}" and "${name}" both become the workspace id "${id}". Give one another id under "workspaces" in the config file.`,
-        );
-      }
-      byId.set(id, { name, connection });
+  #homeIn(contexts: readonly Entry[]): Enrolled {
+    const { context } = this.#options;
+    const home = enrol([contexts], new Map(), this.#options).find(({ key }) => key === context);
+    if (home?.connection) return home;
+    throw new SettingsError(home?.problem ?? `The kubeconfig no longer has the home context "${context}".`);
+  }
+
+  /** `firstRead` are an inventory's first entries. They need not answer first: they may have been served before a restart. */
+  #update(firstRead: readonly Entry[] = []): void {
+    if (this.#open.signal.aborted) return;
+    const previous = this.#fleet.value.workspaces;
+    const states = [...this.#inventories.values()];
+    const holders = new Map([...previous].map(([id, { context = id }]) => [id, context]));
+    const entries = enrol([this.#contexts, ...states.map(({ entries = [] }) => entries)], holders, this.#options);
+    const admitted = new Set([...this.#contexts, ...firstRead].map(({ key }) => key));
+    const workspaces = new Map<WorkspaceId, Workspace>();
+    const leftOut: LeftOut[] = [];
+    for (const entry of entries) {
+      const { id, key: context, connection, isRequired } = entry;
+      const served = holders.get(id) === context ? previous.get(id) : undefined;
+      const problem = connection && !served && !admitted.has(context) ? this.#tryOut(entry, connection) : entry.problem;
+      if (problem !== undefined && !served && !isRequired) leftOut.push({ id, context, problem });
+      else workspaces.set(id, this.#workspaceOf(entry, connection ?? { ...addressOf(id, served), problem }));
     }
 
-    const previous = this.#current.value;
-    const workspaces = new Map(
-      [...byId].map(([id, { name, connection }]) => [id, this.#workspaceOf(id, name, connection)]),
+    const waiting = new Set(
+      entries.filter(({ id, connection }) => connection && !workspaces.has(id)).map(({ key }) => key),
     );
-    this.#current.set(workspaces);
-    for (const [id, workspace] of previous) if (workspaces.get(id) !== workspace) workspace.upstream.server.close();
+    for (const [key, { lifetime }] of this.#newcomers)
+      if (!waiting.has(key) && this.#newcomers.delete(key)) lifetime.end();
+    const unread = states.filter(({ entries }) => !entries);
+    const upstream = asInventoryUpstream((workspaces.get(this.homeId) as Workspace).upstream);
+    const unsynced = unread.length > 0 ? [{ upstream, pending: unread.some(({ failure }) => !failure) }] : [];
+    this.#fleet.set({ workspaces, leftOut, unsynced, labels: new Map(entries.map(({ id, labels }) => [id, labels])) });
+    for (const [id, workspace] of previous) {
+      if (workspaces.get(id) === workspace) continue;
+      workspace.upstream.server.close();
+      this.#removed.set(identityOf(id, workspace.upstream.server.connection), workspace);
+    }
   }
 
-  #idOf(context: string): WorkspaceId {
-    const id = this.#options.renames[context]?.id ?? idOfContext(context);
-    if (id) return id;
-    throw new SettingsError(
-      `Context "${context}" has no letter or digit to make a workspace id of. Give it one under "workspaces" in the config file.`,
-    );
+  /** Why a new entry cannot join yet. As a member that is down, one with a wrong address would fail every list. */
+  #tryOut({ id, key }: Enrolled, connection: Connection): string | undefined {
+    const known = this.#newcomers.get(key);
+    if (known && isDeepStrictEqual(known.connection, connection)) return known.problem.value;
+    known?.lifetime.end();
+    const lifetime = new Lifetime(this.#open.signal);
+    const problem = awaitFirstAnswer({ ...this.#upstreamOf(id, connection), health: undefined }, lifetime.signal);
+    lifetime.defer(problem.subscribe(() => this.#update()));
+    this.#newcomers.set(key, { connection, problem, lifetime });
+    return problem.value;
   }
 
-  #workspaceOf(id: WorkspaceId, context: string, connection: Connection): Workspace {
-    const { origin, basePath, ca } = connection;
-    const identity = JSON.stringify([id, origin, basePath, ca?.trim()]);
-    let workspace = this.#known.get(identity);
+  #workspaceOf({ id, key }: Enrolled, connection: Connection): Workspace {
+    const identity = identityOf(id, connection);
+    const current = this.#fleet.value.workspaces.get(id);
+    let workspace =
+      current && identityOf(id, current.upstream.server.connection) === identity
+        ? current
+        : this.#removed.get(identity);
     if (!workspace) {
-      const { clock, health } = this.#options;
-      const upstream = {
-        name: `workspace ${id}`,
-        server: new Server(connection, this.#options),
-        basePath,
-        healthPath: basePath,
-        clock,
-        health,
-      };
+      const upstream = this.#upstreamOf(id, connection);
       workspace = { id, path: id, upstream, discoveryCache: new DiscoveryCache(upstream) };
-      this.#known.set(identity, workspace);
     }
-    workspace.context = context;
+    this.#removed.delete(identity);
+    workspace.context = key;
     workspace.upstream.server.rotate(connection);
     return workspace;
   }
+
+  #upstreamOf(id: WorkspaceId, connection: Connection): Upstream {
+    const { clock, health } = this.#options;
+    const { basePath } = connection;
+    const server = new Server(connection, this.#options);
+    return { name: `workspace ${id}`, server, basePath, healthPath: basePath, clock, health };
+  }
+}
+
+const identityOf = (id: WorkspaceId, { origin, basePath, ca }: Connection): string =>
+  JSON.stringify([id, origin, basePath, ca?.trim()]);
+
+/** A broken entry keeps the address that it had, and with it its place in cursors. Nothing is sent there. */
+function addressOf(id: WorkspaceId, served: Workspace | undefined): Connection {
+  const { origin = `https://${id}.invalid`, basePath = '', ca } = served?.upstream.server.connection ?? {};
+  return { origin, basePath, ca };
 }

@@ -26,7 +26,7 @@ export interface FleetService<Request, Defining> {
 }
 
 export function openFleetService<Request extends KubeObject, Defining>(
-  { clusters: { workspaces }, recheckMs, log }: FleetBackend,
+  { clusters: { workspaces, fleet }, recheckMs, log }: FleetBackend,
   home: Workspace,
   signal: AbortSignal,
   service: FleetService<Request, Defining>,
@@ -42,7 +42,7 @@ export function openFleetService<Request extends KubeObject, Defining>(
     if (homeObject.value.fallback) return homeObject.value.fallback;
     const grants = service.grantsUnder(homeObject.value.object);
     const members = new Map<string, Member>();
-    const unsynced: UnsyncedServer[] = [];
+    const unsynced: UnsyncedServer[] = [...fleet.value.unsynced];
     for (const [workspace, result] of reviews.value) {
       if (typeof result === 'string')
         unsynced.push({ workspace, upstream: workspace.upstream, pending: result === 'pending' });
@@ -51,7 +51,7 @@ export function openFleetService<Request extends KubeObject, Defining>(
         if (grant.length > 0) members.set(workspace.id, { ...workspace, grant });
       }
     }
-    return { members, unsynced, baseline: grants.baseline };
+    return { members, unsynced, leftOut: fleet.value.leftOut, baseline: grants.baseline };
   });
 
   // A provider has no account in its tenants' clusters. The gateway's own credentials are used, limited to the grant.

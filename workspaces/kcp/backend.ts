@@ -1,5 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { Caller } from '../../auth/caller.ts';
+import type { Settings } from '../../config/schema.ts';
 import { notAMember } from '../../lib/kube/errors.ts';
 import { inKcpOrder } from '../../lib/kube/kind-order.ts';
 import { hasCode } from '../../lib/kube/status.ts';
@@ -29,7 +30,7 @@ const delegationOf = ({ user, rights }: Caller): Delegation | undefined =>
 const enteredMs = 10_000;
 
 /** One kcp, with any number of shards. */
-export function kcpBackend(servers: KcpServers, log: Log): KcpBackend {
+export function kcpBackend(servers: KcpServers, log: Log, configured: Settings['workspaces']): KcpBackend {
   const workspaces = new KcpWorkspaces(servers);
   const current = workspaces.upstream(servers.workspace);
   const entered = new LRUCache<string, Workspace>({ max: 1000, ttl: enteredMs });
@@ -60,6 +61,10 @@ export function kcpBackend(servers: KcpServers, log: Log): KcpBackend {
     current,
     findWorkspace: (name, signal) => workspaces.find(name, signal),
     enterWorkspace,
+    labelsOf({ id, path = id }) {
+      const labels = (configured[path] ?? configured[id])?.labels ?? {};
+      return { all: labels, trusted: labels };
+    },
     userIn: (_workspace, { user }) => user,
     delegation: (_workspace, caller) => delegationOf(caller),
   };

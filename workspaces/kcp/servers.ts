@@ -2,7 +2,7 @@ import { SettingsError } from '../../config/settings-error.ts';
 import type { Clock } from '../../lib/async/clock.ts';
 import type { Connection } from '../../upstream/connection.ts';
 import type { Health } from '../../upstream/health.ts';
-import type { Kubeconfig } from '../../upstream/kubeconfig.ts';
+import { type Kubeconfig, usableContext } from '../../upstream/kubeconfig.ts';
 import { Server, type ServerOptions } from '../../upstream/server.ts';
 
 export interface KcpServerOptions extends ServerOptions {
@@ -86,8 +86,8 @@ export class KcpServers {
   }
 }
 
-function contextOf({ contexts }: Kubeconfig, name: string): Connection {
-  const connection = contexts.get(name);
+function contextOf(kubeconfig: Kubeconfig, name: string): Connection {
+  const connection = usableContext(kubeconfig, name);
   if (connection) return connection;
-  throw new SettingsError(`The kubeconfig has no context "${name}". It has: ${[...contexts.keys()].join(', ')}.`);
+  throw new SettingsError(`The kubeconfig has no context "${name}". It has: ${kubeconfig.names.join(', ')}.`);
 }

@@ -4,12 +4,19 @@ import type { Kind } from '../../lib/kube/kinds.ts';
 import type { Labels } from '../../lib/kube/selectors.ts';
 import type { Readiness } from '../../upstream/health.ts';
 
+/** These are about a fleet's entry and not its server. Only the second fails lists. */
+export const entryReasons = ['LeftOut', 'Misconfigured'] as const;
+
+export type MemberReadiness = Omit<Readiness, 'reason'> & {
+  reason: Readiness['reason'] | (typeof entryReasons)[number];
+};
+
 export interface MemberObject {
   apiVersion: string;
   kind: string;
   metadata: { name: string; uid: string; resourceVersion: string; labels: Labels; annotations: Labels };
   spec: { id: string; path?: string; shard?: string; server?: { url: string; caData?: string } };
-  status: { conditions: [Readiness & { type: 'Ready' }] };
+  status: { conditions: [MemberReadiness & { type: 'Ready' }] };
 }
 
 export const memberKind: Kind = {

@@ -4,12 +4,12 @@ import { type Live, LiveValue } from '../../lib/async/live.ts';
 import { clusterAnnotation } from '../../lib/kube/item.ts';
 import { apiVersionOf } from '../../lib/kube/resource.ts';
 import type { Labels } from '../../lib/kube/selectors.ts';
-import { type Health, type Readiness, unknownReadiness } from '../../upstream/health.ts';
+import { type Health, unknownReadiness } from '../../upstream/health.ts';
 import type { ServerHealth } from '../../upstream/server-health.ts';
 import type { Workspace } from '../membership.ts';
 import { fingerprint } from '../sources/source.ts';
 import type { VirtualWorkspaceClient } from '../virtual-workspace-client.ts';
-import { memberKind, type MemberObject } from './member-kind.ts';
+import { memberKind, type MemberObject, type MemberReadiness } from './member-kind.ts';
 import { RecentStates } from './source.ts';
 
 /** A little longer than it takes to find that a server is silent. */
@@ -19,12 +19,9 @@ const firstProbeMs = 5000;
 export class MembersApi {
   readonly recent = new RecentStates();
   readonly #health: Health;
-  readonly #settings: Readonly<Record<string, { labels?: Labels }>>;
 
-  /** `settings` are by context name on a fleet, and by path or id on kcp. */
-  constructor(settings: Readonly<Record<string, { labels?: Labels }>>, health: Health) {
+  constructor(health: Health) {
     this.#health = health;
-    this.#settings = settings;
   }
 
   /**
@@ -38,8 +35,11 @@ export class MembersApi {
   ): Promise<Live<readonly MemberObject[]>> {
     const objects = new LiveValue<readonly MemberObject[]>([]);
     const followed = new Map<ServerHealth, Lifetime>();
-    const readinessOf = ({ upstream }: Workspace): Readiness =>
-      probing ? this.#health.readinessOf(upstream) : unknownReadiness;
+    const readinessOf = ({ upstream }: Workspace): MemberReadiness => {
+      const { problem } = upstream.server.connection;
+      if (problem) return { status: 'False', reason: 'Misconfigured', message: problem };
+      return probing ? this.#health.readinessOf(upstream) : unknownReadiness;
+    };
     const update = (): void => {
       if (signal.aborted) return;
       const members = virtualWorkspace.members();
@@ -48,7 +48,16 @@ export class MembersApi {
       for (const server of servers)
         if (!followed.has(server)) followed.set(server, new Lifetime(signal).defer(server.follow()));
       const { wholeClusters } = virtualWorkspace.traits;
-      objects.set(members.map((member) => this.#describe(member, readinessOf(member), wholeClusters)));
+      const labelsOf = (workspace: Pick<Workspace, 'id' | 'path'>): Labels => virtualWorkspace.labelsOf(workspace).all;
+      const served = members.map((member) =>
+        describe(specOf(member, wholeClusters), labelsOf(member), readinessOf(member)),
+      );
+      const leftOut = virtualWorkspace
+        .leftOut()
+        .map(({ id, problem }) =>
+          describe({ id, path: id }, labelsOf({ id }), { status: 'False', reason: 'LeftOut', message: problem }),
+        );
+      objects.set([...served, ...leftOut].sort((a, b) => (a.spec.id < b.spec.id ? -1 : 1)));
     };
     const lifetime = new Lifetime(signal).defer(virtualWorkspace.onChange(update));
     if (probing) lifetime.defer(this.#health.changes.subscribe(update));
@@ -60,30 +69,29 @@ export class MembersApi {
       await within(virtualWorkspace.home.discoveryCache.upstream.clock, firstProbeMs, objects, probed, signal);
     return objects;
   }
+}
 
-  #describe(
-    { id, path, context, shard, upstream }: Workspace,
-    readiness: Readiness,
-    showsServer: boolean,
-  ): MemberObject {
-    const { origin, ca } = upstream.server.connection;
-    const server = showsServer
-      ? { url: origin + upstream.basePath, caData: ca && Buffer.from(ca).toString('base64') }
-      : undefined;
-    const spec = { id, path, shard, server };
-    const labels = (this.#settings[context ?? path ?? id] ?? this.#settings[context ?? id])?.labels ?? {};
-    // Replicas share no counter, so the resource version is a hash of the content.
-    const resourceVersion = `1${fingerprint(JSON.stringify([spec, labels, readiness.reason]), 15)}`;
-    const uid = createHash('sha256')
-      .update(id)
-      .digest('hex')
-      .replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
-    return {
-      apiVersion: apiVersionOf(memberKind),
-      kind: memberKind.kind,
-      metadata: { name: id, uid, resourceVersion, labels, annotations: { [clusterAnnotation]: id } },
-      spec,
-      status: { conditions: [{ type: 'Ready', ...readiness }] },
-    };
-  }
+function specOf({ id, path, shard, upstream }: Workspace, showsServer: boolean): MemberObject['spec'] {
+  const { origin, ca, problem } = upstream.server.connection;
+  const server = { url: origin + upstream.basePath, caData: ca && Buffer.from(ca).toString('base64') };
+  return { id, path, shard, server: showsServer && !problem ? server : undefined };
+}
+
+function describe(spec: MemberObject['spec'], labels: Labels, readiness: MemberReadiness): MemberObject {
+  const { id } = spec;
+  const { reason, message } = readiness;
+  const state = reason === 'LeftOut' || reason === 'Misconfigured' ? [reason, message] : reason;
+  // Replicas share no counter, so the resource version is a hash of the content.
+  const resourceVersion = `1${fingerprint(JSON.stringify([spec, labels, state]), 15)}`;
+  const uid = createHash('sha256')
+    .update(id)
+    .digest('hex')
+    .replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
+  return {
+    apiVersion: apiVersionOf(memberKind),
+    kind: memberKind.kind,
+    metadata: { name: id, uid, resourceVersion, labels, annotations: { [clusterAnnotation]: id } },
+    spec,
+    status: { conditions: [{ type: 'Ready', ...readiness }] },
+  };
 }

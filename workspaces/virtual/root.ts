@@ -23,7 +23,11 @@ const openOnFleet = memoize(
     get home() {
       return clusters.home;
     },
-    membership: derive(clusters.workspaces, (workspaces) => membershipOf(workspaces.values())),
+    membership: derive(clusters.fleet, ({ workspaces, unsynced, leftOut }) => ({
+      ...membershipOf(workspaces.values()),
+      unsynced,
+      leftOut,
+    })),
     delegation,
   }),
 );

@@ -24,7 +24,7 @@ export interface Collection extends Omit<CollectionPlan, 'sources'> {
 export async function openCollection(context: RequestContext, plan: CollectionPlan): Promise<Collection> {
   const { virtualWorkspace } = context;
   const { settings, keys, watchCache, crdNames } = context.services;
-  const { workspaces, shard, whenDown, skipUnavailable: skipsByToken } = virtualWorkspace.caller.scope;
+  const { workspaces, shard, selector, whenDown, skipUnavailable: skipsByToken } = virtualWorkspace.caller.scope;
   const { request, kind, coverage } = plan;
   const labelSelector = request.query.get('labelSelector')?.trim() ?? '';
   parseLabelSelector(labelSelector);
@@ -46,15 +46,18 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
 
   const single = coverage.one !== undefined || !coverage.members;
   if (!single) await virtualWorkspace.waitForSync(context.signal);
+  if (!single && !plan.sources) context.response.warn(virtualWorkspace.leftOutWarnings());
   const sources = plan.sources?.(query) ?? virtualWorkspace.sources(query, coverage);
   const [only, ...others] = sources.value;
   if (others.length >= settings.maxSources)
     throw tooLarge('The number of sources to merge', settings.maxSources, 'maxSources');
 
   const skipUnavailable = skipsByToken || whenDown === 'skip' || request.query.get('skipUnavailable') === 'true';
+  // On kcp a source spans members, so a cursor holds only for the labels that it was made under.
+  const selection = selector ? [selector, settings.workspaces] : [];
   const merged = createCursors(
     keys.value.cursorSecret,
-    JSON.stringify([formatEndpoint(virtualWorkspace.endpoint), resourceName(kind), workspaces, shard]),
+    JSON.stringify([formatEndpoint(virtualWorkspace.endpoint), resourceName(kind), workspaces, shard, ...selection]),
   );
   const cursors = single && only && others.length === 0 ? withPlainVersions(merged, only.key) : merged;
   if (query.cache) query.cache.notOlderThan = oldestAccepted(request, cursors);

@@ -38,12 +38,12 @@ const under =
     return granted;
   };
 
-/** The root has no baseline, so a controller shard that has no member yet is served home's kinds. */
+/** The root has no baseline, so a controller shard or a selector that has no member yet is served home's kinds. */
 function isEmptyShard(virtualWorkspace: VirtualWorkspaceClient): boolean {
-  const { shard, workspaces } = virtualWorkspace.caller.scope;
+  const { shard, selector, workspaces } = virtualWorkspace.caller.scope;
   return (
     virtualWorkspace.traits.wholeClusters &&
-    shard !== undefined &&
+    (shard ?? selector) !== undefined &&
     !workspaces &&
     virtualWorkspace.members().length === 0
   );

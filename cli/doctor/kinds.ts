@@ -47,7 +47,9 @@ export async function discoverMembers(
   const read = ranked.map(async (member) => {
     const client = run.clientFor(member);
     const kinds = await client.check('discovery', () => client.kinds(member.discoveryCache));
-    return kinds ? [{ member, client, kinds: kinds.flatMap((kind) => grantedPart(kind, [member.grant])) }] : [];
+    // One without a resource only stands for its group version, so no member can lack it.
+    const granted = kinds?.flatMap((kind) => (kind.resource ? grantedPart(kind, [member.grant]) : []));
+    return granted ? [{ member, client, kinds: granted }] : [];
   });
   return (await Promise.all(read)).flat();
 }

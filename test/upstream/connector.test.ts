@@ -101,6 +101,13 @@ for (const scheme of ['http', 'https', 'socks5'] as const) {
   });
 }
 
+await t.test('HTTPS_PROXY applies without a proxy-url, but never to loopback', async (t) => {
+  const [proxy, port] = [await startProxy(t, 'http'), await listen(t)];
+  t.intercept(process, 'env', { value: { ...process.env, HTTPS_PROXY: proxy.url, NO_PROXY: 'other.invalid' } });
+  for (const host of ['cluster.invalid', '127.0.0.1']) await open(t, { origin: `https://${host}:${port}` }).ask();
+  t.strictSame(proxy.asked, ['cluster.invalid']);
+});
+
 await t.test('any certificate of the chain can be the CA', async (t) => {
   const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
   const keys = await webcrypto.subtle.generateKey(algorithm, true, ['sign', 'verify']);

@@ -1,5 +1,6 @@
 import { callerKey } from '../auth/caller.ts';
 import type { Live } from '../lib/async/live.ts';
+import { freeTurn, hasTime } from '../lib/async/turns.ts';
 import { formOf } from '../lib/kube/accept.ts';
 import { badParameter, tooLarge } from '../lib/kube/errors.ts';
 import { type ApiRequest, resourceName } from '../lib/kube/resource.ts';
@@ -23,8 +24,8 @@ export interface Collection extends Omit<CollectionPlan, 'sources'> {
 
 export async function openCollection(context: RequestContext, plan: CollectionPlan): Promise<Collection> {
   const { virtualWorkspace } = context;
-  const { settings, keys, watchCache, crdNames } = context.services;
   const { workspaces, shard, selector, whenDown, skipUnavailable: skipsByToken } = virtualWorkspace.caller.scope;
+  const { settings, keys, watchCache, crdNames, clock } = context.services;
   const { request, kind, coverage } = plan;
   const labelSelector = request.query.get('labelSelector')?.trim() ?? '';
   parseLabelSelector(labelSelector);
@@ -47,6 +48,7 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
   const single = coverage.one !== undefined || !coverage.members;
   if (!single) await virtualWorkspace.waitForSync(context.signal);
   if (!single && !plan.sources) context.response.warn(virtualWorkspace.leftOutWarnings());
+  if (!single && !hasTime(clock)) await freeTurn(clock);
   const sources = plan.sources?.(query) ?? virtualWorkspace.sources(query, coverage);
   const [only, ...others] = sources.value;
   if (others.length >= settings.maxSources)

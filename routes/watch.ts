@@ -1,5 +1,4 @@
 import { Lifetime } from '../lib/async/clock.ts';
-import type { JsonParts } from '../lib/codec/json.ts';
 import { mediaTypeOf } from '../lib/kube/accept.ts';
 import { expired, invalid } from '../lib/kube/errors.ts';
 import type { Change, Item } from '../lib/kube/item.ts';
@@ -10,19 +9,19 @@ import { hasCode, StatusError } from '../lib/kube/status.ts';
 import { isTrue } from '../lib/kube/url.ts';
 import type { CollectionPlan } from '../views/view.ts';
 import { Snapshot } from '../workspaces/sources/merged-list.ts';
-import { mergeWatches, type Sink } from '../workspaces/sources/merged-watch.ts';
+import { mergeWatches } from '../workspaces/sources/merged-watch.ts';
 import type { Positions } from '../workspaces/sources/source.ts';
 import { type Collection, countParameter, openCollection } from './collection.ts';
 import { hashOf } from './document.ts';
-import { type EventStream, httpEvents, webSocketEvents } from './event-stream.ts';
-import { eventOf, EventRenderer } from './render.ts';
+import { EventSink } from './event-sink.ts';
+import { httpEvents, webSocketEvents } from './event-stream.ts';
+import { eventOf } from './render.ts';
 import type { RequestContext } from './request-context.ts';
 
 /** The headers are held back this long at most, so that an early failure can still be an HTTP error. */
 const refusalWindowMs = 400;
 /** The longest that a watch lasts, as on an API server. The client's next one is authorized afresh. */
 const longestSeconds = 3600;
-const initialEventsEnd = { 'k8s.io/initial-events-end': 'true' };
 
 export async function watch(context: RequestContext, plan: CollectionPlan): Promise<void> {
   const { response, virtualWorkspace } = context;
@@ -36,11 +35,12 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
     : httpEvents(response, mediaTypeOf(collection.query.form, 'one'));
   // kubectl would print a bookmark in a Table as if it were an object.
   const forcesBookmarks = settings.alwaysBookmarks && collection.query.form.as !== 'Table';
-  const sink = new EventSink(collection, stream, isTrue(request.query.get('allowWatchBookmarks')) || forcesBookmarks);
+  const bookmarks = isTrue(request.query.get('allowWatchBookmarks')) || forcesBookmarks;
 
   const lifetime = new Lifetime(context.closing)
     .endAfter(clock, seconds * 1000)
     .endWhen(virtualWorkspace.isDeleted, Boolean);
+  const sink = new EventSink(collection, stream, { bookmarks, clock, signal: lifetime.signal });
   // The Warning about a skipped source is a header, so with that option the headers wait for the list.
   if (!collection.snapshotOptions.skipUnavailable) lifetime.defer(clock.after(refusalWindowMs, () => stream.open()));
   try {
@@ -157,44 +157,4 @@ async function begin(
   if (start === 'streamed') sink.endInitialEvents(snapshot.positions);
   else sink.send([], snapshot.positions);
   return snapshot.positions;
-}
-
-class EventSink implements Sink {
-  hasSent = false;
-  readonly #collection: Collection;
-  readonly #stream: EventStream;
-  readonly #bookmarks: boolean;
-  readonly #renderer: EventRenderer;
-
-  constructor(collection: Collection, stream: EventStream, bookmarks: boolean) {
-    this.#collection = collection;
-    this.#stream = stream;
-    this.#bookmarks = bookmarks;
-    this.#renderer = new EventRenderer(collection.kind, collection.query.form);
-  }
-
-  ready(signal: AbortSignal): Promise<void> {
-    return this.#stream.ready(signal);
-  }
-
-  cutOff(): void {
-    this.#stream.cutOff();
-  }
-
-  send(changes: readonly Change[], positions?: Positions): void {
-    const { translateOut, cursors } = this.#collection;
-    const events: JsonParts[] = [];
-    for (const { type, item } of changes) {
-      const shown = translateOut(item);
-      if (shown) events.push(this.#renderer.change(type, shown));
-    }
-    this.hasSent ||= events.length > 0;
-    if (positions && this.#bookmarks) events.push(this.#renderer.bookmark(cursors.write(positions)));
-    if (events.length > 0) this.#stream.send(events);
-    else if (changes.length === 0) this.#stream.keepAlive();
-  }
-
-  endInitialEvents(positions: Positions): void {
-    this.#stream.send([this.#renderer.bookmark(this.#collection.cursors.write(positions), initialEventsEnd)]);
-  }
 }

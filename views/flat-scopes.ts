@@ -15,7 +15,8 @@ export class FlatScopes {
   /** Knows the kinds of home and of the baseline, which is enough to translate a path. */
   readonly shared: FlatScope;
   readonly #virtualWorkspace: VirtualWorkspaceClient;
-  readonly #byMember = new Map<WorkspaceId, FlatScope>();
+  /** Only the last is kept, since a watch would otherwise hold one for every member. */
+  #last: { id: WorkspaceId; scope: FlatScope } | undefined;
 
   constructor(virtualWorkspace: VirtualWorkspaceClient, rules: FlatRules, showsFullNames = false) {
     this.#virtualWorkspace = virtualWorkspace;
@@ -39,12 +40,11 @@ export class FlatScopes {
 
   /** For the objects of one workspace, whose references may name kinds that only it has. */
   forWorkspace(id: WorkspaceId): FlatScope {
-    const known = this.#byMember.get(id);
-    if (known) return known;
+    if (this.#last?.id === id) return this.#last.scope;
     const member = this.#virtualWorkspace.memberById(id);
     if (!member) return this.shared;
     const scope = { ...this.shared, kindOf: kindLookup(this.#virtualWorkspace, [member]) };
-    this.#byMember.set(id, scope);
+    this.#last = { id, scope };
     return scope;
   }
 }

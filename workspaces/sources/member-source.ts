@@ -1,15 +1,18 @@
+import { LRUCache } from 'lru-cache';
+import type { Clock } from '../../lib/async/clock.ts';
 import { derive, type Live } from '../../lib/async/live.ts';
 import { unavailable } from '../../lib/kube/errors.ts';
 import { formatLabelSelector, requirementsOf } from '../../lib/kube/selectors.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
-import { originOf, upstreamKey } from '../../upstream/upstream.ts';
+import { upstreamKey } from '../../upstream/upstream.ts';
 import { type Grant, isUnlimited } from '../grants/grant.ts';
 import type { Workspace } from '../membership.ts';
 import { sharedSource } from './cache/shared-source.ts';
-import { firstPages } from './first-pages.ts';
 import { GrantFilter, limitsFor } from './grant-filter.ts';
-import { GrantedSource } from './granted-source.ts';
-import { type ListQuery, type Source, sourceKey } from './source.ts';
+import { GrantedSource, type Grants } from './granted-source.ts';
+import { KindCheckedSource } from './kind-checked-source.ts';
+import type { SharedSource } from './plain-source.ts';
+import { type ListQuery, type Position, type Source, sourceKey } from './source.ts';
 
 /** The 503 for a server whose membership is not known yet. It may be no member, so the client is not told its name. */
 export const serverNotSynced = (): StatusError =>
@@ -18,6 +21,12 @@ export const serverNotSynced = (): StatusError =>
     "it has not answered since the gateway started; the gateway's log names it",
   );
 
+/** Most grants show all objects, and a filter is too large for every watch to have its own for every member. */
+const wholeFilters = new LRUCache<string, GrantFilter>({
+  max: 10_000,
+  memoMethod: (id) => GrantFilter.nothing.with([[id, [{}]]]),
+});
+
 /** One workspace as a source, under its live grant. */
 export function memberSource(
   workspace: Workspace,
@@ -25,39 +34,56 @@ export function memberSource(
   query: ListQuery,
   annotatesObjects: boolean,
 ): Source {
-  const { id, upstream } = workspace;
-  const key = sourceKey(`${id}\n${upstreamKey(upstream)}`);
-  const filterOf = (rules: Grant, verb: ListQuery['verb']): GrantFilter =>
-    GrantFilter.nothing.with([[id, limitsFor(rules, query, verb)]]);
-  const fingerprint = (filter: GrantFilter): string[] =>
-    filter.limits.get(id)?.some(isUnlimited) ? [] : [filter.fingerprint];
+  const grants = new MemberGrants(workspace, grant, query, annotatesObjects);
+  return new KindCheckedSource(new GrantedSource(grants.key, grants), workspace, query);
+}
 
-  const source = new GrantedSource(key, {
-    filter: derive(grant, (rules) => rules && filterOf(rules, query.verb)),
-    notSyncedError: serverNotSynced,
-    fingerprint,
-    // A position may come from a list, and the grant for `list` can differ from that for `watch`.
-    filterAt: async ([, ...given]) =>
-      [query.verb, 'list' as const]
-        .map((verb) => filterOf(grant.value ?? [], verb))
-        .find((filter) => fingerprint(filter).join() === given.join()),
-    upstream(narrowing) {
-      const narrowed = !narrowing
-        ? query
-        : 'name' in narrowing
-          ? withName(query, narrowing.name)
-          : pushedDown(query, narrowing.filter, id);
-      return sharedSource({ key, upstream, query: narrowed, workspace: id, annotatesObjects });
-    },
-    clock: upstream.clock,
-  });
-  const listFirst = firstPages(source, workspace, query);
-  return {
-    key,
-    origin: originOf(upstream),
-    watch: (from, signal) => source.watch(from, signal),
-    list: (page, signal) => (page.at ? source.list(page, signal) : listFirst(page, signal)),
-  };
+/** A class, as the closures of an object would take several times the memory, for every member of every watch. */
+class MemberGrants implements Grants {
+  readonly key: string;
+  readonly filter: Live<GrantFilter | undefined>;
+  readonly clock: Clock;
+  readonly notSyncedError = serverNotSynced;
+  readonly #workspace: Workspace;
+  readonly #grant: Live<Grant | undefined>;
+  readonly #query: ListQuery;
+  readonly #annotatesObjects: boolean;
+
+  constructor(workspace: Workspace, grant: Live<Grant | undefined>, query: ListQuery, annotatesObjects: boolean) {
+    this.key = sourceKey(`${workspace.id}\n${upstreamKey(workspace.upstream)}`);
+    this.filter = derive(grant, (rules) => rules && this.#filterOf(rules, this.#query.verb));
+    this.clock = workspace.upstream.clock;
+    this.#workspace = workspace;
+    this.#grant = grant;
+    this.#query = query;
+    this.#annotatesObjects = annotatesObjects;
+  }
+
+  fingerprint(filter: GrantFilter): string[] {
+    return filter.limits.get(this.#workspace.id)?.some(isUnlimited) ? [] : [filter.fingerprint];
+  }
+
+  /** A position may come from a list, and the grant for `list` can differ from that for `watch`. */
+  async filterAt([, ...given]: Position): Promise<GrantFilter | undefined> {
+    return [this.#query.verb, 'list' as const]
+      .map((verb) => this.#filterOf(this.#grant.value ?? [], verb))
+      .find((filter) => this.fingerprint(filter).join() === given.join());
+  }
+
+  upstream(narrowing?: { filter: GrantFilter } | { name: string }): SharedSource {
+    const { id, upstream } = this.#workspace;
+    const query = !narrowing
+      ? this.#query
+      : 'name' in narrowing
+        ? withName(this.#query, narrowing.name)
+        : pushedDown(this.#query, narrowing.filter, id);
+    return sharedSource({ key: this.key, upstream, query, workspace: id, annotatesObjects: this.#annotatesObjects });
+  }
+
+  #filterOf(rules: Grant, verb: ListQuery['verb']): GrantFilter {
+    const [{ id }, limits] = [this.#workspace, limitsFor(rules, this.#query, verb)];
+    return limits.some(isUnlimited) ? wholeFilters.memo(id) : GrantFilter.nothing.with([[id, limits]]);
+  }
 }
 
 export const withName = (query: ListQuery, value: string): ListQuery => ({
@@ -70,7 +96,7 @@ export const withName = (query: ListQuery, value: string): ListQuery => ({
  */
 function pushedDown(query: ListQuery, filter: GrantFilter, id: string): ListQuery {
   const [limit, ...others] = filter.limits.get(id) ?? [];
-  if (!limit || others.length > 0) return query;
+  if (!limit || isUnlimited(limit) || others.length > 0) return query;
   const only = (values: readonly string[] = []): string | undefined => (values.length === 1 ? values[0] : undefined);
   const labelSelector = [formatLabelSelector(requirementsOf(limit.selector ?? {})), query.labelSelector]
     .filter(Boolean)

@@ -102,7 +102,7 @@ function targetsOf(grant: Grant): AdmissionTarget[] {
 function matches({ operations = [], apiGroups = [], resources = [] }: WebhookRule, target: AdmissionTarget): boolean {
   const fits = (pattern: string | undefined, value: string | undefined): boolean =>
     pattern === '*' || pattern === value;
-  const connects = isConnect({ ...target, version: '' });
+  const connects = isConnect(target);
   return (
     operations.some((operation) => operation === '*' || (operation === 'CONNECT') === connects) &&
     apiGroups.some((group) => fits(group, target.group)) &&

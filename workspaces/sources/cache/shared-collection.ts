@@ -1,6 +1,6 @@
 import { Lifetime, sleep } from '../../../lib/async/clock.ts';
-import { LiveValue } from '../../../lib/async/live.ts';
 import { backoff } from '../../../lib/async/retry.ts';
+import { freeTurn, hasTime } from '../../../lib/async/turns.ts';
 import { hasCode, type StatusError } from '../../../lib/kube/status.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
 import { pagesAt, type PlainBatch, type PlainChunk, type PlainSource } from '../plain-source.ts';
@@ -28,8 +28,6 @@ export interface CollectionOptions {
  */
 export class SharedCollection {
   readonly lifetime: Lifetime;
-  /** Changes whenever anything here has. */
-  readonly changes = new LiveValue(undefined);
   /** Missing until the first list is complete. */
   history: History | undefined;
   /** What the upstream's lists say beside their items. */
@@ -40,6 +38,7 @@ export class SharedCollection {
   closedWatches = 0;
   bytes = 0;
   readonly #options: CollectionOptions;
+  #waiting = new Set<() => void>();
   /** The size of the objects of a list that is under way. */
   #listedBytes = 0;
   /** The newest version that a reader has come with. A quiet resource's own stays behind, since it has no events. */
@@ -49,15 +48,26 @@ export class SharedCollection {
 
   constructor(options: CollectionOptions, signal: AbortSignal) {
     this.#options = options;
-    this.lifetime = new Lifetime(signal).defer(() => {
-      this.measure();
-      this.changes.set(undefined);
-    });
+    this.lifetime = new Lifetime(signal).defer(() => this.#publish());
     this.#run().catch((error: unknown) => this.lifetime.end(error));
   }
 
   get hasEnded(): boolean {
     return this.lifetime.signal.aborted;
+  }
+
+  /** Resolves when anything here has changed, or `signal` aborts. */
+  changed(signal: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        this.#waiting.delete(wake);
+        signal.removeEventListener('abort', wake);
+        resolve();
+      };
+      this.#waiting.add(wake);
+      signal.addEventListener('abort', wake);
+      if (signal.aborted) wake();
+    });
   }
 
   /** Notes a version that the upstream is known to have reached. */
@@ -80,6 +90,7 @@ export class SharedCollection {
       hasCode(error, 410) ? this.#load(undefined) : Promise.reject(error),
     );
     this.history = history;
+    await freeTurn(upstream.clock);
     this.#publish();
     let hasExpired = false;
     for (let failures = 0; !signal.aborted; await sleep(upstream.clock, backoff(failures++), signal)) {
@@ -157,11 +168,13 @@ export class SharedCollection {
     const { source, upstream, heartbeatMs } = this.#options;
     const [startedAt, knownAtStart] = [upstream.clock.now(), this.#readersVersion];
     for await (const batch of source.watch([String(history.version)], this.lifetime.signal)) {
+      if (!hasTime(upstream.clock)) await freeTurn(upstream.clock);
       this.failure = undefined;
       this.#addEvents(history, batch);
     }
     // A watch that has run its time has delivered all that had happened before it began.
     if (upstream.clock.now() - startedAt >= heartbeatMs / 2) this.#completeUpTo = knownAtStart;
+    await freeTurn(upstream.clock);
     this.#closed(undefined);
   }
 
@@ -188,6 +201,8 @@ export class SharedCollection {
 
   #publish(): void {
     this.measure();
-    this.changes.set(undefined);
+    const waiting = this.#waiting;
+    this.#waiting = new Set();
+    for (const wake of waiting) wake();
   }
 }

@@ -1,19 +1,21 @@
 import { randomUUID } from 'node:crypto';
 import { aborted, Lifetime } from '../../../lib/async/clock.ts';
-import { until } from '../../../lib/async/live.ts';
 import { expired } from '../../../lib/kube/errors.ts';
+import type { Change } from '../../../lib/kube/item.ts';
+import { kindKey } from '../../../lib/kube/kinds.ts';
 import { hasCode, type StatusError } from '../../../lib/kube/status.ts';
 import { memoize } from '../../../lib/memo.ts';
 import { QueueFull } from '../../../upstream/budget.ts';
 import { whyDown } from '../../../upstream/health.ts';
 import type { Server } from '../../../upstream/server.ts';
+import type { Upstream } from '../../../upstream/upstream.ts';
 import { pagesAt, type PlainChunk, type PlainSource, type SharedBatch, type SharedSource } from '../plain-source.ts';
 import { type Absence, type CacheUse, isAbsent, type ListQuery, type Page, type Position } from '../source.ts';
 import { UpstreamSource, type UpstreamSourceOptions } from '../upstream-source.ts';
 import { pageBytes, readPage, readToken, writeToken } from './cached-page.ts';
 import { Comparison } from './difference.ts';
 import { logLimits } from './history.ts';
-import { readDifference, readHistory } from './read-history.ts';
+import { HistoryReader, readDifference } from './history-reader.ts';
 import { Selection } from './selection.ts';
 import type { SharedCollection } from './shared-collection.ts';
 import { keyOf } from './stored-object.ts';
@@ -28,7 +30,7 @@ export function sharedSource(
   const { query, upstream, keep } = options;
   const { cache, kind } = query;
   const isCached = cache?.store.takes(kind) && kind.verbs.includes('watch') && !upstream.server.isClosed;
-  const selection = isCached ? Selection.of(query, keep) : undefined;
+  const selection = isCached ? (keep ? Selection.of(query, keep) : selectionOf(query)) : undefined;
   return cache && selection ? new CachedSource(options, open, cache, selection) : withCachedTokens(open(options));
 }
 
@@ -51,6 +53,9 @@ function withCachedTokens(source: PlainSource): PlainSource {
 
 /** A context that leaves and returns has a new server, and shares nothing with the old one. */
 const idOf = memoize((_server: Server): string => randomUUID());
+const identityOf = memoize(({ server, basePath, as }: Upstream) => JSON.stringify([idOf(server), basePath, as]));
+const resourceOf = memoize(({ kind, form }: ListQuery) => JSON.stringify([kindKey(kind), form]));
+const selectionOf = memoize((query: ListQuery) => Selection.of(query));
 
 /**
  * Lists and watches from the collection that all clients of one upstream identity share. What that cannot answer goes
@@ -62,18 +67,18 @@ class CachedSource implements SharedSource {
   readonly #open: OpenSource;
   readonly #cache: CacheUse;
   readonly #selection: Selection;
-  readonly #collectionKey: string;
 
   constructor(options: UpstreamSourceOptions, open: OpenSource, cache: CacheUse, selection: Selection) {
-    const { key, upstream, query, workspace } = options;
-    const { group, version, resource } = query.kind;
-    this.key = key;
+    this.key = options.key;
     this.#options = options;
     this.#open = open;
     this.#cache = cache;
     this.#selection = selection;
-    const identity = [idOf(upstream.server), upstream.basePath, workspace, upstream.as];
-    this.#collectionKey = JSON.stringify([...identity, group, version, resource, query.form]);
+  }
+
+  get #collectionKey(): string {
+    const { upstream, workspace = '', query } = this.#options;
+    return `${identityOf(upstream)} ${workspace} ${resourceOf(query)}`;
   }
 
   async list(page: Page, signal: AbortSignal): Promise<PlainChunk | Absence> {
@@ -93,30 +98,50 @@ class CachedSource implements SharedSource {
   }
 
   async *watch([from]: Position, signal: AbortSignal): AsyncGenerator<SharedBatch> {
-    const reading = new Lifetime(signal);
+    const collection = this.#hold(from);
     try {
-      const collection = await this.#join(from, reading.signal);
+      const loaded = await this.#loaded(collection, from, signal);
+      if (loaded) yield { changes: [], position: [from] };
       for (let version: bigint | undefined = BigInt(from); version !== undefined; ) {
-        if (collection) version = yield* readHistory(collection, this.#selection, version, signal);
-        if (version !== undefined) version = yield* this.#catchUp(collection, version, reading.signal);
+        const reader: HistoryReader | undefined = loaded && new HistoryReader(loaded, this.#selection, version);
+        for (let next = reader?.read(); reader && next !== 'unknown'; next = reader.read()) {
+          if (next === 'closed') return;
+          if (!next) await loaded?.changed(signal);
+          else if ('changes' in next) {
+            yield next;
+            (next.changes as Change[]).length = 0;
+          } else yield* next;
+          signal.throwIfAborted();
+        }
+        version = yield* this.#catchUp(loaded, reader?.version ?? version, signal);
       }
     } finally {
-      reading.end();
+      if (collection) this.#cache.store.release(collection);
     }
   }
 
-  /** The collection, once it is loaded. Undefined if there is none, or this caller may not read it. */
-  async #join(from: string, signal: AbortSignal): Promise<SharedCollection | undefined> {
+  /** The collection, which the caller must release. */
+  #hold(from: string): SharedCollection | undefined {
     const { upstream, query } = this.#options;
     if (from === '0') return undefined;
-    const collection = this.#cache.store.open(
-      this.#collectionKey,
-      query.kind,
-      () => ({ source: this.#wholeSource(), upstream, from, heartbeatMs: query.heartbeatSeconds * 1000 }),
-      signal,
-    );
+    const heartbeatMs = query.heartbeatSeconds * 1000;
+    return this.#cache.store.hold(this.#collectionKey, query.kind, () => ({
+      source: this.#wholeSource(),
+      upstream,
+      from,
+      heartbeatMs,
+    }));
+  }
+
+  /** The collection, once it is loaded. Undefined if there is none, or this caller may not read it. */
+  async #loaded(
+    collection: SharedCollection | undefined,
+    from: string,
+    signal: AbortSignal,
+  ): Promise<SharedCollection | undefined> {
+    const { upstream } = this.#options;
     if (!collection) return undefined;
-    await until(collection.changes, () => collection.history !== undefined || collection.hasEnded, signal);
+    while (!collection.history && !collection.hasEnded && !signal.aborted) await collection.changed(signal);
     signal.throwIfAborted();
     if (!collection.history) return undefined;
     if (upstream.as || BigInt(from) > collection.history.version) {
@@ -151,7 +176,7 @@ class CachedSource implements SharedSource {
       // A server can often list a version that it can no longer watch from, as after a restart. So a collection can
       // start there, or the one that there is can be compared with it.
       const history = collection?.history;
-      if (!history && (await this.#join(String(version), signal))) return undefined;
+      if (!history && (await this.#mayStartAt(String(version), signal))) return undefined;
       if (!history || history.version <= version) throw error;
       const [comparison, latest] = [new Comparison(history.objects), history.version];
       for await (const { items } of pagesAt(source, String(version), signal)) {
@@ -160,6 +185,15 @@ class CachedSource implements SharedSource {
       }
       yield* readDifference(comparison.revisions('listed'), this.#selection, latest);
       return latest;
+    }
+  }
+
+  async #mayStartAt(version: string, signal: AbortSignal): Promise<boolean> {
+    const collection = this.#hold(version);
+    try {
+      return (await this.#loaded(collection, version, signal)) !== undefined;
+    } finally {
+      if (collection) this.#cache.store.release(collection);
     }
   }
 
@@ -240,17 +274,16 @@ class CachedSource implements SharedSource {
   async #fetchShared(query: ListQuery, page: Page, signal: AbortSignal): Promise<PlainChunk | Absence> {
     const { namespace, labelSelector, fields } = query;
     const key = JSON.stringify([namespace, labelSelector, fields, page.limit, page.at?.[0], page.continue]);
-    const source = withCachedTokens(this.#open({ ...this.#options, query, keep: undefined }));
+    const list = (listing: AbortSignal): Promise<PlainChunk | Absence> =>
+      withCachedTokens(this.#open({ ...this.#options, query, keep: undefined })).list(page, listing);
     let isOwn = false;
     const fetched = this.#cache.store
       .fetch(this.#collectionKey + key, (fetching) => {
         isOwn = true;
-        return source.list(page, fetching);
+        return list(fetching);
       })
       // Another caller's full queue is no reason to refuse this one.
-      .catch((error: unknown) =>
-        error instanceof QueueFull && !isOwn ? source.list(page, signal) : Promise.reject(error),
-      );
+      .catch((error: unknown) => (error instanceof QueueFull && !isOwn ? list(signal) : Promise.reject(error)));
     await new Lifetime(signal).run((waiting) => Promise.race([fetched, aborted(waiting)]));
     signal.throwIfAborted();
     return fetched;

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { Settings } from '../../../config/schema.ts';
 import { type Clock, Lifetime } from '../../../lib/async/clock.ts';
 import { SharedFetch } from '../../../lib/async/shared-fetch.ts';
+import { freeTurn } from '../../../lib/async/turns.ts';
 import type { Kind } from '../../../lib/kube/kinds.ts';
 import { resourceName } from '../../../lib/kube/resource.ts';
 import { hasCode, messageOf } from '../../../lib/kube/status.ts';
@@ -28,6 +29,7 @@ export interface WatchCacheStats {
 }
 
 interface Entry {
+  key: string;
   collection: SharedCollection;
   /** What it is, for the log. */
   names: { upstream: string; resource: string };
@@ -57,6 +59,7 @@ export class WatchCache {
   readonly #signal: AbortSignal;
   /** Those that have been without readers for longest come first. */
   readonly #entries = new Map<string, Entry>();
+  readonly #entryOf = new WeakMap<SharedCollection, Entry>();
   readonly #retryAt = new LRUCache<string, number>({ max: maxRemembered });
   readonly #recentLists = new LRUCache<string, { version: string; at: number }>({ max: maxRemembered });
   readonly #lackedAt = new LRUCache<string, number>({ max: maxRemembered });
@@ -94,27 +97,28 @@ export class WatchCache {
   }
 
   /**
-   * The collection, which is started if need be and lasts at least until `signal` aborts, memory allowing. Undefined if
+   * The collection, which is started if need be and lasts at least until `release`, memory allowing. Undefined if
    * it has failed or been evicted lately.
    */
-  open(
+  hold(
     key: string,
     kind: Kind,
     options: () => Omit<CollectionOptions, 'onResize' | 'onRelist'>,
-    signal: AbortSignal,
   ): SharedCollection | undefined {
     const mayStart = !this.#signal.aborted && (this.#retryAt.get(key) ?? 0) <= this.#clock.now();
     const entry = this.#entries.get(key) ?? (mayStart ? this.#start(key, kind, options()) : undefined);
     if (!entry) return undefined;
     entry.readers++;
     entry.cancelEnd?.();
-    new Lifetime(signal).defer(() => {
-      if (--entry.readers > 0 || entry.collection.hasEnded) return;
-      this.#entries.delete(key);
-      this.#entries.set(key, entry);
-      entry.cancelEnd = this.#clock.after(this.#lingerMs, () => entry.collection.lifetime.end());
-    });
     return entry.collection;
+  }
+
+  release(collection: SharedCollection): void {
+    const entry = this.#entryOf.get(collection);
+    if (!entry || --entry.readers > 0 || collection.hasEnded) return;
+    this.#entries.delete(entry.key);
+    this.#entries.set(entry.key, entry);
+    entry.cancelEnd = this.#clock.after(this.#lingerMs, () => collection.lifetime.end());
   }
 
   /**
@@ -141,7 +145,7 @@ export class WatchCache {
 
   /** Lets concurrent callers share a request for one page, though never one that began before they asked. */
   fetch(key: string, read: (signal: AbortSignal) => Promise<PlainChunk | Absence>): Promise<PlainChunk | Absence> {
-    return this.#fetches.run(key, () => new Lifetime(this.#signal).run(read));
+    return this.#fetches.run(key, () => new Lifetime(this.#signal).run(read).finally(() => freeTurn(this.#clock)));
   }
 
   get #bytes(): number {
@@ -169,19 +173,21 @@ export class WatchCache {
     };
     const collection = new SharedCollection({ ...options, from, onResize, onRelist }, this.#signal);
     const entry: Entry = {
+      key,
       collection,
       names: { upstream: options.upstream.name, resource: resourceName(kind) },
       startedAt: this.#clock.now(),
       readers: 0,
     };
     this.#entries.set(key, entry);
-    collection.lifetime.defer(() => this.#forget(key, entry));
+    this.#entryOf.set(collection, entry);
+    collection.lifetime.defer(() => this.#forget(entry));
     // Later, once it has its reader.
     queueMicrotask(() => this.#makeRoom());
     return entry;
   }
 
-  #forget(key: string, { collection, names, startedAt, cancelEnd }: Entry): void {
+  #forget({ key, collection, names, startedAt, cancelEnd }: Entry): void {
     cancelEnd?.();
     this.#entries.delete(key);
     const why: unknown = collection.lifetime.signal.reason;
@@ -197,17 +203,17 @@ export class WatchCache {
     const { watchCacheBytes } = this.#settings;
     if (this.#bytes <= watchCacheBytes) return;
     const hasRoom = (): boolean => this.#bytes <= watchCacheBytes * (1 - freedShare);
-    for (const [key, entry] of this.#entries) if (entry.readers === 0 && !hasRoom()) this.#evict(key, entry);
+    for (const entry of this.#entries.values()) if (entry.readers === 0 && !hasRoom()) this.#evict(entry);
     for (const { collection } of hasRoom() ? [] : this.#entries.values()) {
       collection.history?.shrinkLog(0.5);
       collection.measure();
     }
     if (hasRoom()) return;
-    for (const [key, entry] of [...this.#entries].sort(([, a], [, b]) => b.collection.bytes - a.collection.bytes))
-      if (this.#bytes > watchCacheBytes) this.#evict(key, entry);
+    for (const entry of [...this.#entries.values()].sort((a, b) => b.collection.bytes - a.collection.bytes))
+      if (this.#bytes > watchCacheBytes) this.#evict(entry);
   }
 
-  #evict(key: string, { collection, names, readers }: Entry): void {
+  #evict({ key, collection, names, readers }: Entry): void {
     this.#counts.evictions++;
     if (readers > 0) {
       this.#retryAt.set(key, this.#clock.now() + this.#lingerMs);

@@ -1,0 +1,86 @@
+import type { Clock } from '../lib/async/clock.ts';
+import { freeTurn, hasTime } from '../lib/async/turns.ts';
+import type { JsonParts } from '../lib/codec/json.ts';
+import type { Change } from '../lib/kube/item.ts';
+import type { Sink } from '../workspaces/sources/merged-watch.ts';
+import type { Positions } from '../workspaces/sources/source.ts';
+import type { Collection } from './collection.ts';
+import type { EventStream } from './event-stream.ts';
+import { EventRenderer } from './render.ts';
+
+const initialEventsEnd = { 'k8s.io/initial-events-end': 'true' };
+/** A watch of more sources than this gets bookmarks no more often than every `bookmarkPauseMs`. */
+const fewSources = 16;
+const bookmarkPauseMs = 250;
+
+/** Turns a merged watch's changes and positions into the client's events and bookmarks. */
+export class EventSink implements Sink {
+  hasSent = false;
+  readonly #collection: Collection;
+  readonly #stream: EventStream;
+  readonly #bookmarks: boolean;
+  readonly #renderer: EventRenderer;
+  readonly #clock: Clock;
+  readonly #signal: AbortSignal;
+  /** Where the client stands, if it is owed a bookmark. */
+  #unmarked: Positions | undefined;
+  #isPausing = false;
+
+  constructor(
+    collection: Collection,
+    stream: EventStream,
+    { bookmarks, clock, signal }: { bookmarks: boolean; clock: Clock; signal: AbortSignal },
+  ) {
+    this.#clock = clock;
+    this.#signal = signal;
+    this.#collection = collection;
+    this.#stream = stream;
+    this.#bookmarks = bookmarks;
+    this.#renderer = new EventRenderer(collection.kind, collection.query.form);
+  }
+
+  ready(signal: AbortSignal): Promise<void> {
+    return hasTime(this.#clock)
+      ? this.#stream.ready(signal)
+      : freeTurn(this.#clock).then(() => this.#stream.ready(signal));
+  }
+
+  cutOff(): void {
+    this.#stream.cutOff();
+  }
+
+  send(changes: readonly Change[], positions?: Positions): void {
+    const { translateOut } = this.#collection;
+    const events: JsonParts[] = [];
+    for (const { type, item } of changes) {
+      const shown = translateOut(item);
+      if (shown) events.push(this.#renderer.change(type, shown));
+    }
+    this.hasSent ||= events.length > 0;
+    this.#unmarked = this.#bookmarks ? positions : undefined;
+    // A cursor costs as much as there are sources. So of many batches in a row, only the first and the last get one.
+    const isLong = changes.length > 0 && (positions?.size ?? 0) > fewSources;
+    if (!isLong || !this.#isPausing) events.push(...this.#takeBookmark());
+    if (isLong && !this.#isPausing) this.#pauseBookmarks();
+    if (events.length > 0) this.#stream.send(events);
+    else if (changes.length === 0) this.#stream.keepAlive();
+  }
+
+  #takeBookmark(): JsonParts[] {
+    const positions = this.#unmarked;
+    this.#unmarked = undefined;
+    return positions ? [this.#renderer.bookmark(this.#collection.cursors.write(positions))] : [];
+  }
+
+  #pauseBookmarks(): void {
+    this.#isPausing = true;
+    this.#clock.after(bookmarkPauseMs, () => {
+      this.#isPausing = false;
+      if (this.#unmarked && !this.#signal.aborted) this.send([], this.#unmarked);
+    });
+  }
+
+  endInitialEvents(positions: Positions): void {
+    this.#stream.send([this.#renderer.bookmark(this.#collection.cursors.write(positions), initialEventsEnd)]);
+  }
+}

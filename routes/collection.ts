@@ -30,6 +30,10 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
   const labelSelector = request.query.get('labelSelector')?.trim() ?? '';
   parseLabelSelector(labelSelector);
   const form = formOf(request.headers.accept);
+  const includeObject = form.as === 'Table' ? request.query.get('includeObject') : null;
+  if (includeObject && !['None', 'Metadata', 'Object'].includes(includeObject))
+    throw badParameter('includeObject', includeObject, 'it must be None, Metadata or Object');
+  for (const name of ['limit', 'timeoutSeconds']) countParameter(request, name);
   const query: ListQuery = {
     kind,
     verb: request.verb === 'watch' ? 'watch' : 'list',
@@ -37,7 +41,7 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
     labelSelector,
     fields: parseFieldSelector(request.query.get('fieldSelector') ?? ''),
     form,
-    wholeObjects: form.as === 'Table' && request.query.get('includeObject') === 'Object',
+    wholeObjects: includeObject === 'Object',
     headers: request.headers,
     heartbeatSeconds: settings.heartbeatSeconds,
     caller: callerKey(virtualWorkspace.caller),
@@ -79,9 +83,9 @@ function oldestAccepted({ query }: ApiRequest, cursors: Cursors): Positions | un
   return version === '0' ? new Map() : cursors.read(version);
 }
 
-/** A count from the query. Zero, like none, means no bound. */
+/** A count from the query. Zero or less, like none, means no bound. */
 export function countParameter({ query }: ApiRequest, name: string): number | undefined {
   const text = query.get(name) || '0';
-  if (!/^\d{1,18}$/.test(text)) throw badParameter(name, text, 'it must be a whole number');
-  return Number(text) || undefined;
+  if (!/^-?\d{1,18}$/.test(text)) throw badParameter(name, text, 'it must be a whole number');
+  return Math.max(Number(text), 0) || undefined;
 }

@@ -6,7 +6,7 @@ import type { Sink } from '../workspaces/sources/merged-watch.ts';
 import type { Positions } from '../workspaces/sources/source.ts';
 import type { Collection } from './collection.ts';
 import type { EventStream } from './event-stream.ts';
-import { EventRenderer } from './render.ts';
+import { EventRenderer, hidesObjects } from './render.ts';
 
 const initialEventsEnd = { 'k8s.io/initial-events-end': 'true' };
 /** A watch of more sources than this gets bookmarks no more often than every `bookmarkPauseMs`. */
@@ -36,7 +36,7 @@ export class EventSink implements Sink {
     this.#collection = collection;
     this.#stream = stream;
     this.#bookmarks = bookmarks;
-    this.#renderer = new EventRenderer(collection.kind, collection.query.form);
+    this.#renderer = new EventRenderer(collection.kind, collection.query.form, hidesObjects(collection.request));
   }
 
   ready(signal: AbortSignal): Promise<void> {

@@ -1,12 +1,12 @@
 import { forEachSlice } from '../lib/async/slices.ts';
-import { mediaTypeOf } from '../lib/kube/accept.ts';
-import { expired, invalid } from '../lib/kube/errors.ts';
+import { mediaTypes } from '../lib/kube/body.ts';
+import { badParameter, expired, invalid } from '../lib/kube/errors.ts';
 import type { Item } from '../lib/kube/item.ts';
 import { hasCode } from '../lib/kube/status.ts';
 import type { CollectionPlan } from '../views/view.ts';
 import { Snapshot } from '../workspaces/sources/merged-list.ts';
 import { type Collection, countParameter, openCollection } from './collection.ts';
-import { ListRenderer } from './render.ts';
+import { hidesObjects, ListRenderer } from './render.ts';
 import type { RequestContext } from './request-context.ts';
 
 /** How often a list that names no version is started again after a 410. */
@@ -43,6 +43,8 @@ function pinnedSnapshot({ request, cursors, sources }: Collection, limit: number
   ) {
     throw invalid('resourceVersionMatch', 'it must be Exact or NotOlderThan, with a resourceVersion');
   }
+  if (request.query.has('sendInitialEvents')) throw invalid('sendInitialEvents', 'it is only for a watch');
+  if (version && !/^\d+$/.test(version)) throw badParameter('resourceVersion', version, 'it must be a number');
   if (token) {
     const start = cursors.readPage(token);
     if (!start) throw expired('version', 'the continue token is damaged, or belongs to another list');
@@ -56,15 +58,15 @@ function pinnedSnapshot({ request, cursors, sources }: Collection, limit: number
 
 async function write(
   { response, signal }: RequestContext,
-  { kind, query, cursors, translateOut }: Collection,
+  { request, kind, query, cursors, translateOut, showsAll }: Collection,
   snapshot: Snapshot,
 ): Promise<void> {
-  const renderer = new ListRenderer(kind, query.form);
+  const renderer = new ListRenderer(kind, query.form, hidesObjects(request));
   // The headers wait for the first item, so that an earlier failure can still be a Status.
   const begin = (): void => {
     if (response.begun) return;
     response.warn(snapshot.warnings);
-    response.begin(200, { 'content-type': mediaTypeOf(query.form, 'list') });
+    response.begin(200, { 'content-type': mediaTypes.json });
     response.write(renderer.start(snapshot.listKind));
   };
   const writeSlice = (slice: readonly Item[]): void => {
@@ -84,6 +86,7 @@ async function write(
   const metadata = {
     resourceVersion: cursors.write(snapshot.positions),
     continue: snapshot.next && cursors.writePage(snapshot.next),
+    remainingItemCount: showsAll ? snapshot.remainingItemCount : undefined,
   };
   response.write(renderer.end(metadata, snapshot.columns));
   response.end();

@@ -34,7 +34,7 @@ export async function members(context: RequestContext, request: ApiRequest): Pro
     return response.send(
       200,
       { 'content-type': mediaTypeOf(form, 'one') },
-      renderObject(memberItem(member, form), form),
+      renderObject(memberItem(member, form), form, request),
     );
   }
 

@@ -25,31 +25,41 @@ export async function object(context: RequestContext, plan: ObjectPlan): Promise
       { 'content-type': mediaTypes.json },
       plan.answer.bytes(),
     );
-  const answer = await workspace.send(request, context.closing).catch(async (error: unknown) => {
-    if (!(error instanceof StatusError)) throw error;
-    if (error.code === 404 && plan.ifNotFound) return plan.ifNotFound;
-    if (error.code === 403 && (await hasJustLeft(context, workspace, request)))
-      throw notFound(request, context.request?.name ?? '');
-    if (await lacksKind(workspace, request, error)) throw kindNotInWorkspace(request, kindIn(request), workspace.name);
-    throw plan.translateRefusal?.(error) ?? error;
-  });
+  const answer = await workspace
+    .send(request, context.closing, plan.allowsProtobuf && !plan.translateOut)
+    .catch(async (error: unknown) => {
+      if (!(error instanceof StatusError)) throw error;
+      if (error.code === 404 && plan.ifNotFound) return plan.ifNotFound;
+      if (error.code === 403 && (await hasJustLeft(context, workspace, request)))
+        throw notFound(request, context.request?.name ?? '');
+      if (await lacksKind(workspace, request, error))
+        throw kindNotInWorkspace(request, kindIn(request), workspace.name);
+      throw plan.translateRefusal?.(error) ?? error;
+    });
   if ('request' in answer) {
     context.workspace = answer.workspace;
     return object(context, answer);
   }
-  const { code, headers, item, stream } = answer;
+  const { code, headers, item, stream, redirect } = answer;
   if (code === 101) {
     response.hijack(code);
     return aborted(context.signal);
   }
+  if (redirect !== undefined) response.headers.location = proxyPathOf(context) + redirect;
   if (stream) return relay(context, workspace.name, code, headers, stream);
 
   const passed = { 'content-type': headers['content-type'] ?? mediaTypes.json, warning: headers.warning };
   response.sendObject(
     code,
     passed as OutgoingHttpHeaders,
-    renderObject(translated(plan, item), formOf(request.headers.accept)),
+    renderObject(translated(plan, item), formOf(request.headers.accept), request),
   );
+}
+
+/** The request's path up to `/proxy`, as the client wrote it. With two leading slashes it would name a host. */
+function proxyPathOf({ url, request }: RequestContext): string {
+  const [path = ''] = url.split('?', 1);
+  return path.slice(0, path.length - (request?.rest?.length ?? 0)).replace(/^\/+/, '/');
 }
 
 /** An API server answers a write to a kind that it lacks with a 404 that names nothing, often in plain text. */

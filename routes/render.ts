@@ -3,7 +3,7 @@ import { JsonNode, type JsonParts, type ReadonlyJson } from '../lib/codec/json.t
 import type { Form } from '../lib/kube/accept.ts';
 import { type Change, type Column, type Item, metaText, type Row } from '../lib/kube/item.ts';
 import type { Kind } from '../lib/kube/kinds.ts';
-import { apiVersionOf } from '../lib/kube/resource.ts';
+import { type ApiRequest, apiVersionOf } from '../lib/kube/resource.ts';
 
 /** An object's JSON without its braces. */
 const jsonFields = (value: object): string => JSON.stringify(value).slice(1, -1);
@@ -14,12 +14,24 @@ function typeOf(kind: Kind, form: Form): { kind: string; apiVersion: string } {
     : { kind: form.as, apiVersion: `meta.k8s.io/${form.version}` };
 }
 
+/** Whether a Table's rows go without their objects. The gateway still reads those, for their workspace and labels. */
+export const hidesObjects = ({ query }: ApiRequest): boolean => query.get('includeObject') === 'None';
+
 /** Workspaces may print different columns. The first row's are the Table's, and other rows are fitted to them by name. */
 class Columns {
   definitions: readonly Column[] | undefined;
+  readonly #hidesObjects: boolean;
+
+  constructor(hidesObjects: boolean) {
+    this.#hidesObjects = hidesObjects;
+  }
 
   row({ object, row }: Item): JsonParts {
-    return [`{"cells":${JSON.stringify(row ? this.#fit(row) : [])},"object":`, object, '}'];
+    return [
+      `{"cells":${JSON.stringify(row ? this.#fit(row) : [])},"object":`,
+      this.#hidesObjects ? 'null' : object,
+      '}',
+    ];
   }
 
   #fit({ columns, cells }: Row): unknown[] {
@@ -35,10 +47,11 @@ class Columns {
 export class ListRenderer {
   readonly #kind: Kind;
   readonly #form: Form;
-  readonly #columns = new Columns();
+  readonly #columns: Columns;
   #count = 0;
 
-  constructor(kind: Kind, form: Form) {
+  constructor(kind: Kind, form: Form, hidesObjects = false) {
+    this.#columns = new Columns(hidesObjects);
     this.#kind = kind;
     this.#form = form;
   }
@@ -59,7 +72,10 @@ export class ListRenderer {
     return JsonNode.join(parts);
   }
 
-  end(metadata: { resourceVersion: string; continue?: string }, columnsIfEmpty: readonly Column[] = []): Buffer {
+  end(
+    metadata: { resourceVersion: string; continue?: string; remainingItemCount?: number },
+    columnsIfEmpty: readonly Column[] = [],
+  ): Buffer {
     const columnDefinitions = this.#form.as === 'Table' ? (this.#columns.definitions ?? columnsIfEmpty) : undefined;
     return Buffer.from(`],${jsonFields({ columnDefinitions, metadata })}}\n`);
   }
@@ -67,9 +83,10 @@ export class ListRenderer {
 
 export class EventRenderer {
   readonly #type: { kind: string; apiVersion: string };
-  readonly #columns = new Columns();
+  readonly #columns: Columns;
 
-  constructor(kind: Kind, form: Form) {
+  constructor(kind: Kind, form: Form, hidesObjects = false) {
+    this.#columns = new Columns(hidesObjects);
     this.#type = typeOf(kind, form);
   }
 
@@ -99,7 +116,9 @@ function tableOf(item: Item, type: object, columns: Columns): JsonParts {
   return [`{${jsonFields({ ...type, metadata, columnDefinitions: columns.definitions })},"rows":[`, ...row, ']}'];
 }
 
-export function renderObject(item: Item, form: Form): Buffer {
+export function renderObject(item: Item, form: Form, request: ApiRequest): Buffer {
   if (!item.row || form.as !== 'Table') return item.object.bytes();
-  return JsonNode.join(tableOf(item, { kind: form.as, apiVersion: `meta.k8s.io/${form.version}` }, new Columns()));
+  return JsonNode.join(
+    tableOf(item, { kind: form.as, apiVersion: `meta.k8s.io/${form.version}` }, new Columns(hidesObjects(request))),
+  );
 }

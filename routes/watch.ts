@@ -1,5 +1,5 @@
 import { Lifetime } from '../lib/async/clock.ts';
-import { mediaTypeOf } from '../lib/kube/accept.ts';
+import { mediaTypes } from '../lib/kube/body.ts';
 import { expired, invalid } from '../lib/kube/errors.ts';
 import type { Change, Item } from '../lib/kube/item.ts';
 import { type ApiRequest, isObjectVersion } from '../lib/kube/resource.ts';
@@ -30,9 +30,7 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
   const seconds = Math.min(countParameter(request, 'timeoutSeconds') ?? longestSeconds, longestSeconds);
   const start = startOf(request);
   const collection = await openCollection(context, plan);
-  const stream = request.upgrade
-    ? webSocketEvents(response, request.upgrade)
-    : httpEvents(response, mediaTypeOf(collection.query.form, 'one'));
+  const stream = request.upgrade ? webSocketEvents(response, request.upgrade) : httpEvents(response, mediaTypes.json);
   // kubectl would print a bookmark in a Table as if it were an object.
   const forcesBookmarks = settings.alwaysBookmarks && collection.query.form.as !== 'Table';
   const bookmarks = isTrue(request.query.get('allowWatchBookmarks')) || forcesBookmarks;

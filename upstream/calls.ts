@@ -1,6 +1,7 @@
 /** JSON calls for the gateway's own use. Each throws a `StatusError`: upstream's refusal, or a 503. */
 import { mediaTypes } from '../lib/kube/body.ts';
 import { unavailable } from '../lib/kube/errors.ts';
+import { statusFromProtobuf } from '../lib/kube/protobuf-status.ts';
 import { hasCode, messageOf, readStatus } from '../lib/kube/status.ts';
 import type { User } from '../lib/kube/user.ts';
 import { type HttpRequest, readAll, type Reply, type SizeLimit } from './message.ts';
@@ -12,10 +13,19 @@ export async function readReply(name: string, reply: Reply, limit?: SizeLimit, f
     throw Object.assign(failed(name, `its answer broke off (${messageOf(error)})`), { cause: error });
   });
   if (reply.code < 300) return body;
-  const refusal = readStatus(reply.code, body);
+  const refusal = readStatus(reply.code, refusalAsJson(reply, body), reply.headers.warning);
   const retryAfterSeconds = Number(reply.headers['retry-after']);
   if (retryAfterSeconds > 0) refusal.status.details = { ...refusal.status.details, retryAfterSeconds };
   throw refusal;
+}
+
+function refusalAsJson({ headers }: Reply, body: Buffer): Buffer {
+  if (headers['content-type'] !== mediaTypes.protobuf) return body;
+  try {
+    return Buffer.from(JSON.stringify(statusFromProtobuf(body)));
+  } catch {
+    return Buffer.alloc(0);
+  }
 }
 
 export function parseAnswer<T>(name: string, body: Buffer): T {

@@ -147,7 +147,7 @@ async function sendOnce(upstream: Upstream, request: HttpRequest, signal: AbortS
     throw (request.method === 'GET' || error instanceof NotSent ? unavailable : outcomeUnknown)(name, messageOf(error));
   }
 
-  const redirects = reply.code >= 300 && reply.code < 400 && reply.code !== 304;
+  const redirects = reply.code >= 300 && reply.code < 400 && reply.code !== 304 && !request.opaque;
   const rejected = reply.code === 401 && as?.token === undefined && !request.opaque;
   if (!redirects && !rejected) return reply;
   discard(reply);

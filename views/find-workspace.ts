@@ -22,7 +22,7 @@ import {
   type Location,
   type Verb,
 } from '../lib/kube/resource.ts';
-import { hasCode, type StatusError } from '../lib/kube/status.ts';
+import { isTransient, type StatusError } from '../lib/kube/status.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
 import { originOf } from '../upstream/upstream.ts';
 import { discover, kindLookup, whyLeftOut } from '../workspaces/discovery/served-kinds.ts';
@@ -130,7 +130,7 @@ async function findOne(
     try {
       return { workspace, ...(await workspace.lookUp(location, verb, asking)) };
     } catch (error) {
-      if (!hasCode(error, 503)) throw error;
+      if (!isTransient(error)) throw error;
       failures.push(error);
       return { workspace };
     }

@@ -11,7 +11,7 @@ import {
   sameResource,
   type WorkspaceId,
 } from '../lib/kube/resource.ts';
-import { hasCode, type Status, StatusError } from '../lib/kube/status.ts';
+import { hasCode, type Status, type StatusError } from '../lib/kube/status.ts';
 import { allExpected } from '../workspaces/discovery/expected-kinds.ts';
 import { conflictWith, lookUp } from '../workspaces/discovery/served-kinds.ts';
 import type { Coverage } from '../workspaces/virtual-workspace-client.ts';
@@ -82,6 +82,7 @@ export const flatView: View<FlatTranslation> = {
       request: nodeLeases?.namespace ? { ...request, namespace: nodeLeases.namespace } : request,
       kind,
       coverage,
+      showsAll: !keep && !nodeLeases,
       translateOut(item) {
         const flat = translateOut(item, kind, scopes.forWorkspace(item.workspace));
         if (keep && !keep(flat)) return undefined;
@@ -113,8 +114,7 @@ export const flatView: View<FlatTranslation> = {
       return status;
     };
     const translateRefusal = (refusal: StatusError): StatusError => {
-      const { code, message, reason, details } = inFlatNames(JsonNode.of(refusal.status)).value() as Status;
-      const flat = new StatusError(code, message, { reason, details });
+      const flat = refusal.reworded(inFlatNames(JsonNode.of(refusal.status)).value() as Status);
       return nodeLeases?.translateRefusal?.(flat) ?? flat;
     };
     if (storesBody(request)) {

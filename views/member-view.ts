@@ -6,7 +6,7 @@ import { isInBaseline, lookUp } from '../workspaces/discovery/served-kinds.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import { namedMember } from './named-member.ts';
 import { selfReviewPlan } from './reviews/self-review.ts';
-import { type CollectionPlan, objectPlan, type View, type ViewContext } from './view.ts';
+import { type CollectionPlan, type View, type ViewContext } from './view.ts';
 
 export const memberView: View = {
   async coverage(context, request) {
@@ -16,7 +16,8 @@ export const memberView: View = {
   resolveCollection: (context, { request }) => untranslatedCollection(context, request),
   async resolveObject(context, { request }) {
     const review = isReview(request) ? await selfReviewPlan(context, request, undefined) : undefined;
-    return review ?? objectPlan(request, context.coverage.one as WorkspaceClient);
+    const workspace = context.coverage.one as WorkspaceClient;
+    return review ?? { type: 'object', request, workspace, translateOut: undefined, allowsProtobuf: true };
   },
 };
 
@@ -34,5 +35,5 @@ export async function untranslatedCollection(
   const missing = notServed(pathOf(request));
   if (!kind || (request.namespace !== undefined && !kind.namespaced)) throw missing;
   const errorIfUnserved = isInBaseline(virtualWorkspace, kind, request.verb) ? undefined : missing;
-  return { type: 'collection', request, kind, coverage, errorIfUnserved, translateOut: (item) => item };
+  return { type: 'collection', request, kind, coverage, errorIfUnserved, showsAll: true, translateOut: (item) => item };
 }

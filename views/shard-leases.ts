@@ -5,7 +5,6 @@ import { forbidden } from '../lib/kube/errors.ts';
 import { type Item, metaText } from '../lib/kube/item.ts';
 import { type ApiRequest, isLease, type WorkspaceId } from '../lib/kube/resource.ts';
 import { formatFieldSelector, parseFieldSelector } from '../lib/kube/selectors.ts';
-import { StatusError } from '../lib/kube/status.ts';
 import { metadata, objectMeta } from '../lib/kube/struct.ts';
 import type { CollectionPlan, ObjectPlan, Plan, ViewContext } from './view.ts';
 
@@ -30,6 +29,7 @@ function forCollection(plan: CollectionPlan, home: WorkspaceId, suffix: string):
   return {
     ...plan,
     request: { ...plan.request, query },
+    showsAll: false,
     translateOut(stored) {
       const item = stored.workspace === home ? unsuffixed(stored, suffix) : stored;
       return item && isSelected(item) ? plan.translateOut(item) : undefined;
@@ -54,10 +54,10 @@ function forObject(plan: ObjectPlan, suffix: string): ObjectPlan {
       return plan.translateOut?.(item) ?? item;
     },
     translateRefusal(refusal) {
-      const { message, reason, details } = refusal.status;
+      const { message, details } = refusal.status;
       const name = details?.name?.endsWith(suffix) ? details.name.slice(0, -suffix.length) : details?.name;
-      const hidden = new StatusError(refusal.code, message.replaceAll(`${suffix}"`, '"'), {
-        reason,
+      const hidden = refusal.reworded({
+        message: message.replaceAll(`${suffix}"`, '"'),
         details: details && { ...details, name },
       });
       return plan.translateRefusal?.(hidden) ?? hidden;

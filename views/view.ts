@@ -68,6 +68,8 @@ export interface CollectionPlan {
   errorIfUnserved?: StatusError;
   /** The item as the client is to see it, or nothing to leave it out. */
   translateOut: (item: Item) => Item | undefined;
+  /** `translateOut` leaves nothing out, so the sources' counts of their objects hold for the client. */
+  showsAll?: boolean;
 }
 
 /** How to answer any other verb. */
@@ -82,6 +84,8 @@ export interface ObjectPlan {
   translateOut?: (item: Item) => Item;
   /** The workspace's refusal as the client is to see it, if that differs. */
   translateRefusal?: (refusal: StatusError) => StatusError;
+  /** The answer may stay in protobuf, unless there is a `translateOut`. */
+  allowsProtobuf?: boolean;
   /** Followed instead when the workspace answers 404. */
   ifNotFound?: ObjectPlan;
 }

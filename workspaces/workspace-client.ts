@@ -1,8 +1,9 @@
 import { Lifetime } from '../lib/async/clock.ts';
 import { derive, type Live } from '../lib/async/live.ts';
 import type { JsonNode } from '../lib/codec/json.ts';
-import { asObjects, type Form, mediaTypeOf } from '../lib/kube/accept.ts';
-import { notFound, notGranted } from '../lib/kube/errors.ts';
+import { asObjects, type Form, mediaTypeOf, prefersProtobuf } from '../lib/kube/accept.ts';
+import { mediaTypes } from '../lib/kube/body.ts';
+import { notFound, notGranted, throttledBy } from '../lib/kube/errors.ts';
 import { metaText } from '../lib/kube/item.ts';
 import {
   type ApiRequest,
@@ -16,7 +17,8 @@ import {
 import { formatFieldSelector } from '../lib/kube/selectors.ts';
 import { hasCode, type StatusError } from '../lib/kube/status.ts';
 import type { DiscoveryCache } from '../upstream/discovery-cache.ts';
-import { asUnavailable, type Delegation, type Upstream } from '../upstream/upstream.ts';
+import type { Headers, Reply } from '../upstream/message.ts';
+import { asUnavailable, type Delegation, send as sendUpstream, type Upstream } from '../upstream/upstream.ts';
 import {
   addClusterAnnotations,
   needsAnnotations,
@@ -24,8 +26,8 @@ import {
   stripClusterAnnotations,
   withAnnotationsCreated,
 } from './cluster-annotations.ts';
-import { type Answer, forward } from './forward.ts';
-import { type Grant, isWithinLimits, type Rule, rulesFor, rulesForRequest } from './grants/grant.ts';
+import { type Answer, forward, type ForwardOptions } from './forward.ts';
+import { type Grant, isUnlimited, isWithinLimits, type Rule, rulesFor, rulesForRequest } from './grants/grant.ts';
 import { objectOf, rulesForNewName, sendWrite } from './grants/guarded-write.ts';
 import { withImpliedKind } from './implied-kind.ts';
 import type { Workspace } from './membership.ts';
@@ -73,6 +75,11 @@ export class WorkspaceClient {
     return this.path ?? this.id;
   }
 
+  /** Whether it is a cluster, and not one of a server's many workspaces. Only such a server annotates objects itself. */
+  get hasOwnServer(): boolean {
+    return this.#options.annotatesObjects;
+  }
+
   /** Turns false when the workspace leaves. */
   get isMember(): Live<boolean> {
     return derive(this.#options.grant, (grant) => grant?.length !== 0);
@@ -84,8 +91,11 @@ export class WorkspaceClient {
     return (spans ? rulesFor : rulesForRequest)(this.grant, request).length > 0;
   }
 
-  /** Sends any request but a list or a watch. A stream or a tunnel lasts until `signal` aborts or the grant is lost. */
-  async send(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
+  /**
+   * Sends any request but a list or a watch. A stream or a tunnel lasts until `signal` aborts or the grant is lost.
+   * With `allowsProtobuf`, the answer is a stream of protobuf if the client prefers that and nothing here must read it.
+   */
+  async send(request: ApiRequest, signal: AbortSignal, allowsProtobuf = false): Promise<Answer> {
     const rules = this.#rules(request);
     if (isEndless(request)) {
       const matching = await this.#rulesForParent(request, signal);
@@ -96,7 +106,10 @@ export class WorkspaceClient {
       const open = new Lifetime(signal).endWhen(this.#options.grant, isLost);
       return forward(this.#upstream, this.id, request, open.signal);
     }
-    const answer = isRead(request) ? await this.#read(request, signal) : await this.#write(request, rules, signal);
+    const options = allowsProtobuf && this.#takesProtobuf(request) ? { asProtobuf: true } : undefined;
+    const answer = await (isRead(request)
+      ? this.#read(request, signal, options)
+      : this.#write(request, rules, signal, options));
     if (answer.item && this.#options.annotatesObjects) {
       const { object } = answer.item;
       for (const each of request.verb === 'deletecollection' ? (object.get('items')?.items() ?? []) : [object])
@@ -107,7 +120,7 @@ export class WorkspaceClient {
 
   /**
    * The UID of the object, if it exists here and may be reached with `verb`.
-   * Throws 503 if that is not certain, and 403 if it is outside the grant or the caller's own rights.
+   * Throws 503 or 429 if that is not certain, and 403 if it is outside the grant or the caller's own rights.
    */
   async find(location: Location, verb: Verb, signal: AbortSignal): Promise<string | undefined> {
     const { uid, refusal } = await this.lookUp(location, verb, signal);
@@ -133,8 +146,13 @@ export class WorkspaceClient {
       signal.throwIfAborted();
       if (hasCode(error, 404) || rules().length === 0) return {};
       if (hasCode(error, 403) && this.#upstream.as) return { refusal: error };
-      throw asUnavailable(this.#upstream, error);
+      throw hasCode(error, 429) ? throttledBy(this.#upstream.name, error) : asUnavailable(this.#upstream, error);
     }
+  }
+
+  /** Reads a path that is no resource, such as `/readyz/etcd`. No grant covers those, so the caller must have the whole cluster. */
+  readNonResource(path: string, headers: Headers, signal: AbortSignal): Promise<Reply> {
+    return sendUpstream(this.#upstream, { method: 'GET', path, headers, opaque: true }, signal);
   }
 
   source(query: ListQuery): Source {
@@ -144,6 +162,16 @@ export class WorkspaceClient {
       grant,
       query,
       annotatesObjects,
+    );
+  }
+
+  #takesProtobuf(request: ApiRequest): boolean {
+    if (this.#options.annotatesObjects || !prefersProtobuf(request.headers.accept)) return false;
+    // An update or an apply may create the object.
+    const verbs =
+      request.verb === 'update' || request.verb === 'patch' ? [request.verb, 'create' as const] : [request.verb];
+    return verbs.every((verb) =>
+      rulesForRequest(this.grant, { ...request, verb }).some((rule) => isUnlimited(rule) && !rule.validate),
     );
   }
 
@@ -169,7 +197,7 @@ export class WorkspaceClient {
     const read = async (request: ApiRequest): Promise<JsonNode> =>
       objectOf(await forward(this.#upstream, this.id, request, signal, options));
     try {
-      return await read({ ...get, headers: { accept: mediaTypeOf(form, 'one') } });
+      return await read({ ...get, headers: { accept: `${mediaTypeOf(form, 'one')},${mediaTypes.json}` } });
     } catch (error) {
       if (!hasCode(error, 403) || !this.allows({ ...get, verb: 'list' })) throw error;
       const name = location.name ?? '';
@@ -182,8 +210,8 @@ export class WorkspaceClient {
     }
   }
 
-  async #read(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
-    const answer = await forward(this.#upstream, this.id, request, signal);
+  async #read(request: ApiRequest, signal: AbortSignal, options?: ForwardOptions): Promise<Answer> {
+    const answer = await forward(this.#upstream, this.id, request, signal, options);
     // Checked again: the grant may have shrunk while the answer was on its way.
     const rules = this.#rules(request);
     // A Scale has no labels of its own.
@@ -193,11 +221,16 @@ export class WorkspaceClient {
     throw notGranted(request, this.id);
   }
 
-  async #write(given: ApiRequest, rules: readonly Rule[], signal: AbortSignal): Promise<Answer> {
+  async #write(
+    given: ApiRequest,
+    rules: readonly Rule[],
+    signal: AbortSignal,
+    options?: ForwardOptions,
+  ): Promise<Answer> {
     const send = (request: ApiRequest): Promise<Answer> => {
       const now = this.#rules(given).map(reachOf);
       if (!rules.every((rule) => now.includes(reachOf(rule)))) throw notGranted(given, this.id);
-      return forward(this.#upstream, this.id, request, signal);
+      return forward(this.#upstream, this.id, request, signal, options);
     };
     let request = await withImpliedKind(given, this.discoveryCache);
     if (this.#options.annotatesObjects) {

@@ -1,4 +1,4 @@
-/** Content negotiation. The gateway always answers in JSON, which every client reads by its Content-Type. */
+/** Content negotiation. What the gateway reads it answers in JSON, which every client takes by its Content-Type. */
 import { memoizeByText } from '../memo.ts';
 import { mediaTypes } from './body.ts';
 import { notAcceptable } from './errors.ts';
@@ -8,9 +8,17 @@ export type Form = { as: 'object' } | { as: 'Table' | 'PartialObjectMetadata'; v
 
 export const asObjects: Form = { as: 'object' };
 
-/** The parameters of each choice that JSON satisfies, in the client's order. */
+const weightOf = (choice: string): number => Number(/;\s*q=([\d.]+)/.exec(choice)?.[1] ?? 1);
+
+const choicesOf = (accept: string): string[] => accept.split(',').sort((a, b) => weightOf(b) - weightOf(a));
+
+/** Whether the client's first choice is whole objects in protobuf. */
+export const prefersProtobuf = (accept = ''): boolean =>
+  accept.includes(mediaTypes.protobuf) && choicesOf(accept)[0]?.trim() === mediaTypes.protobuf;
+
+/** The parameters of each choice that JSON satisfies, the preferred first. */
 function jsonChoices(accept: string): Record<string, string | undefined>[] {
-  return accept.split(',').flatMap((choice) => {
+  return choicesOf(accept).flatMap((choice) => {
     const [type = '', ...parameters] = choice.split(';').map((part) => part.trim());
     const fits = ['', '*/*', 'application/*', mediaTypes.json, mediaTypes.protobuf, mediaTypes.yaml].includes(
       type.toLowerCase(),
@@ -31,6 +39,9 @@ const parseForm = memoizeByText((accept): Form => {
   }
   throw notAcceptable(accept);
 });
+
+/** Whether whole objects will do, where a server lacks the form that the client prefers. */
+export const acceptsObjects = (accept: string): boolean => jsonChoices(accept).some(({ as }) => as === undefined);
 
 /** The media type of a form, for one object or a watch, or for a list. */
 export function mediaTypeOf(form: Form, shape: 'one' | 'list'): string {

@@ -53,6 +53,8 @@ export function withCheckedBody(request: ApiRequest, bytes: Buffer, limits: Body
     return { ...request, body: bytes };
   }
   const body = checkedJson(bytes, type === mediaTypes.yaml || type === mediaTypes.apply, limits);
+  // A delete's options may be null.
+  if (request.method === 'DELETE' && body.length < 16 && body.toString().trim() === 'null') return request;
   if (body[skipSpace(body, 0)] !== (type === mediaTypes.jsonPatch ? OPEN_ARRAY : OPEN_OBJECT)) {
     throw badBody(type === mediaTypes.jsonPatch ? 'a JSON patch must be an array' : 'it must be an object');
   }

@@ -167,6 +167,13 @@ export const internal = (requestId: string): StatusError =>
 export const unavailable = (name: string, why: string): StatusError =>
   new StatusError(503, `${name} is unavailable: ${why}.`, retrySoon);
 
+/** An upstream's 429 with its own `Retry-After`, where the client cannot tell which upstream was asked. */
+export const throttledBy = (name: string, { status, received }: StatusError): StatusError =>
+  new StatusError(429, `${name} is throttling requests: ${status.message.replace(/\.$/, '')}.`, {
+    details: status.details,
+    received: { warning: received?.warning },
+  });
+
 export const noEndpointSlice = (name: string): StatusError =>
   unavailable(
     `The export "${name}"`,

@@ -26,7 +26,7 @@ export interface Location extends GroupVersionResource {
   namespace?: string;
   name?: string;
   subresource?: string;
-  /** What follows the subresource, still encoded and with its leading slash. Only `proxy` uses it. */
+  /** What follows the subresource, still encoded and with its leading slash. */
   rest?: string;
 }
 
@@ -69,6 +69,9 @@ export const isAmong = (resources: readonly GroupResource[], resource: GroupReso
 
 /** Whether this is a server's own resource version, which fits 128 bits. Every cursor is longer. */
 export const isObjectVersion = (text: string): boolean => /^\d{1,39}$/.test(text);
+
+/** Whether this has the shape of the version of a merged list or bookmark. */
+export const isCursor = (text: string): boolean => /^\d{40,}$/.test(text);
 
 /** Colons are legal in a path, and RBAC names are full of them. */
 const encode = (segment: string): string =>

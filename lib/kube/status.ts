@@ -1,4 +1,4 @@
-import type { OutgoingHttpHeaders } from 'node:http';
+import { isDeepStrictEqual } from 'node:util';
 
 export interface StatusDetails {
   name?: string;
@@ -39,12 +39,25 @@ const reasons: Readonly<Record<number, string>> = {
   504: 'Timeout',
 };
 
+/** What an upstream's refusal came with, beside its Status. */
+interface Received {
+  /** Set if the bytes say just what the Status does. */
+  body?: Buffer;
+  warning?: string | string[];
+}
+
 /** An error that reaches the client as a Kubernetes Status. */
 export class StatusError extends Error {
   readonly status: Status;
+  readonly #received: Received | undefined;
 
-  constructor(code: number, message: string, options: { reason?: string; details?: StatusDetails } = {}) {
+  constructor(
+    code: number,
+    message: string,
+    options: { reason?: string; details?: StatusDetails; received?: Received } = {},
+  ) {
     super(message);
+    this.#received = options.received;
     const { reason = reasons[code] ?? 'InternalError', details } = options;
     this.status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', message, reason, details, code };
   }
@@ -53,9 +66,30 @@ export class StatusError extends Error {
     return this.status.code;
   }
 
-  get headers(): OutgoingHttpHeaders {
+  get headers(): Record<string, string | string[]> {
     const seconds = this.status.details?.retryAfterSeconds;
-    return { 'content-type': 'application/json', ...(seconds ? { 'retry-after': String(seconds) } : {}) };
+    const warning = this.#received?.warning;
+    return {
+      'content-type': 'application/json',
+      ...(seconds ? { 'retry-after': String(seconds) } : {}),
+      ...(warning && { warning }),
+    };
+  }
+
+  get received(): Received | undefined {
+    return this.#received;
+  }
+
+  /** The body of the answer: the upstream's own, if the refusal is. */
+  bytes(): Buffer {
+    return this.#received?.body ?? Buffer.from(`${JSON.stringify(this.status)}\n`);
+  }
+
+  /** The same refusal in a view's names. */
+  reworded({ message, details }: Pick<Status, 'message' | 'details'>): StatusError {
+    if (JSON.stringify([message, details]) === JSON.stringify([this.message, this.status.details])) return this;
+    const received = { warning: this.#received?.warning };
+    return new StatusError(this.code, message, { reason: this.status.reason, details, received });
   }
 }
 
@@ -64,19 +98,34 @@ export function hasCode<Code extends number>(error: unknown, ...codes: Code[]): 
   return error instanceof StatusError && (codes as number[]).includes(error.code);
 }
 
+/** Whether the same request may succeed later: its server is down, or is throttling. */
+export const isTransient = (error: unknown): error is StatusError & { code: 429 | 503 } => hasCode(error, 429, 503);
+
 /** Reads an upstream's error body. kcp and proxies in front of it also answer in plain text. */
-export function readStatus(code: number, body: Buffer): StatusError {
+export function readStatus(code: number, body: Buffer, warning?: Received['warning']): StatusError {
   if (!(code >= 100 && code < 600))
     return new StatusError(502, `the upstream answered ${code}, which is no HTTP status`);
   const text = body.toString();
   try {
-    const { kind, message, reason, details } = JSON.parse(text) as Partial<Status>;
-    if (kind === 'Status') return new StatusError(code, message ?? '', { reason, details });
+    const status = JSON.parse(text) as Partial<Status>;
+    const { kind, message = '', reason, details } = status;
+    const received = { body: isPlainFailure(status, code) ? body : undefined, warning };
+    if (kind === 'Status') return new StatusError(code, message, { reason, details, received });
   } catch {
     // Not JSON: the text itself is the message.
   }
-  return new StatusError(code, text.trim().slice(0, 1000) || `the upstream answered ${code}`);
+  return new StatusError(code, text.trim().slice(0, 1000) || `the upstream answered ${code}`, {
+    received: { warning },
+  });
 }
+
+/** Whether a Status agrees with its HTTP code and holds nothing more, such as one source's continue token. */
+const isPlainFailure = (
+  { message, reason: _reason, details: _details, ...rest }: Partial<Status>,
+  code: number,
+): boolean =>
+  typeof message === 'string' &&
+  isDeepStrictEqual(rest, { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', code });
 
 /** The message of whatever was thrown. */
 export function messageOf(error: unknown): string {

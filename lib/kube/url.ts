@@ -13,6 +13,7 @@ export type Operation =
   | { type: 'openapi'; groupVersion?: GroupVersion; query: URLSearchParams }
   | { type: 'document'; path: '/version' | '/openapi/v2' }
   | { type: 'health' }
+  | { type: 'nonResource'; path: string; query: URLSearchParams }
   | { type: 'unknown'; path: string };
 
 const workspacePattern = /^[a-z0-9][a-z0-9-]*(:[a-z0-9][a-z0-9-]*)*$/;
@@ -105,11 +106,22 @@ export function readOperation(method: string, segments: Segments, query: URLSear
     operation = { type: 'discovery', path };
   } else if (root === 'openapi') operation = readOpenApi(segments, query);
   else if (root === 'version') operation = { type: 'document', path: '/version' };
-  else if (root === 'healthz' || root === 'livez' || root === 'readyz') operation = { type: 'health' };
+  else if (root !== undefined) operation = readNonResource(root, segments, query);
 
   if (!operation || segments.peek() !== undefined) return { type: 'unknown', path: segments.path };
   if (method !== 'GET' && method !== 'HEAD') throw methodNotAllowed(method, segments.path);
   return operation;
+}
+
+/** A list and not whatever is left, since on kcp a path such as `/clusters/…` or `/services/…` leads to other workspaces. */
+const nonResourcePaths =
+  /^\/((healthz|livez|readyz)(\/\w[\w.-]*)*|metrics(\/slis)?|statusz|flagz|openid\/v1\/jwks|\.well-known\/openid-configuration)$/;
+
+function readNonResource(root: string, segments: Segments, query: URLSearchParams): Operation | undefined {
+  const path = `/${root}${segments.rest()}`.replace(/\/$/, '');
+  if (!nonResourcePaths.test(path)) return undefined;
+  while (segments.take() !== undefined);
+  return /^\/(healthz|livez|readyz)$/.test(path) ? { type: 'health' } : { type: 'nonResource', path, query };
 }
 
 function readDiscoveryPath(root: 'api' | 'apis', segments: Segments): DiscoveryPath {
@@ -157,8 +169,15 @@ function readLocation({ group, version }: GroupVersion, segments: Segments): Loc
   const [resource = '', name, subresource] = [segments.take(), segments.take(), segments.take()];
   const location = { group, version, namespace, resource, name, subresource };
   if (subresource === 'proxy') return { ...location, rest: segments.rest() };
-  if (segments.peek() !== undefined) throw badPath(segments.path, 'only the proxy subresource takes a further path');
-  return location;
+  // Aggregated servers have such paths, as KubeVirt does in `portforward/22`.
+  return segments.peek() === undefined ? location : { ...location, rest: pathFrom(segments) };
+}
+
+/** The remaining segments, each checked as a name is. */
+function pathFrom(segments: Segments): string {
+  let path = '';
+  while (segments.peek() !== undefined) path += `/${encodeURIComponent(segments.take() ?? '')}`;
+  return path;
 }
 
 function verbOf(method: string, { name, subresource }: Location, query: URLSearchParams): Verb | undefined {

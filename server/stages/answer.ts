@@ -4,6 +4,7 @@ import { discovery } from '../../routes/discovery.ts';
 import { health } from '../../routes/health.ts';
 import { list } from '../../routes/list.ts';
 import { members } from '../../routes/members.ts';
+import { nonResource } from '../../routes/non-resource.ts';
 import { object } from '../../routes/object.ts';
 import { homeDocument, openApiDocument, openApiIndex } from '../../routes/openapi.ts';
 import type { RequestContext } from '../../routes/request-context.ts';
@@ -36,6 +37,8 @@ function route(context: RequestContext): Promise<void> | void {
       return homeDocument(context, operation.path);
     case 'health':
       return health(context);
+    case 'nonResource':
+      return nonResource(context, operation.path, operation.query);
     case 'unknown':
       throw notServed(operation.path);
   }

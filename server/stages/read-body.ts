@@ -3,8 +3,9 @@ import type { FastifyRequest } from 'fastify';
 import { bearerProtocol } from '../../auth/authenticator.ts';
 import { type BodyLimits, withCheckedBody } from '../../lib/kube/body.ts';
 import { badHttp } from '../../lib/kube/errors.ts';
-import { type ApiRequest, isEndless, isRead, type Upgrade } from '../../lib/kube/resource.ts';
+import { type ApiRequest, isEndless, isRead } from '../../lib/kube/resource.ts';
 import { readBytes } from '../../routes/read-bytes.ts';
+import type { RequestContext } from '../../routes/request-context.ts';
 
 const forApiServers = /^(accept|content-type|user-agent|kubectl-(command|session)|traceparent|tracestate|baggage)$/;
 const forTunnels = /^(sec-websocket-(key|version|protocol|extensions)|x-stream-protocol-version)$/;
@@ -14,27 +15,25 @@ const notForWorkloads =
 
 /** Adds the body and the headers that may go upstream to the request. It comes after `authorize`, so no unauthorized body is read. */
 export async function readBody({ context, server }: FastifyRequest): Promise<void> {
-  const { request, raw, upgrade } = context;
+  const { request } = context;
   if (!request) return;
   context.operation = {
     type: 'resource',
-    request: await withHeadersAndBody(request, raw, upgrade, server.services.settings),
+    request: await withHeadersAndBody(request, context, server.services.settings),
   };
 }
 
 async function withHeadersAndBody(
   parsed: ApiRequest,
-  raw: IncomingMessage,
-  offered: Upgrade | undefined,
+  { id, raw, upgrade: offered }: RequestContext,
   limits: BodyLimits,
 ): Promise<ApiRequest> {
   const switches = parsed.verb === 'watch' ? offered?.protocol.toLowerCase() === 'websocket' : isEndless(parsed);
   const upgrade = switches ? offered : undefined;
-  const request = {
-    ...parsed,
-    headers: headersOf(raw, parsed, upgrade !== undefined && parsed.verb !== 'watch'),
-    upgrade,
-  };
+  const headers = headersOf(raw, parsed, upgrade !== undefined && parsed.verb !== 'watch');
+  // An API server takes this as its own Audit-ID, so one id finds the request in its audit log and in ours.
+  headers['audit-id'] = id;
+  const request = { ...parsed, headers, upgrade };
   if (offered && !upgrade && !isRead(parsed))
     throw badHttp(400, `a ${parsed.verb} cannot upgrade its connection; leave out the Upgrade header`);
   if (upgrade || isRead(parsed)) return request;

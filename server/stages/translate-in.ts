@@ -1,5 +1,5 @@
 import type { FastifyRequest } from 'fastify';
-import { sameResource } from '../../lib/kube/resource.ts';
+import { type ApiRequest, isConnect, isCursor, sameResource } from '../../lib/kube/resource.ts';
 import { viewOf } from '../../views/views.ts';
 import { memberKind } from '../../workspaces/members-api/member-kind.ts';
 
@@ -9,5 +9,15 @@ export async function translateIn({ context }: FastifyRequest): Promise<void> {
   // The gateway answers the Members API itself, on every view of more than one member.
   if (!request || (sameResource(request, memberKind) && address.view?.type !== 'member')) return;
   const view = viewOf(address);
-  context.translation = view.translateIn ? await view.translateIn(context, request) : { request };
+  const given = request.query.size > 0 ? withoutCursor(request) : request;
+  context.translation = view.translateIn ? await view.translateIn(context, given) : { request: given };
+}
+
+/** No server can read a cursor. A get that names one wants a state that is not older, and the latest is one. */
+function withoutCursor(request: ApiRequest): ApiRequest {
+  if (request.verb !== 'get' || isConnect(request) || !isCursor(request.query.get('resourceVersion') ?? ''))
+    return request;
+  const query = new URLSearchParams(request.query);
+  query.delete('resourceVersion');
+  return { ...request, query };
 }

@@ -51,7 +51,6 @@ await t.test('with two sources', async (t) => {
     ['answers 500', refusing(500), 'scripted'],
     ['answers 503', refusing(503), 'scripted'],
     ['answers 504', refusing(504), 'scripted'],
-    ['never stops answering 429', ({ refuse }) => refuse(429, { 'retry-after': '0' }), 'scripted'],
     ['answers with a web page', ({ response }) => response.end('<html></html>'), NOT_JSON],
     [
       'ends its answer early',

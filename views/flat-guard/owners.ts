@@ -82,7 +82,7 @@ async function isNear({ virtualWorkspace, signal }: ViewContext, owner: Owner, w
     return uid === owner.uid;
   } catch (error) {
     // The owner's API may be down, or closed to the gateway, while the dependent's works.
-    if (hasCode(error, 503)) return false;
+    if (hasCode(error, 429, 503)) return false;
     throw error;
   }
 }
@@ -103,7 +103,7 @@ async function isElsewhere(context: ViewContext, owner: Owner, write: FlatWrite)
         searching,
       ).catch((error: unknown) => {
         signal.throwIfAborted();
-        if (searching.aborted || hasCode(error, 400, 405, 410, 503)) return false;
+        if (searching.aborted || hasCode(error, 400, 405, 410, 429, 503)) return false;
         throw error;
       }),
     );

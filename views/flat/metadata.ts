@@ -4,6 +4,7 @@ import { entryKey, entryValue } from '../../lib/codec/protobuf.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { parseApiVersion, sameResource } from '../../lib/kube/resource.ts';
 import { metadata, objectMeta, ownerReference, type Struct } from '../../lib/kube/struct.ts';
+import { separator } from './names.ts';
 import { isBuiltIn, namespaces, nodes } from './built-in-kinds.ts';
 import { referredKind } from './built-in-references.ts';
 import {
@@ -41,6 +42,9 @@ export function translateMetadataNames(meta: Struct, kind: Kind, context: Transl
   else {
     translateField(meta, objectMeta.name, codec, context);
     translateField(meta, objectMeta.generateName, codec, context);
+    // Charts give cluster-scoped objects a namespace too. The server drops it, so it must not count as a stored flat name.
+    if (context.direction === 'write' && meta.text(objectMeta.namespace)?.includes(separator))
+      meta.setText(objectMeta.namespace, '');
   }
   if (sameResource(kind, namespaces)) translateNameLabel(meta, context);
   for (const owner of meta.children(objectMeta.ownerReferences))

@@ -8,7 +8,7 @@ import { notFound } from '../../lib/kube/errors.ts';
 import { type Item, metaText } from '../../lib/kube/item.ts';
 import { type ApiRequest, isLease } from '../../lib/kube/resource.ts';
 import { type FieldRequirement, formatFieldSelector, parseFieldSelector } from '../../lib/kube/selectors.ts';
-import { StatusError } from '../../lib/kube/status.ts';
+import type { StatusError } from '../../lib/kube/status.ts';
 import { type Field, jsonStruct, metadata, objectMeta, type Struct } from '../../lib/kube/struct.ts';
 import { isPathSegment } from '../../lib/kube/url.ts';
 import { nodes } from './built-in-kinds.ts';
@@ -104,9 +104,10 @@ function forObject(request: ApiRequest, scope: FlatScope): NodeLeaseRequest | un
         : editBody(moved, (body) => (body.format === 'json-patch' ? editPatch(body.node, edit) : edit(body.object))),
     translateOut: (item, stored) =>
       stored.object.get('metadata')?.get('name') ? renamed(item, stored, scope) : renamedStatus(item, name, flat),
-    translateRefusal({ code, status: { message, reason, details } }) {
+    translateRefusal(refusal) {
+      const { message, details } = refusal.status;
       const named = details?.name === name ? { ...details, name: flat } : details;
-      return new StatusError(code, message.replace(`"${name}"`, `"${flat}"`), { reason, details: named });
+      return refusal.reworded({ message: message.replace(`"${name}"`, `"${flat}"`), details: named });
     },
   };
 }

@@ -28,6 +28,8 @@ export interface Grants {
   upstream(narrowing?: { filter: GrantFilter } | { name: string }): SharedSource;
   /** An upstream source of just one member's objects, if the backend can read those alone. */
   upstreamOfMember?(workspace: WorkspaceId): SharedSource | undefined;
+  /** Whether the filter hides none of the upstream's objects, so that their number may be told. */
+  showsAll?(filter: GrantFilter): boolean;
   clock: Clock;
 }
 
@@ -61,7 +63,8 @@ export class GrantedSource implements Source {
     if (isAbsent(chunk)) return chunk;
     const items = chunk.items.filter((item) => shows(filter, item));
     const position = page.at ?? this.#position(chunk.position[0], filter);
-    return { ...chunk, position, size: items.length, items: this.#stillShown(items, filter) };
+    const remaining = this.#grants.showsAll?.(filter) ? chunk.remaining : undefined;
+    return { ...chunk, position, size: items.length, remaining, items: this.#stillShown(items, filter) };
   }
 
   async *watch(from: Position, signal: AbortSignal): AsyncGenerator<Batch> {

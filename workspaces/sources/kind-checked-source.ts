@@ -1,6 +1,6 @@
 import { disagreement, findKind, kindKey, sameKindAndScope } from '../../lib/kube/kinds.ts';
 import { isAmong, resourceName } from '../../lib/kube/resource.ts';
-import { hasCode } from '../../lib/kube/status.ts';
+import { isTransient } from '../../lib/kube/status.ts';
 import { originOf } from '../../upstream/upstream.ts';
 import type { Workspace } from '../membership.ts';
 import {
@@ -51,7 +51,7 @@ export class KindCheckedSource implements Source {
       if (this.#lacking || !isAbsent(result)) store?.noteLacking(key, isLacking);
       return result;
     } catch (error) {
-      if (!hasCode(error, 503) || !store?.wasLacking(key)) throw error;
+      if (!isTransient(error) || !store?.wasLacking(key)) throw error;
       if (verb === 'watch') store.noteLacking(key, true);
       if (!cache?.acceptsLastKnown && !cache?.notOlderThan) throw error;
       return {

@@ -18,7 +18,7 @@ export function mappedSource(
     origin: source.origin,
     async list(page, signal) {
       const result = await source.list(page, signal);
-      return isAbsent(result) ? result : { ...result, items: mapped(result.items) };
+      return isAbsent(result) ? result : { ...result, remaining: undefined, items: mapped(result.items) };
     },
     async *watch(from, signal) {
       for await (const { changes, position, isHistory } of source.watch(from, signal)) {

@@ -60,7 +60,11 @@ class MemberGrants implements Grants {
   }
 
   fingerprint(filter: GrantFilter): string[] {
-    return filter.limits.get(this.#workspace.id)?.some(isUnlimited) ? [] : [filter.fingerprint];
+    return this.showsAll(filter) ? [] : [filter.fingerprint];
+  }
+
+  showsAll(filter: GrantFilter): boolean {
+    return filter.limits.get(this.#workspace.id)?.some(isUnlimited) === true;
   }
 
   /** A position may come from a list, and the grant for `list` can differ from that for `watch`. */

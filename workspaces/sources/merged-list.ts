@@ -42,6 +42,8 @@ export class Snapshot {
   /** Set once `pages` has stopped at the limit. */
   next: PageStart | undefined;
 
+  /** For each source that has been read, how many of its items have not been given, if that is known. */
+  readonly #left = new Map<string, number | undefined>();
   readonly #sources: ReadonlyMap<string, Source>;
   readonly #start: PageStart;
   readonly #limit: number;
@@ -90,6 +92,7 @@ export class Snapshot {
       snapshot.#collectMetadata(result);
       if (isAbsent(result)) continue;
       positions.set(key, result.position);
+      snapshot.#left.set(key, result.remaining === undefined ? undefined : result.size + result.remaining);
       snapshot.#firstPages.set(key, pages.get(key) as HeldPage);
     }
     if (positions.size === 0 && !results.some(({ skipped }) => skipped)) {
@@ -121,6 +124,14 @@ export class Snapshot {
       reading.end();
       this.close();
     }
+  }
+
+  /** How many items come after `next`, if every source that is still to come has said so. */
+  get remainingItemCount(): number | undefined {
+    if (!this.next) return undefined;
+    let count = 0;
+    for (const key of [...this.positions.keys()].slice(this.next.index)) count += this.#left.get(key) ?? Number.NaN;
+    return count || undefined;
   }
 
   /** Gives back the first pages' memory, for a caller that does not read `pages`. The end of its signal does that too. */
@@ -162,6 +173,7 @@ export class Snapshot {
         page.release();
         remaining -= chunk.size;
         sent += chunk.size;
+        this.#left.set(key, chunk.remaining);
         token = chunk.continue;
         // End the page early: filling its last few slots through a filter could take a request for each dropped object.
         if (token && chunk.size === 0 && remaining < Math.min(this.#limit, pageSize) / 2) remaining = 0;

@@ -4,7 +4,7 @@ import type { Live } from '../../lib/async/live.ts';
 import { backoff } from '../../lib/async/retry.ts';
 import { expired } from '../../lib/kube/errors.ts';
 import type { Change } from '../../lib/kube/item.ts';
-import { hasCode, StatusError } from '../../lib/kube/status.ts';
+import { hasCode, isTransient, StatusError } from '../../lib/kube/status.ts';
 import { type Batch, isAbsent, type Page, pageSize, type Position, type Positions, type Source } from './source.ts';
 import type { Trail } from './trail.ts';
 
@@ -228,7 +228,7 @@ class MergedWatch {
       throw expired('upstream', 'a workspace failed while its objects were sent');
     if (holdsObjects && !this.#listed.has(key)) throw expired('member', 'a workspace has left');
     // The 410 makes the client list again, and a list can answer with the real error.
-    if (holdsObjects && !hasCode(error, 503)) throw expired('upstream', error.message);
+    if (holdsObjects && !isTransient(error)) throw expired('upstream', error.message);
     this.#options.onDown?.(error);
   }
 

@@ -66,6 +66,8 @@ export interface Chunk {
   continue?: string;
   /** An upper bound on the number of items. */
   size: number;
+  /** How many items follow this page, if that is known. A layer that leaves out items must leave this out too. */
+  remaining?: number;
   /** Iterate once, at the moment of sending: it throws 410 if a grant has shrunk since the page was read. */
   items: Iterable<Item>;
   listKind?: string;
@@ -99,7 +101,7 @@ export interface Batch {
 
 /**
  * One upstream list/watch stream, already bound to a caller, a resource, selectors and a grant. It fails with 503 when
- * it is down, 410 when a position cannot be served, and `RejectedBySource` for a bad request.
+ * it is down, 429 when it is throttled, 410 when a position cannot be served, and `RejectedBySource` for a bad request.
  */
 export interface Source {
   key: string;
@@ -117,8 +119,8 @@ export interface Source {
 export class RejectedBySource extends StatusError {
   readonly down: StatusError;
 
-  constructor({ status }: StatusError, down: StatusError) {
-    super(status.code, status.message, status);
+  constructor({ status, received }: StatusError, down: StatusError) {
+    super(status.code, status.message, { ...status, received });
     this.down = down;
   }
 }

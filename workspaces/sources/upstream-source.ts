@@ -1,7 +1,7 @@
 import { forEachSlice } from '../../lib/async/slices.ts';
 import type { JsonNode } from '../../lib/codec/json.ts';
 import { mediaTypeOf } from '../../lib/kube/accept.ts';
-import { expired } from '../../lib/kube/errors.ts';
+import { expired, throttledBy } from '../../lib/kube/errors.ts';
 import {
   annotationOf,
   type Change,
@@ -115,11 +115,20 @@ export class UpstreamSource implements Source {
       position: [at?.[0] ?? versionOf(list) ?? '0'],
       continue: token,
       size: items.length,
+      remaining: this.#remainingAfter(list, token),
       items,
       listKind: list.get('kind')?.text(),
       columns,
       warnings: warningsOf(headers),
     };
+  }
+
+  /** Like an API server, it gives no count under a selector. The server's count would include what `keep` drops. */
+  #remainingAfter(list: JsonNode, token: string | undefined): number | undefined {
+    const { query, keep } = this.#options;
+    if (keep || query.labelSelector || query.fields.length > 0) return undefined;
+    const count = token ? list.get('metadata')?.get('remainingItemCount')?.value() : 0;
+    return typeof count === 'number' && Number.isSafeInteger(count) && count >= 0 ? count : undefined;
   }
 
   /** One upstream watch, which lasts a heartbeat. A dead connection looks like a quiet one, so none may last much longer. */
@@ -214,11 +223,12 @@ export class UpstreamSource implements Source {
   }
 
   /**
-   * A 410 stays as it is, another 4xx about the request is `RejectedBySource`, and all else means that the upstream is
+   * A 410 or a 429 keeps its code, another 4xx about the request is `RejectedBySource`, and all else means that the upstream is
    * down.
    */
   #classify(error: unknown): StatusError {
-    const isClientError = error instanceof StatusError && error.code < 500 && ![403, 408, 429].includes(error.code);
+    if (hasCode(error, 429)) return throttledBy(this.#options.upstream.name, error);
+    const isClientError = error instanceof StatusError && error.code < 500 && ![403, 408].includes(error.code);
     const down = asUnavailable(this.#options.upstream, error);
     return isClientError && error.code !== 410 ? new RejectedBySource(error, down) : isClientError ? error : down;
   }

@@ -69,7 +69,8 @@ await t.test('other paths are discovery, documents, health or unknown', async (t
     openapi: ['/openapi/v3', '/openapi/v3/api/v1', '/openapi/v3/apis/apps/v1?hash=1'],
     document: ['/version', '/openapi/v2'],
     health: ['/livez', '/clusters/a/readyz'],
-    unknown: ['/', '/metrics', '/version/x', '/openapi/v3/apis'],
+    nonResource: ['/metrics', '/readyz/etcd', '/clusters/a/openid/v1/jwks'],
+    unknown: ['/', '/clusters/a/clusters/b/metrics', '/debug/pprof', '/version/x', '/openapi/v3/apis'],
   };
   for (const [type, urls] of Object.entries(table)) {
     for (const url of urls) t.equal(parseUrl('GET', url).operation.type, type, url);
@@ -77,7 +78,7 @@ await t.test('other paths are discovery, documents, health or unknown', async (t
 });
 
 await t.test('a path that could mean something else upstream is refused', async (t) => {
-  const rests = ['..', '%2e%2e', 'a%2Fb', 'a%252F', '%', '%00', '/x', 'n/log/x', 'n/proxy/../x', 'n/proxy/a%2F..%2Fb'];
+  const rests = ['..', '%2e%2e', 'a%2Fb', 'a%252F', '%', '%00', '/x', 'n/log/..', 'n/proxy/../x', 'n/proxy/a%2F..%2Fb'];
   for (const rest of rests) t.throws(() => parseUrl('GET', `/api/v1/nodes/${rest}`), { code: 400 }, rest);
   for (const [method, url] of [
     ['POST', '/api/v1/nodes/n'],

@@ -1,7 +1,7 @@
 import { Lifetime, sleep } from '../../../lib/async/clock.ts';
 import { backoff } from '../../../lib/async/retry.ts';
 import { freeTurn, hasTime } from '../../../lib/async/turns.ts';
-import { hasCode, type StatusError } from '../../../lib/kube/status.ts';
+import { hasCode, isTransient, type StatusError } from '../../../lib/kube/status.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
 import { pagesAt, type PlainBatch, type PlainChunk, type PlainSource } from '../plain-source.ts';
 import { wasForbidden } from '../upstream-source.ts';
@@ -104,7 +104,7 @@ export class SharedCollection {
         if (wasForbidden(error)) throw error;
         // From a list, a 410 means that the resource is no longer served.
         if (hasCode(error, 410) && !hasExpired) hasExpired = true;
-        else if (hasCode(error, 503) && !upstream.server.isClosed) this.#closed(error);
+        else if (isTransient(error) && !upstream.server.isClosed) this.#closed(error);
         else throw error;
       }
       const hasProgressed = history.version > version && !hasExpired;

@@ -3,7 +3,7 @@ import { aborted, Lifetime } from '../../../lib/async/clock.ts';
 import { expired } from '../../../lib/kube/errors.ts';
 import type { Change } from '../../../lib/kube/item.ts';
 import { kindKey } from '../../../lib/kube/kinds.ts';
-import { hasCode, type StatusError } from '../../../lib/kube/status.ts';
+import { hasCode, isTransient, type StatusError } from '../../../lib/kube/status.ts';
 import { memoize } from '../../../lib/memo.ts';
 import { QueueFull } from '../../../upstream/budget.ts';
 import { whyDown } from '../../../upstream/health.ts';
@@ -46,7 +46,7 @@ function withCachedTokens(source: PlainSource): PlainSource {
       if (isAbsent(chunk)) return chunk;
       const items = chunk.items.filter((item) => keyOf(item) > token.afterKey);
       const next = chunk.continue && writeToken({ ...token, upstream: chunk.continue });
-      return { ...chunk, items, size: items.length, continue: next };
+      return { ...chunk, items, size: items.length, remaining: undefined, continue: next };
     },
   };
 }
@@ -91,7 +91,7 @@ class CachedSource implements SharedSource {
       if (!page.at && !isAbsent(result)) store.noteList(this.#collectionKey, result.position[0]);
       return result;
     } catch (error) {
-      const lastKnown = acceptsLastKnown && hasCode(error, 503) && (await this.#listCached(page, 0n, signal, error));
+      const lastKnown = acceptsLastKnown && isTransient(error) && (await this.#listCached(page, 0n, signal, error));
       if (lastKnown) return lastKnown;
       throw error;
     }
@@ -217,7 +217,7 @@ class CachedSource implements SharedSource {
       try {
         if (isAbsent(await this.#head(signal))) return undefined;
       } catch (error) {
-        if (!hasCode(error, 503)) throw error;
+        if (!isTransient(error)) throw error;
         down = error;
       }
     }
@@ -261,7 +261,7 @@ class CachedSource implements SharedSource {
     const result = await this.#fetchShared(query, page, signal);
     if (isAbsent(result) || !keep) return result;
     const items = result.items.filter(keep);
-    return { ...result, items, size: items.length };
+    return { ...result, items, size: items.length, remaining: undefined };
   }
 
   /** One object at the latest version. Of the selectors only a name stays, since the caller's RBAC may need it. */

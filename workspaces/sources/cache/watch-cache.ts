@@ -5,7 +5,7 @@ import { SharedFetch } from '../../../lib/async/shared-fetch.ts';
 import { freeTurn } from '../../../lib/async/turns.ts';
 import type { Kind } from '../../../lib/kube/kinds.ts';
 import { resourceName } from '../../../lib/kube/resource.ts';
-import { hasCode, messageOf } from '../../../lib/kube/status.ts';
+import { hasCode, isTransient, messageOf } from '../../../lib/kube/status.ts';
 import type { Log } from '../../../lib/log.ts';
 import type { PlainChunk } from '../plain-source.ts';
 import type { Absence } from '../source.ts';
@@ -194,7 +194,7 @@ export class WatchCache {
     if (why === Lifetime.ended) return;
     this.#log.debug({ ...names, reason: messageOf(why) }, 'a resource cannot be kept in the watch cache');
     const now = this.#clock.now();
-    if (hasCode(why, 503) && !wasForbidden(why) && now - startedAt < slowFailureMs) return;
+    if (isTransient(why) && !wasForbidden(why) && now - startedAt < slowFailureMs) return;
     this.#retryAt.set(key, now + (hasCode(why, 410) && !wasForbidden(why) ? unservedMs : this.#lingerMs));
   }
 

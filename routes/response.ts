@@ -74,7 +74,7 @@ export class Response {
 
   refuse(refusal: StatusError): void {
     this.refusal = refusal;
-    this.send(refusal.code, refusal.headers, Buffer.from(JSON.stringify(refusal.status)));
+    this.send(refusal.code, refusal.headers, refusal.bytes());
   }
 
   /** Takes the raw response from Fastify. The caller writes all of it, as a switch of protocols does. */

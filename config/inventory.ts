@@ -18,7 +18,10 @@ const pluginSchema = z.strictObject({
     .array(z.string())
     .default([])
     .describe('All its arguments. A * at the end of one stands for a plain word, such as a name or an ARN.'),
-  env: z.record(text, z.string()).optional().describe('The variables that a Secret may set, with values as in args.'),
+  env: z
+    .record(text, z.string())
+    .optional()
+    .describe('The variables that a Secret may set, with values as in args. One without a * is always set.'),
 });
 
 const providerSchema = z.strictObject({

@@ -58,6 +58,10 @@ export const settingsSchema = z.strictObject({
           .optional()
           .describe('On a fleet, its workspace id.'),
         labels: z.record(text, z.string()).optional().describe('The labels of its Member.'),
+        required: z
+          .boolean()
+          .optional()
+          .describe('On a fleet, it counts as down while it is broken, and is never left out.'),
       }),
     )
     .default({})

@@ -138,6 +138,7 @@ export async function openBackend(
         if (!(await until((unrecorded ?? clusters).fleet, ({ unsynced }) => unsynced.length === 0, signal))) return;
         await runBinder({
           clusters: upstreams,
+          isLeftOut: (id) => clusters.fleet.value.leftOut.some((each) => each.id === id),
           home: clusters.homeId,
           recheckMs,
           externalUrl: relay.value.url,

@@ -16,9 +16,10 @@ const timeoutMs = 30_000;
 const maxQuotedCharacters = 500;
 
 /** Windows adds extensions to a command's name, so there only a run can tell. */
-export const isInstalled = (command: string): boolean =>
-  process.platform === 'win32' ||
-  (process.env.PATH ?? '').split(delimiter).some((folder) => existsSync(resolve(folder, command)));
+export function isInstalled({ command, env }: ExecPlugin): boolean {
+  const path = env.findLast(({ name }) => name === 'PATH')?.value ?? process.env.PATH ?? '';
+  return process.platform === 'win32' || path.split(delimiter).some((folder) => existsSync(resolve(folder, command)));
+}
 
 export const notInstalled = ({ command, installHint }: ExecPlugin): string =>
   `its credential plugin ${command} is not installed${installHint ? ` (${oneLine(installHint)})` : ''}`;

@@ -1,5 +1,5 @@
 /** A kubeconfig's text and shape. An entry's content is checked only when a context uses it, so it can break no other. */
-import { parseDocument, type Tags } from 'yaml';
+import { Lexer, parseDocument, type Tags } from 'yaml';
 import { z } from 'zod';
 import { SettingsError } from '../config/settings-error.ts';
 import { kubernetesYaml } from '../lib/codec/yaml.ts';
@@ -89,8 +89,11 @@ export function checkShape<T>(schema: z.ZodType<T>, value: unknown, subject: str
 const withoutNumbers = (tags: Tags): Tags =>
   tags.filter((tag) => typeof tag === 'string' || !/:(int|float)$/.test(tag.tag));
 
-/** Reads the first document, as kubectl does. `maxAliasCount` bounds how often aliases may repeat one value. */
+/** Reads the first document, as kubectl does. `maxAliasCount` bounds the aliases, and how often they may repeat one value. */
 export function parseKubeconfig(source: string, subject: string, maxAliasCount: number): KubeconfigDocument {
+  // Counted first, since the library's own check takes time by the square of their number.
+  if ([...new Lexer().lex(source)].filter((token) => token.startsWith('*')).length > maxAliasCount)
+    throw new SettingsError(`The kubeconfig ${subject} has more than ${maxAliasCount} YAML aliases.`);
   const read = (options: Parameters<typeof parseDocument>[1]): KubeconfigDocument => {
     const document = parseDocument(source, { ...options, uniqueKeys: false, prettyErrors: false, logLevel: 'error' });
     const invalid = (why: string): Error => new SettingsError(`The kubeconfig ${subject} is not valid YAML: ${why}.`);

@@ -8,7 +8,7 @@ import { delimiter, dirname, resolve } from 'node:path';
 import { SettingsError } from '../config/settings-error.ts';
 import { decodeText } from '../lib/codec/text.ts';
 import { messageOf } from '../lib/kube/status.ts';
-import type { Connection } from './connection.ts';
+import type { Connection, ExecPlugin } from './connection.ts';
 import { isInstalled, notInstalled } from './exec-plugin.ts';
 import { connectionFrom, type Surroundings } from './kubeconfig-context.ts';
 import {
@@ -36,7 +36,7 @@ export interface Kubeconfig {
   /** Of several kubeconfigs, those that do not exist. */
   missingFiles: readonly string[];
   /** The plugins that are not installed. */
-  missingCommands: readonly string[];
+  missingPlugins: readonly ExecPlugin[];
 }
 
 /** With the folder that its relative paths start from, and its name in errors. */
@@ -104,33 +104,33 @@ export async function loadKubeconfig(source: KubeconfigSource, previous?: Kubeco
     throw new SettingsError(
       `The kubeconfig ${isObject(source) ? 'object' : kubeconfigName(source)} has no contexts. Add one for each cluster.`,
     );
-  const [contexts, broken, missingCommands] = [
+  const [contexts, broken, missingPlugins] = [
     new Map<string, Connection>(),
     new Map<string, string>(),
-    new Set<string>(),
+    new Set<ExecPlugin>(),
   ];
   for (const name of names) {
     try {
       const { fields, folders } = fieldsOf(documents, name, kubeconfigName(source));
-      const surroundings = onDisk(name, folders, { files, previous, missingCommands, quotesPaths: !isObject(source) });
+      const surroundings = onDisk(name, folders, { files, previous, missingPlugins, quotesPaths: !isObject(source) });
       contexts.set(name, connectionFrom(`context "${name}"`, fields, surroundings));
     } catch (error) {
       broken.set(name, messageOf(error));
     }
   }
   const currentContext = documents.map((document) => document['current-context']).find(Boolean);
-  return { currentContext, contexts, broken, names, files, missingFiles, missingCommands: [...missingCommands] };
+  return { currentContext, contexts, broken, names, files, missingFiles, missingPlugins: [...missingPlugins] };
 }
 
 /** Whether loading it again would give the same. */
-export async function isCurrent({ files, missingCommands }: Kubeconfig): Promise<boolean> {
+export async function isCurrent({ files, missingPlugins }: Kubeconfig): Promise<boolean> {
   for (const [path, content] of files) {
     const now = await readFile(path)
       .then(decodeText)
       .catch(() => undefined);
     if (now !== content) return false;
   }
-  return !missingCommands.some(isInstalled);
+  return !missingPlugins.some(isInstalled);
 }
 
 /** The fields of a context's cluster and user, and the folders of the files that define those two. */
@@ -170,7 +170,7 @@ const unreadable = (what: string): Error =>
 interface Reading {
   files: Map<string, string | undefined>;
   previous: Kubeconfig | undefined;
-  missingCommands: Set<string>;
+  missingPlugins: Set<ExecPlugin>;
   /** A program can easily put a key or a token where its path belongs, so an object's paths are not quoted. */
   quotesPaths: boolean;
 }
@@ -179,7 +179,7 @@ interface Reading {
 function onDisk(
   context: string,
   folders: Folders,
-  { files, previous, missingCommands, quotesPaths }: Reading,
+  { files, previous, missingPlugins, quotesPaths }: Reading,
 ): Surroundings {
   return {
     read(field, given) {
@@ -201,8 +201,8 @@ function onDisk(
     plugin(named) {
       const command = named.command.includes('/') ? resolve(folders.user, named.command) : named.command;
       const plugin = { ...named, command };
-      if (isInstalled(command)) return plugin;
-      missingCommands.add(command);
+      if (isInstalled(plugin)) return plugin;
+      missingPlugins.add(plugin);
       throw new SettingsError(`Context "${context}" cannot log in: ${notInstalled(plugin)}.`);
     },
   };

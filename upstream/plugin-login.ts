@@ -13,27 +13,29 @@ const pauseMs = (failures: number): number => exponentialMs(failures, 500, longe
 
 /** For the whole process, since a command opens its upstreams more than once. */
 const logins = new LRUCache<string, PluginLogin>({ max: 5000 });
-/** A cloud's plugin can take 100 MB. */
-const limitRuns = pLimit(8);
+/** A cloud's plugin can take 100 MB. Those that have worked have their own places, which others that hang cannot take. */
+const limits = { first: pLimit(8), later: pLimit(4) };
 
 export function loginOf(plugin: ExecPlugin, connection: Connection): PluginLogin {
   const info = execInfo(plugin, connection);
   const key = JSON.stringify([plugin.command, plugin.args, plugin.env, info]);
-  const login = logins.get(key) ?? new PluginLogin(() => limitRuns(runExecPlugin, plugin, info), systemClock);
+  const login =
+    logins.get(key) ??
+    new PluginLogin((hasWorked) => limits[hasWorked ? 'later' : 'first'](runExecPlugin, plugin, info), systemClock);
   logins.set(key, login);
   return login;
 }
 
 /** Keeps one plugin's credentials fresh. Failures and rejections are followed by pauses that grow. */
 export class PluginLogin {
-  readonly #run: () => Promise<PluginCredentials>;
+  readonly #run: (hasWorked: boolean) => Promise<PluginCredentials>;
   readonly #clock: Pick<Clock, 'now'>;
   #current: { credentials: PluginCredentials; renewAt: number } | undefined;
   #running: Promise<void> | undefined;
   #failure: { error: unknown; count: number; retryAt: number } | undefined;
   #rejection = { count: 0, heededAt: Number.NEGATIVE_INFINITY };
 
-  constructor(run: () => Promise<PluginCredentials>, clock: Pick<Clock, 'now'>) {
+  constructor(run: (hasWorked: boolean) => Promise<PluginCredentials>, clock: Pick<Clock, 'now'>) {
     this.#run = run;
     this.#clock = clock;
   }
@@ -59,7 +61,7 @@ export class PluginLogin {
 
   async #renew(): Promise<void> {
     try {
-      const credentials = await this.#run();
+      const credentials = await this.#run(this.#current !== undefined);
       const marginMs = Math.min(renewalMarginMs, Math.max(credentials.expiresAt - this.#clock.now(), 0) / 2);
       this.#current = { credentials, renewAt: credentials.expiresAt - marginMs };
       this.#failure = undefined;

@@ -6,13 +6,15 @@ export interface MemberLabels {
   all: Labels;
   /** Those of them that no tenant can write. */
   trusted: Labels;
+  /** A tenant can write others, or others are not known yet. So a missing label proves nothing. */
+  isPartial?: boolean;
 }
 
 export const noLabels: MemberLabels = { all: {}, trusted: {} };
 
-/** It must hold with and without a tenant's labels, so those can take a member out but never bring one in. */
-export const selects = (requirements: readonly LabelRequirement[], { all, trusted }: MemberLabels): boolean =>
-  matchesLabels(requirements, trusted) && matchesLabels(requirements, all);
+/** Only what no tenant can change counts, be it a label or its absence. */
+export const selects = (requirements: readonly LabelRequirement[], { trusted, isPartial }: MemberLabels): boolean =>
+  matchesLabels(requirements, trusted) && (!isPartial || requirements.every(({ key }) => Object.hasOwn(trusted, key)));
 
 const maxSelectorLength = 1000;
 

@@ -34,8 +34,9 @@ export function fleetBackend(clusters: Clusters, { recheckMs, log }: { recheckMs
       return clusters.home.upstream;
     },
     async findWorkspace(name) {
-      const { workspaces, unsynced } = clusters.fleet.value;
-      if (!workspaces.has(name) && unsynced.length > 0) throw serverNotSynced();
+      const { workspaces, unsynced, leftOut } = clusters.fleet.value;
+      if (!workspaces.has(name) && (unsynced.length > 0 || leftOut.some(({ id }) => id === name)))
+        throw serverNotSynced();
       return workspaces.get(name);
     },
     labelsOf: ({ id }) => clusters.fleet.value.labels.get(id) ?? noLabels,

@@ -57,6 +57,8 @@ export class Clusters {
   readonly #newcomers = new Map<string, Newcomer>();
   /** So that open watches recognize a workspace that comes back. */
   readonly #removed = new LRUCache<string, Workspace>({ max: 1000 });
+  /** Inventories' first entries, until they are enrolled. They need not answer first: they may have been served before a restart. */
+  readonly #firstRead = new Set<string>();
   readonly #open = new Lifetime();
   #contexts: readonly Entry[] = [];
 
@@ -104,9 +106,10 @@ export class Clusters {
     const home = derive(this.#fleet, () => [this.home.upstream] as const);
     for (const inventory of this.#options.inventories) {
       const apply = (state: InventoryState): void => {
-        const isFirst = !this.#inventories.get(inventory)?.entries;
+        if (!this.#inventories.get(inventory)?.entries)
+          for (const { key } of state.entries ?? []) this.#firstRead.add(key);
         this.#inventories.set(inventory, state);
-        this.#update(isFirst ? state.entries : []);
+        this.#update();
       };
       followInventory(inventory, apply, { home, log, signal });
     }
@@ -124,14 +127,17 @@ export class Clusters {
     throw new SettingsError(home?.problem ?? `The kubeconfig no longer has the home context "${context}".`);
   }
 
-  /** `firstRead` are an inventory's first entries. They need not answer first: they may have been served before a restart. */
-  #update(firstRead: readonly Entry[] = []): void {
+  #update(): void {
     if (this.#open.signal.aborted) return;
     const previous = this.#fleet.value.workspaces;
     const states = [...this.#inventories.values()];
     const holders = new Map([...previous].map(([id, { context = id }]) => [id, context]));
-    const entries = enrol([this.#contexts, ...states.map(({ entries = [] }) => entries)], holders, this.#options);
-    const admitted = new Set([...this.#contexts, ...firstRead].map(({ key }) => key));
+    // An inventory waits for those before it, or whichever answered first would win a contested id.
+    const firstUnread = states.findIndex(({ entries }) => !entries);
+    const groups = states.slice(0, firstUnread < 0 ? undefined : firstUnread).map(({ entries = [] }) => entries);
+    const entries = enrol([this.#contexts, ...groups], holders, { ...this.#options, hasUnread: firstUnread >= 0 });
+    const admitted = new Set(this.#contexts.map(({ key }) => key));
+    for (const { key } of entries) if (this.#firstRead.delete(key)) admitted.add(key);
     const workspaces = new Map<WorkspaceId, Workspace>();
     const leftOut: LeftOut[] = [];
     for (const entry of entries) {

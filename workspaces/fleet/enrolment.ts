@@ -11,7 +11,7 @@ export interface EnrolmentOptions {
   /** The context that is home. */
   context: string;
   /** The config's `workspaces`. */
-  workspaces: Readonly<Record<string, { id?: string; labels?: Labels }>>;
+  workspaces: Readonly<Record<string, { id?: string; labels?: Labels; required?: boolean }>>;
 }
 
 const maxIdLength = 253;
@@ -25,13 +25,13 @@ export const idOfContext = (name: string): string =>
 
 /**
  * `groups` are the kubeconfig's entries and then each inventory's. An id that several want goes to home, else to the
- * entry that `holders` has for it, else to the earliest group. In the kubeconfig, one that has the id as its name or
+ * entry that `holders` has for it, else to the earliest group, but last to one that a tenant can edit. In the kubeconfig, one that has the id as its name or
  * from the config comes first. Each of the others is broken, and gets the id with a hash of its key after it.
  */
 export function enrol(
   groups: readonly (readonly Entry[])[],
   holders: ReadonlyMap<WorkspaceId, string>,
-  { context: home, workspaces }: EnrolmentOptions,
+  { context: home, workspaces, hasUnread = false }: EnrolmentOptions & { hasUnread?: boolean },
 ): Enrolled[] {
   const configOf = ({ key }: Entry) => (Object.hasOwn(workspaces, key) ? workspaces[key] : undefined);
   const wantedBy = (entry: Entry): WorkspaceId => configOf(entry)?.id ?? idOfContext(entry.name);
@@ -39,6 +39,7 @@ export function enrol(
   const rankOf = (entry: Entry): number => {
     if (entry.key === home) return 0;
     if (holders.get(wantedBy(entry)) === entry.key) return 1;
+    if (entry.labels?.isPartial) return 4;
     return contexts.has(entry) && (configOf(entry)?.id || wantedBy(entry) === entry.name) ? 2 : 3;
   };
 
@@ -52,15 +53,18 @@ export function enrol(
     if (!winners.has(wantedBy(entry))) winners.set(wantedBy(entry), entry);
 
   return entries.map((entry): Enrolled => {
-    const { key, name, isRequired } = entry;
+    const { key, name } = entry;
+    const isRequired = entry.isRequired || configOf(entry)?.required;
     const sources = entry.key === home ? aboutHome : [entry];
-    const merged = (part: keyof MemberLabels): Labels =>
+    const merged = (part: 'all' | 'trusted'): Labels =>
       Object.assign({}, ...sources.map(({ labels }) => labels?.[part]), configOf(entry)?.labels) as Labels;
-    const labels = { all: merged('all'), trusted: merged('trusted') };
+    // An inventory that has not been read may have labels for home.
+    const isPartial = sources.some(({ labels }) => labels?.isPartial) || (key === home && hasUnread);
+    const labels = { all: merged('all'), trusted: merged('trusted'), isPartial };
     const id = wantedBy(entry);
     const winner = winners.get(id);
     const isValid = id !== '' && id.length <= maxIdLength;
-    if (isValid && winner === entry) return { ...entry, id, labels };
+    if (isValid && winner === entry) return { ...entry, isRequired, id, labels };
     const problem = isValid
       ? `"${winner?.key}" and "${key}" both become the workspace id "${id}". Give one another id ${mend}`
       : `No workspace id can be made of the name of "${key}". Give it one ${mend}`;

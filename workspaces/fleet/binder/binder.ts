@@ -20,6 +20,8 @@ import { type Outcome, reconcileLoop } from './loop.ts';
 export interface BinderOptions {
   /** An `Upstream` is replaced only when its server changes. */
   clusters: Live<ReadonlyMap<WorkspaceId, Upstream>>;
+  /** Whether a cluster is missing from `clusters` only because it is broken. Its exports must not count as deleted. */
+  isLeftOut?: (id: WorkspaceId) => boolean;
   /** The cluster that holds the Lease. */
   home: WorkspaceId;
   /** How often the rights to `bind` and `use` are reviewed again. */
@@ -60,11 +62,12 @@ function homeOf({ clusters, home }: BinderOptions): Upstream {
 /** Every object has a loop of its own, so that none can hold up another. */
 function reconcileCluster(cluster: Cluster, fleet: Fleet, options: BinderOptions): void {
   const externalUrl = options.externalUrl?.replace(/\/+$/, '');
-  const { webhooks, recheckMs, log } = options;
+  const { isLeftOut, webhooks, recheckMs, log } = options;
   const contextWith = (inputs: Inputs): ReconcileContext => ({
     cluster,
     fleet,
     inputs,
+    isLeftOut,
     externalUrl,
     webhooks,
     recheckMs,

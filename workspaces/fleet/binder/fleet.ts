@@ -53,6 +53,7 @@ export interface ReconcileContext {
   cluster: Cluster;
   fleet: Fleet;
   inputs: Inputs;
+  isLeftOut: ((id: WorkspaceId) => boolean) | undefined;
   externalUrl: string | undefined;
   webhooks: RelayedWebhooks | undefined;
   recheckMs: number;

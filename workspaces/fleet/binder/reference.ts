@@ -45,6 +45,12 @@ export async function resolve<T>(
 ): Promise<Resolution<T>> {
   const { kind, verb, group, resource } = target;
   const provider = findCluster(context, id);
+  if (!provider && context.isLeftOut?.(id))
+    return {
+      state: 'unknown',
+      problem: providerUnavailable(id),
+      error: new Error(`cluster ${id} is left out of the fleet`),
+    };
   if (!provider) {
     const message = `The fleet has no cluster "${id}". Refer to the ${kind} by the id of the cluster that holds it.`;
     return { state: 'missing', problem: { reason: `${kind}NotFound`, message } };

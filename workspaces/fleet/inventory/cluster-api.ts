@@ -49,7 +49,11 @@ export function followClusterApi(reading: Reading): Live<InventoryState> {
       const cluster = byName.get(name);
       const labels = { ...secret.metadata.labels, ...cluster?.metadata.labels };
       const problem = `The control plane of Cluster ${settings.namespace}/${name} is not initialized yet.`;
-      return entryIn(settings, { name, labels }, isProvisioning(cluster) ? { problem } : accessOf(secret));
+      return entryIn(
+        settings,
+        { name, labels, lacksSome: !cluster },
+        isProvisioning(cluster) ? { problem } : accessOf(secret),
+      );
     };
     return { entries: secrets.value.objects.filter(isKubeconfig).map(entryOf) };
   });

@@ -28,7 +28,11 @@ export function openInventory(settings: InventorySettings): Inventory {
       : {
           ...entry,
           name: prefix + entry.name,
-          labels: { all: { ...entry.labels?.all, ...own }, trusted: { ...entry.labels?.trusted, ...own } },
+          labels: {
+            ...entry.labels,
+            all: { ...entry.labels?.all, ...own },
+            trusted: { ...entry.labels?.trusted, ...own },
+          },
         };
   return {
     name: `${type} in ${namespace ?? path}`,

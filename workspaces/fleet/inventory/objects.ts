@@ -84,9 +84,15 @@ export function valueOf(secret: Secret, key: string): Buffer {
 /** `ownerIsTenant` is what the format says about who may have written the labels. The config can overrule it. */
 export function entryIn(
   { type, namespace, trustLabels }: InventorySettings,
-  { name, labels = {}, ownerIsTenant }: { name: string; labels?: Labels; ownerIsTenant?: boolean },
+  {
+    name,
+    labels = {},
+    ownerIsTenant,
+    lacksSome,
+  }: { name: string; labels?: Labels; ownerIsTenant?: boolean; lacksSome?: boolean },
   access: Access,
 ): Entry {
-  const trusted = (trustLabels ?? !ownerIsTenant) ? labels : {};
-  return { key: `${type}/${namespace}/${name}`, name, labels: { all: labels, trusted }, ...access };
+  const isTrusted = trustLabels ?? !ownerIsTenant;
+  const own = { all: labels, trusted: isTrusted ? labels : {}, isPartial: !isTrusted || lacksSome };
+  return { key: `${type}/${namespace}/${name}`, name, labels: own, ...access };
 }

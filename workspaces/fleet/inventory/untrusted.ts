@@ -45,7 +45,13 @@ export const onlyListed =
       args.length === named.args.length &&
       named.args.every((arg, index) => fits(args[index], arg)) &&
       named.env.every(({ name, value }) => Object.hasOwn(env, name) && fits(env[name], value));
-    if (candidates.some(isListed)) return named;
+    const listed = candidates.find(isListed);
+    if (listed) {
+      // Leaving one out could give the plugin the gateway's own identity. The cluster's extension is not listed at all.
+      const fixed = Object.entries(listed.env ?? {}).filter(([, value]) => !value.endsWith('*'));
+      const chosen = named.env.filter(({ name }) => !fixed.some(([own]) => own === name));
+      return { ...named, env: [...chosen, ...fixed.map(([name, value]) => ({ name, value }))], config: undefined };
+    }
     const what = candidates.length > 0 ? ' with arguments or variables' : ',';
     throw new Error(
       `${subject} names the plugin ${JSON.stringify(named.command.slice(0, 100))}${what} which the inventory's "plugins" does not list.`,

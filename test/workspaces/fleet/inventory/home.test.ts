@@ -142,8 +142,7 @@ await t.test("Argo CD's Secrets are members, and a project's labels widen no tok
   const selected = async (selector: string) => membersOf(await gateway.client('/', { selector }), 'labels');
   t.strictSame(await selected('env=prod'), { alpha: { env: 'prod' } });
   t.strictSame(await selected('region'), { home: { region: 'eu', home: 'yes' } });
-  t.strictSame((await selected('!home')).beta, { env: 'prod' });
-  t.equal((await selected('env!=prod')).beta, undefined);
+  for (const selector of ['!home', 'env!=dev']) t.equal((await selected(selector)).beta, undefined, selector);
 });
 
 await t.test('a Secret can name no file, and only a plugin that is listed', async (t) => {

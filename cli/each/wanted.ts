@@ -102,8 +102,8 @@ async function kindsNamed(gateway: Upstream, names: readonly string[], signal: A
   const discovery = new DiscoveryCache(gateway);
   const deadline = clock.now() + discoveryPatienceMs;
   for (let tries = 0; ; await sleep(clock, backoff(tries++), signal)) {
-    // The cache waits only briefly for a read, which then goes on. Its result is there at a later try.
-    const { kinds, failure } = await discovery.all(0);
+    const served = await discovery.all(0);
+    const { kinds, failure } = (await served.late) ?? served;
     if (!failure || kinds.length > 0) return [...new Set(names.map((name) => kindNamed(kinds, name)))];
     if (signal.aborted || clock.now() >= deadline) throw failure;
   }

@@ -6,33 +6,35 @@ import { writeKubeconfig } from '../../../cli/playground/kubeconfig.ts';
 import { loadSettings } from '../../../config/load.ts';
 import { eventually } from '../../support/eventually.ts';
 import { startGateway } from '../../support/gateway.ts';
-import { startRelay } from '../../support/relay.ts';
+import { type Asked, startScripted } from '../../support/scripted.ts';
 import { CONFIG_MAPS, configMap, holds, refused, type Stage } from '../stage.ts';
 
 const inFlat = ({ id }: { id: string }) => `/api/v1/namespaces/${id}--default/configmaps`;
 
+/** Alpha's server is scripted. It stays ready while it holds its answers, since one that is silent would fail them. */
 export async function isolatesTenants(t: Test, { world, alpha, beta }: Stage) {
-  const relay = await startRelay(t, alpha.cluster.url);
+  const scripted = await startScripted(t, [alpha.id]);
   const kubeconfig = join(world.dir, 'isolation.kubeconfig');
-  await writeKubeconfig(kubeconfig, [world.home.cluster, { ...alpha.cluster, url: relay.url }, beta.cluster]);
-  const traffic = { limits: [{ name: 'each-tenant', perSecond: 0.001, burst: 100 }] };
+  await writeKubeconfig(kubeconfig, [world.home.cluster, scripted.endpoint(alpha.id), beta.cluster]);
+  const traffic = { limits: [{ name: 'each-tenant', perSecond: 0.001, burst: 20 }] };
   const client = await (await startGateway(t, world, { kubeconfig, manageFleet: false, traffic })).client('/flat');
   await client.get('/apis');
 
-  relay.mute();
+  const held: Asked[] = [];
+  scripted.script = (asked) => held.push(asked);
   const answered: number[] = [];
-  const flood = Array.from({ length: 150 }, async () => {
+  const flood = Array.from({ length: 30 }, async () => {
     const answer = await client.request('GET', `${inFlat(alpha)}/none`);
     answered.push(answer.status);
     return answer;
   });
-  await eventually(() => answered.length >= 50);
+  await eventually(() => answered.length + held.length === 30);
   for (let index = 0; index < 5; index++) await client.create(inFlat(beta), configMap(`calm-${index}`));
-  t.ok(answered.length < 150, "beta's writes are done while alpha's requests still hang");
+  t.ok(answered.length < 30, "beta's writes are done while alpha's requests still hang");
 
-  relay.restore();
+  for (const { serve } of held) serve();
   const [throttled, ...others] = (await Promise.all(flood)).filter(({ status }) => status === 429);
-  t.equal(others.length, 49, "only what is over alpha's own burst is refused");
+  t.equal(others.length, 9, "only what is over alpha's own burst is refused");
   refused(t, throttled, 429, 'The gateway\'s limit "each-tenant" allows no more of these requests just now.');
   t.equal(throttled.headers['retry-after'], '30');
 }

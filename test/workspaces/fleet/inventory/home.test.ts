@@ -132,7 +132,6 @@ await t.test("Argo CD's Secrets are members, and a project's labels widen no tok
   t.strictSame(Object.values(await membersOf(client, 'message')), [
     undefined,
     'Secret argocd/aws names the plugin "argocd-k8s-auth", which the inventory\'s "plugins" does not list.',
-    undefined,
     'Secret argocd/narrow confines Argo CD to some namespaces, and a member is a whole cluster.',
     '"home" and "argocd/argocd/second" both become the workspace id "home". Give one another id under "workspaces" in the config file.',
     'The config in Secret argocd/syntax is not valid: it is not JSON.',
@@ -142,6 +141,7 @@ await t.test("Argo CD's Secrets are members, and a project's labels widen no tok
   const selected = async (selector: string) => membersOf(await gateway.client('/', { selector }), 'labels');
   t.strictSame(await selected('env=prod'), { alpha: { env: 'prod' } });
   t.strictSame(await selected('region'), { home: { region: 'eu', home: 'yes' } });
+  t.strictSame((await membersOf(await gateway.client('/'), 'labels')).beta, { env: 'prod' });
   for (const selector of ['!home', 'env!=dev']) t.equal((await selected(selector)).beta, undefined, selector);
 });
 

@@ -9,7 +9,7 @@ import { createCrd, widgets } from '../support/kinds.ts';
 import { startWorld } from '../support/world.ts';
 import { compare } from './differential/compare.ts';
 import { Random } from './differential/random.ts';
-import { generate } from './differential/requests.ts';
+import { type Generated, generate } from './differential/requests.ts';
 import { resources, rootOf } from './differential/resources.ts';
 import { type Observed, Route, type Twin } from './differential/route.ts';
 
@@ -72,7 +72,15 @@ await t.test('the gateway answers as the server does', { timeout }, async (t) =>
       const request = generate(random);
       // All routes read the same twin, so that its UIDs, versions and times must agree too.
       const read = request.method === 'GET' ? random.pick(twins) : undefined;
-      const answers = await Promise.all(routes.map((route, index) => route.ask(request, read ?? twins[index]!)));
+      const ask = (asked: Generated) =>
+        Promise.all(routes.map((route, index) => route.ask(asked, read ?? twins[index]!)));
+      let answers = await ask(request);
+      // On a busy machine, a watch's one second can be over before its events are sent.
+      const isUneven = [1, 2].some(
+        (index) => request.query.watch && compare(request, routes[index]!.name, answers[0]!, answers[index]!),
+      );
+      if (isUneven && request.query.timeoutSeconds === '1')
+        answers = await ask({ ...request, query: { ...request.query, timeoutSeconds: '10' } });
       const direct = answers[0] as [Observed];
       codes[direct[0].code] = (codes[direct[0].code] ?? 0) + 1;
       if (++compared % 5000 === 0) t.comment(`${compared} requests, ${differences.length} differences`);

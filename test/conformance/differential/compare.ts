@@ -54,11 +54,15 @@ function comparable(request: Generated, pages: Observed[]): Comparable {
     if (items === undefined && rows === undefined) continue;
     for (const key of ['resourceVersion', 'continue']) if (metadata?.[key]) metadata[key] = `<${key}>`;
   }
+  // The server names an apply's conflicts in no order.
+  const conflicts =
+    code === 409 && bodies[0]?.message?.startsWith('Apply failed') ? bodies[0].details.causes : undefined;
+  if (conflicts) bodies[0] = conflicts.map((cause: Json) => JSON.stringify(cause).replace(/ at \S+"/, '"')).sort();
   return {
     code,
     headers: Object.fromEntries(Object.entries(headers).filter(([name, value]) => value && !transport.test(name))),
     bodies,
-    text: code >= 400 ? masked(text, request) : undefined,
+    text: code >= 400 && !conflicts ? masked(text, request) : undefined,
   };
 }
 

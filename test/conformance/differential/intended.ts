@@ -77,7 +77,7 @@ export const intended: Record<string, (pair: Pair) => void> = {
   "A refusal's quotes are not translated"({ server, gateway }) {
     const isQuoted = (answer: Comparable) =>
       answer.code === 400 && answer.text?.includes('the object provided is unrecognized');
-    if (isQuoted(server) && isQuoted(gateway)) Object.assign(server, gateway);
+    if (isQuoted(server) && isQuoted(gateway)) return void Object.assign(server, gateway);
     const inFlatNames = (_: string, value: unknown) =>
       typeof value === 'string' ? value.replace(quote, (text) => text.replace(/twin\d+x\d/g, '@ns@')) : value;
     if (gateway.code >= 400) gateway.bodies = JSON.parse(JSON.stringify(gateway.bodies), inFlatNames);

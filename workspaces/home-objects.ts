@@ -10,6 +10,7 @@ import {
   type WorkspaceType,
 } from '../lib/kube/kcp-shapes.ts';
 import { modeAnnotation, profileAnnotation } from '../lib/kube/published.ts';
+import { withV1alpha2Spec } from '../lib/kube/v1alpha1.ts';
 import type { Log } from '../lib/log.ts';
 import { hasSyncedOrFailed, inform, type InformerState } from '../upstream/informer.ts';
 import { asUnavailable } from '../upstream/upstream.ts';
@@ -54,13 +55,14 @@ export function followExport(
   return combine([exports, schemas], () => {
     const found = homeObjectOf(home, `APIExport "${name}"`, exports.value, schemas.value);
     if (found.fallback) return found;
+    const apiExport = withV1alpha2Spec(found.object);
     return {
       object: {
-        apiExport: found.object,
+        apiExport,
         baseline: {
-          ...exportBaseline(found.object, schemas.value.objects ?? []),
-          flatProfile: found.object.metadata.annotations?.[profileAnnotation],
-          mode: found.object.metadata.annotations?.[modeAnnotation],
+          ...exportBaseline(apiExport, schemas.value.objects ?? []),
+          flatProfile: apiExport.metadata.annotations?.[profileAnnotation],
+          mode: apiExport.metadata.annotations?.[modeAnnotation],
         },
       },
     };

@@ -2,7 +2,7 @@
 import { createInterface } from 'node:readline';
 import { SettingsError } from '../../config/settings-error.ts';
 import { type ClaimLimit, claimLimitsOf } from '../../lib/kube/claim-limits.ts';
-import { claimName } from '../../lib/kube/claims.ts';
+import { claimName, formatResourceSelector } from '../../lib/kube/claims.ts';
 import type { APIExport, PermissionClaim } from '../../lib/kube/kcp-shapes.ts';
 import { resourceName } from '../../lib/kube/resource.ts';
 import { formatLabelSelector, requirementsOf } from '../../lib/kube/selectors.ts';
@@ -25,7 +25,8 @@ const onlyNamed = (names: readonly string[] | undefined): string => (names?.leng
 
 function claimRow(claim: PermissionClaim): [string, string] {
   const labels = formatLabelSelector(requirementsOf(claim.defaultSelector ?? {}));
-  const limits = onlyNamed(claim.resourceNames) + (labels && `; only with the labels ${labels}`);
+  const selected = claim.resourceSelector ? `; only ${formatResourceSelector(claim.resourceSelector)}` : '';
+  const limits = onlyNamed(claim.resourceNames) + selected + (labels && `; only with the labels ${labels}`);
   return [claimName(claim), (claim.verbs ?? []).join(', ') + limits];
 }
 

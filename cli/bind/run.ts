@@ -5,6 +5,7 @@ import { Lifetime, systemClock } from '../../lib/async/clock.ts';
 import { apiExports } from '../../lib/kube/kcp.ts';
 import type { APIExport } from '../../lib/kube/kcp-shapes.ts';
 import { messageOf, StatusError } from '../../lib/kube/status.ts';
+import { withV1alpha2Spec } from '../../lib/kube/v1alpha1.ts';
 import { silentLog } from '../../lib/log.ts';
 import { openBackend } from '../../server/backend.ts';
 import type { Workspace } from '../../workspaces/membership.ts';
@@ -102,11 +103,12 @@ async function bindAll(
   home: Workspace,
 ): Promise<Result[]> {
   const provider = new BindClient(home, { signal });
-  const apiExport = await provider.find<APIExport>({ ...apiExports, name: exported.name });
-  if (!apiExport)
+  const found = await provider.find<APIExport>({ ...apiExports, name: exported.name });
+  if (!found)
     throw new SettingsError(
       `Workspace ${provider.name} has no APIExport "${exported.name}". Apply the output of wildgate publish there.`,
     );
+  const apiExport = withV1alpha2Spec(found);
   const onKcp = backend.type === 'kcp';
   const rbac = onKcp ? undefined : await readMemberRbac(provider, exported.name);
   const namespaces = tenantNamespacesOf(apiExport);

@@ -34,8 +34,9 @@ export function checkBound(client: DoctorClient, { metadata, status }: APIBindin
 export function checkClaims(client: DoctorClient, apiExport: APIExport, binding: APIBinding): void {
   for (const claim of apiExport.spec?.permissionClaims ?? []) {
     // The first rule of a grant is for the binding itself. The provider's own limits are not the tenant's answer.
+    const { resourceSelector: _own, ...unlimited } = claim;
     const [, rule] = exportGrant(
-      { metadata: { name: apiExport.metadata.name }, spec: { permissionClaims: [claim] } },
+      { metadata: { name: apiExport.metadata.name }, spec: { permissionClaims: [unlimited] } },
       binding,
     );
     const resource = resourceName(claimedResource(claim));
@@ -63,6 +64,7 @@ export function checkClaims(client: DoctorClient, apiExport: APIExport, binding:
     const limits = [
       fewerVerbs && `to ${formatList(rule.verbs)}`,
       rule.names && rule.names.length !== claim.resourceNames?.length && `for the names ${formatList(rule.names)}`,
+      rule.namespaces && 'in the namespaces of its resourceSelector',
       rule.selector && 'for objects that match its selector',
     ];
     if (limits.some(Boolean))

@@ -2,6 +2,7 @@
 import { apiBindings, apiExports, endpointSlices } from '../../lib/kube/kcp.ts';
 import type { APIBinding, APIExport } from '../../lib/kube/kcp-shapes.ts';
 import { apiVersionOf, isAmong, resourceName, sameResource } from '../../lib/kube/resource.ts';
+import { withV1alpha2Spec } from '../../lib/kube/v1alpha1.ts';
 import { memberUser } from '../../workspaces/fleet/member-user.ts';
 import { grantedPart, rulesFor } from '../../workspaces/grants/grant.ts';
 import type { Membership, Workspace } from '../../workspaces/membership.ts';
@@ -27,7 +28,8 @@ export interface ExportInput {
 export async function checkExport(run: DoctorRun, input: ExportInput): Promise<void> {
   const { name, membership, members } = input;
   const home = run.clientFor(input.home);
-  const [apiExport] = await home.list<APIExport>(apiExports, { fieldSelector: `metadata.name=${name}` });
+  const found = await home.list<APIExport>(apiExports, { fieldSelector: `metadata.name=${name}` });
+  const [apiExport] = found.map(withV1alpha2Spec);
   if (!apiExport) return;
   checkSchemas(home, apiExport, membership);
   checkEventClaims(home, apiExport);

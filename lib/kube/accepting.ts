@@ -1,11 +1,12 @@
 /** The APIBinding that accepts an export's claims on a tenant's behalf, without undoing what the tenant has decided. */
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { claimName, commonPart, isSameClaim } from './claims.ts';
+import { claimName, commonPart, formatResourceSelector, isSameClaim } from './claims.ts';
 import { apiBindings } from './kcp.ts';
 import type { AcceptableClaim, APIBinding, APIExport, PermissionClaim } from './kcp-shapes.ts';
 import { apiVersionOf } from './resource.ts';
 import { formatLabelSelector, requirementsOf } from './selectors.ts';
+import { answersOf } from './v1alpha1.ts';
 
 /**
  * On a binding: the claims as they were last offered to it, each as `<name>=<digest of its verbs and names>`. An answer
@@ -35,8 +36,10 @@ interface Options {
 }
 
 const digest = (value: unknown): string => createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 8);
-const stampOf = (claim: PermissionClaim): string =>
-  `${claimName(claim)}=${digest([claim.verbs?.toSorted(), claim.resourceNames?.toSorted()])}`;
+function stampOf(claim: PermissionClaim): string {
+  const selected = claim.resourceSelector ? [formatResourceSelector(claim.resourceSelector)] : [];
+  return `${claimName(claim)}=${digest([claim.verbs?.toSorted(), claim.resourceNames?.toSorted(), ...selected])}`;
+}
 
 /** Nothing tells which claims the author of such a binding saw, and chose not to answer. */
 export const isHandWritten = ({ metadata }: APIBinding): boolean =>
@@ -44,7 +47,7 @@ export const isHandWritten = ({ metadata }: APIBinding): boolean =>
 
 export function accept(apiExport: APIExport, { path, current, taken, overwrite }: Options): Acceptance {
   const claims = apiExport.spec?.permissionClaims ?? [];
-  const stored = current?.spec.permissionClaims ?? [];
+  const stored = current ? answersOf(current) : [];
   const lastOffered = current?.metadata.annotations?.[offeredAnnotation];
   const [before, stamps] = overwrite ? [[], []] : [stored, lastOffered?.split(',') ?? []];
 
@@ -122,17 +125,21 @@ function withinAnswer(claim: PermissionClaim, parent: AcceptableClaim): Permissi
   const mayCreate = parent.verbs?.some((verb) => verb === '*' || verb === 'create');
   if (connecting.test(claim.resource) && !mayCreate) return undefined;
   const common = commonPart(claim, parent);
-  return common.verbs?.length === 0 || common.resourceNames?.length === 0 ? undefined : common;
+  const isEmpty = [common.verbs, common.resourceNames, common.resourceSelector].some((part) => part?.length === 0);
+  return isEmpty ? undefined : common;
 }
 
 function describeKept(claim: PermissionClaim, answers: readonly AcceptableClaim[]): string | undefined {
   const answer = answers.find((each) => isSameClaim(each, claim));
   if (answer?.state !== 'Accepted') return `${claimName(claim)} stays ${answer ? 'rejected' : 'unanswered'}`;
-  const { verbs = [], resourceNames } = commonPart(claim, answer);
+  const { verbs = [], resourceNames, resourceSelector = [] } = commonPart(claim, answer);
   const labels = formatLabelSelector(requirementsOf(answer.selector ?? {}));
   const limits = [
     !verbs.includes('*') && claim.verbs?.some((verb) => !verbs.includes(verb)) && `the verbs [${verbs.join(', ')}]`,
     resourceNames?.length !== claim.resourceNames?.length && `the names [${resourceNames?.join(', ')}]`,
+    answer.resourceSelector &&
+      !isDeepStrictEqual(answer.resourceSelector, claim.resourceSelector) &&
+      `the objects [${formatResourceSelector(resourceSelector)}]`,
     labels && `the labels ${labels}`,
   ].filter(Boolean);
   return limits.length > 0 ? `${claimName(claim)} stays limited to ${limits.join(' and ')}` : undefined;

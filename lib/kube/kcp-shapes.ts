@@ -52,7 +52,16 @@ const statusWith = <Fields extends z.ZodRawShape>(fields: Fields) =>
   z.object({ conditions: unchecked<Condition[]>().optional(), ...fields }).optional();
 
 const exportReference = z.object({ path: text.optional(), name: text });
-const exportedResource = z.object({ group: text, name: text, schema: text });
+const exportedResource = z.object({
+  group: text,
+  name: text,
+  schema: text,
+  /** `virtual`: only on kcp, where the endpoint slice that it names serves the objects. */
+  storage: unchecked<{ virtual?: { reference?: { apiGroup?: string; kind?: string; name?: string } } }>().optional(),
+});
+/** The most entries in a claim's `resourceSelector`. */
+export const maxResourceSelectors = 100;
+const resourceSelector = z.object({ name: text.optional(), namespace: text.optional() });
 /** Any string passes: a selector with an unknown operator grants nothing. */
 const operator = text as z.ZodType as z.ZodType<LabelRequirement['operator']>;
 const claimSelector = z.object({
@@ -69,6 +78,9 @@ const permissionClaim = z.object({
   verbs: texts,
   identityHash: text.optional(),
   defaultSelector: unchecked<z.infer<typeof claimSelector>>().optional(),
+  /** These two are `v1alpha1`'s, and only on a fleet. An object must match one entry of `resourceSelector`. */
+  all: z.boolean().optional(),
+  resourceSelector: z.array(resourceSelector).max(maxResourceSelectors).optional(),
 });
 const acceptableClaim = permissionClaim.extend({
   state: unchecked<string>().optional(),
@@ -106,7 +118,13 @@ export const shapes = {
   }),
   apiExport: z.object({
     metadata,
-    spec: z.object({ resources: listOf(exportedResource), permissionClaims: listOf(permissionClaim) }).optional(),
+    spec: z
+      .object({
+        resources: listOf(exportedResource),
+        latestResourceSchemas: texts,
+        permissionClaims: listOf(permissionClaim),
+      })
+      .optional(),
     status: statusWith({}),
   }),
   apiResourceSchema: z.object({
@@ -155,6 +173,7 @@ export type LogicalCluster = z.infer<typeof shapes.logicalCluster>;
 export type WorkspaceType = z.infer<typeof shapes.workspaceType>;
 
 export type ExportedResource = z.infer<typeof exportedResource>;
+export type ResourceSelector = z.infer<typeof resourceSelector>;
 export type PermissionClaim = z.infer<typeof permissionClaim>;
 export type AcceptableClaim = z.infer<typeof acceptableClaim>;
 export type SchemaVersion = z.infer<typeof schemaVersion>;

@@ -7,21 +7,32 @@ import type {
   APIBinding,
   APIExport,
   APIResourceSchema,
+  ExportedResource,
   PermissionClaim,
+  ResourceSelector,
 } from '../../lib/kube/kcp-shapes.ts';
 import { inCrdOrder } from '../../lib/kube/kind-order.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
+import { isAmong } from '../../lib/kube/resource.ts';
 import { isWritable, requirementsOf } from '../../lib/kube/selectors.ts';
+import { answersOf } from '../../lib/kube/v1alpha1.ts';
 import { expectedKindsOf } from '../discovery/expected-kinds.ts';
 import type { Baseline, ExportedKind } from '../membership.ts';
 import { type Grant, objectVerbs, readVerbs, type Rule } from './grant.ts';
 
 const withStatus = (resource: string): string[] => [resource, `${resource}/status`];
-const exportedRule = ({ group, name }: { group: string; name: string }): Rule => ({
-  verbs: ['*'],
-  groups: [group],
-  resources: [...withStatus(name), `${name}/scale`],
-});
+
+/** kcp serves such a resource from its cache server: the provider's objects, read only, in every member. */
+export const isCached = ({ storage }: ExportedResource): boolean =>
+  storage?.virtual?.reference?.kind === 'CachedResourceEndpointSlice';
+
+function exportedRule(resource: ExportedResource): Rule {
+  const { group, name } = resource;
+  return isCached(resource)
+    ? { verbs: readVerbs, groups: [group], resources: [name] }
+    : { verbs: ['*'], groups: [group], resources: [...withStatus(name), `${name}/scale`] };
+}
+
 const bindings = { verbs: readVerbs, groups: [apiBindings.group], resources: [apiBindings.resource] };
 
 export function exportGrant(apiExport: APIExport, binding: APIBinding): Grant {
@@ -30,10 +41,9 @@ export function exportGrant(apiExport: APIExport, binding: APIBinding): Grant {
   const isBound = (group: string, name: string): boolean =>
     binding.status?.boundResources?.some((bound) => bound.group === group && bound.resource === name) ?? false;
   const limits = claimLimitsOf(apiExport);
+  const answers = answersOf(binding);
   const claimed = (limits ? permissionClaims : []).flatMap((claim) =>
-    acceptedRule(claim, binding.spec?.permissionClaims ?? []).flatMap((rule) =>
-      withinLimits(rule, limits?.get(claimName(claim))),
-    ),
+    acceptedRule(claim, answers).flatMap((rule) => withinLimits(rule, limits?.get(claimName(claim)))),
   );
   return [
     { ...bindings, names: [binding.metadata.name] },
@@ -44,26 +54,44 @@ export function exportGrant(apiExport: APIExport, binding: APIBinding): Grant {
 
 function withinLimits(rule: Rule, limits: readonly ClaimLimit[] | undefined): Rule[] {
   if (!limits) return [rule];
-  return limits.flatMap(({ namespaces, ...limit }) => {
+  return limits.flatMap((limit) => {
     const verbs = limit.verbs.filter((verb) => rule.verbs.includes(verb) || rule.verbs.includes('*'));
-    const names = limit.names?.filter((name) => rule.names?.includes(name) ?? true) ?? rule.names;
-    if (verbs.length === 0 || names?.length === 0) return [];
+    const names = common(limit.names, rule.names);
+    const namespaces = common(limit.namespaces, rule.namespaces);
+    if (verbs.length === 0 || names?.length === 0 || namespaces?.length === 0) return [];
     return [{ ...rule, verbs, ...(namespaces && { namespaces }), ...(names && { names, createsByName: true }) }];
   });
 }
 
-function claimRule({ group = '', resource, verbs = [], resourceNames: names }: PermissionClaim): Rule[] {
+/** What is in both lists. A missing list has everything. */
+const common = (a?: readonly string[], b?: readonly string[]): readonly string[] | undefined =>
+  a?.filter((each) => b?.includes(each) ?? true) ?? b;
+
+/** One limit for each namespace that the entries name, and one for those that name none. */
+function selectorLimits(entries: readonly ResourceSelector[], verbs: string[]): ClaimLimit[] {
+  const byNamespace = new Map<string | undefined, Set<string | undefined>>();
+  for (const { namespace, name } of entries) {
+    if (namespace || name) byNamespace.set(namespace, (byNamespace.get(namespace) ?? new Set()).add(name));
+  }
+  return Array.from(byNamespace, ([namespace, names]) => ({
+    verbs,
+    namespaces: namespace === undefined ? undefined : [namespace],
+    names: names.has(undefined) ? undefined : ([...names] as string[]),
+  }));
+}
+
+function claimRule(claim: PermissionClaim): Rule[] {
+  const { group = '', resource, verbs = [], resourceNames: names, resourceSelector } = claim;
   // A claim names one resource or subresource. Here `*` would name more.
   if ((group + resource).includes('*') || names?.length === 0) return [];
   const isCoreEvents = group === '' && resource === 'events';
-  return [
-    {
-      verbs,
-      groups: isCoreEvents ? ['', 'events.k8s.io'] : [group],
-      resources: resource.includes('/') ? [resource] : withStatus(resource),
-      ...(names && { names, createsByName: true }),
-    },
-  ];
+  const rule: Rule = {
+    verbs,
+    groups: isCoreEvents ? ['', 'events.k8s.io'] : [group],
+    resources: resource.includes('/') ? [resource] : withStatus(resource),
+    ...(names && { names, createsByName: true }),
+  };
+  return withinLimits(rule, resourceSelector && selectorLimits(resourceSelector, verbs));
 }
 
 function acceptedRule(claim: PermissionClaim, decisions: readonly AcceptableClaim[]): Rule[] {
@@ -89,8 +117,11 @@ export function exportBaseline(apiExport: APIExport, schemas: readonly APIResour
   );
   const fromHome = [bindings, ...permissionClaims.flatMap(claimRule)];
   const offered = [...fromHome, ...resources.map(exportedRule)];
+  const cached = resources.filter(isCached).map(({ group, name }) => ({ group, resource: name }));
+  const asServed = (kind: ExportedKind): ExportedKind =>
+    isAmong(cached, kind) ? { ...kind, verbs: readVerbs, subresources: [] } : kind;
   return {
-    exported: inCrdOrder(inUse.flatMap(kindsOf)),
+    exported: inCrdOrder(inUse.flatMap(kindsOf).map(asServed)),
     schemas: inUse,
     fromHome,
     offered,

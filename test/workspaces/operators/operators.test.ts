@@ -8,6 +8,7 @@ import { expectedKinds } from './expected-kinds.ts';
 import { wholeCrds } from './schemas.ts';
 import { signingRequests } from './signing-requests.ts';
 import { namedObjects, subresources } from './subresources.ts';
+import { v1alpha1Manifests } from './v1alpha1.ts';
 
 for (const backend of backends) {
   await t.test(backend, async (t) => {
@@ -23,6 +24,7 @@ for (const backend of backends) {
     await t.test('a claim on names reaches those that are also accepted', (t) => namedObjects(t, world, gateway));
     await t.test('a subresource is reached only when claimed and accepted', (t) => subresources(t, world, gateway));
     await t.test('claimed signing requests are served on /flat', (t) => signingRequests(t, world, gateway));
+    await t.test('v1alpha1 exports and bindings grant what they say', (t) => v1alpha1Manifests(t, world, gateway));
     await t.test("a type's defaultAPIBindings bind its clusters", (t) => defaultBindings(t, world));
   });
 }

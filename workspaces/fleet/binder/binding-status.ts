@@ -1,6 +1,7 @@
 /** What a binding's status says, given what the binder found. */
 import type { APIBinding, APIExport, Condition, Crd, PermissionClaim } from '../../../lib/kube/kcp-shapes.ts';
 import { resourceName, type WorkspaceId } from '../../../lib/kube/resource.ts';
+import { answersOf } from '../../../lib/kube/v1alpha1.ts';
 import { type CrdResult, isEstablished } from './bound-crd.ts';
 import { condition, type Problem } from './conditions.ts';
 import { identityOf } from './export.ts';
@@ -29,7 +30,7 @@ export function grantedStatus(
   const served = crdResults.flatMap(({ crd }) => (crd && isEstablished(crd) ? [crd] : []));
   const bound = binding.status?.phase === 'Bound' || problems.length === 0;
   const claimed = exported.spec?.permissionClaims ?? [];
-  const accepted = (binding.spec?.permissionClaims ?? []).filter(({ state }) => state === 'Accepted');
+  const accepted = answersOf(binding).filter(({ state }) => state === 'Accepted');
   const isClaimed = (claim: PermissionClaim): boolean => claimed.some((other) => nameOf(other) === nameOf(claim));
   return {
     fields: {

@@ -11,9 +11,10 @@ export function watchCollection<T extends KubeObject>(
   upstream: Upstream,
   resource: GroupVersionResource,
   options: InformerOptions,
+  read: (stored: T) => T = (stored) => stored,
 ): Collection<T> {
   return derive(inform<T>(upstream, resource, options), ({ objects, failure }) => ({
-    byName: objects && new Map(objects.map((object) => [object.metadata.name, object])),
+    byName: objects && new Map(objects.map((object) => [object.metadata.name, read(object)])),
     failure,
   }));
 }

@@ -13,12 +13,21 @@ export async function reconcileExport(exported: APIExport, context: ReconcileCon
   const { cluster, inputs } = context;
   const problems = (exported.spec?.resources ?? []).map((resource) => findSchema(inputs, cluster, resource).problem);
   await cluster.api.setStatus(apiExports, exported, { identityHash: identityOf(cluster.id, exported) }, [
-    condition('Ready', ...problems),
+    condition('Ready', ...problems, ...leftOutSchemas(exported)),
     condition('IdentityValid'),
   ]);
   await ensureSlice(exported, context);
   return 'settled';
 }
+
+/** `latestResourceSchemas` can name two schemas of one resource. Only the first is exported. */
+const leftOutSchemas = ({ spec }: APIExport): Problem[] =>
+  (spec?.latestResourceSchemas ?? [])
+    .filter((name) => !spec?.resources?.some(({ schema }) => schema === name))
+    .map((name) => ({
+      reason: 'APIResourceSchemaInvalid',
+      message: `"${name}" is not exported, since the export names another schema of that resource first. Remove one of them.`,
+    }));
 
 export const identityOf = (provider: WorkspaceId, { metadata }: APIExport): string =>
   createHash('sha256').update(`${provider}:${metadata.name}`).digest('hex');

@@ -10,6 +10,7 @@ import type {
   WorkspaceType,
 } from '../../../lib/kube/kcp-shapes.ts';
 import type { WorkspaceId } from '../../../lib/kube/resource.ts';
+import { withV1alpha2Spec } from '../../../lib/kube/v1alpha1.ts';
 import type { Log } from '../../../lib/log.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
 import type { RelayAddress } from '../../webhooks/copies.ts';
@@ -92,7 +93,7 @@ function watchCluster(id: WorkspaceId, upstream: Upstream, recheckMs: number, si
     reviewAccess: accessReviewerFor(id, signal),
     schemaRejections: new WeakMap(),
     schemas: watchCollection(upstream, kcp.apiResourceSchemas, { signal }),
-    exports: watchCollection(upstream, kcp.apiExports, { signal }),
+    exports: watchCollection(upstream, kcp.apiExports, { signal }, withV1alpha2Spec),
     slices: watchCollection(upstream, kcp.endpointSlices, { signal }),
     bindings: watchCollection(upstream, kcp.apiBindings, { signal }),
     boundCrds: watchCollection(upstream, kcp.crds, { labelSelector: boundCrdSelector, signal }),

@@ -1,5 +1,6 @@
 /** The CRDs of `apis.kcp.io`, with which one cluster exports an API and others bind it. */
 import { apiBindings, apiExports, apiResourceSchemas, endpointSlices } from '../../../../lib/kube/kcp.ts';
+import { maxResourceSelectors } from '../../../../lib/kube/kcp-shapes.ts';
 import { conditionColumns, define } from './definition.ts';
 import {
   anyObject,
@@ -11,6 +12,7 @@ import {
   list,
   object,
   rule,
+  type Schema,
   text,
   textMap,
   texts,
@@ -48,9 +50,35 @@ const claimFields = {
   verbs: texts('The verbs, or * for all.', { minItems: 1 }),
   identityHash: text(kcpOnly, { default: '' }),
   defaultSelector: anyObject('In an export: the selector with which a new binding accepts the claim by default.'),
+  all: flag('As in v1alpha1, in place of verbs: every verb, on every object.'),
+  resourceSelector: list(
+    'As in v1alpha1, in place of verbs: every verb, on the objects that match one of these.',
+    object(
+      'A name, a namespace, or both.',
+      {
+        name: text('Objects of this name.', { minLength: 1, maxLength: 253 }),
+        namespace: text('Objects in this namespace.', { minLength: 1, maxLength: 63 }),
+      },
+      { minProperties: 1 },
+    ),
+    { minItems: 1, maxItems: maxResourceSelectors },
+  ),
 };
 
-const claim = object("A request for access to a tenant's resource.", claimFields, { required: ['resource', 'verbs'] });
+/** A claim has these fields of v1alpha2, or else one of v1alpha1's two. */
+function inEitherVersion(...fields: string[]): Schema {
+  const [all, selected] = ['(has(self.all) && self.all)', 'has(self.resourceSelector)'];
+  const hasFields = fields.map((field) => `has(self.${field})`).join(' && ');
+  return rule(
+    `${all} ? !${selected} : ${selected} || (${hasFields})`,
+    `a claim needs ${fields.join(' and ')} or, as in v1alpha1, either all: true or resourceSelector`,
+  );
+}
+
+const claim = object("A request for access to a tenant's resource.", claimFields, {
+  required: ['resource'],
+  ...inEitherVersion('verbs'),
+});
 
 const schemaVersion = object(
   'One version, as in a CRD.',
@@ -134,29 +162,42 @@ export const apiExportCrd = define(apiExports, {
   kind: 'APIExport',
   description: 'An API that clusters may bind, if they have the verb bind on this object.',
   columns: conditionColumns,
-  spec: object('What is offered, and what is asked in return.', {
-    resources: list(
-      'The resources that tenants get.',
-      object(
-        'One resource.',
-        {
-          group: text('Its API group.'),
-          name: text('Its plural name.'),
-          schema: text('The APIResourceSchema in this cluster that defines it.'),
-          storage: object(
-            'Where its objects are kept.',
-            { crd: anyObject("In each tenant's cluster."), virtual: anyObject('Not supported on a fleet.') },
-            { default: { crd: {} }, ...rule('!has(self.virtual)', 'a fleet supports only crd storage') },
-          ),
-        },
-        { required: ['group', 'name', 'schema'] },
+  alsoServedAs: 'v1alpha1',
+  spec: object(
+    'What is offered, and what is asked in return.',
+    {
+      resources: list(
+        'The resources that tenants get.',
+        object(
+          'One resource.',
+          {
+            group: text('Its API group.'),
+            name: text('Its plural name.'),
+            schema: text('The APIResourceSchema in this cluster that defines it.'),
+            storage: object(
+              'Where its objects are kept.',
+              { crd: anyObject("In each tenant's cluster."), virtual: anyObject('Not supported on a fleet.') },
+              { default: { crd: {} }, ...rule('!has(self.virtual)', 'a fleet supports only crd storage') },
+            ),
+          },
+          { required: ['group', 'name', 'schema'] },
+        ),
+        { maxItems: 1000, ...keyedBy('name', 'group') },
       ),
-      { maxItems: 1000, ...keyedBy('name', 'group') },
+      latestResourceSchemas: list(
+        'As in v1alpha1, in place of resources: the names of their APIResourceSchemas.',
+        text('<prefix>.<plural>.<group>', { pattern: '^[^.]+[.][^.]+[.].+$', maxLength: 253 }),
+        { maxItems: 1000, 'x-kubernetes-list-type': 'set' },
+      ),
+      permissionClaims: list('What else the provider asks to reach.', claim, keyedBy('group', 'resource')),
+      identity: anyObject(kcpOnly),
+      maximalPermissionPolicy: anyObject(kcpOnly),
+    },
+    rule(
+      '!has(self.resources) || !has(self.latestResourceSchemas)',
+      'give resources or, as in v1alpha1, latestResourceSchemas, but not both',
     ),
-    permissionClaims: list('What else the provider asks to reach.', claim, keyedBy('group', 'resource')),
-    identity: anyObject(kcpOnly),
-    maximalPermissionPolicy: anyObject(kcpOnly),
-  }),
+  ),
   status: object('What the binder found.', {
     identityHash: text('Tells this export from every other in the fleet. It is no secret.'),
     conditions,
@@ -202,6 +243,7 @@ export const apiBindingCrd = define(apiBindings, {
     Phase: '.status.phase',
     ...conditionColumns,
   },
+  alsoServedAs: 'v1alpha1',
   root: { required: ['spec'] },
   spec: object(
     'What to bind, and what its provider may reach.',
@@ -216,7 +258,7 @@ export const apiBindingCrd = define(apiBindings, {
         object(
           'One answer.',
           { ...claimFields, selector, state: text('The decision.', { enum: ['Accepted', 'Rejected'] }) },
-          { required: ['resource', 'verbs', 'selector', 'state'] },
+          { required: ['resource', 'state'], ...inEitherVersion('verbs', 'selector') },
         ),
         keyedBy('group', 'resource', 'identityHash'),
       ),

@@ -4,7 +4,7 @@ import { crdKeys, crdType } from '../metadata.ts';
 import { object, type Schema } from './openapi.ts';
 
 /** Raise it with every change to a definition in this folder: clusters are upgraded by comparing it. */
-export const formatVersion = 2;
+export const formatVersion = 3;
 
 interface Definition {
   kind: string;
@@ -15,6 +15,11 @@ interface Definition {
   columns: Record<string, string>;
   /** Constraints on the whole object. */
   root?: Schema;
+  /**
+   * An older version that is served too. A cluster need not be able to reach the gateway, so no webhook converts. Both
+   * versions have one schema with the fields of both, and an object reads in either as it was written.
+   */
+  alsoServedAs?: string;
 }
 
 export const conditionColumns = {
@@ -22,9 +27,9 @@ export const conditionColumns = {
   Reason: '.status.conditions[?(@.type=="Ready")].reason',
 };
 
-/** The CRD of one of the fleet's own kinds. All are cluster-scoped and have one version. */
+/** The CRD of one of the fleet's own kinds. All are cluster-scoped. */
 export function define(resource: GroupVersionResource, definition: Definition): Crd {
-  const { kind, description, spec, status, columns, root } = definition;
+  const { kind, description, spec, status, columns, root, alsoServedAs } = definition;
   const version = {
     name: resource.version,
     served: true,
@@ -47,7 +52,7 @@ export function define(resource: GroupVersionResource, definition: Definition): 
       group: resource.group,
       scope: 'Cluster',
       names: { plural: resource.resource, kind, categories: ['kcp'] },
-      versions: [version],
+      versions: alsoServedAs ? [version, { ...version, name: alsoServedAs, storage: false }] : [version],
     },
   };
 }

@@ -25,6 +25,8 @@ export interface Scope {
   /** A label selector, which the members must match at each moment. */
   selector?: string;
   shard?: ControllerShard;
+  /** `[<workspace>:]<name>` of an export's APIExportEndpointSlice. The members are those on the shards that it lists. */
+  endpointSlice?: string;
   homeNamespaces?: readonly string[];
   /** In home, outside `homeNamespaces`, Events can be created and nothing more. */
   hideHomeEvents?: boolean;
@@ -39,6 +41,12 @@ export interface Scope {
   strict?: boolean;
   /** A built-in flat profile, on top of the gateway's settings. */
   profile?: string;
+}
+
+/** Splits a scope's `endpointSlice`. Without a workspace, the slice is in the export's. */
+export function parseSliceReference(reference: string): { workspace?: string; name: string } {
+  const colon = reference.lastIndexOf(':');
+  return { workspace: colon < 0 ? undefined : reference.slice(0, colon), name: reference.slice(colon + 1) };
 }
 
 export interface Caller {
@@ -58,7 +66,15 @@ export interface Caller {
 
 /** Tells callers apart. Tokens with different scopes may share a name, as do service accounts in different kcp workspaces. */
 export const callerKey = memoize(({ user, scope }: Caller): string =>
-  JSON.stringify([user.name, user.uid, scope.path, scope.workspaces, scope.shard?.index, scope.selector]),
+  JSON.stringify([
+    user.name,
+    user.uid,
+    scope.path,
+    scope.workspaces,
+    scope.shard?.index,
+    scope.selector,
+    scope.endpointSlice,
+  ]),
 );
 
 /** Whether this is a token with the gateway's own rights over every workspace, from which nothing here is hidden. */

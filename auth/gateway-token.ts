@@ -16,6 +16,7 @@ export const scopeSchema = z.strictObject({
   workspaces: z.array(z.string()).optional(),
   selector: z.string().optional(),
   shard: z.strictObject({ index: z.number(), count: z.number() }).optional(),
+  endpointSlice: z.string().optional(),
   homeNamespaces: z.array(z.string()).optional(),
   hideHomeEvents: z.boolean().optional(),
   copy: z.boolean().optional(),

@@ -20,6 +20,8 @@ interface Flags
     | 'strict'
     | 'profile'
     | 'shard'
+    | 'endpointSlice'
+    | 'enter'
     | 'format'
   > {
   ttl?: number;
@@ -32,6 +34,11 @@ export const repeatable = (value: string, earlier: string[] = []): string[] => [
 
 /** A repeated selector narrows. If the last won, the token would reach more than the first allows. */
 const allOf = (value: string, earlier?: string): string => (earlier === undefined ? value : `${earlier},${value}`);
+
+function once(value: string, earlier?: string): string {
+  if (earlier !== undefined) throw new InvalidArgumentError('It can be given only once.');
+  return value;
+}
 
 export function kubeconfigCommand(): Command {
   const command = new Command('kubeconfig')
@@ -65,6 +72,12 @@ export function kubeconfigCommand(): Command {
     .option('--strict', 'On /flat, refuse to store a flat name, and to write to home outside each --home-namespace.')
     .addOption(new Option('--profile <name>', 'On /flat, apply this profile too.').choices([...profiles.keys()]))
     .option('--shard <i/n>', 'Reach only share I, counted from 0, of N shares of the members.', parseShard)
+    .option(
+      '--endpoint-slice <[workspace:]name>',
+      'On an export, reach only the members on the shards that this APIExportEndpointSlice lists.',
+      once,
+    )
+    .option('--enter <id or path>', 'Start in this workspace without being confined to it, as kubectl ws needs.')
     .addOption(
       new Option(
         '--format <format>',
@@ -75,7 +88,7 @@ export function kubeconfigCommand(): Command {
   return withSettings(command, ['stateDir', 'keysFile', 'tlsCaFile']).action(async (path: string, flags: Flags) => {
     const settings = await stateSettingsOf(command);
     const { clientConfig } = await import('../server/client-config.ts');
-    const { server = settings.externalUrl, ttl: ttlSeconds, name, as, asGroup: asGroups, format } = flags;
+    const { server = settings.externalUrl, ttl: ttlSeconds, name, as, asGroup: asGroups, format, enter } = flags;
     const {
       workspace: workspaces,
       selector,
@@ -87,6 +100,7 @@ export function kubeconfigCommand(): Command {
       strict,
       profile,
       shard,
+      endpointSlice,
     } = flags;
     const scope = {
       workspaces,
@@ -99,9 +113,19 @@ export function kubeconfigCommand(): Command {
       strict,
       profile,
       shard,
+      endpointSlice,
     };
     process.stdout.write(
-      await clientConfig(new State(settings), path, { server, ttlSeconds, name, as, asGroups, format, ...scope }),
+      await clientConfig(new State(settings), path, {
+        server,
+        ttlSeconds,
+        name,
+        as,
+        asGroups,
+        format,
+        enter,
+        ...scope,
+      }),
     );
   });
 }

@@ -9,7 +9,7 @@ import type { CollectionPlan } from '../views/view.ts';
 import { createCursors, type Cursors, withPlainVersions } from '../workspaces/sources/cursor.ts';
 import type { SnapshotOptions } from '../workspaces/sources/merged-list.ts';
 import type { ListQuery, Positions, Source } from '../workspaces/sources/source.ts';
-import { formatEndpoint } from '../workspaces/virtual/address.ts';
+import { endpointKey } from '../workspaces/virtual/address.ts';
 import type { RequestContext } from './request-context.ts';
 
 /** What a list and a watch have in common. */
@@ -63,7 +63,7 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
   const selection = selector ? [selector, settings.workspaces] : [];
   const merged = createCursors(
     keys.value.cursorSecret,
-    JSON.stringify([formatEndpoint(virtualWorkspace.endpoint), resourceName(kind), workspaces, shard, ...selection]),
+    JSON.stringify([endpointKey(virtualWorkspace.endpoint), resourceName(kind), workspaces, shard, ...selection]),
   );
   const cursors = single && only && others.length === 0 ? withPlainVersions(merged, only.key) : merged;
   if (query.cache) query.cache.notOlderThan = oldestAccepted(request, cursors);

@@ -1,6 +1,6 @@
 /** Issues a token and formats it for a client of the gateway. */
 import { stringify } from 'yaml';
-import type { Scope } from '../auth/caller.ts';
+import { parseSliceReference, type Scope } from '../auth/caller.ts';
 import { issueToken, scopeSchema } from '../auth/gateway-token.ts';
 import { checkTokenName } from '../auth/revocation.ts';
 import { SettingsError } from '../config/settings-error.ts';
@@ -19,6 +19,8 @@ export interface ClientOptions extends Omit<Scope, 'path'> {
   name?: string;
   as?: string;
   asGroups?: readonly string[];
+  /** A workspace that the server's URL names, though the token is not confined to it. `kubectl ws` starts there. */
+  enter?: string;
   format?: 'kubeconfig' | 'secret' | 'console';
 }
 
@@ -29,9 +31,19 @@ export const defaultTtlSeconds = 24 * 3600;
  * to `path`.
  */
 export async function clientConfig(state: State, path: string, options: ClientOptions = {}): Promise<string> {
-  const { server, ttlSeconds = defaultTtlSeconds, name: tokenName, as, asGroups = [], format, ...scope } = options;
+  const {
+    server,
+    ttlSeconds = defaultTtlSeconds,
+    name: tokenName,
+    as,
+    asGroups = [],
+    format,
+    enter,
+    ...scope
+  } = options;
   checkScope({ ...scope, path });
   const address = checkedAddress(path, options);
+  if (enter !== undefined) checkEnter(address, enter, format);
   const keys = await state.keys();
   const url = await state.announcedUrl();
   const ca = format === 'console' ? undefined : await state.clientCa();
@@ -56,7 +68,8 @@ export async function clientConfig(state: State, path: string, options: ClientOp
     throw new SettingsError(`No gateway has listened with the state in ${state.folder}. Pass its URL with --server.`);
   if (format === 'console') return `${consoleLink(base, token)}\n`;
   const name = 'wildgate';
-  const cluster = { server: base + prefix, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64') };
+  const start = enter ? formatAddress({ ...address, view: { type: 'member', workspace: enter } }) : prefix;
+  const cluster = { server: base + start, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64') };
   return stringify(
     {
       apiVersion: 'v1',
@@ -84,7 +97,18 @@ function checkScope(scope: Scope): void {
 /** The address in `path`. Throws unless it and the options make a valid token. */
 export function checkedAddress(
   path: string,
-  { workspaces, selector, homeNamespaces, hideHomeEvents, name, as, asGroups, copy, shard }: ClientOptions,
+  {
+    workspaces,
+    selector,
+    homeNamespaces,
+    hideHomeEvents,
+    name,
+    as,
+    asGroups,
+    copy,
+    shard,
+    endpointSlice,
+  }: ClientOptions,
 ): Address {
   let address: Address;
   try {
@@ -114,5 +138,24 @@ export function checkedAddress(
     throw new SettingsError(`${path} is one workspace already. Leave out --workspace.`);
   if (copy && (address.view?.type !== 'member' || shard))
     throw new SettingsError("A copy's token is for one member, such as /clusters/alpha, and for no shard.");
+  if (endpointSlice !== undefined) checkSlice(address, endpointSlice);
   return address;
+}
+
+function checkSlice({ endpoint }: Address, reference: string): void {
+  if (endpoint.type !== 'apiexport')
+    throw new SettingsError('--endpoint-slice needs the path of an export: /services/apiexport/<workspace>/<export>.');
+  const { workspace = endpoint.workspace, name } = parseSliceReference(reference);
+  if (!isWorkspaceName(workspace) || !/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/.test(name))
+    throw new SettingsError(
+      `--endpoint-slice ${JSON.stringify(reference.slice(0, 100))} is not a slice's name, or <workspace>:<name> such as root:ops:europe.`,
+    );
+}
+
+function checkEnter({ view }: Address, workspace: string, format: ClientOptions['format'] = 'kubeconfig'): void {
+  if (!isWorkspaceName(workspace))
+    throw new SettingsError(`--enter ${JSON.stringify(workspace.slice(0, 100))} is not a workspace's id or path.`);
+  if (view && view.type !== 'wildcard')
+    throw new SettingsError('--enter needs a path that reaches each workspace by its own URL, such as /.');
+  if (format !== 'kubeconfig') throw new SettingsError(`--format ${format} has no server URL. Leave out --enter.`);
 }

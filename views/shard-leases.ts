@@ -1,4 +1,7 @@
-/** Gives each shard its own Leases in home, so that replicas which know nothing of shards elect one leader for each. */
+/**
+ * Gives each controller shard and each endpoint slice its own Leases in home, so that replicas which know nothing of
+ * either elect one leader for each.
+ */
 import { randomBytes } from 'node:crypto';
 import { editBody } from '../lib/kube/body.ts';
 import { forbidden } from '../lib/kube/errors.ts';
@@ -6,14 +9,16 @@ import { type Item, metaText } from '../lib/kube/item.ts';
 import { type ApiRequest, isLease, type WorkspaceId } from '../lib/kube/resource.ts';
 import { formatFieldSelector, parseFieldSelector } from '../lib/kube/selectors.ts';
 import { metadata, objectMeta } from '../lib/kube/struct.ts';
+import { sliceOf } from '../workspaces/virtual/address.ts';
 import type { CollectionPlan, ObjectPlan, Plan, ViewContext } from './view.ts';
 
 export function withShardLeases({ virtualWorkspace }: ViewContext, plan: Plan): Plan {
   const { shard } = virtualWorkspace.caller.scope;
-  if (!shard || !isLease(plan.request)) return plan;
+  const slice = sliceOf(virtualWorkspace.endpoint);
+  if (!(shard || slice) || !isLease(plan.request)) return plan;
   const home = virtualWorkspace.home.id;
   // Without the number of shards, so that old and new replicas of one shard exclude each other while it changes.
-  const suffix = `-shard-${shard.index}`;
+  const suffix = (slice ? `-slice-${slice.replaceAll(':', '.')}` : '') + (shard ? `-shard-${shard.index}` : '');
   if (plan.type === 'collection') return forCollection(plan, home, suffix);
   return plan.workspace.id === home ? forObject(plan, suffix) : plan;
 }

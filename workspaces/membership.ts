@@ -8,6 +8,7 @@ import type { StatusError } from '../lib/kube/status.ts';
 import type { DiscoveryCache } from '../upstream/discovery-cache.ts';
 import type { Delegation, Upstream } from '../upstream/upstream.ts';
 import { type ExpectedKinds, noExpectedKinds } from './discovery/expected-kinds.ts';
+import type { EndpointObject } from './endpoint-object.ts';
 import { everything, type Grant } from './grants/grant.ts';
 import type { ListQuery, Source } from './sources/source.ts';
 
@@ -112,6 +113,7 @@ export interface WildcardReader {
 export interface VirtualWorkspace {
   readonly home: Workspace;
   readonly membership: Live<Membership>;
+  readonly endpointObject?: EndpointObject;
   /** For requests to the members. */
   delegation: DelegationRule;
   /** Finds a workspace that can be reached by name though it is not in `membership`. */

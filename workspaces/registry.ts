@@ -1,12 +1,13 @@
 import { LRUCache } from 'lru-cache';
-import type { Caller } from '../auth/caller.ts';
+import { type Caller, parseSliceReference } from '../auth/caller.ts';
 import { type Clock, Lifetime, sleep, within } from '../lib/async/clock.ts';
 import { fanOut } from '../lib/async/fan-out.ts';
 import { forbidden, tooMany, unavailable } from '../lib/kube/errors.ts';
 import { isAllowed, type ResourceAttributes, type Right } from '../upstream/calls.ts';
 import { asUnavailable, upstreamKey } from '../upstream/upstream.ts';
+import type { NamedObject } from './endpoint-slices.ts';
 import type { VirtualWorkspace, Workspace } from './membership.ts';
-import { formatEndpoint } from './virtual/address.ts';
+import { endpointKey } from './virtual/address.ts';
 import {
   type AnyBackend,
   type Endpoint,
@@ -80,8 +81,11 @@ export class Registry {
       );
     }
 
-    const canonical = { type: endpoint.type, workspace: home.id, name: endpoint.name };
-    const virtual = this.#acquire(canonical, home, signal);
+    const canonical: ServiceEndpoint = { type: endpoint.type, workspace: home.id, name: endpoint.name };
+    const { endpointSlice } = caller.scope;
+    const slice = endpointSlice === undefined ? undefined : await this.#findSlice(endpointSlice, home, signal);
+    if (slice) canonical.slice = slice.workspace.id === home.id ? slice.name : `${slice.workspace.id}:${slice.name}`;
+    const virtual = this.#acquire(canonical, home, signal, slice);
     const loaded = await within(
       this.#options.clock,
       home.upstream.server.timeoutMs,
@@ -127,9 +131,18 @@ export class Registry {
     return allowed;
   }
 
-  #acquire(endpoint: ServiceEndpoint, home: Workspace, signal: AbortSignal): VirtualWorkspace {
-    const key = `${upstreamKey(home.upstream)}${formatEndpoint(endpoint)}`;
-    const entry = this.#entries.get(key) ?? this.#open(key, endpoint, home);
+  async #findSlice(reference: string, home: Workspace, signal: AbortSignal): Promise<NamedObject> {
+    const { workspace: given, name } = parseSliceReference(reference);
+    const workspace = given === undefined ? home : await this.#backend.findWorkspace(given, signal);
+    if (workspace) return { workspace, name };
+    throw forbidden(
+      `the token's endpoint slice is in workspace "${given}", which does not exist or the gateway's credentials cannot enter`,
+    );
+  }
+
+  #acquire(endpoint: ServiceEndpoint, home: Workspace, signal: AbortSignal, slice?: NamedObject): VirtualWorkspace {
+    const key = `${upstreamKey(home.upstream)}${endpointKey(endpoint)}`;
+    const entry = this.#entries.get(key) ?? this.#open(key, endpoint, home, slice);
     const release = (): void => {
       const { refusal, loading } = entry.virtual.membership.value;
       entry.lastUsed = this.#options.clock.now();
@@ -141,7 +154,7 @@ export class Registry {
     return entry.virtual;
   }
 
-  #open(key: string, endpoint: ServiceEndpoint, home: Workspace): Entry {
+  #open(key: string, endpoint: ServiceEndpoint, home: Workspace, slice?: NamedObject): Entry {
     const { maxVirtualWorkspaces, signal } = this.#options;
     if (this.#entries.size >= maxVirtualWorkspaces) {
       const idle = [...this.#entries.values()].find(({ users }) => users === 0);
@@ -149,7 +162,7 @@ export class Registry {
       idle.lifetime.end();
     }
     const lifetime = new Lifetime(signal);
-    const virtual = openService(this.#backend, endpoint, home, lifetime.signal);
+    const virtual = openService(this.#backend, endpoint, home, lifetime.signal, slice);
     const entry: Entry = { endpoint, virtual, lifetime, users: 0, lastUsed: 0 };
     this.#entries.set(key, entry);
     lifetime.defer(() => this.#entries.delete(key));

@@ -10,6 +10,7 @@ import { memoize, memoizeByText } from '../lib/memo.ts';
 import { asUnavailable, type Upstream, upstreamKey } from '../upstream/upstream.ts';
 import type { Backend } from './backend.ts';
 import { controllerShardOf } from './controller-shards.ts';
+import type { EndpointObject } from './endpoint-object.ts';
 import { everything, type Grant, rulesFor } from './grants/grant.ts';
 import { copyGrant, homeGrant } from './grants/home.ts';
 import type {
@@ -35,6 +36,9 @@ export type Coverage = ({ one: WorkspaceClient } | { one?: undefined; members: b
   withMembersApi?: boolean;
 };
 
+/** `client` reaches the object's workspace, and nothing there but the object. */
+export type EndpointObjectClient = EndpointObject & { client: WorkspaceClient };
+
 /** How long to wait for an unknown member: a client can learn of one from its server just before the gateway does. */
 const newMemberMs = 1000;
 /** So that these warnings leave room for others. */
@@ -54,6 +58,7 @@ export class VirtualWorkspaceClient {
   readonly #backend: Backend;
   readonly #clock: Clock;
   #home: { workspace: Workspace; client: WorkspaceClient } | undefined;
+  #endpointObject: EndpointObjectClient | undefined;
 
   constructor(endpoint: Endpoint, virtual: VirtualWorkspace, backend: Backend, caller: Caller) {
     this.endpoint = endpoint;
@@ -104,6 +109,17 @@ export class VirtualWorkspaceClient {
       ? derive(this.#virtual.membership, () => (isLimited() ? limited.value : everything))
       : limited;
     return this.#client(home, grant, this.#backend.delegation);
+  }
+
+  /** The export's slice or the lifecycle's type. A caller with an identity of its own needs RBAC for it too. */
+  get endpointObject(): EndpointObjectClient | undefined {
+    const object = this.#virtual.endpointObject;
+    if (object && !this.#endpointObject) {
+      const { verbs, group, resource } = object.kind;
+      const grant = derive(object.names, (names) => [{ verbs, groups: [group], resources: [resource], names }]);
+      this.#endpointObject = { ...object, client: this.#client(object.workspace, grant, this.#backend.delegation) };
+    }
+    return this.#endpointObject;
   }
 
   /** The members that the caller may see, sorted by id. */

@@ -174,12 +174,6 @@ export const throttledBy = (name: string, { status, received }: StatusError): St
     received: { warning: received?.warning },
   });
 
-export const noEndpointSlice = (name: string): StatusError =>
-  unavailable(
-    `The export "${name}"`,
-    'it has no APIExportEndpointSlice of its own name, which tells its shards. Create one',
-  );
-
 export const sourceDown = (cause: StatusError): StatusError =>
   new StatusError(
     503,

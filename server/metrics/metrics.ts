@@ -5,7 +5,7 @@ import type { RequestContext } from '../../routes/request-context.ts';
 import type { ReviewMetrics, WatchMetrics } from '../../routes/services.ts';
 import { failureReasons } from '../../upstream/health.ts';
 import { entryReasons, type MemberReadiness } from '../../workspaces/members-api/member-kind.ts';
-import { formatEndpoint } from '../../workspaces/virtual/address.ts';
+import { endpointKey } from '../../workspaces/virtual/address.ts';
 import type { Endpoint } from '../../workspaces/virtual/definitions.ts';
 import type { OpenStream } from '../open-streams.ts';
 import { registryOf, type Stats } from './stats.ts';
@@ -149,7 +149,7 @@ export async function withInherited(sample: Sample, inherited: Sample['metrics']
 /** A virtual workspace that several workers follow counts once. */
 export function renderSum(samples: readonly Sample[]): Promise<MetricsPage> {
   const followed = samples.flatMap(({ virtualWorkspaces }) => virtualWorkspaces);
-  const distinct = new Map(followed.map((counts) => [formatEndpoint(counts.endpoint), counts]));
+  const distinct = new Map(followed.map((counts) => [endpointKey(counts.endpoint), counts]));
   return pageOf(AggregatorRegistry.aggregate(samples.map(({ metrics }) => metrics)), distinct.values());
 }
 

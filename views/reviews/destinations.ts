@@ -1,6 +1,7 @@
 /** Works out where the request that a review asks about would go. */
 import { isLease, isReview, sameResource } from '../../lib/kube/resource.ts';
 import { discover } from '../../workspaces/discovery/served-kinds.ts';
+import { readVerbs } from '../../workspaces/grants/grant.ts';
 import type { WorkspaceClient } from '../../workspaces/workspace-client.ts';
 import { withoutAlias } from '../flat/aliases.ts';
 import { parseFlatName } from '../flat/names.ts';
@@ -42,7 +43,10 @@ export async function destinationsOf(
   scope: FlatScope | undefined,
 ): Promise<Destinations> {
   const { virtualWorkspace, coverage, signal } = context;
-  const { home } = virtualWorkspace;
+  const { home, endpointObject: own } = virtualWorkspace;
+  const isOwnKind = own && coverage.withMembersApi && !scope && sameResource(asked, own.kind);
+  if (isOwnKind && readVerbs.includes(asked.verb) && (!asked.name || own.names.value.includes(asked.name)))
+    return { destinations: [{ workspace: own.client, action: { ...asked, namespace: undefined } }] };
   if (coverage.one) return { destinations: [{ workspace: coverage.one, action: asked }] };
 
   const { kinds } = await discover(virtualWorkspace, coverage, undefined, signal);

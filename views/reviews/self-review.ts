@@ -108,7 +108,7 @@ async function verdictOf(
   if (!grants(workspace.grant, action)) return notGranted;
   if (isFlat && workspace.id === home.id && isClosedInHome(caller, action))
     return no('a strict token writes to home only in its --home-namespace');
-  if (!traits.wholeClusters && workspace !== home) return yes;
+  if (!traits.wholeClusters && workspace !== home && workspace !== virtualWorkspace.endpointObject?.client) return yes;
   const status = await askWith(workspace, request, { resourceAttributes: action }, signal).catch((error: unknown) =>
     hasCode(error, 403) ? no(error.message) : Promise.reject(error),
   );

@@ -125,11 +125,15 @@ export async function discover(
     coverage.withMembersApi && (!only || only.group === memberKind.group)
       ? [{ name: 'the gateway', kinds: [memberKind] }]
       : [];
+  const endpointKind = coverage.withMembersApi && virtualWorkspace.endpointObject?.kind;
+  // It comes after the workspaces, which describe the kind more fully.
+  const endpointObject =
+    endpointKind && (!only || only.group === endpointKind.group) ? [{ name: 'home', kinds: [endpointKind] }] : [];
   const unsynced =
     asks && !coverage.one && virtualWorkspace.unsynced().length > 0
       ? [{ name: '', kinds: [], failure: serverNotSynced() }]
       : [];
-  const merged = mergeKinds([...own, ...contributions, ...unsynced]);
+  const merged = mergeKinds([...own, ...contributions, ...endpointObject, ...unsynced]);
   const { claimed, unclaimed, warning } = virtualWorkspace.baseline.expected;
   const expected = [...under([coverage.one?.grant ?? everything])(claimed), ...unclaimed].filter(
     ({ group }) => !only || group === only.group,

@@ -33,16 +33,13 @@ export const stateOf = <T>(states: readonly ShardState<T>[], { wildcard }: Shard
     ({ shard }) => shard.wildcard.server === wildcard.server && shard.wildcard.basePath === wildcard.basePath,
   );
 
-/** One source for each shard, made when the shard is first listed. */
+/** One source for each shard, made anew each time that the shard comes to be listed. */
 export function perShard(states: States, make: (shard: Shard) => Source): Live<readonly Source[]> {
-  const known = new WeakMap<Shard, Source>();
-  return derive(states, (current) =>
-    current.map(({ shard }) => {
-      const source = known.get(shard) ?? make(shard);
-      known.set(shard, source);
-      return source;
-    }),
-  );
+  let known = new Map<Shard, Source>();
+  return derive(states, (current) => {
+    known = new Map(current.map(({ shard }) => [shard, known.get(shard) ?? make(shard)]));
+    return [...known.values()];
+  });
 }
 
 export const shardSource = (

@@ -41,6 +41,14 @@ export function formatAddress({ endpoint, view }: Address): string {
 export const formatEndpoint = (endpoint: Endpoint): string =>
   endpoint.type === 'root' ? '' : servicePath(serviceDefinitions[endpoint.type].url, endpoint);
 
+export const sliceOf = (endpoint: Endpoint): string | undefined => ('slice' in endpoint ? endpoint.slice : undefined);
+
+/** Tells virtual workspaces apart. Each endpoint slice of an export has the export's URL, but members of its own. */
+export function endpointKey(endpoint: Endpoint): string {
+  const slice = sliceOf(endpoint);
+  return formatEndpoint(endpoint) + (slice === undefined ? '' : ` (slice ${slice})`);
+}
+
 function readAddress(segments: Segments): Address {
   const endpoint = segments.skip('services') ? readService(segments) : { type: 'root' as const };
   if (segments.skip('flat')) return { endpoint, view: { type: 'flat' } };

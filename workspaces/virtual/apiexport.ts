@@ -1,22 +1,23 @@
 /** `/services/apiexport/<workspace>/<export>`: the workspaces that are bound to an APIExport. */
-import { combine, derive } from '../../lib/async/live.ts';
-import { noEndpointSlice } from '../../lib/kube/errors.ts';
-import { apiBindings, apiExports, endpointSlices, orphanFinalizer } from '../../lib/kube/kcp.ts';
-import { type APIBinding, type APIExport, type APIExportEndpointSlice, shapes } from '../../lib/kube/kcp-shapes.ts';
+import { combine, constant, derive } from '../../lib/async/live.ts';
+import { apiBindings, apiExports, orphanFinalizer } from '../../lib/kube/kcp.ts';
+import { type APIBinding, type APIExport, shapes } from '../../lib/kube/kcp-shapes.ts';
 import { isAmong } from '../../lib/kube/resource.ts';
 import { memoize, memoizeByText } from '../../lib/memo.ts';
-import { inform } from '../../upstream/informer.ts';
+import { sliceObject } from '../endpoint-object.ts';
+import { followChosenSlice, type NamedObject } from '../endpoint-slices.ts';
 import type { FleetBackend } from '../fleet/backend.ts';
 import { openFleetService } from '../fleet/service.ts';
 import { exportGrant } from '../grants/export.ts';
 import type { Grant } from '../grants/grant.ts';
-import { followExport, whileUnread } from '../home-objects.ts';
+import { followExport } from '../home-objects.ts';
 import type { KcpBackend } from '../kcp/backend.ts';
 import { claimedSource } from '../kcp/claimed-source.ts';
+import { followEndpoints } from '../kcp/export-endpoints.ts';
 import { type GrantOf, identityOf } from '../kcp/shard.ts';
 import { exportedKindSource, holdersOf, perShard } from '../kcp/shard-sources.ts';
 import { followShards, membersAmong, unsyncedAmong } from '../kcp/shards.ts';
-import { emptyMembership, type Membership, type VirtualWorkspace, type Workspace } from '../membership.ts';
+import type { Membership, VirtualWorkspace, Workspace } from '../membership.ts';
 import { type ServiceDefinition, servicePath, type ServiceUrl } from './definition.ts';
 
 const url: ServiceUrl = {
@@ -37,7 +38,13 @@ export const apiExport: ServiceDefinition = {
 };
 
 /** A cluster is a member while it has an APIBinding to the export, and home allows it to `bind`. */
-function openOnFleet(fleet: FleetBackend, home: Workspace, name: string, signal: AbortSignal): VirtualWorkspace {
+function openOnFleet(
+  fleet: FleetBackend,
+  home: Workspace,
+  name: string,
+  signal: AbortSignal,
+  slice?: NamedObject,
+): VirtualWorkspace {
   const request = {
     resource: apiBindings,
     shape: shapes.apiBinding,
@@ -49,27 +56,51 @@ function openOnFleet(fleet: FleetBackend, home: Workspace, name: string, signal:
       return wanted?.name === name && (wanted.path || cluster.id) === home.id;
     },
   };
-  return openFleetService(fleet, home, signal, {
+  const exported = followExport(home, name, fleet.log, signal);
+  // A fleet has no partitions, so a chosen slice narrows nothing. It only has to be usable.
+  const chosen = slice && followChosenSlice({ workspace: home, name }, slice, fleet.log, signal);
+  const homeObject = chosen
+    ? combine([exported, chosen], () =>
+        chosen.value.fallback && !exported.value.fallback ? chosen.value : exported.value,
+      )
+    : exported;
+  const service = openFleetService(fleet, home, signal, {
     request,
-    homeObject: followExport(home, name, fleet.log, signal),
+    homeObject,
     grantsUnder: ({ apiExport, baseline }) => ({
       baseline,
       grantOf: (bindings) => bindings.flatMap((binding) => exportGrant(apiExport, binding)),
     }),
   });
+  return { ...service, endpointObject: sliceObject(slice?.workspace ?? home, constant([slice?.name ?? name])) };
 }
 
-/** The export's endpoint slice names the shards, and the APIBindings on each shard name the members. */
-function openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: AbortSignal): VirtualWorkspace {
+/** The export's endpoints name the shards, and the APIBindings on each shard name the members. */
+function openOnKcp(
+  kcp: KcpBackend,
+  home: Workspace,
+  name: string,
+  signal: AbortSignal,
+  slice?: NamedObject,
+): VirtualWorkspace {
   const homeObject = followExport(home, name, kcp.log, signal);
-  const slices = inform<APIExportEndpointSlice>(home.upstream, endpointSlices, { name, log: kcp.log, signal });
-  const urls = derive(slices, ({ objects }) => objects?.[0]?.status?.endpoints?.map((endpoint) => endpoint.url) ?? []);
   const path = servicePath(url, { workspace: home.id, name });
-  const states = followShards<APIBinding>(
+  const exported = { workspace: home, name, path, exists: derive(homeObject, ({ fallback }) => !fallback) };
+  const endpoints = slice
+    ? followChosenSlice(exported, slice, kcp.log, signal)
+    : followEndpoints(kcp, exported, signal);
+  const urls = derive(endpoints, (found) => (found.fallback ? [] : found.object.urls));
+  const followed = followShards<APIBinding>(
     kcp,
     urls,
     { path, resource: apiBindings, trim, sharesDiscovery: true },
     signal,
+  );
+  // A shard on which nobody is bound does not serve the export's kinds.
+  const states = derive(followed, (all) =>
+    !endpoints.value.fallback && endpoints.value.object.hasUnboundShards
+      ? all.filter(({ objects }) => objects?.size !== 0)
+      : all,
   );
 
   // With a claim on apibindings, the wildcard lists the bindings to other exports too.
@@ -80,22 +111,21 @@ function openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: Abort
 
   const membership = combine([homeObject, states], (): Membership => {
     if (homeObject.value.fallback) return homeObject.value.fallback;
-    // kcp makes the slice a moment after the export. Without it, having no members would be a guess.
-    if (slices.value.objects?.length === 0)
-      return { ...emptyMembership, loading: true, refusal: noEndpointSlice(name) };
-    const members = membersAmong(states.value, grantOf.value);
-    return (
-      whileUnread(home, slices.value) ?? {
-        members,
-        unsynced: unsyncedAmong(states.value),
-        baseline: homeObject.value.object.baseline,
-      }
-    );
+    if (endpoints.value.fallback) return endpoints.value.fallback;
+    return {
+      members: membersAmong(states.value, grantOf.value),
+      unsynced: unsyncedAmong(states.value),
+      baseline: homeObject.value.object.baseline,
+    };
   });
 
   return {
     home,
     membership,
+    endpointObject: sliceObject(
+      slice?.workspace ?? home,
+      derive(endpoints, (found) => (found.fallback ? [] : found.object.slices)),
+    ),
     // kcp refuses all impersonation in one member of an export, and on the wildcard needs rights that only an
     // administrator has. Where it is not used, the gateway's own credentials are, after the access review.
     delegation: (workspace, caller) =>
@@ -105,9 +135,9 @@ function openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: Abort
     mayHold: (location, asking) => holdersOf(states, location, asking),
     wildcardSources(query, reader, narrowed) {
       if (narrowed) return undefined;
-      const exported = isAmong(membership.value.baseline.exported, query.kind);
+      const isExported = isAmong(membership.value.baseline.exported, query.kind);
       return perShard(states, (shard) =>
-        exported && !reader.needsPaths
+        isExported && !reader.needsPaths
           ? exportedKindSource(shard, query, reader, states)
           : claimedSource({ shard, states, membership, grantOf }, query, reader),
       );

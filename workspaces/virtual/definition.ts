@@ -1,5 +1,6 @@
 /** What defines a kind of virtual workspace. Each kind has a file beside this one, and `definitions.ts` lists them. */
 import type { ResourceAttributes } from '../../upstream/calls.ts';
+import type { NamedObject } from '../endpoint-slices.ts';
 import type { FleetBackend } from '../fleet/backend.ts';
 import type { KcpBackend } from '../kcp/backend.ts';
 import type { VirtualWorkspace, Workspace } from '../membership.ts';
@@ -37,10 +38,16 @@ export interface ServiceDefinition {
   traits: Traits;
   /** What a caller must be allowed in home to make a request with this verb. */
   requiredRight(name: string, verb: string): ResourceAttributes;
-  /** Follows the members and their grants on a fleet, until `signal` aborts. */
-  openOnFleet(fleet: FleetBackend, home: Workspace, name: string, signal: AbortSignal): VirtualWorkspace;
+  /** Follows the members and their grants on a fleet, until `signal` aborts. `slice` is a token's endpoint slice. */
+  openOnFleet(
+    fleet: FleetBackend,
+    home: Workspace,
+    name: string,
+    signal: AbortSignal,
+    slice?: NamedObject,
+  ): VirtualWorkspace;
   /** Follows the members and their grants on kcp, until `signal` aborts. */
-  openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: AbortSignal): VirtualWorkspace;
+  openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: AbortSignal, slice?: NamedObject): VirtualWorkspace;
 }
 
 export const servicePath = (url: ServiceUrl, target: ServiceTarget): string =>

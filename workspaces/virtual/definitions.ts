@@ -1,5 +1,6 @@
 /** The list of all kinds of virtual workspace. */
 import type { Caller } from '../../auth/caller.ts';
+import type { NamedObject } from '../endpoint-slices.ts';
 import type { FleetBackend } from '../fleet/backend.ts';
 import type { KcpBackend } from '../kcp/backend.ts';
 import type { VirtualWorkspace, Workspace } from '../membership.ts';
@@ -16,7 +17,11 @@ export const serviceDefinitions = { apiexport: apiExport, initializing, terminat
 
 export type ServiceType = keyof typeof serviceDefinitions;
 
-export type ServiceEndpoint = { type: ServiceType } & ServiceTarget;
+export interface ServiceEndpoint extends ServiceTarget {
+  type: ServiceType;
+  /** The endpoint slice that the caller's token has chosen: its name, after `<id>:` unless it is in home. No URL has it. */
+  slice?: string;
+}
 
 /** Names one virtual workspace. */
 export type Endpoint = { type: 'root' } | ServiceEndpoint;
@@ -36,8 +41,9 @@ export function openService(
   { type, name }: ServiceEndpoint,
   home: Workspace,
   signal: AbortSignal,
+  slice?: NamedObject,
 ): VirtualWorkspace {
   return backend.type === 'kcp'
-    ? serviceDefinitions[type].openOnKcp(backend, home, name, signal)
-    : serviceDefinitions[type].openOnFleet(backend, home, name, signal);
+    ? serviceDefinitions[type].openOnKcp(backend, home, name, signal, slice)
+    : serviceDefinitions[type].openOnFleet(backend, home, name, signal, slice);
 }

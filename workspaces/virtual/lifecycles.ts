@@ -7,6 +7,7 @@ import { logicalClusterName, logicalClusters, workspaceTypes } from '../../lib/k
 import { type LogicalCluster, shapes, type WorkspaceType } from '../../lib/kube/kcp-shapes.ts';
 import { sameResource } from '../../lib/kube/resource.ts';
 import { memoize } from '../../lib/memo.ts';
+import { typeObject } from '../endpoint-object.ts';
 import type { FleetBackend } from '../fleet/backend.ts';
 import { openFleetService } from '../fleet/service.ts';
 import { isWaitingFor, type Lifecycle, lifecycleBaseline, lifecycleGrant, lifecycles } from '../grants/lifecycle.ts';
@@ -60,7 +61,7 @@ function openOnFleet(
   // The binder sets this phase only once it knows that the tenant deleted the LogicalCluster, and not its CRD.
   const isInLifecyclePhase = ({ status }: LogicalCluster): boolean =>
     lifecycle !== 'terminating' || status?.phase === 'Terminating';
-  return openFleetService(fleet, home, signal, {
+  const service = openFleetService(fleet, home, signal, {
     request,
     homeObject: followType(home, name, fleet.log, signal),
     grantsUnder(type) {
@@ -72,6 +73,7 @@ function openOnFleet(
       };
     },
   });
+  return { ...service, endpointObject: typeObject(home, name, lifecycle) };
 }
 
 /** The type's status names the shards, and the LogicalClusters that each shard lists are the members. */
@@ -105,6 +107,7 @@ function openOnKcp(
   return {
     home,
     membership,
+    endpointObject: typeObject(home, name, lifecycle),
     delegation: kcp.delegation,
     // Only kcp's wildcard lists LogicalClusters, and it lists nothing else.
     wildcardSources: (query, reader) =>

@@ -28,7 +28,9 @@ const kcpNaming =
       apis: { groups: [{ name: 'apis.kcp.io', versions: [version] }] },
       v1alpha2: { ...version, resources: [bindings] },
       apiexports: { items: [{ metadata }] },
-      apiexportendpointslices: { items: [{ metadata, status: { endpoints: [{ url: url() }] } }] },
+      apiexportendpointslices: {
+        items: [{ metadata, spec: { export: { name: 'widgets' } }, status: { endpoints: [{ url: url() }] } }],
+      },
     };
     response.writeHead(200, { 'content-type': 'application/json' });
     if (searchParams.has('watch')) response.flushHeaders();

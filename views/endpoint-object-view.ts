@@ -1,0 +1,88 @@
+/**
+ * Serves an export's slice or a lifecycle's WorkspaceType on the wildcard, with the gateway as its only URL. A client
+ * written for kcp follows that URL, so it stays on the gateway and reads all shards as one.
+ */
+import { derive } from '../lib/async/live.ts';
+import { forbidden } from '../lib/kube/errors.ts';
+import { type Item, metaText } from '../lib/kube/item.ts';
+import { type ApiRequest, resourceName, sameResource } from '../lib/kube/resource.ts';
+import { parseFieldSelector } from '../lib/kube/selectors.ts';
+import { readVerbs } from '../workspaces/grants/grant.ts';
+import { formatEndpoint } from '../workspaces/virtual/address.ts';
+import type { EndpointObjectClient } from '../workspaces/virtual-workspace-client.ts';
+import { type CollectionPlan, objectPlan, type View, type ViewContext } from './view.ts';
+import { clusterHeader, wildcardView } from './wildcard-view.ts';
+
+/** The view for a request that reads that object. It gives none for any other request. */
+export function endpointObjectView(
+  { address, headers, virtualWorkspace }: ViewContext,
+  request: ApiRequest,
+  gatewayUrl: () => string,
+): View | undefined {
+  // The group is checked first because every request comes here.
+  const own = address.view?.type === 'wildcard' && request.group.endsWith('.kcp.io') && virtualWorkspace.endpointObject;
+  if (!own || !sameResource(request, own.kind) || request.version !== own.kind.version) return undefined;
+  if (!readVerbs.includes(request.verb) || request.subresource || request.namespace !== undefined) return undefined;
+  if (headers[clusterHeader] !== undefined) return undefined;
+
+  const name = request.name ?? selectedName(request);
+  const isOwn = name !== undefined && own.names.value.includes(name);
+  // Members can have objects of this kind too, under a claim or a lifecycle's grant.
+  const isForMembers = !isOwn && virtualWorkspace.offers(request);
+  if (name !== undefined && !isOwn) {
+    if (isForMembers) return undefined;
+    throw forbidden(
+      `${resourceName(request)} ${JSON.stringify(name)} is not this virtual workspace's own. ${own.hint}`,
+    );
+  }
+
+  const url = gatewayUrl() + formatEndpoint(virtualWorkspace.endpoint);
+  const translateOut = (item: Item): Item => withUrl(own, item, url);
+  return {
+    coverage: (context) => (isForMembers ? wildcardView.coverage(context, request) : { one: own.client }),
+    resolveObject: async () => ({ ...objectPlan(request, own.client), translateOut }),
+    resolveCollection: async (context) =>
+      isForMembers
+        ? besideMembers(context, await wildcardView.resolveCollection(context, { request }), own, translateOut)
+        : { type: 'collection', request, kind: own.kind, coverage: context.coverage, translateOut },
+  };
+}
+
+const selectedName = ({ query }: ApiRequest): string | undefined =>
+  parseFieldSelector(query.get('fieldSelector') ?? '').find(({ field, equal }) => field === 'metadata.name' && equal)
+    ?.value;
+
+/** Adds the object to a list or a watch of all members' objects of its kind. */
+function besideMembers(
+  { virtualWorkspace }: ViewContext,
+  plan: CollectionPlan,
+  { client }: EndpointObjectClient,
+  translateOut: (item: Item) => Item,
+): CollectionPlan {
+  if (plan.coverage.one) return plan;
+  return {
+    ...plan,
+    sources(query) {
+      const source = client.source(query);
+      // While its workspace is a member, that member's own source has it.
+      return derive(virtualWorkspace.sources(query, plan.coverage), (members) =>
+        virtualWorkspace.memberById(client.id) ? members : [source, ...members],
+      );
+    },
+    translateOut: (item) => plan.translateOut(translateOut(item)),
+  };
+}
+
+function withUrl(own: EndpointObjectClient, item: Item, url: string): Item {
+  const name = metaText(item.object, 'name') ?? '';
+  if (item.workspace !== own.client.id || !own.names.value.includes(name)) return item;
+  const object = item.object.copy();
+  // The keys of kcp's managed fields are the shards' URLs.
+  object.get('metadata')?.remove('managedFields');
+  // A client may have asked for metadata only.
+  if (object.get('kind')?.text() === own.kind.kind || object.get('spec')) {
+    const status = object.ensure('status');
+    for (const [field, value] of Object.entries(own.statusWith(url))) status.set(field, value);
+  }
+  return { ...item, object };
+}

@@ -1,0 +1,100 @@
+/** Finds the shards that serve an export, for a caller that has chosen no endpoint slice. */
+import { combine, derive, eachOf, type Live } from '../../lib/async/live.ts';
+import { endpointSlices } from '../../lib/kube/kcp.ts';
+import type { APIExportEndpointSlice, KubeObject } from '../../lib/kube/kcp-shapes.ts';
+import { inform, type InformerState } from '../../upstream/informer.ts';
+import {
+  type Endpoints,
+  endpointsIn,
+  informSlice,
+  isSliceOf,
+  type NamedObject,
+  sliceProblem,
+  urlsOf,
+  withoutSlice,
+} from '../endpoint-slices.ts';
+import { type HomeObject, whileUnread } from '../home-objects.ts';
+import type { Workspace } from '../membership.ts';
+import type { KcpBackend } from './backend.ts';
+import { KcpWorkspaces } from './workspaces.ts';
+
+const shards = { group: 'core.kcp.io', version: 'v1alpha1', resource: 'shards' } as const;
+
+interface ShardObject extends KubeObject {
+  spec?: { baseURL?: string; virtualWorkspaceURL?: string };
+}
+
+/** The search goes on without what the gateway may not list, and asks for it again this seldom. */
+const forbiddenRetryMs = 30_000;
+
+export interface KcpExport extends NamedObject {
+  /** What follows a shard's address in the export's URL. */
+  path: string;
+  exists: Live<boolean>;
+}
+
+/** The slice that kcp makes under the export's name decides. Only without that one is anything else read. */
+export function followEndpoints(
+  kcp: KcpBackend,
+  exported: KcpExport,
+  signal: AbortSignal,
+): Live<HomeObject<Endpoints>> {
+  const namesake = informSlice(exported, kcp.log, signal);
+  const lacksNamesake = (): boolean =>
+    namesake.value.objects?.some((slice) => isSliceOf(exported, exported.workspace, slice)) === false;
+  const needed = combine([namesake, exported.exists], () => (exported.exists.value && lacksNamesake() ? [true] : []));
+  const searches = eachOf(needed, (_, searching) => search(kcp, exported, searching), signal);
+
+  let last: HomeObject<Endpoints> | undefined;
+  return derive(searches, (running) => {
+    const found = running.get(true) ?? endpointsIn(exported, exported, namesake.value);
+    // While the next place is being read the known shards stay, so that open watches go on.
+    if (!last || last.fallback || !found.fallback?.loading) last = found;
+    return last;
+  });
+}
+
+/**
+ * In order: home's slices without a partition, all of kcp's Shards, and home's partitioned slices together.
+ *
+ * The Shards stand in for slices in other workspaces. Those are never searched for, because every tenant can make one,
+ * and could then decide which shards the provider sees.
+ */
+function search(kcp: KcpBackend, exported: KcpExport, signal: AbortSignal): Live<HomeObject<Endpoints>> {
+  const { workspace: home, path } = exported;
+  const root = new KcpWorkspaces(kcp.servers).unresolved('root');
+  const slices = inform<APIExportEndpointSlice>(home.upstream, endpointSlices, { forbiddenRetryMs, signal });
+  const allShards = inform<ShardObject>(root.upstream, shards, { forbiddenRetryMs, signal });
+  const whileUnknown = (workspace: Workspace, informed: InformerState<unknown>): HomeObject<never> | undefined => {
+    const unread = informed.forbidden ? undefined : whileUnread(workspace, informed);
+    return unread && { fallback: unread };
+  };
+
+  return combine([slices, allShards], (): HomeObject<Endpoints> => {
+    const own = slices.value.objects?.filter((slice) => isSliceOf(exported, home, slice)) ?? [];
+    const whole = own.filter((slice) => !('partition' in slice.spec && slice.spec.partition) && !sliceProblem(slice));
+    if (whole.length > 0)
+      return { object: { urls: whole.flatMap(urlsOf), slices: whole.map(({ metadata }) => metadata.name) } };
+
+    const unknown = whileUnknown(home, slices.value) ?? whileUnknown(root, allShards.value);
+    if (unknown) return unknown;
+    const urls = (allShards.value.objects ?? []).map(
+      ({ spec }) => (spec?.virtualWorkspaceURL ?? spec?.baseURL ?? '').replace(/\/+$/, '') + path,
+    );
+    return urls.length > 0 ? { object: { urls, slices: [], hasUnboundShards: true } } : together(exported, own);
+  });
+}
+
+/** Without a broken slice's shards a list would be partial, so one is enough to refuse. */
+function together(exported: NamedObject, slices: readonly APIExportEndpointSlice[]): HomeObject<Endpoints> {
+  const { id, path = id } = exported.workspace;
+  const broken = slices.find(sliceProblem);
+  if (slices.length > 0 && !broken) return { object: { urls: slices.flatMap(urlsOf), slices: [] } };
+  const cause = broken
+    ? `APIExportEndpointSlice "${broken.metadata.name}" in workspace ${path} ${sliceProblem(broken)}. Mend or delete it`
+    : `the gateway sees no APIExportEndpointSlice for it in workspace ${path}. Create one there`;
+  return withoutSlice(
+    exported,
+    `${cause}, choose one elsewhere with --endpoint-slice, or let the gateway list and watch the Shards in root`,
+  );
+}

@@ -43,7 +43,17 @@ export const settingsSchema = z.strictObject({
     .describe('Overrides the detection, which takes a server URL whose path is /clusters/<workspace> for kcp.'),
   shardContext: text
     .optional()
-    .describe("On kcp, the context whose CA and credentials reach the shards, if the front-proxy's do not."),
+    .describe(
+      "On kcp, the context whose CA and credentials reach the shards, if the front-proxy's do not. If it may read their wildcards, a subtree takes one watch for each shard.",
+    ),
+  subtreeLabelLevels: z
+    .number()
+    .int()
+    .min(0)
+    .default(1)
+    .describe(
+      "How many levels below a subtree's home no tenant can label Workspaces. Further down, labels can only narrow a selector.",
+    ),
   manageFleet: z
     .boolean()
     .default(false)
@@ -145,7 +155,10 @@ export const settingsSchema = z.strictObject({
     30,
     'How long an upstream may take for one page of a list. All its pages together may take ten times that.',
   ),
-  recheckSeconds: count(30, "On a fleet, how long a member's right to bind or use is believed."),
+  recheckSeconds: count(
+    30,
+    "How long the gateway believes a fleet member's right to bind or use, and a caller's right to enter a subtree's workspace.",
+  ),
   idleSeconds: count(300, 'How long an unused virtual workspace is still followed.'),
   watchCacheBytes: z
     .number()
@@ -176,7 +189,14 @@ export const settingsSchema = z.strictObject({
   maxSources: count(1000, 'The most sources in one list or watch.'),
   maxWatchesPerCaller: count(5000, 'The most watches, logs and tunnels that one user or token may have open.'),
   maxReviewsPerMember: count(100, 'The most webhook calls that one workspace may have under way.'),
-  maxVirtualWorkspaces: count(256, 'The most exports and lifecycles followed at once. An idle one makes room.'),
+  maxVirtualWorkspaces: count(
+    256,
+    'The most exports, lifecycles and subtrees followed at once. An idle one makes room.',
+  ),
+  maxSubtreeCallers: count(
+    200,
+    'The most callers with their own RBAC that use one subtree at once. An idle one makes room.',
+  ),
 });
 
 /** False for null, and for arrays, buffers, URLs and promises too. */

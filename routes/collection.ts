@@ -51,7 +51,7 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
 
   const single = coverage.one !== undefined || !coverage.members;
   if (!single) await virtualWorkspace.waitForSync(context.signal);
-  if (!single && !plan.sources) context.response.warn(virtualWorkspace.leftOutWarnings());
+  if (!single && !plan.sources) context.response.warn(virtualWorkspace.coverageWarnings());
   if (!single && !hasTime(clock)) await freeTurn(clock);
   const sources = plan.sources?.(query) ?? virtualWorkspace.sources(query, coverage);
   const [only, ...others] = sources.value;

@@ -76,7 +76,7 @@ export async function openBackend(
         `Context "${context}" is a kcp, whose members are its workspaces. Leave out "contexts" and "inventory".`,
       );
     const servers = new KcpServers(kubeconfig, { ...options, shardContext: settings.shardContext });
-    const backend = kcpBackend(servers, log, settings.workspaces);
+    const backend = kcpBackend(servers, log, settings);
     return {
       type: 'kcp',
       backend,

@@ -11,6 +11,8 @@ const ticksToSilence = 9;
 const ticksBetweenProbes = 4;
 /** A server that is down is probed until nothing has needed it for an hour. */
 const ticksToForget = 7200;
+/** kcp's front-proxy answers `/readyz` with 403 for a workspace that has been deleted, which will not come back. */
+const ticksToForgetRefusal = 20;
 /** One probe waits this long, so that a very slow server is found to be alive. */
 const patientProbeMs = 30_000;
 /** No API server can stop, start and answer within this time, even behind a proxy that keeps its connections. */
@@ -156,7 +158,8 @@ export class ServerHealth {
     if (this.#signal.aborted) return;
     this.#unusedTicks = this.#followers > 0 ? 0 : this.#unusedTicks + 1;
     const isWaiting = this.#reads.size + this.#writes + this.#probes > 0;
-    if (this.#upstream.server.isClosed || (this.isUp === false && this.#unusedTicks > ticksToForget))
+    const patience = this.#lastFailure?.code === 403 ? ticksToForgetRefusal : ticksToForget;
+    if (this.#upstream.server.isClosed || (this.isUp === false && this.#unusedTicks > patience))
       return this.#become({ phase: 'unknown' });
 
     this.#quietTicks = isWaiting || this.#lastFailure?.type === 'silent' ? this.#quietTicks + 1 : 0;

@@ -3,6 +3,7 @@ import type { Caller } from '../auth/caller.ts';
 import type { Live } from '../lib/async/live.ts';
 import type { APIResourceSchema } from '../lib/kube/kcp-shapes.ts';
 import type { Kind } from '../lib/kube/kinds.ts';
+import type { MemberLabels } from '../lib/kube/member-labels.ts';
 import type { Location, WorkspaceId } from '../lib/kube/resource.ts';
 import type { StatusError } from '../lib/kube/status.ts';
 import type { DiscoveryCache } from '../upstream/discovery-cache.ts';
@@ -18,14 +19,19 @@ export interface Workspace {
   path?: string;
   /** On a fleet, its key in the fleet: a context of the kubeconfig, or an inventory's entry. */
   context?: string;
-  /** On kcp's exports and lifecycles, the address of its shard. */
+  /** Its shard's address on kcp's exports and lifecycles, and its shard's name in a subtree. */
   shard?: string;
+  /** In a subtree, its Workspace's type and phase. */
+  type?: string;
+  phase?: string;
   upstream: Upstream;
   discoveryCache: DiscoveryCache;
 }
 
 export interface Member extends Workspace {
   grant: Grant;
+  /** In place of those that the backend knows. */
+  labels?: MemberLabels;
 }
 
 /** A server or an inventory whose members have never been listed. While there is one, no object is certain to be absent. */
@@ -37,10 +43,14 @@ export interface UnsyncedServer {
   pending: boolean;
 }
 
-/** A fleet's cluster that is broken or new, and has never been served. No client can hold an object of it. */
+/**
+ * A fleet's cluster that is broken or new, or a subtree's workspace that the gateway may not read. It has never been
+ * served, so no client can hold an object of it.
+ */
 export interface LeftOut {
   id: WorkspaceId;
-  /** Its key in the fleet. */
+  path?: string;
+  /** Its key in the fleet, or its path. */
   context: string;
   problem: string;
 }
@@ -81,6 +91,8 @@ export interface Membership {
   unsynced: readonly UnsyncedServer[];
   /** At the root they are shown as Members. Elsewhere they may or may not have asked to be members. */
   leftOut?: readonly LeftOut[];
+  /** Goes with each list and watch of all members. */
+  warning?: string;
   baseline: Baseline;
   /** Why nothing can be served: 404 if the export or type does not exist, 503 if that is not known. */
   refusal?: StatusError;
@@ -116,6 +128,10 @@ export interface VirtualWorkspace {
   readonly endpointObject?: EndpointObject;
   /** For requests to the members. */
   delegation: DelegationRule;
+  /** The same with only the members that this caller may know of, until `signal` aborts. Undefined if that is all of them. */
+  forCaller?(caller: Caller, verb: string, signal: AbortSignal): Promise<VirtualWorkspace | undefined>;
+  /** Is told when a request names a workspace that the caller does not see. That request then waits a moment for it to join. */
+  onUnknownMember?(name: string): void;
   /** Finds a workspace that can be reached by name though it is not in `membership`. */
   findUnlisted?(name: string, signal: AbortSignal): Promise<Member>;
   /**

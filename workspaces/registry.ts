@@ -3,7 +3,7 @@ import { type Caller, parseSliceReference } from '../auth/caller.ts';
 import { type Clock, Lifetime, sleep, within } from '../lib/async/clock.ts';
 import { fanOut } from '../lib/async/fan-out.ts';
 import { forbidden, tooMany, unavailable } from '../lib/kube/errors.ts';
-import { isAllowed, type ResourceAttributes, type Right } from '../upstream/calls.ts';
+import { isAllowed, type Right } from '../upstream/calls.ts';
 import { asUnavailable, upstreamKey } from '../upstream/upstream.ts';
 import type { NamedObject } from './endpoint-slices.ts';
 import type { VirtualWorkspace, Workspace } from './membership.ts';
@@ -11,6 +11,7 @@ import { endpointKey } from './virtual/address.ts';
 import {
   type AnyBackend,
   type Endpoint,
+  onlyOnKcp,
   openRoot,
   openService,
   serviceDefinitions,
@@ -69,15 +70,15 @@ export class Registry {
     if (endpoint.type === 'root')
       return new VirtualWorkspaceClient(endpoint, await openRoot(this.#backend, signal, caller), this.#backend, caller);
 
+    if (this.#backend.type === 'fleet' && !serviceDefinitions[endpoint.type].openOnFleet) throw onlyOnKcp(endpoint);
     const home = await this.#backend.findWorkspace(endpoint.workspace, signal);
     const right = rightTo(endpoint, verb);
     if (!home && caller.rights.of === 'gateway') {
       throw forbidden(`workspace "${endpoint.workspace}" does not exist, or the gateway's credentials cannot enter it`);
     }
     if (!home || (caller.rights.of !== 'gateway' && !(await this.#mayUse(home, caller, right, signal)))) {
-      const resource = [right.resource, right.subresource].filter(Boolean).join('/');
       throw forbidden(
-        `user ${JSON.stringify(caller.user.name)} needs the verb ${right.verb} on ${resource} "${right.name}" in workspace "${endpoint.workspace}"`,
+        `user ${JSON.stringify(caller.user.name)} needs ${describeRight(right)} in workspace "${endpoint.workspace}"`,
       );
     }
 
@@ -95,10 +96,20 @@ export class Registry {
     );
     const { refusal } = virtual.membership.value;
     if (refusal || !loaded) throw refusal ?? unavailable(home.upstream.name, 'it does not answer');
-    return new VirtualWorkspaceClient(canonical, virtual, this.#backend, caller);
+    return this.#clientOf({ endpoint: canonical, virtual }, caller, verb, signal);
   }
 
-  /** The exports and lifecycles that are being followed and that the caller may read. This call does not keep them open. */
+  async #clientOf(
+    { endpoint, virtual }: Pick<Entry, 'endpoint' | 'virtual'>,
+    caller: Caller,
+    verb: string,
+    signal: AbortSignal,
+  ): Promise<VirtualWorkspaceClient> {
+    const own = virtual.forCaller && (await virtual.forCaller(caller, verb, signal));
+    return new VirtualWorkspaceClient(endpoint, own ?? virtual, this.#backend, caller);
+  }
+
+  /** The virtual workspaces that are being followed and that the caller may read. This call does not keep them open. */
   async inUse(caller: Caller, signal: AbortSignal): Promise<VirtualWorkspaceClient[]> {
     const entries = [...this.#entries.values()].filter(
       ({ virtual }) => !virtual.membership.value.refusal && !virtual.membership.value.loading,
@@ -107,7 +118,7 @@ export class Registry {
       const may =
         caller.rights.of === 'gateway' ||
         (await this.#mayUse(virtual.home, caller, rightTo(endpoint, 'list'), signal).catch(() => false));
-      return may ? [new VirtualWorkspaceClient(endpoint, virtual, this.#backend, caller)] : [];
+      return may ? [await this.#clientOf({ endpoint, virtual }, caller, 'list', signal)] : [];
     };
     return (await fanOut(entries, clientIfAllowed, signal)).flat();
   }
@@ -181,5 +192,11 @@ export class Registry {
   }
 }
 
-const rightTo = ({ type, name }: ServiceEndpoint, verb: string): ResourceAttributes =>
+const rightTo = ({ type, name }: ServiceEndpoint, verb: string): Right =>
   serviceDefinitions[type].requiredRight(name, verb);
+
+function describeRight(right: Right): string {
+  // kcp allows a path such as /api to whoever may enter the workspace, and this is the right to enter.
+  if ('path' in right) return 'the verb access on the non-resource URL "/"';
+  return `the verb ${right.verb} on ${[right.resource, right.subresource].filter(Boolean).join('/')} "${right.name}"`;
+}

@@ -7,7 +7,7 @@ import type { ApiRequest, Location, WorkspaceId } from '../lib/kube/resource.ts'
 import { parseLabelSelector } from '../lib/kube/selectors.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
 import { memoize, memoizeByText } from '../lib/memo.ts';
-import { asUnavailable, type Upstream, upstreamKey } from '../upstream/upstream.ts';
+import type { Upstream } from '../upstream/upstream.ts';
 import type { Backend } from './backend.ts';
 import { controllerShardOf } from './controller-shards.ts';
 import type { EndpointObject } from './endpoint-object.ts';
@@ -24,8 +24,8 @@ import type {
   VirtualWorkspace,
   Workspace,
 } from './membership.ts';
-import { serverNotSynced } from './sources/member-source.ts';
-import { type ListQuery, type Source, sourceKey } from './sources/source.ts';
+import { serverNotSynced, unsyncedSource } from './sources/member-source.ts';
+import type { ListQuery, Source } from './sources/source.ts';
 import type { Traits } from './virtual/definition.ts';
 import { type Endpoint, traitsOf } from './virtual/definitions.ts';
 import { WorkspaceClient } from './workspace-client.ts';
@@ -132,13 +132,20 @@ export class VirtualWorkspaceClient {
     return this.traits.wholeClusters ? this.#leftOut() : [];
   }
 
-  /** What a list or a watch of all members says about clusters that are left out. */
-  leftOutWarnings(): string[] {
+  /** What a list or a watch of all members says about the workspaces that it does not cover. */
+  coverageWarnings(): string[] {
+    const { warning } = this.#membership;
+    return warning ? [warning, ...this.#leftOutWarnings()] : this.#leftOutWarnings();
+  }
+
+  #leftOutWarnings(): string[] {
     const leftOut = this.#leftOut();
     if (leftOut.length === 0) return [];
     // They may be no members, so the client is not told their names.
     if (!this.traits.wholeClusters) return ["A cluster that may be a member is left out; the gateway's log names it."];
-    const named = leftOut.slice(0, maxNamedLeftOut).map(({ id, problem }) => `workspace ${id} is left out: ${problem}`);
+    const named = leftOut
+      .slice(0, maxNamedLeftOut)
+      .map(({ id, path = id, problem }) => `workspace ${path} is left out: ${problem}`);
     const others = leftOut.length - named.length;
     return others > 0 ? [...named, `Further workspaces are left out (${others}). Their Members say why.`] : named;
   }
@@ -149,7 +156,8 @@ export class VirtualWorkspaceClient {
 
   /** The path is the member's own, since one that an object gives may be a tenant's invention. */
   labelsOf(workspace: Pick<Workspace, 'id' | 'path'>): MemberLabels {
-    return this.#backend.labelsOf(this.#membership.members.get(workspace.id) ?? workspace);
+    const member = this.#membership.members.get(workspace.id);
+    return member?.labels ?? this.#backend.labelsOf(member ?? workspace);
   }
 
   /** Also those that the caller may not see. */
@@ -198,13 +206,14 @@ export class VirtualWorkspaceClient {
     }
     // A member outside the token's scope is refused as slowly as an unknown name, so that timing does not reveal it.
     const visible = (): Member | undefined => [this.#memberByName(name)].find((member) => member && this.#sees(member));
-    if (!visible() && !this.traits.wholeClusters) {
+    if (!visible() && (!this.traits.wholeClusters || this.#virtual.onUnknownMember)) {
+      this.#virtual.onUnknownMember?.(name);
       await within(this.#clock, newMemberMs, this.#virtual.membership, () => visible() !== undefined, signal);
     }
     if (!visible()) await this.waitForSync(signal);
     const member = visible();
     if (member) return this.clientOf(member);
-    const leftOut = this.leftOut().find(({ id }) => id === name);
+    const leftOut = this.leftOut().find(({ id, path }) => id === name || path === name);
     if (leftOut) throw unavailable(`workspace ${name}`, leftOut.problem.replace(/\.$/, ''));
     throw this.unsynced().some(({ workspace }) => !workspace || workspace.id === name)
       ? serverNotSynced()
@@ -325,12 +334,4 @@ export class VirtualWorkspaceClient {
     const as = delegation(workspace.id, this.caller);
     return new WorkspaceClient(workspace, { grant, as, annotatesObjects: this.#backend.annotatesObjects });
   }
-}
-
-/** A source that is always down, for a shard whose members are unknown. Without it a partial list would look complete. */
-function unsyncedSource(upstream: Upstream): Source {
-  const fail = (): never => {
-    throw asUnavailable(upstream, 'it has not said which workspaces it holds');
-  };
-  return { key: sourceKey(upstreamKey(upstream)), list: async () => fail(), watch: fail };
 }

@@ -8,13 +8,20 @@ export interface MemberLabels {
   trusted: Labels;
   /** A tenant can write others, or others are not known yet. So a missing label proves nothing. */
   isPartial?: boolean;
+  /** A selector must match these too. A tenant can write them, and so can rule a member out but never in. */
+  narrowedBy?: Labels;
 }
 
 export const noLabels: MemberLabels = { all: {}, trusted: {} };
 
 /** Only what no tenant can change counts, be it a label or its absence. */
-export const selects = (requirements: readonly LabelRequirement[], { trusted, isPartial }: MemberLabels): boolean =>
-  matchesLabels(requirements, trusted) && (!isPartial || requirements.every(({ key }) => Object.hasOwn(trusted, key)));
+export const selects = (
+  requirements: readonly LabelRequirement[],
+  { trusted, isPartial, narrowedBy }: MemberLabels,
+): boolean =>
+  matchesLabels(requirements, trusted) &&
+  (!narrowedBy || matchesLabels(requirements, narrowedBy)) &&
+  (!isPartial || requirements.every(({ key }) => Object.hasOwn(trusted, key)));
 
 const maxSelectorLength = 1000;
 

@@ -7,15 +7,23 @@ import { hasCode } from '../../lib/kube/status.ts';
 import type { Log } from '../../lib/log.ts';
 import { getJson } from '../../upstream/calls.ts';
 import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
-import type { Delegation } from '../../upstream/upstream.ts';
+import type { Delegation, Upstream } from '../../upstream/upstream.ts';
 import type { Backend } from '../backend.ts';
 import type { Workspace } from '../membership.ts';
 import type { KcpServers } from './servers.ts';
 import { KcpWorkspaces } from './workspaces.ts';
 
+export type KcpSettings = Pick<
+  Settings,
+  'workspaces' | 'shardContext' | 'recheckSeconds' | 'maxSources' | 'maxSubtreeCallers' | 'subtreeLabelLevels'
+>;
+
 export interface KcpBackend extends Backend {
   readonly type: 'kcp';
   readonly servers: KcpServers;
+  readonly settings: KcpSettings;
+  /** A workspace by its id or path, through the kubeconfig's server. It is not looked up. */
+  upstreamOf(name: string): Upstream;
   /**
    * Finds any workspace that the caller may enter, even one that the gateway itself may not. Otherwise it throws 403,
    * so that the workspace's id and kinds stay hidden.
@@ -30,7 +38,8 @@ const delegationOf = ({ user, rights }: Caller): Delegation | undefined =>
 const enteredMs = 10_000;
 
 /** One kcp, with any number of shards. */
-export function kcpBackend(servers: KcpServers, log: Log, configured: Settings['workspaces']): KcpBackend {
+export function kcpBackend(servers: KcpServers, log: Log, settings: KcpSettings): KcpBackend {
+  const configured = settings.workspaces;
   const workspaces = new KcpWorkspaces(servers);
   const current = workspaces.upstream(servers.workspace);
   const entered = new LRUCache<string, Workspace>({ max: 1000, ttl: enteredMs });
@@ -56,6 +65,8 @@ export function kcpBackend(servers: KcpServers, log: Log, configured: Settings['
   return {
     type: 'kcp',
     servers,
+    settings,
+    upstreamOf: (name) => workspaces.upstream(name),
     log,
     annotatesObjects: false,
     current,

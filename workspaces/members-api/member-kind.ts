@@ -15,8 +15,8 @@ export interface MemberObject {
   apiVersion: string;
   kind: string;
   metadata: { name: string; uid: string; resourceVersion: string; labels: Labels; annotations: Labels };
-  spec: { id: string; path?: string; shard?: string; server?: { url: string; caData?: string } };
-  status: { conditions: [MemberReadiness & { type: 'Ready' }] };
+  spec: { id: string; path?: string; type?: string; shard?: string; server?: { url: string; caData?: string } };
+  status: { phase?: string; conditions: [MemberReadiness & { type: 'Ready' }] };
 }
 
 export const memberKind: Kind = {
@@ -37,11 +37,14 @@ export const memberColumns: readonly Column[] = [
   { name: 'Reason', type: 'string' },
   { name: 'Shard', type: 'string', priority: 1 },
   { name: 'Server', type: 'string', priority: 1 },
+  { name: 'Type', type: 'string', priority: 1 },
+  { name: 'Phase', type: 'string', priority: 1 },
 ];
 
 export const memberCells = ({ spec, status }: MemberObject): unknown[] => {
   const [{ status: ready, reason }] = status.conditions;
-  return [spec.id, spec.path ?? '', ready, reason, spec.shard ?? '', spec.server?.url ?? ''];
+  const cells = [spec.id, spec.path, ready, reason, spec.shard, spec.server?.url, spec.type, status.phase];
+  return cells.map((cell) => cell ?? '');
 };
 
 const text = (description: string): object => ({ type: 'string', description });
@@ -52,13 +55,15 @@ export const memberSchema = struct('A workspace of this virtual workspace, and i
   spec: struct('Where the workspace is.', {
     id: text("The workspace's id, which prefixes its names in the flat view."),
     path: text("The workspace's path. On a fleet it is the id."),
-    shard: text("On kcp's exports and lifecycles, the address of the shard that holds it."),
-    server: struct('How to reach it without the gateway. Only at the root.', {
+    type: text("In a subtree, its Workspace's type."),
+    shard: text('On kcp, the shard that holds it: its name in a subtree, and its address on exports and lifecycles.'),
+    server: struct('How to reach it without the gateway. Only at the root and in a subtree.', {
       url: text("Its API server's URL."),
       caData: text("That server's CA, as PEM in base64."),
     }),
   }),
   status: struct('What the gateway has seen of it.', {
+    phase: text("In a subtree, its Workspace's phase."),
     conditions: {
       type: 'array',
       description: "Ready tells whether the workspace's server passes its readiness check.",

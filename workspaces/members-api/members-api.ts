@@ -6,6 +6,7 @@ import { apiVersionOf } from '../../lib/kube/resource.ts';
 import type { Labels } from '../../lib/kube/selectors.ts';
 import { type Health, unknownReadiness } from '../../upstream/health.ts';
 import type { ServerHealth } from '../../upstream/server-health.ts';
+import type { Upstream } from '../../upstream/upstream.ts';
 import type { Workspace } from '../membership.ts';
 import { fingerprint } from '../sources/source.ts';
 import type { VirtualWorkspaceClient } from '../virtual-workspace-client.ts';
@@ -35,7 +36,9 @@ export class MembersApi {
   ): Promise<Live<readonly MemberObject[]>> {
     const objects = new LiveValue<readonly MemberObject[]>([]);
     const followed = new Map<ServerHealth, Lifetime>();
-    const readinessOf = ({ upstream }: Workspace): MemberReadiness => {
+    const described = new WeakMap<Workspace, { readiness: MemberReadiness; labels: Labels; object: MemberObject }>();
+    const probedAs = oneProbeForEachShard();
+    const readinessOf = (upstream: Upstream): MemberReadiness => {
       const { problem } = upstream.server.connection;
       if (problem) return { status: 'False', reason: 'Misconfigured', message: problem };
       return probing ? this.#health.readinessOf(upstream) : unknownReadiness;
@@ -43,19 +46,25 @@ export class MembersApi {
     const update = (): void => {
       if (signal.aborted) return;
       const members = virtualWorkspace.members();
-      const servers = new Set(probing ? members.map(({ upstream }) => this.#health.ofServer(upstream)) : []);
+      const upstreams = probedAs(members);
+      const servers = new Set(probing ? upstreams.map((upstream) => this.#health.ofServer(upstream)) : []);
       for (const [server, lifetime] of followed) if (!servers.has(server) && followed.delete(server)) lifetime.end();
       for (const server of servers)
         if (!followed.has(server)) followed.set(server, new Lifetime(signal).defer(server.follow()));
       const { wholeClusters } = virtualWorkspace.traits;
       const labelsOf = (workspace: Pick<Workspace, 'id' | 'path'>): Labels => virtualWorkspace.labelsOf(workspace).all;
-      const served = members.map((member) =>
-        describe(specOf(member, wholeClusters), labelsOf(member), readinessOf(member)),
-      );
+      const served = members.map((member, index) => {
+        const [labels, readiness] = [labelsOf(member), readinessOf(upstreams[index] ?? member.upstream)];
+        const known = described.get(member);
+        if (known?.labels === labels && known.readiness === readiness) return known.object;
+        const object = describe(specOf(member, wholeClusters), labels, readiness, member.phase);
+        described.set(member, { labels, readiness, object });
+        return object;
+      });
       const leftOut = virtualWorkspace
         .leftOut()
-        .map(({ id, problem }) =>
-          describe({ id, path: id }, labelsOf({ id }), { status: 'False', reason: 'LeftOut', message: problem }),
+        .map(({ id, path = id, problem }) =>
+          describe({ id, path }, labelsOf({ id, path }), { status: 'False', reason: 'LeftOut', message: problem }),
         );
       objects.set([...served, ...leftOut].sort((a, b) => (a.spec.id < b.spec.id ? -1 : 1)));
     };
@@ -71,18 +80,42 @@ export class MembersApi {
   }
 }
 
-function specOf({ id, path, shard, upstream }: Workspace, showsServer: boolean): MemberObject['spec'] {
-  const { origin, ca, problem } = upstream.server.connection;
-  const server = { url: origin + upstream.basePath, caData: ca && Buffer.from(ca).toString('base64') };
-  return { id, path, shard, server: showsServer && !problem ? server : undefined };
+/**
+ * Behind kcp's front-proxy each workspace has a `/readyz` of its own, which answers for its shard. So this gives each
+ * member's upstream with the health path of the first member on the same shard.
+ */
+function oneProbeForEachShard(): (members: readonly Workspace[]) => Upstream[] {
+  const copies = new WeakMap<Upstream, Upstream>();
+  return (members) => {
+    const paths = new Map<string | undefined, string>();
+    for (const { shard, phase = 'Ready', upstream } of members)
+      if (shard !== undefined && phase === 'Ready' && !paths.has(shard)) paths.set(shard, upstream.healthPath);
+    return members.map(({ shard, upstream }) => {
+      const healthPath = paths.get(shard) ?? upstream.healthPath;
+      if (healthPath === upstream.healthPath) return upstream;
+      if (copies.get(upstream)?.healthPath !== healthPath) copies.set(upstream, { ...upstream, healthPath });
+      return copies.get(upstream) ?? upstream;
+    });
+  };
 }
 
-function describe(spec: MemberObject['spec'], labels: Labels, readiness: MemberReadiness): MemberObject {
+function specOf({ id, path, type, shard, upstream }: Workspace, showsServer: boolean): MemberObject['spec'] {
+  const { origin, ca, problem } = upstream.server.connection;
+  const server = { url: origin + upstream.basePath, caData: ca && Buffer.from(ca).toString('base64') };
+  return { id, path, type, shard, server: showsServer && !problem ? server : undefined };
+}
+
+function describe(
+  spec: MemberObject['spec'],
+  labels: Labels,
+  readiness: MemberReadiness,
+  phase?: string,
+): MemberObject {
   const { id } = spec;
   const { reason, message } = readiness;
   const state = reason === 'LeftOut' || reason === 'Misconfigured' ? [reason, message] : reason;
   // Replicas share no counter, so the resource version is a hash of the content.
-  const resourceVersion = `1${fingerprint(JSON.stringify([spec, labels, state]), 15)}`;
+  const resourceVersion = `1${fingerprint(JSON.stringify([spec, labels, state]) + (phase ?? ''), 15)}`;
   const uid = createHash('sha256')
     .update(id)
     .digest('hex')
@@ -92,6 +125,6 @@ function describe(spec: MemberObject['spec'], labels: Labels, readiness: MemberR
     kind: memberKind.kind,
     metadata: { name: id, uid, resourceVersion, labels, annotations: { [clusterAnnotation]: id } },
     spec,
-    status: { conditions: [{ type: 'Ready', ...readiness }] },
+    status: { phase, conditions: [{ type: 'Ready', ...readiness }] },
   };
 }

@@ -4,7 +4,7 @@ import { derive, type Live } from '../../lib/async/live.ts';
 import { unavailable } from '../../lib/kube/errors.ts';
 import { formatLabelSelector, requirementsOf } from '../../lib/kube/selectors.ts';
 import type { StatusError } from '../../lib/kube/status.ts';
-import { upstreamKey } from '../../upstream/upstream.ts';
+import { asUnavailable, type Upstream, upstreamKey } from '../../upstream/upstream.ts';
 import { type Grant, isUnlimited } from '../grants/grant.ts';
 import type { Workspace } from '../membership.ts';
 import { sharedSource } from './cache/shared-source.ts';
@@ -20,6 +20,14 @@ export const serverNotSynced = (): StatusError =>
     'A server that may hold members',
     "it has not answered since the gateway started; the gateway's log names it",
   );
+
+/** A source that is always down, for a shard whose members are unknown. Without it a partial list would look complete. */
+export function unsyncedSource(upstream: Upstream): Source {
+  const fail = (): never => {
+    throw asUnavailable(upstream, 'it has not said which workspaces it holds');
+  };
+  return { key: sourceKey(upstreamKey(upstream)), list: async () => fail(), watch: fail };
+}
 
 /** Most grants show all objects, and a filter is too large for every watch to have its own for every member. */
 const wholeFilters = new LRUCache<string, GrantFilter>({

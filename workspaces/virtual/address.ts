@@ -68,6 +68,7 @@ function readService(segments: Segments): ServiceEndpoint {
   }
   const { url } = serviceDefinitions[type];
   const { workspace, name } = url.parse(() => segments.take() ?? '');
-  if (isWorkspaceName(workspace) && objectNamePattern.test(name)) return { type, workspace, name };
+  if (isWorkspaceName(workspace) && (name === undefined || objectNamePattern.test(name)))
+    return { type, workspace, name: name ?? '' };
   throw badPath(segments.path, `expected /services/${service}/${url.shape}`);
 }

@@ -1,5 +1,5 @@
 /** What defines a kind of virtual workspace. Each kind has a file beside this one, and `definitions.ts` lists them. */
-import type { ResourceAttributes } from '../../upstream/calls.ts';
+import type { Right } from '../../upstream/calls.ts';
 import type { NamedObject } from '../endpoint-slices.ts';
 import type { FleetBackend } from '../fleet/backend.ts';
 import type { KcpBackend } from '../kcp/backend.ts';
@@ -19,6 +19,7 @@ export interface Traits {
 export interface ServiceTarget {
   /** Home, by id or by path. */
   workspace: string;
+  /** Empty if home alone defines it, as for a subtree. */
   name: string;
 }
 
@@ -28,7 +29,7 @@ export interface ServiceUrl {
   /** The form of the target, for error messages. */
   shape: string;
   /** Reads the target. `next` gives the path's next segment, or an empty string at its end. */
-  parse(next: () => string): ServiceTarget;
+  parse(next: () => string): { workspace: string; name?: string };
   format(target: ServiceTarget): string;
 }
 
@@ -37,17 +38,27 @@ export interface ServiceDefinition {
   url: ServiceUrl;
   traits: Traits;
   /** What a caller must be allowed in home to make a request with this verb. */
-  requiredRight(name: string, verb: string): ResourceAttributes;
+  requiredRight(name: string, verb: string): Right;
   /** Follows the members and their grants on a fleet, until `signal` aborts. `slice` is a token's endpoint slice. */
-  openOnFleet(
+  openOnFleet?(
+    this: void,
     fleet: FleetBackend,
     home: Workspace,
     name: string,
     signal: AbortSignal,
     slice?: NamedObject,
   ): VirtualWorkspace;
+  /** Where there is no `openOnFleet`: a sentence that tells a fleet's user what to do, without its full stop. */
+  insteadOnFleet?: string;
   /** Follows the members and their grants on kcp, until `signal` aborts. */
-  openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: AbortSignal, slice?: NamedObject): VirtualWorkspace;
+  openOnKcp(
+    this: void,
+    kcp: KcpBackend,
+    home: Workspace,
+    name: string,
+    signal: AbortSignal,
+    slice?: NamedObject,
+  ): VirtualWorkspace;
 }
 
 export const servicePath = (url: ServiceUrl, target: ServiceTarget): string =>

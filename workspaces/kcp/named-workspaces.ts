@@ -1,0 +1,61 @@
+/** The members of the root for a token that names its workspaces. They may lie anywhere in a kcp. */
+import type { Caller } from '../../auth/caller.ts';
+import { sleep } from '../../lib/async/clock.ts';
+import { fanOut } from '../../lib/async/fan-out.ts';
+import { type Live, LiveValue } from '../../lib/async/live.ts';
+import { hasCode } from '../../lib/kube/status.ts';
+import { everything } from '../grants/grant.ts';
+import { emptyMembership, type Member, type Membership, type Workspace } from '../membership.ts';
+import type { KcpBackend } from './backend.ts';
+
+type Found = Workspace | 'missing' | 'unknown';
+
+/** How often an open watch looks for workspaces that have been made, deleted or made again. */
+const lookUpMs = 5000;
+
+/** Follows them until `signal` aborts. One that is missing, or closed to the caller, is left out with a warning. */
+export async function followNamed(
+  kcp: KcpBackend,
+  names: readonly string[],
+  caller: Caller,
+  signal: AbortSignal,
+): Promise<Live<Membership>> {
+  async function lookUp(name: string): Promise<Found> {
+    try {
+      const workspace = await kcp.findWorkspace(name, signal);
+      return workspace ? await kcp.enterWorkspace(name, caller, signal) : 'missing';
+    } catch (error) {
+      return hasCode(error, 403) ? 'missing' : 'unknown';
+    }
+  }
+
+  function membershipOf(found: readonly Found[]): Membership {
+    const members = new Map<string, Member>();
+    for (const each of found) if (typeof each === 'object') members.set(each.id, { ...each, grant: everything });
+    const those = (state: Found): string[] => [...new Set(names.filter((_, index) => found[index] === state))];
+    const missing = those('missing');
+    return {
+      ...emptyMembership,
+      members,
+      unsynced: those('unknown').map((name) => ({ upstream: kcp.upstreamOf(name), pending: false })),
+      warning:
+        missing.length > 0
+          ? `The token names workspaces that do not exist or may not be entered: ${missing.join(', ')}.`
+          : undefined,
+    };
+  }
+
+  let known = await fanOut(names, lookUp, signal);
+  const membership = new LiveValue(membershipOf(known));
+  async function keepLooking(): Promise<void> {
+    const { clock } = kcp.servers;
+    for (await sleep(clock, lookUpMs, signal); !signal.aborted; await sleep(clock, lookUpMs, signal)) {
+      const answers = await fanOut(names, lookUp, signal).catch(() => known);
+      const found = answers.map((each, index) => (each === 'unknown' ? (known[index] ?? each) : each));
+      if (found.some((each, index) => each !== known[index])) membership.set(membershipOf((known = found)));
+    }
+  }
+  // What a recording holds must not depend on how long a request takes.
+  if (!kcp.servers.health?.isRecorded) void keepLooking();
+  return membership;
+}

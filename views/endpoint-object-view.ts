@@ -29,8 +29,8 @@ export function endpointObjectView(
   const isOwn = name !== undefined && own.names.value.includes(name);
   // Members can have objects of this kind too, under a claim or a lifecycle's grant.
   const isForMembers = !isOwn && virtualWorkspace.offers(request);
-  if (name !== undefined && !isOwn) {
-    if (isForMembers) return undefined;
+  if (isForMembers && request.verb === 'get') return undefined;
+  if (name !== undefined && !isOwn && !isForMembers) {
     throw forbidden(
       `${resourceName(request)} ${JSON.stringify(name)} is not this virtual workspace's own. ${own.hint}`,
     );

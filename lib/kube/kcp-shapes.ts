@@ -179,7 +179,7 @@ export type AcceptableClaim = z.infer<typeof acceptableClaim>;
 export type SchemaVersion = z.infer<typeof schemaVersion>;
 
 export interface APIExportEndpointSlice extends KubeObject {
-  spec: { export: z.infer<typeof exportReference> };
+  spec: { export: z.infer<typeof exportReference>; partition?: string };
   status?: { conditions?: Condition[]; endpoints?: { url: string }[] };
 }
 

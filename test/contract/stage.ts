@@ -3,6 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Test } from 'tap';
+import type { ClientOptions } from '../../server/client-config.ts';
 import type { Gateway } from '../../server/gateway.ts';
 import { startRecording, startReplay } from '../../server/recording.ts';
 import type { Exchange } from '../../upstream/recording/capture.ts';
@@ -14,7 +15,7 @@ import { startWorld, type World } from '../support/world.ts';
 export interface Stage<Cast> {
   /** The path of the workspace that holds the export or the type. */
   home: string;
-  client: (path: string) => Promise<Client>;
+  client: (path: string, options?: ClientOptions) => Promise<Client>;
   /**
    * Changes kcp behind the gateway's back. A replay skips it, and gets the events from the capture as soon as the
    * client's last write has come. So the client writes just before, and waits for an event just after.
@@ -79,9 +80,9 @@ async function play(
   meanwhile: Stage<unknown>['meanwhile'],
 ): Promise<void> {
   const clients: Client[] = [];
-  async function client(path: string): Promise<Client> {
+  async function client(path: string, options?: ClientOptions): Promise<Client> {
     const file = join(dir, 'client.kubeconfig');
-    await writeFile(file, await gateway.kubeconfig(path));
+    await writeFile(file, await gateway.kubeconfig(path, options));
     clients.push(Client.fromKubeconfig(file));
     return clients.at(-1)!;
   }

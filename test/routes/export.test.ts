@@ -27,9 +27,9 @@ const offered = [
   'parts.wildgate.dev/v1 gears',
   'parts.wildgate.dev/v1 gears/status',
 ];
-/** Only kcp has the older APIBinding, and Members belong to the gateway. */
+/** Only the wildcard has the export's slice and Members. The older APIBinding is served, but is not the subject here. */
 const isOffered = (line: string) =>
-  !/^(apis\.kcp\.io\/v1alpha1 apibindings|wildgate\.dev\/v1alpha1 members)$/.test(line);
+  !/^(apis\.kcp\.io\/v1alpha1 (apibindings|apiexportendpointslices)|wildgate\.dev\/v1alpha1 members)$/.test(line);
 
 for (const backend of backends) {
   await t.test(`an export on ${backend}`, async (t) => {

@@ -32,3 +32,29 @@ await t.test('options that would make a useless or misleading token are refused'
   ];
   for (const [options, message] of mistakes) t.equal(await rejectionOf(issue(options)), message);
 });
+
+await t.test('--enter changes the URL and not the token', async (t) => {
+  const { clusters, users } = parse(await clientConfig(state, '/', { server: 'https://gate', enter: 'root:org' }));
+  t.equal(clusters[0].cluster.server, 'https://gate/clusters/root:org');
+  t.same(decodeJwt(users[0].user.token).scope, { path: '/' });
+});
+
+await t.test('--enter and --endpoint-slice are refused where they cannot work', async (t) => {
+  const exported = '/services/apiexport/home/widgets';
+  const noSlice = "is not a slice's name, or <workspace>:<name> such as root:ops:europe.";
+  const mistakes: [path: string, options: ClientOptions, message: string][] = [
+    ['/', { enter: '' }, `--enter "" is not a workspace's id or path.`],
+    ['/flat', { enter: 'root' }, '--enter needs a path that reaches each workspace by its own URL, such as /.'],
+    ['/', { enter: 'root', format: 'secret' }, '--format secret has no server URL. Leave out --enter.'],
+    [
+      '/flat',
+      { endpointSlice: 'europe' },
+      '--endpoint-slice needs the path of an export: /services/apiexport/<workspace>/<export>.',
+    ],
+    [exported, { endpointSlice: 'root:ops/europe' }, `--endpoint-slice "root:ops/europe" ${noSlice}`],
+    [exported, { endpointSlice: ':europe' }, `--endpoint-slice ":europe" ${noSlice}`],
+    [exported, { endpointSlice: '' }, `--endpoint-slice "" ${noSlice}`],
+  ];
+  for (const [path, options, message] of mistakes)
+    t.equal(await rejectionOf(clientConfig(state, path, options)), message);
+});

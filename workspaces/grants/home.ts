@@ -1,5 +1,6 @@
 import type { Scope } from '../../auth/caller.ts';
 import { crds } from '../../lib/kube/kcp.ts';
+import type { GroupResource } from '../../lib/kube/resource.ts';
 import { type Grant, objectVerbs, readVerbs } from './grant.ts';
 
 const rulesWithEventVerbs = (verbs: readonly string[]): Grant => [
@@ -35,6 +36,12 @@ export function homeGrant({ homeNamespaces: namespaces = [], hideHomeEvents }: S
     { verbs: readVerbs, groups: [''], resources: ['namespaces'], names: namespaces },
   ];
 }
+
+/** Reading an export's own slices or a lifecycle's own type, and asking whether RBAC allows that. */
+export const endpointObjectGrant = ({ group, resource }: GroupResource, names: readonly string[]): Grant => [
+  { verbs: readVerbs, groups: [group], resources: [resource], names },
+  { verbs: ['create'], groups: ['authorization.k8s.io'], resources: ['selfsubjectaccessreviews'] },
+];
 
 /** The most that a copy of an operator may do in home. `views/copy/` narrows Leases and Events to the copy's own. */
 export function copyGrant(namespaces: readonly string[] = []): Grant {

@@ -72,7 +72,7 @@ function search(kcp: KcpBackend, exported: KcpExport, signal: AbortSignal): Live
 
   return combine([slices, allShards], (): HomeObject<Endpoints> => {
     const own = slices.value.objects?.filter((slice) => isSliceOf(exported, home, slice)) ?? [];
-    const whole = own.filter((slice) => !('partition' in slice.spec && slice.spec.partition) && !sliceProblem(slice));
+    const whole = own.filter((slice) => !slice.spec.partition && !sliceProblem(slice));
     if (whole.length > 0)
       return { object: { urls: whole.flatMap(urlsOf), slices: whole.map(({ metadata }) => metadata.name) } };
 

@@ -8,7 +8,7 @@ rules:
     resources: [apiexports, apiresourceschemas]
     verbs: [list, watch]
   - apiGroups: [apis.kcp.io]
-    resources: [apibindings]
+    resources: [apibindings, apiexportendpointslices]
     verbs: [get, list, watch]
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]

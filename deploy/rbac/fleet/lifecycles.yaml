@@ -6,7 +6,7 @@ metadata:
 rules:
   - apiGroups: [tenancy.kcp.io]
     resources: [workspacetypes]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [core.kcp.io]
     resources: [logicalclusters]
     verbs: [get, list, watch]

@@ -5,8 +5,12 @@ metadata:
   name: wildgate-exports
 rules:
   - apiGroups: [apis.kcp.io]
-    resources: [apiexports, apiresourceschemas, apiexportendpointslices]
+    resources: [apiexports, apiresourceschemas]
     verbs: [list, watch]
+  # Give this also in any other workspace that holds a token's --endpoint-slice.
+  - apiGroups: [apis.kcp.io]
+    resources: [apiexportendpointslices]
+    verbs: [get, list, watch]
   # Name your exports under resourceNames to leave out the others.
   - apiGroups: [apis.kcp.io]
     resources: [apiexports/content]

@@ -6,7 +6,7 @@ metadata:
 rules:
   - apiGroups: [tenancy.kcp.io]
     resources: [workspacetypes]
-    verbs: [list, watch, initialize, terminate]
+    verbs: [get, list, watch, initialize, terminate]
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]

@@ -12,7 +12,7 @@ import type { Backend } from './backend.ts';
 import { controllerShardOf } from './controller-shards.ts';
 import type { EndpointObject } from './endpoint-object.ts';
 import { everything, type Grant, rulesFor } from './grants/grant.ts';
-import { copyGrant, homeGrant } from './grants/home.ts';
+import { copyGrant, endpointObjectGrant, homeGrant } from './grants/home.ts';
 import type {
   Baseline,
   DelegationRule,
@@ -115,8 +115,7 @@ export class VirtualWorkspaceClient {
   get endpointObject(): EndpointObjectClient | undefined {
     const object = this.#virtual.endpointObject;
     if (object && !this.#endpointObject) {
-      const { verbs, group, resource } = object.kind;
-      const grant = derive(object.names, (names) => [{ verbs, groups: [group], resources: [resource], names }]);
+      const grant = derive(object.names, (names) => endpointObjectGrant(object.kind, names));
       this.#endpointObject = { ...object, client: this.#client(object.workspace, grant, this.#backend.delegation) };
     }
     return this.#endpointObject;

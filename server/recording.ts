@@ -13,6 +13,7 @@ import { CaptureFile } from '../upstream/recording/capture-file.ts';
 import { formatCapture, readCapture } from '../upstream/recording/har.ts';
 import { Recorder } from '../upstream/recording/recorder.ts';
 import { Replayer, type ReplayReport } from '../upstream/recording/replayer.ts';
+import { readRules } from '../upstream/recording/rules.ts';
 import { enrolledContexts } from '../workspaces/fleet/inventory/kubeconfig.ts';
 import { createGateway, type Gateway, type GatewayOptions } from './gateway.ts';
 
@@ -64,14 +65,23 @@ export interface Replay extends Gateway {
   report: Live<ReplayReport>;
 }
 
+export interface ReplayOptions extends GatewayOptions {
+  /** A file of rules that ignore what varies from run to run. */
+  rules?: string;
+}
+
 /** Starts a gateway whose upstream is the capture in `file`. No binder runs, since its effects are in the capture. */
 export async function startReplay(
   file: string,
   config: Omit<Config, 'kubeconfig'>,
-  options: GatewayOptions = {},
+  { rules, ...options }: ReplayOptions = {},
 ): Promise<Replay> {
   const { setup, exchanges } = await readCapture(file);
-  const replayer = new Replayer(exchanges, options.clock ?? systemClock);
+  const replayer = new Replayer(
+    exchanges,
+    options.clock ?? systemClock,
+    rules === undefined ? [] : await readRules(rules),
+  );
   const folder = await mkdtemp(join(tmpdir(), 'wildgate-replay-'));
   const cleanUp = (): Promise<void> => {
     replayer.close();

@@ -48,8 +48,11 @@ export class CollectionHistory {
     );
   }
 
-  /** Streams the events after version `from`, each once the timeline reaches it. The stream ends with `lifetime`. */
-  watch(from: bigint, timeline: Timeline, lifetime: Lifetime): Readable {
+  /**
+   * Streams the events after version `from` through `edit`, each once the timeline reaches it. The stream ends with
+   * `lifetime`.
+   */
+  watch(from: bigint, timeline: Timeline, lifetime: Lifetime, edit: (line: string) => string): Readable {
     const stream = new PassThrough().once('close', () => lifetime.end());
     let [version, index] = [from, 0];
     let cancel = (): void => {};
@@ -58,7 +61,7 @@ export class CollectionHistory {
     const send = (entry: HistoryEvent): void => {
       if (!isDue(entry)) return;
       version = entry.version;
-      if (entry.line) stream.write(`${entry.line}\n`);
+      if (entry.line) stream.write(`${edit(entry.line)}\n`);
       if (!entry.ends) return;
       this.#used.add(entry);
       lifetime.end();

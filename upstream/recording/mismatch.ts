@@ -1,9 +1,12 @@
-/** Explains why a replayed request matches nothing in the capture. */
+/** Explains how a replay differs from its capture: a request that matches nothing, or a write that never came. */
 import { distance } from 'fastest-levenshtein';
+import { contentOf, differingNames } from './body-fields.ts';
 import type { RecordedRequest } from './capture.ts';
+import type { ReplayEntry } from './entry.ts';
+import type { ObjectHistory } from './object-history.ts';
 import type { Signature } from './signature.ts';
 
-interface RequestWithSignature {
+export interface RequestWithSignature {
   request: RecordedRequest;
   signature: Signature;
 }
@@ -33,18 +36,47 @@ export function explainMismatch(sent: RequestWithSignature, recorded: readonly R
   if (!nearest) return `${head} Nothing is.`;
   const { candidate, differences } = nearest;
   if (differences.length === 0) return `${describeRequest(sent.request)} was sent more often than it was recorded.`;
-  const more = differences.length - shownDifferences;
-  const lines = [...differences.slice(0, shownDifferences), ...(more > 0 ? [`and ${more} more`] : [])];
-  return [`${head} The nearest is ${describeRequest(candidate.request)}`, ...lines].join('\n  ');
+  return withLines(`${head} The nearest is ${describeRequest(candidate.request)}`, differences);
+}
+
+/** Describes a recorded write by what it changed. `refused` is the replay's last write to that object that failed. */
+export function explainMissing(
+  write: ReplayEntry,
+  history: ObjectHistory | undefined,
+  refused: RequestWithSignature | undefined,
+): string {
+  const [before, after] = [history?.before(write), history?.after(write)];
+  const changes = after?.deleted ? [] : changesOf(before?.deleted ? undefined : before?.object, after?.object);
+  const created = write.signature.target?.verb === 'create' && write.signature.object;
+  const head = withLines(describeRequest(write.request) + (created ? ` (${created.name})` : ''), changes);
+  if (!refused || refused.signature.key === write.signature.key) return head;
+  const instead = `${head}\n  This came instead, and was refused as out of date: ${describeRequest(refused.request)}`;
+  return withLines(instead, differencesOf(write.signature.terms, refused.signature.terms));
+}
+
+/** Fields that the server sets, and so say nothing about the write. */
+const setByServer = /^metadata\.(name|namespace|uid|generation|creationTimestamp|labels\.claimed\.internal\..*)$/;
+
+function changesOf(before: unknown, after: unknown): string[] {
+  if (after === undefined) return [];
+  const [old, written] = [contentOf(before), contentOf(after)];
+  return differingNames(old, written)
+    .filter((name) => !setByServer.test(name))
+    .map((name) => `${name}: from ${show(old.get(name))} to ${show(written.get(name))}`);
+}
+
+function withLines(head: string, lines: readonly string[]): string {
+  const more = lines.length - shownDifferences;
+  return [head, ...lines.slice(0, shownDifferences), ...(more > 0 ? [`and ${more} more`] : [])].join('\n  ');
 }
 
 const sameResource = (a: RequestWithSignature, b: RequestWithSignature): boolean =>
   a.signature.target?.resource === b.signature.target?.resource;
 
-function differencesOf(recorded: Signature['terms'], sent: Signature['terms']): string[] {
-  const show = (value = 'nothing'): string =>
-    value.length > shownCharacters ? `${value.slice(0, shownCharacters)}...` : value;
-  return [...new Set([...recorded.keys(), ...sent.keys()])]
-    .filter((name) => recorded.get(name) !== sent.get(name))
-    .map((name) => `${name}: recorded ${show(recorded.get(name))}, sent ${show(sent.get(name))}`);
-}
+const show = (value = 'nothing'): string =>
+  value.length > shownCharacters ? `${value.slice(0, shownCharacters)}...` : value;
+
+const differencesOf = (recorded: Signature['terms'], sent: Signature['terms']): string[] =>
+  differingNames(recorded, sent).map(
+    (name) => `${name}: recorded ${show(recorded.get(name))}, sent ${show(sent.get(name))}`,
+  );

@@ -1,22 +1,27 @@
 /** Serves upstream requests from a capture, and reports where they differ from the recorded ones. */
 import { type Clock, Lifetime } from '../../lib/async/clock.ts';
 import { type Live, LiveValue } from '../../lib/async/live.ts';
+import { notFound } from '../../lib/kube/errors.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import type { Reply } from '../message.ts';
 import type { InterceptedRequest } from '../server.ts';
 import { at, type Exchange, isRecord, isSuccess, jsonResponse, parseJson, type RecordedResponse } from './capture.ts';
 import { asVersion, CollectionHistory, versionOf } from './collection-history.ts';
+import type { ReplayEntry } from './entry.ts';
+import { answerHarmlessWrite } from './harmless-write.ts';
 import { LeaseEventStore } from './lease-event-store.ts';
-import { Matcher, type ReplayEntry } from './matcher.ts';
-import { describeRequest, explainMismatch } from './mismatch.ts';
+import { Matcher } from './matcher.ts';
+import { describeRequest, explainMismatch, explainMissing, type RequestWithSignature } from './mismatch.ts';
 import { isRecordable, redactRequest } from './redact.ts';
+import type { IgnoreRule } from './rules.ts';
 import { type Signature, signatureOf } from './signature.ts';
+import { VaryingValues } from './varying-values.ts';
 
 /** How a replay differs from its recording. */
 export interface ReplayReport {
   /** Each request that had no match, with the nearest one and the difference. */
   unmatched: readonly string[];
-  /** Each recorded write that has not been made. */
+  /** Each recorded write that has not been made, with what it changed. */
   missing: readonly string[];
 }
 
@@ -30,9 +35,15 @@ export class Replayer {
   readonly #leasesAndEvents = new LeaseEventStore();
   readonly #histories = new Map<string, CollectionHistory>();
   readonly #report: LiveValue<ReplayReport>;
+  readonly #rules: readonly IgnoreRule[];
+  readonly #varying = new VaryingValues();
+  /** The objects for which a write was refused as out of date, by key, each with that write until one succeeds. */
+  readonly #refused = new Map<string | undefined, RequestWithSignature | undefined>();
+  readonly #explanations = new Map<ReplayEntry, string>();
 
-  constructor(exchanges: readonly Exchange[], clock: Clock) {
-    this.#matcher = new Matcher(exchanges, clock);
+  constructor(exchanges: readonly Exchange[], clock: Clock, rules: readonly IgnoreRule[] = []) {
+    this.#matcher = new Matcher(exchanges, rules, clock);
+    this.#rules = rules;
     this.#clock = clock;
     this.#report = new LiveValue<ReplayReport>({ unmatched: [], missing: this.#missing() });
   }
@@ -43,31 +54,81 @@ export class Replayer {
 
   async interceptor(intercepted: InterceptedRequest): Promise<Reply> {
     intercepted.signal.throwIfAborted();
-    const request = redactRequest(intercepted);
+    const request = this.#varying.toRecorded(redactRequest(intercepted));
     if (!isRecordable(intercepted))
       return replyOf(
         this.#refuse(`${describeRequest(request)} is a log, a tunnel or a proxy request, which no capture holds.`),
       );
-    const signature = signatureOf(request);
+    const signature = signatureOf(request, this.#rules);
     if (signature.role === 'lease-or-event' && signature.target)
-      return replyOf(this.#leasesAndEvents.respond(request, signature.resourceUrl, signature.target));
+      return this.#reply(this.#leasesAndEvents.respond(request, signature.resourceUrl, signature.target));
 
     const entry = this.#matcher.take(signature);
-    if (signature.role === 'write') this.#report.set({ ...this.#report.value, missing: this.#missing() });
+    if (entry) this.#varying.learn(entry, signature);
     // A recording may stop between a list and its watch.
     if (signature.role === 'watch' && (entry ? entry.events : this.#entriesOf(signature).length > 0))
       return this.#watch(signature, intercepted.signal);
-    const response =
-      signature.role === 'probe' ? this.#probe(signature, entry) : (entry?.response ?? this.#exactList(signature));
-    return replyOf(response ?? this.#refuse(explainMismatch({ request, signature }, this.#matcher.entries)));
+    const sent = { request, signature };
+    const response = this.#respond(sent, entry);
+    return response ? this.#reply(response) : replyOf(this.#refuse(explainMismatch(sent, this.#nearestFirst())));
   }
 
   close(): void {
     this.#matcher.timeline.close();
   }
 
+  #respond(sent: RequestWithSignature, entry: ReplayEntry | undefined): RecordedResponse | undefined {
+    const { signature } = sent;
+    if (signature.role === 'probe') return this.#probe(signature, entry);
+    if (signature.role !== 'write') return this.#readAgain(signature) ?? entry?.response ?? this.#exactList(signature);
+    const key = signature.object?.key;
+    if (entry && this.#refused.has(key)) this.#refused.set(key, undefined);
+    const response = entry?.response ?? this.#unrecordedWrite(sent);
+    this.#report.set({ ...this.#report.value, missing: this.#missing() });
+    return response;
+  }
+
+  /** Answers a write that the capture lacks, or has less often, if timing alone can explain it. */
+  #unrecordedWrite(sent: RequestWithSignature): RecordedResponse | undefined {
+    const { request, signature } = sent;
+    const progress = this.#matcher.progressOf(signature);
+    const response = progress && answerHarmlessWrite(request, signature, progress);
+    if (response && !isSuccess(response)) this.#refused.set(signature.object?.key, sent);
+    const repeated = response ? undefined : this.#matcher.repeatOf(signature);
+    if (repeated) this.#varying.learn(repeated, signature);
+    return response ?? repeated?.response;
+  }
+
+  /** After a conflict that the recording did not have, a controller may get the object before it tries again. */
+  #readAgain(signature: Signature): RecordedResponse | undefined {
+    const { target, object, form } = signature;
+    if (target?.verb !== 'get' || target.subresource || form || !object || !this.#refused.has(object.key))
+      return undefined;
+    const shown = this.#matcher.progressOf(signature)?.shown;
+    if (shown?.deleted) return jsonResponse(404, notFound(target, object.name).status);
+    return shown?.object === undefined ? undefined : jsonResponse(200, shown.object);
+  }
+
+  #reply(response: RecordedResponse): Reply {
+    return replyOf(response.encoding ? response : { ...response, body: this.#varying.toSent(response.body) });
+  }
+
+  /** Of two entries that differ as much from a request, the write that is still owed explains it better. */
+  #nearestFirst(): ReplayEntry[] {
+    return [...new Set([...this.#matcher.missingWrites, ...this.#matcher.entries])];
+  }
+
   #missing(): string[] {
-    return this.#matcher.missingWrites.map(({ request }) => describeRequest(request));
+    const { missingWrites, histories } = this.#matcher;
+    const refused = new Map(this.#refused);
+    return missingWrites.map((write) => {
+      const key = write.signature.object?.key;
+      const instead = refused.get(key);
+      if (instead && refused.delete(key)) return explainMissing(write, histories.of(write), instead);
+      const explanation = this.#explanations.get(write) ?? explainMissing(write, histories.of(write), undefined);
+      this.#explanations.set(write, explanation);
+      return explanation;
+    });
   }
 
   /**
@@ -97,6 +158,7 @@ export class Replayer {
       asVersion(query?.get('resourceVersion')),
       this.#matcher.timeline,
       lifetime,
+      (line) => this.#varying.toSent(line),
     );
     // A watch that the gateway aborts ends with an error, as it does on a real connection.
     lifetime.defer(() => signal.aborted && body.on('error', () => {}).destroy(new Error('the watch was given up')));
@@ -123,12 +185,12 @@ export class Replayer {
     const list = parseJson(response?.body);
     if (!response || !isSuccess(response) || !isRecord(list)) return response;
 
-    const { position } = this.#matcher.timeline;
+    const { timeline } = this.#matcher;
     const seen = related.flatMap(({ events, requested, response: { body } }) =>
       events
         ? [
             at(
-              parseJson(events.findLast(({ sequence, line }) => sequence < position && isChange(line))?.line),
+              parseJson(events.findLast(({ sequence, line }) => timeline.hasReached(sequence) && isChange(line))?.line),
               'object',
             ),
           ]

@@ -1,9 +1,9 @@
 /** Reduces a request to its signature: the parts that a replay compares, and how the request is replayed. */
-import { mediaTypes } from '../../lib/kube/body.ts';
-import { clusterAnnotation } from '../../lib/kube/item.ts';
-import type { ApiRequest } from '../../lib/kube/resource.ts';
-import { isRecord, parseJson, type RecordedRequest } from './capture.ts';
-import { targetOf } from './target.ts';
+import { type ApiRequest, resourceName } from '../../lib/kube/resource.ts';
+import { bodyOf, type Field, fieldsOf, formatPath, formatValue } from './body-fields.ts';
+import { type RecordedRequest, textAt } from './capture.ts';
+import type { IgnoreRule } from './rules.ts';
+import { objectKey, targetOf } from './target.ts';
 
 /**
  * How a request is replayed.
@@ -26,70 +26,91 @@ export interface Signature {
   key: string;
   /** The same for all lists and watches that select the same objects. */
   collection: string;
+  /** Set if the request asks for a Table, for metadata alone, or for OpenAPI in protobuf. */
+  form: string | undefined;
+  /** The parsed body. */
+  body: unknown;
+  /** The name of the one object that the request is about, and its `objectKey`. A generated name is not known yet. */
+  object: { name: string; key: string } | undefined;
+  /** What the rules took out of `terms`, by where it was: whole fields, and names or parts of strings. */
+  ignored: { fields: Map<string, Field>; texts: Map<string, string> };
 }
 
 const timeoutParameters = ['timeout', 'timeoutSeconds', 'allowWatchBookmarks'];
 const positionParameters = ['watch', 'limit', 'continue', 'resourceVersion', 'resourceVersionMatch'];
-const timestamp = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)/g;
-/** `resourceVersion` and `managedFields` depend on when the writer last read the object, so they are not compared. */
-const ignoredFields = /^body(\.metadata\.(resourceVersion|managedFields)|\.preconditions\.resourceVersion)$/;
-const protobufMetadata = 'body.1[0]';
-const protobufAnnotations = 12;
-const ignoredProtobufFields = /^body\.1\[0\]\.(6|17)$/;
+const placeholder = '<ignored>';
 
-export function signatureOf(request: RecordedRequest): Signature {
-  const { method, headers, body } = request;
+export function signatureOf(request: RecordedRequest, allRules: readonly IgnoreRule[] = []): Signature {
+  const { method, headers } = request;
   const url = new URL(request.url);
   const resourceUrl = url.origin + url.pathname;
+  const target = targetOf(request);
+  const rules = allRules.filter(
+    ({ resource }) => target && (!resource || resource === target.resource || resource === resourceName(target)),
+  );
+  const ignored: Signature['ignored'] = { fields: new Map(), texts: new Map() };
+  const mask = (place: string, text: string): string => withoutPatterns(text, rules, place, ignored.texts);
+
+  const body = bodyOf(request, target);
+  const name = target?.name ?? (target?.verb === 'create' ? textAt(body, 'metadata', 'name') : undefined);
+  let path = url.pathname;
+  if (name && ignoresField(rules, '.metadata.name')) {
+    ignored.texts.set('name', name);
+    const start = target?.name ? path.lastIndexOf(`/${target.resource}/`) : path.length;
+    path = path.slice(0, start) + path.slice(start).replace(/^(\/[^/]+\/)[^/]+/, `$1${placeholder}`);
+  }
+
   url.searchParams.sort();
   const query = [...new Set(url.searchParams.keys())]
-    .filter((name) => !timeoutParameters.includes(name))
-    .map((name): [string, string] => [`?${name}`, url.searchParams.getAll(name).join()]);
+    .filter((key) => !timeoutParameters.includes(key))
+    .map((key): [string, string] => [`?${key}`, mask(`?${key}`, url.searchParams.getAll(key).join())]);
   // A list asks for PartialObjectMetadataList, and its watch for PartialObjectMetadata.
-  const form = /(?<=;as=)(Table|PartialObjectMetadata)|proto-openapi/.exec(headers.accept ?? '')?.[0] ?? '';
+  const form = /(?<=;as=)(Table|PartialObjectMetadata)|proto-openapi/.exec(headers.accept ?? '')?.[0];
   const address: [string, string][] = [
     ['method', method],
-    ['URL', resourceUrl],
+    ['URL', url.origin + mask('URL', path)],
     ...query,
-    ['form', form],
+    ['form', form ?? ''],
     ['user', headers['impersonate-user'] ?? ''],
   ];
   const given = address.filter(([, value]) => value !== '');
-  const ignored = headers['content-type']?.startsWith(mediaTypes.protobuf) ? ignoredProtobufFields : ignoredFields;
-  const terms = new Map([...given, ...(body === undefined ? [] : leaves(parseJson(body) ?? body, 'body', ignored))]);
-  const target = targetOf(request);
+
+  const terms = new Map(given);
+  for (const field of fieldsOf(body)) {
+    const place = `body${formatPath(field.path)}`;
+    if (ignoresField(rules, formatPath(field.path), formatPath(field.objectPath))) ignored.fields.set(place, field);
+    else terms.set(place, formatValue(typeof field.value === 'string' ? mask(place, field.value) : field.value));
+  }
   return {
     role: roleOf(url, target),
     target,
     resourceUrl,
     terms,
     key: JSON.stringify([...terms]),
-    collection: JSON.stringify(given.filter(([name]) => !positionParameters.includes(name.slice(1)))),
+    collection: JSON.stringify(given.filter(([term]) => !positionParameters.includes(term.slice(1)))),
+    form,
+    body,
+    object: target && name ? { name, key: objectKey(resourceUrl, target, { ...target, name }) } : undefined,
+    ignored,
   };
 }
 
-function* leaves(value: unknown, path: string, ignored: RegExp): Generator<[string, string]> {
-  if (ignored.test(path)) return;
-  if (Array.isArray(value) && value.length > 0) {
-    for (const [index, item] of value.entries()) yield* leaves(item, `${path}[${index}]`, ignored);
-  } else if (isRecord(value)) {
-    const fields = withoutClusterAnnotation(value, path);
-    const keys = Object.keys(fields).filter((key) => fields[key] !== undefined);
-    if (keys.length === 0) yield [path, '{}'];
-    for (const key of keys.sort()) yield* leaves(fields[key], `${path}.${key}`, ignored);
-  } else yield [path, JSON.stringify(value).replace(timestamp, '<time>')];
-}
+const ignoresField = (rules: readonly IgnoreRule[], ...paths: string[]): boolean =>
+  rules.some(({ field }) => paths.some((path) => field?.test(path)));
 
-/** The gateway strips that annotation from writes. Some captures hold it, or the empty map that it left behind. */
-function withoutClusterAnnotation(fields: Record<string, unknown>, path: string): Record<string, unknown> {
-  const { annotations, [protobufAnnotations]: entries } = fields;
-  if (isRecord(annotations)) {
-    const others = Object.entries(annotations).filter(([key]) => key !== clusterAnnotation);
-    return { ...fields, annotations: others.length > 0 ? Object.fromEntries(others) : undefined };
-  }
-  if (path !== protobufMetadata || !Array.isArray(entries)) return fields;
-  const others = entries.filter((entry: unknown) => !isRecord(entry) || String(entry[1]) !== clusterAnnotation);
-  return { ...fields, [protobufAnnotations]: others.length > 0 ? others : undefined };
+/** Replaces each match of the rules' patterns with a placeholder, and adds it to `matches`. */
+function withoutPatterns(
+  text: string,
+  rules: readonly IgnoreRule[],
+  place: string,
+  matches: Map<string, string>,
+): string {
+  let count = 0;
+  const take = (match: string): string => {
+    matches.set(`${place} ${count++}`, match);
+    return placeholder;
+  };
+  return rules.reduce((rest, { pattern }) => (pattern ? rest.replace(pattern, take) : rest), text);
 }
 
 function roleOf({ pathname, searchParams }: URL, target: ApiRequest | undefined): RequestRole {

@@ -1,5 +1,5 @@
 /** Parses an upstream URL into the Kubernetes resource that it names. */
-import type { ApiRequest } from '../../lib/kube/resource.ts';
+import type { ApiRequest, GroupResource } from '../../lib/kube/resource.ts';
 import { parseOperation } from '../../lib/kube/url.ts';
 
 /** The URL's prefix before `/api` or `/apis`. An export's name is skipped explicitly, because it may be `api`. */
@@ -14,4 +14,21 @@ export function targetOf({ method, url }: { method: string; url: string }): ApiR
   } catch {
     return undefined;
   }
+}
+
+/**
+ * The same for one object, whichever endpoint or API version it came through. `cluster` is the object's own annotation,
+ * which says where an item of kcp's wildcard lives.
+ */
+export function objectKey(
+  resourceUrl: string,
+  { group, resource }: GroupResource,
+  { cluster, namespace, name }: { cluster?: string; namespace?: string; name: string },
+): string {
+  const { origin, pathname } = new URL(resourceUrl);
+  const base = basePath.exec(pathname)?.[0] ?? '';
+  const onKcp = /^(?:\/services\/.+)?\/clusters\/([^/]+)$/.exec(base)?.[1];
+  const workspace = onKcp === '*' || onKcp === '%2A' ? cluster : (onKcp ?? origin + base);
+  // On a shard's wildcard, an identity hash follows the name of a bound resource.
+  return JSON.stringify([workspace, group, resource.split(':')[0], namespace || '', name]);
 }

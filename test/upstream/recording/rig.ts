@@ -6,6 +6,7 @@ import { Lifetime, systemClock } from '../../../lib/async/clock.ts';
 import { type Headers, readAll, type Reply, streamOf } from '../../../upstream/message.ts';
 import { Recorder } from '../../../upstream/recording/recorder.ts';
 import { Replayer } from '../../../upstream/recording/replayer.ts';
+import type { IgnoreRule } from '../../../upstream/recording/rules.ts';
 import type { InterceptedRequest } from '../../../upstream/server.ts';
 import { VirtualClock } from '../../workspaces/sources/model/virtual-clock.ts';
 
@@ -63,9 +64,9 @@ export function recording() {
   };
 }
 
-export function replaying(t: Test, { recorder }: { recorder: Pick<Recorder, 'exchanges'> }) {
+export function replaying(t: Test, { recorder }: { recorder: Pick<Recorder, 'exchanges'> }, rules: IgnoreRule[] = []) {
   const clock = new VirtualClock();
-  const replayer = new Replayer(recorder.exchanges, clock);
+  const replayer = new Replayer(recorder.exchanges, clock, rules);
   const lifetime = new Lifetime();
   t.teardown(() => lifetime.end());
   const interceptor = (line: string, sent: Sent = {}) =>

@@ -5,6 +5,7 @@ import { forbidden } from '../../lib/kube/errors.ts';
 import { changesNothing } from '../../lib/kube/resource.ts';
 import { memoize } from '../../lib/memo.ts';
 import { parseAddress, type ViewName } from '../../workspaces/virtual/address.ts';
+import { traitsOf } from '../../workspaces/virtual/definitions.ts';
 
 const wildcard: ViewName = { type: 'wildcard' };
 
@@ -23,7 +24,9 @@ export async function scope({ context, server }: FastifyRequest): Promise<void> 
   if (readOnly && request && !changesNothing(request)) throw forbidden('the token is read-only');
 
   const own = parseAddress(path);
-  const endpoint = asked.endpoint.type === 'root' && !asked.view ? own.endpoint : asked.endpoint;
+  // `kubectl ws` drops the path and then adds /clusters/<workspace>, which means the same in a subtree as at the root.
+  const isImplied = asked.endpoint.type === 'root' && (!asked.view || traitsOf(own.endpoint).wholeClusters);
+  const endpoint = isImplied ? own.endpoint : asked.endpoint;
   const view = asked.view ?? own.view ?? wildcard;
   if (!covers(own.view, view) || !(await registry.isSame(own.endpoint, endpoint, context.signal)))
     throw forbidden(`the token is confined to ${path}`);

@@ -35,7 +35,12 @@ export async function testWith(
   );
 }
 
-async function start(t: Test, title: string, [command, ...args]: string[], kubeconfig: string): Promise<Running> {
+export async function start(
+  t: Test,
+  title: string,
+  [command, ...args]: string[],
+  kubeconfig: string,
+): Promise<Running> {
   const log = join(await scratchFolder(t), 'output.log');
   const child = startChild(command!, args, { title, log, env: { ...process.env, KUBECONFIG: kubeconfig } });
   const output = () => readFile(log, 'utf8');

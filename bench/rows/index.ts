@@ -7,6 +7,7 @@ import { list } from './list.ts';
 import { longList } from './long-list.ts';
 import { members } from './members.ts';
 import { openWatches } from './open-watches.ts';
+import { subtree } from './subtree.ts';
 import { watch } from './watch.ts';
 import { workers } from './workers.ts';
 
@@ -18,6 +19,7 @@ export const benchmarks: readonly Benchmark[] = [
   longList,
   openWatches,
   members,
+  subtree,
   fleet,
   faults,
   controllers,

@@ -24,7 +24,13 @@ export interface KcpScript {
   members: number;
 }
 
-export type Script = FleetScript | KcpScript;
+/** A front-proxy and its shards, with a tree of workspaces under `subtreeHome`. Each holds a ConfigMap, and home counts as one. */
+export interface SubtreeScript {
+  backend: 'kcp-subtree';
+  members: number;
+}
+
+export type Script = FleetScript | KcpScript | SubtreeScript;
 
 export type Order =
   /** A fleet changes one object in each member in turn; all at once without `perSecond`. */
@@ -67,6 +73,7 @@ export const flatNamespace = (member: number, index: number): string =>
 export const shards = 3;
 export const exportName = 'widgets';
 export const widgetVersion = { group: 'example.wildgate.dev', version: 'v1' };
+export const subtreeHome = 'root:org';
 export const kcpHome = { id: '29lncyu42i131bth', path: 'root:provider' };
 
 /** Ids are as long as kcp's and in no order, and end in the member's number. */

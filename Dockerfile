@@ -3,7 +3,7 @@ WORKDIR /build
 COPY package.json package-lock.json .npmrc ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json index.ts ./
-COPY scripts/bundle-examples.js scripts/
+COPY scripts/bundle-console.js scripts/bundle-examples.js scripts/third-party-notices.js scripts/
 COPY auth auth
 COPY cli cli
 COPY config config

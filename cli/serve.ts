@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import type { Settings } from '../config/schema.ts';
 import { aborted, systemClock } from '../lib/async/clock.ts';
+import { consoleDoctor } from './console-doctor.ts';
 import { tuneHeap } from './heap.ts';
 import { settingsOf, sourcesOf, withSettings } from './settings.ts';
 import { interruptSignal } from './signals.ts';
@@ -15,7 +16,7 @@ export function serveCommand(): Command {
     await probeUpstreams(settings, interrupted);
     if (interrupted.aborted) return;
     const { createGateway } = await import('../server/gateway.ts');
-    const gateway = await createGateway(settings, { reload: () => settingsOf(command) });
+    const gateway = await createGateway(settings, { reload: () => settingsOf(command), doctor: consoleDoctor });
     tuneHeap();
     await aborted(interrupted);
     await gateway.close();

@@ -38,6 +38,10 @@ export class BodyWriter {
     else raw.writeHead(head.code, head.headers);
   }
 
+  get isFull(): boolean {
+    return this.#full?.value ?? false;
+  }
+
   write(bytes: Buffer): void {
     if (bytes.length <= maxPieceBytes || this.#raw.req.httpVersionMajor === 1) this.#unsent.push(bytes);
     else

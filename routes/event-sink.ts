@@ -4,6 +4,7 @@ import type { JsonParts } from '../lib/codec/json.ts';
 import type { Change } from '../lib/kube/item.ts';
 import type { Sink } from '../workspaces/sources/merged-watch.ts';
 import type { Positions } from '../workspaces/sources/source.ts';
+import type { WatchProgress } from './activity.ts';
 import type { Collection } from './collection.ts';
 import type { EventStream } from './event-stream.ts';
 import { EventRenderer, hidesObjects } from './render.ts';
@@ -13,30 +14,54 @@ const initialEventsEnd = { 'k8s.io/initial-events-end': 'true' };
 const fewSources = 16;
 const bookmarkPauseMs = 250;
 
+export interface EventSinkOptions {
+  bookmarks: boolean;
+  clock: Clock;
+  signal: AbortSignal;
+  onEvents: (count: number, now: number) => void;
+}
+
 /** Turns a merged watch's changes and positions into the client's events and bookmarks. */
 export class EventSink implements Sink {
-  hasSent = false;
   readonly #collection: Collection;
   readonly #stream: EventStream;
   readonly #bookmarks: boolean;
   readonly #renderer: EventRenderer;
   readonly #clock: Clock;
   readonly #signal: AbortSignal;
+  readonly #onEvents: EventSinkOptions['onEvents'];
+  #events = 0;
+  #lastEventAt = 0;
   /** Where the client stands, if it is owed a bookmark. */
   #unmarked: Positions | undefined;
   #isPausing = false;
 
-  constructor(
-    collection: Collection,
-    stream: EventStream,
-    { bookmarks, clock, signal }: { bookmarks: boolean; clock: Clock; signal: AbortSignal },
-  ) {
+  constructor(collection: Collection, stream: EventStream, { bookmarks, clock, signal, onEvents }: EventSinkOptions) {
     this.#clock = clock;
     this.#signal = signal;
+    this.#onEvents = onEvents;
     this.#collection = collection;
     this.#stream = stream;
     this.#bookmarks = bookmarks;
     this.#renderer = new EventRenderer(collection.kind, collection.query.form, hidesObjects(collection.request));
+  }
+
+  get hasSent(): boolean {
+    return this.#events > 0;
+  }
+
+  progress(): WatchProgress {
+    const { readers = new Set<never>(), ownWatches = 0 } = this.#collection.query.cache?.sharing ?? {};
+    const now = this.#clock.now();
+    // Nothing more is sent to a full stream, so what waits there is at least as old as the last event.
+    let oldest = this.hasSent && this.#stream.isFull() ? this.#lastEventAt : now;
+    for (const { oldestUnreadAt = now } of readers) oldest = Math.min(oldest, oldestUnreadAt);
+    return {
+      events: this.#events,
+      bytes: this.#stream.bytes,
+      lagMs: now - oldest,
+      shared: readers.size === 0 ? 'no' : ownWatches > 0 ? 'partly' : 'yes',
+    };
   }
 
   ready(signal: AbortSignal): Promise<void> {
@@ -56,7 +81,11 @@ export class EventSink implements Sink {
       const shown = translateOut(item);
       if (shown) events.push(this.#renderer.change(type, shown));
     }
-    this.hasSent ||= events.length > 0;
+    if (events.length > 0) {
+      this.#events += events.length;
+      this.#lastEventAt = this.#clock.now();
+      this.#onEvents(events.length, this.#lastEventAt);
+    }
     this.#unmarked = this.#bookmarks ? positions : undefined;
     // A cursor costs as much as there are sources. So of many batches in a row, only the first and the last get one.
     const isLong = changes.length > 0 && (positions?.size ?? 0) > fewSources;

@@ -7,6 +7,10 @@ import type { Response } from './response.ts';
 
 /** Carries a watch's events, each a line of JSON. */
 export interface EventStream {
+  /** How much has been sent. */
+  bytes: number;
+  /** Whether what was sent waits for the client to take it. */
+  isFull(): boolean;
   /** Sends the headers, if they are not out yet. */
   open(): void;
   send(events: readonly JsonParts[]): void;
@@ -25,10 +29,14 @@ export function httpEvents(response: Response, contentType: string): EventStream
     response.beginStream(200, { 'content-type': contentType, 'cache-control': 'no-cache, private' });
   };
   return {
+    bytes: 0,
+    isFull: () => response.isFull,
     open,
     send(events) {
       open();
-      response.write(JsonNode.join(events.flat()));
+      const joined = JsonNode.join(events.flat());
+      this.bytes += joined.length;
+      response.write(joined);
     },
     keepAlive() {
       const { session } = (response.raw as Partial<Pick<Http2ServerResponse, 'stream'>>).stream ?? {};
@@ -62,10 +70,16 @@ export function webSocketEvents(response: Response, { request, socket, head }: U
     response.hijack(webSocket ? 101 : 400);
   };
   return {
+    bytes: 0,
+    isFull: () => socket.writableNeedDrain,
     open,
     send(events) {
       open();
-      for (const event of events) webSocket?.send(JsonNode.join(event), { binary: false });
+      for (const event of events) {
+        const message = JsonNode.join(event);
+        this.bytes += message.length;
+        webSocket?.send(message, { binary: false });
+      }
     },
     keepAlive: () => webSocket?.ping(),
     cutOff: () => void socket.destroy(),

@@ -6,6 +6,7 @@ import type { Plan, Translation, ViewContext } from '../views/view.ts';
 import type { Address } from '../workspaces/virtual/address.ts';
 import type { Coverage, VirtualWorkspaceClient } from '../workspaces/virtual-workspace-client.ts';
 import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
+import type { WatchProgress } from './activity.ts';
 import type { Response } from './response.ts';
 import type { RouteServices } from './services.ts';
 
@@ -52,6 +53,8 @@ export class RequestContext implements ViewContext {
   plan: Plan | undefined;
   /** The one workspace that the request resolved to, if there is one. It is reported in `X-Kubernetes-Cluster`. */
   workspace: WorkspaceClient | undefined;
+  /** From `answer`, for a watch. */
+  progress: (() => WatchProgress) | undefined;
 
   constructor(id: string, raw: IncomingMessage, { signal, upgrade }: Transport, services: RouteServices) {
     this.id = id;

@@ -41,6 +41,11 @@ export class Response {
     return this.#begun;
   }
 
+  /** Whether what was written waits for the client to take it. */
+  get isFull(): boolean {
+    return this.#body?.isFull ?? false;
+  }
+
   /** Has no effect once the headers are out. */
   warn(texts: Iterable<string>): void {
     for (const text of texts)

@@ -9,6 +9,7 @@ import type { MembersApi } from '../workspaces/members-api/members-api.ts';
 import type { WatchCache } from '../workspaces/sources/cache/watch-cache.ts';
 import type { CrdNames } from '../workspaces/sources/crd-names.ts';
 import type { Trails } from '../workspaces/sources/trails.ts';
+import type { ActivityRecord } from './activity.ts';
 
 /** The long-lived parts of a gateway that routes use. */
 export interface RouteServices extends ViewServices {
@@ -21,6 +22,7 @@ export interface RouteServices extends ViewServices {
   trails: Trails;
   budget: Budget;
   metrics: WatchMetrics & ReviewMetrics;
+  activity: ActivityRecord;
   keys: Live<Keys>;
   log: Log;
   /** Aborts when the gateway begins to stop. */

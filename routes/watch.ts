@@ -25,7 +25,7 @@ const longestSeconds = 3600;
 
 export async function watch(context: RequestContext, plan: CollectionPlan): Promise<void> {
   const { response, virtualWorkspace } = context;
-  const { settings, metrics, clock, log, trails } = context.services;
+  const { settings, metrics, clock, log, trails, activity } = context.services;
   const { request } = plan;
   const seconds = Math.min(countParameter(request, 'timeoutSeconds') ?? longestSeconds, longestSeconds);
   const start = startOf(request);
@@ -38,7 +38,14 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
   const lifetime = new Lifetime(context.closing)
     .endAfter(clock, seconds * 1000)
     .endWhen(virtualWorkspace.isDeleted, Boolean);
-  const sink = new EventSink(collection, stream, { bookmarks, clock, signal: lifetime.signal });
+  const sink = new EventSink(collection, stream, {
+    bookmarks,
+    clock,
+    signal: lifetime.signal,
+    onEvents: (count, now) => activity.eventsSent(context.caller, count, now),
+  });
+  if (collection.query.cache) collection.query.cache.sharing = { readers: new Set(), ownWatches: 0 };
+  context.progress = () => sink.progress();
   // The Warning about a skipped source is a header, so with that option the headers wait for the list.
   if (!collection.snapshotOptions.skipUnavailable) lifetime.defer(clock.after(refusalWindowMs, () => stream.open()));
   try {
@@ -78,6 +85,7 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
         : undefined;
     if (end && !context.signal.aborted) {
       metrics.expired(end);
+      activity.watchFailed(context, end);
       stream.send([eventOf('ERROR', end.status)]);
     }
   } finally {

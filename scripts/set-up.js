@@ -52,8 +52,10 @@ async function setUp() {
   process.chdir(fileURLToPath(new URL('..', import.meta.url)));
   install();
   // A clone has the examples' client installed, so `npm start` need not wait for a bundle.
-  if (!values.tests) return run('Building the gateway', 'node_modules/.bin/tsc');
-  buildTests();
+  if (values.tests) buildTests();
+  else run('Building the gateway', 'node_modules/.bin/tsc');
+  run('Bundling the console', process.execPath, 'scripts/bundle-console.js');
+  if (!values.tests) return;
   buildTap();
   await fetchBinaries();
 }

@@ -6,8 +6,7 @@ import { metrics, metricsPath } from '../routes/metrics.ts';
 import { RequestContext } from '../routes/request-context.ts';
 import { Response } from '../routes/response.ts';
 import { relayReview } from '../routes/webhooks/route.ts';
-import { showConsole } from './console/route.ts';
-import { consolePath, presentToken } from './console/sign-in.ts';
+import { consoleRoutes } from './console/route.ts';
 import { handleError } from './error-handler.ts';
 import { headersTooLarge } from './listener.ts';
 import { scrape } from './metrics/scrape.ts';
@@ -25,7 +24,7 @@ export function addRoutes(app: FastifyInstance, services: Services): void {
   probeRoutes(app, services.stopping);
   const page = { onRequest: authenticate, onSend: auditPage, exposeHeadRoute: false };
   app.get(metricsPath, page, ({ context }) => metrics(context, (signal) => scrape(services, signal)));
-  app.get(consolePath, { ...page, onRequest: [presentToken, authenticate] }, showConsole);
+  consoleRoutes(app);
   app.all(relayPrefix, ({ context }) => relayReview(context, services.relay));
   void app.register(pipeline);
 }

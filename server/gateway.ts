@@ -21,7 +21,8 @@ import { Trails } from '../workspaces/sources/trails.ts';
 import { addRoutes } from './app.ts';
 import { openBackend } from './backend.ts';
 import { clientConfig, type ClientOptions } from './client-config.ts';
-import { Activity } from './console/activity.ts';
+import { type Doctor, Lookups } from './console/lookups.ts';
+import { Activity } from './console/record/activity.ts';
 import { followKeys } from './keys-reload.ts';
 import { listen } from './listener.ts';
 import { createLog } from './log.ts';
@@ -53,12 +54,14 @@ export interface GatewayOptions {
   interceptor?: Interceptor;
   /** Makes this gateway one of several workers. Without it, `workers` must be 1. */
   workerGroup?: WorkerGroup;
+  /** Lets the console show the doctor's findings. */
+  doctor?: Doctor;
 }
 
 /** Starts a gateway, and resolves once it listens. A mistake in `config` rejects with a message that says how to mend it. */
 export async function createGateway(
   config: Config,
-  { logs, reload, clock = systemClock, interceptor, workerGroup }: GatewayOptions = {},
+  { logs, reload, clock = systemClock, interceptor, workerGroup, doctor }: GatewayOptions = {},
 ): Promise<Gateway> {
   const settings = parseSettings(config);
   if (settings.workers > 1 && !workerGroup)
@@ -118,7 +121,8 @@ export async function createGateway(
       traffic: new Traffic(settings.traffic, { clock, log, onHit: (type, rule) => metrics.ruleHit(type, rule) }),
       health,
       metrics,
-      activity: new Activity(),
+      activity: new Activity(clock),
+      lookups: new Lookups(backend, { registry, settings, health, doctor, clock, signal: running.signal }),
       relay,
       keys,
       clock,

@@ -2,6 +2,7 @@ import { type Caller, callerKey } from '../auth/caller.ts';
 import { Lifetime } from '../lib/async/clock.ts';
 import { tooMany } from '../lib/kube/errors.ts';
 import type { ApiRequest } from '../lib/kube/resource.ts';
+import type { RequestContext } from '../routes/request-context.ts';
 import type { Endpoint } from '../workspaces/virtual/definitions.ts';
 
 /** A watch, a log or a tunnel. */
@@ -9,6 +10,8 @@ export interface OpenStream {
   caller: Caller;
   endpoint: Endpoint;
   request: ApiRequest;
+  /** The later stages may not have run yet. */
+  context: RequestContext;
 }
 
 export class OpenStreams {

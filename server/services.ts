@@ -2,7 +2,8 @@ import type { Authenticator } from '../auth/authenticator.ts';
 import type { RouteServices } from '../routes/services.ts';
 import type { Relay } from '../routes/webhooks/relay.ts';
 import type { Health } from '../upstream/health.ts';
-import type { Activity } from './console/activity.ts';
+import type { Lookups } from './console/lookups.ts';
+import type { Activity } from './console/record/activity.ts';
 import type { Metrics } from './metrics/metrics.ts';
 import type { OpenStreams } from './open-streams.ts';
 import type { Traffic } from './traffic/rules.ts';
@@ -21,6 +22,7 @@ export interface Services extends RouteServices {
   health: Health;
   metrics: Metrics;
   activity: Activity;
+  lookups: Lookups;
   /** Missing during a recording or a replay of kcp, which must hold only what the clients asked for. */
   relay: Relay | undefined;
 }

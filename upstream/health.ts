@@ -58,6 +58,8 @@ export function whyDown(upstream: Upstream, what?: string): StatusError | undefi
 interface Fault {
   reason: FaultReason;
   why: string;
+  /** When it was first and last seen. */
+  since: number;
   at: number;
   isAnswered: boolean;
   cancelEnd: () => void;
@@ -97,6 +99,7 @@ export class Health {
   readonly #signal: AbortSignal;
   readonly #entries = new Map<Server, Entry>();
   readonly #lastReadiness = new WeakMap<Upstream, Readiness>();
+  readonly #downSince = new WeakMap<ServerHealth, number>();
 
   constructor({ log, isRecorded = false, signal }: HealthOptions) {
     this.isRecorded = isRecorded;
@@ -127,6 +130,13 @@ export class Health {
     return readiness;
   }
 
+  /** When the failure that `readinessOf` reports was first seen, whether or not anyone asked then. */
+  failingSince(upstream: Upstream): number | undefined {
+    const server = this.ofServer(upstream);
+    const [fault] = this.#faultsOf(upstream)?.values() ?? [];
+    return server.isUp === false ? this.#downSince.get(server) : fault?.since;
+  }
+
   whyDown(upstream: Upstream, what = ''): string | undefined {
     const { state } = this.ofServer(upstream);
     if (state.phase === 'silent') return state.why;
@@ -142,7 +152,8 @@ export class Health {
     if (faults.size === 0) this.#logFailure({ upstream: upstream.name }, reason, `${what}: ${why}`);
     known?.cancelEnd();
     const cancelEnd = upstream.clock.after(faultMs.max, () => this.#forget(upstream, what));
-    faults.set(what, { reason, why, at: upstream.clock.now(), isAnswered: false, cancelEnd });
+    const at = upstream.clock.now();
+    faults.set(what, { reason, why, since: known?.since ?? at, at, isAnswered: false, cancelEnd });
     this.#entryOf(upstream).faults.set(upstream.basePath, faults);
     if (known?.reason !== reason) this.changes.set(undefined);
   }
@@ -186,7 +197,10 @@ export class Health {
     const fields = { upstream: basePath === healthPath ? name : `the server at ${url}` };
     const health: ServerHealth = new ServerHealth(upstream, this.#signal, (before: ServerState) => {
       const { state } = health;
-      if ('why' in state && !('why' in before)) this.#logFailure(fields, 'Unavailable', state.why);
+      if ('why' in state && !('why' in before)) {
+        this.#downSince.set(health, upstream.clock.now());
+        this.#logFailure(fields, 'Unavailable', state.why);
+      }
       if ('why' in before && state.phase === 'up') this.#log.info(fields, 'an upstream is back');
       this.changes.set(undefined);
     });

@@ -1,7 +1,7 @@
 /** What a virtual workspace consists of: a home, and a live set of members with a grant for each. */
 import type { Caller } from '../auth/caller.ts';
 import type { Live } from '../lib/async/live.ts';
-import type { APIResourceSchema } from '../lib/kube/kcp-shapes.ts';
+import type { APIResourceSchema, KubeObject } from '../lib/kube/kcp-shapes.ts';
 import type { Kind } from '../lib/kube/kinds.ts';
 import type { MemberLabels } from '../lib/kube/member-labels.ts';
 import type { Location, WorkspaceId } from '../lib/kube/resource.ts';
@@ -32,6 +32,8 @@ export interface Member extends Workspace {
   grant: Grant;
   /** In place of those that the backend knows. */
   labels?: MemberLabels;
+  /** The objects that the grant was worked out from, such as its APIBindings. Only the console reads them. */
+  requests?: readonly KubeObject[];
 }
 
 /** A server or an inventory whose members have never been listed. While there is one, no object is certain to be absent. */

@@ -110,17 +110,26 @@ export class Registry {
   }
 
   /** The virtual workspaces that are being followed and that the caller may read. This call does not keep them open. */
-  async inUse(caller: Caller, signal: AbortSignal): Promise<VirtualWorkspaceClient[]> {
+  async inUse(
+    caller: Caller,
+    signal: AbortSignal,
+    isWanted?: (endpoint: ServiceEndpoint, home: Workspace) => boolean,
+  ): Promise<VirtualWorkspaceClient[]> {
     const entries = [...this.#entries.values()].filter(
-      ({ virtual }) => !virtual.membership.value.refusal && !virtual.membership.value.loading,
+      ({ endpoint, virtual: { membership, home } }) =>
+        !membership.value.refusal && !membership.value.loading && (isWanted?.(endpoint, home) ?? true),
     );
     const clientIfAllowed = async ({ endpoint, virtual }: Entry): Promise<VirtualWorkspaceClient[]> => {
-      const may =
-        caller.rights.of === 'gateway' ||
-        (await this.#mayUse(virtual.home, caller, rightTo(endpoint, 'list'), signal).catch(() => false));
+      const may = await this.mayList(endpoint, virtual.home, caller, signal);
       return may ? [await this.#clientOf({ endpoint, virtual }, caller, 'list', signal)] : [];
     };
     return (await fanOut(entries, clientIfAllowed, signal)).flat();
+  }
+
+  /** Whether home is known to let the caller list there. It opens nothing, and does not look at a token's scope. */
+  async mayList(endpoint: ServiceEndpoint, home: Workspace, caller: Caller, signal: AbortSignal): Promise<boolean> {
+    if (caller.rights.of === 'gateway') return true;
+    return this.#mayUse(home, caller, rightTo(endpoint, 'list'), signal).catch(() => false);
   }
 
   /** Whether the kubeconfig's current context lets the caller get a path that is no resource. */

@@ -7,6 +7,7 @@ import { aborted, Lifetime } from '../../lib/async/clock.ts';
 import { messageOf } from '../../lib/kube/status.ts';
 import { createAuthority, issueServing } from '../../server/certificates.ts';
 import { createGateway, type Gateway } from '../../server/gateway.ts';
+import { consoleDoctor } from '../console-doctor.ts';
 import { findBinaries, findKcp, findOnPath } from './binaries.ts';
 import { describeExit, logTail, startChild } from './child.ts';
 import { exportEndpoint, installDemo, installWebhook, untilPainted } from './demo.ts';
@@ -109,8 +110,8 @@ async function startGateway(workspaces: NamedServerAccess[], manageFleet: boolea
   const kubeconfig = join(data, 'upstream.kubeconfig');
   await writeKubeconfig(kubeconfig, workspaces);
   const config = { kubeconfig, manageFleet, stateDir: join(data, 'state') };
-  const logs = destination(join(data, 'gateway.log'));
-  return createGateway(config, { logs }).catch(() => createGateway({ ...config, listen: '127.0.0.1:0' }, { logs }));
+  const options = { logs: destination(join(data, 'gateway.log')), doctor: consoleDoctor };
+  return createGateway(config, options).catch(() => createGateway({ ...config, listen: '127.0.0.1:0' }, options));
 }
 
 async function accessThroughGateway(gateway: Gateway, name: string, path: string): Promise<NamedServerAccess> {

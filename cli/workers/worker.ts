@@ -5,6 +5,7 @@ import { SettingsError } from '../../config/settings-error.ts';
 import { aborted, Lifetime } from '../../lib/async/clock.ts';
 import { LiveValue, until } from '../../lib/async/live.ts';
 import { createGateway } from '../../server/gateway.ts';
+import { consoleDoctor } from '../console-doctor.ts';
 import { tuneHeap } from '../heap.ts';
 import { probeUpstreams } from '../serve.ts';
 import type { Start, ToPrimary, ToWorker } from './messages.ts';
@@ -24,6 +25,7 @@ async function serve(startMessage: Start): Promise<void> {
   const gateway = await createGateway(settings, {
     reload: () => loadSettings({ flags, file, env: process.env }),
     workerGroup: workerGroupOf(startMessage, send),
+    doctor: consoleDoctor,
   });
   tuneHeap();
   send({ type: 'ready' });

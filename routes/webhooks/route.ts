@@ -145,6 +145,7 @@ function record(
 ): void {
   const ms = services.clock.now() - startedAt;
   services.metrics.reviewed(target?.type ?? 'none', fields.outcome, ms);
+  services.activity.reviewed({ requestId: id, target, ...fields });
   const line = Object.entries({ reqId: id, ...target, ...fields, ms }).map(([key, value]): [string, unknown] => [
     key,
     typeof value === 'string' ? value.slice(0, maxLoggedLength) : value,

@@ -35,7 +35,7 @@ export function recordAnswer({ request, server }: FastifyReply, code: number): v
   const now = clock.now();
   writeLine(request, code, now - context.startedAt);
   metrics.answered(context, code, now - context.startedAt, context.response.refusal);
-  activity.count(context.caller, code, now);
+  activity.answered(context, code, now);
 }
 
 /** A request's one log line. It holds no credential, and nothing of a body or a query, which can hold a command line. */

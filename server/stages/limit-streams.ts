@@ -11,13 +11,10 @@ export function limitStreams({ context, server }: FastifyRequest, _reply: unknow
   done();
 }
 
-function admit(
-  services: Services,
-  { caller, virtualWorkspace, signal }: RequestContext,
-  request: ApiRequest,
-): AbortSignal {
+function admit(services: Services, context: RequestContext, request: ApiRequest): AbortSignal {
+  const { caller, virtualWorkspace, signal } = context;
   const { openStreams, authenticator, keys, clock, stopping } = services;
-  openStreams.admit({ caller, endpoint: virtualWorkspace.endpoint, request }, signal);
+  openStreams.admit({ caller, endpoint: virtualWorkspace.endpoint, request, context }, signal);
   const closing = new Lifetime(signal).endWith(stopping).endWhen(keys, () => authenticator.isRevoked(caller));
   if (caller.expiresAt !== undefined) closing.defer(clock.after(caller.expiresAt - clock.now(), () => closing.end()));
   return closing.signal;

@@ -48,7 +48,7 @@ export function openFleetService<Request extends KubeObject, Defining>(
         unsynced.push({ workspace, upstream: workspace.upstream, pending: result === 'pending' });
       else if (result.length > 0) {
         const grant = grants.grantOf(result);
-        if (grant.length > 0) members.set(workspace.id, { ...workspace, grant });
+        if (grant.length > 0) members.set(workspace.id, { ...workspace, grant, requests: result });
       }
     }
     return { members, unsynced, leftOut: fleet.value.leftOut, baseline: grants.baseline };

@@ -77,7 +77,7 @@ export class Shard {
       health,
     };
     const discoveryCache = known?.discoveryCache ?? this.#discoveryCache ?? new DiscoveryCache(upstream, inKcpOrder);
-    return { id, path, shard: this.#address, upstream, discoveryCache, grant };
+    return { id, path, shard: this.#address, upstream, discoveryCache, grant, requests: objects };
   }
 
   idsAt(path: string): readonly WorkspaceId[] {

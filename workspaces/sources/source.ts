@@ -6,6 +6,7 @@ import type { Kind } from '../../lib/kube/kinds.ts';
 import type { FieldRequirement } from '../../lib/kube/selectors.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import type { Reservation } from '../../upstream/budget.ts';
+import type { HistoryReader } from './cache/history-reader.ts';
 import type { WatchCache } from './cache/watch-cache.ts';
 import type { CrdNames } from './crd-names.ts';
 
@@ -37,6 +38,16 @@ export interface CacheUse {
   notOlderThan?: Positions;
   /** A source that is down gives its last-known objects, however old. */
   acceptsLastKnown?: boolean;
+  /** Set for a watch. Its sources keep it up to date. */
+  sharing?: Sharing;
+}
+
+/** How a watch reads the sources that the watch cache could hold. */
+export interface Sharing {
+  /** Its places in shared collections. */
+  readers: Set<HistoryReader>;
+  /** How many of them it watches upstream by itself. */
+  ownWatches: number;
 }
 
 /** How far a client has come in one source: decimal numbers, of which the first is the upstream's resource version. */

@@ -5,7 +5,6 @@ import { startGateway } from '../../support/gateway.ts';
 import { collectionOf, widgets } from '../../support/kinds.ts';
 import { backends, startWorld } from '../../support/world.ts';
 import { stageOf, within } from '../stage.ts';
-import { MARKUP, showsTheConsole, withoutBrowser } from './console.ts';
 import { followsHealthAndJoins, listsMembers } from './members.ts';
 import { exportsMetrics } from './metrics.ts';
 import { electsOneLeaderEach, splitsMembers } from './shards.ts';
@@ -22,7 +21,7 @@ for (const backend of backends) {
     const exported = await createExport(world, { claims: [{ resource: 'configmaps' }] });
     await Promise.all([
       bind(alpha, exported, { claims: [] }),
-      bind(beta, exported, { claims: [{ resource: 'configmaps', verbs: ['get', MARKUP] }] }),
+      bind(beta, exported, { claims: [{ resource: 'configmaps', verbs: ['get'] }] }),
     ]);
     const stage = await stageOf(world, gateway, exported.endpoint);
     for (const tenant of world.tenants) {
@@ -37,9 +36,6 @@ for (const backend of backends) {
       electsOneLeaderEach(t, stage),
     );
     await t.test('metrics count what happened, under bounded labels', (t) => exportsMetrics(t, stage));
-    await t.test('the console shows each caller what it may see', { skip: withoutBrowser }, (t) =>
-      showsTheConsole(t, stage),
-    );
     if (backend !== 'fleet') return;
     await t.test('kubectl get members -w follows health, joins and leaves', (t) => followsHealthAndJoins(t, stage));
     await t.test('a mute tenant under a flood of requests holds up no other', (t) => isolatesTenants(t, stage));

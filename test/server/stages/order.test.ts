@@ -79,6 +79,6 @@ await t.test("the console of a token for one member counts that token's requests
   const client = await gateway.client('/clusters/home');
   await client.get('/api');
   now += 1000;
-  const [page] = await once(overHttp2(t, client, 'GET', '/console').setEncoding('utf8'), 'data');
-  t.equal(/<b class="requests">(.*?)<\/b>/.exec(page)?.[1], '1 requests');
+  const { content } = await client.at(gateway.url).get('/console/data');
+  t.strictSame(content.traffic.callers[0].requests.filter(Boolean), [1]);
 });

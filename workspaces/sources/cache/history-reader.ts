@@ -29,6 +29,12 @@ export class HistoryReader {
     this.#nextStep = collection.history?.stepAfter(from);
   }
 
+  /** When the collection got the first changes that it has not read, if there are any. */
+  get oldestUnreadAt(): number | undefined {
+    const step = this.#nextStep === undefined ? undefined : this.#collection.history?.step(this.#nextStep);
+    return typeof step === 'object' ? step.at : undefined;
+  }
+
   /**
    * What comes next: a batch, the parts of a difference, or nothing yet. `unknown`: the collection cannot tell.
    * Like a watch of the upstream, it is `closed` or throws when the shared watch is or does.

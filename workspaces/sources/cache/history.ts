@@ -17,7 +17,7 @@ export interface Step {
   unknownAfter?: bigint;
 }
 
-interface LoggedStep extends Step {
+export interface LoggedStep extends Step {
   at: number;
   bytes: number;
 }
@@ -86,7 +86,7 @@ export class History {
   }
 
   /** Undefined if that step is still to come. */
-  step(number: number): Step | 'forgotten' | undefined {
+  step(number: number): LoggedStep | 'forgotten' | undefined {
     return number < this.#forgottenSteps ? 'forgotten' : this.#log[number - this.#forgottenSteps];
   }
 

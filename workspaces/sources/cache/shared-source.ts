@@ -98,12 +98,15 @@ class CachedSource implements SharedSource {
   }
 
   async *watch([from]: Position, signal: AbortSignal): AsyncGenerator<SharedBatch> {
+    const { sharing } = this.#cache;
     const collection = this.#hold(from);
+    let reader: HistoryReader | undefined;
     try {
       const loaded = await this.#loaded(collection, from, signal);
       if (loaded) yield { changes: [], position: [from] };
       for (let version: bigint | undefined = BigInt(from); version !== undefined; ) {
-        const reader: HistoryReader | undefined = loaded && new HistoryReader(loaded, this.#selection, version);
+        reader = loaded && new HistoryReader(loaded, this.#selection, version);
+        if (reader) sharing?.readers.add(reader);
         for (let next = reader?.read(); reader && next !== 'unknown'; next = reader.read()) {
           if (next === 'closed') return;
           if (!next) await loaded?.changed(signal);
@@ -113,9 +116,11 @@ class CachedSource implements SharedSource {
           } else yield* next;
           signal.throwIfAborted();
         }
+        if (reader) sharing?.readers.delete(reader);
         version = yield* this.#catchUp(loaded, reader?.version ?? version, signal);
       }
     } finally {
+      if (reader) sharing?.readers.delete(reader);
       if (collection) this.#cache.store.release(collection);
     }
   }
@@ -163,7 +168,9 @@ class CachedSource implements SharedSource {
     signal: AbortSignal,
   ): AsyncGenerator<SharedBatch, bigint | undefined> {
     const source = this.#open(this.#options);
+    const { sharing } = this.#cache;
     let version = from;
+    if (sharing) sharing.ownWatches++;
     try {
       for await (const batch of source.watch([String(from)], signal)) {
         version = BigInt(batch.position[0]);
@@ -185,6 +192,8 @@ class CachedSource implements SharedSource {
       }
       yield* readDifference(comparison.revisions('listed'), this.#selection, latest);
       return latest;
+    } finally {
+      if (sharing) sharing.ownWatches--;
     }
   }
 
@@ -239,7 +248,7 @@ class CachedSource implements SharedSource {
     if (!found) return undefined;
     const { listKind, warnings = [] } = collection.listInfo;
     const notes = down && !page.at ? [`${down.message} Its last-known objects are shown.`] : [];
-    if (notes.length > 0) this.#cache.store.countLastKnownList();
+    if (notes.length > 0) this.#cache.store.countLastKnownList(collection);
     // A quiet watch would not notice for a minute that its server has stopped.
     else if (!page.at) upstream.health?.ofServer(upstream).suspect();
     const position = page.at ?? [String(version)];

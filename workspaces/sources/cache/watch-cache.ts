@@ -7,6 +7,7 @@ import type { Kind } from '../../../lib/kube/kinds.ts';
 import { resourceName } from '../../../lib/kube/resource.ts';
 import { hasCode, isTransient, messageOf } from '../../../lib/kube/status.ts';
 import type { Log } from '../../../lib/log.ts';
+import type { Upstream } from '../../../upstream/upstream.ts';
 import type { PlainChunk } from '../plain-source.ts';
 import type { Absence } from '../source.ts';
 import { wasForbidden } from '../upstream-source.ts';
@@ -28,7 +29,15 @@ export interface WatchCacheStats {
   lastKnownLists: number;
 }
 
-interface Entry {
+/** What the console is told of a collection. */
+export interface HeldCollection {
+  kind: Kind;
+  upstream: Upstream;
+  /** When it last answered a list while its upstream was down. */
+  lastKnownListAt?: number;
+}
+
+interface Entry extends HeldCollection {
   key: string;
   collection: SharedCollection;
   /** What it is, for the log. */
@@ -92,6 +101,15 @@ export class WatchCache {
     return watchCacheBytes > 0 && !watchCacheExcludes.includes(resourceName(kind));
   }
 
+  /** The loaded collections that cover a workspace: its own and, on kcp, those of its shard's wildcard. */
+  heldOf({ server, basePath }: Upstream): HeldCollection[] {
+    const wildcard = basePath.replace(/[^/]*$/, '*');
+    return [...this.#entries.values()].filter(
+      ({ upstream, collection }) =>
+        collection.history && upstream.server === server && [basePath, wildcard].includes(upstream.basePath),
+    );
+  }
+
   find(key: string): SharedCollection | undefined {
     return this.#entries.get(key)?.collection;
   }
@@ -139,7 +157,9 @@ export class WatchCache {
     return this.#clock.now() - (this.#lackedAt.get(key) ?? Number.NEGATIVE_INFINITY) < this.#lingerMs;
   }
 
-  countLastKnownList(): void {
+  countLastKnownList(collection: SharedCollection): void {
+    const entry = this.#entryOf.get(collection);
+    if (entry) entry.lastKnownListAt = this.#clock.now();
     this.#counts.lastKnownLists++;
   }
 
@@ -174,6 +194,8 @@ export class WatchCache {
     const collection = new SharedCollection({ ...options, from, onResize, onRelist }, this.#signal);
     const entry: Entry = {
       key,
+      kind,
+      upstream: options.upstream,
       collection,
       names: { upstream: options.upstream.name, resource: resourceName(kind) },
       startedAt: this.#clock.now(),

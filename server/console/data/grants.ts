@@ -1,0 +1,82 @@
+/** Compares what a tenant grants with what its export offers. The verbs come from the rules that are enforced. */
+import { claimName } from '../../../lib/kube/claims.ts';
+import type { APIBinding } from '../../../lib/kube/kcp-shapes.ts';
+import type { GroupResource } from '../../../lib/kube/resource.ts';
+import { formatLabelSelector, requirementsOf } from '../../../lib/kube/selectors.ts';
+import { type Grant, objectVerbs, type Rule, rulesFor } from '../../../workspaces/grants/grant.ts';
+import type { Baseline } from '../../../workspaces/membership.ts';
+import { cut, firstOf } from '../text.ts';
+import type { ResourceGrant } from './shapes.ts';
+
+/** A resource that an export defines or claims. */
+export interface Offer extends GroupResource {
+  name: string;
+  subresource?: string;
+  isClaim: boolean;
+  rule: Rule;
+}
+
+const limits = { offers: 200, words: 10, wordLength: 1000 };
+
+const bounded = (words: readonly string[]): string[] =>
+  firstOf(words, limits.words).map((word) => cut(word, limits.wordLength));
+
+/** The export's own resources, and then its claims. */
+export function offersOf({ offered, fromHome }: Baseline): Offer[] {
+  // The first rule is for the binding itself.
+  return offered
+    .slice(1, 1 + limits.offers)
+    .map((rule) => {
+      const [[group = ''], [claimed = '']] = [rule.groups, rule.resources];
+      const [resource = '', subresource] = claimed.split('/');
+      const name = cut(claimName({ group, resource: claimed }), limits.wordLength);
+      return { name, group, resource, subresource, isClaim: fromHome.includes(rule), rule };
+    })
+    .sort((a, b) => Number(a.isClaim) - Number(b.isClaim));
+}
+
+export function grantOf(offer: Offer, grant: Grant, bindings: readonly APIBinding[]): ResourceGrant {
+  const verbsUnder = (rule: Rule): string[] =>
+    objectVerbs.filter((verb) => rulesFor([rule], { ...offer, verb }).length > 0);
+  const rules = grant
+    .map((rule) => ({ verbs: verbsUnder(rule), limits: limitsOf(rule) }))
+    .filter(({ verbs }) => verbs.length > 0);
+  const offered = { verbs: verbsUnder(offer.rule), limits: limitsOf(offer.rule) };
+  const missing = offered.verbs.filter((verb) => !rules.some(({ verbs }) => verbs.includes(verb)));
+  const isAsOffered = (verb: string): boolean =>
+    rules.some((rule) => rule.verbs.includes(verb) && rule.limits.every((limit) => offered.limits.includes(limit)));
+  const extent = rules.length === 0 ? 'none' : offered.verbs.every(isAsOffered) ? 'full' : 'part';
+
+  const answers = bindings
+    .flatMap(({ spec }) => spec.permissionClaims ?? [])
+    .filter((answer) => offer.isClaim && claimName(answer) === offer.name);
+  const unknownVerbs = answers
+    .flatMap(({ verbs = [] }) => verbs)
+    .filter((verb) => verb !== '*' && !objectVerbs.includes(verb));
+
+  function why(): string | undefined {
+    if (extent !== 'none') return missing.length > 0 ? `Not granted: ${missing.join(', ')}.` : undefined;
+    if (!offer.isClaim) return 'The binding has not bound this resource.';
+    if (answers.length === 0) return 'The binding does not answer the claim.';
+    if (answers.some(({ state }) => state !== 'Accepted')) return 'The binding rejects the claim.';
+    return 'The binding accepts the claim, but with no claimed verb, no matching object, or another identity.';
+  }
+  return {
+    resource: offer.name,
+    extent,
+    rules: rules.slice(0, limits.words).map((rule) => ({
+      ...rule,
+      verbs: rule.verbs.length === objectVerbs.length ? ['all verbs'] : rule.verbs,
+    })),
+    why: why(),
+    unknownVerbs: bounded([...new Set(unknownVerbs)]),
+  };
+}
+
+function limitsOf({ names, namespaces, selector }: Rule): string[] {
+  return [
+    names && `named ${bounded(names).join(', ')}`,
+    namespaces && `in ${bounded(namespaces).join(', ')}`,
+    selector && `labelled ${cut(formatLabelSelector(requirementsOf(selector)), limits.wordLength)}`,
+  ].filter((limit) => limit !== undefined);
+}

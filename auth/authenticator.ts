@@ -14,7 +14,8 @@ import type { Keys } from './keys.ts';
 import type { Oidc } from './oidc.ts';
 import { gatewayAudience, podCaller, type PodCluster } from './pod-token.ts';
 import { isRevoked } from './revocation.ts';
-import { reviewToken } from './token-review.ts';
+import { reviewToken, unknownToken } from './token-review.ts';
+import { workspaceCaller } from './workspace-token.ts';
 
 export interface AuthenticatorOptions {
   keys: Live<Keys>;
@@ -23,6 +24,8 @@ export interface AuthenticatorOptions {
   oidc?: Oidc;
   /** The upstream that gets a TokenReview for tokens that are neither the gateway's nor the OIDC issuer's. */
   reviewer?: () => Upstream;
+  /** On kcp, the way to a workspace by its id or path. It is asked about a token that `reviewer` does not know. */
+  workspaces?: (name: string) => Upstream;
   /** Reviews the tokens whose audience names the gateway. */
   pods?: PodCluster;
   clientCertificates: boolean;
@@ -35,20 +38,29 @@ const callerCacheMs = 10_000;
 /** Browsers cannot set headers on a WebSocket, so Kubernetes also takes a token as a subprotocol. */
 export const bearerProtocol = 'base64url.bearer.authorization.k8s.io.';
 
+type CallerCache = LRUCache<string, { caller: Caller; until: number }>;
+
 /** Authenticates requests, and caches verified tokens. There is no anonymous mode. */
 export class Authenticator {
   readonly #options: AuthenticatorOptions;
-  readonly #callers = new LRUCache<string, { caller: Caller; until: number }>({ max: 10_000 });
+  readonly #callers: CallerCache = new LRUCache({ max: 10_000 });
+  /** By workspace and token. They are kept apart, so that a tenant who issues many cannot push the others out. */
+  readonly #workspaceCallers: CallerCache = new LRUCache({ max: 10_000 });
 
   constructor(options: AuthenticatorOptions) {
     this.#options = options;
   }
 
-  async authenticate(request: IncomingMessage, signal: AbortSignal): Promise<Caller> {
+  /** `workspaceOf` gives the one workspace that the request's URL names, if there is one. */
+  async authenticate(
+    request: IncomingMessage,
+    signal: AbortSignal,
+    workspaceOf: () => string | undefined = () => undefined,
+  ): Promise<Caller> {
     const { clientCertificates, clock } = this.#options;
     const token = tokenOf(request);
     const caller = token
-      ? await this.#verifyCached(token, signal)
+      ? await this.#callerOf(token, workspaceOf, signal)
       : clientCertificates && certificateCaller(request.socket as TLSSocket, clock.now());
     if (!caller) throw unauthenticated('the request has no token or client certificate');
     // Refused and not ignored, or `kubectl --as` would seem to test another user's rights while using the caller's.
@@ -65,39 +77,72 @@ export class Authenticator {
     return token !== undefined && isRevoked(this.#options.keys.value, token);
   }
 
-  async #verifyCached(token: string, signal: AbortSignal): Promise<Caller> {
-    const cached = this.#callers.get(token);
+  async #callerOf(token: string, workspaceOf: () => string | undefined, signal: AbortSignal): Promise<Caller> {
+    const everywhere = this.#cached(this.#callers, token);
+    if (everywhere) return everywhere;
+    const workspace = this.#options.workspaces && workspaceOf();
+    const inWorkspace = `${workspace} ${token}`;
+    const known = workspace === undefined ? undefined : this.#cached(this.#workspaceCallers, inWorkspace);
+    if (known) return known;
+
     const now = this.#options.clock.now();
-    if (cached && now < cached.until && !this.isRevoked(cached.caller)) return cached.caller;
-    const caller = await this.#verify(token, signal);
+    const verified = await this.#verify(token, workspace !== undefined, signal);
+    const caller = verified ?? (await this.#verifyIn(workspace, token, signal));
     if (this.isRevoked(caller)) throw unauthenticated('the token has been revoked');
-    this.#callers.set(token, {
-      caller,
-      until: Math.min(now + callerCacheMs, caller.expiresAt ?? Number.POSITIVE_INFINITY),
-    });
+    const until = Math.min(now + callerCacheMs, caller.expiresAt ?? Number.POSITIVE_INFINITY);
+    if (verified) this.#callers.set(token, { caller, until });
+    else this.#workspaceCallers.set(inWorkspace, { caller, until });
     return caller;
   }
 
+  #cached(cache: CallerCache, key: string): Caller | undefined {
+    const cached = cache.get(key);
+    const isValid = cached && this.#options.clock.now() < cached.until && !this.isRevoked(cached.caller);
+    return isValid ? cached.caller : undefined;
+  }
+
   /**
-   * Verifies a token only with the issuer that it names, so an invalid gateway or OIDC token is never sent upstream.
+   * Verifies a token only with the issuer that it names, so an invalid token for the gateway is never sent upstream.
+   * Gives nothing for one that only a workspace may know.
    */
-  async #verify(token: string, signal: AbortSignal): Promise<Caller> {
+  async #verify(token: string, namesWorkspace: boolean, signal: AbortSignal): Promise<Caller | undefined> {
     const { keys, oidc, reviewer, pods } = this.#options;
-    const { iss, aud, exp } = unverifiedClaims(token);
+    const claims = unverifiedClaims(token);
+    const { iss, aud } = claims;
     if (iss === gatewayIssuer) {
       return verifyToken(keys.value, token).catch(async () => {
         await this.#options.refreshKeys();
         return verifyToken(keys.value, token);
       });
     }
-    if (oidc && iss === oidc.issuer) return oidc.verify(token);
-    const expiresAt = typeof exp === 'number' ? exp * 1000 : undefined;
+    // A workspace may use the gateway's issuer, under an audience of its own.
+    if (oidc && iss === oidc.issuer)
+      return namesWorkspace && ![aud].flat().includes(oidc.audience) ? undefined : oidc.verify(token);
+    const expiresAt = expiryOf(claims);
     const audience = gatewayAudience(aud);
     if (pods && audience) return podCaller(pods, token, audience, expiresAt, signal);
     if (!reviewer) throw unauthenticated('the token is from an issuer that the gateway does not know');
-    return { user: await reviewToken(reviewer(), token, signal), rights: { of: 'home', token }, scope: {}, expiresAt };
+    const user = await reviewToken(reviewer(), token, signal);
+    return user && { user, rights: { of: 'home', token }, scope: {}, expiresAt };
+  }
+
+  /** Asks the workspace that the URL names. kcp's workspaces take nothing but JWTs. */
+  async #verifyIn(name: string | undefined, token: string, signal: AbortSignal): Promise<Caller> {
+    const { workspaces } = this.#options;
+    const claims = unverifiedClaims(token);
+    if (!workspaces || claims.iss === undefined) throw unknownToken();
+    const caller =
+      name !== undefined &&
+      (await workspaceCaller({ name, upstream: workspaces(name) }, token, expiryOf(claims), signal));
+    if (caller) return caller;
+    throw unauthenticated(
+      "neither the gateway nor its upstream knows the token. One from a workspace's own issuer counts only under " +
+        '/clusters/<that workspace>, and its user needs the verb access there',
+    );
   }
 }
+
+const expiryOf = ({ exp }: JWTPayload): number | undefined => (typeof exp === 'number' ? exp * 1000 : undefined);
 
 function tokenOf({ headers }: IncomingMessage): string | undefined {
   if (headers.authorization !== undefined) {

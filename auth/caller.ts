@@ -53,10 +53,15 @@ export interface Caller {
   user: User;
   /**
    * `gateway`: a token that acts with the gateway's own rights. `user`: someone whom the gateway vouches for.
-   * `home`: someone whom the kubeconfig's current context vouched for, by reviewing `token`.
+   * `home`: someone whom the kubeconfig's current context vouched for, by reviewing `token`. Or else one of kcp's
+   * workspaces did, which knows the caller as `user`.
    * `pod`: a service account in `namespace`, whose token was made for the gateway and is valid nowhere else.
    */
-  rights: { of: 'gateway' } | { of: 'user' } | { of: 'home'; token: string } | { of: 'pod'; namespace: string };
+  rights:
+    | { of: 'gateway' }
+    | { of: 'user' }
+    | { of: 'home'; token: string; user?: User }
+    | { of: 'pod'; namespace: string };
   scope: Scope;
   /** When open watches and tunnels end, in milliseconds since the epoch. */
   expiresAt?: number;

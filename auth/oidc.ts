@@ -37,6 +37,7 @@ type KeySet = ReturnType<typeof createRemoteJWKSet>;
 /** Verifies the ID tokens of one issuer, whose keys it finds by discovery when the first token comes. It keeps them while the issuer is down. */
 export class Oidc {
   readonly issuer: string;
+  readonly audience: string;
   readonly #options: OidcOptions;
   readonly #agent: Agent;
   #keys: Promise<KeySet> | undefined;
@@ -44,6 +45,7 @@ export class Oidc {
 
   constructor(options: OidcOptions) {
     this.issuer = options.issuer;
+    this.audience = options.audience;
     this.#options = options;
     this.#agent = new Agent({ connect: { ca: options.ca } });
   }

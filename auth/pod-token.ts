@@ -3,7 +3,7 @@ import { unauthenticated } from '../lib/kube/errors.ts';
 import { audiencePrefix, podUser } from '../lib/kube/published.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import type { Caller } from './caller.ts';
-import { reviewToken } from './token-review.ts';
+import { reviewToken, unknownToken } from './token-review.ts';
 
 /** The cluster that runs operators' Pods. */
 export interface PodCluster {
@@ -26,7 +26,9 @@ export async function podCaller(
   expiresAt: number | undefined,
   signal: AbortSignal,
 ): Promise<Caller> {
-  const { name: account, extra } = await reviewToken(cluster(), token, signal, audience);
+  const user = await reviewToken(cluster(), token, signal, audience);
+  if (!user) throw unknownToken();
+  const { name: account, extra } = user;
   // kcp vouches for the accounts of all its workspaces, so there a name does not tell the provider's from a tenant's.
   if (extra?.['authentication.kcp.io/cluster-name'])
     throw unauthenticated("a Pod's token cannot be one of kcp's. Set podKubeconfig to the cluster that runs the Pods");

@@ -104,6 +104,7 @@ export async function createGateway(
         refreshKeys,
         oidc,
         reviewer,
+        workspaces: reviewer && backend.type === 'kcp' ? (name) => backend.unresolved(name).upstream : undefined,
         pods: podCluster ? { cluster: () => podCluster, isHome: false } : homePods,
         clientCertificates: clientCa !== undefined,
         clock,

@@ -59,6 +59,8 @@ export interface LeftOut {
 
 export interface ExportedKind extends Kind {
   schema: unknown;
+  /** For a cached resource, the name of its CachedResourceEndpointSlice. */
+  cachedBy?: string;
 }
 
 /** The kinds that are served before any member exists. */

@@ -3,6 +3,7 @@ import { type Caller, parseSliceReference } from '../auth/caller.ts';
 import { type Clock, Lifetime, sleep, within } from '../lib/async/clock.ts';
 import { fanOut } from '../lib/async/fan-out.ts';
 import { forbidden, tooMany, unavailable } from '../lib/kube/errors.ts';
+import { hasCode } from '../lib/kube/status.ts';
 import { isAllowed, type Right } from '../upstream/calls.ts';
 import { asUnavailable, upstreamKey } from '../upstream/upstream.ts';
 import type { NamedObject } from './endpoint-slices.ts';
@@ -26,7 +27,14 @@ export interface RegistryOptions {
   signal: AbortSignal;
 }
 
-interface Entry {
+interface RelatedObjects {
+  /** The endpoint slice that the caller's token has chosen. */
+  slice?: NamedObject;
+  /** What the definition's `findReferenced` found. */
+  referenced?: NamedObject;
+}
+
+interface Entry extends Pick<RelatedObjects, 'referenced'> {
   endpoint: ServiceEndpoint;
   virtual: VirtualWorkspace;
   lifetime: Lifetime;
@@ -71,22 +79,12 @@ export class Registry {
       return new VirtualWorkspaceClient(endpoint, await openRoot(this.#backend, signal, caller), this.#backend, caller);
 
     if (this.#backend.type === 'fleet' && !serviceDefinitions[endpoint.type].openOnFleet) throw onlyOnKcp(endpoint);
-    const home = await this.#backend.findWorkspace(endpoint.workspace, signal);
-    const right = rightTo(endpoint, verb);
-    if (!home && caller.rights.of === 'gateway') {
-      throw forbidden(`workspace "${endpoint.workspace}" does not exist, or the gateway's credentials cannot enter it`);
-    }
-    if (!home || (caller.rights.of !== 'gateway' && !(await this.#mayUse(home, caller, right, signal)))) {
-      throw forbidden(
-        `user ${JSON.stringify(caller.user.name)} needs ${describeRight(right)} in workspace "${endpoint.workspace}"`,
-      );
-    }
-
+    const { home, referenced } = await this.#admit(endpoint, caller, verb, signal);
     const canonical: ServiceEndpoint = { type: endpoint.type, workspace: home.id, name: endpoint.name };
     const { endpointSlice } = caller.scope;
     const slice = endpointSlice === undefined ? undefined : await this.#findSlice(endpointSlice, home, signal);
     if (slice) canonical.slice = slice.workspace.id === home.id ? slice.name : `${slice.workspace.id}:${slice.name}`;
-    const virtual = this.#acquire(canonical, home, signal, slice);
+    const virtual = this.#acquire(canonical, home, signal, { slice, referenced });
     const loaded = await within(
       this.#options.clock,
       home.upstream.server.timeoutMs,
@@ -97,6 +95,49 @@ export class Registry {
     const { refusal } = virtual.membership.value;
     if (refusal || !loaded) throw refusal ?? unavailable(home.upstream.name, 'it does not answer');
     return this.#clientOf({ endpoint: canonical, virtual }, caller, verb, signal);
+  }
+
+  /** Throws 403 unless the caller has the right to the virtual workspace. Only the gateway's own tokens learn what is missing. */
+  async #admit(
+    endpoint: ServiceEndpoint,
+    caller: Caller,
+    verb: string,
+    signal: AbortSignal,
+  ): Promise<{ home: Workspace; referenced?: NamedObject }> {
+    const home = await this.#backend.findWorkspace(endpoint.workspace, signal);
+    const isGateway = caller.rights.of === 'gateway';
+    if (!home && isGateway)
+      throw forbidden(`workspace "${endpoint.workspace}" does not exist, or the gateway's credentials cannot enter it`);
+    const refuse = (): never => {
+      const where = `in workspace "${endpoint.workspace}"`;
+      throw forbidden(`user ${JSON.stringify(caller.user.name)} needs ${describeRight(endpoint, verb)} ${where}`);
+    };
+    if (!home) return refuse();
+    const referenced = await this.#findReferenced(endpoint, home, signal).catch((error: unknown) =>
+      hasCode(error, 404) && !isGateway ? refuse() : Promise.reject(error),
+    );
+    const may = isGateway || (await this.#mayEnter({ endpoint, referenced }, home, caller, verb, signal));
+    return may ? { home, referenced } : refuse();
+  }
+
+  async #findReferenced(
+    { type, name }: ServiceEndpoint,
+    home: Workspace,
+    signal: AbortSignal,
+  ): Promise<NamedObject | undefined> {
+    const backend = this.#backend;
+    return backend.type === 'kcp' ? serviceDefinitions[type].findReferenced?.(backend, home, name, signal) : undefined;
+  }
+
+  #mayEnter(
+    { endpoint, referenced }: Pick<Entry, 'endpoint' | 'referenced'>,
+    home: Workspace,
+    caller: Caller,
+    verb: string,
+    signal: AbortSignal,
+  ): Promise<boolean> {
+    const { workspace, name } = referenced ?? { workspace: home, name: endpoint.name };
+    return this.#mayUse(workspace, caller, serviceDefinitions[endpoint.type].requiredRight(name, verb), signal);
   }
 
   async #clientOf(
@@ -119,9 +160,11 @@ export class Registry {
       ({ endpoint, virtual: { membership, home } }) =>
         !membership.value.refusal && !membership.value.loading && (isWanted?.(endpoint, home) ?? true),
     );
-    const clientIfAllowed = async ({ endpoint, virtual }: Entry): Promise<VirtualWorkspaceClient[]> => {
-      const may = await this.mayList(endpoint, virtual.home, caller, signal);
-      return may ? [await this.#clientOf({ endpoint, virtual }, caller, 'list', signal)] : [];
+    const clientIfAllowed = async (entry: Entry): Promise<VirtualWorkspaceClient[]> => {
+      const may =
+        caller.rights.of === 'gateway' ||
+        (await this.#mayEnter(entry, entry.virtual.home, caller, 'list', signal).catch(() => false));
+      return may ? [await this.#clientOf(entry, caller, 'list', signal)] : [];
     };
     return (await fanOut(entries, clientIfAllowed, signal)).flat();
   }
@@ -129,7 +172,9 @@ export class Registry {
   /** Whether home is known to let the caller list there. It opens nothing, and does not look at a token's scope. */
   async mayList(endpoint: ServiceEndpoint, home: Workspace, caller: Caller, signal: AbortSignal): Promise<boolean> {
     if (caller.rights.of === 'gateway') return true;
-    return this.#mayUse(home, caller, rightTo(endpoint, 'list'), signal).catch(() => false);
+    return this.#findReferenced(endpoint, home, signal)
+      .then((referenced) => this.#mayEnter({ endpoint, referenced }, home, caller, 'list', signal))
+      .catch(() => false);
   }
 
   /** Whether the kubeconfig's current context lets the caller get a path that is no resource. */
@@ -160,9 +205,13 @@ export class Registry {
     );
   }
 
-  #acquire(endpoint: ServiceEndpoint, home: Workspace, signal: AbortSignal, slice?: NamedObject): VirtualWorkspace {
-    const key = `${upstreamKey(home.upstream)}${endpointKey(endpoint)}`;
-    const entry = this.#entries.get(key) ?? this.#open(key, endpoint, home, slice);
+  #acquire(endpoint: ServiceEndpoint, home: Workspace, signal: AbortSignal, objects: RelatedObjects): VirtualWorkspace {
+    const { referenced } = objects;
+    // A caller must get what it was authorized for, though the reference may have changed since.
+    const key = [upstreamKey(home.upstream), endpointKey(endpoint), referenced?.workspace.id, referenced?.name].join(
+      ' ',
+    );
+    const entry = this.#entries.get(key) ?? this.#open(key, endpoint, home, objects);
     const release = (): void => {
       const { refusal, loading } = entry.virtual.membership.value;
       entry.lastUsed = this.#options.clock.now();
@@ -174,7 +223,7 @@ export class Registry {
     return entry.virtual;
   }
 
-  #open(key: string, endpoint: ServiceEndpoint, home: Workspace, slice?: NamedObject): Entry {
+  #open(key: string, endpoint: ServiceEndpoint, home: Workspace, { slice, referenced }: RelatedObjects): Entry {
     const { maxVirtualWorkspaces, signal } = this.#options;
     if (this.#entries.size >= maxVirtualWorkspaces) {
       const idle = [...this.#entries.values()].find(({ users }) => users === 0);
@@ -182,8 +231,8 @@ export class Registry {
       idle.lifetime.end();
     }
     const lifetime = new Lifetime(signal);
-    const virtual = openService(this.#backend, endpoint, home, lifetime.signal, slice);
-    const entry: Entry = { endpoint, virtual, lifetime, users: 0, lastUsed: 0 };
+    const virtual = openService(this.#backend, endpoint, home, lifetime.signal, referenced ?? slice);
+    const entry: Entry = { endpoint, referenced, virtual, lifetime, users: 0, lastUsed: 0 };
     this.#entries.set(key, entry);
     lifetime.defer(() => this.#entries.delete(key));
     void this.#endWhenIdle(entry);
@@ -201,11 +250,12 @@ export class Registry {
   }
 }
 
-const rightTo = ({ type, name }: ServiceEndpoint, verb: string): Right =>
-  serviceDefinitions[type].requiredRight(name, verb);
-
-function describeRight(right: Right): string {
+function describeRight({ type, name }: ServiceEndpoint, verb: string): string {
+  const definition = serviceDefinitions[type];
+  const right = definition.requiredRight(name, verb);
   // kcp allows a path such as /api to whoever may enter the workspace, and this is the right to enter.
   if ('path' in right) return 'the verb access on the non-resource URL "/"';
-  return `the verb ${right.verb} on ${[right.resource, right.subresource].filter(Boolean).join('/')} "${right.name}"`;
+  const needed = `the verb ${right.verb} on ${[right.resource, right.subresource].filter(Boolean).join('/')}`;
+  if (definition.findReferenced) return `${needed} of the one that is referred to by "${name}"`;
+  return right.name ? `${needed} "${right.name}"` : needed;
 }

@@ -97,6 +97,7 @@ export class VirtualWorkspaceClient {
 
   #homeAt(home: Workspace): WorkspaceClient {
     const { copy, homeNamespaces, selector } = this.caller.scope;
+    if (this.traits.withoutHome) return this.#client(home, constant([]), this.#backend.delegation);
     if (copy) return this.#client(home, constant(copyGrant(homeNamespaces)), this.#backend.delegation);
     const isLimited = (): boolean =>
       this.caller.rights.of === 'gateway' || (this.isMember(home.id) && !this.#sees(home));

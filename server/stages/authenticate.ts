@@ -1,6 +1,20 @@
 import type { FastifyRequest } from 'fastify';
+import { parseUrl } from '../../workspaces/virtual/address.ts';
+import { traitsOf } from '../../workspaces/virtual/definitions.ts';
 
 /** Finds out who is calling. It comes first, so that an unauthenticated client learns nothing, not even which URLs are well-formed. */
-export async function authenticate({ context, server }: FastifyRequest): Promise<void> {
-  context.caller = await server.services.authenticator.authenticate(context.raw, context.signal);
+export async function authenticate({ context, server, method }: FastifyRequest): Promise<void> {
+  const workspaceOf = (): string | undefined => onlyWorkspaceIn(method, context.url);
+  context.caller = await server.services.authenticator.authenticate(context.raw, context.signal, workspaceOf);
+}
+
+/** The workspace in which kcp would authenticate a request for this URL. */
+function onlyWorkspaceIn(method: string, url: string): string | undefined {
+  try {
+    const { endpoint, view } = parseUrl(method, url).address;
+    if (view?.type === 'member') return view.workspace;
+    return endpoint.type !== 'root' && traitsOf(endpoint).isOneWorkspace ? endpoint.workspace : undefined;
+  } catch {
+    return undefined;
+  }
 }

@@ -154,7 +154,10 @@ const mistakes: [method: string, path: string, options: Options, code: number, m
     '/services/nothing/a/b',
     {},
     400,
-    badPath('/services/nothing/a/b', 'the services are apiexport, initializingworkspaces, terminatingworkspaces'),
+    badPath(
+      '/services/nothing/a/b',
+      'the services are apiexport, initializingworkspaces, terminatingworkspaces, subtree, apiresourceschema, replication, migratingworkspaces',
+    ),
   ],
   ['POST', '/apis', json({}), 405, unsupported('POST', '/apis')],
   ['POST', ONE, json({}), 405, unsupported('POST', ONE)],

@@ -13,7 +13,6 @@ import type {
 } from '../../lib/kube/kcp-shapes.ts';
 import { inCrdOrder } from '../../lib/kube/kind-order.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
-import { isAmong } from '../../lib/kube/resource.ts';
 import { isWritable, requirementsOf } from '../../lib/kube/selectors.ts';
 import { answersOf } from '../../lib/kube/v1alpha1.ts';
 import { expectedKindsOf } from '../discovery/expected-kinds.ts';
@@ -23,7 +22,7 @@ import { type Grant, objectVerbs, readVerbs, type Rule } from './grant.ts';
 const withStatus = (resource: string): string[] => [resource, `${resource}/status`];
 
 /** kcp serves such a resource from its cache server: the provider's objects, read only, in every member. */
-export const isCached = ({ storage }: ExportedResource): boolean =>
+const isCached = ({ storage }: ExportedResource): boolean =>
   storage?.virtual?.reference?.kind === 'CachedResourceEndpointSlice';
 
 function exportedRule(resource: ExportedResource): Rule {
@@ -117,9 +116,11 @@ export function exportBaseline(apiExport: APIExport, schemas: readonly APIResour
   );
   const fromHome = [bindings, ...permissionClaims.flatMap(claimRule)];
   const offered = [...fromHome, ...resources.map(exportedRule)];
-  const cached = resources.filter(isCached).map(({ group, name }) => ({ group, resource: name }));
-  const asServed = (kind: ExportedKind): ExportedKind =>
-    isAmong(cached, kind) ? { ...kind, verbs: readVerbs, subresources: [] } : kind;
+  const cached = resources.filter(isCached);
+  const asServed = (kind: ExportedKind): ExportedKind => {
+    const { storage } = cached.find(({ group, name }) => group === kind.group && name === kind.resource) ?? {};
+    return storage ? { ...kind, verbs: readVerbs, subresources: [], cachedBy: storage.virtual?.reference?.name } : kind;
+  };
   return {
     exported: inCrdOrder(inUse.flatMap(kindsOf).map(asServed)),
     schemas: inUse,

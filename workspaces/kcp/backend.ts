@@ -24,6 +24,8 @@ export interface KcpBackend extends Backend {
   readonly settings: KcpSettings;
   /** A workspace by its id or path, through the kubeconfig's server. It is not looked up. */
   upstreamOf(name: string): Upstream;
+  /** Likewise, for one that may not exist. */
+  unresolved(name: string): Workspace;
   /**
    * Finds any workspace that the caller may enter, even one that the gateway itself may not. Otherwise it throws 403,
    * so that the workspace's id and kinds stay hidden.
@@ -67,6 +69,7 @@ export function kcpBackend(servers: KcpServers, log: Log, settings: KcpSettings)
     servers,
     settings,
     upstreamOf: (name) => workspaces.upstream(name),
+    unresolved: (name) => workspaces.unresolved(name),
     log,
     annotatesObjects: false,
     current,
@@ -76,7 +79,7 @@ export function kcpBackend(servers: KcpServers, log: Log, settings: KcpSettings)
       const labels = (configured[path] ?? configured[id])?.labels ?? {};
       return { all: labels, trusted: labels };
     },
-    userIn: (_workspace, { user }) => user,
+    userIn: (_workspace, { user, rights }) => (rights.of === 'home' && rights.user) || user,
     delegation: (_workspace, caller) => delegationOf(caller),
   };
 }

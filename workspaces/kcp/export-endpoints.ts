@@ -1,7 +1,7 @@
 /** Finds the shards that serve an export, for a caller that has chosen no endpoint slice. */
 import { combine, derive, eachOf, type Live } from '../../lib/async/live.ts';
 import { endpointSlices } from '../../lib/kube/kcp.ts';
-import type { APIExportEndpointSlice, KubeObject } from '../../lib/kube/kcp-shapes.ts';
+import type { APIExportEndpointSlice } from '../../lib/kube/kcp-shapes.ts';
 import { inform, type InformerState } from '../../upstream/informer.ts';
 import {
   type Endpoints,
@@ -16,13 +16,7 @@ import {
 import { type HomeObject, whileUnread } from '../home-objects.ts';
 import type { Workspace } from '../membership.ts';
 import type { KcpBackend } from './backend.ts';
-import { KcpWorkspaces } from './workspaces.ts';
-
-const shards = { group: 'core.kcp.io', version: 'v1alpha1', resource: 'shards' } as const;
-
-interface ShardObject extends KubeObject {
-  spec?: { baseURL?: string; virtualWorkspaceURL?: string };
-}
+import { servicesUrlOf, type ShardObject, shards } from './shard-services.ts';
 
 /** The search goes on without what the gateway may not list, and asks for it again this seldom. */
 const forbiddenRetryMs = 30_000;
@@ -62,7 +56,7 @@ export function followEndpoints(
  */
 function search(kcp: KcpBackend, exported: KcpExport, signal: AbortSignal): Live<HomeObject<Endpoints>> {
   const { workspace: home, path } = exported;
-  const root = new KcpWorkspaces(kcp.servers).unresolved('root');
+  const root = kcp.unresolved('root');
   const slices = inform<APIExportEndpointSlice>(home.upstream, endpointSlices, { forbiddenRetryMs, signal });
   const allShards = inform<ShardObject>(root.upstream, shards, { forbiddenRetryMs, signal });
   const whileUnknown = (workspace: Workspace, informed: InformerState<unknown>): HomeObject<never> | undefined => {
@@ -78,9 +72,7 @@ function search(kcp: KcpBackend, exported: KcpExport, signal: AbortSignal): Live
 
     const unknown = whileUnknown(home, slices.value) ?? whileUnknown(root, allShards.value);
     if (unknown) return unknown;
-    const urls = (allShards.value.objects ?? []).map(
-      ({ spec }) => (spec?.virtualWorkspaceURL ?? spec?.baseURL ?? '').replace(/\/+$/, '') + path,
-    );
+    const urls = (allShards.value.objects ?? []).map((shard) => servicesUrlOf(shard) + path);
     return urls.length > 0 ? { object: { urls, slices: [], hasUnboundShards: true } } : together(exported, own);
   });
 }

@@ -3,7 +3,7 @@ import { badPath } from '../../lib/kube/errors.ts';
 import { isWorkspaceName, type Operation, readOperation, Segments, splitUrl } from '../../lib/kube/url.ts';
 import { memoizeByText } from '../../lib/memo.ts';
 import { servicePath } from './definition.ts';
-import { type Endpoint, serviceDefinitions, type ServiceEndpoint, type ServiceType } from './definitions.ts';
+import { type Endpoint, serviceDefinitions, type ServiceEndpoint, type ServiceType, traitsOf } from './definitions.ts';
 
 export type ViewName = { type: 'wildcard' } | { type: 'flat' } | { type: 'member'; workspace: string };
 
@@ -51,7 +51,10 @@ export function endpointKey(endpoint: Endpoint): string {
 
 function readAddress(segments: Segments): Address {
   const endpoint = segments.skip('services') ? readService(segments) : { type: 'root' as const };
-  if (segments.skip('flat')) return { endpoint, view: { type: 'flat' } };
+  if (segments.skip('flat')) {
+    if (traitsOf(endpoint).withoutHome) throw badPath(segments.path, 'this service has no flat view. Use /clusters/*');
+    return { endpoint, view: { type: 'flat' } };
+  }
   if (!segments.skip('clusters')) return { endpoint };
   const workspace = segments.take() ?? '';
   if (workspace === '*') return { endpoint, view: { type: 'wildcard' } };

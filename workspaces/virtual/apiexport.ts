@@ -2,7 +2,7 @@
 import { combine, constant, derive } from '../../lib/async/live.ts';
 import { apiBindings, apiExports, orphanFinalizer } from '../../lib/kube/kcp.ts';
 import { type APIBinding, type APIExport, shapes } from '../../lib/kube/kcp-shapes.ts';
-import { isAmong } from '../../lib/kube/resource.ts';
+import { sameResource } from '../../lib/kube/resource.ts';
 import { memoize, memoizeByText } from '../../lib/memo.ts';
 import { sliceObject } from '../endpoint-object.ts';
 import { followChosenSlice, type NamedObject } from '../endpoint-slices.ts';
@@ -134,10 +134,11 @@ function openOnKcp(
         : undefined,
     mayHold: (location, asking) => holdersOf(states, location, asking),
     wildcardSources(query, reader, narrowed) {
-      if (narrowed) return undefined;
-      const isExported = isAmong(membership.value.baseline.exported, query.kind);
+      const exportedKind = membership.value.baseline.exported.find((kind) => sameResource(kind, query.kind));
+      // kcp's wildcard refuses a cached resource, so that is read member by member.
+      if (narrowed || exportedKind?.cachedBy) return undefined;
       return perShard(states, (shard) =>
-        isExported && !reader.needsPaths
+        exportedKind && !reader.needsPaths
           ? exportedKindSource(shard, query, reader, states)
           : claimedSource({ shard, states, membership, grantOf }, query, reader),
       );

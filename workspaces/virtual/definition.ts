@@ -13,6 +13,10 @@ export interface Traits {
   exportsKinds: boolean;
   /** A workspace is a member only until the controller has finished with it. */
   isLifecycle: boolean;
+  /** Home only decides who may enter. Nothing of it is served, and so there is no flat view. */
+  withoutHome?: true;
+  /** The workspace in the URL is the only member. */
+  isOneWorkspace?: true;
 }
 
 /** The object in home that defines one virtual workspace, such as an APIExport. */
@@ -38,7 +42,12 @@ export interface ServiceDefinition {
   url: ServiceUrl;
   traits: Traits;
   /** What a caller must be allowed in home to make a request with this verb. */
-  requiredRight(name: string, verb: string): Right;
+  requiredRight(this: void, name: string, verb: string): Right;
+  /**
+   * Where the object in home only refers to the one that `requiredRight` is about: finds that, or throws 404. The right
+   * is then needed in its workspace, and `openOnKcp` gets it in place of a slice.
+   */
+  findReferenced?(kcp: KcpBackend, home: Workspace, name: string, signal: AbortSignal): Promise<NamedObject>;
   /** Follows the members and their grants on a fleet, until `signal` aborts. `slice` is a token's endpoint slice. */
   openOnFleet?(
     this: void,
@@ -62,4 +71,4 @@ export interface ServiceDefinition {
 }
 
 export const servicePath = (url: ServiceUrl, target: ServiceTarget): string =>
-  `/services/${url.service}/${url.format(target)}`;
+  ['/services', url.service, url.format(target)].filter(Boolean).join('/');

@@ -7,16 +7,24 @@ import type { FleetBackend } from '../fleet/backend.ts';
 import type { KcpBackend } from '../kcp/backend.ts';
 import type { VirtualWorkspace, Workspace } from '../membership.ts';
 import { apiExport } from './apiexport.ts';
+import { apiResourceSchema } from './apiresourceschema.ts';
 import { type ServiceDefinition, servicePath, type ServiceTarget, type Traits } from './definition.ts';
 import { initializing, terminating } from './lifecycles.ts';
+import { migrating } from './migrating.ts';
+import { replication } from './replication.ts';
 import { root } from './root.ts';
 import { subtree } from './subtree.ts';
 
 /** The kinds under `/services/`. A key is also the value of the metrics' `endpoint` label. */
-export const serviceDefinitions = { apiexport: apiExport, initializing, terminating, subtree } satisfies Record<
-  string,
-  ServiceDefinition
->;
+export const serviceDefinitions = {
+  apiexport: apiExport,
+  initializing,
+  terminating,
+  subtree,
+  apiresourceschema: apiResourceSchema,
+  replication,
+  migrating,
+} satisfies Record<string, ServiceDefinition>;
 
 export type ServiceType = keyof typeof serviceDefinitions;
 

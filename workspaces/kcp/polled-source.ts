@@ -1,0 +1,99 @@
+/**
+ * A source for a small, cluster-scoped collection whose server can only list it whole: with no selectors, pages,
+ * versions or events. A position is a digest of the objects' versions, so it means the same on every replica.
+ */
+import { sleep } from '../../lib/async/clock.ts';
+import { badParameter, expired } from '../../lib/kube/errors.ts';
+import { type Change, type Item, labelsOf, metaText } from '../../lib/kube/item.ts';
+import { resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
+import { matchesLabels, parseLabelSelector } from '../../lib/kube/selectors.ts';
+import type { Upstream } from '../../upstream/upstream.ts';
+import {
+  type Batch,
+  type Chunk,
+  fingerprint,
+  isAbsent,
+  type ListQuery,
+  pageSize,
+  type Source,
+} from '../sources/source.ts';
+import { UpstreamSource } from '../sources/upstream-source.ts';
+
+export interface PolledSourceOptions {
+  key: string;
+  workspace: WorkspaceId;
+  /** Asked before each read, since the collection may move to another server. */
+  upstream: () => Upstream;
+  query: ListQuery;
+  pollMs: number;
+}
+
+type State = Pick<Chunk, 'listKind' | 'columns'> & { items: Item[]; digest: string };
+
+const nameOf = ({ object }: Item): string => metaText(object, 'name') ?? '';
+const uidOf = ({ object }: Item): string => metaText(object, 'uid') ?? '';
+const versionOf = (item: Item): string => `${uidOf(item)} ${metaText(item.object, 'resourceVersion')}`;
+
+export function polledSource({ key, workspace, upstream, query, pollMs }: PolledSourceOptions): Source {
+  const isSelected = selection(query);
+  const whole = { ...query, labelSelector: '', fields: [] };
+
+  /** With `digest`, it throws 410 unless the state is still that one. */
+  async function read(signal: AbortSignal, digest?: string): Promise<State> {
+    const source = new UpstreamSource({ key, workspace, upstream: upstream(), query: whole });
+    const chunk = await source.list({ limit: pageSize }, signal);
+    // The resource is served only while it has an object.
+    if (isAbsent(chunk) && chunk.refusal && chunk.refusal.code !== 404) throw chunk.refusal;
+    const { items: all = [], listKind, columns } = isAbsent(chunk) ? {} : chunk;
+    const items = all.filter(isSelected).sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1));
+    const state = { items, listKind, columns, digest: `1${fingerprint(items.map(versionOf).join(), 17)}` };
+    if (digest !== undefined && digest !== state.digest)
+      throw expired('upstream', `the ${resourceName(query.kind)} have changed`);
+    return state;
+  }
+
+  return {
+    key,
+    async list({ limit, at, continue: token }, signal) {
+      const { items: all, digest, ...described } = await read(signal, at?.[0]);
+      const start = Number(token ?? 0);
+      const items = all.slice(start, start + limit);
+      const next = start + limit < all.length ? String(start + limit) : undefined;
+      return { ...described, position: [digest], continue: next, size: items.length, items };
+    },
+    async *watch([digest], signal): AsyncGenerator<Batch> {
+      let held = await read(signal, digest);
+      yield { changes: [], position: [digest] };
+      for (;;) {
+        await sleep(upstream().clock, pollMs, signal);
+        signal.throwIfAborted();
+        const latest = await read(signal);
+        if (latest.digest !== held.digest)
+          yield { changes: difference(held.items, latest.items), position: [latest.digest] };
+        held = latest;
+      }
+    },
+  };
+}
+
+function selection({ kind, labelSelector, fields }: ListQuery): (item: Item) => boolean {
+  const requirements = parseLabelSelector(labelSelector);
+  const other = fields.find(({ field }) => field !== 'metadata.name');
+  if (other)
+    throw badParameter('fieldSelector', other.field, `${resourceName(kind)} can be selected only by metadata.name`);
+  return (item) =>
+    matchesLabels(requirements, labelsOf(item.object)) &&
+    fields.every(({ equal, value }) => (nameOf(item) === value) === equal);
+}
+
+/** Deletions come first, as another object may have taken a name. */
+function difference(before: readonly Item[], after: readonly Item[]): Change[] {
+  const versions = new Map(before.map((item) => [uidOf(item), versionOf(item)]));
+  const remaining = new Set(after.map(uidOf));
+  return [
+    ...before.filter((item) => !remaining.has(uidOf(item))).map((item): Change => ({ type: 'DELETED', item })),
+    ...after
+      .filter((item) => versions.get(uidOf(item)) !== versionOf(item))
+      .map((item): Change => ({ type: versions.has(uidOf(item)) ? 'MODIFIED' : 'ADDED', item })),
+  ];
+}

@@ -3,6 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Test } from 'tap';
+import type { Config } from '../../config/schema.ts';
 import type { ClientOptions } from '../../server/client-config.ts';
 import type { Gateway } from '../../server/gateway.ts';
 import { startRecording, startReplay } from '../../server/recording.ts';
@@ -29,6 +30,8 @@ export interface Scenario<Cast = unknown> {
   title: string;
   /** They are on the two shards in turn, so the first and the third share one. */
   tenants: number;
+  /** Further settings of the gateway that records. Its capture keeps them for the replay. */
+  settings?: Pick<Config, 'shardContext'>;
   /** Sets kcp up before the recording starts. */
   prepare(world: World): Promise<Cast>;
   /** What the client does, and must get. */
@@ -50,7 +53,7 @@ export async function record(t: Test, scenario: Scenario, file: string): Promise
   const world = await startWorld(t, 'kcp', { tenants: scenario.tenants });
   const cast = await scenario.prepare(world);
   const { kubeconfig, dir } = world;
-  const gateway = await startRecording(file, { kubeconfig, listen, stateDir: dir }, { logs });
+  const gateway = await startRecording(file, { ...scenario.settings, kubeconfig, listen, stateDir: dir }, { logs });
   await play(t, scenario, { gateway, dir, home: world.home.path }, (act) => act(cast));
 }
 

@@ -33,11 +33,13 @@ const shortestToken = 12;
 const harmlessReasons = ['NotFound', 'AlreadyExists', 'Expired'];
 
 /** Which fields are secret in the request and response bodies of a URL. */
-type SecretFields = 'data' | 'token' | 'none';
+type SecretFields = 'data' | 'token' | 'dump' | 'none';
 
 function secretsAt(url: string): SecretFields {
   const { pathname } = new URL(url);
   if (/\/api\/v1\/(namespaces\/[^/]+\/)?secrets(\/|$)/.test(pathname)) return 'data';
+  // A dump has all of a workspace's etcd values, its Secrets among them.
+  if (pathname.endsWith('/logicalclusterdumps')) return 'dump';
   return /\/tokenreviews$|\/serviceaccounts\/[^/]+\/token$/.test(pathname) ? 'token' : 'none';
 }
 
@@ -120,6 +122,7 @@ function redactValue(value: unknown, inherited: SecretFields): unknown {
   const patched = typeof value.op === 'string' ? textAt(value, 'path')?.split('/')[1] : undefined;
   const redactField = (key: string, field: unknown): unknown => {
     if (secrets === 'token' && (key === 'token' || key === 'error')) return blank(field, redacted);
+    if (secrets === 'dump' && key === 'value') return blank(field, redactedBase64);
     if (secrets === 'data' && key === 'data') return blank(field, redactedBase64);
     if (secrets === 'data' && key === 'stringData') return blank(field, redacted);
     return redactValue(field, secrets);

@@ -31,6 +31,11 @@ type Case = (value: string) => [line: string, answer: unknown, sent?: Sent & { c
 
 const cases: Record<string, Case> = {
   'a Secret': (value) => [`PUT ${SECRETS}/s`, secret(value), { body: { ...secret(value), stringData: { a: value } } }],
+  "a workspace's dump": (value) => [
+    'POST /services/migratingworkspaces/clusters/a/apis/migration.kcp.io/v1alpha1/logicalclusterdumps',
+    { status: { entries: [{ key: 'core/secrets/a/default/s', value: base64(value) }] } },
+    { body: {} },
+  ],
   'a list': (value) => ['GET /api/v1/secrets', { items: [secret(value)] }],
   'a Table': (value) => [`GET ${SECRETS}`, { rows: [{ cells: ['s'], object: secret(value) }] }],
   'a JSON patch': (value) => [

@@ -65,7 +65,7 @@ export function searchExports(backend: AnyBackend, clock: Clock, running: AbortS
         return workspace ? await visit(workspace) : [];
       } catch (error) {
         // A plain cluster has no exports until the binder has installed their CRD.
-        if (!hasCode(error, 404)) found.unread.push(name);
+        if (!hasCode(error, 404)) found.unread.push(name === root.home.id ? displayName(root.home) : name);
         return [];
       }
     }

@@ -28,6 +28,8 @@ export interface LookupOptions {
 const maxUnusedVirtualWorkspaces = 16;
 const keptMs = { exports: 30_000, findings: 5000 };
 const maxCallersWithExports = 100;
+/** The key of all exports. No `ownerKey` equals it. */
+const everybody = 'everybody';
 
 /** What the console asks upstreams for. Each starts with a page's request, and none lasts long after the last one. */
 export class Lookups {
@@ -50,7 +52,7 @@ export class Lookups {
       noDeleteOnStaleGet: true,
       ignoreFetchAbort: true,
       fetchMethod: (key, _stale, { context }) =>
-        key === '' ? searchExports(backend, clock, signal) : this.#exportsOpenTo(context),
+        key === everybody ? searchExports(backend, clock, signal) : this.#exportsOpenTo(context),
     });
   }
 
@@ -60,7 +62,9 @@ export class Lookups {
    */
   async exportsFor(caller: Caller): Promise<FoundExports | undefined> {
     if (this.#options.health.isRecorded) return undefined;
-    return this.#exports.fetch(isOperator(caller) ? '' : ownerKey(caller), { context: caller });
+    // An operator gets the last result while the next search runs. Anyone else's rights may have changed since.
+    const allowStale = isOperator(caller);
+    return this.#exports.fetch(allowStale ? everybody : ownerKey(caller), { context: caller, allowStale });
   }
 
   /** One check runs at a time, and its findings answer for a few seconds. */
@@ -80,7 +84,7 @@ export class Lookups {
 
   async #exportsOpenTo(caller: Caller): Promise<FoundExports> {
     const { registry, signal } = this.#options;
-    const all = await this.#exports.forceFetch('', { context: caller });
+    const all = await this.#exports.forceFetch(everybody, { context: caller });
     const ifAllowed = async (found: FoundExport): Promise<FoundExport[]> => {
       const endpoint = { type: 'apiexport', workspace: found.home.id, name: found.name } as const;
       return (await registry.mayList(endpoint, found.home, caller, signal)) ? [found] : [];

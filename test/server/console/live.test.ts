@@ -1,6 +1,7 @@
 import t, { type Test } from 'tap';
 import { consoleDoctor } from '../../../cli/console-doctor.ts';
 import { exportLabel, relayOnlyCondition } from '../../../lib/kube/published.ts';
+import { accountToken } from '../../auth/accounts.ts';
 import { CONFIG_MAPS, configMap, within } from '../../routes/stage.ts';
 import { startOperator } from '../../routes/webhooks/operator.ts';
 import { VALIDATING, widget, WIDGETS } from '../../routes/webhooks/stage.ts';
@@ -213,6 +214,19 @@ async function confines(t: Test, { world, gateway, endpoint, alpha, beta }: Stag
     { content: undefined, problem: /needs the verb list/ },
     'an export in use needs RBAC too',
   );
+
+  const account = { kind: 'ServiceAccount', namespace: 'default', name: 'auditor' } as const;
+  await allow(world.home, 'auditor', account, [{ ...rule, resourceNames: ['unused'], verbs: ['list'] }]);
+  const authorization = `Bearer ${await accountToken(world.home, 'auditor')}`;
+  const asAuditor = async (query: string) =>
+    (await reader.client.at(gateway.url).get(`/console/data?${query}`, { headers: { authorization } }));
+  const { summary, content } = await asAuditor('tab=exports');
+  t.strictSame(
+    [content.rows.map(({ name }) => name), summary.refusalGroups, summary.watches],
+    [['unused'], 0, 0],
+    'an upstream identity gets the exports that RBAC opens to it, and only its own traffic',
+  );
+  t.match((await asAuditor(`tab=export&path=${endpoint}`)).problem, /needs the verb list/);
 
   const stranger = namesake.client.at(gateway.url);
   const headers = { authorization: '', cookie: `__Secure-wildgate=${stranger.target.token}` };

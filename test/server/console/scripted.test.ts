@@ -108,6 +108,13 @@ await t.test('a member has been down since the gateway found it so, and not sinc
   t.ok(alpha!.health.since! <= noticedBy);
 });
 
+await t.test('a watch that ends with 410 is a refusal, though its status was 200', async (t) => {
+  const { gateway, client } = await startScriptedFleet(t, ['home', 'alpha']);
+  await (await client.watch(`${CONFIG_MAPS}?resourceVersion=7`)).ended;
+  const { rows } = await tabOf(client.at(gateway.url), 'refusals');
+  t.strictSame(rows.map(({ verb, resource, code, fix }) => [verb, resource, code, fix]), [['watch', 'configmaps', '410', 'List again.']]);
+});
+
 await t.test("the console's own routes", async (t) => {
   const { gateway, client } = await startScriptedFleet(t, ['home']);
   const stranger = new Client({ url: gateway.url, ca: client.target.ca });

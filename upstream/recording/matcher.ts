@@ -70,18 +70,23 @@ export class Matcher {
     return success ? (isRepeatable ? success : undefined) : made.at(-1);
   }
 
+  /** The required write that a request would be next, without taking it. */
+  owedLike(signature: Signature): ReplayEntry | undefined {
+    return this.#candidates(signature).find((entry) => !entry.requested && this.#required.has(entry));
+  }
+
   /** Where the object that a request names stands, if the capture writes to it. */
   progressOf({ object }: Signature): ObjectProgress | undefined {
     const history = this.histories.find(object?.key);
-    if (!history) return undefined;
+    if (!history?.writes.length) return undefined;
     const required = history.writes.filter((write) => this.#required.has(write));
     const next = required.find(({ requested }) => !requested);
     const latest = next ? history.before(next) : history.states.at(-1);
-    return { shown: this.#shown(history), latest, written: required.some(({ requested }) => requested) };
+    return { shown: this.shown(history), latest, written: required.some(({ requested }) => requested) };
   }
 
   /** The newest state that the replay has reached, as whole as the capture has it. */
-  #shown({ states }: ObjectHistory): ObjectState | undefined {
+  shown({ states }: ObjectHistory): ObjectState | undefined {
     const { position } = this.timeline;
     const reached = states.findLast(({ entry, sequence }) =>
       entry ? entry.requested || sequence < position : this.timeline.hasReached(sequence),
@@ -125,7 +130,7 @@ export class Matcher {
 
   /** The next recorded write. Skips the repeats and failures that this replay has gone past, or has avoided. */
   #write(signature: Signature, entries: readonly ReplayEntry[]): ReplayEntry | undefined {
-    const owed = entries.find((entry) => !entry.requested && this.#required.has(entry));
+    const owed = this.owedLike(signature);
     const isDue = owed !== undefined && this.#isDue(owed);
     const lastWrite = isIdempotent(signature) ? this.#lastWritten(signature.resourceUrl) : 0;
     const precondition = preconditionOf(signature);
@@ -146,7 +151,7 @@ export class Matcher {
     const history = this.histories.of(write);
     if (!history) return true;
     const first = history.writes.find((each) => !each.requested && this.#required.has(each));
-    const [before, shown] = [history.before(write), this.#shown(history)];
+    const [before, shown] = [history.before(write), this.shown(history)];
     return first === write && (!before || (shown !== undefined && compareStates(shown, before) >= 0));
   }
 

@@ -1,15 +1,16 @@
-/** Works out every state that a capture shows of each object that it writes to. */
+/** Works out every state that a capture shows of each object. */
 import { clusterAnnotation } from '../../lib/kube/item.ts';
 import { at, isRecord, isSuccess, parseJson, type SequenceNumber, textAt } from './capture.ts';
 import { versionOf } from './collection-history.ts';
 import type { ReplayEntry } from './entry.ts';
-import { objectKey } from './target.ts';
+import { objectKey, type ObjectPlace, placeOf } from './target.ts';
 
 /** An object as one response or one event showed it. */
 export interface ObjectState {
   version: bigint;
   uid: string | undefined;
   deleted: boolean;
+  metadata?: unknown;
   /** Missing if only a part was shown, such as its metadata or its scale. */
   object: unknown;
   sequence: SequenceNumber;
@@ -21,17 +22,24 @@ export const isChange = ({ signature, response }: ReplayEntry): boolean =>
   signature.role === 'write' && isSuccess(response) && !signature.target?.query.has('dryRun');
 
 export const isTerminating = (state: ObjectState | undefined): boolean =>
-  textAt(state?.object, 'metadata', 'deletionTimestamp') !== undefined;
+  textAt(state?.metadata, 'deletionTimestamp') !== undefined;
 
 /** Negative if `a` is the older. A deletion may have the version of the state before it. */
 export const compareStates = (a: ObjectState, b: ObjectState): number =>
   Number(a.version - b.version) || Number(a.deleted) - Number(b.deleted);
 
 export class ObjectHistory {
+  readonly place: ObjectPlace;
+  /** The servers that showed it. */
+  readonly origins = new Set<string>();
   /** Every recorded write to the object in the order sent, failed ones too. */
   readonly writes: ReplayEntry[] = [];
   /** Oldest first. */
   readonly states: ObjectState[] = [];
+
+  constructor(place: ObjectPlace) {
+    this.place = place;
+  }
 
   /** The state that a successful write left. */
   after(write: ReplayEntry): ObjectState | undefined {
@@ -48,7 +56,7 @@ export class ObjectHistory {
   }
 }
 
-/** The histories of all objects that a capture writes to. */
+/** The histories of all objects in a capture. */
 export class ObjectHistories {
   /** For each event that reports a recorded write, that write. */
   readonly causes = new Map<SequenceNumber, ReplayEntry>();
@@ -59,19 +67,28 @@ export class ObjectHistories {
 
   constructor(entries: readonly ReplayEntry[]) {
     for (const write of entries.filter(({ signature }) => signature.role === 'write')) {
-      const key = write.signature.object?.key ?? keyOf(write, parseJson(write.response.body));
-      if (key === undefined) continue;
-      const history = this.#byKey.get(key) ?? new ObjectHistory();
-      history.writes.push(write);
-      this.#byKey.set(key, history);
-      this.#byWrite.set(write, history);
+      const place = placeShown(write, parseJson(write.response.body), write.signature.object?.name);
+      const history = place && this.#at(place);
+      history?.writes.push(write);
+      if (history) this.#byWrite.set(write, history);
     }
-    const shown = entries.flatMap((entry) => [...statesIn(entry)]);
-    for (const { key, state } of shown) this.find(key)?.states.push(state);
+    const shown: ObjectState[] = [];
+    for (const entry of entries) {
+      for (const { place, state } of statesIn(entry)) {
+        const history = place && this.#at(place);
+        history?.states.push(state);
+        history?.origins.add(new URL(entry.request.url).origin);
+        shown.push(state);
+      }
+    }
     for (const history of this.#byKey.values()) this.#complete(history);
     this.outsideChanges = shown
-      .filter(({ state }) => !state.entry && !this.causes.has(state.sequence))
-      .map(({ state }) => state.sequence);
+      .filter(({ entry, sequence }) => !entry && !this.causes.has(sequence))
+      .map(({ sequence }) => sequence);
+  }
+
+  get all(): ObjectHistory[] {
+    return [...this.#byKey.values()];
   }
 
   find(key: string | undefined): ObjectHistory | undefined {
@@ -80,6 +97,12 @@ export class ObjectHistories {
 
   of(write: ReplayEntry): ObjectHistory | undefined {
     return this.#byWrite.get(write);
+  }
+
+  #at(place: ObjectPlace): ObjectHistory {
+    const history = this.#byKey.get(objectKey(place)) ?? new ObjectHistory(place);
+    this.#byKey.set(objectKey(place), history);
+    return history;
   }
 
   #complete(history: ObjectHistory): void {
@@ -103,17 +126,18 @@ export class ObjectHistories {
   }
 }
 
-function* statesIn(entry: ReplayEntry): Generator<{ key: string | undefined; state: ObjectState }> {
+function* statesIn(entry: ReplayEntry): Generator<{ place: ObjectPlace | undefined; state: ObjectState }> {
   const { signature, response, events } = entry;
   const { role, target, form } = signature;
   if (!target || !isSuccess(response) || (role === 'write' && !isChange(entry))) return;
   const isWhole = !form && (!target.subresource || target.subresource === 'status');
   const shown = (object: unknown, state: Pick<ObjectState, 'deleted' | 'sequence' | 'entry'>) => ({
-    key: keyOf(entry, object),
+    place: placeShown(entry, object),
     state: {
       ...state,
       version: versionOf(object),
       uid: textAt(object, 'metadata', 'uid'),
+      metadata: at(object, 'metadata'),
       object: isWhole ? object : undefined,
     },
   });
@@ -141,8 +165,11 @@ function itemsOf(list: unknown): unknown[] {
   return Array.isArray(items) ? items.filter(isRecord).map((item) => ({ ...type, ...item })) : [];
 }
 
-function keyOf({ signature: { resourceUrl, target } }: ReplayEntry, object: unknown): string | undefined {
-  const [name, namespace] = ['name', 'namespace'].map((field) => textAt(object, 'metadata', field));
+/** Where an object in a response is. A write that failed shows none, and has only the name that it asked for. */
+function placeShown({ signature }: ReplayEntry, object: unknown, asked?: string): ObjectPlace | undefined {
+  const { resourceUrl, target } = signature;
+  const name = asked ?? textAt(object, 'metadata', 'name');
+  const namespace = target?.namespace ?? textAt(object, 'metadata', 'namespace');
   const cluster = textAt(object, 'metadata', 'annotations', clusterAnnotation);
-  return target && name ? objectKey(resourceUrl, target, { cluster, namespace, name }) : undefined;
+  return target && name ? placeOf(resourceUrl, target, { cluster, namespace, name }) : undefined;
 }

@@ -1,7 +1,6 @@
 /** Serves upstream requests from a capture, and reports where they differ from the recorded ones. */
 import { type Clock, Lifetime } from '../../lib/async/clock.ts';
 import { type Live, LiveValue } from '../../lib/async/live.ts';
-import { notFound } from '../../lib/kube/errors.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import type { Reply } from '../message.ts';
 import type { InterceptedRequest } from '../server.ts';
@@ -12,6 +11,7 @@ import { answerHarmlessWrite } from './harmless-write.ts';
 import { LeaseEventStore } from './lease-event-store.ts';
 import { Matcher } from './matcher.ts';
 import { describeRequest, explainMismatch, explainMissing, type RequestWithSignature } from './mismatch.ts';
+import { answerOwnLookup, currentObject, mayBeGatewaysOwn } from './own-lookups.ts';
 import { isRecordable, redactRequest } from './redact.ts';
 import type { IgnoreRule } from './rules.ts';
 import { type Signature, signatureOf } from './signature.ts';
@@ -69,7 +69,9 @@ export class Replayer {
     if (signature.role === 'watch' && (entry ? entry.events : this.#entriesOf(signature).length > 0))
       return this.#watch(signature, intercepted.signal);
     const sent = { request, signature };
-    const response = this.#respond(sent, entry);
+    const response =
+      this.#respond(sent, entry) ??
+      (mayBeGatewaysOwn(intercepted) ? answerOwnLookup(signature, this.#matcher) : undefined);
     return response ? this.#reply(response) : replyOf(this.#refuse(explainMismatch(sent, this.#nearestFirst())));
   }
 
@@ -83,7 +85,7 @@ export class Replayer {
     if (signature.role !== 'write') return this.#readAgain(signature) ?? entry?.response ?? this.#exactList(signature);
     const key = signature.object?.key;
     if (entry && this.#refused.has(key)) this.#refused.set(key, undefined);
-    const response = entry?.response ?? this.#unrecordedWrite(sent);
+    const response = entry?.response ?? this.#dryRun(sent) ?? this.#unrecordedWrite(sent);
     this.#report.set({ ...this.#report.value, missing: this.#missing() });
     return response;
   }
@@ -101,12 +103,15 @@ export class Replayer {
 
   /** After a conflict that the recording did not have, a controller may get the object before it tries again. */
   #readAgain(signature: Signature): RecordedResponse | undefined {
-    const { target, object, form } = signature;
-    if (target?.verb !== 'get' || target.subresource || form || !object || !this.#refused.has(object.key))
-      return undefined;
-    const shown = this.#matcher.progressOf(signature)?.shown;
-    if (shown?.deleted) return jsonResponse(404, notFound(target, object.name).status);
-    return shown?.object === undefined ? undefined : jsonResponse(200, shown.object);
+    return this.#refused.has(signature.object?.key) ? currentObject(signature, this.#matcher) : undefined;
+  }
+
+  /** The gateway tries some writes before it sends them. Such a dry run gets the answer of the write itself. */
+  #dryRun({ request, signature }: RequestWithSignature): RecordedResponse | undefined {
+    if (!signature.target?.query.has('dryRun')) return undefined;
+    const url = new URL(request.url);
+    url.searchParams.delete('dryRun');
+    return this.#matcher.owedLike(signatureOf({ ...request, url: url.href }, this.#rules))?.response;
   }
 
   #reply(response: RecordedResponse): Reply {

@@ -3,7 +3,7 @@ import { type ApiRequest, resourceName } from '../../lib/kube/resource.ts';
 import { bodyOf, type Field, fieldsOf, formatPath, formatValue } from './body-fields.ts';
 import { type RecordedRequest, textAt } from './capture.ts';
 import type { IgnoreRule } from './rules.ts';
-import { objectKey, targetOf } from './target.ts';
+import { objectKey, type ObjectPlace, placeOf, targetOf } from './target.ts';
 
 /**
  * How a request is replayed.
@@ -30,8 +30,8 @@ export interface Signature {
   form: string | undefined;
   /** The parsed body. */
   body: unknown;
-  /** The name of the one object that the request is about, and its `objectKey`. A generated name is not known yet. */
-  object: { name: string; key: string } | undefined;
+  /** The one object that the request is about, with its `objectKey`. A generated name is not known yet. */
+  object: (ObjectPlace & { key: string }) | undefined;
   /** What the rules took out of `terms`, by where it was: whole fields, and names or parts of strings. */
   ignored: { fields: Map<string, Field>; texts: Map<string, string> };
 }
@@ -75,6 +75,7 @@ export function signatureOf(request: RecordedRequest, allRules: readonly IgnoreR
   ];
   const given = address.filter(([, value]) => value !== '');
 
+  const object = target && name ? placeOf(resourceUrl, target, { ...target, name }) : undefined;
   const terms = new Map(given);
   for (const field of fieldsOf(body)) {
     const place = `body${formatPath(field.path)}`;
@@ -90,7 +91,7 @@ export function signatureOf(request: RecordedRequest, allRules: readonly IgnoreR
     collection: JSON.stringify(given.filter(([term]) => !positionParameters.includes(term.slice(1)))),
     form,
     body,
-    object: target && name ? { name, key: objectKey(resourceUrl, target, { ...target, name }) } : undefined,
+    object: object && { ...object, key: objectKey(object) },
     ignored,
   };
 }

@@ -16,19 +16,26 @@ export function targetOf({ method, url }: { method: string; url: string }): ApiR
   }
 }
 
-/**
- * The same for one object, whichever endpoint or API version it came through. `cluster` is the object's own annotation,
- * which says where an item of kcp's wildcard lives.
- */
-export function objectKey(
+/** The same for one object, whichever endpoint or API version it came through. */
+export interface ObjectPlace extends GroupResource {
+  /** Missing for kcp's wildcard. */
+  workspace: string | undefined;
+  namespace: string;
+  name: string;
+}
+
+export const objectKey = (place: ObjectPlace): string => JSON.stringify(place);
+
+/** `cluster` is the object's own annotation, which says where an item of kcp's wildcard lives. */
+export function placeOf(
   resourceUrl: string,
   { group, resource }: GroupResource,
   { cluster, namespace, name }: { cluster?: string; namespace?: string; name: string },
-): string {
+): ObjectPlace {
   const { origin, pathname } = new URL(resourceUrl);
   const base = basePath.exec(pathname)?.[0] ?? '';
   const onKcp = /^(?:\/services\/.+)?\/clusters\/([^/]+)$/.exec(base)?.[1];
   const workspace = onKcp === '*' || onKcp === '%2A' ? cluster : (onKcp ?? origin + base);
   // On a shard's wildcard, an identity hash follows the name of a bound resource.
-  return JSON.stringify([workspace, group, resource.split(':')[0], namespace || '', name]);
+  return { workspace, group, resource: resource.replace(/:.*/, ''), namespace: namespace ?? '', name };
 }

@@ -182,3 +182,26 @@ t.test('a write that only ever came out of date is reported with its difference'
     '  body.data.colour: recorded "green", sent "blue"',
   ]);
 });
+
+t.test(
+  "the gateway's own checks are answered from what the capture shows, and a client's new reads are not",
+  async (t) => {
+    const tape = await watched();
+    await tape.emit('ADDED', stored('owner', 'red', 2));
+    await tape.emit('ADDED', stored('other', 'red', 3));
+    await tape.write(`PATCH ${MAPS}/owner`, paint('green'), stored('owner', 'green', 4));
+
+    const { send } = await start(t, tape);
+    const headers = { accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1' };
+    const { metadata } = stored('owner', 'red', 2);
+    const partial = { apiVersion: 'meta.k8s.io/v1', kind: 'PartialObjectMetadata', metadata };
+    t.strictSame((await send(`GET ${MAPS}/owner`, { headers })).body, partial);
+    t.strictSame((await send(`GET ${MAPS}?fieldSelector=metadata.name%3Downer`, { headers })).body.items, [partial]);
+    t.equal((await send(`GET ${MAPS}/absent`, { headers })).code, 404);
+    t.strictSame((await send(`GET ${MAPS}/owner`)).body, stored('owner', 'red', 2));
+    t.strictSame((await send(`PATCH ${MAPS}/owner?dryRun=All`, paint('green'))).body, stored('owner', 'green', 4));
+
+    t.equal((await send('GET /api/v1/namespaces/default/secrets/unknown', { headers })).code, 400);
+    t.equal((await send(`GET ${MAPS}/owner`, { headers: { ...headers, 'user-agent': 'painter' } })).code, 400);
+  },
+);

@@ -7,8 +7,8 @@ import type { Outcome, ReviewDetails } from './webhooks/exchange.ts';
 
 export interface ActivityRecord {
   eventsSent(caller: Caller, count: number, now: number): void;
-  /** A watch has ended with an `ERROR` event. */
-  watchFailed(context: RequestContext, error: StatusError): void;
+  /** An answer has failed after its status code was out: it was broken off, or a watch ended with an `ERROR` event. */
+  failedLate(context: RequestContext, error: StatusError): void;
   reviewed(report: ReviewReport): void;
 }
 

@@ -85,7 +85,7 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
         : undefined;
     if (end && !context.signal.aborted) {
       metrics.expired(end);
-      activity.watchFailed(context, end);
+      activity.failedLate(context, end);
       stream.send([eventOf('ERROR', end.status)]);
     }
   } finally {

@@ -72,7 +72,7 @@ const filesIn = (top) => readdirSync(top, { recursive: true }).map((file) => joi
 const files = readdirSync('.', { withFileTypes: true })
   .filter(({ name }) => !name.startsWith('.') && !UNCHECKED.includes(name))
   .flatMap((entry) => (entry.isDirectory() ? filesIn(entry.name) : entry.name))
-  .filter((file) => /\.[cm]?[jt]s$/.test(file) && !file.includes('/node_modules/'))
+  .filter((file) => /\.[cm]?[jt]sx?$/.test(file) && !file.includes('/node_modules/'))
   .sort((a, b) => a.localeCompare(b));
 const findings = files.flatMap(findingsIn);
 

@@ -18,7 +18,10 @@ export function handleError(error: unknown, { context, method }: FastifyRequest,
 
 /** Once the headers are out, only a broken connection can tell the client that the body is not whole. */
 export function abortAnswer(context: RequestContext, error: unknown): void {
-  if (!context.signal.aborted) context.response.raw.destroy(asRefusal(context, error));
+  if (context.signal.aborted) return;
+  const refusal = asRefusal(context, error);
+  context.services.activity.failedLate(context, refusal);
+  context.response.raw.destroy(refusal);
 }
 
 function asRefusal({ id, services }: RequestContext, error: unknown): StatusError {

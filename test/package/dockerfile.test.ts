@@ -8,6 +8,7 @@ import { reservePort } from '../../cli/playground/ports.ts';
 import { startStubUpstream, wildgateIn } from '../support/command.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { CHECKOUT, shell } from './checkout.ts';
+import { checkConsole } from './console.ts';
 import { checkExamples } from './examples.ts';
 
 /** A stage whose file system is the folder `root`. This machine stands in for its base image. */
@@ -85,7 +86,9 @@ await t.test(
     const gateway = container.start([...JSON.parse(ENTRYPOINT!), ...JSON.parse(CMD!)], env);
     await gateway.untilPrinted(/listening/);
     t.equal(await health(), 0);
-    t.match(await container.output('wildgate kubeconfig /flat', env), `server: https://127.0.0.1:${port}/flat`);
+    const kubeconfig = await container.output('wildgate kubeconfig /flat', env);
+    t.match(kubeconfig, `server: https://127.0.0.1:${port}/flat`);
+    await checkConsole(t, kubeconfig, inside(image, '.'));
     t.equal((await gateway.stop()).code, 0);
     t.equal(await health(), 1);
     t.notOk(existsSync(inside(image, 'node_modules/@kubernetes/client-node')), "the examples' client is left behind");

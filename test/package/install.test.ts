@@ -5,6 +5,7 @@ import { findBinaries } from '../../cli/playground/binaries.ts';
 import { startStubUpstream, wildgateIn } from '../support/command.ts';
 import { scratchFolder } from '../support/scratch.ts';
 import { CHECKOUT, shell } from './checkout.ts';
+import { checkConsole } from './console.ts';
 import { checkExamples } from './examples.ts';
 
 /** Half of what an install takes with @kubernetes/client-node among the dependencies. */
@@ -84,7 +85,8 @@ await t.test('the packed package has the command, the library and the schema, an
 });
 
 await t.test('an install from a git URL builds itself', async (t) => {
-  const { wildgate } = await install(t, 'from-git', `git+file://${clone}`);
+  const { project, wildgate } = await install(t, 'from-git', `git+file://${clone}`);
   const gateway = await wildgate.serve('--kubeconfig stub.kubeconfig');
+  await checkConsole(t, await wildgate.output('kubeconfig /'), join(project, 'node_modules/wildgate'));
   t.equal((await gateway.stop()).code, 0);
 });

@@ -39,7 +39,17 @@ export function App(): VNode {
           <h1>wildgate</h1>
           <span class="caller">{latest && `as ${latest.summary.caller}`}</span>
           <span class="freshness">
-            {latest && !trouble && <Badge tone={isPaused ? 'plain' : 'good'}>{isPaused ? <>Paused at <Time at={latest.receivedAt} /></> : 'Live'}</Badge>}
+            {latest && !trouble && (
+              <Badge tone={isPaused ? 'plain' : 'good'}>
+                {isPaused ? (
+                  <>
+                    Paused at <Time at={latest.receivedAt} />
+                  </>
+                ) : (
+                  'Live'
+                )}
+              </Badge>
+            )}
             <button type="button" onClick={() => setPaused(!isPaused)}>
               {isPaused ? 'Resume' : 'Pause'}
             </button>

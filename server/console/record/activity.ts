@@ -34,7 +34,7 @@ export class Activity implements ActivityRecord {
     this.rates.add(caller, 'events', count, now);
   }
 
-  watchFailed(context: RequestContext, error: StatusError): void {
+  failedLate(context: RequestContext, error: StatusError): void {
     this.#refused(context, error.code, error);
   }
 

@@ -219,7 +219,7 @@ async function confines(t: Test, { world, gateway, endpoint, alpha, beta }: Stag
   await allow(world.home, 'auditor', account, [{ ...rule, resourceNames: ['unused'], verbs: ['list'] }]);
   const authorization = `Bearer ${await accountToken(world.home, 'auditor')}`;
   const asAuditor = async (query: string) =>
-    (await reader.client.at(gateway.url).get(`/console/data?${query}`, { headers: { authorization } }));
+    await reader.client.at(gateway.url).get(`/console/data?${query}`, { headers: { authorization } });
   const { summary, content } = await asAuditor('tab=exports');
   t.strictSame(
     [content.rows.map(({ name }) => name), summary.refusalGroups, summary.watches],

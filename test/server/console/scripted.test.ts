@@ -112,7 +112,10 @@ await t.test('a watch that ends with 410 is a refusal, though its status was 200
   const { gateway, client } = await startScriptedFleet(t, ['home', 'alpha']);
   await (await client.watch(`${CONFIG_MAPS}?resourceVersion=7`)).ended;
   const { rows } = await tabOf(client.at(gateway.url), 'refusals');
-  t.strictSame(rows.map(({ verb, resource, code, fix }) => [verb, resource, code, fix]), [['watch', 'configmaps', '410', 'List again.']]);
+  t.strictSame(
+    rows.map(({ verb, resource, code, fix }) => [verb, resource, code, fix]),
+    [['watch', 'configmaps', '410', 'List again.']],
+  );
 });
 
 await t.test("the console's own routes", async (t) => {

@@ -137,7 +137,7 @@ export class Authenticator {
     if (caller) return caller;
     throw unauthenticated(
       "neither the gateway nor its upstream knows the token. One from a workspace's own issuer counts only under " +
-        '/clusters/<that workspace>, and its user needs the verb access there',
+        "/clusters/<that workspace>, outside kcp's virtual workspaces, and its user needs the verb access there",
     );
   }
 }

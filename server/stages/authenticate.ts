@@ -8,12 +8,11 @@ export async function authenticate({ context, server, method }: FastifyRequest):
   context.caller = await server.services.authenticator.authenticate(context.raw, context.signal, workspaceOf);
 }
 
-/** The workspace in which kcp would authenticate a request for this URL. */
+/** The workspace in which kcp would authenticate a request for this URL. Its virtual workspaces ask none. */
 function onlyWorkspaceIn(method: string, url: string): string | undefined {
   try {
     const { endpoint, view } = parseUrl(method, url).address;
-    if (view?.type === 'member') return view.workspace;
-    return endpoint.type !== 'root' && traitsOf(endpoint).isOneWorkspace ? endpoint.workspace : undefined;
+    return view?.type === 'member' && traitsOf(endpoint).wholeClusters ? view.workspace : undefined;
   } catch {
     return undefined;
   }

@@ -3,21 +3,17 @@
  * versions or events. A position is a digest of the objects' versions, so it means the same on every replica.
  */
 import { sleep } from '../../lib/async/clock.ts';
-import { badParameter, expired } from '../../lib/kube/errors.ts';
+import { parseAnswerJson } from '../../lib/codec/json-answer.ts';
+import { mediaTypeOf } from '../../lib/kube/accept.ts';
+import { badParameter, expired, unavailable } from '../../lib/kube/errors.ts';
 import { type Change, type Item, labelsOf, metaText } from '../../lib/kube/item.ts';
-import { resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
+import { pathOf, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { matchesLabels, parseLabelSelector } from '../../lib/kube/selectors.ts';
-import type { Upstream } from '../../upstream/upstream.ts';
-import {
-  type Batch,
-  type Chunk,
-  fingerprint,
-  isAbsent,
-  type ListQuery,
-  pageSize,
-  type Source,
-} from '../sources/source.ts';
-import { UpstreamSource } from '../sources/upstream-source.ts';
+import { hasCode } from '../../lib/kube/status.ts';
+import { columnsOf, isTable, rowsOf } from '../../lib/kube/table.ts';
+import { readObject } from '../../upstream/read-object.ts';
+import { asUnavailable, send, type Upstream } from '../../upstream/upstream.ts';
+import { type Batch, type Chunk, fingerprint, type ListQuery, type Source } from '../sources/source.ts';
 
 export interface PolledSourceOptions {
   key: string;
@@ -28,7 +24,7 @@ export interface PolledSourceOptions {
   pollMs: number;
 }
 
-type State = Pick<Chunk, 'listKind' | 'columns'> & { items: Item[]; digest: string };
+type Whole = Pick<Chunk, 'listKind' | 'columns'> & { items: Item[] };
 
 const nameOf = ({ object }: Item): string => metaText(object, 'name') ?? '';
 const uidOf = ({ object }: Item): string => metaText(object, 'uid') ?? '';
@@ -36,15 +32,10 @@ const versionOf = (item: Item): string => `${uidOf(item)} ${metaText(item.object
 
 export function polledSource({ key, workspace, upstream, query, pollMs }: PolledSourceOptions): Source {
   const isSelected = selection(query);
-  const whole = { ...query, labelSelector: '', fields: [] };
 
   /** With `digest`, it throws 410 unless the state is still that one. */
-  async function read(signal: AbortSignal, digest?: string): Promise<State> {
-    const source = new UpstreamSource({ key, workspace, upstream: upstream(), query: whole });
-    const chunk = await source.list({ limit: pageSize }, signal);
-    // The resource is served only while it has an object.
-    if (isAbsent(chunk) && chunk.refusal && chunk.refusal.code !== 404) throw chunk.refusal;
-    const { items: all = [], listKind, columns } = isAbsent(chunk) ? {} : chunk;
+  async function read(signal: AbortSignal, digest?: string): Promise<Whole & { digest: string }> {
+    const { items: all, listKind, columns } = await readWhole(upstream(), workspace, query, signal);
     const items = all.filter(isSelected).sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1));
     const state = { items, listKind, columns, digest: `1${fingerprint(items.map(versionOf).join(), 17)}` };
     if (digest !== undefined && digest !== state.digest)
@@ -74,6 +65,39 @@ export function polledSource({ key, workspace, upstream, query, pollMs }: Polled
       }
     },
   };
+}
+
+/** Not through `readPage`, which refuses a list that has no metadata. */
+async function readWhole(
+  upstream: Upstream,
+  workspace: WorkspaceId,
+  { kind: { group, version, resource }, form, headers, wholeObjects }: ListQuery,
+  signal: AbortSignal,
+): Promise<Whole> {
+  const path = pathOf(
+    { group, version, resource },
+    new URLSearchParams(wholeObjects ? { includeObject: 'Object' } : {}),
+  );
+  const request = { method: 'GET', path, headers: { ...headers, accept: mediaTypeOf(form, 'list') }, isBulk: true };
+  try {
+    const list = await parseAnswerJson(
+      await readObject(upstream, await send(upstream, request, signal), unavailable, signal),
+    );
+    const columns = columnsOf(list);
+    const entries = isTable(list)
+      ? rowsOf(list, columns)
+      : list
+          .get('items')
+          ?.items()
+          .map((object) => ({ object }));
+    if (!entries) throw new SyntaxError('its answer is not a list');
+    return { items: entries.map((entry) => ({ workspace, ...entry })), listKind: list.get('kind')?.text(), columns };
+  } catch (error) {
+    signal.throwIfAborted();
+    // The resource is served only while it has an object.
+    if (hasCode(error, 404)) return { items: [] };
+    throw upstream.as && hasCode(error, 401, 403) ? error : asUnavailable(upstream, error);
+  }
 }
 
 function selection({ kind, labelSelector, fields }: ListQuery): (item: Item) => boolean {

@@ -37,7 +37,7 @@ const baseline = oneKindBaseline({
 
 export const apiResourceSchema: ServiceDefinition = {
   url,
-  traits: { wholeClusters: false, exportsKinds: false, isLifecycle: false, withoutHome: true, isOneWorkspace: true },
+  traits: { wholeClusters: false, exportsKinds: false, isLifecycle: false, withoutHome: true },
   requiredRight: () => ({ verb: 'get', group: apiBindings.group, resource: apiBindings.resource, name: '' }),
   insteadOnFleet: "A bound schema is a CRD in the tenant's own cluster, with the label wildgate.dev/crd=binding",
   openOnKcp,

@@ -15,8 +15,6 @@ export interface Traits {
   isLifecycle: boolean;
   /** Home only decides who may enter. Nothing of it is served, and so there is no flat view. */
   withoutHome?: true;
-  /** The workspace in the URL is the only member. */
-  isOneWorkspace?: true;
 }
 
 /** The object in home that defines one virtual workspace, such as an APIExport. */

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
 /** More than a page of a list, so that only an answer from a server that ignores `limit` is ever split. */
-const sliceLength = 1000;
+const sliceLength = 501;
 
 /**
  * Calls `visit` with each slice of `items`, and lets other work run in between. The first call is made at once, and

@@ -5,7 +5,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Clock } from './clock.ts';
 
-const turnMs = 20;
+const turnMs = 10;
 /** When the first such work of this turn began. */
 let startedAt: number | undefined;
 

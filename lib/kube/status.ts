@@ -56,7 +56,11 @@ export class StatusError extends Error {
     message: string,
     options: { reason?: string; details?: StatusDetails; received?: Received } = {},
   ) {
+    // A refusal is an answer and no bug, and a search of the members makes one for each. Its stack would take most of the time.
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
     super(message);
+    Error.stackTraceLimit = stackTraceLimit;
     this.#received = options.received;
     const { reason = reasons[code] ?? 'InternalError', details } = options;
     this.status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', message, reason, details, code };

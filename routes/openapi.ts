@@ -113,7 +113,7 @@ export async function openApiDocument(context: RequestContext, groupVersion: Gro
 
 const isSame = (a: Kind, b: Kind): boolean => kindKey(a) === kindKey(b) && sameKindAndScope(a, b);
 
-/** Empty if the server has none for the gateway, and a 503 if it could not say. */
+/** Empty if the server has none for the gateway, and a 503 or 429 if it could not say. */
 async function fetchDocument(
   upstream: Upstream,
   groupVersion: GroupVersion,

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Agent } from 'node:http';
 import { type Clock, sleep } from '../lib/async/clock.ts';
-import { outcomeUnknown, unavailable } from '../lib/kube/errors.ts';
+import { outcomeUnknown, throttledBy, unavailable } from '../lib/kube/errors.ts';
 import { hasCode, messageOf, type StatusError } from '../lib/kube/status.ts';
 import type { User } from '../lib/kube/user.ts';
 import { memoize } from '../lib/memo.ts';
@@ -38,8 +38,9 @@ const throttledTries = 4;
  */
 const maxRetryAfterMs = 2000;
 
-/** Any failure of a read as the 503 that names its upstream. */
+/** Any failure of a read as the 503 that names its upstream. A 429 stays one, so that clients wait as they are told. */
 export function asUnavailable({ name }: Upstream, error: unknown): StatusError {
+  if (hasCode(error, 429)) return error.message.startsWith(`${name} is throttling`) ? error : throttledBy(name, error);
   if (hasCode(error, 503) && error.message.startsWith(`${name} is unavailable`)) return error;
   const why = hasCode(error, 403)
     ? `it refuses the gateway's own credentials (${error.message})`

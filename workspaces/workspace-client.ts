@@ -3,7 +3,7 @@ import { derive, type Live } from '../lib/async/live.ts';
 import type { JsonNode } from '../lib/codec/json.ts';
 import { asObjects, type Form, mediaTypeOf, prefersProtobuf } from '../lib/kube/accept.ts';
 import { mediaTypes } from '../lib/kube/body.ts';
-import { notFound, notGranted, throttledBy } from '../lib/kube/errors.ts';
+import { notFound, notGranted } from '../lib/kube/errors.ts';
 import { metaText } from '../lib/kube/item.ts';
 import {
   type ApiRequest,
@@ -146,7 +146,7 @@ export class WorkspaceClient {
       signal.throwIfAborted();
       if (hasCode(error, 404) || rules().length === 0) return {};
       if (hasCode(error, 403) && this.#upstream.as) return { refusal: error };
-      throw hasCode(error, 429) ? throttledBy(this.#upstream.name, error) : asUnavailable(this.#upstream, error);
+      throw asUnavailable(this.#upstream, error);
     }
   }
 

@@ -43,6 +43,20 @@ await t.test('a member that throttles', async (t) => {
   t.equal((await watch.next()).type, 'ADDED', 'an open watch rides it out');
 });
 
+await t.test('a home that throttles what the gateway asks for itself', async (t) => {
+  const { upstream, gateway, client } = await startScriptedFleet(t, ['home']);
+  upstream.intercept = (_, path, response) =>
+    /subjectaccessreviews|^\/version/.test(path) && !!response.writeHead(429, { 'retry-after': '16' }).end();
+  const alice = await gateway.client('/services/apiexport/home/widgets/flat', { as: 'alice' });
+  for (const [who, path] of [
+    [alice, CONFIG_MAPS],
+    [client, '/version'],
+  ] as const) {
+    const { status, headers } = await who.request('GET', path);
+    t.strictSame([status, headers['retry-after']], [429, '16'], path);
+  }
+});
+
 await t.test('a redirect is passed on only within its own proxy', async (t) => {
   const { upstream, client } = await startScriptedFleet(t, ['home', 'alpha']);
   const proxy = '/api/v1/namespaces/default/services/web/proxy';

@@ -1,7 +1,7 @@
 import { forEachSlice } from '../../lib/async/slices.ts';
 import type { JsonNode } from '../../lib/codec/json.ts';
 import { mediaTypeOf } from '../../lib/kube/accept.ts';
-import { expired, throttledBy } from '../../lib/kube/errors.ts';
+import { expired } from '../../lib/kube/errors.ts';
 import {
   annotationOf,
   type Change,
@@ -227,8 +227,7 @@ export class UpstreamSource implements Source {
    * down.
    */
   #classify(error: unknown): StatusError {
-    if (hasCode(error, 429)) return throttledBy(this.#options.upstream.name, error);
-    const isClientError = error instanceof StatusError && error.code < 500 && ![403, 408].includes(error.code);
+    const isClientError = error instanceof StatusError && error.code < 500 && ![403, 408, 429].includes(error.code);
     const down = asUnavailable(this.#options.upstream, error);
     return isClientError && error.code !== 410 ? new RejectedBySource(error, down) : isClientError ? error : down;
   }

@@ -10,9 +10,9 @@ import type { EventStream } from './event-stream.ts';
 import { EventRenderer, hidesObjects } from './render.ts';
 
 const initialEventsEnd = { 'k8s.io/initial-events-end': 'true' };
-/** A watch of more sources than this gets bookmarks no more often than every `bookmarkPauseMs`. */
+/** A watch of more sources than this pauses between bookmarks, and for longer the more it has. */
 const fewSources = 16;
-const bookmarkPauseMs = 250;
+const bookmarkPauseMs = (sources: number): number => Math.min(sources * 10, 2000);
 
 export interface EventSinkOptions {
   bookmarks: boolean;
@@ -88,9 +88,10 @@ export class EventSink implements Sink {
     }
     this.#unmarked = this.#bookmarks ? positions : undefined;
     // A cursor costs as much as there are sources. So of many batches in a row, only the first and the last get one.
-    const isLong = changes.length > 0 && (positions?.size ?? 0) > fewSources;
+    const sources = positions?.size ?? 0;
+    const isLong = changes.length > 0 && sources > fewSources;
     if (!isLong || !this.#isPausing) events.push(...this.#takeBookmark());
-    if (isLong && !this.#isPausing) this.#pauseBookmarks();
+    if (isLong && !this.#isPausing) this.#pauseBookmarks(bookmarkPauseMs(sources));
     if (events.length > 0) this.#stream.send(events);
     else if (changes.length === 0) this.#stream.keepAlive();
   }
@@ -101,9 +102,9 @@ export class EventSink implements Sink {
     return positions ? [this.#renderer.bookmark(this.#collection.cursors.write(positions))] : [];
   }
 
-  #pauseBookmarks(): void {
+  #pauseBookmarks(ms: number): void {
     this.#isPausing = true;
-    this.#clock.after(bookmarkPauseMs, () => {
+    this.#clock.after(ms, () => {
       this.#isPausing = false;
       if (this.#unmarked && !this.#signal.aborted) this.send([], this.#unmarked);
     });

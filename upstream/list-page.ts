@@ -136,7 +136,11 @@ async function ask(
   if (Number.isFinite(server.listTimeoutMs)) asking.endAfter(clock, server.listTimeoutMs);
   const { headers, body } = await asking.run(async (deadline) => {
     try {
-      const reply = await send(upstream, { method: 'GET', path, headers: request.headers, isBulk: true }, deadline);
+      const reply = await send(
+        upstream,
+        { method: 'GET', path, headers: request.headers, isBulk: true, isLarge: true },
+        deadline,
+      );
       return { headers: reply.headers, body: await readReply(name, reply, onSize) };
     } catch (error) {
       if (signal.aborted || !deadline.aborted) throw error;

@@ -18,6 +18,8 @@ export interface HttpRequest {
   isWatch?: boolean;
   /** One of many reads that the gateway makes at once: a page of a list, a lookup, discovery. They share connections. */
   isBulk?: boolean;
+  /** A bulk read whose answer may be large. That takes less CPU on HTTP/1.1, which it uses if a connection is free. */
+  isLarge?: boolean;
   /** The answer is a workload's, not the API server's, so its status code says nothing about the server. */
   opaque?: boolean;
   /** A `/readyz`, which decides whether the server is down. It must never wait behind other requests. */

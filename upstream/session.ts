@@ -88,7 +88,7 @@ export class Session {
       };
       waiting.signal.addEventListener('abort', giveUp);
       stream.on('error', (error: Error) => open.end(reset(error.message)));
-      stream.once('close', () => waiting.end(reset('it closed the stream')));
+      stream.once('close', () => waiting.signal.aborted || waiting.end(reset('it closed the stream')));
       stream.once('response', ({ ':status': code = 0, ...given }) => {
         waiting.signal.removeEventListener('abort', giveUp);
         waiting.end();

@@ -87,8 +87,8 @@ export class Transport {
     this.#shared.destroy(why);
   }
 
-  #shouldShare({ isWatch, isBulk, isProbe, endless, opaque }: HttpRequest): boolean {
-    if (isWatch) return true;
+  #shouldShare({ isWatch, isBulk, isLarge, isProbe, endless, opaque }: HttpRequest): boolean {
+    if (isWatch || (isBulk && !isLarge)) return true;
     if (isProbe || endless || opaque) return false;
     return this.pool.stats.size >= (isBulk ? 1 : maxDirectConnections);
   }

@@ -17,15 +17,15 @@ export const prefersProtobuf = (accept = ''): boolean =>
   accept.includes(mediaTypes.protobuf) && choicesOf(accept)[0]?.trim() === mediaTypes.protobuf;
 
 /** The parameters of each choice that JSON satisfies, the preferred first. */
-function jsonChoices(accept: string): Record<string, string | undefined>[] {
-  return choicesOf(accept).flatMap((choice) => {
+const jsonChoices = memoizeByText((accept): readonly Record<string, string | undefined>[] =>
+  choicesOf(accept).flatMap((choice) => {
     const [type = '', ...parameters] = choice.split(';').map((part) => part.trim());
     const fits = ['', '*/*', 'application/*', mediaTypes.json, mediaTypes.protobuf, mediaTypes.yaml].includes(
       type.toLowerCase(),
     );
     return fits ? [Object.fromEntries(parameters.map((parameter) => parameter.split('=', 2) as [string, string]))] : [];
-  });
-}
+  }),
+);
 
 export const formOf = (accept = ''): Form => parseForm(accept);
 

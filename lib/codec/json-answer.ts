@@ -16,6 +16,7 @@ const maxValuesOf = ({ length }: Buffer): number => Math.max(2 ** 21, length / 1
 
 const workerFile = new URL(`json-worker${extname(import.meta.url)}`, import.meta.url);
 const inTurn = pLimit(2);
+const bytesPerTurn = 2 ** 20;
 
 /** Like `JsonNode.parse`. For the rare text that goes to another thread, it returns a promise. */
 export function parseAnswerJson(bytes: Buffer): JsonNode | Promise<JsonNode> {
@@ -31,12 +32,20 @@ export function parseAnswerJson(bytes: Buffer): JsonNode | Promise<JsonNode> {
 }
 
 async function indexInThread(bytes: Buffer): Promise<JsonIndex> {
-  // The caller has just joined the text's chunks. That and the copy each take a while for a large one.
-  await nextTurn();
-  const copy = new Uint8Array(bytes);
+  const copy = await copyOf(bytes);
   const workerData: IndexJob = { bytes: copy, limits: { maxDepth, maxValues: maxValuesOf(bytes) } };
   const worker = new Worker(workerFile, { workerData, transferList: [copy.buffer] });
   const [result] = (await once(worker, 'message')) as [IndexResult];
   if ('problem' in result) throw new JsonError(result.problem);
   return { bytes, entries: result.entries };
+}
+
+/** Touching fresh memory can take 2 ms a megabyte, so other work runs in between. */
+async function copyOf(bytes: Buffer): Promise<Uint8Array<ArrayBuffer>> {
+  const copy = new Uint8Array(bytes.length);
+  for (let at = 0; at < bytes.length; at += bytesPerTurn) {
+    await nextTurn();
+    bytes.copy(copy, at, at, at + bytesPerTurn);
+  }
+  return copy;
 }

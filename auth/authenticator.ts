@@ -5,6 +5,7 @@ import { decodeJwt, type JWTPayload } from 'jose';
 import { LRUCache } from 'lru-cache';
 import type { Clock } from '../lib/async/clock.ts';
 import type { Live } from '../lib/async/live.ts';
+import { SharedFetch } from '../lib/async/shared-fetch.ts';
 import { forbidden, unauthenticated } from '../lib/kube/errors.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import type { Caller } from './caller.ts';
@@ -43,6 +44,8 @@ type CallerCache = LRUCache<string, { caller: Caller; until: number }>;
 /** Authenticates requests, and caches verified tokens. There is no anonymous mode. */
 export class Authenticator {
   readonly #options: AuthenticatorOptions;
+  /** A controller that starts sends all its requests at once, before its token is in `#callers`. */
+  readonly #verifying = new SharedFetch<Caller>();
   readonly #callers: CallerCache = new LRUCache({ max: 10_000 });
   /** By workspace and token. They are kept apart, so that a tenant who issues many cannot push the others out. */
   readonly #workspaceCallers: CallerCache = new LRUCache({ max: 10_000 });
@@ -110,9 +113,10 @@ export class Authenticator {
     const claims = unverifiedClaims(token);
     const { iss, aud } = claims;
     if (iss === gatewayIssuer) {
-      return verifyToken(keys.value, token).catch(async () => {
+      const verify = (): Promise<Caller> => this.#verifying.run(token, () => verifyToken(keys.value, token));
+      return verify().catch(async () => {
         await this.#options.refreshKeys();
-        return verifyToken(keys.value, token);
+        return verify();
       });
     }
     // A workspace may use the gateway's issuer, under an audience of its own.

@@ -1,5 +1,5 @@
 /** Authenticates a caller by a TokenReview upstream. */
-import { unauthenticated, unavailable } from '../lib/kube/errors.ts';
+import { throttledBy, unauthenticated, unavailable } from '../lib/kube/errors.ts';
 import { hasCode, messageOf, type StatusError } from '../lib/kube/status.ts';
 import type { User } from '../lib/kube/user.ts';
 import { writeJson } from '../upstream/calls.ts';
@@ -21,7 +21,9 @@ export const userOf = ({ username, uid, groups = [], extra }: UserInfo = {}): Us
 
 /** The caller is not authenticated yet, so the error does not reveal the server's name. */
 export const reviewUnavailable = (error: unknown): StatusError =>
-  Object.assign(unavailable('The review of tokens', 'the upstream does not answer'), { cause: messageOf(error) });
+  hasCode(error, 429)
+    ? throttledBy('The review of tokens', error)
+    : Object.assign(unavailable('The review of tokens', 'the upstream does not answer'), { cause: messageOf(error) });
 
 export const unknownToken = (): StatusError => unauthenticated('neither the gateway nor its upstream knows the token');
 

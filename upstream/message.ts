@@ -1,6 +1,7 @@
 /** The requests and replies that pass between the gateway and an API server, and ways to consume a reply's body. */
 import { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
+import { concatInSlices, sliceBytes } from '../lib/async/slices.ts';
 import type { Upgrade } from '../lib/kube/resource.ts';
 
 export type Headers = Readonly<Record<string, string | string[] | undefined>>;
@@ -59,6 +60,7 @@ export async function readAll(body: Buffer | Readable, limit: SizeLimit = maxAns
     }
   });
   await finished(body.resume(), { writable: false });
+  if (size > sliceBytes) return concatInSlices(chunks.splice(0), size);
   return chunks.length === 1 ? (chunks.pop() as Buffer) : Buffer.concat(chunks.splice(0));
 }
 

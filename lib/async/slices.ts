@@ -17,3 +17,21 @@ export async function forEachSlice<T>(items: Iterable<T>, visit: (slice: readonl
   }
   if (slice.length > 0) visit(slice);
 }
+
+/** Touching fresh memory can take 2 ms a megabyte. */
+export const sliceBytes = 2 * 2 ** 20;
+
+/** Like `Buffer.concat`, but lets other work run in between. The result has its memory to itself. */
+export async function concatInSlices(chunks: readonly Buffer[], size: number): Promise<Buffer<ArrayBuffer>> {
+  const whole = Buffer.allocUnsafeSlow(size);
+  let [written, pauseAt] = [0, sliceBytes];
+  for (const chunk of chunks) {
+    for (let read = 0; read < chunk.length; read += sliceBytes) {
+      written += chunk.copy(whole, written, read, read + sliceBytes);
+      if (written < pauseAt) continue;
+      pauseAt = written + sliceBytes;
+      await nextTurn();
+    }
+  }
+  return whole;
+}

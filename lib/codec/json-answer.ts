@@ -1,9 +1,9 @@
 /** Parses an upstream's JSON without holding the event loop, whatever the text holds. */
 import { once } from 'node:events';
 import { extname } from 'node:path';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import pLimit from 'p-limit';
+import { concatInSlices } from '../async/slices.ts';
 import { JsonNode } from './json.ts';
 import { indexJson, JsonError, type JsonIndex } from './json-index.ts';
 import type { IndexJob, IndexResult } from './json-worker.ts';
@@ -16,7 +16,6 @@ const maxValuesOf = ({ length }: Buffer): number => Math.max(2 ** 21, length / 1
 
 const workerFile = new URL(`json-worker${extname(import.meta.url)}`, import.meta.url);
 const inTurn = pLimit(2);
-const bytesPerTurn = 2 ** 20;
 
 /** Like `JsonNode.parse`. For the rare text that goes to another thread, it returns a promise. */
 export function parseAnswerJson(bytes: Buffer): JsonNode | Promise<JsonNode> {
@@ -32,20 +31,10 @@ export function parseAnswerJson(bytes: Buffer): JsonNode | Promise<JsonNode> {
 }
 
 async function indexInThread(bytes: Buffer): Promise<JsonIndex> {
-  const copy = await copyOf(bytes);
+  const copy = await concatInSlices([bytes], bytes.length);
   const workerData: IndexJob = { bytes: copy, limits: { maxDepth, maxValues: maxValuesOf(bytes) } };
   const worker = new Worker(workerFile, { workerData, transferList: [copy.buffer] });
   const [result] = (await once(worker, 'message')) as [IndexResult];
   if ('problem' in result) throw new JsonError(result.problem);
   return { bytes, entries: result.entries };
-}
-
-/** Touching fresh memory can take 2 ms a megabyte, so other work runs in between. */
-async function copyOf(bytes: Buffer): Promise<Uint8Array<ArrayBuffer>> {
-  const copy = new Uint8Array(bytes.length);
-  for (let at = 0; at < bytes.length; at += bytesPerTurn) {
-    await nextTurn();
-    bytes.copy(copy, at, at, at + bytesPerTurn);
-  }
-  return copy;
 }

@@ -24,6 +24,8 @@ export interface Upstream {
   basePath: string;
   /** Goes before `/readyz`. */
   healthPath: string;
+  /** Set where one URL leads to different stores over time, each with its own versions: a kcp workspace that moves between shards. */
+  store?: string;
   as?: Delegation;
   clock: Clock;
   /** Missing outside a gateway, where nothing is remembered from one request to the next. */
@@ -61,8 +63,8 @@ export function upstreamKey(upstream: Upstream): string {
 }
 
 const keyWith = memoize(({ origin, ca = '' }: Connection) =>
-  memoize(({ basePath }: Upstream) =>
-    createHash('sha256').update(`${origin}${basePath}\n${ca.trim()}`).digest('base64url'),
+  memoize(({ basePath, store = '' }: Upstream) =>
+    createHash('sha256').update(`${origin}${basePath}\n${ca.trim()}${store}`).digest('base64url'),
   ),
 );
 

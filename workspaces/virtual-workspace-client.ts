@@ -273,7 +273,13 @@ export class VirtualWorkspaceClient {
   ): Live<readonly Source[]> {
     if (wildcard) return constant(wildcard.value);
     const listed = [workspace.source(query)];
-    return derive(workspace.isMember, (granted) => (granted ? listed : []));
+    const { isMember, id } = workspace;
+    const store = this.#storeOf(id);
+    return derive(this.#virtual.membership, () => (isMember.value && this.#storeOf(id) === store ? listed : []));
+  }
+
+  #storeOf(id: WorkspaceId): string | undefined {
+    return this.#membership.members.get(id)?.upstream.store;
   }
 
   #memberSources(query: ListQuery, sees: (workspace: Workspace) => boolean): Live<readonly Source[]> {
@@ -330,7 +336,15 @@ export class VirtualWorkspaceClient {
     });
   }
 
-  #client(workspace: Workspace, grant: Live<Grant | undefined>, delegation: DelegationRule): WorkspaceClient {
+  #client(workspace: Workspace, given: Live<Grant | undefined>, delegation: DelegationRule): WorkspaceClient {
+    const { store } = workspace.upstream;
+    // Once the workspace is in another store, the grant is unknown and not empty, so that no object is sent as deleted.
+    const grant =
+      store === undefined
+        ? given
+        : derive(this.#virtual.membership, () =>
+            (this.#storeOf(workspace.id) ?? store) === store ? given.value : undefined,
+          );
     const as = delegation(workspace.id, this.caller);
     return new WorkspaceClient(workspace, { grant, as, annotatesObjects: this.#backend.annotatesObjects });
   }

@@ -2,6 +2,8 @@
 import type { Live } from '../../lib/async/live.ts';
 import { SharedWhileUsed } from '../../lib/async/shared-while-used.ts';
 import { tooMany } from '../../lib/kube/errors.ts';
+import { memoize } from '../../lib/memo.ts';
+import type { Upstream } from '../../upstream/upstream.ts';
 import type { KcpBackend } from '../kcp/backend.ts';
 import { CallerAccess } from '../kcp/subtree/caller-access.ts';
 import { followSubtree, type Subtree } from '../kcp/subtree/follow.ts';
@@ -31,16 +33,21 @@ function openOnKcp(kcp: KcpBackend, home: Workspace, _name: string, signal: Abor
   const whole = followSubtree(kcp, home, signal);
   const recent = new RecentFilters();
   const callers = new SharedWhileUsed<CallerAccess>(kcp.servers.clock, callerLingerMs, signal);
-  const showing = (membership: Live<Subtree>): VirtualWorkspace => ({
-    home,
+  // A new object only when home moves to another shard, which ends its watches.
+  const homeAt = memoize((upstream: Upstream): Workspace => ({ ...home, upstream }));
+  const showing = (membership: Live<Subtree>, more: Partial<VirtualWorkspace>): VirtualWorkspace => ({
+    ...more,
+    get home() {
+      const member = whole.value.byId.get(home.id);
+      return member ? homeAt(member.upstream) : home;
+    },
     membership,
     delegation: kcp.delegation,
     wildcardSources: (query, reader, narrowed) =>
       narrowed ? undefined : new SubtreeSources(membership, query, reader, recent).sources,
   });
 
-  return {
-    ...showing(whole),
+  return showing(whole, {
     // Its watches will tell, if the workspace has just been made.
     onUnknownMember() {},
     // Not for callers with their own RBAC, to whom its answer could reveal an object that they may not read.
@@ -54,7 +61,7 @@ function openOnKcp(kcp: KcpBackend, home: Workspace, _name: string, signal: Abor
         throw tooMany('callers with their own RBAC in this subtree', maxSubtreeCallers, 'maxSubtreeCallers');
       const access = callers.use(key, (checking) => new CallerAccess(kcp, home, whole, as, checking), using);
       if (verb === 'list' || verb === 'watch') await access.recheckDenials(using);
-      return { ...showing(access.subtree), onUnknownMember: (name) => access.recheck(name) };
+      return showing(access.subtree, { onUnknownMember: (name) => access.recheck(name) });
     },
-  };
+  });
 }

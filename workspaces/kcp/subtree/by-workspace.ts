@@ -1,12 +1,16 @@
 /** Reads a subtree from the top down, with watches in each of its workspaces. It needs no right outside the subtree. */
 import pLimit from 'p-limit';
-import { aborted, Lifetime, within } from '../../../lib/async/clock.ts';
+import { aborted, Lifetime, sleep, within } from '../../../lib/async/clock.ts';
 import { concurrencyPerServer } from '../../../lib/async/fan-out.ts';
 import { combine, derive, eachOf, type Live, LiveValue } from '../../../lib/async/live.ts';
-import { apiBindings, logicalClusters } from '../../../lib/kube/kcp.ts';
-import type { WorkspaceId } from '../../../lib/kube/resource.ts';
+import { backoff } from '../../../lib/async/retry.ts';
+import { apiBindings, logicalClusterName, logicalClusters } from '../../../lib/kube/kcp.ts';
+import type { LogicalCluster } from '../../../lib/kube/kcp-shapes.ts';
+import { pathOf, type WorkspaceId } from '../../../lib/kube/resource.ts';
 import { SharedMap } from '../../../lib/shared-map.ts';
+import { getJson } from '../../../upstream/calls.ts';
 import { informAs, type InformerState } from '../../../upstream/informer.ts';
+import type { Upstream } from '../../../upstream/upstream.ts';
 import type { KcpBackend } from '../backend.ts';
 import {
   type Binding,
@@ -102,7 +106,10 @@ export function readByWorkspace(
   return directory;
 }
 
-/** Once a workspace has been read, it keeps its last contents through any failure. */
+/**
+ * Once a workspace has been read, it keeps its last contents through any failure, and through a move. The shard that
+ * it leaves deletes its copy, and its watches never learn of the new shard, so they are opened again afterwards.
+ */
 function readWorkspace(
   kcp: KcpBackend,
   id: WorkspaceId,
@@ -111,6 +118,43 @@ function readWorkspace(
 ): Live<Reading> {
   // A workspace fails these for a moment as it comes and goes, which says nothing about its health.
   const upstream = { ...kcp.upstreamOf(id), health: undefined };
+  const reading = new LiveValue<Reading>({ unread: 'pending' });
+  function begin(): void {
+    const lifetime = new Lifetime(signal);
+    const watched = watchWorkspace(upstream, id, tenancy, lifetime.signal);
+    lifetime.defer(
+      watched.subscribe(() => {
+        const { contents, unread } = watched.value;
+        const last = reading.value.contents;
+        if (unread && last) return;
+        const isMoving = contents?.cluster.isMoving;
+        reading.set(isMoving && last ? { contents: { ...last, cluster: contents.cluster } } : watched.value);
+        if (!isMoving && (contents || !last)) return;
+        lifetime.end();
+        void untilSettled(upstream, signal).then(() => signal.aborted || begin());
+      }),
+    );
+  }
+  begin();
+  return reading;
+}
+
+/** Resolves once a shard serves the workspace and is not moving it, or `signal` aborts. */
+async function untilSettled(upstream: Upstream, signal: AbortSignal): Promise<void> {
+  const path = pathOf({ ...logicalClusters, name: logicalClusterName });
+  for (let tries = 2; !signal.aborted; tries++) {
+    await sleep(upstream.clock, backoff(tries), signal);
+    const found = await getJson<LogicalCluster>(upstream, path, signal).then(trimCluster, () => undefined);
+    if (found?.state?.isMoving === false) return;
+  }
+}
+
+function watchWorkspace(
+  upstream: Upstream,
+  id: WorkspaceId,
+  tenancy: string | undefined,
+  signal: AbortSignal,
+): Live<Reading> {
   const options = { forbiddenRetryMs, signal };
   const cluster = informAs<TrimmedCluster, TrimmedCluster[]>(upstream, logicalClusters, options, {
     trim: trimCluster,
@@ -137,14 +181,12 @@ function readWorkspace(
     signal,
   );
 
-  let last: Reading = { unread: 'pending' };
   // `children` changes whenever `bindings` does.
-  return combine([cluster, children], () => {
+  return combine([cluster, children], (): Reading => {
     const [listed] = children.value.values();
     const unread = unreadAmong([cluster.value, bindings.value, ...children.value.values()]);
     const state = cluster.value.objects?.[0]?.state;
-    if (unread) last = last.contents ? last : { unread };
-    else last = { contents: state && { cluster: state, children: listed?.objects?.get(id) ?? SharedMap.empty } };
-    return last;
+    if (unread) return { unread };
+    return { contents: state && { cluster: state, children: listed?.objects?.get(id) ?? SharedMap.empty } };
   });
 }

@@ -39,7 +39,7 @@ export function followSubtree(kcp: KcpBackend, home: Workspace, signal: AbortSig
       const why = whyUnread(home.id);
       if (why === 'forbidden') return { ...known, refusal: forbidden(mayNotRead) };
       if (!why) return { ...known, refusal: notServed(`workspace ${home.path ?? home.id}`) };
-      return { ...known, unsynced: unsyncedWhile({ pending: why === 'pending' }) };
+      return { ...known, loading: true };
     }
     const leftOut: LeftOut[] = [];
     let [isPending, hasFailed] = [false, false];

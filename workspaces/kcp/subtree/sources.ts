@@ -40,11 +40,11 @@ export class RecentFilters extends LRUCache<string, GrantFilter> {
 const unlimited: readonly Limit[] = [{}];
 
 /** A caller's own RBAC is for kcp to apply, which it does only within a workspace. */
-function routeOf({ id, shard, apis }: SubtreeMember, resource: GroupResource, reader: WildcardReader): Route {
+function routeOf({ id, upstream, apis }: SubtreeMember, resource: GroupResource, reader: WildcardReader): Route {
   const name = resourceName(resource);
   const identity = apis?.identities.get(name);
-  // With the shard in its name, a position from before a move is not taken for one on the new shard.
-  if (!apis || reader.as || (!identity && apis.unlisted.has(name))) return { name: `${id} ${shard}` };
+  // With the store in its name, a position from before a move is not taken for one on the new shard.
+  if (!apis || reader.as || (!identity && apis.unlisted.has(name))) return { name: `${id} ${upstream.store}` };
   return { name: `${shardKeyOf(apis.shard)} ${identity}`, wildcard: { shard: apis.shard, identity } };
 }
 
@@ -58,6 +58,7 @@ function onWildcard(query: ListQuery, identity: string | undefined): ListQuery {
 /** The members of one query, sorted into sources. It follows the subtree at the cost of only what changes. */
 export class SubtreeSources {
   readonly sources: Live<readonly Source[]>;
+  readonly #subtree: Live<Subtree>;
   readonly #query: ListQuery;
   readonly #reader: WildcardReader;
   readonly #recent: RecentFilters;
@@ -67,6 +68,7 @@ export class SubtreeSources {
   #members: SharedMap<SubtreeMember> = SharedMap.empty;
 
   constructor(subtree: Live<Subtree>, query: ListQuery, reader: WildcardReader, recent: RecentFilters) {
+    this.#subtree = subtree;
     this.#query = query;
     this.#reader = reader;
     this.#recent = recent;
@@ -78,6 +80,7 @@ export class SubtreeSources {
   }
 
   #update(members: SharedMap<SubtreeMember>): void {
+    if (members === this.#members) return;
     const edits = new Map<string, [WorkspaceId, readonly Limit[] | undefined][]>();
     const edit = (name: string, change: [WorkspaceId, readonly Limit[] | undefined]): void => {
       if (!edits.get(name)?.push(change)) edits.set(name, [change]);
@@ -103,11 +106,10 @@ export class SubtreeSources {
   }
 
   #open({ name, wildcard }: Route, first: SubtreeMember): Source {
-    const key = sourceKey(`subtree ${name}`);
     const filter = derive(this.sources, () => this.#groups.get(name)?.filter ?? GrantFilter.nothing);
-    const source = wildcard ? this.#ofShard(key, wildcard, filter, first) : this.#ofMember(first, filter);
+    const source = wildcard ? this.#ofShard(name, wildcard, filter, first) : this.#ofMember(first, filter);
     return {
-      key,
+      key: source.key,
       origin: source.origin,
       list: (page, signal) => source.list(page, signal),
       watch: (from, signal) => this.#checked(name, source.watch(from, signal), signal),
@@ -116,17 +118,21 @@ export class SubtreeSources {
 
   #ofMember(member: SubtreeMember, filter: Live<GrantFilter>): Source {
     const upstream = this.#reader.as ? { ...member.upstream, as: this.#reader.as } : member.upstream;
-    const grant = derive(filter, ({ limits }) => (limits.size > 0 ? everything : []));
+    // Once the member is read elsewhere, this source fails, and as it is no longer listed its watch ends with 410.
+    const grant = derive(filter, ({ limits }) =>
+      limits.size > 0 ? everything : this.#routes.has(member.id) ? undefined : [],
+    );
     return memberSource({ ...member, upstream }, grant, this.#query, false);
   }
 
   /** A shard's wildcard holds all of its workspaces, so the members are a filter on it. */
   #ofShard(
-    key: string,
+    name: string,
     { shard, identity }: NonNullable<Route['wildcard']>,
     filter: Live<GrantFilter>,
     first: SubtreeMember,
   ): Source {
+    const key = sourceKey(`subtree ${name}`);
     const query = onWildcard(this.#query, identity);
     const { wildcard } = shard;
     const granted = new GrantedSource(key, {
@@ -178,9 +184,8 @@ export class SubtreeSources {
         signal,
       );
       if (reading) await reading;
-      // Reading the sources brings the routes up to date.
-      if (this.sources.value && batch.changes.some(isOutOfPlace))
-        throw expired('member', 'a workspace has moved or left');
+      this.#update(this.#subtree.value.byId);
+      if (batch.changes.some(isOutOfPlace)) throw expired('member', 'a workspace has moved or left');
       yield batch;
     }
   }

@@ -6,7 +6,7 @@ import { DiscoveryCache } from '../../../upstream/discovery-cache.ts';
 import { everything } from '../../grants/grant.ts';
 import type { Member, Workspace } from '../../membership.ts';
 import type { KcpBackend } from '../backend.ts';
-import type { Child, Contents, ShardApis } from './directory.ts';
+import type { Child, ClusterState, Contents, ShardApis } from './directory.ts';
 import { labelsFrom, type SubtreeLabels } from './labels.ts';
 
 /** Where a workspace's Workspace object is, and what it says. */
@@ -29,6 +29,12 @@ export interface SubtreeMember extends Member {
 
 /** A workspace that is being made or removed may well not answer, and that is no outage. */
 export const isComingOrGoing = ({ child }: Link): boolean => child.isDeleted || child.phase === 'Initializing';
+
+/** kcp names the new shard only some time after a move has ended. Until then, the old name would be a wrong one. */
+function storeOf({ shardName, isMoving }: ClusterState, last: string | undefined): string {
+  const leaving = `leaving shard ${shardName}`;
+  return isMoving || last === leaving ? leaving : `shard ${shardName}`;
+}
 
 /**
  * The workspaces that can be reached from home through Workspace objects. A change costs the same however many there are,
@@ -115,11 +121,16 @@ export class Tree {
     if (!link) labels.isPartial = true;
     const facts = { shard: cluster.shardName, type, phase, labels, link };
     const apis = cluster.isMoving || cluster.isInactive ? undefined : contents.apis;
-    const upstream = known?.upstream ?? { ...this.#kcp.upstreamOf(id), name: `workspace ${path}` };
+    const store = storeOf(cluster, known?.upstream.store);
+    const upstream =
+      known?.upstream.store === store
+        ? known.upstream
+        : { ...this.#kcp.upstreamOf(id), name: `workspace ${path}`, store };
     const discoveryCache =
       contents.apis?.discoveryCache ?? known?.discoveryCache ?? new DiscoveryCache(upstream, inKcpOrder);
     const isSame =
       known?.discoveryCache === discoveryCache &&
+      known.upstream === upstream &&
       known.apis === apis &&
       Object.entries(facts).every(([key, value]) => isDeepStrictEqual(known[key as keyof typeof facts], value));
     return isSame ? known : { id, path, depth, upstream, discoveryCache, grant: everything, apis, ...facts };

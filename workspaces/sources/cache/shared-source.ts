@@ -53,7 +53,9 @@ function withCachedTokens(source: PlainSource): PlainSource {
 
 /** A context that leaves and returns has a new server, and shares nothing with the old one. */
 const idOf = memoize((_server: Server): string => randomUUID());
-const identityOf = memoize(({ server, basePath, as }: Upstream) => JSON.stringify([idOf(server), basePath, as]));
+const identityOf = memoize(({ server, basePath, store, as }: Upstream) =>
+  JSON.stringify([idOf(server), basePath, store, as]),
+);
 const resourceOf = memoize(({ kind, form }: ListQuery) => JSON.stringify([kindKey(kind), form]));
 const selectionOf = memoize((query: ListQuery) => Selection.of(query));
 

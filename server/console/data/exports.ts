@@ -66,6 +66,7 @@ export async function exportTab(visit: Visit, query: URLSearchParams): Promise<E
   const virtualWorkspace = await openExport(visit, query);
   const row = exportRow(virtualWorkspace);
   const offers = offersOf(virtualWorkspace.baseline);
+  const isKcp = !virtualWorkspace.home.hasOwnServer;
   const tenants = searchMembers(await listMembers(visit, virtualWorkspace), query);
 
   // With a claim on apibindings, kcp lists a tenant's bindings to other exports too.
@@ -73,12 +74,12 @@ export async function exportTab(visit: Visit, query: URLSearchParams): Promise<E
     ((member?.requests ?? []) as readonly APIBinding[]).filter(
       ({ spec, status }) =>
         spec.reference?.export?.name === row.name &&
-        (virtualWorkspace.home.hasOwnServer || status?.apiExportClusterName === virtualWorkspace.home.id),
+        (!isKcp || status?.apiExportClusterName === virtualWorkspace.home.id),
     );
   return {
     ...pageOf(tenants, query, (listed) => {
       const bindings = bindingsOf(listed.member);
-      const grants = offers.map((offer) => grantOf(offer, listed.member?.grant ?? [], bindings));
+      const grants = offers.map((offer) => grantOf(offer, listed.member?.grant ?? [], bindings, isKcp));
       return {
         ...memberRow(visit, listed),
         bindings: firstOf(

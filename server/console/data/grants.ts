@@ -35,11 +35,18 @@ export function offersOf({ offered, fromHome }: Baseline): Offer[] {
     .sort((a, b) => Number(a.isClaim) - Number(b.isClaim));
 }
 
-export function grantOf(offer: Offer, grant: Grant, bindings: readonly APIBinding[]): ResourceGrant {
+export function grantOf(offer: Offer, grant: Grant, bindings: readonly APIBinding[], isKcp: boolean): ResourceGrant {
+  const answers = bindings
+    .flatMap(({ spec }) => spec.permissionClaims ?? [])
+    .filter((answer) => offer.isClaim && claimName(answer) === offer.name);
   const verbsUnder = (rule: Rule): string[] =>
     objectVerbs.filter((verb) => rulesFor([rule], { ...offer, verb }).length > 0);
+  const [answer] = answers;
+  const granted = [...new Set(grant.flatMap(verbsUnder))];
+  const blocked =
+    isKcp && answer ? granted.filter((verb) => kcpRefuses(verb, offer.rule.verbs, answer.verbs ?? [])) : [];
   const rules = grant
-    .map((rule) => ({ verbs: verbsUnder(rule), limits: limitsOf(rule) }))
+    .map((rule) => ({ verbs: verbsUnder(rule).filter((verb) => !blocked.includes(verb)), limits: limitsOf(rule) }))
     .filter(({ verbs }) => verbs.length > 0);
   const offered = { verbs: verbsUnder(offer.rule), limits: limitsOf(offer.rule) };
   const missing = offered.verbs.filter((verb) => !rules.some(({ verbs }) => verbs.includes(verb)));
@@ -47,14 +54,13 @@ export function grantOf(offer: Offer, grant: Grant, bindings: readonly APIBindin
     rules.some((rule) => rule.verbs.includes(verb) && rule.limits.every((limit) => offered.limits.includes(limit)));
   const extent = rules.length === 0 ? 'none' : offered.verbs.every(isAsOffered) ? 'full' : 'part';
 
-  const answers = bindings
-    .flatMap(({ spec }) => spec.permissionClaims ?? [])
-    .filter((answer) => offer.isClaim && claimName(answer) === offer.name);
   const unknownVerbs = answers
     .flatMap(({ verbs = [] }) => verbs)
     .filter((verb) => verb !== '*' && !objectVerbs.includes(verb));
 
   function why(): string | undefined {
+    if (blocked.length > 0)
+      return `kcp refuses ${blocked.join(', ')}: the export and the binding must both name a verb, or both say *.`;
     if (extent !== 'none') return missing.length > 0 ? `Not granted: ${missing.join(', ')}.` : undefined;
     if (!offer.isClaim) return 'The binding has not bound this resource.';
     if (answers.length === 0) return 'The binding does not answer the claim.';
@@ -72,6 +78,10 @@ export function grantOf(offer: Offer, grant: Grant, bindings: readonly APIBindin
     unknownVerbs: bounded([...new Set(unknownVerbs)]),
   };
 }
+
+/** kcp compares a claim's verbs as plain words. Lists and watches pass, since the gateway reads them from the wildcard. */
+const kcpRefuses = (verb: string, claimed: readonly string[], accepted: readonly string[]): boolean =>
+  verb !== 'list' && verb !== 'watch' && ![verb, '*'].some((word) => claimed.includes(word) && accepted.includes(word));
 
 function limitsOf({ names, namespaces, selector }: Rule): string[] {
   return [

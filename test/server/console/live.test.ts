@@ -80,7 +80,7 @@ async function setUp(t: Test, backend: Backend) {
 
 async function explainsRefusals(t: Test, { page, painter, alpha, beta }: Stage): Promise<void> {
   for (const name of ['one', 'two']) await painter.request('GET', `${CONFIG_MAPS}/${name}`, within(alpha));
-  await painter.request('GET', `${CONFIG_MAPS}/routine`, within(beta));
+  await painter.request('GET', `${WIDGETS}/routine`, within(beta));
   const denied = await painter.request('POST', WIDGETS, {
     ...within(alpha),
     body: widget('bad', { CONTENT }, 'strict'),
@@ -156,8 +156,10 @@ async function explainsExports(t: Test, { page, world, alpha, beta }: Stage): Pr
   await shows(t, () => rowsOf(page, 'Tenants'), [
     pattern(`${alpha.path}.* Ready widgets Bound None configmaps The binding rejects the claim\\.`, full),
     pattern(
-      `${beta.path}.* Ready widgets Bound Partial configmaps: get`,
-      'Not granted: create, delete, deletecollection, list, patch, update, watch\\.',
+      `${beta.path}.* Ready widgets Bound`,
+      world.backend === 'kcp'
+        ? 'None configmaps kcp refuses get: .*'
+        : 'Partial configmaps: get Not granted: create, delete, deletecollection, list, patch, update, watch\\.',
       `Unknown verbs grant nothing: (${LONG_VERB}, ${MARKUP}|${MARKUP}, ${LONG_VERB})`,
       full,
     ),
@@ -261,8 +263,8 @@ for (const backend of backends) {
   await t.test(`the console on ${backend}`, { skip: withoutBrowser }, async (t) => {
     const stage = await setUp(t, backend);
     const { browser, gateway, endpoint, alpha, beta, page } = stage;
-    await t.test('refusals have a reason and a fix', (t) => explainsRefusals(t, stage));
     await t.test('watches have their members and figures', (t) => explainsWatches(t, stage));
+    await t.test('refusals have a reason and a fix', (t) => explainsRefusals(t, stage));
     await t.test("exports have their tenants' grants and the doctor's findings", (t) => explainsExports(t, stage));
     await t.test('a confined token sees nothing of anyone else', (t) => confines(t, stage));
     await t.test('in a browser', (t) =>

@@ -75,7 +75,8 @@ export function refusalPage({ code, message }: StatusError): Promise<Page> {
 <p>It has expired, was revoked, or was cut or changed on its way to you.</p>
 <h2>To get a new link</h2>
 <p>Run this where the gateway's state folder is, or ask the gateway's operator to, and open the link that it prints.</p>
-<pre>wildgate kubeconfig / --read-only --ttl 8h --format console</pre>`
+<pre>wildgate kubeconfig / --read-only --ttl 8h --format console</pre>
+<p>That link shows everything. For a confined one, give the path and flags of the link that you had.</p>`
       : '<h1>The console cannot be opened just now</h1><p>Reload this page to try again.</p>';
   return pageOf(
     'No access · wildgate',

@@ -10,7 +10,7 @@ export function Members({ content, summary, address }: TabProps<'members'>): VNo
       title={`Members of ${place.path === '/' ? 'the root' : place.title}`}
       note={
         <>
-          Served at <code>{place.path}</code>, with its home in {place.home}. Unhealthy members come first.
+          Served at <code>{place.path}</code>. Its home is the workspace {place.home}. Unhealthy members come first.
         </>
       }
     >
@@ -20,9 +20,9 @@ export function Members({ content, summary, address }: TabProps<'members'>): VNo
           <Choice
             label="Virtual workspace"
             value={place.path}
-            options={places.map(({ path, title, members, unhealthy }) => [
+            options={places.map(({ path, title, home, members, unhealthy }) => [
               path,
-              `${title} (${counted(members, 'member')}${unhealthy > 0 ? `, ${unhealthy} unhealthy` : ''})`,
+              `${title}${path === '/' ? '' : ` in ${home}`} (${counted(members, 'member')}${unhealthy > 0 ? `, ${unhealthy} unhealthy` : ''})`,
             ])}
             onChange={(path) => address.change({ in: path })}
           />

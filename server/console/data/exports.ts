@@ -13,6 +13,8 @@ import { pageOf, searched } from './paging.ts';
 import type { ExportRow, ExportsTab, ExportTab } from './shapes.ts';
 import type { Visit } from './visit.ts';
 
+const maxBindings = 10;
+
 export async function exportsTab(visit: Visit, query: URLSearchParams): Promise<ExportsTab> {
   const found = visit.seesMany ? await visit.services.lookups.exportsFor(visit.caller) : undefined;
   const rows = new Map<string, ExportRow>();
@@ -79,12 +81,14 @@ export async function exportTab(visit: Visit, query: URLSearchParams): Promise<E
   return {
     ...pageOf(tenants, query, (listed) => {
       const bindings = bindingsOf(listed.member);
-      const grants = offers.map((offer) => grantOf(offer, listed.member?.grant ?? [], bindings, isKcp));
+      const grants = offers.map((offer) =>
+        grantOf(offer, listed.member?.grant ?? [], bindings.slice(0, maxBindings), isKcp),
+      );
       return {
         ...memberRow(visit, listed),
         bindings: firstOf(
           bindings.map(({ metadata }) => metadata.name),
-          10,
+          maxBindings,
         ),
         isBound: grants.every(({ extent }, index) => offers[index]?.isClaim || extent !== 'none'),
         grants,

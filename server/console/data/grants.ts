@@ -3,7 +3,8 @@ import { claimName } from '../../../lib/kube/claims.ts';
 import type { APIBinding } from '../../../lib/kube/kcp-shapes.ts';
 import type { GroupResource } from '../../../lib/kube/resource.ts';
 import { formatLabelSelector, requirementsOf } from '../../../lib/kube/selectors.ts';
-import { type Grant, objectVerbs, type Rule, rulesFor } from '../../../workspaces/grants/grant.ts';
+import { answersOf } from '../../../lib/kube/v1alpha1.ts';
+import { type Grant, namesResource, objectVerbs, type Rule, rulesFor } from '../../../workspaces/grants/grant.ts';
 import type { Baseline } from '../../../workspaces/membership.ts';
 import { cut, firstOf } from '../text.ts';
 import type { ResourceGrant } from './shapes.ts';
@@ -13,47 +14,57 @@ export interface Offer extends GroupResource {
   name: string;
   subresource?: string;
   isClaim: boolean;
-  rule: Rule;
+  rules: Rule[];
 }
 
-const limits = { offers: 200, words: 10, wordLength: 1000 };
+const limits = { offers: 200, rules: 1000, words: 10, wordLength: 1000 };
 
 const bounded = (words: readonly string[]): string[] =>
   firstOf(words, limits.words).map((word) => cut(word, limits.wordLength));
 
 /** The export's own resources, and then its claims. */
 export function offersOf({ offered, fromHome }: Baseline): Offer[] {
+  const offers = new Map<string, Offer>();
   // The first rule is for the binding itself.
-  return offered
-    .slice(1, 1 + limits.offers)
-    .map((rule) => {
-      const [[group = ''], [claimed = '']] = [rule.groups, rule.resources];
-      const [resource = '', subresource] = claimed.split('/');
-      const name = cut(claimName({ group, resource: claimed }), limits.wordLength);
-      return { name, group, resource, subresource, isClaim: fromHome.includes(rule), rule };
-    })
-    .sort((a, b) => Number(a.isClaim) - Number(b.isClaim));
+  for (const rule of offered.slice(1, 1 + limits.offers)) {
+    const [[group = ''], [claimed = '']] = [rule.groups, rule.resources];
+    const [resource = '', subresource] = claimed.split('/');
+    const name = cut(claimName({ group, resource: claimed }), limits.wordLength);
+    const rules = [...(offers.get(name)?.rules ?? []), rule];
+    offers.set(name, { name, group, resource, subresource, isClaim: fromHome.includes(rule), rules });
+  }
+  return [...offers.values()].sort((a, b) => Number(a.isClaim) - Number(b.isClaim));
 }
+
+/** What the rules allow of the offer's resource. */
+const allowedBy = (rules: readonly Rule[], offer: Offer): ResourceGrant['rules'] =>
+  rules.slice(0, limits.rules).flatMap((rule) => {
+    if (!namesResource([rule], offer)) return [];
+    const verbs = objectVerbs.filter((verb) => rulesFor([rule], { ...offer, verb }).length > 0);
+    return verbs.length > 0 ? [{ verbs, limits: limitsOf(rule) }] : [];
+  });
+
+const verbsOf = (rules: ResourceGrant['rules']): string[] =>
+  objectVerbs.filter((verb) => rules.some(({ verbs }) => verbs.includes(verb)));
 
 export function grantOf(offer: Offer, grant: Grant, bindings: readonly APIBinding[], isKcp: boolean): ResourceGrant {
   const answers = bindings
-    .flatMap(({ spec }) => spec.permissionClaims ?? [])
+    .flatMap(answersOf)
+    .slice(0, limits.rules)
     .filter((answer) => offer.isClaim && claimName(answer) === offer.name);
-  const verbsUnder = (rule: Rule): string[] =>
-    objectVerbs.filter((verb) => rulesFor([rule], { ...offer, verb }).length > 0);
-  const [answer] = answers;
-  const granted = [...new Set(grant.flatMap(verbsUnder))];
-  const blocked =
-    isKcp && answer ? granted.filter((verb) => kcpRefuses(verb, offer.rule.verbs, answer.verbs ?? [])) : [];
-  const rules = grant
-    .map((rule) => ({ verbs: verbsUnder(rule).filter((verb) => !blocked.includes(verb)), limits: limitsOf(rule) }))
+  const [offered, granted] = [allowedBy(offer.rules, offer), allowedBy(grant, offer)];
+  const [claimed = [], accepted] = [offer.rules[0]?.verbs, answers[0]?.verbs];
+  const blocked = isKcp && accepted ? verbsOf(granted).filter((verb) => kcpRefuses(verb, claimed, accepted)) : [];
+  const rules = granted
+    .map((rule) => ({ ...rule, verbs: rule.verbs.filter((verb) => !blocked.includes(verb)) }))
     .filter(({ verbs }) => verbs.length > 0);
-  const offered = { verbs: verbsUnder(offer.rule), limits: limitsOf(offer.rule) };
-  const missing = offered.verbs.filter((verb) => !rules.some(({ verbs }) => verbs.includes(verb)));
-  const isAsOffered = (verb: string): boolean =>
-    rules.some((rule) => rule.verbs.includes(verb) && rule.limits.every((limit) => offered.limits.includes(limit)));
-  const extent = rules.length === 0 ? 'none' : offered.verbs.every(isAsOffered) ? 'full' : 'part';
 
+  const missing = verbsOf(offered).filter((verb) => !verbsOf(rules).includes(verb));
+  const isFull = offered.every((wanted) => {
+    const asWide = rules.filter((rule) => rule.limits.every((limit) => wanted.limits.includes(limit)));
+    return wanted.verbs.every((verb) => verbsOf(asWide).includes(verb));
+  });
+  const extent = rules.length === 0 ? 'none' : isFull ? 'full' : 'part';
   const unknownVerbs = answers
     .flatMap(({ verbs = [] }) => verbs)
     .filter((verb) => verb !== '*' && !objectVerbs.includes(verb));

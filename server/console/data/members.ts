@@ -105,14 +105,16 @@ export async function membersTab(visit: Visit, query: URLSearchParams): Promise<
       members: await listMembers(visit, virtualWorkspace),
     })),
   );
-  // kcp's root has only one member, so the largest says the most.
+  // By default, where the trouble is. Or else the largest, since kcp's root has only one member.
+  const weightOf = ({ members }: (typeof all)[number]): number => members.length + (members.some(isFailing) ? 1e9 : 0);
   const chosen =
     all.find(({ place }) => place.path === query.get('in')) ??
-    all.reduce((largest, each) => (each.members.length > largest.members.length ? each : largest));
+    all.reduce((best, each) => (weightOf(each) > weightOf(best) ? each : best));
   return {
     ...pageOf(searchMembers(chosen.members, query), query, (listed) => memberRow(visit, listed)),
-    places: all.map(({ place, members }) => ({
+    places: all.map(({ place, members, virtualWorkspace }) => ({
       ...place,
+      home: virtualWorkspace.home.name,
       members: members.length,
       unhealthy: members.filter(isFailing).length,
     })),

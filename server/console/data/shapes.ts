@@ -109,7 +109,7 @@ export interface MemberRow {
 }
 
 export interface MembersTab extends Paged<MemberRow> {
-  places: (Place & { members: number; unhealthy: number })[];
+  places: (Place & { home: string; members: number; unhealthy: number })[];
   place: Place & { home: string };
   unsynced: Unsynced;
 }

@@ -95,17 +95,16 @@ await t.test('callers share their traffic only if they are the same in name, rig
 await t.test('refusals are bounded in number, size and age, and one owner cannot push out another', async (t) => {
   const refusal = (resource: string): Refusal => ({
     type: 'request',
-    ...{
-      caller: 'a',
-      verb: 'get',
-      resource,
-      workspace: '',
-      code: '403',
-      object: '',
-      reason: '',
-      fix: '',
-      requestId: '',
-    },
+
+    caller: 'a',
+    verb: 'get',
+    resource,
+    workspace: '',
+    code: '403',
+    object: '',
+    reason: '',
+    fix: '',
+    requestId: '',
   });
   const refusals = new Refusals();
   refusals.add('quiet', refusal('x'.repeat(60_000)), NOW);

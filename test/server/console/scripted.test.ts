@@ -28,7 +28,7 @@ await t.test(
     ]);
     const timers = new Set<{ ms: number; stack: string }>();
     const clock: Clock = {
-      now: systemClock.now,
+      now: Date.now,
       after(ms, callback) {
         const timer = { ms, stack: new Error().stack! };
         timers.add(timer);

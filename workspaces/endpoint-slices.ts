@@ -18,7 +18,7 @@ export interface NamedObject {
 /** Where an export is served. */
 export interface Endpoints {
   urls: readonly string[];
-  /** The names of the slices that list just these URLs. */
+  /** The names of the slices that stand for the same members. */
   slices: readonly string[];
   /** `urls` also has the shards on which nobody is bound, which a slice leaves out. */
   hasUnboundShards?: true;

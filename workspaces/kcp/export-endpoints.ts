@@ -34,10 +34,15 @@ export function followEndpoints(
   signal: AbortSignal,
 ): Live<HomeObject<Endpoints>> {
   const namesake = informSlice(exported, kcp.log, signal);
-  const lacksNamesake = (): boolean =>
-    namesake.value.objects?.some((slice) => isSliceOf(exported, exported.workspace, slice)) === false;
-  const needed = combine([namesake, exported.exists], () => (exported.exists.value && lacksNamesake() ? [true] : []));
-  const searches = eachOf(needed, (_, searching) => search(kcp, exported, searching), signal);
+  let isSearching = false;
+  const needed = combine([namesake, exported.exists], () => {
+    const { objects } = namesake.value;
+    const slice = objects?.find((each) => isSliceOf(exported, exported.workspace, each));
+    // A new slice lists its shards one by one, so it does not end the search unless it is meant to narrow the export.
+    isSearching = exported.exists.value && (slice ? isSearching && !slice.spec.partition : objects !== undefined);
+    return isSearching ? [true] : [];
+  });
+  const searches = eachOf(needed, (_, searching) => search(kcp, exported, namesake, searching), signal);
 
   let last: HomeObject<Endpoints> | undefined;
   return derive(searches, (running) => {
@@ -54,7 +59,12 @@ export function followEndpoints(
  * The Shards stand in for slices in other workspaces. Those are never searched for, because every tenant can make one,
  * and could then decide which shards the provider sees.
  */
-function search(kcp: KcpBackend, exported: KcpExport, signal: AbortSignal): Live<HomeObject<Endpoints>> {
+function search(
+  kcp: KcpBackend,
+  exported: KcpExport,
+  namesake: Live<InformerState<APIExportEndpointSlice>>,
+  signal: AbortSignal,
+): Live<HomeObject<Endpoints>> {
   const { workspace: home, path } = exported;
   const root = kcp.unresolved('root');
   const slices = inform<APIExportEndpointSlice>(home.upstream, endpointSlices, { forbiddenRetryMs, signal });
@@ -64,16 +74,20 @@ function search(kcp: KcpBackend, exported: KcpExport, signal: AbortSignal): Live
     return unread && { fallback: unread };
   };
 
-  return combine([slices, allShards], (): HomeObject<Endpoints> => {
-    const own = slices.value.objects?.filter((slice) => isSliceOf(exported, home, slice)) ?? [];
-    const whole = own.filter((slice) => !slice.spec.partition && !sliceProblem(slice));
-    if (whole.length > 0)
-      return { object: { urls: whole.flatMap(urlsOf), slices: whole.map(({ metadata }) => metadata.name) } };
+  // Once in use the Shards stay so. If a slice that is still filling took over, tenants would seem to have left.
+  let usesShards = false;
+  return combine([slices, allShards, namesake], (): HomeObject<Endpoints> => {
+    const inHome = slices.value.forbidden ? namesake.value : slices.value;
+    const own = inHome.objects?.filter((slice) => isSliceOf(exported, home, slice)) ?? [];
+    const usable = own.filter((slice) => !sliceProblem(slice));
+    const whole = usable.filter(({ spec }) => !spec.partition).map(({ metadata }) => metadata.name);
+    if (whole.length > 0 && !usesShards) return { object: { urls: usable.flatMap(urlsOf), slices: whole } };
 
     const unknown = whileUnknown(home, slices.value) ?? whileUnknown(root, allShards.value);
     if (unknown) return unknown;
     const urls = (allShards.value.objects ?? []).map((shard) => servicesUrlOf(shard) + path);
-    return urls.length > 0 ? { object: { urls, slices: [], hasUnboundShards: true } } : together(exported, own);
+    usesShards = urls.length > 0;
+    return usesShards ? { object: { urls, slices: whole, hasUnboundShards: true } } : together(exported, own);
   });
 }
 

@@ -92,12 +92,17 @@ async function startScriptedKcp(t: Test, script: Script) {
     /** The members, or why there are none. */
     async served() {
       const { status, body } = await client.request('GET', '/apis/wildgate.dev/v1alpha1/members?probe=false');
-      return status === 200 ? body.items.map(({ metadata }) => metadata.name).join() : `${status} ${body.message}`;
+      return status === 200 ? body.items.map(({ metadata }) => metadata.name).join() : `${status} ${String(body.message)}`;
     },
-    async deleteSlice(slice: Slice) {
-      script.slices = script.slices.filter((other) => other !== slice);
-      const { response } = await eventually(() => watches.find(({ url }) => url.pathname.endsWith(SLICES)));
-      response.write(`${JSON.stringify({ type: 'DELETED', object: sliceOf(slice) })}\n`);
+    /** Sends the event once `count` watches of slices are open. */
+    async change(type: 'ADDED' | 'DELETED', slice: Slice, count: number) {
+      script.slices = type === 'ADDED' ? [...script.slices, slice] : script.slices.filter((other) => other !== slice);
+      const ofSlices = () => watches.filter(({ url }) => url.pathname.endsWith(SLICES));
+      await eventually(() => ofSlices().length === count);
+      for (const { url, response } of ofSlices()) {
+        if (url.searchParams.get('fieldSelector')?.endsWith(`=${slice.name}`) ?? true)
+          response.write(`${JSON.stringify({ type, object: sliceOf(slice) })}\n`);
+      }
     },
   };
 }
@@ -147,7 +152,7 @@ await t.test('a watch goes on when one slice takes over from another', async (t)
   const watch = await kcp.client.watch(API_BINDINGS);
   await watch.next();
   t.notMatch(kcp.requests.map(({ url }) => url).join(), '/shards', 'so far nothing else was read');
-  await kcp.deleteSlice(namesake);
+  await kcp.change('DELETED', namesake, 1);
   await watch.next();
   t.strictSame(
     watch.events.map(({ type, object }) => `${type} ${object.metadata.annotations?.['kcp.io/cluster']}`),
@@ -155,3 +160,18 @@ await t.test('a watch goes on when one slice takes over from another', async (t)
   );
   t.equal(await kcp.served(), 'east,west');
 });
+
+for (const shards of [['east', 'west'], 403] satisfies Script['shards'][]) {
+  for (const name of ['widgets', 'all']) {
+    await t.test(
+      `no member leaves while a new slice "${name}" is still empty (Shards: ${String(shards)})`,
+      async (t) => {
+        const kcp = await startScriptedKcp(t, { slices: [west, east], shards });
+        t.equal(await kcp.served(), 'east,west');
+        await kcp.change('ADDED', { name, shards: [] }, 2);
+        await eventually(() => kcp.client.get(`${SLICES}/${name}`));
+        t.equal(await kcp.served(), 'east,west');
+      },
+    );
+  }
+}

@@ -52,14 +52,20 @@ export function withCheckedBody(request: ApiRequest, bytes: Buffer, limits: Body
     openEnvelope(bytes);
     return { ...request, body: bytes };
   }
-  const body = checkedJson(bytes, type === mediaTypes.yaml || type === mediaTypes.apply, limits);
-  // A delete's options may be null.
-  if (request.method === 'DELETE' && body.length < 16 && body.toString().trim() === 'null') return request;
+  const json = checkedJson(bytes, type === mediaTypes.yaml || type === mediaTypes.apply, limits);
+  const isNull = json.length < 16 && json.toString().trim() === 'null';
+  const body = isNull ? Buffer.from(meaningOfNull(request, type)) : json;
   if (body[skipSpace(body, 0)] !== (type === mediaTypes.jsonPatch ? OPEN_ARRAY : OPEN_OBJECT)) {
     throw badBody(type === mediaTypes.jsonPatch ? 'a JSON patch must be an array' : 'it must be an object');
   }
   const contentType = type === mediaTypes.yaml ? mediaTypes.json : type;
   return { ...request, body, headers: { ...request.headers, 'content-type': contentType } };
+}
+
+/** An API server reads null as empty in a delete's options and in two kinds of patch. */
+function meaningOfNull({ method }: ApiRequest, type: string): string {
+  if (type === mediaTypes.jsonPatch) return '[]';
+  return method === 'DELETE' || type === mediaTypes.strategicPatch ? '{}' : 'null';
 }
 
 /** The body as valid JSON. Clients nearly always send JSON as their YAML, so it is converted only if it is not. */

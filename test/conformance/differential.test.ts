@@ -87,8 +87,9 @@ await t.test('the gateway answers as the server does', { timeout }, async (t) =>
       for (const index of [1, 2]) {
         const { name } = routes[index]!;
         const difference = compare(request, name, direct, answers[index]!);
-        if (difference)
-          differences.push(`round ${round}, step ${step}, ${name} ${difference} <- ${JSON.stringify(request)}`);
+        if (!difference) continue;
+        const report = `round ${round}, step ${step}, ${name} ${difference} <- ${JSON.stringify(request)}`;
+        if (differences.push(report) <= MOST_SHOWN) t.comment(printable(report));
       }
       // The twins are no longer alike.
       if (!read && new Set(answers.map(([answer]) => answer!.code < 300)).size > 1) await Promise.all(twins.map(empty));
@@ -110,7 +111,6 @@ await t.test('the gateway answers as the server does', { timeout }, async (t) =>
     `seed ${seed}: ${compared} requests in ${Math.round((performance.now() - start) / 1000)} s, ${routes.map(({ name, sent }) => `${sent} ${name}`).join(', ')} with pages; ${differences.length} differences`,
   );
   t.comment(`the server's codes: ${JSON.stringify(codes)}`);
-  for (const difference of differences.slice(0, MOST_SHOWN)) t.comment(printable(difference));
   t.equal(differences.length, 0, 'no difference is unintended');
   t.ok(
     [200, 201, 400, 404, 405, 406, 409, 415, 422].every((code) => codes[code]),

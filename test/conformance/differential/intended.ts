@@ -43,7 +43,7 @@ export const intended: Record<string, (pair: Pair) => void> = {
     if (server.code < 400 || !ownWords.test(message)) return;
     const isUnrouted = [server, gateway].some(({ code }) => [404, 405, 406, 415].includes(code));
     const hasSecondFault =
-      request.query.includeObject === 'Everything' || request.query.labelSelector?.includes('rank>x');
+      request.query.includeObject === 'Everything' || /rank>x|a\/b\/c/.test(request.query.labelSelector ?? '');
     if (server.code === gateway.code || hasSecondFault || isUnrouted || message.startsWith('The request body'))
       Object.assign(server, gateway);
   },

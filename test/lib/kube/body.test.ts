@@ -69,6 +69,13 @@ await t.test('the refusal of a JSON body names the cause', async (t) => {
     t.throws(() => checked(mediaTypes.json, body, { maxBodyBytes: 30_000, maxDepth: 2 }), { code, message });
 });
 
+await t.test('null is an empty body where an API server reads it so', async (t) => {
+  t.equal(String(checked(mediaTypes.jsonPatch, 'null').body), '[]');
+  t.equal(String(checked(mediaTypes.strategicPatch, ' null\n').body), '{}');
+  t.equal(String(withCheckedBody({ ...request, method: 'DELETE' }, Buffer.from('null'), limits).body), '{}');
+  t.throws(() => checked(mediaTypes.mergePatch, 'null'), { code: 400 });
+});
+
 await t.test('YAML becomes the JSON that the API server would make of it', async (t) => {
   const table: [string, string | number][] = [
     ['9223372036854775807', '9223372036854775807'],

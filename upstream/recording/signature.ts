@@ -26,7 +26,7 @@ export interface Signature {
   key: string;
   /** The same for all lists and watches that select the same objects. */
   collection: string;
-  /** Set if the request asks for a Table, for metadata alone, or for OpenAPI in protobuf. */
+  /** Set if the request asks for a Table, metadata alone, aggregated discovery, or for OpenAPI in protobuf. */
   form: string | undefined;
   /** The parsed body. */
   body: unknown;
@@ -65,7 +65,7 @@ export function signatureOf(request: RecordedRequest, allRules: readonly IgnoreR
     .filter((key) => !timeoutParameters.includes(key))
     .map((key): [string, string] => [`?${key}`, mask(`?${key}`, url.searchParams.getAll(key).join())]);
   // A list asks for PartialObjectMetadataList, and its watch for PartialObjectMetadata.
-  const form = /(?<=;as=)(Table|PartialObjectMetadata)|proto-openapi/.exec(headers.accept ?? '')?.[0];
+  const form = /(?<=;as=)(Table|PartialObjectMetadata|APIGroupDiscovery)|proto-openapi/.exec(headers.accept ?? '')?.[0];
   const address: [string, string][] = [
     ['method', method],
     ['URL', url.origin + mask('URL', path)],

@@ -43,7 +43,8 @@ export async function startRecording(file: string, config: Config, options: Gate
   return { ...gateway, close: () => (closed ??= gateway.close().finally(() => capture.close())) };
 }
 
-async function setupOf(config: Config): Promise<CaptureSetup> {
+/** What a capture must know of the config. */
+export async function setupOf(config: Config): Promise<CaptureSetup> {
   const settings = parseSettings(config);
   if (settings.inventory.length > 0)
     throw new SettingsError('A capture cannot replay an inventory. Record with a kubeconfig that has those clusters.');
@@ -106,7 +107,8 @@ export async function startReplay(
  */
 const emptyCa = Buffer.from('-----BEGIN CERTIFICATE-----\n-----END CERTIFICATE-----\n').toString('base64');
 
-function kubeconfigOf({ contexts, currentContext }: CaptureSetup): object {
+/** A kubeconfig with the recorded servers and no credentials. */
+export function kubeconfigOf({ contexts, currentContext }: CaptureSetup): object {
   const servers = Object.entries(contexts);
   return {
     'current-context': currentContext,

@@ -3,7 +3,8 @@ import { aborted, Lifetime } from '../../lib/async/clock.ts';
 import type { Kind } from '../../lib/kube/kinds.ts';
 import { type Location, pathOf, resourceName } from '../../lib/kube/resource.ts';
 import { hasCode, messageOf, StatusError } from '../../lib/kube/status.ts';
-import { findJson, type ResourceAttributes, type Write, writeJson } from '../../upstream/calls.ts';
+import type { User } from '../../lib/kube/user.ts';
+import { findJson, isAllowed, type ResourceAttributes, type Write, writeJson } from '../../upstream/calls.ts';
 import type { DiscoveryCache } from '../../upstream/discovery-cache.ts';
 import { streamOf } from '../../upstream/message.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
@@ -151,6 +152,11 @@ export class DoctorClient {
   /** Whether the kubeconfig's user has a right. */
   async isAllowed(right: Right): Promise<boolean> {
     return (await this.#review(allRights)) || this.#review(right);
+  }
+
+  /** Whether another user has a right. */
+  isUserAllowed(user: User, right: ResourceAttributes): Promise<boolean> {
+    return this.#requestOnce(JSON.stringify([user, right]), (signal) => isAllowed(this.upstream, user, right, signal));
   }
 
   /** Sends a write with `dryRun=All`. Returns the API server's error, if it refuses. */

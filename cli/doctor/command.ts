@@ -1,6 +1,7 @@
 /** `wildgate doctor`: its flags, its output and its exit code. */
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { loadSettings } from '../../config/load.ts';
+import { SettingsError } from '../../config/settings-error.ts';
 import { systemClock } from '../../lib/async/clock.ts';
 import { messageOf } from '../../lib/kube/status.ts';
 import { silentLog } from '../../lib/log.ts';
@@ -14,6 +15,8 @@ interface Flags {
   timeout: number;
   stuckAfter: number;
   ignore?: Code[];
+  as?: string;
+  asGroup?: string[];
 }
 
 const maxWidth = 110;
@@ -32,13 +35,19 @@ export function doctorCommand(): Command {
     .option('--timeout <seconds>', 'How long a server may take to answer.', parseSeconds, 10)
     .option(
       '--stuck-after <seconds>',
-      'How long a workspace may wait for an initializer or a terminator.',
+      'How long a workspace may wait for an initializer, a terminator or a finalizer.',
       parseSeconds,
       10,
     )
+    .option('--as <user>', 'On kcp: check that this user may bind the exports.')
+    .option('--as-group <group>', "One of that user's groups. Can be repeated.", (group, earlier?: string[]) => [
+      ...(earlier ?? []),
+      group,
+    ])
     .option('--ignore <code>', 'Leave out findings with this code. Can be repeated.', parseCode);
 
   return withSettings(command).action(async (address: Address | undefined, flags: Flags) => {
+    if (flags.asGroup && !flags.as) throw new SettingsError('--as-group needs --as, which names the user.');
     const settings = await loadSettings(sourcesOf(command));
     const [{ openBackend }, { runDoctor }] = await Promise.all([
       import('../../server/backend.ts'),
@@ -46,8 +55,13 @@ export function doctorCommand(): Command {
     ]);
     const { type, backend, readInventories } = await openBackend(settings, { clock: systemClock, log: silentLog });
     const timeouts = { timeoutMs: flags.timeout * 1000, stuckAfterMs: flags.stuckAfter * 1000 };
+    if (flags.as && type === 'fleet')
+      throw new SettingsError(
+        '--as is for kcp. On a fleet each cluster binds under its own name, which is always checked.',
+      );
+    const user = flags.as ? { name: flags.as, groups: [...(flags.asGroup ?? []), 'system:authenticated'] } : undefined;
     await readInventories(timeouts.timeoutMs);
-    const found = await runDoctor({ type, backend, settings }, address, timeouts);
+    const found = await runDoctor({ type, backend, settings, user }, address, timeouts);
     const report = { ...found, findings: found.findings.filter(({ code }) => !flags.ignore?.includes(code)) };
     const width = Math.min(process.stdout.columns || maxWidth, maxWidth);
     process.stdout.write(flags.output === 'json' ? asJson(report) : asText(report, width));

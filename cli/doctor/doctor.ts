@@ -5,12 +5,13 @@ import type { Workspace } from '../../workspaces/membership.ts';
 import { type Address, formatAddress, type ViewName } from '../../workspaces/virtual/address.ts';
 import { openRoot } from '../../workspaces/virtual/definitions.ts';
 import { hasChecks } from './checked-endpoint.ts';
-import { virtualWorkspacesIn, workspacesUnder } from './enumerate.ts';
+import { checkUnreadyChildren, virtualWorkspacesIn, workspacesUnder } from './enumerate.ts';
 import { brokenEntries, checkEntries } from './entries.ts';
 import { filterAsync } from './filter-async.ts';
+import { findKcpWorkspace } from './missing-workspace.ts';
 import { canReach } from './reachability.ts';
 import type { Report } from './report.ts';
-import { checkRoot } from './root.ts';
+import { checkRoot, noteRootCoverage } from './root.ts';
 import { displayName, DoctorRun, type DoctorTarget, isInView, type Timeouts } from './run.ts';
 import { checkVirtualWorkspace, type VirtualWorkspaceRef } from './virtual-workspace.ts';
 import { formatList } from './wording.ts';
@@ -38,10 +39,13 @@ export async function runDoctor(
       clusters,
     );
     if (endpoint.type !== 'root') {
-      if (home && (await canReach(run.clientFor(home))) && hasChecks(endpoint))
-        await checkVirtualWorkspaces(run, [{ endpoint, view, home }], clusters);
+      if (home && (await canReach(run.clientFor(home)))) {
+        if (hasChecks(endpoint)) await checkVirtualWorkspaces(run, [{ endpoint, view, home }], clusters);
+        else if (endpoint.type === 'subtree' && !fleet) await checkSubtree(run, { endpoint, view }, home);
+      }
     } else if (home) {
       const reachable = await checkRootMembers(run, home, fleet ? clusters : [home], view);
+      if (!fleet && view?.type !== 'member') await noteRootCoverage(run, home, view !== undefined);
       if (!address) await checkVirtualWorkspaces(run, await findVirtualWorkspaces(run, reachable), clusters);
     }
     return narrowToView(run.reportBuilder.build(target.type), view, home);
@@ -51,8 +55,8 @@ export async function runDoctor(
 }
 
 /** The workspace to check as the root on kcp: the one that the view names, or else the kubeconfig's. */
-const kcpRoot = ({ backend }: DoctorRun, view: ViewName | undefined): string =>
-  view?.type === 'member' ? view.workspace : (backend.current.basePath.split('/').at(-1) ?? '');
+const kcpRoot = (run: DoctorRun, view: ViewName | undefined): string =>
+  view?.type === 'member' ? view.workspace : run.currentWorkspace;
 
 /** Finds a workspace by id or path. If that fails, reports why and returns undefined. */
 async function findWorkspace(
@@ -68,19 +72,7 @@ async function findWorkspace(
       run.reportBuilder.add({ ...finding, cause, fix: 'Correct the path, or add a context for that cluster.' });
     return workspace;
   }
-  const client = run.clientForName(name);
-  if (!(await canReach(client, 'proxy'))) return undefined;
-  return client.check('its LogicalCluster', async () => {
-    const workspace = await client.findWorkspace(run.backend);
-    if (!workspace) {
-      run.reportBuilder.add({
-        ...finding,
-        cause: "It does not exist, or the kubeconfig's user may not get its LogicalCluster: kcp answers both alike.",
-        fix: 'Correct the path, or give the user the rights in deploy/rbac/kcp/workspace.yaml there.',
-      });
-    }
-    return workspace;
-  });
+  return (await canReach(run.clientForName(name), 'proxy')) ? findKcpWorkspace(run, name) : undefined;
 }
 
 /** Checks the root virtual workspace, and returns its reachable members. */
@@ -104,10 +96,19 @@ async function checkRootMembers(
   return reachable;
 }
 
+/** Names a subtree's members, and checks what the workspaces that are not ready are waiting for. */
+async function checkSubtree(run: DoctorRun, address: Address, home: Workspace): Promise<void> {
+  const workspaces = await workspacesUnder(run, home);
+  const inView = workspaces.filter((workspace) => isInView(address.view, workspace));
+  run.reportBuilder.checked(formatAddress(address), inView.map(displayName));
+  await Promise.all(workspaces.map((workspace) => checkUnreadyChildren(run, workspace)));
+}
+
 async function findVirtualWorkspaces(run: DoctorRun, members: readonly Workspace[]): Promise<VirtualWorkspaceRef[]> {
   const workspaces = run.onFleet
     ? members
     : (await Promise.all(members.map((top) => workspacesUnder(run, top)))).flat();
+  if (!run.onFleet) await Promise.all(workspaces.map((workspace) => checkUnreadyChildren(run, workspace)));
   return (await Promise.all(workspaces.map((workspace) => virtualWorkspacesIn(run, workspace)))).flat();
 }
 

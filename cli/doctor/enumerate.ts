@@ -4,12 +4,13 @@ import type { KubeObject, WorkspaceType } from '../../lib/kube/kcp-shapes.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
 import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { Workspace } from '../../workspaces/membership.ts';
+import { checkDeletion } from './deletion.ts';
 import { serves } from './kinds.ts';
 import { checkLifecycle, type LifecycleObject } from './lifecycle.ts';
 import { displayName, type DoctorRun } from './run.ts';
 import type { VirtualWorkspaceRef } from './virtual-workspace.ts';
+import { workspaces } from './workspace-resource.ts';
 
-const workspaces = { ...workspaceTypes, resource: 'workspaces' };
 const maxWorkspaces = 500;
 
 export async function virtualWorkspacesIn(run: DoctorRun, home: Workspace): Promise<VirtualWorkspaceRef[]> {
@@ -32,10 +33,7 @@ export async function virtualWorkspacesIn(run: DoctorRun, home: Workspace): Prom
   return endpoints.map((endpoint) => ({ endpoint, home }));
 }
 
-/**
- * A kcp workspace and its accessible descendants, breadth first. Those that are not ready get a lifecycle check
- * instead.
- */
+/** A kcp workspace and its accessible descendants that are ready, breadth first. */
 export async function workspacesUnder(run: DoctorRun, top: Workspace): Promise<Workspace[]> {
   const found = [top];
   for (let level = found.slice(); level.length > 0 && found.length < maxWorkspaces; found.push(...level)) {
@@ -52,25 +50,30 @@ export async function workspacesUnder(run: DoctorRun, top: Workspace): Promise<W
 
 async function childrenOf(run: DoctorRun, parent: Workspace): Promise<string[]> {
   const client = run.clientFor(parent);
-  const pathOfChild = ({ metadata }: LifecycleObject): string => `${displayName(parent)}:${metadata.name}`;
-  const isReady = ({ metadata, status }: LifecycleObject): boolean =>
-    status?.phase === 'Ready' && !metadata.deletionTimestamp;
-  const children = await client.check('child workspaces', async () => {
-    const all = await client.list<LifecycleObject>(workspaces);
-    const targets = all
-      .filter((child) => !isReady(child))
-      .map((child) => ({
-        client,
-        path: pathOf({ ...workspaces, name: child.metadata.name }),
-        workspace: pathOfChild(child),
-      }));
-    await Promise.all(targets.map((target) => checkLifecycle(run, target)));
-    return all.filter(isReady).map(pathOfChild);
-  });
-  return children ?? [];
+  const children = await client.check('child workspaces', () => client.list<LifecycleObject>(workspaces));
+  return (children ?? []).filter(isReady).map((child) => pathIn(parent, child));
 }
 
-function findByPath(run: DoctorRun, path: string): Promise<Workspace | undefined> {
+/** Checks what each child that is not ready is waiting for. */
+export async function checkUnreadyChildren(run: DoctorRun, parent: Workspace): Promise<void> {
+  const client = run.clientFor(parent);
+  await client.check('child workspaces', async () => {
+    const unready = (await client.list<LifecycleObject>(workspaces)).filter((child) => !isReady(child));
+    const checks = unready.map(async (child) => {
+      const workspace = pathIn(parent, child);
+      await checkLifecycle(run, { client, path: pathOf({ ...workspaces, name: child.metadata.name }), workspace });
+      if (child.metadata.deletionTimestamp) await checkDeletion(run, workspace);
+    });
+    await Promise.all(checks);
+  });
+}
+
+const pathIn = (parent: Workspace, { metadata }: LifecycleObject): string => `${displayName(parent)}:${metadata.name}`;
+
+const isReady = ({ metadata, status }: LifecycleObject): boolean =>
+  status?.phase === 'Ready' && !metadata.deletionTimestamp;
+
+export function findByPath(run: DoctorRun, path: string): Promise<Workspace | undefined> {
   const client = run.clientForName(path);
   return client.check('its LogicalCluster', () => client.findWorkspace(run.backend));
 }

@@ -1,5 +1,5 @@
 /** Checks an APIExport, and each workspace that has an APIBinding to it. */
-import { apiBindings, apiExports, endpointSlices } from '../../lib/kube/kcp.ts';
+import { apiBindings, apiExports } from '../../lib/kube/kcp.ts';
 import type { APIBinding, APIExport } from '../../lib/kube/kcp-shapes.ts';
 import { apiVersionOf, isAmong, resourceName, sameResource } from '../../lib/kube/resource.ts';
 import { withV1alpha2Spec } from '../../lib/kube/v1alpha1.ts';
@@ -42,7 +42,7 @@ export async function checkExport(run: DoctorRun, input: ExportInput): Promise<v
   const bindings = await Promise.all(
     input.requesters.map((workspace) => checkRequester(run, input, apiExport, workspace)),
   );
-  if (input.complete && bindings.every((count) => count === 0)) await reportUnbound(run, input);
+  if (input.complete && bindings.every((count) => count === 0)) reportUnbound(home, input);
 
   compareKinds(
     members,
@@ -130,29 +130,18 @@ function reportDenied(client: DoctorClient, { metadata }: APIBinding, { name, ho
   });
 }
 
-async function reportUnbound(run: DoctorRun, { name, home }: ExportInput): Promise<void> {
-  const client = run.clientFor(home);
-  const finding = { code: 'export-unbound', object: `APIExport ${name}` } as const;
-  const reference = { export: { path: displayName(home), name } };
-  if (run.onFleet || (await client.list(endpointSlices, { fieldSelector: `metadata.name=${name}` })).length > 0) {
-    const binding = {
-      apiVersion: apiVersionOf(apiBindings),
-      kind: 'APIBinding',
-      metadata: { name },
-      spec: { reference },
-    };
-    client.report({
-      ...finding,
-      cause: 'No workspace is bound to it, so its lists are empty and no workspace serves its kinds.',
-      fix: 'Bind it, and accept its claims if it has any. Run in a workspace that should have it:',
-      snippet: `echo ${shellQuote(JSON.stringify(binding))} | kubectl create -f -`,
-    });
-  } else {
-    client.report({
-      ...finding,
-      cause:
-        'It has no APIExportEndpointSlice of the same name, so the gateway cannot find the workspaces bound to it.',
-      fix: `Create an APIExportEndpointSlice named ${name} there, with the spec ${JSON.stringify(reference)}.`,
-    });
-  }
+function reportUnbound(client: DoctorClient, { name, home }: ExportInput): void {
+  const binding = {
+    apiVersion: apiVersionOf(apiBindings),
+    kind: 'APIBinding',
+    metadata: { name },
+    spec: { reference: { export: { path: displayName(home), name } } },
+  };
+  client.report({
+    code: 'export-unbound',
+    object: `APIExport ${name}`,
+    cause: 'No workspace is bound to it, so its lists are empty and no workspace serves its kinds.',
+    fix: 'Bind it, and accept its claims if it has any. Run in a workspace that should have it:',
+    snippet: `echo ${shellQuote(JSON.stringify(binding))} | kubectl create -f -`,
+  });
 }

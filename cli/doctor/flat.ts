@@ -21,13 +21,10 @@ export interface FlatViewInput {
   members: readonly DiscoveredMember[];
 }
 
-export async function describeFlat(
-  run: DoctorRun,
-  { endpoint, home, membership, members }: FlatViewInput,
-): Promise<void> {
+export function flatScopeOf(run: DoctorRun, { endpoint, home, membership }: FlatViewInput): FlatScope {
   const { exported } = membership.baseline;
   const aliases = indexAliases(Array.from(membership.members.values(), ({ id }) => id));
-  const scope: FlatScope = {
+  return {
     rules: withProfile(run.flatRules, membership.baseline.flatProfile),
     home: home.id,
     isMember: (id) => membership.members.has(id),
@@ -38,6 +35,12 @@ export async function describeFlat(
     isClaimed: (resource) => traitsOf(endpoint).exportsKinds && namesResource(membership.baseline.fromHome, resource),
     kindOf: () => undefined,
   };
+}
+
+export async function describeFlat(run: DoctorRun, input: FlatViewInput): Promise<void> {
+  const { endpoint, membership, members } = input;
+  const { exported } = membership.baseline;
+  const scope = flatScopeOf(run, input);
   await Promise.all(members.map((member) => checkLongNamespaces(member, scope)));
   const defined = await Promise.all(members.map((member) => schemasOf(run, endpoint, member, scope)));
   const resources = new Map<string, { kind: Kind; schemas: Schema[] }>();

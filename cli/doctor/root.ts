@@ -5,12 +5,15 @@ import { resourceName } from '../../lib/kube/resource.ts';
 import { emptyMembership, type Member, type Workspace } from '../../workspaces/membership.ts';
 import type { ViewName } from '../../workspaces/virtual/address.ts';
 import { checkBound } from './bindings.ts';
+import { checkDeletion } from './deletion.ts';
 import { describeFlat } from './flat.ts';
 import { checkAggregatedApis, compareKinds, type DiscoveredMember, discoverMembers, serves } from './kinds.ts';
 import { checkLifecycle, logicalClusterTarget } from './lifecycle.ts';
 import { checkRights, checkRootRights, noteOptionalRights, requiredForBinder } from './rights.ts';
-import { type DoctorRun, isInView } from './run.ts';
+import { displayName, type DoctorRun, isInView } from './run.ts';
 import { checkDeclaredWebhooks } from './webhooks.ts';
+import { pluralize } from './wording.ts';
+import { workspaces } from './workspace-resource.ts';
 
 /** Compares all `reachable` members with each other, and checks in detail only those that the view includes. */
 export async function checkRoot(
@@ -33,6 +36,17 @@ export async function checkRoot(
   }
 }
 
+/** On kcp, notes that the root leaves out home's children: if it has any, or if the user `asked` about one of its views. */
+export async function noteRootCoverage(run: DoctorRun, home: Workspace, asked: boolean): Promise<void> {
+  const client = run.clientFor(home);
+  const children = (await client.check('child workspaces', () => client.list(workspaces)))?.length ?? 0;
+  if (children === 0 && !asked) return;
+  client.note(
+    `At the root, /clusters/* and /flat cover only this workspace${children > 0 ? `, and not its ${pluralize(children, 'child workspace')}` : ''}. ` +
+      `/services/subtree/${displayName(home)} covers it and every workspace beneath it.`,
+  );
+}
+
 const bindingsOf = async (member: DiscoveredMember): Promise<APIBinding[]> =>
   serves(member, apiBindings) ? member.client.list<APIBinding>(apiBindings) : [];
 
@@ -46,7 +60,9 @@ async function checkMember(run: DoctorRun, member: DiscoveredMember): Promise<vo
     client.check('APIBindings', async () => {
       for (const binding of await bindingsOf(member)) checkBound(client, binding);
     }),
-    ...(run.onFleet ? [client.check('APIServices', () => checkAggregatedApis(member))] : []),
+    ...(run.onFleet
+      ? [client.check('APIServices', () => checkAggregatedApis(member))]
+      : [checkDeletion(run, client.workspace)]),
     ...(run.settings.manageFleet ? [checkRights(client, requiredForBinder)] : []),
   ]);
 }

@@ -1,6 +1,7 @@
 /** The state that all checks of one doctor run share: settings, the report, and a client for each workspace. */
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Settings } from '../../config/schema.ts';
+import type { User } from '../../lib/kube/user.ts';
 import type { Server } from '../../upstream/server.ts';
 import { type Upstream, upstreamKey } from '../../upstream/upstream.ts';
 import { compileRules, type FlatRules } from '../../views/flat/rules.ts';
@@ -14,6 +15,8 @@ export interface DoctorTarget {
   type: Report['backend'];
   backend: AnyBackend;
   settings: Settings;
+  /** On kcp: the tenant's user, whose right to bind is checked. */
+  user?: User;
 }
 
 export interface Timeouts {
@@ -38,6 +41,7 @@ export class DoctorRun {
   readonly reportBuilder = new ReportBuilder();
   readonly backend: AnyBackend;
   readonly settings: Settings;
+  readonly user: User | undefined;
   readonly flatRules: FlatRules;
   readonly onFleet: boolean;
   readonly timeouts: Timeouts;
@@ -45,12 +49,18 @@ export class DoctorRun {
   readonly #limits = new Map<Server, LimitFunction>();
   readonly #overall = pLimit(maxConcurrentRequests.total);
 
-  constructor({ type, backend, settings }: DoctorTarget, timeouts: Timeouts) {
+  constructor({ type, backend, settings, user }: DoctorTarget, timeouts: Timeouts) {
     this.backend = backend;
     this.settings = settings;
+    this.user = user;
     this.flatRules = compileRules(settings.flat);
     this.onFleet = type === 'fleet';
     this.timeouts = timeouts;
+  }
+
+  /** On kcp: the id or path of the kubeconfig's workspace. */
+  get currentWorkspace(): string {
+    return this.backend.current.basePath.split('/').at(-1) ?? '';
   }
 
   /** Whether members' CRDs and webhook configurations can be read. kcp's export endpoints serve only the grant. */

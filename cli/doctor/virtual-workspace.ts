@@ -7,17 +7,22 @@ import { lifecycles } from '../../workspaces/grants/lifecycle.ts';
 import type { Membership, UnsyncedServer, Workspace } from '../../workspaces/membership.ts';
 import { formatAddress, type ViewName } from '../../workspaces/virtual/address.ts';
 import { openService } from '../../workspaces/virtual/definitions.ts';
+import { checkAnyoneMayBind, checkGivenUser, checkTenant, mistyped } from './bind-right.ts';
 import type { CheckedEndpoint } from './checked-endpoint.ts';
 import type { DoctorClient } from './client.ts';
+import { checkDeletion } from './deletion.ts';
+import { findByPath, workspacesUnder } from './enumerate.ts';
 import { checkExport } from './export.ts';
 import { filterAsync } from './filter-async.ts';
-import { describeFlat } from './flat.ts';
+import { describeFlat, flatScopeOf } from './flat.ts';
+import { checkHiddenKinds } from './hidden-kinds.ts';
 import { compareKinds, discoverMembers } from './kinds.ts';
 import { checkLifecycle, logicalClusterTarget } from './lifecycle.ts';
 import { canReach } from './reachability.ts';
 import { checkRelay } from './relay.ts';
 import { checkRights, requiredInFleet, requiredInHome } from './rights.ts';
 import { displayName, type DoctorRun, isInView } from './run.ts';
+import { checkSlices, lacksSlice } from './slices.ts';
 import { checkDeclaredWebhooks, checkGrantedWrites } from './webhooks.ts';
 import { asSentence, formatList } from './wording.ts';
 
@@ -51,6 +56,9 @@ export async function checkVirtualWorkspace(
   const isAwaited = ({ workspace }: UnsyncedServer): boolean =>
     !workspace || usable.some(({ id }) => id === workspace.id);
   const membership = await readMembership(run, virtualWorkspace, isAwaited);
+  const isKcpExport = !run.onFleet && endpoint.type === 'apiexport';
+  if (isKcpExport) await checkSlices(client, { workspace: home, name: endpoint.name }, !membership.refusal);
+  if (membership.refusal) return;
   await Promise.all(
     membership.unsynced.filter(isAwaited).map((unsynced) => checkUnsyncedServer(run, virtualWorkspace, unsynced)),
   );
@@ -58,8 +66,10 @@ export async function checkVirtualWorkspace(
   const all = [...membership.members.values()];
   const complete = membership.unsynced.length === 0;
   run.reportBuilder.checked(path, all.filter((member) => isInView(view, member)).map(displayName));
-  if (view?.type === 'member' && complete && !all.some((member) => isInView(view, member)))
-    reportNonMember(client, view.workspace, endpoint);
+  if (view?.type === 'member' && complete && !all.some((member) => isInView(view, member))) {
+    if (isKcpExport) await explainUnbound(run, virtualWorkspace, view.workspace);
+    else reportNonMember(client, view.workspace, endpoint);
+  } else if (isKcpExport && complete) await checkBindRight(run, virtualWorkspace, membership);
 
   const members = await discoverMembers(run, all, home.id);
   const inView = members.filter(({ member }) => isInView(view, member));
@@ -69,6 +79,17 @@ export async function checkVirtualWorkspace(
       ? usable.filter(({ id }) => !membership.unsynced.some(({ workspace }) => workspace?.id === id))
       : all;
     await checkExport(run, { name: endpoint.name, home, membership, members, requesters, complete });
+    // An operator that runs once for each workspace does not use the flat view.
+    if (view ? view.type === 'flat' : membership.baseline.mode !== 'each') {
+      const scope = flatScopeOf(run, { endpoint, home, membership, members });
+      checkHiddenKinds(
+        client,
+        endpoint.name,
+        members.flatMap(({ kinds }) => kinds),
+        scope,
+      );
+    }
+    if (isKcpExport) await Promise.all(inView.map(({ member }) => checkDeletion(run, displayName(member))));
     await checkRelay(run, { name: endpoint.name, home, members: inView });
     await Promise.all(inView.map((member) => checkGrantedWrites(member, membership.baseline.exported)));
   } else {
@@ -124,7 +145,8 @@ function readMembership(
     const { membership } = openService(run.backend, endpoint, backendHome, signal);
     await within(home.upstream.clock, run.timeouts.timeoutMs, membership, isSettled, signal);
     if (membership.value.loading) throw new Error(`${home.upstream.name} did not tell its definition in time`);
-    if (membership.value.refusal) throw membership.value.refusal;
+    const { refusal } = membership.value;
+    if (refusal && !lacksSlice(refusal)) throw refusal;
     return membership.value;
   });
 }
@@ -153,12 +175,39 @@ async function checkUnsyncedServer(
   });
 }
 
-function reportNonMember(home: DoctorClient, workspace: string, { type, name }: CheckedEndpoint): void {
+/** Checks the user that `--as` names, or else the unbound workspaces under the kubeconfig's. */
+async function checkBindRight(
+  run: DoctorRun,
+  { endpoint: { name }, view, home }: VirtualWorkspaceRef,
+  { members }: Membership,
+): Promise<void> {
+  if (run.user) return checkGivenUser(run, { name, home }, run.user);
+  if (view?.type === 'member') return;
+  await checkAnyoneMayBind(run, { name, home }, async () => {
+    const top = await findByPath(run, run.currentWorkspace);
+    const beneath = top ? (await workspacesUnder(run, top)).slice(1) : [];
+    return beneath.filter(({ id }) => id !== home.id && !members.has(id));
+  });
+}
+
+/** Tells why a workspace on kcp is no member: its users may not bind, or they have not. */
+async function explainUnbound(run: DoctorRun, { endpoint, home }: VirtualWorkspaceRef, name: string): Promise<void> {
+  const target = { name: endpoint.name, home };
+  // A provider may not enter its tenants, but can still check a user that it names.
+  const isCheckable = run.user !== undefined || (await findByPath(run, name)) !== undefined;
+  const isDenied = isCheckable ? await checkTenant(run, target, run.clientForName(name)) : undefined;
+  if (!isDenied)
+    reportNonMember(run.clientFor(home), name, endpoint, isDenied === false ? mistyped(target) : undefined);
+}
+
+function reportNonMember(home: DoctorClient, workspace: string, { type, name }: CheckedEndpoint, hint?: string): void {
   const exported = type === 'apiexport';
   home.report({
     code: 'not-found',
     object: `member ${workspace}`,
     cause: `No workspace of that id or path ${exported ? 'is bound to APIExport' : 'is waiting for WorkspaceType'} ${name}, so requests for it get 403.`,
-    fix: `Correct the path${exported ? ', or bind that workspace' : ''}. Without /clusters/${workspace}, the doctor names the members.`,
+    fix: hint
+      ? `Bind that workspace: its users have the right. ${hint}`
+      : `Correct the path${exported ? ', or bind that workspace' : ''}. Without /clusters/${workspace}, the doctor names the members.`,
   });
 }

@@ -18,7 +18,7 @@ interface Subject {
 
 const configMaps = '/api/v1/configmaps';
 /** Joins are spread over the existing workspaces, and are few enough to leave the size as it is. */
-const work = { full: { gets: 1500, joins: 20 }, trial: { gets: 10, joins: 2 } };
+const work = { full: { gets: 1000, joins: 20 }, trial: { gets: 10, joins: 2 } };
 const requestsInFlight = 8;
 
 const measures = [
@@ -95,14 +95,18 @@ async function sample(outer: Bench, { members, by }: Subject): Promise<Sample> {
   return { readySeconds, requests, listMs, megabytes, getMicros, joinMs: joinMicros / 1000 };
 }
 
+const nameOf = ({ members, by }: Subject): string => `${members.toLocaleString('en')} workspaces, by ${by}`;
+
 async function run(bench: Bench): Promise<Figure[]> {
-  const sizes = bench.trial ? { shard: [30], workspace: [30] } : { shard: [100, 1000, 10_000], workspace: [100, 1000] };
-  const subjects = (['shard', 'workspace'] as const).flatMap((by) => sizes[by].map((members) => ({ members, by })));
-  const nameOf = ({ members, by }: Subject): string => `${members.toLocaleString('en')} workspaces, by ${by}`;
-  const results = await interleave(subjects, bench.trial ? 1 : 3, (subject) => {
+  const take = (subject: Subject): Promise<Sample> => {
     bench.progress(nameOf(subject));
     return sample(bench, subject);
-  });
+  };
+  const sizes = bench.trial ? { shard: [30], workspace: [30] } : { shard: [100, 1000, 10_000], workspace: [100] };
+  const subjects = (['shard', 'workspace'] as const).flatMap((by) => sizes[by].map((members) => ({ members, by })));
+  const results = await interleave(subjects, bench.trial ? 1 : 3, take);
+  // One sample of this takes longer than a round of the others.
+  if (!bench.trial) results.push(...(await interleave<Subject, Sample>([{ members: 1000, by: 'workspace' }], 1, take)));
   return measures.flatMap(({ key, measure, unit }) =>
     results.map(({ subject, samples }) => ({
       measure,

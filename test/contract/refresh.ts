@@ -24,7 +24,7 @@ function refresh<S extends { name: string }>(all: readonly S[], stage: Stage<S>)
       const file = join(await scratchFolder(t), 'capture.har');
       await t.test('live', (t) => stage.record(t, scenario, file));
       if (t.passing()) await t.test('replayed', (t) => stage.replay(t, scenario, file));
-      if (t.passing()) await assertFitToCommit(t, file);
+      if (t.passing()) await assertFitToCommit(t, file, scenario.mostBytes);
       if (t.passing()) await copyFile(file, stage.captureOf(scenario));
     });
   }

@@ -32,6 +32,8 @@ export interface Scenario<Cast = unknown> {
   tenants: number;
   /** Further settings of the gateway that records. Its capture keeps them for the replay. */
   settings?: Pick<Config, 'shardContext'>;
+  /** The largest capture that may be committed, if the usual size is too small. */
+  mostBytes?: number;
   /** Sets kcp up before the recording starts. */
   prepare(world: World): Promise<Cast>;
   /** What the client does, and must get. */

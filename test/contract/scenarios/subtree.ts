@@ -17,6 +17,8 @@ export const subtree = scenario({
   name: 'subtree',
   title: 'a subtree spans two shards, gains a workspace on an open watch, and leaves out a sibling',
   tenants: 1,
+  // Each of three workspaces has its own discovery and bindings.
+  mostBytes: 300_000,
   async prepare(world) {
     const kcp = await organizationsIn(world);
     const team = await kcp.add(kcp.org, 'team', 1, { env: 'prod' });

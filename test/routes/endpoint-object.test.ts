@@ -1,5 +1,5 @@
 import t from 'tap';
-import { rule, underRbac } from '../auth/accounts.ts';
+import { rule, underRbac, workspaceAccess } from '../auth/accounts.ts';
 import type { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
 import { createExport } from '../support/exports.ts';
@@ -85,7 +85,7 @@ for (const backend of backends) {
     await t.test('a user needs its own RBAC for the slice', async (t) => {
       const ann = { kind: 'User', name: 'ann' } as const;
       const asAnn = await gateway.client(exported.endpoint, { as: 'ann', asGroups: ['system:authenticated'] });
-      await allow(home, 'content', ann, [rule('apis.kcp.io', 'apiexports/content')]);
+      await allow(home, 'content', ann, [rule('apis.kcp.io', 'apiexports/content'), workspaceAccess]);
       await eventually(() => asAnn.get('/apis'));
       t.equal(await statusOf(asAnn, own), 403);
       await allow(home, 'slices', ann, [rule('apis.kcp.io', 'apiexportendpointslices', 'get')]);

@@ -92,7 +92,9 @@ async function startScriptedKcp(t: Test, script: Script) {
     /** The members, or why there are none. */
     async served() {
       const { status, body } = await client.request('GET', '/apis/wildgate.dev/v1alpha1/members?probe=false');
-      return status === 200 ? body.items.map(({ metadata }) => metadata.name).join() : `${status} ${String(body.message)}`;
+      return status === 200
+        ? body.items.map(({ metadata }) => metadata.name).join()
+        : `${status} ${String(body.message)}`;
     },
     /** Sends the event once `count` watches of slices are open. */
     async change(type: 'ADDED' | 'DELETED', slice: Slice, count: number) {

@@ -36,6 +36,8 @@ export function replayCommand(): Command {
       hasFailed(report) || (waitsForWrites && report.missing.length === 0);
     await until(replay.report, isDone, interrupted);
     await within(systemClock, afterLastWriteMs, replay.report, hasFailed, interrupted);
+    // The controller may be in the middle of repeating its last writes.
+    await until(replay.report, isDone, interrupted);
     await replay.close();
 
     const differences = differencesOf(replay.report.value);

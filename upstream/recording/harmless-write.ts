@@ -8,7 +8,8 @@ import { StatusError } from '../../lib/kube/status.ts';
 import { contentOf, differingNames, formatValue } from './body-fields.ts';
 import { at, isRecord, jsonResponse, type RecordedRequest, type RecordedResponse, textAt } from './capture.ts';
 import { asVersion } from './collection-history.ts';
-import { isTerminating, type ObjectState } from './object-history.ts';
+import type { ReplayEntry } from './entry.ts';
+import { isTerminating, type ObjectHistory, type ObjectState } from './object-history.ts';
 import type { Signature } from './signature.ts';
 
 /** Where one object stands in a replay. */
@@ -17,10 +18,13 @@ export interface ObjectProgress {
   shown: ObjectState | undefined;
   /** The newest state before the next required write. A real server could be there while its event is under way. */
   latest: ObjectState | undefined;
-  /** Whether the replay has made a required write to it. */
-  written: boolean;
+  /** The required writes to it that the replay has made. */
+  made: ReplayEntry[];
+  history: ObjectHistory;
 }
 
+/** Typed clients send these for fields that an object lacks. */
+const zeroValues = ['""', '0', 'false', '{}', '[]'];
 const maxCopiedBytes = 3 * 1024 * 1024;
 
 /** The resource version that a write names as its precondition, or 0. */
@@ -30,8 +34,9 @@ export const preconditionOf = ({ body }: Signature): bigint =>
 export function answerHarmlessWrite(
   { headers }: RecordedRequest,
   signature: Signature,
-  { shown, latest, written }: ObjectProgress,
+  progress: ObjectProgress,
 ): RecordedResponse | undefined {
+  const { shown, latest, made } = progress;
   const { target, object, body } = signature;
   if (!target || !object || !shown) return undefined;
   const refuse = ({ code, status }: StatusError): RecordedResponse => jsonResponse(code, status);
@@ -43,6 +48,7 @@ export function answerHarmlessWrite(
 
   const precondition = preconditionOf(signature);
   if (precondition > 0n && latest && precondition < latest.version) {
+    if (isNewUpdate(signature, progress)) return undefined;
     // Some clients look for an API server's own words.
     const message =
       `Operation cannot be fulfilled on ${resourceName(target)} "${object.name}": the object has been modified; ` +
@@ -50,7 +56,7 @@ export function answerHarmlessWrite(
     const details = { name: object.name, group: target.group, kind: target.resource };
     return refuse(new StatusError(409, message, { details }));
   }
-  if (!written || shown.object === undefined) return undefined;
+  if (made.length === 0 || shown.object === undefined) return undefined;
   try {
     return changesNothing(target.verb, body, shown) ? jsonResponse(200, shown.object) : undefined;
   } catch (error) {
@@ -59,6 +65,26 @@ export function answerHarmlessWrite(
     const hasTest = Array.isArray(body) && body.some((operation) => at(operation, 'op') === 'test');
     return hasTest ? refuse(new StatusError(422, `The patch does not apply: ${error.message}.`)) : undefined;
   }
+}
+
+/**
+ * Whether an update is out of date only through someone else's change, and sets a field that no recorded write sets.
+ * A moment earlier it would have succeeded, so a conflict must not hide it.
+ */
+function isNewUpdate(signature: Signature, { history, made }: ObjectProgress): boolean {
+  const precondition = preconditionOf(signature);
+  const base = history.states.findLast(({ version }) => version === precondition)?.object;
+  // Only a body in JSON has a kind, and can be compared with the object.
+  if (signature.target?.verb !== 'update' || !at(signature.body, 'kind') || base === undefined) return false;
+  if (made.some((write) => (history.after(write)?.version ?? 0n) > precondition)) return false;
+  const changes = (from: unknown, to: unknown): string[] => differingNames(contentOf(from), contentOf(to));
+  const recorded = new Set(
+    history.writes.flatMap((write) => changes(history.before(write)?.object, write.signature.body)),
+  );
+  const sent = contentOf(signature.body);
+  return changes(base, signature.body).some(
+    (name) => !recorded.has(name) && !zeroValues.includes(sent.get(name) ?? '""'),
+  );
 }
 
 function changesNothing(verb: string, body: unknown, state: ObjectState): boolean {

@@ -8,6 +8,7 @@ import { classifyWrites, isIdempotent } from './required-writes.ts';
 import type { IgnoreRule } from './rules.ts';
 import { type Signature, signatureOf } from './signature.ts';
 import { type Barrier, Timeline } from './timeline.ts';
+import { contestedFields } from './write-order.ts';
 
 /** How long a replay may stand still before it gives up on a recorded request. Few replays repeat a race. */
 const patienceMs = { required: Number.POSITIVE_INFINITY, raced: 500, other: 5000 };
@@ -21,6 +22,8 @@ export class Matcher {
   /** The writes that a replay must see again, in order, each with the URL of what it changed. */
   readonly #required: ReadonlyMap<ReplayEntry, string>;
   readonly #raced: ReadonlySet<ReplayEntry>;
+  /** Writes that were made, but whose values the repeat of an earlier write has since replaced. */
+  readonly #undone = new Set<ReplayEntry>();
   readonly #awaited = new Set<ReplayEntry>();
   /** The keys of the recorded objects that the replay has asked about. */
   readonly #matchedObjects = new Set<string | undefined>();
@@ -46,9 +49,9 @@ export class Matcher {
     this.timeline = new Timeline(barriers, this.histories.causes, clock);
   }
 
-  /** The required writes that the replay has not sent yet. */
+  /** The required writes that the replay has not sent yet, or has undone. */
   get missingWrites(): ReplayEntry[] {
-    return [...this.#required.keys()].filter(({ requested }) => !requested);
+    return [...this.#required.keys()].filter((write) => !write.requested || this.#undone.has(write));
   }
 
   /** Returns the entry that answers a request, if there is one, and marks it as requested. A write's is used once. */
@@ -75,6 +78,30 @@ export class Matcher {
     return this.#candidates(signature).find((entry) => !entry.requested && this.#required.has(entry));
   }
 
+  /** A write that the capture has before this one, that sets one of the same fields, and that is still owed. */
+  overtakenBy(signature: Signature): ReplayEntry | undefined {
+    const owed = this.owedLike(signature);
+    return owed && this.#rivalsOf(owed).find(({ requested, sequence }) => !requested && sequence < owed.sequence);
+  }
+
+  /** Notes a write that succeeded. If it repeats an earlier one, the later values of its fields are owed again. */
+  noteSuccess(signature: Signature): void {
+    const made = this.#candidates(signature).findLast((entry) => entry.requested && this.#required.has(entry));
+    if (!made) return;
+    this.#undone.delete(made);
+    for (const rival of this.#rivalsOf(made)) {
+      if (rival.requested && rival.sequence > made.sequence) this.#undone.add(rival);
+      else this.#undone.delete(rival);
+    }
+  }
+
+  /** The required writes that give one of this write's fields another value. */
+  #rivalsOf(write: ReplayEntry): ReplayEntry[] {
+    return (this.histories.of(write)?.writes ?? []).filter(
+      (other) => this.#required.has(other) && contestedFields(write.signature, other.signature).length > 0,
+    );
+  }
+
   /** Where the object that a request names stands, if the capture writes to it. */
   progressOf({ object }: Signature): ObjectProgress | undefined {
     const history = this.histories.find(object?.key);
@@ -82,7 +109,7 @@ export class Matcher {
     const required = history.writes.filter((write) => this.#required.has(write));
     const next = required.find(({ requested }) => !requested);
     const latest = next ? history.before(next) : history.states.at(-1);
-    return { shown: this.shown(history), latest, written: required.some(({ requested }) => requested) };
+    return { history, shown: this.shown(history), latest, made: required.filter(({ requested }) => requested) };
   }
 
   /** The newest state that the replay has reached, as whole as the capture has it. */
@@ -100,7 +127,9 @@ export class Matcher {
     const objectOf = ({ signature }: ReplayEntry): string | undefined => signature.object?.key;
     const like =
       entries.find((entry) => objectOf(entry) === object?.key) ??
-      entries.find((entry) => !this.#matchedObjects.has(objectOf(entry)));
+      (this.histories.find(object?.key)
+        ? undefined
+        : entries.find((entry) => !this.#matchedObjects.has(objectOf(entry))));
     return entries.filter((entry) => like && objectOf(entry) === objectOf(like));
   }
 
@@ -119,7 +148,7 @@ export class Matcher {
    */
   #read({ resourceUrl }: Signature, entries: readonly ReplayEntry[]): ReplayEntry | undefined {
     const lastWrite = this.#lastWritten(resourceUrl);
-    const nextWrite = this.missingWrites[0]?.sequence ?? Number.POSITIVE_INFINITY;
+    const nextWrite = this.missingWrites.find(({ requested }) => !requested)?.sequence ?? Number.POSITIVE_INFINITY;
     const fresh = entries.filter(({ sequence }) => sequence > lastWrite);
     const due = fresh.filter(({ sequence }) => sequence < nextWrite);
     const next = due.find(({ requested, sequence }) => !requested && sequence >= this.timeline.position);
@@ -143,7 +172,7 @@ export class Matcher {
     const next = entries.find(({ requested }) => !requested);
     // An early repeat must not use up an equal write that answers a later change.
     const isRepeat = entries.some((entry) => entry.requested && this.#required.has(entry));
-    return next === owed && isRepeat && !isDue ? undefined : next;
+    return next === owed && ((isRepeat && !isDue) || this.overtakenBy(signature)) ? undefined : next;
   }
 
   /** Whether a write's object has reached the state in which the write was recorded. */

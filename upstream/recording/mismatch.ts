@@ -39,6 +39,12 @@ export function explainMismatch(sent: RequestWithSignature, recorded: readonly R
   return withLines(`${head} The nearest is ${describeRequest(candidate.request)}`, differences);
 }
 
+export const explainOrder = (sent: RequestWithSignature, overtaken: RequestWithSignature): string =>
+  withLines(
+    `${describeRequest(sent.request)} came too early. The capture first has a write that sets the same fields:`,
+    differencesOf(overtaken.signature.terms, sent.signature.terms),
+  );
+
 /** Describes a recorded write by what it changed. `refused` is the replay's last write to that object that failed. */
 export function explainMissing(
   write: ReplayEntry,
@@ -48,7 +54,8 @@ export function explainMissing(
   const [before, after] = [history?.before(write), history?.after(write)];
   const changes = after?.deleted ? [] : changesOf(before?.deleted ? undefined : before?.object, after?.object);
   const created = write.signature.target?.verb === 'create' && write.signature.object;
-  const head = withLines(describeRequest(write.request) + (created ? ` (${created.name})` : ''), changes);
+  const undone = write.requested ? ' (again, after the repeat of an earlier write had undone it)' : '';
+  const head = withLines(describeRequest(write.request) + (created ? ` (${created.name})` : undone), changes);
   if (!refused || refused.signature.key === write.signature.key) return head;
   const instead = `${head}\n  This came instead, and was refused as out of date: ${describeRequest(refused.request)}`;
   return withLines(instead, differencesOf(write.signature.terms, refused.signature.terms));

@@ -61,7 +61,7 @@ export class ObjectHistories {
   /** For each event that reports a recorded write, that write. */
   readonly causes = new Map<SequenceNumber, ReplayEntry>();
   /** The events that report a change by someone else, to any object. */
-  readonly outsideChanges: SequenceNumber[];
+  readonly #outsideChanges: SequenceNumber[];
   readonly #byKey = new Map<string, ObjectHistory>();
   readonly #byWrite = new Map<ReplayEntry, ObjectHistory>();
 
@@ -82,13 +82,17 @@ export class ObjectHistories {
       }
     }
     for (const history of this.#byKey.values()) this.#complete(history);
-    this.outsideChanges = shown
+    this.#outsideChanges = shown
       .filter(({ entry, sequence }) => !entry && !this.causes.has(sequence))
       .map(({ sequence }) => sequence);
   }
 
   get all(): ObjectHistory[] {
     return [...this.#byKey.values()];
+  }
+
+  hasOutsideChange(after: SequenceNumber, before: SequenceNumber): boolean {
+    return this.#outsideChanges.some((sequence) => sequence > after && sequence < before);
   }
 
   find(key: string | undefined): ObjectHistory | undefined {

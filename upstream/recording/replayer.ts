@@ -10,7 +10,13 @@ import type { ReplayEntry } from './entry.ts';
 import { answerHarmlessWrite } from './harmless-write.ts';
 import { LeaseEventStore } from './lease-event-store.ts';
 import { Matcher } from './matcher.ts';
-import { describeRequest, explainMismatch, explainMissing, type RequestWithSignature } from './mismatch.ts';
+import {
+  describeRequest,
+  explainMismatch,
+  explainMissing,
+  explainOrder,
+  type RequestWithSignature,
+} from './mismatch.ts';
 import { answerOwnLookup, currentObject, mayBeGatewaysOwn } from './own-lookups.ts';
 import { isRecordable, redactRequest } from './redact.ts';
 import type { IgnoreRule } from './rules.ts';
@@ -72,7 +78,11 @@ export class Replayer {
     const response =
       this.#respond(sent, entry) ??
       (mayBeGatewaysOwn(intercepted) ? answerOwnLookup(signature, this.#matcher) : undefined);
-    return response ? this.#reply(response) : replyOf(this.#refuse(explainMismatch(sent, this.#nearestFirst())));
+    if (response) return this.#reply(response);
+    const overtaken = this.#matcher.overtakenBy(signature);
+    return replyOf(
+      this.#refuse(overtaken ? explainOrder(sent, overtaken) : explainMismatch(sent, this.#nearestFirst())),
+    );
   }
 
   close(): void {
@@ -86,6 +96,7 @@ export class Replayer {
     const key = signature.object?.key;
     if (entry && this.#refused.has(key)) this.#refused.set(key, undefined);
     const response = entry?.response ?? this.#dryRun(sent) ?? this.#unrecordedWrite(sent);
+    if (response && isSuccess(response)) this.#matcher.noteSuccess(signature);
     this.#report.set({ ...this.#report.value, missing: this.#missing() });
     return response;
   }
@@ -129,7 +140,8 @@ export class Replayer {
     return missingWrites.map((write) => {
       const key = write.signature.object?.key;
       const instead = refused.get(key);
-      if (instead && refused.delete(key)) return explainMissing(write, histories.of(write), instead);
+      refused.delete(key);
+      if (instead || write.requested) return explainMissing(write, histories.of(write), instead);
       const explanation = this.#explanations.get(write) ?? explainMissing(write, histories.of(write), undefined);
       this.#explanations.set(write, explanation);
       return explanation;

@@ -29,7 +29,7 @@ export function classifyWrites(entries: readonly ReplayEntry[], histories: Objec
     requiredByObject.set(history, earlier);
     if (!isChange(write)) {
       if (earlier.length > 0 && [404, 409].includes(write.response.code)) raced.add(write);
-    } else if (addsNothing(write, earlier, history)) raced.add(write);
+    } else if (addsNothing(write, earlier, history, histories)) raced.add(write);
     else {
       earlier.push(write);
       if (history.states.some(({ entry }) => !entry))
@@ -40,7 +40,12 @@ export function classifyWrites(entries: readonly ReplayEntry[], histories: Objec
 }
 
 /** Whether a successful write left the object as the `earlier` writes and others' changes had made it. */
-function addsNothing(write: ReplayEntry, earlier: readonly ReplayEntry[], history: ObjectHistory): boolean {
+function addsNothing(
+  write: ReplayEntry,
+  earlier: readonly ReplayEntry[],
+  history: ObjectHistory,
+  histories: ObjectHistories,
+): boolean {
   const { signature } = write;
   const [before, after] = [history.before(write), history.after(write)];
   const previous = earlier.findLast((each) => each.signature.resourceUrl === signature.resourceUrl);
@@ -50,7 +55,12 @@ function addsNothing(write: ReplayEntry, earlier: readonly ReplayEntry[], histor
     // The write that removes the last finalizer deletes the object, and its response has no new version.
     return earlier.length > 0 && before !== undefined && before.version === after?.version && !isTerminating(before);
   }
-  // A repeat counts only if it undid a change that came in between.
+  // A repeat counts if it answered someone's change with values that are not compared, as a rotated Secret does.
+  const hidesValues =
+    signature.target?.resource === 'secrets' || signature.ignored.fields.size + signature.ignored.texts.size > 0;
+  const isNewVersion = before !== undefined && after !== undefined && before.version < after.version;
+  if (hidesValues && isNewVersion && histories.hasOutsideChange(previous.sequence, write.sequence)) return false;
+  // Otherwise it counts only if it undid a change that came in between.
   const first = history.after(previous);
   if (!first || !before || !after || before.version <= first.version || before.version === after.version) return true;
   return before.deleted ? false : differingNames(contentOf(before.object), contentOf(after.object)).length === 0;
@@ -60,14 +70,14 @@ function addsNothing(write: ReplayEntry, earlier: readonly ReplayEntry[], histor
  * If `writes` ends in the same run twice, such as Pending, Ready, Pending, Ready, and nobody else changed anything
  * meanwhile, removes the second run and returns it.
  */
-function takeRepeatedRun(writes: ReplayEntry[], { outsideChanges }: ObjectHistories): ReplayEntry[] {
+function takeRepeatedRun(writes: ReplayEntry[], histories: ObjectHistories): ReplayEntry[] {
   for (let length = 2; length <= Math.min(longestRun, writes.length / 2); length++) {
     const both = writes.slice(-2 * length);
     const [from, to] = [both[0]?.sequence ?? 0, both.at(-1)?.sequence ?? 0];
     const repeats = both
       .slice(length)
       .every(({ signature }, index) => isIdempotent(signature) && signature.key === both[index]?.signature.key);
-    if (repeats && !outsideChanges.some((sequence) => sequence > from && sequence < to)) return writes.splice(-length);
+    if (repeats && !histories.hasOutsideChange(from, to)) return writes.splice(-length);
   }
   return [];
 }

@@ -205,3 +205,52 @@ t.test(
     t.equal((await send(`GET ${MAPS}/owner`, { headers: { ...headers, 'user-agent': 'painter' } })).code, 400);
   },
 );
+
+t.test('writes that set one field keep their order, and the last one must stay last', async (t) => {
+  const tape = await watched();
+  await tape.write(`PATCH ${MAPS}/a`, { body: { data: { size: 'big' } } }, stored('a', 'none', 2));
+  await tape.write(`PATCH ${MAPS}/a`, paint('red'), stored('a', 'red', 3));
+  await tape.write(`PATCH ${MAPS}/a`, paint('green'), stored('a', 'green', 4));
+  async function reportOf(...colours: string[]) {
+    const { send, report } = await start(t, tape);
+    for (const colour of colours) await send(`PATCH ${MAPS}/a`, paint(colour));
+    await send(`PATCH ${MAPS}/a`, { body: { data: { size: 'big' } } });
+    return report();
+  }
+
+  t.strictSame(await reportOf('red', 'green'), passed, 'another field may come at any time');
+  t.strictSame(await reportOf('red', 'green', 'red', 'green'), passed);
+  t.strictSame((await reportOf('green', 'red')).unmatched, [
+    `PATCH https://one.test${MAPS}/a came too early. The capture first has a write that sets the same fields:\n` +
+      '  body.data.colour: recorded "red", sent "green"',
+  ]);
+  t.strictSame((await reportOf('red', 'green', 'red')).missing, [
+    `PATCH https://one.test${MAPS}/a (again, after the repeat of an earlier write had undone it)\n` +
+      '  data.colour: from "red" to "green"',
+  ]);
+});
+
+t.test('a Secret that is rotated after each change is owed each time, though its values are redacted', async (t) => {
+  const line = 'PATCH /api/v1/namespaces/default/secrets/key';
+  const tape = await watched();
+  for (const version of [2, 4]) {
+    await tape.emit('MODIFIED', stored('a', `colour ${version}`, version));
+    await tape.exchange(line, stored('key', `secret ${version}`, version + 1), paint(`secret ${version}`));
+  }
+  const { send, report } = await start(t, tape);
+  await send(line, paint('first'));
+  t.equal(report().missing.length, 1);
+  await send(line, paint('second'));
+  t.strictSame(report(), passed);
+});
+
+t.test("a conflict with someone else's change does not hide an update of a new field", async (t) => {
+  const tape = await watched();
+  await tape.emit('ADDED', stored('a', 'red', 2));
+  await tape.emit('MODIFIED', stored('a', 'blue', 3));
+  await tape.write(`PUT ${MAPS}/a`, { body: stored('a', 'green', 3) }, stored('a', 'green', 4));
+
+  const { reason } = await start(t, tape);
+  t.equal(await reason(`PUT ${MAPS}/a`, { body: stored('a', 'yellow', 2) }), '409 Conflict');
+  t.equal(await reason(`PUT ${MAPS}/a`, { body: { ...stored('a', 'red', 2), immutable: true } }), '400 BadRequest');
+});

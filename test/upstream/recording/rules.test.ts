@@ -85,6 +85,15 @@ for (const rule of [{ field: 'metadata.name', resource: 'configmaps' }, { patter
   });
 }
 
+t.test('an ignored name does not let a known object stand for another', async (t) => {
+  const tape = recording();
+  await tape.exchange(`GET ${MAPS}`, list(3, stored('old', 2), stored('precious', 3)));
+  await tape.exchange(`DELETE ${MAPS}/old`, { kind: 'Status' });
+  const { send } = replaying(t, tape, ignoring({ field: 'metadata.name' }));
+  t.equal((await send(`DELETE ${MAPS}/precious`)).code, 400);
+  t.equal((await send(`DELETE ${MAPS}/old`)).code, 200);
+});
+
 t.test('a file of rules is read as people save it, and a wrong one is refused with the reason', async (t) => {
   const file = join(await scratchFolder(t), 'rules.yaml');
   const read = (text: string) => writeFile(file, text).then(() => readRules(file));

@@ -6,6 +6,7 @@ import type { ReviewContext } from '../../views/flat/admission-object.ts';
 import type { Shape } from '../../views/flat/object.ts';
 import type { FlatRules } from '../../views/flat/rules.ts';
 import { FlatScopes } from '../../views/flat-scopes.ts';
+import type { Endpoint } from '../../workspaces/virtual/definitions.ts';
 import type { VirtualWorkspaceClient } from '../../workspaces/virtual-workspace-client.ts';
 
 /** `skipped`: allowed without a call. `refused`: the gateway answered 4xx. `failed`: it answered 5xx. */
@@ -13,6 +14,8 @@ export type Outcome = 'allowed' | 'denied' | 'converted' | 'skipped' | 'refused'
 
 /** The fields of a review's audit line, filled in as they become known. */
 export interface ReviewDetails {
+  /** The webhook's export. It is for the console, and is not logged. */
+  endpoint?: Endpoint;
   workspace?: WorkspaceId;
   operation?: string;
   resource?: string;

@@ -66,6 +66,8 @@ async function judge(
   if (sender !== kcpSender) countAgainst(sender ?? `${kcpSender}/unsigned`);
 
   const relayed = await relay.find(target, context.signal);
+  const endpoint = { type: 'apiexport', workspace: relayed.provider.id, name: relayed.exportName } as const;
+  details.endpoint = endpoint;
   const timeoutSeconds =
     target.type === 'conversion' ? conversionSeconds : (relayed.webhook.timeoutSeconds ?? defaultSeconds);
   const leftMs = context.startedAt + timeoutSeconds * 1000 - answerMarginMs - clock.now();
@@ -74,7 +76,6 @@ async function judge(
   const { signal } = deadline;
 
   const pass = async (): Promise<Verdict> => {
-    const endpoint = { type: 'apiexport', workspace: relayed.provider.id, name: relayed.exportName } as const;
     const virtualWorkspace = await relay.registry.authorize(endpoint, relayCaller, 'get', context.signal);
     const limits = { maxBodyBytes: maxBytes, maxDepth: settings.maxDepth + envelopeDepth };
     const body = JsonNode.parse(checkedJson(await readBytes(context.raw, maxBytes, signal), false, limits));
@@ -141,11 +142,11 @@ function refusalOf({ id, signal, services }: RequestContext, error: unknown): St
 function record(
   { id, services, startedAt }: RequestContext,
   target: RelayTarget | undefined,
-  fields: ReviewDetails & { code: number; outcome: Outcome; reason?: string },
+  { endpoint, ...fields }: ReviewDetails & { code: number; outcome: Outcome; reason?: string },
 ): void {
   const ms = services.clock.now() - startedAt;
   services.metrics.reviewed(target?.type ?? 'none', fields.outcome, ms);
-  services.activity.reviewed({ requestId: id, target, ...fields });
+  services.activity.reviewed({ requestId: id, target, endpoint, ...fields });
   const line = Object.entries({ reqId: id, ...target, ...fields, ms }).map(([key, value]): [string, unknown] => [
     key,
     typeof value === 'string' ? value.slice(0, maxLoggedLength) : value,

@@ -7,7 +7,6 @@ import { editBody } from '../../lib/kube/body.ts';
 import { badBody, badPath, forbidden } from '../../lib/kube/errors.ts';
 import { annotationOf, type Item, metaText } from '../../lib/kube/item.ts';
 import { type ApiRequest, type GroupResource, isEvent, pathOf, resourceName } from '../../lib/kube/resource.ts';
-import { StatusError } from '../../lib/kube/status.ts';
 import { eventSubject, metadata, objectMeta, objectReference } from '../../lib/kube/struct.ts';
 import { mappedSource } from '../../workspaces/sources/mapped-source.ts';
 import type { ListQuery, Source } from '../../workspaces/sources/source.ts';
@@ -38,10 +37,11 @@ export function keptObject(copy: Copy, request: ApiRequest): ObjectPlan {
       object.get('details')?.set('name', request.name);
       return { ...stored, object };
     },
-    translateRefusal({ code, status: { message, reason, details } }) {
+    translateRefusal(refusal) {
+      const { message, details } = refusal.status;
       const name = details?.name?.endsWith(suffix) ? details.name.slice(0, -suffix.length) : details?.name;
-      return new StatusError(code, message.replaceAll(`${suffix}"`, '"'), {
-        reason,
+      return refusal.reworded({
+        message: message.replaceAll(`${suffix}"`, '"'),
         details: details && { ...details, name },
       });
     },

@@ -38,7 +38,7 @@ export function Doctor({ path }: { path: string }): VNode {
               {diagnosis.findings.length > 0
                 ? counted(diagnosis.findings.length + diagnosis.omitted, 'finding')
                 : 'No findings'}
-              {diagnosis.isNarrowed && " about your tenants' bindings"} at <Time at={diagnosis.at} />.
+              {diagnosis.isNarrowed && ' for your tenants'} at <Time at={diagnosis.at} />.
               {(diagnosis.isNarrowed || diagnosis.omitted > 0) && <> An operator gets them all from {command}.</>}
             </>
           )}

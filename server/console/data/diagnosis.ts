@@ -2,7 +2,7 @@ import { StatusError } from '../../../lib/kube/status.ts';
 import { formatEndpoint } from '../../../workspaces/virtual/address.ts';
 import { cut, displayName } from '../text.ts';
 import { openExport } from './exports.ts';
-import type { Diagnosis } from './shapes.ts';
+import type { Diagnosis, Finding } from './shapes.ts';
 import type { Visit } from './visit.ts';
 
 /** The doctor asks every member several things, and here it does that in the gateway's own process. */
@@ -20,9 +20,7 @@ export async function diagnose(visit: Visit, query: URLSearchParams): Promise<Di
     throw new StatusError(413, `The doctor runs here only for exports with at most ${maxTenants} tenants.`);
   const all = await visit.services.lookups.diagnose(formatEndpoint(virtualWorkspace.endpoint));
   const visible = new Set(virtualWorkspace.members().map(displayName));
-  const findings = all.filter(
-    ({ code, workspace }) => visit.isOperator || (codesOfBindings.includes(code) && visible.has(workspace)),
-  );
+  const findings = visit.isOperator ? all : narrowed(all, visible, virtualWorkspace.home.name);
   return {
     at: visit.services.clock.now(),
     findings: findings.slice(0, maxFindings).map(({ code, workspace, object, cause, fix, snippet }) => ({
@@ -36,4 +34,21 @@ export async function diagnose(visit: Visit, query: URLSearchParams): Promise<Di
     omitted: Math.max(findings.length - maxFindings, 0),
     isNarrowed: !visit.isOperator,
   };
+}
+
+/** Where another finding is about a tenant or home, its text is withheld. Leaving it out would read as an all-clear. */
+export function narrowed(all: readonly Finding[], tenants: ReadonlySet<string>, home: string): Finding[] {
+  const isShown = ({ code, workspace }: Finding): boolean => codesOfBindings.includes(code) && tenants.has(workspace);
+  const others = all.filter(({ code }) => !codesOfBindings.includes(code)).map(({ workspace }) => workspace);
+  const withheld = [...new Set(others)].filter((workspace) => tenants.has(workspace) || workspace === home);
+  return [
+    ...all.filter(isShown),
+    ...withheld.map((workspace) => ({
+      code: 'withheld',
+      workspace,
+      object: 'Something else',
+      cause: 'The doctor could not check this workspace, or found a fault there that this token may not read.',
+      fix: "Ask the gateway's operator to run the doctor.",
+    })),
+  ];
 }

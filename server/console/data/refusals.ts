@@ -4,11 +4,11 @@ import type { Visit } from './visit.ts';
 
 const maxChoices = 200;
 
-export const recentRefusals = (visit: Visit): RefusalGroup[] =>
-  visit.refusals().filter(({ lastAt }) => visit.now - lastAt < recentMinutes * 60_000);
+export const recentRefusals = async (visit: Visit): Promise<RefusalGroup[]> =>
+  (await visit.refusals()).filter(({ lastAt }) => visit.now - lastAt < recentMinutes * 60_000);
 
-export function refusalsTab(visit: Visit, query: URLSearchParams): RefusalsTab {
-  const all = query.has('recent') ? recentRefusals(visit) : visit.refusals();
+export async function refusalsTab(visit: Visit, query: URLSearchParams): Promise<RefusalsTab> {
+  const all = await (query.has('recent') ? recentRefusals(visit) : visit.refusals());
   const filtered = all.filter((group) =>
     refusalFilters.every((field) => !query.get(field) || query.get(field) === group[field]),
   );

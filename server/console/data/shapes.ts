@@ -197,6 +197,6 @@ export interface Diagnosis {
   findings: Finding[];
   /** How many more there were than are sent. */
   omitted: number;
-  /** The caller is confined, and gets only the findings about its tenants' bindings. */
+  /** The caller is confined, and gets the text of only the findings about its tenants' bindings. */
   isNarrowed: boolean;
 }

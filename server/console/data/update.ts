@@ -59,7 +59,7 @@ async function summaryOf(visit: Visit): Promise<Summary> {
     unhealthyMembers: members.filter(isFailing).length,
     membersProblem: problem,
     watches: visit.streams().length,
-    refusalGroups: recentRefusals(visit).length,
+    refusalGroups: (await recentRefusals(visit)).length,
   };
 }
 
@@ -67,7 +67,7 @@ async function overviewTab(visit: Visit): Promise<OverviewTab> {
   const { members } = await allMembers(visit);
   return {
     traffic: visit.traffic(),
-    refusals: recentRefusals(visit).slice(0, shownInOverview),
+    refusals: (await recentRefusals(visit)).slice(0, shownInOverview),
     unhealthy: members
       .filter(isFailing)
       .slice(0, shownInOverview)

@@ -7,6 +7,7 @@ import type { VirtualWorkspaceClient } from '../../../workspaces/virtual-workspa
 import type { OpenStream } from '../../open-streams.ts';
 import type { Services } from '../../services.ts';
 import { withFullScope } from '../../stages/scope.ts';
+import { owners } from '../record/activity.ts';
 import { ownerKey } from '../record/owner.ts';
 import type { RefusalGroup, Traffic } from './shapes.ts';
 
@@ -39,8 +40,21 @@ export class Visit {
     return this.services.activity.rates.read(this.isOperator ? undefined : this.caller, this.now);
   }
 
-  refusals(): RefusalGroup[] {
-    return this.services.activity.refusals.list(this.isOperator ? undefined : ownerKey(this.caller), this.now);
+  /**
+   * Beside its own, a confined caller gets the reviews by its exports' webhooks in the members that it sees. Who sent
+   * the request, and for which object, is the tenant's business.
+   */
+  async refusals(): Promise<RefusalGroup[]> {
+    const { refusals } = this.services.activity;
+    if (this.isOperator) return refusals.list(undefined, this.now);
+    // The caller's own refusals matter most when its virtual workspace cannot be opened.
+    const open = await this.virtualWorkspaces().catch(() => []);
+    const byPath = new Map(open.map((each) => [formatEndpoint(each.endpoint), each]));
+    const reviews = refusals
+      .list(owners.reviews, this.now)
+      .filter(({ place, workspace }) => place && byPath.get(place.path)?.memberById(workspace))
+      .map((review) => ({ ...review, caller: 'an API server', object: '' }));
+    return [...refusals.list(ownerKey(this.caller), this.now), ...reviews];
   }
 
   streams(): OpenStream[] {

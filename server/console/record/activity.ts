@@ -11,8 +11,8 @@ import { ownerKey } from './owner.ts';
 import { Rates } from './rates.ts';
 import { Refusals } from './refusals.ts';
 
-/** The owners of what belongs to no caller. No `ownerKey` equals one, so only an operator sees theirs. */
-const owners = { strangers: 'strangers', reviews: 'reviews' };
+/** The owners of what belongs to no caller. No `ownerKey` equals one, so no caller sees theirs as its own. */
+export const owners = { strangers: 'strangers', reviews: 'reviews' };
 
 /** What the console keeps of the traffic as it passes. It is all the work that the console causes while nobody looks. */
 export class Activity implements ActivityRecord {
@@ -49,6 +49,7 @@ export class Activity implements ActivityRecord {
       verb: report.operation?.toLowerCase() ?? (target?.type === 'conversion' ? 'convert' : 'review'),
       resource: joined(report.resource, report.subresource),
       workspace: workspace ?? '',
+      place: report.endpoint && placeOf(report.endpoint),
       code: outcome === 'denied' ? 'denied' : String(report.code),
       object: joined(report.namespace, report.name),
       requestId: report.requestId,

@@ -203,6 +203,19 @@ async function confines(t: Test, { world, gateway, endpoint, alpha, beta }: Stag
   t.equal((await namesake.data('export', unused)).problem, `Forbidden: the token is confined to ${path}.`);
   t.equal((await namesake.ask('doctor', unused)).status, 403);
 
+  const provider = await consoleOf(path, { name: 'provider', workspaces: [alpha.path] });
+  const reviews = (await provider.data('refusals')).content.rows;
+  t.strictSame(
+    reviews.map(({ type, workspace, caller, object }) => [type, workspace, caller, object]),
+    [['review', alpha.id, 'an API server', '']],
+    "a token for the tenant gets its export's review there, without the user or the object",
+  );
+  t.equal(
+    (await (await consoleOf('/flat', {})).data('refusals')).content.total,
+    0,
+    'a token for another path does not',
+  );
+
   const rule = {
     apiGroups: ['apis.kcp.io'],
     resources: ['apiexports/content'],

@@ -3,10 +3,13 @@ import type { Caller } from '../../../auth/caller.ts';
 import * as errors from '../../../lib/kube/errors.ts';
 import { requestFor } from '../../../lib/kube/resource.ts';
 import { readStatus, type StatusError } from '../../../lib/kube/status.ts';
+import { narrowed } from '../../../server/console/data/diagnosis.ts';
 import { explain, isRefusal } from '../../../server/console/record/explain.ts';
 import { ownerKey } from '../../../server/console/record/owner.ts';
 import { Rates } from '../../../server/console/record/rates.ts';
 import { type Refusal, Refusals } from '../../../server/console/record/refusals.ts';
+import type { Copy } from '../../../views/copy/copy.ts';
+import { keptObject } from '../../../views/copy/kept-in-home.ts';
 
 const NOW = 1_800_000_000_000;
 const CONTENT = 'hunter2';
@@ -25,6 +28,9 @@ const secrets = { group: '', version: 'v1', resource: 'secrets' };
 await t.test('a reason keeps the cause, and never what may quote an object', async (t) => {
   const rbac = 'User "ann" cannot get resource "pods" in API group "" in the namespace "a"';
   const says = "The workspace's API server";
+  const lease = { group: 'coordination.k8s.io', version: 'v1', resource: 'leases', namespace: 'a', name: 'lock' };
+  const copy = { member: { id: 'alpha' }, homeNamespaces: ['operators'] } as unknown as Copy;
+  const plan = keptObject(copy, requestFor(lease, 'DELETE', 'delete'));
   const cases: [StatusError, string][] = [
     [errors.forbidden('the token is read-only'), 'The token is read-only.'],
     [
@@ -33,6 +39,10 @@ await t.test('a reason keeps the cause, and never what may quote an object', asy
     ],
     [errors.noContext(requestFor(secrets, 'POST', 'create')), 'This create of secrets names no workspace.'],
     [errors.tooMany('open watches', 3, 'maxWatches'), 'There are already 3 open watches.'],
+    [
+      plan.translateRefusal!(fromUpstream(403, `"lock.a.copy.alpha" has ${CONTENT}`)),
+      `${says} answered 403 Forbidden.`,
+    ],
     [errors.badBody(CONTENT), 'The gateway answered 400 Bad Request.'],
     [errors.invalid('spec.name', CONTENT), 'The gateway answered 422 Unprocessable Entity.'],
     [fromUpstream(403, `pods "${CONTENT}" is forbidden: ${rbac}`), `${rbac}.`],
@@ -134,3 +144,32 @@ await t.test('rates cover the last two minutes, by the busiest callers', async (
   rates.add(caller('c1'), 'requests', 5, NOW + 121_000);
   t.strictSame(own(NOW + 122_000), [[119, 5]], 'a slot that comes round again starts at zero');
 });
+
+await t.test(
+  'a confined caller learns that its tenant was not checked, and nothing of the cause or of others',
+  async (t) => {
+    const finding = (code: string, workspace: string) => ({
+      code,
+      workspace,
+      object: '',
+      cause: `of ${code}`,
+      fix: '',
+    });
+    const all = ['alpha', 'beta', 'home'].flatMap((name) => [
+      finding('unreachable', name),
+      finding('claim-not-accepted', name),
+    ]);
+    t.strictSame(
+      narrowed(all, new Set(['alpha']), 'home').map(({ code, workspace, cause }) => [
+        code,
+        workspace,
+        cause.startsWith('of '),
+      ]),
+      [
+        ['claim-not-accepted', 'alpha', true],
+        ['withheld', 'alpha', false],
+        ['withheld', 'home', false],
+      ],
+    );
+  },
+);

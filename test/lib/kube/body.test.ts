@@ -70,9 +70,9 @@ await t.test('the refusal of a JSON body names the cause', async (t) => {
 });
 
 await t.test('null is an empty body where an API server reads it so', async (t) => {
-  t.equal(String(checked(mediaTypes.jsonPatch, 'null').body), '[]');
-  t.equal(String(checked(mediaTypes.strategicPatch, ' null\n').body), '{}');
-  t.equal(String(withCheckedBody({ ...request, method: 'DELETE' }, Buffer.from('null'), limits).body), '{}');
+  t.strictSame(checked(mediaTypes.jsonPatch, 'null').body, Buffer.from('[]'));
+  t.strictSame(checked(mediaTypes.strategicPatch, ' null\n').body, Buffer.from('{}'));
+  t.strictSame(withCheckedBody({ ...request, method: 'DELETE' }, Buffer.from('null'), limits).body, Buffer.from('{}'));
   t.throws(() => checked(mediaTypes.mergePatch, 'null'), { code: 400 });
 });
 

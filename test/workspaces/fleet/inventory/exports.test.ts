@@ -19,7 +19,8 @@ await t.test("an inventory's member binds an export, and leaves a token's watch 
   const labels = { 'sigs.k8s.io/multicluster-runtime-kubeconfig': 'true', env: 'prod' };
   const add = (name: string, kubeconfig: string) =>
     world.home.client.create(secrets, { metadata: { name, labels }, stringData: { kubeconfig } });
-  await Promise.all([add('alpha', await readFile(file, 'utf8')), add('bad', '{[')]);
+  const sound = await readFile(file, 'utf8');
+  await Promise.all([add('alpha', sound), add('bad', '{[')]);
   const inventory = [{ type: 'multicluster-runtime' as const, namespace: 'default' }];
   const gateway = await startGateway(t, world, { contexts: [], inventory });
 

@@ -55,6 +55,8 @@ export interface LeftOut {
   /** Its key in the fleet, or its path. */
   context: string;
   problem: string;
+  /** No selector can tell whether it would match, so a token with one is not told of it. */
+  hasUnknownLabels?: true;
 }
 
 export interface ExportedKind extends Kind {

@@ -100,7 +100,8 @@ export class VirtualWorkspaceClient {
     if (this.traits.withoutHome) return this.#client(home, constant([]), this.#backend.delegation);
     if (copy) return this.#client(home, constant(copyGrant(homeNamespaces)), this.#backend.delegation);
     const isLimited = (): boolean =>
-      this.caller.rights.of === 'gateway' || (this.isMember(home.id) && !this.#sees(home));
+      this.caller.rights.of === 'gateway' ||
+      ((this.traits.wholeClusters || this.isMember(home.id)) && !this.#sees(home));
     // On an export or a lifecycle, other callers use their own RBAC in home, and a member's grant adds nothing to it.
     if (!isLimited() && !selector) return this.#client(home, constant(everything), this.#backend.delegation);
     const own = homeGrant(this.caller.scope);
@@ -151,7 +152,8 @@ export class VirtualWorkspaceClient {
   }
 
   #leftOut(): LeftOut[] {
-    return this.#membership.leftOut?.filter((cluster) => this.#sees(cluster)) ?? [];
+    const { selector } = this.caller.scope;
+    return this.#membership.leftOut?.filter((each) => this.#sees(each) && !(selector && each.hasUnknownLabels)) ?? [];
   }
 
   /** The path is the member's own, since one that an object gives may be a tenant's invention. */

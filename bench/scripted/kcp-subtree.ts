@@ -79,7 +79,12 @@ const held: Held[] = [
     print(revision) {
       const { key } = revision;
       const marks = { [pathAnnotation]: pathOf(key), 'core.kcp.io/shard': `shard-${shardOf(key)}` };
-      return JSON.stringify({ metadata: metadataOf('cluster', 0, revision, key, marks), status: { phase: 'Ready' } });
+      const spec = { owner: { cluster: idOf(parentOf(key)), uid: uidOf(2, key) } };
+      return JSON.stringify({
+        metadata: metadataOf('cluster', 0, revision, key, marks),
+        spec,
+        status: { phase: 'Ready' },
+      });
     },
   },
   {

@@ -39,7 +39,9 @@ export class KcpWorkspaces {
       );
       // A new workspace can be reached before it has its path annotation.
       const asked = name.includes(':') ? name : undefined;
-      const { [clusterAnnotation]: id = name, [pathAnnotation]: path = asked } = metadata.annotations ?? {};
+      const { [clusterAnnotation]: id = name, [pathAnnotation]: annotated = asked } = metadata.annotations ?? {};
+      // The workspace's administrator can rewrite the annotation, so a full path that led here is believed instead.
+      const path = name.startsWith('root:') ? name : annotated;
       if (workspace?.id !== id || workspace.path !== path) workspace = this.#at(id, path);
     } catch (error) {
       if (hasCode(error, 403, 404)) return void this.#known.delete(name);

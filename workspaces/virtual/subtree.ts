@@ -1,7 +1,7 @@
 /** `/services/subtree/<workspace>`: on kcp, that workspace and all beneath it, with the caller's own RBAC in each. */
 import type { Live } from '../../lib/async/live.ts';
 import { SharedWhileUsed } from '../../lib/async/shared-while-used.ts';
-import { tooMany } from '../../lib/kube/errors.ts';
+import { forbidden, tooMany } from '../../lib/kube/errors.ts';
 import { memoize } from '../../lib/memo.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
 import type { KcpBackend } from '../kcp/backend.ts';
@@ -55,11 +55,15 @@ function openOnKcp(kcp: KcpBackend, home: Workspace, _name: string, signal: Abor
     async forCaller(caller, verb, using) {
       const as = kcp.delegation(undefined, caller);
       if (!as) return undefined;
+      // A tenant can make any number of these, and each would have every workspace asked about it.
+      if (as.token && caller.scope.workspaces)
+        throw forbidden("a workspace's own token is for /clusters/<workspace>, and not for a subtree");
       const key = JSON.stringify(as);
       const { maxSubtreeCallers } = kcp.settings;
       if (!callers.makeRoom(key, maxSubtreeCallers))
         throw tooMany('callers with their own RBAC in this subtree', maxSubtreeCallers, 'maxSubtreeCallers');
       const access = callers.use(key, (checking) => new CallerAccess(kcp, home, whole, as, checking), using);
+      await access.untilAsked(home.id);
       if (verb === 'list' || verb === 'watch') await access.recheckDenials(using);
       return showing(access.subtree, { onUnknownMember: (name) => access.recheck(name) });
     },

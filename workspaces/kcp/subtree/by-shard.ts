@@ -71,12 +71,16 @@ export function readByShard(kcp: KcpBackend, tenancy: string, signal: AbortSigna
   });
 }
 
-/** While a workspace moves, one shard, both or neither may show it, each with a part of its content. So it stays as it was. */
-function chooseCopy(copies: readonly Contents[], last: Contents | undefined): Contents | undefined {
+/**
+ * While a workspace moves, one shard, both or neither may show it, each with a part of its children. A tenant can also
+ * have a second logical cluster made under a known id, so the oldest counts.
+ */
+function chooseCopy(all: readonly Contents[], last: Contents | undefined): Contents | undefined {
+  const [oldest] = all.toSorted((a, b) => (a.cluster.createdAt ?? '').localeCompare(b.cluster.createdAt ?? ''));
+  if (!oldest) return last?.cluster.isMoving ? last : undefined;
+  const copies = all.filter(({ cluster }) => cluster.uid === oldest.cluster.uid);
   const settled = copies.find(({ cluster }) => !cluster.isMoving);
-  if (settled || !last) return settled ?? copies[0];
-  if (last.cluster.isMoving) return last;
-  return copies[0] && { ...last, cluster: copies[0].cluster };
+  return settled ?? { ...oldest, children: oldest.children.with(copies.flatMap(({ children }) => [...children])) };
 }
 
 function readShard(kcp: KcpBackend, url: string, tenancy: string, signal: AbortSignal): Live<ShardReading> {

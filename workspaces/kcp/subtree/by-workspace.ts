@@ -4,6 +4,7 @@ import { aborted, Lifetime, sleep, within } from '../../../lib/async/clock.ts';
 import { concurrencyPerServer } from '../../../lib/async/fan-out.ts';
 import { combine, derive, eachOf, type Live, LiveValue } from '../../../lib/async/live.ts';
 import { backoff } from '../../../lib/async/retry.ts';
+import { SharedWhileUsed } from '../../../lib/async/shared-while-used.ts';
 import { apiBindings, logicalClusterName, logicalClusters } from '../../../lib/kube/kcp.ts';
 import type { LogicalCluster } from '../../../lib/kube/kcp-shapes.ts';
 import { pathOf, type WorkspaceId } from '../../../lib/kube/resource.ts';
@@ -37,6 +38,8 @@ interface Reading {
 /** A workspace that has not answered after this long lets the next one begin. */
 const firstReadMs = 1000;
 const forbiddenRetryMs = 5000;
+/** So many answers in a row take about 3 s. */
+const servedUnderMark = 4;
 
 /**
  * `tenancy` is the identity of kcp's own Workspace kind. Without it, each workspace's binding is believed.
@@ -57,9 +60,16 @@ export function readByWorkspace(
   };
   const [followed, starting] = [pLimit(maxSources), pLimit(concurrencyPerServer)];
 
+  // A tenant's Workspace may name a logical cluster that has a parent already.
+  const running = new SharedWhileUsed<Lifetime>(kcp.servers.clock, 0, signal);
+
   function follow(id: WorkspaceId, parent: AbortSignal): Lifetime {
-    const lifetime = new Lifetime(parent);
-    if (unread.has(id)) return lifetime;
+    const using = new Lifetime(parent);
+    running.use(id, (own) => enqueue(id, new Lifetime(own)), using.signal);
+    return using;
+  }
+
+  function enqueue(id: WorkspaceId, lifetime: Lifetime): Lifetime {
     const hasRoom = unread.size < maxSources;
     if (unread.size === maxSources) {
       kcp.log.warn(
@@ -119,7 +129,7 @@ function readWorkspace(
   // A workspace fails these for a moment as it comes and goes, which says nothing about its health.
   const upstream = { ...kcp.upstreamOf(id), health: undefined };
   const reading = new LiveValue<Reading>({ unread: 'pending' });
-  function begin(): void {
+  function begin(believesMove: boolean): void {
     const lifetime = new Lifetime(signal);
     const watched = watchWorkspace(upstream, id, tenancy, lifetime.signal);
     lifetime.defer(
@@ -127,26 +137,32 @@ function readWorkspace(
         const { contents, unread } = watched.value;
         const last = reading.value.contents;
         if (unread && last) return;
-        const isMoving = contents?.cluster.isMoving;
+        believesMove ||= contents?.cluster.isMoving === false;
+        const isMoving = believesMove && contents?.cluster.isMoving;
         reading.set(isMoving && last ? { contents: { ...last, cluster: contents.cluster } } : watched.value);
         if (!isMoving && (contents || !last)) return;
         lifetime.end();
-        void untilSettled(upstream, signal).then(() => signal.aborted || begin());
+        void untilSettled(upstream, signal).then((hasMoved) => signal.aborted || begin(hasMoved));
       }),
     );
   }
-  begin();
+  begin(true);
   return reading;
 }
 
-/** Resolves once a shard serves the workspace and is not moving it, or `signal` aborts. */
-async function untilSettled(upstream: Upstream, signal: AbortSignal): Promise<void> {
+/**
+ * Waits until a shard serves the workspace and is not moving it. Gives false if it goes on being served under the mark
+ * of a move: kcp would have closed it, so its administrator has written that.
+ */
+async function untilSettled(upstream: Upstream, signal: AbortSignal): Promise<boolean> {
   const path = pathOf({ ...logicalClusters, name: logicalClusterName });
-  for (let tries = 2; !signal.aborted; tries++) {
+  for (let tries = 2, served = 0; !signal.aborted && served < servedUnderMark; tries++) {
     await sleep(upstream.clock, backoff(tries), signal);
     const found = await getJson<LogicalCluster>(upstream, path, signal).then(trimCluster, () => undefined);
-    if (found?.state?.isMoving === false) return;
+    if (found?.state?.isMoving === false) return true;
+    served = found?.state ? served + 1 : 0;
   }
+  return false;
 }
 
 function watchWorkspace(

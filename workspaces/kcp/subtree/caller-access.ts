@@ -73,6 +73,12 @@ export class CallerAccess {
       .run((waiting) => Promise.race([asked, aborted(waiting)]));
   }
 
+  /** Waits for the first answer about a workspace, if that is under way. */
+  async untilAsked(id: WorkspaceId): Promise<void> {
+    const check = this.#checks.get(id);
+    if (!check?.access) await check?.asking;
+  }
+
   /** Asks about one workspace at once, by its id or path. */
   recheck(name: string): void {
     const { members } = this.#whole.value;
@@ -85,7 +91,8 @@ export class CallerAccess {
     const { byId, unsynced } = this.#whole.value;
     const changed = byId.differences(this.#known);
     this.#known = byId;
-    for (const id of changed) {
+    // Home comes first, since every request waits for it.
+    for (const id of changed.toSorted((a, b) => (byId.get(a)?.depth ?? 0) - (byId.get(b)?.depth ?? 0))) {
       if (!byId.get(id)) {
         this.#checks.delete(id);
         this.#unanswered.delete(id);
@@ -141,7 +148,7 @@ export class CallerAccess {
     const mayGet = (workspace: string, path: string): Promise<boolean> =>
       getJson({ ...this.#kcp.upstreamOf(workspace), as: this.#as, health: undefined }, path, this.#signal).then(
         () => true,
-        (error: unknown) => (hasCode(error, 403, 404) ? false : Promise.reject(error)),
+        (error: unknown) => (hasCode(error, 401, 403, 404) ? false : Promise.reject(error)),
       );
     if (!(await mayGet(id, '/api'))) return 'none';
     const object = link && mayGet(link.parent, pathOf({ ...workspaces, name: link.child.name })).catch(() => false);
@@ -155,7 +162,10 @@ export class CallerAccess {
     const pending = whole.unsynced.some((each) => each.pending) || this.#hasPending();
     const unsynced = whole.unsynced.length + this.#unanswered.size > 0 ? this.#unsyncedWhile({ pending }) : [];
     const isSame =
-      byId === last.byId && unsynced[0]?.pending === last.unsynced[0]?.pending && whole.refusal === last.refusal;
+      byId === last.byId &&
+      unsynced[0]?.pending === last.unsynced[0]?.pending &&
+      whole.refusal === last.refusal &&
+      whole.warning === last.warning;
     if (isSame) return;
     const members = indexed(byId, (path) => this.#whole.value.members.withPath?.(path)?.id);
     this.subtree.set({ ...whole, byId, members, unsynced, leftOut: [] });
@@ -170,7 +180,9 @@ export class CallerAccess {
   #shown(id: WorkspaceId): SubtreeMember | undefined {
     const member = this.#known.get(id);
     const access = this.#checks.get(id)?.access;
-    if (!member || access !== 'content') return access === 'all' ? member : undefined;
+    if (!member || !access || access === 'none') return undefined;
+    // Inherited labels are those of a Workspace that the caller may not be allowed to get.
+    if (access === 'all') return { ...member, labels: { ...member.labels, all: member.labels.own } };
     const labels = { ...member.labels, all: this.#kcp.labelsOf(member).all };
     return { ...member, labels, type: undefined, phase: undefined };
   }

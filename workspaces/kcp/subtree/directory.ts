@@ -12,6 +12,7 @@ import { identityOf, type Shard } from '../shard.ts';
 /** A Workspace object, which lies in the parent of the workspace that it stands for. */
 export interface Child {
   name: string;
+  uid?: string;
   labels: Labels;
   /** With its path, such as `root:universal`. */
   type?: string;
@@ -21,6 +22,10 @@ export interface Child {
 
 /** What a workspace's own LogicalCluster says. Its path is left out, because the workspace's administrator can rewrite it. */
 export interface ClusterState {
+  uid?: string;
+  createdAt?: string;
+  /** The UID of the Workspace that it was made for, and the id of the workspace that holds that. */
+  owner?: { uid?: string; cluster?: string };
   shardName?: string;
   type?: string;
   phase?: string;
@@ -103,7 +108,11 @@ export interface TrimmedCluster extends KubeObject {
 export function trimCluster(cluster: LogicalCluster): TrimmedCluster {
   const { annotations = {} } = cluster.metadata;
   const phase = cluster.status?.phase;
+  const { owner } = (cluster.spec ?? {}) as Pick<ClusterState, 'owner'>;
   const state = {
+    uid: cluster.metadata.uid,
+    createdAt: cluster.metadata.creationTimestamp,
+    owner: owner && { uid: owner.uid, cluster: owner.cluster },
     shardName: annotations['core.kcp.io/shard'],
     type: annotations['internal.tenancy.kcp.io/type'],
     phase,
@@ -115,14 +124,14 @@ export function trimCluster(cluster: LogicalCluster): TrimmedCluster {
 
 export const clusterOf = ({ metadata }: KubeObject): WorkspaceId => metadata.annotations?.[clusterAnnotation] ?? '';
 
-/** Only kcp sets `spec.cluster`, except on a mount, which has no logical cluster and whose owner may write any id there. */
+/** A mount has no logical cluster, and its owner may write any id into `spec.cluster`. */
 export const idOf = ({ spec, status }: WorkspaceObject): WorkspaceId | undefined =>
   spec?.mount || (status?.phase ?? 'Scheduling') === 'Scheduling' ? undefined : spec?.cluster;
 
 export function childOf({ metadata, spec, status }: WorkspaceObject): Child {
   const type = spec?.type && [spec.type.path, spec.type.name].filter(Boolean).join(':');
-  const { name, labels = {}, deletionTimestamp } = metadata;
-  return { name, labels, type, phase: status?.phase, isDeleted: deletionTimestamp !== undefined };
+  const { name, uid, labels = {}, deletionTimestamp } = metadata;
+  return { name, uid, labels, type, phase: status?.phase, isDeleted: deletionTimestamp !== undefined };
 }
 
 /** Keeps Workspace objects by their parent's id, and then by their own. */

@@ -44,13 +44,21 @@ export function followSubtree(kcp: KcpBackend, home: Workspace, signal: AbortSig
     const leftOut: LeftOut[] = [];
     let [isPending, hasFailed] = [false, false];
     for (const [id, link] of tree.missing) {
-      const why = whyUnread(id);
+      const why = link.isDisowned ? undefined : whyUnread(id);
       isPending ||= why === 'pending';
       if (isComingOrGoing(link)) continue;
       hasFailed ||= why === 'failed';
-      if (why === 'forbidden') leftOut.push({ id, path: link.path, context: link.path, problem: `${mayNotRead}.` });
+      const problem = link.isDisowned ? disowned : why === 'forbidden' ? `${mayNotRead}.` : undefined;
+      if (problem) leftOut.push({ id, path: link.path, context: link.path, problem, hasUnknownLabels: true });
     }
-    return { ...known, leftOut, unsynced: isPending || hasFailed ? unsyncedWhile({ pending: isPending }) : [] };
+    const warning =
+      leftOut.length > 0 ? 'A part of the subtree is left out, because the gateway cannot follow it.' : undefined;
+    return {
+      ...known,
+      leftOut,
+      warning,
+      unsynced: isPending || hasFailed ? unsyncedWhile({ pending: isPending }) : [],
+    };
   }
 
   void openDirectory(kcp, home, signal).then((directory) => {
@@ -67,6 +75,7 @@ export function followSubtree(kcp: KcpBackend, home: Workspace, signal: AbortSig
   return subtree;
 }
 
+const disowned = 'its LogicalCluster does not name this Workspace as its owner.';
 const mayNotRead =
   "the gateway's credentials may not list and watch the workspace's LogicalCluster, APIBindings and Workspaces";
 

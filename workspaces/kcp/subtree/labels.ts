@@ -20,6 +20,8 @@ export interface LabelSources {
 export interface SubtreeLabels extends MemberLabels {
   /** The written labels of this workspace or of its nearest ancestor, whichever no tenant can write. */
   trustedWritten: Labels;
+  /** `all` without what is inherited. */
+  own: Labels;
 }
 
 /**
@@ -36,6 +38,12 @@ export function labelsFrom({ written, type, phase, configured, inherited }: Labe
     ...configured,
   };
   const all = { ...inherited, ...own, ...fixed };
-  if (!inherited) return { all, trusted: all, trustedWritten: own };
-  return { all, trusted: { ...inherited, ...fixed }, narrowedBy: all, trustedWritten: inherited };
+  if (!inherited) return { all, trusted: all, trustedWritten: own, own: all };
+  return {
+    all,
+    trusted: { ...inherited, ...fixed },
+    narrowedBy: all,
+    trustedWritten: inherited,
+    own: { ...own, ...fixed },
+  };
 }

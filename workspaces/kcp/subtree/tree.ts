@@ -21,6 +21,8 @@ export interface SubtreeMember extends Member {
   labels: SubtreeLabels;
   /** Home has 0. */
   depth: number;
+  /** Its LogicalCluster's. */
+  uid?: string;
   /** Missing for a home whose Workspace the gateway cannot read. */
   link?: Link;
   /** Missing where the member must be asked itself. */
@@ -29,6 +31,15 @@ export interface SubtreeMember extends Member {
 
 /** A workspace that is being made or removed may well not answer, and that is no outage. */
 export const isComingOrGoing = ({ child }: Link): boolean => child.isDeleted || child.phase === 'Initializing';
+
+/**
+ * A tenant can make kcp put any id into its Workspace, so the logical cluster must name that Workspace too. Its own
+ * administrator can rewrite the owner, but does not leave the subtree by that.
+ */
+function isOwnedBy({ parent, child }: Link, { uid, owner }: ClusterState, known: SubtreeMember | undefined): boolean {
+  const wasOwned = known !== undefined && known.uid === uid && known.link?.child.uid === child.uid;
+  return wasOwned || (owner?.cluster === parent && owner.uid === child.uid);
+}
 
 /** kcp names the new shard only some time after a move has ended. Until then, the old name would be a wrong one. */
 function storeOf({ shardName, isMoving }: ClusterState, last: string | undefined): string {
@@ -42,8 +53,8 @@ function storeOf({ shardName, isMoving }: ClusterState, last: string | undefined
  */
 export class Tree {
   members: SharedMap<SubtreeMember> = SharedMap.empty;
-  /** The members' children that are missing from the directory. */
-  readonly missing = new Map<WorkspaceId, Link & { path: string }>();
+  /** The members' children that are missing from the directory, or whose LogicalCluster names another owner. */
+  readonly missing = new Map<WorkspaceId, Link & { path: string; isDisowned: boolean }>();
   readonly #kcp: KcpBackend;
   readonly #home: Workspace;
   readonly #links = new Map<WorkspaceId, Link>();
@@ -73,6 +84,7 @@ export class Tree {
   }
 
   #visit(id: WorkspaceId): void {
+    this.#preferOwner(id);
     const before = this.#nodes.get(id);
     const member = this.#memberOf(id, before?.member);
     const children = (member && this.#contents.get(id)?.children) ?? SharedMap.empty;
@@ -88,13 +100,20 @@ export class Tree {
     if (!isDeepStrictEqual(member?.labels.trustedWritten, before?.member.labels.trustedWritten))
       for (const [child] of children) affected.add(child);
     for (const childId of affected) {
-      // A workspace has one parent, whatever further Workspace objects claim.
-      if (childId === this.#home.id || (this.#links.get(childId)?.parent ?? id) !== id) continue;
+      if (childId === this.#home.id) continue;
       const child = children.get(childId);
-      if (child) this.#links.set(childId, { parent: id, child });
-      else this.#links.delete(childId);
+      const isOwnLink = (this.#links.get(childId)?.parent ?? id) === id;
+      if (isOwnLink && child) this.#links.set(childId, { parent: id, child });
+      else if (isOwnLink) this.#links.delete(childId);
       this.#visit(childId);
     }
+  }
+
+  /** Where two Workspaces name one logical cluster, the one that the cluster names in turn is its link. */
+  #preferOwner(id: WorkspaceId): void {
+    const { cluster: parent = '', uid } = this.#contents.get(id)?.cluster.owner ?? {};
+    const child = id === this.#home.id || this.#nodes.has(id) ? undefined : this.#nodes.get(parent)?.children.get(id);
+    if (child && child.uid === uid) this.#links.set(id, { parent, child });
   }
 
   #memberOf(id: WorkspaceId, known: SubtreeMember | undefined): SubtreeMember | undefined {
@@ -104,7 +123,10 @@ export class Tree {
     if (!parent && id !== this.#home.id) return undefined;
     const path = parent && link ? `${parent.path}:${link.child.name}` : (this.#home.path ?? id);
     const contents = this.#contents.get(id);
-    if (!contents && parent && link) this.missing.set(id, { ...link, path });
+    if (parent && link && !(contents && isOwnedBy(link, contents.cluster, known))) {
+      this.missing.set(id, { ...link, path, isDisowned: contents !== undefined });
+      return undefined;
+    }
     if (!contents) return undefined;
 
     const { cluster } = contents;
@@ -119,7 +141,7 @@ export class Tree {
     });
     // Without home's Workspace, the absence of a label there proves nothing.
     if (!link) labels.isPartial = true;
-    const facts = { shard: cluster.shardName, type, phase, labels, link };
+    const facts = { uid: cluster.uid, shard: cluster.shardName, type, phase, labels, link };
     const apis = cluster.isMoving || cluster.isInactive ? undefined : contents.apis;
     const store = storeOf(cluster, known?.upstream.store);
     const upstream =

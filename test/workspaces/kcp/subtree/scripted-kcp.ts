@@ -67,7 +67,8 @@ export async function startScriptedKcp(t: Pick<Test, 'teardown'>) {
     clusters.set(place.id, { ...place, shard, custom: new Map(), readers: new Map() });
     const annotations = { 'kcp.io/path': place.path, 'core.kcp.io/shard': `shard-${shard}` };
     const status = { phase: 'Ready' };
-    put(place, 'logicalclusters', { metadata: { name: 'cluster', annotations }, status });
+    const owner = { cluster: parent?.id, uid: `${parent?.id}-${WORKSPACES}-${name}` };
+    put(place, 'logicalclusters', { metadata: { name: 'cluster', annotations }, spec: { owner }, status });
     bind(place, 'tenancy.kcp.io', 'workspaces', 'tenancy');
     const spec = { cluster: place.id, type: { path: 'root', name: 'universal' } };
     if (parent) put(parent, WORKSPACES, { metadata: { name, labels }, spec, status });
@@ -216,8 +217,8 @@ export async function startScriptedKcp(t: Pick<Test, 'teardown'>) {
     watches,
     /** From now on the front-proxy answers this code for the workspace, or without one serves it again. */
     refuse: ({ id }: Place, code?: number) => void (clusters.get(id)!.refusal = code),
-    /** Stores a Workspace that kcp did not schedule, as a mount or under a tenant's own kind of that name. */
-    forge(parent: Place, target: Place, as: 'mount' | 'own kind') {
+    /** Stores a Workspace that names another's logical cluster: as a mount, under a tenant's own kind, or as kcp's own. */
+    forge(parent: Place, target: Place, as: 'mount' | 'own kind' | 'scheduled') {
       if (as === 'own kind') bind(parent, 'tenancy.kcp.io', 'workspaces', 'forged');
       const spec = { cluster: target.id, mount: as === 'mount' ? {} : undefined };
       const resource = clusters.get(parent.id)!.custom.get('workspaces')!;

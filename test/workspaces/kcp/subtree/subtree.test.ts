@@ -21,11 +21,30 @@ async function startSmall(t: Test, config?: Partial<Config>) {
 }
 
 for (const shardContext of [undefined, 'shards']) {
-  await t.test(`a Workspace that kcp did not schedule leads nowhere (shardContext: ${shardContext})`, async (t) => {
-    const { kcp, alpha, beta, all, client } = await startSmall(t, { shardContext });
-    kcp.forge(alpha, kcp.sibling, 'mount');
-    kcp.forge(beta, kcp.sibling, 'own kind');
-    t.strictSame(await holdersOf(client, CONFIG_MAPS), idsOf(all));
+  await t.test(
+    `a Workspace that names another's logical cluster leads nowhere (shardContext: ${shardContext})`,
+    async (t) => {
+      const { kcp, alpha, beta, all, client } = await startSmall(t, { shardContext });
+      kcp.forge(alpha, kcp.sibling, 'mount');
+      kcp.forge(beta, kcp.sibling, 'own kind');
+      kcp.forge(kcp.org, kcp.sibling, 'scheduled');
+      const [near, far] = [await kcp.add(kcp.org, 'near', 0), await kcp.add(alpha, 'far', 1)];
+      const [inner, outer] = [await kcp.add(far, 'inner', 0), await kcp.add(alpha, 'outer', 0)];
+      kcp.forge(near, inner, 'scheduled');
+      kcp.forge(outer, alpha, 'scheduled');
+      t.strictSame(await holdersOf(client, CONFIG_MAPS), idsOf(all));
+      t.equal((await client.get(`${MEMBERS}/${inner.id}`)).spec?.path, inner.path, 'nor does it displace the true one');
+    },
+  );
+
+  await t.test(`a tenant's mark of a move hides no new child (shardContext: ${shardContext})`, async (t) => {
+    const { kcp, alpha, all, client } = await startSmall(t, { shardContext });
+    await client.get(CONFIG_MAPS);
+    await kcp.claim(alpha, { annotations: { 'internal.kcp.io/migrating': 'never' } });
+    await client.get(CONFIG_MAPS);
+    const late = await kcp.add(alpha, 'late', 1);
+    await kcp.create(late, 'same');
+    await assertHolders(t, client, CONFIG_MAPS, [...all, late], 'it is served');
   });
 }
 
@@ -73,9 +92,11 @@ await t.test('a workspace that is down fails the list, since it may have childre
 });
 
 await t.test('a workspace that the gateway may not enter is left out with a Warning', async (t) => {
-  const { kcp, beta, all, client } = await startSmall(t);
+  const { kcp, beta, all, gateway, client } = await startSmall(t);
   kcp.refuse(beta, 403);
-  t.match((await client.request('GET', CONFIG_MAPS)).headers.warning, `workspace ${beta.path} is left out`);
+  const { headers } = await (await gateway.client(SUBTREE, { selector: '!env' })).request('GET', CONFIG_MAPS);
+  t.equal(headers.warning, '299 - "A part of the subtree is left out, because the gateway cannot follow it."');
+  t.match(String((await client.request('GET', CONFIG_MAPS)).headers.warning), `workspace ${beta.path} is left out`);
   t.strictSame(await holdersOf(client, CONFIG_MAPS), idsOf(all.slice(0, 2)));
   t.has(await client.get(`${MEMBERS}/${beta.id}`), {
     spec: { path: beta.path },
@@ -116,6 +137,37 @@ await t.test('callers with their own RBAC are limited in number', async (t) => {
   watch.close();
   await assertHolders(t, bob, CONFIG_MAPS, [kcp.org], 'an idle one makes room');
 });
+
+await t.test("a token for other workspaces lends no user's RBAC in home, and no ancestor's labels", async (t) => {
+  const { kcp, alpha, gateway } = await startSmall(t);
+  const below = await kcp.add(alpha, 'below', 0);
+  await kcp.label(alpha, { plan: 'secret' });
+  for (const place of [kcp.org, below]) await kcp.allow(place, 'alice', ['configmaps']);
+  await kcp.allow(alpha, 'alice', ['configmaps', 'workspaces']);
+  for (const path of ['/flat', `${SUBTREE}/flat`]) {
+    const client = await gateway.client(path, { as: 'alice', workspaces: [alpha.path] });
+    t.equal((await client.request('GET', '/api/v1/namespaces/default/configmaps/same')).status, 403);
+    t.strictSame(await holdersOf(client, CONFIG_MAPS), [alpha.id]);
+  }
+  const { metadata } = await (await gateway.client(SUBTREE, { as: 'alice' })).get(`${MEMBERS}/${below.id}`);
+  t.strictSame(metadata.labels, { 'tenancy.kcp.io/phase': 'Ready', 'wildgate.dev/type': 'root.universal' });
+});
+
+await t.test(
+  'at the root, a named workspace cannot take the path of another, and one that is starting is not missing',
+  async (t) => {
+    const { kcp, alpha, beta, gateway } = await startSmall(t);
+    await kcp.claim(alpha, { annotations: { 'kcp.io/path': beta.path } });
+    for (const first of [alpha.id, alpha.path]) {
+      const client = await gateway.client('/', { workspaces: [first, beta.path] });
+      t.strictSame(await holdersOf(client.at(`/clusters/${beta.path}`), CONFIG_MAPS), [beta.id]);
+      t.strictSame(await holdersOf(client, CONFIG_MAPS), idsOf([alpha, beta]));
+    }
+    kcp.refuse(kcp.sibling, 404);
+    const client = await gateway.client('/', { workspaces: [beta.path, kcp.sibling.path] });
+    t.equal((await client.request('GET', CONFIG_MAPS)).status, 503);
+  },
+);
 
 await t.test('a fleet has no subtrees, and says what to use', async (t) => {
   const { gateway } = await startScriptedFleet(t, ['home']);

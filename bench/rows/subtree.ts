@@ -105,8 +105,6 @@ async function run(bench: Bench): Promise<Figure[]> {
   const sizes = bench.trial ? { shard: [30], workspace: [30] } : { shard: [100, 1000, 10_000], workspace: [100] };
   const subjects = (['shard', 'workspace'] as const).flatMap((by) => sizes[by].map((members) => ({ members, by })));
   const results = await interleave(subjects, bench.trial ? 1 : 3, take);
-  // One sample of this takes longer than a round of the others.
-  if (!bench.trial) results.push(...(await interleave<Subject, Sample>([{ members: 1000, by: 'workspace' }], 1, take)));
   return measures.flatMap(({ key, measure, unit }) =>
     results.map(({ subject, samples }) => ({
       measure,

@@ -7,7 +7,10 @@ import { forbidden } from '../lib/kube/errors.ts';
 import { type Item, metaText } from '../lib/kube/item.ts';
 import { type ApiRequest, resourceName, sameResource } from '../lib/kube/resource.ts';
 import { parseFieldSelector } from '../lib/kube/selectors.ts';
+import { memoize } from '../lib/memo.ts';
 import { readVerbs } from '../workspaces/grants/grant.ts';
+import { mappedSource } from '../workspaces/sources/mapped-source.ts';
+import { type Source, sourceKey } from '../workspaces/sources/source.ts';
 import { formatEndpoint } from '../workspaces/virtual/address.ts';
 import type { EndpointObjectClient } from '../workspaces/virtual-workspace-client.ts';
 import { type CollectionPlan, objectPlan, type View, type ViewContext } from './view.ts';
@@ -39,7 +42,8 @@ export function endpointObjectView(
   const url = gatewayUrl() + formatEndpoint(virtualWorkspace.endpoint);
   const translateOut = (item: Item): Item => withUrl(own, item, url);
   return {
-    coverage: (context) => (isForMembers ? wildcardView.coverage(context, request) : { one: own.client }),
+    // Also a token for one workspace has two sources here. Its scope leaves out the other members.
+    coverage: () => (isForMembers ? { members: true, home: false, withMembersApi: true } : { one: own.client }),
     resolveObject: async () => ({ ...objectPlan(request, own.client), translateOut }),
     resolveCollection: async (context) =>
       isForMembers
@@ -56,26 +60,27 @@ const selectedName = ({ query }: ApiRequest): string | undefined =>
 function besideMembers(
   { virtualWorkspace }: ViewContext,
   plan: CollectionPlan,
-  { client }: EndpointObjectClient,
+  own: EndpointObjectClient,
   translateOut: (item: Item) => Item,
 ): CollectionPlan {
-  if (plan.coverage.one) return plan;
+  // The object's workspace may be a member too, whose source has it or not as the grant changes.
+  const withoutOwn = memoize((member: Source) =>
+    mappedSource(member, (item) => (isOwnItem(own, item) ? undefined : item)),
+  );
   return {
     ...plan,
     sources(query) {
-      const source = client.source(query);
-      // While its workspace is a member, that member's own source has it.
-      return derive(virtualWorkspace.sources(query, plan.coverage), (members) =>
-        virtualWorkspace.memberById(client.id) ? members : [source, ...members],
-      );
+      const inWorkspace = own.client.source(query);
+      const source = mappedSource(inWorkspace, translateOut, sourceKey(`endpoint object\n${inWorkspace.key}`));
+      return derive(virtualWorkspace.sources(query, plan.coverage), (members) => [source, ...members.map(withoutOwn)]);
     },
-    translateOut: (item) => plan.translateOut(translateOut(item)),
   };
 }
 
+const isOwnItem = ({ client, names }: EndpointObjectClient, { workspace, object }: Item): boolean =>
+  workspace === client.id && names.value.includes(metaText(object, 'name') ?? '');
+
 function withUrl(own: EndpointObjectClient, item: Item, url: string): Item {
-  const name = metaText(item.object, 'name') ?? '';
-  if (item.workspace !== own.client.id || !own.names.value.includes(name)) return item;
   const object = item.object.copy();
   // The keys of kcp's managed fields are the shards' URLs.
   object.get('metadata')?.remove('managedFields');

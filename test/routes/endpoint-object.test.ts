@@ -2,7 +2,7 @@ import t from 'tap';
 import { rule, underRbac, workspaceAccess } from '../auth/accounts.ts';
 import type { Client } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
-import { createExport } from '../support/exports.ts';
+import { API_BINDINGS, bind, bindingManifest, createExport } from '../support/exports.ts';
 import { startGateway } from '../support/gateway.ts';
 import { beginInitializing, createWorkspaceType, WORKSPACE_TYPES } from '../support/lifecycles.ts';
 import { allow } from '../support/rbac.ts';
@@ -111,14 +111,32 @@ for (const backend of backends) {
     await t.test("a lifecycle's token reads its own type, which gives only that lifecycle's URL", async (t) => {
       const type = await createWorkspaceType(world, { terminator: true });
       await createWorkspaceType(world, { name: 'other' });
-      await beginInitializing(world, type);
+      const waiting = await beginInitializing(world, type);
       for (const lifecycle of ['initializing', 'terminating'] as const) {
         const controller = await gateway.client(type[lifecycle]);
         const { status } = await controller.get(`${WORKSPACE_TYPES}/tenant`);
         t.strictSame(status?.virtualWorkspaces, [{ type: lifecycle, url: gateway.url + type[lifecycle] }]);
         t.strictSame(await namesIn(controller, WORKSPACE_TYPES), ['tenant']);
         t.strictSame(await namesIn(controller, `${WORKSPACE_TYPES}?fieldSelector=metadata.name%3Dother`), []);
+        const forOne = await gateway.client(type[lifecycle], { workspaces: [waiting.id] });
+        t.strictSame(await namesIn(forOne, WORKSPACE_TYPES), ['tenant'], 'also with --workspace');
       }
     });
+
+    await t.test(
+      'the slice is listed once where home is a member that may grant it',
+      { skip: backend !== 'fleet' },
+      async (t) => {
+        const claim = { group: 'apis.kcp.io', resource: 'apiexportendpointslices' };
+        const claiming = await createExport(world, { name: 'claiming', kinds: [], claims: [claim] });
+        await bind(home, claiming, { claims: [{ ...claim, state: 'Rejected' }] });
+        const provider = await gateway.client(claiming.endpoint);
+        await eventually(async () => (await namesIn(provider, API_BINDINGS)).length === 1);
+        t.strictSame(await eventually(() => namesIn(provider, SLICES)), ['claiming']);
+        await home.client.patch(`${API_BINDINGS}/claiming`, { spec: bindingManifest(claiming).spec });
+        await eventually(async () => (await namesIn(provider, SLICES)).includes('other'));
+        t.strictSame((await namesIn(provider, SLICES)).sort(), ['claiming', 'other', 'second', 'widgets']);
+      },
+    );
   });
 }

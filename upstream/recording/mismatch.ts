@@ -56,7 +56,8 @@ export function explainMissing(
   const created = write.signature.target?.verb === 'create' && write.signature.object;
   const undone = write.requested ? ' (again, after the repeat of an earlier write had undone it)' : '';
   const head = withLines(describeRequest(write.request) + (created ? ` (${created.name})` : undone), changes);
-  if (!refused || refused.signature.key === write.signature.key) return head;
+  const { resourceUrl, key } = write.signature;
+  if (refused?.signature.resourceUrl !== resourceUrl || refused.signature.key === key) return head;
   const instead = `${head}\n  This came instead, and was refused as out of date: ${describeRequest(refused.request)}`;
   return withLines(instead, differencesOf(write.signature.terms, refused.signature.terms));
 }

@@ -106,9 +106,10 @@ export class Replayer {
     const { request, signature } = sent;
     const progress = this.#matcher.progressOf(signature);
     const response = progress && answerHarmlessWrite(request, signature, progress);
-    if (response && !isSuccess(response)) this.#refused.set(signature.object?.key, sent);
-    const repeated = response ? undefined : this.#matcher.repeatOf(signature);
-    if (repeated) this.#varying.learn(repeated, signature);
+    const repeated = this.#matcher.repeatOf(signature);
+    // A stale repeat of a write that was made explains no missing one.
+    if (response && !isSuccess(response)) this.#refused.set(signature.object?.key, repeated ? undefined : sent);
+    if (repeated && !response) this.#varying.learn(repeated, signature);
     return response ?? repeated?.response;
   }
 

@@ -116,8 +116,11 @@ export class Registry {
     const referenced = await this.#findReferenced(endpoint, home, signal).catch((error: unknown) =>
       hasCode(error, 404) && !isGateway ? refuse() : Promise.reject(error),
     );
-    const may = isGateway || (await this.#mayEnter({ endpoint, referenced }, home, caller, verb, signal));
-    return may ? { home, referenced } : refuse();
+    if (await this.#mayEnter({ endpoint, referenced }, home, caller, verb, signal)) return { home, referenced };
+    if (!isGateway) return refuse();
+    throw forbidden(
+      `"${endpoint.name}" refers to another workspace, so it takes a token made with --as, or a user's own`,
+    );
   }
 
   async #findReferenced(
@@ -129,7 +132,11 @@ export class Registry {
     return backend.type === 'kcp' ? serviceDefinitions[type].findReferenced?.(backend, home, name, signal) : undefined;
   }
 
-  #mayEnter(
+  /**
+   * Home's owner chooses what is referenced. So a reference to another workspace never lends the gateway's own rights,
+   * and a right in that workspace does not open home.
+   */
+  async #mayEnter(
     { endpoint, referenced }: Pick<Entry, 'endpoint' | 'referenced'>,
     home: Workspace,
     caller: Caller,
@@ -137,6 +144,9 @@ export class Registry {
     signal: AbortSignal,
   ): Promise<boolean> {
     const { workspace, name } = referenced ?? { workspace: home, name: endpoint.name };
+    const isInHome = workspace.id === home.id;
+    if (caller.rights.of === 'gateway') return isInHome;
+    if (!isInHome && !(await this.#mayUse(home, caller, { verb: 'get', path: '/api' }, signal))) return false;
     return this.#mayUse(workspace, caller, serviceDefinitions[endpoint.type].requiredRight(name, verb), signal);
   }
 
@@ -161,9 +171,7 @@ export class Registry {
         !membership.value.refusal && !membership.value.loading && (isWanted?.(endpoint, home) ?? true),
     );
     const clientIfAllowed = async (entry: Entry): Promise<VirtualWorkspaceClient[]> => {
-      const may =
-        caller.rights.of === 'gateway' ||
-        (await this.#mayEnter(entry, entry.virtual.home, caller, 'list', signal).catch(() => false));
+      const may = await this.#mayEnter(entry, entry.virtual.home, caller, 'list', signal).catch(() => false);
       return may ? [await this.#clientOf(entry, caller, 'list', signal)] : [];
     };
     return (await fanOut(entries, clientIfAllowed, signal)).flat();
@@ -171,7 +179,6 @@ export class Registry {
 
   /** Whether home is known to let the caller list there. It opens nothing, and does not look at a token's scope. */
   async mayList(endpoint: ServiceEndpoint, home: Workspace, caller: Caller, signal: AbortSignal): Promise<boolean> {
-    if (caller.rights.of === 'gateway') return true;
     return this.#findReferenced(endpoint, home, signal)
       .then((referenced) => this.#mayEnter({ endpoint, referenced }, home, caller, 'list', signal))
       .catch(() => false);

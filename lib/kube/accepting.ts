@@ -6,7 +6,7 @@ import { apiBindings } from './kcp.ts';
 import type { AcceptableClaim, APIBinding, APIExport, PermissionClaim } from './kcp-shapes.ts';
 import { apiVersionOf } from './resource.ts';
 import { formatLabelSelector, requirementsOf } from './selectors.ts';
-import { answersOf } from './v1alpha1.ts';
+import { answersOf, asStored } from './v1alpha1.ts';
 
 /**
  * On a binding: the claims as they were last offered to it, each as `<name>=<digest of its verbs and names>`. An answer
@@ -68,13 +68,13 @@ export function accept(apiExport: APIExport, { path, current, taken, overwrite }
   const binding = current
     ? {
         metadata: { name: current.metadata.name, resourceVersion: current.metadata.resourceVersion, annotations },
-        spec: { permissionClaims },
+        spec: { permissionClaims: permissionClaims.map(asStored) },
       }
     : {
         apiVersion: apiVersionOf(apiBindings),
         kind: 'APIBinding',
         metadata: { name: taken.includes(name) ? `${name.slice(0, 244)}-${digest(path)}` : name, annotations },
-        spec: { reference: { export: { path, name } }, permissionClaims },
+        spec: { reference: { export: { path, name } }, permissionClaims: permissionClaims.map(asStored) },
       };
   return {
     binding,

@@ -2,6 +2,7 @@
  * Reads APIExports and APIBindings that were written as `v1alpha1`. kcp converts those itself. A fleet's clusters store
  * them as they are, so whatever reads their resources or claims calls these first. Neither changes a `v1alpha2` object.
  */
+import { isDeepStrictEqual } from 'node:util';
 import { memoize } from '../memo.ts';
 import type { AcceptableClaim, APIBinding, APIExport, ExportedResource, PermissionClaim } from './kcp-shapes.ts';
 
@@ -21,6 +22,18 @@ export const answersOf = ({ spec }: APIBinding): AcceptableClaim[] =>
   (spec?.permissionClaims ?? []).map((answer) =>
     isV1alpha1(answer) ? { selector: { matchAll: true }, ...withVerbs(answer) } : answer,
   );
+
+/**
+ * Leaves out what a `resourceSelector` implies. A typed `v1alpha2` client drops that field, and its update must not
+ * leave every verb on every object.
+ */
+export function asStored(answer: AcceptableClaim): AcceptableClaim {
+  if (!answer.resourceSelector) return answer;
+  const { verbs, selector, ...rest } = answer;
+  return { ...rest, ...(verbs?.join() !== '*' && { verbs }), ...(!isMatchAll(selector) && { selector }) };
+}
+
+const isMatchAll = (selector: AcceptableClaim['selector']): boolean => isDeepStrictEqual(selector, { matchAll: true });
 
 const isV1alpha1 = ({ all, resourceSelector }: PermissionClaim): boolean =>
   all === true || resourceSelector !== undefined;

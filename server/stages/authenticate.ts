@@ -1,6 +1,5 @@
 import type { FastifyRequest } from 'fastify';
 import { parseUrl } from '../../workspaces/virtual/address.ts';
-import { traitsOf } from '../../workspaces/virtual/definitions.ts';
 
 /** Finds out who is calling. It comes first, so that an unauthenticated client learns nothing, not even which URLs are well-formed. */
 export async function authenticate({ context, server, method }: FastifyRequest): Promise<void> {
@@ -12,7 +11,7 @@ export async function authenticate({ context, server, method }: FastifyRequest):
 function onlyWorkspaceIn(method: string, url: string): string | undefined {
   try {
     const { endpoint, view } = parseUrl(method, url).address;
-    return view?.type === 'member' && traitsOf(endpoint).wholeClusters ? view.workspace : undefined;
+    return view?.type === 'member' && endpoint.type === 'root' ? view.workspace : undefined;
   } catch {
     return undefined;
   }

@@ -71,14 +71,14 @@ function openOnKcp(kcp: KcpBackend, home: Workspace, name: string, signal: Abort
     membership,
     // kcp allows no impersonation here. The access review is the one that kcp would make.
     delegation: (workspace, caller) => (caller.rights.of === 'home' ? kcp.delegation(workspace, caller) : undefined),
-    wildcardSources(query, { as, sees }) {
+    wildcardSources(query, reader) {
       const upstream = () => {
         const member = membership.value.members.get(id);
         if (!member) throw unknownShard(path);
-        return { ...member.upstream, as };
+        return { ...member.upstream, as: reader.as };
       };
       const source = polledSource({ key: sourceKey(basePath), workspace: id, upstream, query, pollMs });
-      return constant(sees(home) ? [source] : []);
+      return constant(reader.sees(home) ? [source] : []);
     },
   };
 }

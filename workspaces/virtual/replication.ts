@@ -6,7 +6,7 @@ import { combine } from '../../lib/async/live.ts';
 import { noSuchVirtualWorkspace, unavailable } from '../../lib/kube/errors.ts';
 import type { APIExportEndpointSlice } from '../../lib/kube/kcp-shapes.ts';
 import { pathOf } from '../../lib/kube/resource.ts';
-import type { StatusError } from '../../lib/kube/status.ts';
+import { hasCode, type StatusError } from '../../lib/kube/status.ts';
 import { isWorkspaceName } from '../../lib/kube/url.ts';
 import { memoize } from '../../lib/memo.ts';
 import { findJson } from '../../upstream/calls.ts';
@@ -48,12 +48,12 @@ const describe = ({ id, path = id }: Workspace, name: string): string =>
 
 const missing = (home: Workspace, name: string): StatusError =>
   noSuchVirtualWorkspace(
-    `there is no ${describe(home, name)}, or its export is in a workspace that the gateway cannot enter. kcp needs the feature gate CacheAPIs`,
+    `there is no ${describe(home, name)}, or the gateway may not read it or enter its export's workspace. kcp needs the feature gate CacheAPIs, and the gateway deploy/rbac/kcp/replication.yaml`,
   );
 
 async function findExport(kcp: KcpBackend, home: Workspace, name: string, signal: AbortSignal): Promise<NamedObject> {
   const slice = await findJson<APIExportEndpointSlice>(home.upstream, pathOf({ ...cachedSlices, name }), signal).catch(
-    (error: unknown) => Promise.reject(asUnavailable(home.upstream, error)),
+    (error: unknown) => (hasCode(error, 403) ? undefined : Promise.reject(asUnavailable(home.upstream, error))),
   );
   const { path, name: exportName } = slice?.spec.export ?? {};
   const workspace = path ? isWorkspaceName(path) && (await kcp.findWorkspace(path, signal)) : home;

@@ -67,15 +67,11 @@ export const workspaceToken = scenario({
 
     t.strictSame(namesOf((await ann.get(`/clusters/${own}${MAPS}`)).items), ['own']);
     await t.rejects(ann.get(`/clusters/${own}/api/v1/serviceaccounts`), /403.*User .{1,2}ann/, 'under its own RBAC');
-    await t.rejects(
-      ann.get(`/services/subtree/${home}/clusters/${own}${MAPS}`),
-      /403.*wildgate:tenant:\w+:ann.* needs the verb access/,
-      "the other ann's rights are not hers",
-    );
     const elsewhere = [
       ...[other, home, '*'].map((workspace) => `/clusters/${workspace}`),
       ...[own, '*'].map((workspace) => `${exportOf(home)}/clusters/${workspace}`),
       `/services/apiresourceschema/${own}`,
+      `/services/subtree/${home}/clusters/${own}`,
       '/flat',
     ];
     for (const path of [...elsewhere.map((prefix) => prefix + MAPS), '/metrics', '/console'])

@@ -34,6 +34,9 @@ t.test('only a claim in the shape of v1alpha1 gets every verb and object', async
 t.test("accepting again follows the export's resourceSelector, and keeps a tenant's own", async (t) => {
   const options = { path: 'home', taken: [] };
   const { binding } = accept(claiming({ resourceSelector: [{ name: 'a' }] }), { ...options, current: undefined });
+  const stored = [{ resource: 'secrets', resourceSelector: [{ name: 'a' }], state: 'Accepted' }];
+  t.strictSame(binding.spec.permissionClaims, stored, 'without its resourceSelector it would grant nothing');
+  t.notOk(accept(claiming({ resourceSelector: [{ name: 'a' }] }), { ...options, current: binding }).isChanged);
   const again = accept(claiming({ all: true }), { ...options, current: binding });
   t.strictSame([again.accepted, again.kept], [['secrets'], []]);
   t.equal(again.binding.spec.permissionClaims?.[0]?.resourceSelector, undefined);

@@ -45,8 +45,10 @@ export class Cache {
         hasExpired(held.version) && held.uid === revision.uid && (type === 'DELETED' || version > held.version);
       assert(held === previous || isTakenBack || isNetEffect, `an event is lost or repeated: ${what}`);
     } else {
-      const hasNewColour =
-        labels?.colour !== previous?.labels?.colour || hasExpired(previous?.previous?.version ?? version);
+      // A difference may stand for the change of colour and any number of later changes.
+      let outside = previous;
+      while (outside && outside.labels?.colour === labels?.colour) outside = outside.previous;
+      const hasNewColour = outside !== undefined && (outside === previous || hasExpired(outside.version));
       const entersSelector = type === 'MODIFIED' && shard.hasGrants && hasNewColour;
       assert(entersSelector, `an event is lost or repeated: ${what}`);
     }

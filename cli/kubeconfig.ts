@@ -89,32 +89,13 @@ export function kubeconfigCommand(): Command {
     const settings = await stateSettingsOf(command);
     const { clientConfig } = await import('../server/client-config.ts');
     const { server = settings.externalUrl, ttl: ttlSeconds, name, as, asGroup: asGroups, format, enter } = flags;
-    const {
-      workspace: workspaces,
-      selector,
-      homeNamespace: homeNamespaces,
-      hideHomeEvents,
-      readOnly,
-      whenDown,
-      skipUnavailable,
-      strict,
-      profile,
-      shard,
-      endpointSlice,
-    } = flags;
-    const scope = {
-      workspaces,
-      selector,
-      homeNamespaces,
-      hideHomeEvents,
-      readOnly,
-      whenDown,
-      skipUnavailable,
-      strict,
-      profile,
-      shard,
-      endpointSlice,
+    const { selector, hideHomeEvents, readOnly, whenDown, skipUnavailable, strict, profile, shard } = flags;
+    const reach = {
+      workspaces: flags.workspace,
+      homeNamespaces: flags.homeNamespace,
+      endpointSlice: flags.endpointSlice,
     };
+    const scope = { ...reach, selector, hideHomeEvents, readOnly, whenDown, skipUnavailable, strict, profile, shard };
     process.stdout.write(
       await clientConfig(new State(settings), path, {
         server,

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Agent } from 'node:http';
 import { type Clock, sleep } from '../lib/async/clock.ts';
 import { outcomeUnknown, throttledBy, unavailable } from '../lib/kube/errors.ts';
-import { hasCode, messageOf, type StatusError } from '../lib/kube/status.ts';
+import { hasCode, isInactive, messageOf, type StatusError } from '../lib/kube/status.ts';
 import type { User } from '../lib/kube/user.ts';
 import { memoize } from '../lib/memo.ts';
 import type { Connection } from './connection.ts';
@@ -44,9 +44,10 @@ const maxRetryAfterMs = 2000;
 export function asUnavailable({ name }: Upstream, error: unknown): StatusError {
   if (hasCode(error, 429)) return error.message.startsWith(`${name} is throttling`) ? error : throttledBy(name, error);
   if (hasCode(error, 503) && error.message.startsWith(`${name} is unavailable`)) return error;
-  const why = hasCode(error, 403)
-    ? `it refuses the gateway's own credentials (${error.message})`
-    : messageOf(error).replace(/\.$/, '');
+  const why =
+    hasCode(error, 403) && !isInactive(error)
+      ? `it refuses the gateway's own credentials (${error.message})`
+      : messageOf(error).replace(/\.$/, '');
   return unavailable(name, why);
 }
 

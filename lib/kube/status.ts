@@ -105,6 +105,10 @@ export function hasCode<Code extends number>(error: unknown, ...codes: Code[]): 
 /** Whether the same request may succeed later: its server is down, or is throttling. */
 export const isTransient = (error: unknown): error is StatusError & { code: 429 | 503 } => hasCode(error, 429, 503);
 
+/** kcp's 403 for a workspace that is shut to everyone for a while. It says nothing about the caller's rights. */
+export const isInactive = (error: unknown): boolean =>
+  hasCode(error, 403) && error.message.endsWith('logical cluster is marked inactive');
+
 /** Reads an upstream's error body. kcp and proxies in front of it also answer in plain text. */
 export function readStatus(code: number, body: Buffer, warning?: Received['warning']): StatusError {
   if (!(code >= 100 && code < 600))

@@ -12,7 +12,7 @@ import {
 } from '../../lib/kube/item.ts';
 import { pathOf, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { formatFieldSelector } from '../../lib/kube/selectors.ts';
-import { hasCode, StatusError } from '../../lib/kube/status.ts';
+import { hasCode, isInactive, StatusError } from '../../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../../lib/kube/table.ts';
 import { QueueFull } from '../../upstream/budget.ts';
 import { reportAnswer, reportIfFault, whyDown } from '../../upstream/health.ts';
@@ -219,7 +219,8 @@ export class UpstreamSource implements Source {
 
   /** Whether the error proves that the caller has nothing here. A 403 to the gateway's own credentials does not. */
   #meansAbsent(error: unknown): error is StatusError {
-    return hasCode(error, 404) || (hasCode(error, 403) && this.#options.upstream.as !== undefined);
+    if (hasCode(error, 404)) return true;
+    return hasCode(error, 403) && this.#options.upstream.as !== undefined && !isInactive(error);
   }
 
   /**

@@ -1,4 +1,5 @@
 /** Who is let in where a CachedResourceEndpointSlice refers to another workspace's export, or cannot be read. */
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import t from 'tap';
@@ -8,7 +9,7 @@ import { startGateway } from '../../support/gateway.ts';
 import { scratchFolder } from '../../support/scratch.ts';
 
 /** A user's name lists the workspaces in which it may do anything. */
-const kcp = await serveHttps(t, async (request, response) => {
+async function answer(request: IncomingMessage, response: ServerResponse) {
   const { url = '' } = request;
   const workspace = url.split('/')[2] ?? '';
   const review = request.method === 'POST' ? ((await json(request)) as { spec: { user: string } }) : undefined;
@@ -21,7 +22,8 @@ const kcp = await serveHttps(t, async (request, response) => {
   response.writeHead(url.endsWith('/unreadable') ? 403 : 200, { 'content-type': 'application/json' });
   if (url.includes('watch=true')) response.flushHeaders();
   else response.end(JSON.stringify(body));
-});
+}
+const kcp = await serveHttps(t, (request, response) => void answer(request, response));
 const dir = await scratchFolder(t);
 const home = { url: `${kcp.url}/clusters/home`, ca: kcp.ca, token: 'of-the-gateway' };
 const kubeconfig = await writeContexts(join(dir, 'kubeconfig'), { home });

@@ -3,7 +3,7 @@ import { aborted, Lifetime, sleep } from '../../../lib/async/clock.ts';
 import { concurrencyPerServer } from '../../../lib/async/fan-out.ts';
 import { type Live, LiveValue } from '../../../lib/async/live.ts';
 import { pathOf, type WorkspaceId } from '../../../lib/kube/resource.ts';
-import { hasCode } from '../../../lib/kube/status.ts';
+import { hasCode, isInactive } from '../../../lib/kube/status.ts';
 import { SharedMap } from '../../../lib/shared-map.ts';
 import { getJson } from '../../../upstream/calls.ts';
 import type { Delegation } from '../../../upstream/upstream.ts';
@@ -135,7 +135,10 @@ export class CallerAccess {
     const member = this.#known.get(id);
     if (!member || this.#signal.aborted) return;
     const askedAt = (check.askedAt = this.#kcp.servers.clock.now());
-    const access = await this.#accessTo(member).catch(() => undefined);
+    const access = await this.#accessTo(member).catch((error: unknown) =>
+      // Otherwise any tenant could fail the lists of callers who have no right in its workspace.
+      isInactive(error) && !check.access ? 'none' : undefined,
+    );
     if (this.#checks.get(id) !== check || check.askedAt !== askedAt || this.#signal.aborted) return;
     if (check.access && check.access === (access ?? check.access)) return;
     check.access = access;
@@ -148,7 +151,7 @@ export class CallerAccess {
     const mayGet = (workspace: string, path: string): Promise<boolean> =>
       getJson({ ...this.#kcp.upstreamOf(workspace), as: this.#as, health: undefined }, path, this.#signal).then(
         () => true,
-        (error: unknown) => (hasCode(error, 401, 403, 404) ? false : Promise.reject(error)),
+        (error: unknown) => (hasCode(error, 401, 403, 404) && !isInactive(error) ? false : Promise.reject(error)),
       );
     if (!(await mayGet(id, '/api'))) return 'none';
     const object = link && mayGet(link.parent, pathOf({ ...workspaces, name: link.child.name })).catch(() => false);

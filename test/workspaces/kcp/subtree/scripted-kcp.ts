@@ -23,6 +23,7 @@ interface Cluster extends Place {
   readers: Map<string, string[]>;
   /** What the front-proxy answers for it, if not its content. */
   refusal?: number;
+  refusalText?: string;
 }
 
 const builtIn = ['configmaps', 'logicalclusters', 'apibindings', 'apiexports', 'customresourcedefinitions', 'shards'];
@@ -95,8 +96,8 @@ export async function startScriptedKcp(t: Pick<Test, 'teardown'>) {
       /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/default)?\/([^/]+)(?:\/(.+))?$/.exec(path) ?? [];
     response.setHeader('content-type', 'application/json');
     const send = (body: object) => response.end(JSON.stringify(body));
-    const refuse = (code: number) =>
-      response.writeHead(code).end(JSON.stringify(new StatusError(code, 'scripted').status));
+    const refuse = (code: number, text = 'scripted') =>
+      response.writeHead(code).end(JSON.stringify(new StatusError(code, text).status));
     if (!name) return send({});
 
     const cluster = find(name);
@@ -105,7 +106,7 @@ export async function startScriptedKcp(t: Pick<Test, 'teardown'>) {
     if (name === '*' ? shard === undefined || request.headers.authorization !== 'Bearer shards' : !cluster)
       return refuse(403);
     if (cluster?.refusal && shard === undefined && (cluster.refusal !== 403 || path !== '/readyz'))
-      return refuse(cluster.refusal);
+      return refuse(cluster.refusal, cluster.refusalText);
     if (user && (!cluster?.readers.has(user) || (asked && !readable?.includes(asked)))) return refuse(403);
     if (asked === 'subjectaccessreviews') {
       const { spec } = (await json(request)) as { spec: { user: string } };
@@ -216,7 +217,8 @@ export async function startScriptedKcp(t: Pick<Test, 'teardown'>) {
     ...organizations,
     watches,
     /** From now on the front-proxy answers this code for the workspace, or without one serves it again. */
-    refuse: ({ id }: Place, code?: number) => void (clusters.get(id)!.refusal = code),
+    refuse: ({ id }: Place, refusal?: number, refusalText?: string) =>
+      void Object.assign(clusters.get(id)!, { refusal, refusalText }),
     /** Stores a Workspace that names another's logical cluster: as a mount, under a tenant's own kind, or as kcp's own. */
     forge(parent: Place, target: Place, as: 'mount' | 'own kind' | 'scheduled') {
       if (as === 'own kind') bind(parent, 'tenancy.kcp.io', 'workspaces', 'forged');

@@ -128,6 +128,20 @@ await t.test('subtreeLabelLevels trusts labels further down', async (t) => {
   t.strictSame(await holdersOf(await gateway.client(SUBTREE), `${MEMBERS}?labelSelector=wildgate.dev/type=forged`), []);
 });
 
+await t.test(
+  "an inactive workspace is down for a caller who had rights in it, and fails no one else's list",
+  async (t) => {
+    const { kcp, beta, gateway } = await startSmall(t);
+    for (const user of ['alice', 'bob']) await kcp.allow(kcp.org, user, ['configmaps']);
+    await kcp.allow(beta, 'alice', ['configmaps']);
+    const alice = await gateway.client(SUBTREE, { as: 'alice' });
+    await assertHolders(t, alice, CONFIG_MAPS, [kcp.org, beta], 'while it is active');
+    kcp.refuse(beta, 403, 'logicalclusters.core.kcp.io "beta" is forbidden: logical cluster is marked inactive');
+    t.match((await alice.request('GET', CONFIG_MAPS)).body, { code: 503, message: /marked inactive/ });
+    await assertHolders(t, await gateway.client(SUBTREE, { as: 'bob' }), CONFIG_MAPS, [kcp.org], 'bob had none');
+  },
+);
+
 await t.test('callers with their own RBAC are limited in number', async (t) => {
   const { kcp, gateway } = await startSmall(t, { maxSubtreeCallers: 1 });
   for (const user of ['alice', 'bob']) await kcp.allow(kcp.org, user, ['configmaps']);

@@ -1,9 +1,7 @@
 /** Opens the sockets to one API server, directly or through a proxy. Every kind of request gets its socket here. */
 import { isIP, type Socket } from 'node:net';
-import { setTimeout as delay } from 'node:timers/promises';
 import { checkServerIdentity, createSecureContext, type PeerCertificate } from 'node:tls';
 import { promisify } from 'node:util';
-import pLimit from 'p-limit';
 import { SocksClient } from 'socks';
 import { buildConnector, Client } from 'undici';
 import { messageOf } from '../lib/kube/status.ts';
@@ -52,18 +50,8 @@ export function connectorFor(route: Route): Connector {
       });
     };
   };
-  return { http1: inTurn(opener(false)), http2: inTurn(opener(true)), isProxied: proxy !== undefined };
+  return { http1: opener(false), http2: opener(true), isProxied: proxy !== undefined };
 }
-
-/** A handshake takes milliseconds of CPU, and those that are under way together tend to fall into one turn of the event loop. */
-const handshakes = pLimit(12);
-/** One that takes longer gives up its place, so that servers that hang hold up no others. */
-const handshakeMs = 50;
-
-const inTurn = (open: () => Promise<Socket>) => (): Promise<Socket> =>
-  new Promise((resolve, reject) => {
-    void handshakes(() => Promise.race([open().then(resolve, reject), delay(handshakeMs, undefined, { ref: false })]));
-  });
 
 /** As in Go, any certificate in the kubeconfig is an anchor: a root, an intermediate or the server's own. */
 const trustOf = ({ ca }: Route) => ({ ca, allowPartialTrustChain: ca !== undefined });

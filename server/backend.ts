@@ -85,7 +85,7 @@ export async function openBackend(
       readInventories: async () => [],
       async run(relay, signal) {
         warnOfAbsent(kubeconfig, { workspaces: {} }, log);
-        void checkAtStartup(backend.current, 'kcp', log, signal);
+        void checkAtStartup([backend.current], 'kcp', log, signal);
         // No replay could repeat the requests that keep the copies.
         const providers = interceptor ? [] : (settings.webhookWorkspaces ?? [servers.workspace]);
         await Promise.all([
@@ -127,8 +127,8 @@ export async function openBackend(
       const webhooks = { providers: settings.webhookWorkspaces ?? [clusters.homeId], relay };
       warnOfAbsent(kubeconfig, settings, log);
       announce(clusters, { installsCrds: settings.manageFleet, log, signal });
-      for (const { upstream } of clusters.workspaces.value.values())
-        if (!upstream.server.connection.problem) void checkAtStartup(upstream, 'fleet', log, signal);
+      const atStart = Array.from(clusters.workspaces.value.values(), ({ upstream }) => upstream);
+      void checkAtStartup(atStart, 'fleet', log, signal);
       for (const each of all) each.followInventories(log, signal);
       const reload = (next: Kubeconfig): void => {
         for (const each of all) each.setContexts(entriesOf(next));

@@ -44,7 +44,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   const { host, port, certificate, clientCa, maxHeaderBytes, clock } = options;
   const upgrades = new WeakMap<object, Upgrade>();
   const underWay = new LiveValue(0);
-  const countDown = (): void => underWay.set(underWay.value - 1);
+  const responses = new Set<{ writableEnded: boolean }>();
   const sockets = new Set<Socket>();
   const sessions = new Set<ServerHttp2Session>();
   const fixedRoutes = new Set<string>();
@@ -79,9 +79,12 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   app.addHook('onRoute', ({ method, url }) => void fixedRoutes.add(`${String(method)} ${url}`));
   app.decorateRequest('transport');
   app.addHook('onRequest', (request, reply, done) => {
-    const lifetime = new Lifetime().defer(countDown);
+    const lifetime = new Lifetime().defer(() => {
+      responses.delete(reply.raw);
+      underWay.set(responses.size);
+    });
     const end = (): void => lifetime.end();
-    underWay.set(underWay.value + 1);
+    underWay.set(responses.add(reply.raw).size);
     reply.raw.on('close', end).on('error', end);
     // Over HTTP/2, Node emits no `close` for the answer to a HEAD whose stream ends before `end` is called.
     if (request.method === 'HEAD') reply.raw.stream?.once('close', end);
@@ -125,6 +128,12 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   return {
     port: (app.server.address() as AddressInfo).port,
     async close() {
+      // Node takes a connection for idle once its answer has been ended, and would cut off what has not left yet.
+      const { server } = app as unknown as FastifyInstance;
+      const closeIdle = server.closeIdleConnections.bind(server);
+      server.closeIdleConnections = (): void => {
+        if (![...responses].some(({ writableEnded }) => writableEnded)) closeIdle();
+      };
       const closed = app.close();
       for (const session of sessions) session.close();
       await within(clock, graceMs, underWay, (count) => count === 0, new Lifetime().signal);

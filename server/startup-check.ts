@@ -1,10 +1,11 @@
 /** The first request to each upstream, which tells the operator at once what is wrong with one. */
 import { SettingsError } from '../config/settings-error.ts';
 import { Lifetime } from '../lib/async/clock.ts';
+import { fanOut } from '../lib/async/fan-out.ts';
 import { hasCode, messageOf } from '../lib/kube/status.ts';
 import type { Log } from '../lib/log.ts';
 import { getJson } from '../upstream/calls.ts';
-import type { Upstream } from '../upstream/upstream.ts';
+import { originOf, type Upstream } from '../upstream/upstream.ts';
 
 const timeoutMs = 10_000;
 
@@ -17,11 +18,17 @@ async function versionOf(upstream: Upstream, asking: Lifetime): Promise<string> 
 
 /** Only logs: the gateway serves the other upstreams while one is down. */
 export async function checkAtStartup(
-  upstream: Upstream,
+  upstreams: readonly Upstream[],
   backend: 'kcp' | 'fleet',
   log: Log,
   signal: AbortSignal,
 ): Promise<void> {
+  const usable = upstreams.filter(({ server }) => !server.connection.problem);
+  // A thousand connections at once would take so long that sound servers seemed silent.
+  await fanOut(usable, (upstream) => checkOne(upstream, backend, log, signal), signal, originOf).catch(() => {});
+}
+
+async function checkOne(upstream: Upstream, backend: 'kcp' | 'fleet', log: Log, signal: AbortSignal): Promise<void> {
   const server = urlOf(upstream);
   try {
     if ((await versionOf(upstream, new Lifetime(signal))).includes('kcp') && backend === 'fleet') {

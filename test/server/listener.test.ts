@@ -1,5 +1,7 @@
 import { once } from 'node:events';
 import { connect, constants, type Http2ServerResponse } from 'node:http2';
+import { get } from 'node:https';
+import { buffer } from 'node:stream/consumers';
 import t, { type Test } from 'tap';
 import { createAuthority, issueServing } from '../../server/certificates.ts';
 import { listen } from '../../server/listener.ts';
@@ -30,7 +32,8 @@ async function startRequest(t: Test) {
     return Promise.all([listener.close(), clock.advance(20_000)]);
   });
   const stream = session.request({ ':path': '/api' }).on('error', () => {});
-  return { clock, listener, session, stream: stream.resume(), exchange: await eventually(() => exchange) };
+  const latest = () => exchange;
+  return { clock, listener, session, stream: stream.resume(), exchange: await eventually(latest), latest };
 }
 
 await t.test('an HTTP/2 session stays while a request is open, however quiet, and goes once unused', async (t) => {
@@ -66,6 +69,18 @@ await t.test('a listener that closes lets a request finish', async (t) => {
   await clock.advance(9000);
   exchange.response.end('done');
   t.equal(String((await once(stream, 'data'))[0]), 'done');
+  await closed;
+});
+
+await t.test('and lets an answer leave that has been ended but not sent, over HTTP/1.1', async (t) => {
+  const { listener, exchange, latest } = await startRequest(t);
+  exchange.response.end();
+  const request = get(`https://127.0.0.1:${listener.port}/api`, { ca: authority.cert });
+  const second = await eventually(() => latest() !== exchange && latest());
+  second.response.end(Buffer.alloc(2 ** 25));
+  const closed = listener.close();
+  const [answer] = await once(request, 'response');
+  t.equal((await buffer(answer)).length, 2 ** 25);
   await closed;
 });
 

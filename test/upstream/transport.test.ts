@@ -16,6 +16,7 @@ import { eventually } from '../support/eventually.ts';
 const authority = await createAuthority('test');
 const tls = await issueServing(authority, ['127.0.0.1']);
 const missing = '/api/v1/namespaces/default/configmaps/paint';
+const page = { isBulk: true, isLarge: true };
 
 interface Answer {
   statusCode: number;
@@ -49,13 +50,20 @@ async function start(t: Test, { http2 = true } = {}) {
   return { seen, server, signal, ask, hang };
 }
 
-await t.test('200 bulk reads at once take two connections, and hold up no other request', async (t) => {
+await t.test('200 pages of lists at once take two connections, and hold up no other request', async (t) => {
   const { seen, ask, hang } = await start(t);
-  hang(200, { isBulk: true });
+  hang(200, page);
   await eventually(() => seen.slow === 200);
   t.equal(await ask({ isBulk: true }), 'GET ');
   t.equal(seen.connections, 2);
   t.equal(await ask({ isProbe: true }), 'GET ');
+});
+
+await t.test('lookups share one connection from the first on', async (t) => {
+  const { seen, ask } = await start(t);
+  await ask({ isBulk: true });
+  await Promise.all(Array.from({ length: 20 }, () => ask({ isBulk: true })));
+  t.equal(seen.connections, 1);
 });
 
 await t.test("past 64 connections, clients' requests share one, and none waits for a slow one", async (t) => {
@@ -71,7 +79,7 @@ await t.test("past 64 connections, clients' requests share one, and none waits f
 
 await t.test('without HTTP/2, bulk reads wait for a connection, and nothing else does', async (t) => {
   const { seen, ask, hang } = await start(t, { http2: false });
-  hang(40, { isBulk: true });
+  hang(40, page);
   await eventually(() => seen.slow === 17);
   t.equal(await ask({ method: 'PUT', body: Buffer.from('a Lease') }), 'PUT a Lease');
   t.equal(seen.slow, 17);
@@ -81,7 +89,7 @@ await t.test("the storage's own 404 is believed over either protocol", async (t)
   const { seen, server, signal } = await start(t);
   const health = new Health({ log: { info() {}, warn() {}, error() {}, debug() {} }, signal });
   const upstream = { name: 'alpha', server, basePath: '', healthPath: '', clock: systemClock, health };
-  const lookUp = () => send(upstream, { method: 'GET', path: missing, isBulk: true }, signal);
+  const lookUp = () => send(upstream, { method: 'GET', path: missing, ...page }, signal);
   await Promise.all(Array.from({ length: 20 }, lookUp));
   t.strictSame(seen, { connections: 2, slow: 0, missing: 20 });
 });

@@ -26,7 +26,15 @@ const variants: Record<string, Variant> = {
       command: (output) => [join(output, 'node', 'bin')],
     },
     variables: (folder) => ({ PATH: folder + delimiter + process.env.PATH }),
-    paths: ['lib/', 'upstream/', 'server/', 'auth/oidc', 'cli/workers', 'routes/root', 'routes/shared-watches'],
+    // What leans most on Node's own TLS, HTTP and threads.
+    paths: [
+      ...['async', 'codec'].map((name) => `lib/${name}/`),
+      ...['connector', 'outages', 'transport', 'tunnel', 'upstream'].map((name) => `upstream/${name}`),
+      ...['certificates', 'limits', 'listener'].map((name) => `server/${name}`),
+      'auth/oidc',
+      'routes/root',
+      'routes/shared-watches',
+    ],
   },
   'oldest-kubernetes': {
     recipe: {

@@ -6,7 +6,7 @@ import { migration } from './scenarios/migration.ts';
 import { boundSchemas, cachedResource, replication } from './scenarios/services.ts';
 import { chosenSlices, foundSlices } from './scenarios/slices.ts';
 import { workspaceToken } from './scenarios/workspace-tokens.ts';
-import { subtree } from './scenarios/subtree.ts';
+import { subtree, subtreeByShard } from './scenarios/subtree.ts';
 
 export const scenarios = [
   initializer,
@@ -26,4 +26,5 @@ export const scenarios = [
   migration,
   workspaceToken,
   subtree,
+  subtreeByShard,
 ];

@@ -53,3 +53,12 @@ export const subtree = scenario({
     t.match(headers.warning, `/services/subtree/${home}`, 'and points to the subtree');
   },
 });
+
+export const subtreeByShard: typeof subtree = {
+  ...subtree,
+  name: 'subtree-by-shard',
+  title: "so does a subtree that is read from the shards' wildcards",
+  settings: { shardContext: 'shards' },
+  // The wildcards also carry the bindings of kcp's own workspaces.
+  mostBytes: 600_000,
+};

@@ -8,6 +8,8 @@ export interface Figure {
   subject: string;
   unit: string;
   samples: number[];
+  /** The version of Node that ran the gateway, if the run had several. */
+  node?: string;
   target?: { text: string; isMet: boolean };
 }
 
@@ -16,6 +18,8 @@ export interface Bench {
   /** An empty folder of its own. */
   dir: string;
   binaries: Binaries;
+  /** The Node that runs the gateway. */
+  node: string;
   /** Small sizes and short times, which show that the benchmark works and measure nothing. */
   trial: boolean;
   /** The `wildgate` programs of other builds, for `compare`. */

@@ -32,7 +32,7 @@ export async function startGateway(
   // V8 shrinks the heap once, 100 s after its last full collection, and is slower for some 20 s afterwards.
   // That would fall into one row for this build and into another for the next.
   if (bench.against.length > 0) nodeFlags.push('--no-memory-reducer');
-  const child = startChild(process.execPath, [...nodeFlags, program, ...args], { title: 'The gateway', log });
+  const child = startChild(bench.node, [...nodeFlags, program, ...args], { title: 'The gateway', log });
   bench.defer(() => child.kill());
   const listening = async (): Promise<string | undefined> =>
     /listening on (https:[^"]+)/.exec(await readFile(log, 'utf8'))?.[1];

@@ -2,8 +2,8 @@ import { writeFile } from 'node:fs/promises';
 import { Argument, Command } from 'commander';
 import { findBinaries } from '../cli/playground/binaries.ts';
 import { messageOf } from '../lib/kube/status.ts';
-import type { Benchmark } from './benchmark.ts';
-import { describeMachine } from './machine.ts';
+import type { Bench, Benchmark, Figure } from './benchmark.ts';
+import { describeMachine, versionOf } from './machine.ts';
 import { plot } from './plot.ts';
 import { checkBlocks, writeBlocks } from './report.ts';
 import { benchmarks } from './rows/index.ts';
@@ -14,6 +14,7 @@ interface Flags {
   trial?: boolean;
   write?: boolean;
   against?: string[];
+  node?: string[];
 }
 
 const page = new URL(import.meta.resolve('#package/docs/performance.md'));
@@ -25,11 +26,27 @@ const { signal } = interruption;
 // Not only the first: under npm one Ctrl-C arrives twice, and the second must not cut the clean-up short.
 for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interruption.abort());
 
+/** Runs a benchmark for each Node in turn. With several, each figure names its own. */
+async function runOnEach(
+  nodes: string[],
+  benchmark: Benchmark,
+  lent: Omit<Bench, 'dir' | 'defer' | 'node'>,
+): Promise<Figure[][]> {
+  const runs: Figure[][] = [];
+  for (const node of nodes) {
+    const figures = await runBenchmark(benchmark, { ...lent, node }, signal);
+    const [major] = versionOf(node, '--version').split('.');
+    runs.push(nodes.length > 1 ? figures.map((figure) => ({ ...figure, node: major })) : figures);
+  }
+  return runs;
+}
+
 /** Gives the names of those that failed. */
-async function measure(chosen: Benchmark[], { trial = false, write = false, against = [] }: Flags): Promise<string[]> {
+async function measure(chosen: Benchmark[], flags: Flags): Promise<string[]> {
+  const { trial = false, write = false, against = [], node: nodes = [process.execPath] } = flags;
   if (write) await checkBlocks(page, ['machine', ...chosen.map(({ name }) => name)]);
   const binaries = await findBinaries({ progress: console.error, signal });
-  const machine = describeMachine(binaries);
+  const machine = describeMachine(binaries, nodes);
   console.log(trial ? `${machine}\n\nThis is a trial: its figures measure nothing.` : machine);
 
   const failed: string[] = [];
@@ -38,11 +55,11 @@ async function measure(chosen: Benchmark[], { trial = false, write = false, agai
     const progress = (line: string): void => console.error(`${name}: ${line}`);
     try {
       progress(title);
-      const figures = await runBenchmark(benchmark, { binaries, trial, against, progress }, signal);
-      const text = section(benchmark, figures);
+      const runs = await runOnEach(nodes, benchmark, { binaries, trial, against, progress });
+      const text = section(benchmark, runs.flat());
       console.log(`\n${text}`);
       if (write) await writeBlocks(page, { machine, [name]: text });
-      if (write && name === charted) await writeFile(chart, plot(figures));
+      if (write && name === charted) await writeFile(chart, plot(runs[0] ?? []));
     } catch (error) {
       signal.throwIfAborted();
       console.log(`\n**${title}** failed: ${messageOf(error)}`);
@@ -67,6 +84,7 @@ const program = new Command('npm run bench --')
   )
   .option('--trial', 'Use small sizes, which show that the benchmarks work and measure nothing.')
   .option('--write', 'Put the figures into docs/performance.md.')
+  .option('--node <program...>', 'Run the gateway on these Nodes, one after the other, and not on this one.')
   .option('--against <program...>', 'Compare get, list and watch with other builds, given as their `wildgate` scripts.')
   .action(async (names: string[], flags: Flags) => {
     if (flags.trial && flags.write) throw new Error('A trial measures nothing. Leave out --trial or --write.');

@@ -27,11 +27,14 @@ export function table(head: string[], body: string[][]): string {
 
 export function section({ name, title, upstream }: Omit<Benchmark, 'run'>, figures: Figure[]): string {
   const hasTargets = figures.some(({ target }) => target);
-  const head = ['Measure', 'Subject', 'Median', 'Spread', 'Samples', ...(hasTargets ? ['Target', 'Result'] : [])];
+  const hasNodes = figures.some(({ node }) => node);
+  const head = ['Measure', 'Subject', ...(hasNodes ? ['Node'] : []), 'Median', 'Spread', 'Samples'];
+  if (hasTargets) head.push('Target', 'Result');
   const body = figures.map((figure) => {
-    const { measure, subject, samples, target } = figure;
+    const { measure, subject, node, samples, target } = figure;
     const verdict = target ? [target.text, target.isMet ? 'met' : '**missed**'] : [];
-    return [measure, subject, formatMedian(figure), formatSpread(figure), String(samples.length), ...verdict];
+    const names = node ? [measure, subject, node] : [measure, subject];
+    return [...names, formatMedian(figure), formatSpread(figure), String(samples.length), ...verdict];
   });
   return `**${title}** (\`npm run bench -- ${name}\`). Upstream: ${upstream}.\n\n${table(head, body)}`;
 }

@@ -29,6 +29,12 @@ export interface Bench {
   progress(line: string): void;
 }
 
+/** What the README shows of one Node's figures: a Markdown table, and a plot in SVG. */
+export interface Summary {
+  table: string;
+  plot: string;
+}
+
 export interface Benchmark {
   /** Picks it on the command line. */
   name: string;
@@ -37,6 +43,9 @@ export interface Benchmark {
   upstream: string;
   /** Throws if an answer is wrong or missing: a figure counts only work that was done. */
   run(bench: Bench): Promise<Figure[]>;
+  /** Lays the figures out as Markdown, if a row for each would be too long. */
+  tabulate?(this: void, figures: Figure[]): string;
+  summarize?(this: void, figures: Figure[]): Summary;
   /** Measures the same work on this build and on others, if the benchmark can. */
   compare?(this: void, bench: Bench): Promise<Figure[]>;
 }

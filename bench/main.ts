@@ -2,7 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { Argument, Command } from 'commander';
 import { findBinaries } from '../cli/playground/binaries.ts';
 import { messageOf } from '../lib/kube/status.ts';
-import type { Bench, Benchmark, Figure } from './benchmark.ts';
+import type { Bench, Benchmark, Figure, Summary } from './benchmark.ts';
 import { describeMachine, versionOf } from './machine.ts';
 import { plot } from './plot.ts';
 import { checkBlocks, writeBlocks } from './report.ts';
@@ -20,6 +20,7 @@ interface Flags {
 const page = new URL(import.meta.resolve('#package/docs/performance.md'));
 const chart = new URL('performance.svg', page);
 const charted = 'get';
+const readme = new URL('../README.md', page);
 
 const interruption = new AbortController();
 const { signal } = interruption;
@@ -41,6 +42,11 @@ async function runOnEach(
   return runs;
 }
 
+async function writeSummary(name: string, summary: Summary): Promise<void> {
+  await writeBlocks(readme, { [name]: summary.table });
+  await writeFile(new URL(`${name}.svg`, page), summary.plot);
+}
+
 /** Gives the names of those that failed. */
 async function measure(chosen: Benchmark[], flags: Flags): Promise<string[]> {
   const { trial = false, write = false, against = [], node: nodes = [process.execPath] } = flags;
@@ -60,6 +66,7 @@ async function measure(chosen: Benchmark[], flags: Flags): Promise<string[]> {
       console.log(`\n${text}`);
       if (write) await writeBlocks(page, { machine, [name]: text });
       if (write && name === charted) await writeFile(chart, plot(runs[0] ?? []));
+      if (write && benchmark.summarize) await writeSummary(name, benchmark.summarize(runs[0] ?? []));
     } catch (error) {
       signal.throwIfAborted();
       console.log(`\n**${title}** failed: ${messageOf(error)}`);

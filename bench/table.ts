@@ -25,7 +25,7 @@ export function table(head: string[], body: string[][]): string {
     .join('\n');
 }
 
-export function section({ name, title, upstream }: Omit<Benchmark, 'run'>, figures: Figure[]): string {
+export function rowForEach(figures: Figure[]): string {
   const hasTargets = figures.some(({ target }) => target);
   const hasNodes = figures.some(({ node }) => node);
   const head = ['Measure', 'Subject', ...(hasNodes ? ['Node'] : []), 'Median', 'Spread', 'Samples'];
@@ -36,5 +36,10 @@ export function section({ name, title, upstream }: Omit<Benchmark, 'run'>, figur
     const names = node ? [measure, subject, node] : [measure, subject];
     return [...names, formatMedian(figure), formatSpread(figure), String(samples.length), ...verdict];
   });
-  return `**${title}** (\`npm run bench -- ${name}\`). Upstream: ${upstream}.\n\n${table(head, body)}`;
+  return table(head, body);
+}
+
+export function section(benchmark: Omit<Benchmark, 'run'>, figures: Figure[]): string {
+  const { name, title, upstream, tabulate = rowForEach } = benchmark;
+  return `**${title}** (\`npm run bench -- ${name}\`). Upstream: ${upstream}.\n\n${tabulate(figures)}`;
 }

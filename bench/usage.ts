@@ -9,17 +9,18 @@ const microsPerTick = 10_000;
 
 export type Program = Pick<Child, 'pid' | 'title'>;
 
-function processesOf({ pid, title }: Program): { pid: string; ticks: number }[] {
-  const found = readdirSync('/proc').flatMap((entry) => {
-    const stat = /^\d+$/.test(entry) ? readIfThere(`/proc/${entry}/stat`) : '';
+function processesOf(...programs: Program[]): { pid: string; ticks: number }[] {
+  const all = readdirSync('/proc').flatMap((pid) => {
+    const stat = /^\d+$/.test(pid) ? readIfThere(`/proc/${pid}/stat`) : '';
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
     const isWatchdog = stat.includes(' (sh) ');
-    return [entry, fields[2]].includes(String(pid)) && !isWatchdog
-      ? [{ pid: entry, ticks: Number(fields[11]) + Number(fields[12]) }]
-      : [];
+    return isWatchdog ? [] : [{ pid, group: fields[2], ticks: Number(fields[11]) + Number(fields[12]) }];
   });
-  if (found.length === 0) throw new Error(`${title} is not running.`);
-  return found;
+  return programs.flatMap((program) => {
+    const found = all.filter(({ pid, group }) => [pid, group].includes(String(program.pid)));
+    if (found.length === 0) throw new Error(`${program.title} is not running.`);
+    return found;
+  });
 }
 
 /** A program that something else has started, by its command's name. */
@@ -37,8 +38,8 @@ function readIfThere(file: string): string {
 }
 
 /** User and system time of all threads since the start, the garbage collector's included. */
-export const cpuMicros = (program: Program): number =>
-  sum(processesOf(program).map(({ ticks }) => ticks)) * microsPerTick;
+export const cpuMicros = (...programs: Program[]): number =>
+  sum(processesOf(...programs).map(({ ticks }) => ticks)) * microsPerTick;
 
 /** The CPU time that `program` takes for each of the units of work that `work` says it has done. */
 export async function cpuMicrosEach(program: Program, work: () => Promise<number>): Promise<number> {
@@ -47,20 +48,22 @@ export async function cpuMicrosEach(program: Program, work: () => Promise<number
   return (cpuMicros(program) - before) / units;
 }
 
-function megabytes(program: Program, file: string, field: string): number {
+function megabytes(programs: Program[], file: string, field: string): number {
   const pattern = new RegExp(`^${field}:\\s*(\\d+) kB`, 'm');
-  const sizes = processesOf(program).map(({ pid }) => pattern.exec(readFileSync(`/proc/${pid}/${file}`, 'utf8'))?.[1]);
+  const sizes = processesOf(...programs).map(
+    ({ pid }) => pattern.exec(readFileSync(`/proc/${pid}/${file}`, 'utf8'))?.[1],
+  );
   return (sum(sizes.map(Number)) * 1024) / 1e6;
 }
 
-export const residentMegabytes = (program: Program): number => megabytes(program, 'status', 'VmRSS');
+export const residentMegabytes = (program: Program): number => megabytes([program], 'status', 'VmRSS');
 
 /** Resident memory with each shared page divided among its users, so that copies of one program can be added up. */
-export const proportionalMegabytes = (program: Program): number => megabytes(program, 'smaps_rollup', 'Pss');
+export const proportionalMegabytes = (...programs: Program[]): number => megabytes(programs, 'smaps_rollup', 'Pss');
 
 /** The most that was resident at any moment of `work`, by the kernel's high-water mark. */
 export async function peakMegabytes(program: Program, work: () => Promise<unknown>): Promise<number> {
   for (const { pid } of processesOf(program)) writeFileSync(`/proc/${pid}/clear_refs`, '5');
   await work();
-  return megabytes(program, 'status', 'VmHWM');
+  return megabytes([program], 'status', 'VmHWM');
 }

@@ -27,6 +27,7 @@ export interface Cluster extends NamedServerAccess {
   authority: KeyPair;
   /** The API server's process, which a restart replaces. */
   apiServer(): Child | undefined;
+  etcd: Child;
   /** Ends the API server and etcd. The folder stays. */
   stop(): Promise<void>;
   /** Crashes the API server and leaves etcd running. */
@@ -109,7 +110,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
     await stop();
     throw error;
   }
-  return { ...access, clientCertificate, authority, apiServer: () => apiServer, stop, kill, restart };
+  return { ...access, clientCertificate, authority, apiServer: () => apiServer, etcd, stop, kill, restart };
 }
 
 function etcdFlags(dir: string, clientUrl: string, peerUrl: string): string[] {

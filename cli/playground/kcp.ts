@@ -2,7 +2,7 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { loadKubeconfig } from '../../upstream/kubeconfig.ts';
-import { startChild } from './child.ts';
+import { type Child, startChild } from './child.ts';
 import type { ServerAccess } from './kubeconfig.ts';
 import { reservePort } from './ports.ts';
 import { respondsOk, untilReady } from './readiness.ts';
@@ -19,6 +19,7 @@ export interface KcpOptions {
 export interface Kcp extends ServerAccess {
   /** The administrator's kubeconfig as kcp wrote it; its current context is the root workspace. */
   kubeconfig: string;
+  process: Child;
   /** Ends kcp. The folder stays. */
   stop(): Promise<void>;
 }
@@ -60,7 +61,12 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
   }
 
   try {
-    return { ...(await untilReady(kcp, probe, { timeoutMs: READY_TIMEOUT_MS, signal })), kubeconfig, stop };
+    return {
+      ...(await untilReady(kcp, probe, { timeoutMs: READY_TIMEOUT_MS, signal })),
+      kubeconfig,
+      process: kcp,
+      stop,
+    };
   } catch (error) {
     await stop();
     throw error;

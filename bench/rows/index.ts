@@ -3,6 +3,7 @@ import { controllers } from './controllers.ts';
 import { faults } from './faults/index.ts';
 import { fleet } from './fleet.ts';
 import { get } from './get.ts';
+import { largeFleet } from './large-fleet.ts';
 import { list } from './list.ts';
 import { longList } from './long-list.ts';
 import { members } from './members.ts';
@@ -21,6 +22,7 @@ export const benchmarks: readonly Benchmark[] = [
   members,
   subtree,
   fleet,
+  largeFleet,
   faults,
   controllers,
   workers,

@@ -34,6 +34,9 @@ export interface Store {
 const firstVersion = 1_000_000;
 export const newStore = (): Store => ({ version: firstVersion });
 
+/** When kube-apiserver sends bookmarks. */
+const bookmarkMs = { every: 60_000, beforeEnd: 2000 };
+
 type Filter = (key: number) => boolean;
 
 /**
@@ -55,6 +58,10 @@ export class Collection {
 
   get added(): readonly number[] {
     return this.#changes.at(-1)?.added ?? [];
+  }
+
+  get openWatches(): number {
+    return this.#watches.size;
   }
 
   change(type: Change['type'], key: number): void {
@@ -102,31 +109,37 @@ export class Collection {
 
   /** Each event is a chunk of its own, as from kube-apiserver. A slow reader falls behind, and loses nothing. */
   #watch({ query, response }: Asked, includes: Filter): void {
-    let version = Number(query.get('resourceVersion')) || this.#store.version;
+    const version = Number(query.get('resourceVersion')) || this.#store.version;
     let next = this.#lastChangeAt(version) + 1;
     let hasRoom = true;
     const catchUp = (): void => {
       for (let change = this.#changes[next]; change && hasRoom; change = this.#changes[++next]) {
-        ({ version } = change);
         if (includes(change.key))
           hasRoom = response.write(`{"type":"${change.type}","object":${this.#typed(change)}}\n`);
       }
     };
-    const timeout = setTimeout(
-      () => {
-        this.#watches.delete(catchUp);
-        const bookmark = `{"type":"BOOKMARK","object":${this.#opening}"metadata":{"resourceVersion":"${version}"}}}\n`;
-        response.end(query.has('allowWatchBookmarks') ? bookmark : '');
-      },
-      Number(query.get('timeoutSeconds') ?? 3600) * 1000,
-    );
+    const bookmark = (): void => {
+      if (!query.has('allowWatchBookmarks') || !hasRoom || !this.#watches.has(catchUp)) return;
+      const metadata = `{"resourceVersion":"${this.#store.version}"}`;
+      hasRoom = response.write(`{"type":"BOOKMARK","object":${this.#opening}"metadata":${metadata}}}\n`);
+    };
+    const end = (): void => {
+      this.#watches.delete(catchUp);
+      response.end();
+    };
+    const ms = Number(query.get('timeoutSeconds') ?? 3600) * 1000;
+    const timers = [
+      setTimeout(end, ms),
+      setTimeout(bookmark, Math.max(ms - bookmarkMs.beforeEnd, 0)),
+      setInterval(bookmark, bookmarkMs.every),
+    ];
     response.on('drain', () => {
       hasRoom = this.#watches.has(catchUp);
       catchUp();
     });
     response.once('close', () => {
       this.#watches.delete(catchUp);
-      clearTimeout(timeout);
+      for (const timer of timers) clearTimeout(timer);
     });
     // Sends the headers at once, in either protocol.
     response.write('');

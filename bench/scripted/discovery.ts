@@ -32,6 +32,10 @@ export const builtInKinds: readonly Kind[] = [
   ...Array.from({ length: 63 }, (_, index) => madeUpKind(index)),
 ];
 
+/** ConfigMaps and further namespaced kinds, most in a group of their own. */
+export const watchedKinds = (count: number): Kind[] =>
+  [configMapKind, ...builtInKinds.filter(({ group, namespaced }) => group && namespaced)].slice(0, count);
+
 /** Serves each group version, and the roots in the aggregated form with an ETag. Any other path gets 404. */
 export function discoveryOf(kinds: readonly Kind[]): (asked: Asked) => void {
   const groups = groupsOf(kinds);

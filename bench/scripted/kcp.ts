@@ -96,7 +96,7 @@ export async function serveKcp(setup: Setup, { members }: KcpScript): Promise<st
   );
 
   function obey(order: Order): void {
-    if (order.to === 'change' || order.to === 'misbehave') throw new Error(`A kcp cannot ${order.to}.`);
+    if (order.to !== 'join' && order.to !== 'leave') throw new Error(`A kcp cannot ${order.to}.`);
     if (order.to === 'join') {
       for (const collection of byShard[order.member % shards]?.values() ?? []) collection.change('ADDED', order.member);
       return;

@@ -6,8 +6,12 @@ import type { FaultName } from './faults.ts';
 export interface FleetScript {
   backend: 'fleet';
   members: number;
-  /** In each member. */
+  /** In each member, of each kind. */
   objects: number;
+  /** How many of `watchedKinds` have objects; only ConfigMaps by default. */
+  kinds?: number;
+  /** Each member's resource version advances every few seconds, as the Leases of a real cluster make it. */
+  hasLeases?: boolean;
   /** Added to each object, which has about 2 KB without it. */
   paddingBytes?: number;
   /** How many namespaces a member's objects are dealt into; one by default. */
@@ -35,6 +39,8 @@ export type Script = FleetScript | KcpScript | SubtreeScript;
 export type Order =
   /** A fleet changes one object in each member in turn; all at once without `perSecond`. */
   | { to: 'change'; events: number; perSecond?: number }
+  /** These members of a fleet change one object of each kind. */
+  | { to: 'touch'; members: number[] }
   /** One member of a fleet answers with this fault from now on. */
   | { to: 'misbehave'; member: number; fault: FaultName }
   /** A kcp gains a member, whose number must be new. */
@@ -54,6 +60,8 @@ export interface Counts {
   requests: number;
   /** The most that were open at once. */
   connections: number;
+  /** Those that are open now, in a fleet. */
+  watches?: number;
 }
 
 export const ordersPath = '/orders';

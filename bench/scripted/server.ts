@@ -18,6 +18,7 @@ export interface Port {
   serve(asked: Asked): void;
   /** Sees each GET first, and calls `answer` to have it answered as usual. */
   intercept?(asked: Asked, answer: () => void): void;
+  openWatches?(): number;
   obey?(order: Order): void | Promise<void>;
 }
 
@@ -26,12 +27,12 @@ export function refuse({ path, response }: Asked, code = 404): void {
 }
 
 /** Of each port of this process, in the order of `listen`. */
-const allCounts: Counts[] = [];
+const allCounts: (() => Counts)[] = [];
 
 /** Serves HTTP/2 and 1.1 over TLS, to the one token. Resolves with its URL. */
 export async function listen({ tls, token }: Setup, port: Port): Promise<string> {
   const counts = { requests: 0, connections: 0 };
-  allCounts.push(counts);
+  allCounts.push(() => ({ ...counts, watches: port.openWatches?.() }));
 
   function get(asked: Asked): void {
     const { path, response } = asked;
@@ -46,7 +47,7 @@ export async function listen({ tls, token }: Setup, port: Port): Promise<string>
     response.setHeader('content-type', 'application/json');
     if (path !== ordersPath && path !== countsPath) counts.requests++;
     if (request.headers.authorization !== `Bearer ${token}`) refuse(asked, 401);
-    else if (path === countsPath) response.end(JSON.stringify(allCounts));
+    else if (path === countsPath) response.end(JSON.stringify(allCounts.map((read) => read())));
     else if (request.method === 'GET' && port.intercept) port.intercept(asked, () => get(asked));
     else if (request.method === 'GET') get(asked);
     else if (path !== ordersPath || !port.obey) refuse(asked, 405);

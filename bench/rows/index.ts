@@ -1,5 +1,5 @@
 import type { Benchmark } from '../benchmark.ts';
-import { controllers } from './controllers.ts';
+import { controllers } from './controllers/index.ts';
 import { faults } from './faults/index.ts';
 import { fleet } from './fleet.ts';
 import { get } from './get.ts';
@@ -9,6 +9,7 @@ import { longList } from './long-list.ts';
 import { members } from './members.ts';
 import { openWatches } from './open-watches.ts';
 import { subtree } from './subtree.ts';
+import { system } from './system.ts';
 import { watch } from './watch.ts';
 import { workers } from './workers.ts';
 
@@ -24,6 +25,7 @@ export const benchmarks: readonly Benchmark[] = [
   fleet,
   largeFleet,
   faults,
+  system,
   controllers,
   workers,
 ];

@@ -39,6 +39,8 @@ const callerCacheMs = 10_000;
 /** Browsers cannot set headers on a WebSocket, so Kubernetes also takes a token as a subprotocol. */
 export const bearerProtocol = 'base64url.bearer.authorization.k8s.io.';
 
+const bearer = 'Bearer ';
+
 type CallerCache = LRUCache<string, { caller: Caller; until: number }>;
 
 /** Authenticates requests, and caches verified tokens. There is no anonymous mode. */
@@ -66,12 +68,18 @@ export class Authenticator {
       ? await this.#callerOf(token, workspaceOf, signal)
       : clientCertificates && certificateCaller(request.socket as TLSSocket, clock.now());
     if (!caller) throw unauthenticated('the request has no token or client certificate');
-    // Refused and not ignored, or `kubectl --as` would seem to test another user's rights while using the caller's.
-    if (Object.keys(request.headers).some((name) => name.startsWith('impersonate-'))) {
-      throw forbidden(
-        'the gateway takes no Impersonate-* headers. `wildgate kubeconfig --as` issues a token for another user',
-      );
-    }
+    refuseImpersonation(request);
+    return caller;
+  }
+
+  /** What `authenticate` would give, if the request's token was verified a moment ago and is still valid. */
+  known(request: IncomingMessage): Caller | undefined {
+    const { authorization } = request.headers;
+    // Only verified tokens are cached, so the rest of the header needs no check.
+    const caller = authorization?.startsWith(bearer)
+      ? this.#cached(this.#callers, authorization.slice(bearer.length))
+      : undefined;
+    if (caller) refuseImpersonation(request);
     return caller;
   }
 
@@ -142,6 +150,15 @@ export class Authenticator {
     throw unauthenticated(
       "neither the gateway nor its upstream knows the token. One from a workspace's own issuer counts only under " +
         "/clusters/<that workspace>, outside kcp's virtual workspaces, and its user needs the verb access there",
+    );
+  }
+}
+
+/** Refused and not ignored, or `kubectl --as` would seem to test another user's rights while using the caller's. */
+function refuseImpersonation({ headers }: IncomingMessage): void {
+  if (Object.keys(headers).some((name) => name.startsWith('impersonate-'))) {
+    throw forbidden(
+      'the gateway takes no Impersonate-* headers. `wildgate kubeconfig --as` issues a token for another user',
     );
   }
 }

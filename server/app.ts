@@ -12,7 +12,7 @@ import { headersTooLarge } from './listener.ts';
 import { scrape } from './metrics/scrape.ts';
 import type { Services } from './services.ts';
 import { auditPage, recordAnswer } from './stages/audit.ts';
-import { authenticate } from './stages/authenticate.ts';
+import { identifyCaller } from './stages/authenticate.ts';
 import { pipeline } from './stages/order.ts';
 
 export function addRoutes(app: FastifyInstance, services: Services): void {
@@ -22,7 +22,7 @@ export function addRoutes(app: FastifyInstance, services: Services): void {
   app.setErrorHandler(handleError);
 
   probeRoutes(app, services.stopping);
-  const page = { onRequest: authenticate, onSend: auditPage, exposeHeadRoute: false };
+  const page = { onRequest: identifyCaller, onSend: auditPage, exposeHeadRoute: false };
   app.get(metricsPath, page, ({ context }) => metrics(context, (signal) => scrape(services, signal)));
   consoleRoutes(app);
   app.all(relayPrefix, ({ context }) => relayReview(context, services.relay));

@@ -5,8 +5,8 @@ import type { Http2ServerRequest, Http2ServerResponse, ServerHttp2Session } from
 import type { AddressInfo, Socket } from 'node:net';
 import { type FastifyInstance, fastify } from 'fastify';
 import { SettingsError } from '../config/settings-error.ts';
-import { type Clock, Lifetime, within } from '../lib/async/clock.ts';
-import { LiveValue } from '../lib/async/live.ts';
+import { aborted, type Clock, Lifetime } from '../lib/async/clock.ts';
+import { Signal } from '../lib/async/signal.ts';
 import { badHttp, tooLarge } from '../lib/kube/errors.ts';
 import { relayPrefix } from '../lib/kube/relay-url.ts';
 import type { Upgrade } from '../lib/kube/resource.ts';
@@ -38,13 +38,24 @@ export interface Listener {
   close(): Promise<void>;
 }
 
+type Answer = Pick<Http2ServerResponse, 'writableEnded'>;
+
 const graceMs = 10_000;
+/** Nearly all requests start like this, and no fixed route does. */
+const usualPath = /^\/(?:apis?|clusters|flat|services)\//;
 
 export async function listen(options: ListenerOptions): Promise<Listener> {
   const { host, port, certificate, clientCa, maxHeaderBytes, clock } = options;
   const upgrades = new WeakMap<object, Upgrade>();
-  const underWay = new LiveValue(0);
-  const responses = new Set<{ writableEnded: boolean }>();
+  const underWay = new Map<Answer, Signal>();
+  /** Made when the listener closes. */
+  let drained: Lifetime | undefined;
+  function end(this: Answer): void {
+    const signal = underWay.get(this);
+    underWay.delete(this);
+    signal?.abort(Lifetime.ended);
+    if (underWay.size === 0) drained?.end();
+  }
   const sockets = new Set<Socket>();
   const sessions = new Set<ServerHttp2Session>();
   const fixedRoutes = new Set<string>();
@@ -67,6 +78,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     genReqId: () => randomUUID(),
     // Kubernetes URLs are read by the `parse` stage. Fastify's router would decode and refuse some of them first.
     rewriteUrl: ({ method, url }) => {
+      if (usualPath.test(url)) return '/';
       if (url.startsWith(relayPrefix)) return relayPrefix;
       return fixedRoutes.has(`${method} ${url.split('?', 1)[0]}`) ? url : '/';
     },
@@ -79,17 +91,13 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   app.addHook('onRoute', ({ method, url }) => void fixedRoutes.add(`${String(method)} ${url}`));
   app.decorateRequest('transport');
   app.addHook('onRequest', (request, reply, done) => {
-    const lifetime = new Lifetime().defer(() => {
-      responses.delete(reply.raw);
-      underWay.set(responses.size);
-    });
-    const end = (): void => lifetime.end();
-    underWay.set(responses.add(reply.raw).size);
+    const signal = new Signal();
+    underWay.set(reply.raw, signal);
     reply.raw.on('close', end).on('error', end);
     // Over HTTP/2, Node emits no `close` for the answer to a HEAD whose stream ends before `end` is called.
-    if (request.method === 'HEAD') reply.raw.stream?.once('close', end);
+    if (request.method === 'HEAD') reply.raw.stream?.once('close', end.bind(reply.raw));
     request.raw.url = request.originalUrl;
-    request.transport = { signal: lifetime.signal, upgrade: upgrades.get(request.raw) };
+    request.transport = { signal, upgrade: upgrades.get(request.raw) };
     done();
   });
   // Routes use only what HTTP/2 requests have in common with HTTP/1.1 ones, so they take Fastify's default types.
@@ -132,11 +140,12 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
       const { server } = app as unknown as FastifyInstance;
       const closeIdle = server.closeIdleConnections.bind(server);
       server.closeIdleConnections = (): void => {
-        if (![...responses].some(({ writableEnded }) => writableEnded)) closeIdle();
+        if (![...underWay.keys()].some(({ writableEnded }) => writableEnded)) closeIdle();
       };
       const closed = app.close();
       for (const session of sessions) session.close();
-      await within(clock, graceMs, underWay, (count) => count === 0, new Lifetime().signal);
+      drained = new Lifetime();
+      if (underWay.size > 0) await aborted(drained.endAfter(clock, graceMs).signal);
       // HTTP/2 reports a stream closed before its last frame has left, and then closes its session by itself.
       const lastBytes = new Lifetime().endAfter(clock, sessions.size > 0 ? 1000 : 0).defer(() => {
         for (const socket of sockets) socket.destroy();

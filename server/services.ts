@@ -4,6 +4,7 @@ import type { Relay } from '../routes/webhooks/relay.ts';
 import type { Health } from '../upstream/health.ts';
 import type { Lookups } from './console/lookups.ts';
 import type { Activity } from './console/record/activity.ts';
+import type { GatewayLog } from './log.ts';
 import type { Metrics } from './metrics/metrics.ts';
 import type { OpenStreams } from './open-streams.ts';
 import type { Traffic } from './traffic/rules.ts';
@@ -16,6 +17,7 @@ declare module 'fastify' {
 
 /** The long-lived parts of a gateway, which all its requests share. */
 export interface Services extends RouteServices {
+  log: GatewayLog;
   authenticator: Authenticator;
   openStreams: OpenStreams;
   traffic: Traffic;

@@ -13,13 +13,15 @@ export function dispatch(pool: Dispatcher, options: Dispatcher.DispatchOptions, 
   });
 }
 
-type Controller = Dispatcher.DispatchController;
+/** Steers the connection that carries an answer. It may be used only until that answer has ended. */
+export type Flow = Pick<Dispatcher.DispatchController, 'pause' | 'resume' | 'abort'>;
 
-class Receiver implements Dispatcher.DispatchHandler {
+/** Makes a `Reply` of the parts of an answer, as they come from undici or from an `Http1Connection`. */
+export class Receiver implements Dispatcher.DispatchHandler {
   readonly #signal: AbortSignal;
   readonly #resolve: (reply: Reply) => void;
   readonly #reject: (error: unknown) => void;
-  #controller: Controller | undefined;
+  #flow: Flow | undefined;
   /** What arrives with the headers. The rest goes to the stream. */
   readonly #early: Buffer[] = [];
   #stream: Readable | undefined;
@@ -30,24 +32,24 @@ class Receiver implements Dispatcher.DispatchHandler {
     this.#signal = signal;
     this.#resolve = resolve;
     this.#reject = reject;
-    signal.addEventListener('abort', this.#abort);
+    signal.addEventListener('abort', this);
   }
 
-  onRequestStart(controller: Controller): void {
-    this.#controller = controller;
-    if (this.#signal.aborted) this.#abort();
+  onRequestStart(flow: Flow): void {
+    this.#flow = flow;
+    if (this.#signal.aborted) this.handleEvent();
   }
 
-  onResponseStart(controller: Controller, code: number, headers: Headers): void {
+  onResponseStart(flow: Flow, code: number, headers: Headers): void {
     if (code < 200) return;
     this.#hasHeaders = true;
-    // By then undici has handed over all that it has read.
-    void Promise.resolve().then(() => this.#resolve({ code, headers, body: this.#body(controller) }));
+    // By then the connection has handed over all that it has read.
+    void Promise.resolve().then(() => this.#resolve({ code, headers, body: this.#body(flow) }));
   }
 
-  onResponseData(controller: Controller, chunk: Buffer): void {
+  onResponseData(flow: Flow, chunk: Buffer): void {
     if (!this.#stream) this.#early.push(chunk);
-    else if (!this.#stream.push(chunk)) controller.pause();
+    else if (!this.#stream.push(chunk)) flow.pause();
   }
 
   onResponseEnd(): void {
@@ -55,14 +57,14 @@ class Receiver implements Dispatcher.DispatchHandler {
     this.#stream?.push(null);
   }
 
-  onResponseError(_controller: Controller, error: Error): void {
+  onResponseError(_flow: Flow | undefined, error: Error): void {
     this.#end = error;
     this.#letGo();
     if (this.#hasHeaders) this.#stream?.destroy(error);
     else this.#reject(error);
   }
 
-  #body(controller: Controller): Buffer | Readable {
+  #body(flow: Flow): Buffer | Readable {
     const early = this.#early.splice(0);
     if (this.#end === 'whole') {
       this.#letGo();
@@ -70,10 +72,12 @@ class Receiver implements Dispatcher.DispatchHandler {
     }
     this.#stream = new Readable({
       highWaterMark: 64 * 1024,
-      read: () => controller.resume(),
+      read: () => {
+        if (!this.#end) flow.resume();
+      },
       destroy: (error, done) => {
         this.#letGo();
-        if (!this.#end) controller.abort(error ?? new Error('the answer is not wanted'));
+        if (!this.#end) flow.abort(error ?? new Error('the answer is not wanted'));
         done(error);
       },
     }).on('error', () => {});
@@ -81,14 +85,15 @@ class Receiver implements Dispatcher.DispatchHandler {
     return this.#end ? this.#stream.destroy(this.#end) : this.#stream;
   }
 
-  readonly #abort = (): void => {
+  /** The signal's abort listener. */
+  handleEvent(): void {
     const reason = this.#signal.reason as Error;
     if (this.#stream) this.#stream.destroy(reason);
-    else if (!this.#controller) this.#reject(reason);
-    else if (!this.#end) this.#controller.abort(reason);
-  };
+    else if (!this.#flow) this.#reject(reason);
+    else if (!this.#end) this.#flow.abort(reason);
+  }
 
   #letGo(): void {
-    this.#signal.removeEventListener('abort', this.#abort);
+    this.#signal.removeEventListener('abort', this);
   }
 }

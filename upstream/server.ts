@@ -83,28 +83,36 @@ export class Server {
   }
 
   /** Sends one request, once. With `token` it carries that and none of the gateway's own credentials. */
-  async send(request: HttpRequest, token: string | undefined, signal: AbortSignal): Promise<Reply> {
-    const credentials =
-      token !== undefined ? { token } : this.#connection.exec ? await this.#fromPlugin() : this.#connection;
-    this.#assertUsable();
-    const forward = (): Promise<Reply> =>
-      this.#forward(request, token === undefined ? 'own' : 'forwarded', credentials, signal);
-    const { origin } = this.#connection;
-    return this.#interceptor
-      ? this.#interceptor({ origin, request, token: credentials.token, signal, forward })
-      : forward();
+  send(request: HttpRequest, token: string | undefined, signal: AbortSignal): Promise<Reply> {
+    if (token !== undefined) return this.#sendWith(request, 'forwarded', { token }, signal);
+    if (!this.#connection.exec) return this.#sendWith(request, 'own', this.#connection, signal);
+    return this.#fromPlugin().then((credentials) => this.#sendWith(request, 'own', credentials, signal));
+  }
+
+  #sendWith(
+    request: HttpRequest,
+    owner: CredentialOwner,
+    credentials: Credentials,
+    signal: AbortSignal,
+  ): Promise<Reply> {
+    const refusal = this.#refusal();
+    if (refusal) return Promise.reject(refusal);
+    if (!this.#interceptor) return this.#forward(request, owner, credentials, signal);
+    const forward = (): Promise<Reply> => this.#forward(request, owner, credentials, signal);
+    return this.#interceptor({ origin: this.#connection.origin, request, token: credentials.token, signal, forward });
   }
 
   /** The gateway's Authorization header and an agent with its certificate, for a request that its caller sends itself. */
   async ownCredentials(): Promise<{ authorization?: string; agent: Agent }> {
     const credentials = await this.#fromPlugin();
-    this.#assertUsable();
+    const refusal = this.#refusal();
+    if (refusal) throw refusal;
     return { authorization: authorizationOf(credentials), agent: this.#transport('own', credentials).agent() };
   }
 
-  #assertUsable(): void {
+  #refusal(): NotSent | undefined {
     const why = this.#closedBecause ?? this.#connection.problem;
-    if (why) throw new NotSent(why.replace(/\.$/, ''));
+    return why ? new NotSent(why.replace(/\.$/, '')) : undefined;
   }
 
   async #forward(
@@ -114,10 +122,8 @@ export class Server {
     signal: AbortSignal,
   ): Promise<Reply> {
     const transport = this.#transport(owner, credentials);
-    const headers: Record<string, string | string[] | undefined> = {
-      ...request.headers,
-      authorization: authorizationOf(credentials),
-    };
+    const headers: Record<string, string | string[] | undefined> = { authorization: undefined, ...request.headers };
+    headers.authorization = authorizationOf(credentials);
     if (request.isBulk && transport.isRemote && !this.#connection.disableCompression)
       headers['accept-encoding'] = 'gzip';
     const { method, path, upgrade } = request;

@@ -6,6 +6,7 @@ import { type buildConnector, Pool } from 'undici';
 import { messageOf } from '../lib/kube/status.ts';
 import { type Connector, connectorFor, type Route } from './connector.ts';
 import { dispatch } from './dispatch.ts';
+import { Http1Pool } from './http1-pool.ts';
 import type { HttpRequest, Reply } from './message.ts';
 import { Multiplexer } from './multiplexer.ts';
 import { isLoopback } from './proxy-choice.ts';
@@ -18,6 +19,8 @@ const maxBulkConnections = 16;
 
 /** A failure before any byte of the request left: even a write can be sent again. */
 export class NotSent extends Error {}
+
+const closed = (): NotSent => new NotSent('its connections were closed');
 
 export interface TransportOptions {
   route: Route;
@@ -34,13 +37,14 @@ export class Transport {
   readonly route: Route;
   /** The server is across a network, where compression is worth its CPU. */
   readonly isRemote: boolean;
-  /** It is unbounded, so that nothing in it can starve. */
-  readonly pool: Pool;
+  readonly #direct: Http1Pool;
+  #general: Pool | undefined;
   /** For the bulk reads of a server without HTTP/2. */
-  readonly #bulk: Pool;
+  #bulk: Pool | undefined;
   readonly #connect: (target: unknown, done: buildConnector.Callback) => void;
   readonly #shared: Multiplexer;
   readonly #timeoutMs: number;
+  #isClosed = false;
 
   constructor(options: TransportOptions) {
     const { route, timeoutMs } = options;
@@ -49,23 +53,27 @@ export class Transport {
     const open = callbackify(connector.http1);
     const connect = (_target: unknown, done: buildConnector.Callback): void =>
       open((error, socket) => (error ? done(error, null) : done(null, socket)));
-    const http1 = { headersTimeout: timeoutMs, keepAliveTimeout: idleMs, connect };
     this.route = route;
     this.isRemote = connector.isProxied || !isLoopback(new URL(origin).hostname);
     this.#connect = connect;
-    this.pool = new Pool(origin, http1);
-    this.#bulk = new Pool(origin, { ...http1, connections: maxBulkConnections });
+    this.#direct = new Http1Pool(origin, connector.http1, timeoutMs);
     this.#shared = new Multiplexer(origin, connector.http2, timeoutMs);
     this.#timeoutMs = timeoutMs;
   }
 
+  /** For tunnels, and for requests to workloads, which may use all of HTTP. It is unbounded, so that nothing in it can starve. */
+  get pool(): Pool {
+    return (this.#general ??= this.#newPool());
+  }
+
   /** Sends anything but an upgrade. */
   send(request: HttpRequest, signal: AbortSignal): Promise<Reply> {
-    const { method, path, headers, body, endless, isBulk } = request;
-    const options = { method, path, headers, body, bodyTimeout: endless ? 0 : this.#timeoutMs, idempotent: false };
-    if (!this.#shouldShare(request)) return dispatch(this.pool, options, signal);
-    const fallback = isBulk ? this.#bulk : this.pool;
-    return this.#shared.send(request, signal).then((reply) => reply ?? dispatch(fallback, options, signal));
+    if (!this.#shouldShare(request)) return this.#sendAlone(request, signal);
+    return this.#shared.send(request, signal).then((reply) => {
+      if (reply) return reply;
+      if (!request.isBulk) return this.#sendAlone(request, signal);
+      return this.#dispatch((this.#bulk ??= this.#newPool(maxBulkConnections)), request, signal);
+    });
   }
 
   /** For a library that takes an agent of Node's. Each request gets a connection of its own. */
@@ -76,21 +84,44 @@ export class Transport {
 
   /** Takes no more requests. Those under way go on. */
   close(): void {
-    void this.pool.close();
-    void this.#bulk.close();
+    this.#isClosed = true;
+    this.#direct.close();
+    void this.#general?.close();
+    void this.#bulk?.close();
     this.#shared.close();
   }
 
   destroy(why: string): void {
-    void this.pool.destroy();
-    void this.#bulk.destroy();
+    this.#isClosed = true;
+    this.#direct.destroy(why);
+    void this.#general?.destroy();
+    void this.#bulk?.destroy();
     this.#shared.destroy(why);
+  }
+
+  #sendAlone(request: HttpRequest, signal: AbortSignal): Promise<Reply> {
+    if (this.#isClosed) return Promise.reject(closed());
+    const { body, opaque, isProbe } = request;
+    return (opaque && !isProbe) || (body && !Buffer.isBuffer(body))
+      ? this.#dispatch(this.pool, request, signal)
+      : this.#direct.send(request, body, signal);
+  }
+
+  #dispatch(pool: Pool, { method, path, headers, body, endless }: HttpRequest, signal: AbortSignal): Promise<Reply> {
+    const bodyTimeout = endless ? 0 : this.#timeoutMs;
+    return dispatch(pool, { method, path, headers, body, bodyTimeout, idempotent: false }, signal);
+  }
+
+  #newPool(connections?: number): Pool {
+    if (this.#isClosed) throw closed();
+    const options = { headersTimeout: this.#timeoutMs, keepAliveTimeout: idleMs, connect: this.#connect, connections };
+    return new Pool(this.route.origin, options);
   }
 
   #shouldShare({ isWatch, isBulk, isLarge, isProbe, endless, opaque }: HttpRequest): boolean {
     if (isWatch || (isBulk && !isLarge)) return true;
     if (isProbe || endless || opaque) return false;
-    return this.pool.stats.size >= (isBulk ? 1 : maxDirectConnections);
+    return this.#direct.size >= (isBulk ? 1 : maxDirectConnections);
   }
 }
 

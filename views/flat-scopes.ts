@@ -4,11 +4,14 @@ import { kindLookup } from '../workspaces/discovery/served-kinds.ts';
 import { namesResource } from '../workspaces/grants/grant.ts';
 import type { Members } from '../workspaces/membership.ts';
 import type { VirtualWorkspaceClient } from '../workspaces/virtual-workspace-client.ts';
+import type { WorkspaceClient } from '../workspaces/workspace-client.ts';
 import { indexAliases } from './flat/aliases.ts';
 import { type FlatRules, withProfile } from './flat/rules.ts';
 import type { FlatScope } from './flat/scope.ts';
 
 const aliasesOf = memoize((members: Members) => indexAliases(Array.from(members.values(), ({ id }) => id)));
+
+const sharedBy = memoize((_home: WorkspaceClient): FlatScopes[] => []);
 
 /** What the functions in `flat/` need to know of a virtual workspace. It needs no request, so any object can be translated. */
 export class FlatScopes {
@@ -17,6 +20,13 @@ export class FlatScopes {
   readonly #virtualWorkspace: VirtualWorkspaceClient;
   /** Only the last is kept, since a watch would otherwise hold one for every member. */
   #last: { id: WorkspaceId; scope: FlatScope } | undefined;
+
+  /** Like the constructor, but the requests that share a `VirtualWorkspaceClient` share the result too. */
+  static of(virtualWorkspace: VirtualWorkspaceClient, rules: FlatRules, showsFullNames: boolean): FlatScopes {
+    // Home's client stands for the caller, the members and home, and a gateway has only one set of rules.
+    const known = sharedBy(virtualWorkspace.home);
+    return (known[Number(showsFullNames)] ??= new FlatScopes(virtualWorkspace, rules, showsFullNames));
+  }
 
   constructor(virtualWorkspace: VirtualWorkspaceClient, rules: FlatRules, showsFullNames = false) {
     this.#virtualWorkspace = virtualWorkspace;

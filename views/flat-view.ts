@@ -51,7 +51,7 @@ export const flatView: View<FlatTranslation> = {
     const { virtualWorkspace, services } = context;
     // Aliases are asked for, because a controller that puts flat names together by itself would not know them.
     const wantsAliases = virtualWorkspace.caller.scope.strict || services.flatRules.config.aliases;
-    const scopes = new FlatScopes(virtualWorkspace, services.flatRules, !wantsAliases || usesFullName(given, kind));
+    const scopes = FlatScopes.of(virtualWorkspace, services.flatRules, !wantsAliases || usesFullName(given, kind));
     const nodeLeases = nodeLeaseRequest(given, scopes.shared);
     const original = nodeLeases?.request ?? given;
     await assertServedAsKind(context, original, kind, scopes.shared);

@@ -76,35 +76,47 @@ export class Registry {
     signal: AbortSignal,
   ): Promise<VirtualWorkspaceClient> {
     if (endpoint.type === 'root')
-      return new VirtualWorkspaceClient(endpoint, await openRoot(this.#backend, signal, caller), this.#backend, caller);
+      return VirtualWorkspaceClient.of(endpoint, await openRoot(this.#backend, signal, caller), this.#backend, caller);
 
     if (this.#backend.type === 'fleet' && !serviceDefinitions[endpoint.type].openOnFleet) throw onlyOnKcp(endpoint);
-    const { home, referenced } = await this.#admit(endpoint, caller, verb, signal);
+    const found = await this.#backend.findWorkspace(endpoint.workspace, signal);
+    const { home, referenced } =
+      found && this.#needsNoReview(endpoint, caller)
+        ? { home: found, referenced: undefined }
+        : await this.#admit(endpoint, found, caller, verb, signal);
     const canonical: ServiceEndpoint = { type: endpoint.type, workspace: home.id, name: endpoint.name };
     const { endpointSlice } = caller.scope;
     const slice = endpointSlice === undefined ? undefined : await this.#findSlice(endpointSlice, home, signal);
     if (slice) canonical.slice = slice.workspace.id === home.id ? slice.name : `${slice.workspace.id}:${slice.name}`;
     const virtual = this.#acquire(canonical, home, signal, { slice, referenced });
-    const loaded = await within(
-      this.#options.clock,
-      home.upstream.server.timeoutMs,
-      virtual.membership,
-      ({ loading }) => !loading,
-      signal,
-    );
+    const loaded =
+      !virtual.membership.value.loading ||
+      (await within(
+        this.#options.clock,
+        home.upstream.server.timeoutMs,
+        virtual.membership,
+        ({ loading }) => !loading,
+        signal,
+      ));
     const { refusal } = virtual.membership.value;
     if (refusal || !loaded) throw refusal ?? unavailable(home.upstream.name, 'it does not answer');
-    return this.#clientOf({ endpoint: canonical, virtual }, caller, verb, signal);
+    if (virtual.forCaller) return this.#clientOf({ endpoint: canonical, virtual }, caller, verb, signal);
+    return VirtualWorkspaceClient.of(canonical, virtual, this.#backend, caller);
+  }
+
+  /** The gateway's own rights open every virtual workspace that refers to nothing outside its home. */
+  #needsNoReview({ type }: ServiceEndpoint, { rights }: Caller): boolean {
+    return rights.of === 'gateway' && !serviceDefinitions[type].findReferenced;
   }
 
   /** Throws 403 unless the caller has the right to the virtual workspace. Only the gateway's own tokens learn what is missing. */
   async #admit(
     endpoint: ServiceEndpoint,
+    home: Workspace | undefined,
     caller: Caller,
     verb: string,
     signal: AbortSignal,
   ): Promise<{ home: Workspace; referenced?: NamedObject }> {
-    const home = await this.#backend.findWorkspace(endpoint.workspace, signal);
     const isGateway = caller.rights.of === 'gateway';
     if (!home && isGateway)
       throw forbidden(`workspace "${endpoint.workspace}" does not exist, or the gateway's credentials cannot enter it`);
@@ -157,7 +169,7 @@ export class Registry {
     signal: AbortSignal,
   ): Promise<VirtualWorkspaceClient> {
     const own = virtual.forCaller && (await virtual.forCaller(caller, verb, signal));
-    return new VirtualWorkspaceClient(endpoint, own ?? virtual, this.#backend, caller);
+    return VirtualWorkspaceClient.of(endpoint, own ?? virtual, this.#backend, caller);
   }
 
   /** The virtual workspaces that are being followed and that the caller may read. This call does not keep them open. */

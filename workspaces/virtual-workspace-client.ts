@@ -48,6 +48,8 @@ const requirementsIn = memoizeByText(parseLabelSelector);
 
 const sorted = memoize((members: Members) => [...members.values()].sort((a, b) => (a.id < b.id ? -1 : 1)));
 
+const clientsWhile = memoize((_membership: Membership) => new WeakMap<Caller, VirtualWorkspaceClient>());
+
 /** A virtual workspace as one authorized caller may use it. */
 export class VirtualWorkspaceClient {
   /** Names home by its id, never by its path. */
@@ -59,6 +61,19 @@ export class VirtualWorkspaceClient {
   readonly #clock: Clock;
   #home: { workspace: Workspace; client: WorkspaceClient } | undefined;
   #endpointObject: EndpointObjectClient | undefined;
+
+  /**
+   * A caller's requests share one client, and so what it has worked out, until the members change. A selector also
+   * depends on the labels of workspaces that are no members, so a caller with one always gets a new client.
+   */
+  static of(endpoint: Endpoint, virtual: VirtualWorkspace, backend: Backend, caller: Caller): VirtualWorkspaceClient {
+    const clients = clientsWhile(virtual.membership.value);
+    const known = clients.get(caller);
+    if (known && known.#virtual === virtual) return known;
+    const client = new VirtualWorkspaceClient(endpoint, virtual, backend, caller);
+    if (caller.scope.selector === undefined) clients.set(caller, client);
+    return client;
+  }
 
   constructor(endpoint: Endpoint, virtual: VirtualWorkspace, backend: Backend, caller: Caller) {
     this.endpoint = endpoint;
@@ -199,6 +214,11 @@ export class VirtualWorkspaceClient {
 
   /** The member of this id or path. Throws 403 if there is none for the caller, and 503 if that is not certain. */
   async member(name: string, signal: AbortSignal): Promise<WorkspaceClient> {
+    const known = this.memberById(name);
+    return known ? this.clientOf(known) : this.#findMember(name, signal);
+  }
+
+  async #findMember(name: string, signal: AbortSignal): Promise<WorkspaceClient> {
     // The name may come from a request's body, and will be part of an upstream URL.
     if (!isWorkspaceName(name)) throw notAMember(name);
     if (!this.#memberByName(name) && this.#virtual.findUnlisted) {

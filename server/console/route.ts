@@ -4,7 +4,7 @@ import { mediaTypes } from '../../lib/kube/body.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 import { handleError } from '../error-handler.ts';
 import { auditPage } from '../stages/audit.ts';
-import { authenticate } from '../stages/authenticate.ts';
+import { identifyCaller } from '../stages/authenticate.ts';
 import { diagnose } from './data/diagnosis.ts';
 import { consolePath, dataPath, doctorPath } from './data/shapes.ts';
 import { updateFor } from './data/update.ts';
@@ -13,7 +13,7 @@ import { appPage, privateHeaders, refusalPage } from './page.ts';
 import { presentToken, queryOf, signIn } from './sign-in.ts';
 
 export function consoleRoutes(app: FastifyInstance): void {
-  const signedIn = { onRequest: [presentToken, authenticate], onSend: auditPage, exposeHeadRoute: false };
+  const signedIn = { onRequest: [presentToken, identifyCaller], onSend: auditPage, exposeHeadRoute: false };
   for (const path of [consolePath, `${consolePath}/`])
     app.get(path, { ...signedIn, errorHandler: (...failure) => void showRefusal(...failure) }, showPage);
   app.get(dataPath, signedIn, (request) => sendJson(request, updateFor));

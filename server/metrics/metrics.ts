@@ -39,12 +39,16 @@ export interface WorkerGroup {
   collect(signal: AbortSignal): Promise<Sample[]>;
 }
 
+const mostUncounted = 128;
+
 let processMetrics: Registry | undefined;
 
 /** No label holds anything that a caller or a tenant chooses, so the number of series is bounded. */
 export class Metrics implements WatchMetrics, ReviewMetrics {
   readonly workerGroup: WorkerGroup | undefined;
   readonly #registry = new Registry();
+  /** Answers are counted many at a time, which takes less CPU, and before each scrape. */
+  readonly #uncounted: { endpoint: string; view: string; verb: string; code: number; ms: number }[] = [];
   readonly #requests = this.#counter('requests', 'Requests, by how they were answered.', [
     'endpoint',
     'view',
@@ -91,10 +95,16 @@ export class Metrics implements WatchMetrics, ReviewMetrics {
   answered({ address, operation }: Partial<RequestContext>, code: number, ms: number, refusal?: StatusError): void {
     const verb = operation?.type === 'resource' ? operation.request.verb : (operation?.type ?? 'none');
     const [endpoint, view] = [address?.endpoint.type ?? 'none', address?.view?.type ?? 'none'];
-    this.#requests.inc({ endpoint, view, verb, code });
-    this.#durations.observe({ endpoint, view, verb }, ms / 1000);
+    if (this.#uncounted.push({ endpoint, view, verb, code, ms }) >= mostUncounted) this.#countAnswers();
     if (code === 401 || code === 403) this.#denials.inc({ reason: code === 401 ? 'unauthenticated' : 'forbidden' });
     if (refusal?.code === 410) this.expired(refusal);
+  }
+
+  #countAnswers(): void {
+    for (const { endpoint, view, verb, code, ms } of this.#uncounted.splice(0)) {
+      this.#requests.inc({ endpoint, view, verb, code });
+      this.#durations.observe({ endpoint, view, verb }, ms / 1000);
+    }
   }
 
   expired({ cause }: StatusError): void {
@@ -124,6 +134,7 @@ export class Metrics implements WatchMetrics, ReviewMetrics {
 
   /** The metrics that can be summed over workers. That is all but the members, which every worker counts. */
   #additive({ streams, stats }: Gauges): Registry {
+    this.#countAnswers();
     this.#streams.reset();
     for (const { endpoint, request } of streams)
       this.#streams.inc({ endpoint: endpoint.type, type: request.verb === 'watch' ? 'watch' : 'tunnel' });

@@ -38,20 +38,26 @@ export function recordAnswer({ request, server }: FastifyReply, code: number): v
   activity.answered(context, code, now);
 }
 
+function withoutQuery(url: string): string {
+  const mark = url.indexOf('?');
+  return mark < 0 ? url : url.slice(0, mark);
+}
+
 /** A request's one log line. It holds no credential, and nothing of a body or a query, which can hold a command line. */
-function writeLine({ context, method }: FastifyRequest, code: number, ms: number): void {
+function writeLine({ context, method, server }: FastifyRequest, code: number, ms: number): void {
   const { caller, address, operation, workspace } = context as Partial<RequestContext>;
   const { refusal } = context.response;
   const request = operation?.type === 'resource' ? operation.request : undefined;
   const denied = code === 401 || code === 403;
   // The message of a 400 or a 422 may quote a Secret's value.
   const reason = refusal && (denied || code >= 500 || code === 429 ? refusal.message : refusal.status.reason);
-  context.services.log.info(
+  // A refusal's cause can be any value, which only pino prints safely.
+  server.services.log[refusal ? 'info' : 'infoBatched'](
     {
       reqId: context.id,
       method,
       // A relay path holds a signature. It gets here with a method that Fastify does not know.
-      path: context.url.startsWith(relayPrefix) ? relayPrefix : context.url.split('?', 1)[0],
+      path: context.url.startsWith(relayPrefix) ? relayPrefix : withoutQuery(context.url),
       caller: caller?.user.name,
       // On kcp, service accounts of different workspaces share a name.
       uid: caller?.user.uid,

@@ -2,7 +2,15 @@ import type { FastifyRequest } from 'fastify';
 import { parseUrl } from '../../workspaces/virtual/address.ts';
 
 /** Finds out who is calling. It comes first, so that an unauthenticated client learns nothing, not even which URLs are well-formed. */
-export async function authenticate({ context, server, method }: FastifyRequest): Promise<void> {
+export function authenticate(request: FastifyRequest): Promise<void> | void {
+  const { context, server } = request;
+  const caller = server.services.authenticator.known(context.raw);
+  if (!caller) return identifyCaller(request);
+  context.caller = caller;
+}
+
+/** What `authenticate` does for a caller who is not known already. It is also a Fastify hook, for the routes outside the pipeline. */
+export async function identifyCaller({ context, server, method }: FastifyRequest): Promise<void> {
   const workspaceOf = (): string | undefined => onlyWorkspaceIn(method, context.url);
   context.caller = await server.services.authenticator.authenticate(context.raw, context.signal, workspaceOf);
 }

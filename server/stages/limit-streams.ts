@@ -5,10 +5,9 @@ import type { RequestContext } from '../../routes/request-context.ts';
 import type { Services } from '../services.ts';
 
 /** Counts a watch, a log or a tunnel against its caller's limit, and ends it when the credential ends or the gateway stops. */
-export function limitStreams({ context, server }: FastifyRequest, _reply: unknown, done: () => void): void {
+export function limitStreams({ context, server }: FastifyRequest): void {
   const { request, signal } = context;
   context.closing = request && isEndless(request) ? admit(server.services, context, request) : signal;
-  done();
 }
 
 function admit(services: Services, context: RequestContext, request: ApiRequest): AbortSignal {

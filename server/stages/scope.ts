@@ -5,7 +5,7 @@ import { forbidden } from '../../lib/kube/errors.ts';
 import { changesNothing } from '../../lib/kube/resource.ts';
 import { memoize } from '../../lib/memo.ts';
 import { parseAddress, type ViewName } from '../../workspaces/virtual/address.ts';
-import { traitsOf } from '../../workspaces/virtual/definitions.ts';
+import { type Endpoint, traitsOf } from '../../workspaces/virtual/definitions.ts';
 
 const wildcard: ViewName = { type: 'wildcard' };
 
@@ -13,7 +13,7 @@ const wildcard: ViewName = { type: 'wildcard' };
  * Holds a request to its token's path and verbs. Its workspaces and shard are enforced later, where the members are known.
  * A URL that names neither a virtual workspace nor a view gets the token's, since many tools drop a server URL's path.
  */
-export async function scope({ context, server }: FastifyRequest): Promise<void> {
+export function scope({ context, server }: FastifyRequest): Promise<void> | void {
   const { registry, settings } = server.services;
   const { caller, address: asked, request } = context;
   const { path, readOnly } = caller.scope;
@@ -28,21 +28,36 @@ export async function scope({ context, server }: FastifyRequest): Promise<void> 
   const isImplied = asked.endpoint.type === 'root' && (!asked.view || traitsOf(own.endpoint).wholeClusters);
   const endpoint = isImplied ? own.endpoint : asked.endpoint;
   const view = asked.view ?? own.view ?? wildcard;
-  if (!covers(own.view, view) || !(await registry.isSame(own.endpoint, endpoint, context.signal)))
-    throw forbidden(`the token is confined to ${path}`);
-  context.address = { endpoint, view };
-  context.caller = withFullScope(caller, settings);
+  const admitIf = (isWithin: boolean): void => {
+    if (!isWithin) throw forbidden(`the token is confined to ${path}`);
+    context.address = { endpoint, view };
+    context.caller = withFullScope(caller, settings);
+  };
+  if (!covers(own.view, view)) return admitIf(false);
+  if (isSpelledAlike(own.endpoint, endpoint)) return admitIf(true);
+  return registry.isSame(own.endpoint, endpoint, context.signal).then(admitIf);
 }
+
+const isSpelledAlike = (a: Endpoint, b: Endpoint): boolean =>
+  a.type === 'root' || b.type === 'root'
+    ? a.type === b.type
+    : a.type === b.type && a.name === b.name && a.workspace === b.workspace;
 
 /**
  * Adds what a token's scope only implies: the one member that its path names, that a Pod with such a path is a copy,
  * and the settings' shard pins.
  */
-export function withFullScope(given: Caller, { shardPins }: Settings): Caller {
+export function withFullScope(given: Caller, settings: Settings): Caller {
   const caller = withWorkspaceOfPath(given);
-  const { shard } = caller.scope;
-  return shard ? { ...caller, scope: { ...caller.scope, shard: { ...shard, pins: shardPins } } } : caller;
+  return caller.scope.shard ? withPinsOf(settings)(caller) : caller;
 }
+
+const withPinsOf = memoize(({ shardPins }: Settings) =>
+  memoize((caller: Caller): Caller => {
+    const { shard } = caller.scope;
+    return { ...caller, scope: { ...caller.scope, shard: shard && { ...shard, pins: shardPins } } };
+  }),
+);
 
 const withWorkspaceOfPath = memoize((caller: Caller): Caller => {
   const { view } = parseAddress(caller.scope.path ?? '/');

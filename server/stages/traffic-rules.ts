@@ -1,4 +1,3 @@
-import { callbackify } from 'node:util';
 import type { FastifyRequest } from 'fastify';
 import { callerKey } from '../../auth/caller.ts';
 import { sleep } from '../../lib/async/clock.ts';
@@ -7,16 +6,9 @@ import type { ApiRequest } from '../../lib/kube/resource.ts';
 import type { RequestContext } from '../../routes/request-context.ts';
 import type { Services } from '../services.ts';
 
-const applyRulesThen = callbackify(applyRules);
-
 /** Applies the limits, breakers and injected faults. It follows `resolve`, because rules match and count by workspace. */
-export function trafficRules(
-  { context, server }: FastifyRequest,
-  _reply: unknown,
-  done: (error?: Error) => void,
-): void {
-  if (server.services.traffic.isEmpty) done();
-  else applyRulesThen(server.services, context, (error) => done(error ?? undefined));
+export function trafficRules({ context, server }: FastifyRequest): Promise<void> | void {
+  if (!server.services.traffic.isEmpty) return applyRules(server.services, context);
 }
 
 async function applyRules(services: Services, context: RequestContext): Promise<void> {

@@ -1,19 +1,28 @@
 /** The first request to each upstream, which tells the operator at once what is wrong with one. */
 import { SettingsError } from '../config/settings-error.ts';
-import { Lifetime } from '../lib/async/clock.ts';
+import { Lifetime, sleep } from '../lib/async/clock.ts';
 import { fanOut } from '../lib/async/fan-out.ts';
+import { mediaTypes } from '../lib/kube/body.ts';
 import { hasCode, messageOf } from '../lib/kube/status.ts';
 import type { Log } from '../lib/log.ts';
-import { getJson } from '../upstream/calls.ts';
-import { originOf, type Upstream } from '../upstream/upstream.ts';
+import { parseAnswer, readReply } from '../upstream/calls.ts';
+import { originOf, send, type Upstream } from '../upstream/upstream.ts';
 
 const timeoutMs = 10_000;
+/** The first upstream is asked alone for this long, which spares a large fleet a TLS handshake with every member. */
+const headStartMs = 1000;
+const maxVersionBytes = 64 * 1024;
 
 const urlOf = ({ server, basePath }: Upstream): string => server.connection.origin + basePath;
 
 async function versionOf(upstream: Upstream, asking: Lifetime): Promise<string> {
-  const answer = await asking.run((signal) => getJson<{ gitVersion?: string }>(upstream, '/version', signal));
-  return answer.gitVersion ?? '';
+  // As a bulk read, it opens the connection that discovery and watches will use.
+  const request = { method: 'GET', path: '/version', headers: { accept: mediaTypes.json }, isBulk: true };
+  const { name } = upstream;
+  const body = await asking.run(async (signal) =>
+    readReply(name, await send(upstream, request, signal), maxVersionBytes),
+  );
+  return parseAnswer<{ gitVersion?: string }>(name, body).gitVersion ?? '';
 }
 
 /** Only logs: the gateway serves the other upstreams while one is down. */
@@ -56,7 +65,12 @@ export async function assertOneAnswers(upstreams: readonly Upstream[], signal: A
           'Check that it runs, and check its server, CA and credentials in the kubeconfig.',
       );
     });
+  async function askInTurn(upstream: Upstream, index: number, waiting: AbortSignal): Promise<unknown> {
+    if (index > 0) await sleep(upstream.clock, headStartMs, waiting);
+    waiting.throwIfAborted();
+    return ask(upstream, waiting);
+  }
   await new Lifetime(signal)
-    .run((waiting) => Promise.any(upstreams.map((upstream) => ask(upstream, waiting))))
+    .run((waiting) => Promise.any(upstreams.map((upstream, index) => askInTurn(upstream, index, waiting))))
     .catch(({ errors }: AggregateError) => (signal.aborted ? undefined : Promise.reject(errors[0])));
 }

@@ -51,6 +51,8 @@ interface Answer extends ListPage {
 
 /** The heap that the gateway takes for an object, however small its text is. */
 const minObjectBytes = 1024;
+/** A page that is expected to be smaller is not worth the TLS handshake for an HTTP/1.1 connection. */
+const largePageBytes = 256 * 1024;
 const maxEmptyPages = 1000;
 /** All pages of a list together may take this many times the timeout of one. */
 const timeoutsPerList = 10;
@@ -64,7 +66,7 @@ const msToToken = new LRUCache<string, number>({ max: 10_000 });
 export async function readPage(upstream: Upstream, request: PageRequest, signal: AbortSignal): Promise<ListPage> {
   const { budget, listTimeoutMs } = upstream.server;
   const { what, limit } = request;
-  if (!budget) return ask(upstream, request, { limit }, signal);
+  if (!budget) return ask(upstream, request, { limit, isLarge: true }, signal);
 
   const collection = `${memberKey(upstream)}${request.path({})} ${String(request.headers.accept)}`;
   const keyOf = (token: string): string => createHash('sha256').update(collection).update(token).digest('base64');
@@ -108,7 +110,8 @@ async function askWithin(
       throw new RangeError(`it is larger than ${plan.maxBytes / 2 ** 20} MiB`);
     };
     try {
-      const answer = await ask(upstream, request, { limit: plan.limit, onSize }, signal);
+      const isLarge = plan.reservedBytes >= largePageBytes;
+      const answer = await ask(upstream, request, { limit: plan.limit, isLarge, onSize }, signal);
       reservation.settle(answer.bytes);
       notePage(collection, plan, { ...answer, isWhole: !request.continue && !answer.continue });
       return { ...answer, reservation };
@@ -126,7 +129,7 @@ async function askWithin(
 async function ask(
   upstream: Upstream,
   request: PageRequest,
-  { limit, onSize }: { limit: number; onSize?: (bytes: number) => void },
+  { limit, isLarge, onSize }: { limit: number; isLarge: boolean; onSize?: (bytes: number) => void },
   signal: AbortSignal,
 ): Promise<Answer> {
   const { name, clock, server } = upstream;
@@ -138,7 +141,7 @@ async function ask(
     try {
       const reply = await send(
         upstream,
-        { method: 'GET', path, headers: request.headers, isBulk: true, isLarge: true },
+        { method: 'GET', path, headers: request.headers, isBulk: true, isLarge },
         deadline,
       );
       return { headers: reply.headers, body: await readReply(name, reply, onSize) };

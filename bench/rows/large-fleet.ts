@@ -77,14 +77,22 @@ class Controller {
 
   async #inform(path: string): Promise<void> {
     const version = await list(this.#client, path, this.#members * objects);
-    await this.#watches.openAt(this.#client, path, version, ({ namespace }) => this.#events.add(`${path} ${namespace}`));
+    await this.#watches.openAt(this.#client, path, version, ({ namespace }) =>
+      this.#events.add(`${path} ${namespace}`),
+    );
   }
 }
 
 async function run(bench: Bench): Promise<Figure[]> {
   // All periodic work comes round within `heartbeatSeconds`, which is 60.
   const [members, idleMs] = bench.trial ? [20, 500] : [1000, 60_000];
-  const upstream = await startScripted(bench, { backend: 'fleet', members, objects, kinds: informers, hasLeases: true });
+  const upstream = await startScripted(bench, {
+    backend: 'fleet',
+    members,
+    objects,
+    kinds: informers,
+    hasLeases: true,
+  });
   const requests = async (): Promise<number> => sum((await upstream.counts()).map((each) => each.requests));
 
   bench.progress('starting');
@@ -106,6 +114,7 @@ async function run(bench: Bench): Promise<Figure[]> {
   const idlePercent = (cpuMicros(gateway.process) - synced.micros) / (idleMs * 10);
   const idleRequests = (await requests()) - synced.requests;
   await controller.proveSynced();
+  const connections = sum((await upstream.counts()).map((each) => each.connections));
 
   const figure = (measure: string, value: number, unit: string, most?: number): Figure => ({
     measure,
@@ -118,6 +127,7 @@ async function run(bench: Bench): Promise<Figure[]> {
     figure('Time from the start until synced', seconds, 's', 30),
     figure('CPU until then', synced.micros / 1e6, 's'),
     figure('Requests to a member until then', synced.requests / members, 'requests'),
+    figure('Most connections to a member, on average', connections / members, 'connections'),
     figure('Resident memory when synced', synced.megabytes, 'MB', 600),
     figure('Peak memory, idle minute included', Math.max(startPeak, idlePeak), 'MB', 600),
     figure('CPU in an idle minute', idlePercent, '% of a core', 5),

@@ -29,7 +29,13 @@ export function serveFleet(setup: Setup, script: FleetScript): Promise<string[]>
   /** For each member, in the order of `served`. */
   const allCollections = stores.map((store, member) => {
     const print = ({ key, version, changedAt }: Revision): string =>
-      configMap({ name: `storefront-${key}`, namespace: namespaceOf(key), uid: uidOf(member, key), version, changedAt });
+      configMap({
+        name: `storefront-${key}`,
+        namespace: namespaceOf(key),
+        uid: uidOf(member, key),
+        version,
+        changedAt,
+      });
     return served.map((kind) => new Collection(store, { kind, keys, bareItems: true, print }));
   });
   const collections = allCollections.map(([configMaps]) => configMaps);
@@ -65,7 +71,9 @@ export function serveFleet(setup: Setup, script: FleetScript): Promise<string[]>
   async function obey(order: Order): Promise<void> {
     if (order.to === 'misbehave') return void faultOf.set(order.member, order.fault);
     if (order.to === 'touch')
-      return order.members.flatMap((member) => allCollections[member] ?? []).forEach((each) => each.change('MODIFIED', 0));
+      return order.members
+        .flatMap((member) => allCollections[member] ?? [])
+        .forEach((each) => each.change('MODIFIED', 0));
     if (order.to !== 'change') throw new Error(`A fleet cannot ${order.to}.`);
     const { events, perSecond = Number.POSITIVE_INFINITY } = order;
     const start = performance.now();

@@ -26,6 +26,14 @@ export function refuse({ path, response }: Asked, code = 404): void {
   response.writeHead(code).end(JSON.stringify(new StatusError(code, `the script refuses ${path}`).status));
 }
 
+/** The token may read everything. */
+const rulesReview = JSON.stringify({
+  status: {
+    resourceRules: [{ verbs: ['get', 'list', 'watch'], apiGroups: ['*'], resources: ['*'] }],
+    incomplete: false,
+  },
+});
+
 /** Of each port of this process, in the order of `listen`. */
 const allCounts: (() => Counts)[] = [];
 
@@ -50,6 +58,7 @@ export async function listen({ tls, token }: Setup, port: Port): Promise<string>
     else if (path === countsPath) response.end(JSON.stringify(allCounts.map((read) => read())));
     else if (request.method === 'GET' && port.intercept) port.intercept(asked, () => get(asked));
     else if (request.method === 'GET') get(asked);
+    else if (path.endsWith('/selfsubjectrulesreviews')) request.resume().once('end', () => response.end(rulesReview));
     else if (path !== ordersPath || !port.obey) refuse(asked, 405);
     else {
       await port.obey((await json(request)) as Order);

@@ -20,6 +20,9 @@ export interface WatchRequest {
   deadlineMs: number;
 }
 
+/** A watch that lasts a heartbeat, or gets a bookmark in each, has a dead connection once it is silent for this long. */
+export const silenceLimitMs = (heartbeatSeconds: number): number => heartbeatSeconds * 1250 + 1000;
+
 /** The query parameters for one page of a list: of the state at exactly `version`, or of the latest without it. */
 export function pageParameters(limit: number, token = '', version?: string): Record<string, string> {
   const page = { limit: String(limit), continue: token };

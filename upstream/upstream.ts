@@ -26,6 +26,8 @@ export interface Upstream {
   healthPath: string;
   /** Set where one URL leads to different stores over time, each with its own versions: a kcp workspace that moves between shards. */
   store?: string;
+  /** It is a member of a fleet, and no part of a kcp. */
+  isPlainCluster?: true;
   as?: Delegation;
   clock: Clock;
   /** Missing outside a gateway, where nothing is remembered from one request to the next. */

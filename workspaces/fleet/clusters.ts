@@ -197,7 +197,7 @@ export class Clusters {
     const { clock, health } = this.#options;
     const { basePath } = connection;
     const server = new Server(connection, this.#options);
-    return { name: `workspace ${id}`, server, basePath, healthPath: basePath, clock, health };
+    return { name: `workspace ${id}`, server, basePath, healthPath: basePath, isPlainCluster: true, clock, health };
   }
 }
 

@@ -17,10 +17,18 @@ export interface SharedBatch extends Batch {
   position: Position | 'unsettled';
 }
 
+/** What a source may use to ask its upstream less often. */
+export interface WatchHints {
+  /** The position is from a list that the upstream has just answered, so it cannot be behind that. */
+  isJustListed?: boolean;
+  /** How long the watch may last, in place of a heartbeat. The caller then ends one that goes silent. */
+  seconds?: number;
+}
+
 export interface PlainSource<B extends SharedBatch = PlainBatch> {
   readonly key: string;
   list(page: Page, signal: AbortSignal): Promise<PlainChunk | Absence>;
-  watch(from: Position, signal: AbortSignal): AsyncGenerator<B, void>;
+  watch(from: Position, signal: AbortSignal, hints?: WatchHints): AsyncGenerator<B, void>;
 }
 
 export type SharedSource = PlainSource<SharedBatch>;

@@ -17,10 +17,11 @@ import { columnsOf, isTable, rowsOf } from '../../lib/kube/table.ts';
 import { QueueFull } from '../../upstream/budget.ts';
 import { reportAnswer, reportIfFault, whyDown } from '../../upstream/health.ts';
 import { type ListPage, type PageRequest, readPage } from '../../upstream/list-page.ts';
-import { versionOf, Watch } from '../../upstream/list-watch.ts';
+import { silenceLimitMs, versionOf, Watch } from '../../upstream/list-watch.ts';
 import type { Headers } from '../../upstream/message.ts';
 import { asUnavailable, type Upstream } from '../../upstream/upstream.ts';
 import { addClusterAnnotations } from '../cluster-annotations.ts';
+import type { WatchHints } from './plain-source.ts';
 import {
   type Absence,
   type Batch,
@@ -131,16 +132,20 @@ export class UpstreamSource implements Source {
     return typeof count === 'number' && Number.isSafeInteger(count) && count >= 0 ? count : undefined;
   }
 
-  /** One upstream watch, which lasts a heartbeat. A dead connection looks like a quiet one, so none may last much longer. */
-  async *watch([from]: Position, signal: AbortSignal): AsyncGenerator<Batch & { position: Position }> {
+  /** One upstream watch, which lasts a heartbeat by default, because a dead connection looks like a quiet one. */
+  async *watch(
+    [from]: Position,
+    signal: AbortSignal,
+    hints?: WatchHints,
+  ): AsyncGenerator<Batch & { position: Position }> {
     const { upstream, query } = this.#options;
-    await this.#probe(from, signal);
+    if (!hints?.isJustListed) await this.#probe(from, signal);
     const watch = new Watch(upstream, from, signal);
     const asTable = query.form.as === 'Table';
     const what = `a watch of ${resourceName(query.kind)}`;
     let columns: Column[] | undefined;
     try {
-      const batches = await this.#open(watch);
+      const batches = await this.#open(watch, hints?.seconds ?? query.heartbeatSeconds);
       yield { changes: [], position: [from] };
       for await (const batch of batches) {
         const changes: Change[] = [];
@@ -179,13 +184,12 @@ export class UpstreamSource implements Source {
     if (BigInt(head.position[0]) < BigInt(version)) throw expired('upstream', `${upstream.name} has gone back in time`);
   }
 
-  #open(watch: Watch): Promise<AsyncIterable<JsonNode[]>> {
-    const { heartbeatSeconds } = this.#options.query;
+  #open(watch: Watch, seconds: number): Promise<AsyncIterable<JsonNode[]>> {
     return watch.open({
       path: (parameters) => this.#path(parameters),
       headers: this.#headers('one'),
-      timeoutSeconds: heartbeatSeconds,
-      deadlineMs: heartbeatSeconds * 1250 + 1000,
+      timeoutSeconds: seconds,
+      deadlineMs: silenceLimitMs(seconds),
     });
   }
 

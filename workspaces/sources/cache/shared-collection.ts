@@ -7,6 +7,7 @@ import { pagesAt, type PlainBatch, type PlainChunk, type PlainSource } from '../
 import { wasForbidden } from '../upstream-source.ts';
 import { Comparison } from './difference.ts';
 import { History } from './history.ts';
+import type { LongWatch } from './long-watches.ts';
 import { StoredObject } from './stored-object.ts';
 
 export interface CollectionOptions {
@@ -17,6 +18,8 @@ export interface CollectionOptions {
   from: string;
   /** How long each upstream watch is asked to last. */
   heartbeatMs: number;
+  /** Lets the next upstream watch last longer than a heartbeat, if it may. */
+  openLongWatch?(this: void, signal: AbortSignal): LongWatch | undefined;
   /** Called with each change in the bytes that it holds. It may end the collection. */
   onResize(this: void, bytes: number): void;
   onRelist(this: void): void;
@@ -45,6 +48,8 @@ export class SharedCollection {
   #readersVersion = 0n;
   /** The history has every event up to this version, which may be later than its own. */
   #completeUpTo = 0n;
+  /** The last watch brought nothing, not even a bookmark. So only its end can show that the next is alive. */
+  #wasSilent = false;
 
   constructor(options: CollectionOptions, signal: AbortSignal) {
     this.#options = options;
@@ -92,13 +97,13 @@ export class SharedCollection {
     this.history = history;
     await freeTurn(upstream.clock);
     this.#publish();
-    let hasExpired = false;
+    let [hasExpired, isJustListed] = [false, true];
     for (let failures = 0; !signal.aborted; await sleep(upstream.clock, backoff(failures++), signal)) {
       const [startedAt, version] = [upstream.clock.now(), history.version];
       try {
         if (hasExpired) await this.#relist(history);
         hasExpired = false;
-        await this.#watch(history);
+        await this.#watch(history, isJustListed);
       } catch (error) {
         // What its identity may no longer read must not stay, not even as last known.
         if (wasForbidden(error)) throw error;
@@ -107,6 +112,7 @@ export class SharedCollection {
         else if (isTransient(error) && !upstream.server.isClosed) this.#closed(error);
         else throw error;
       }
+      isJustListed = false;
       const hasProgressed = history.version > version && !hasExpired;
       if (hasProgressed || upstream.clock.now() - startedAt > backoff(Number.POSITIVE_INFINITY)) failures = 0;
     }
@@ -164,16 +170,33 @@ export class SharedCollection {
     }
   }
 
-  async #watch(history: History): Promise<void> {
-    const { source, upstream, heartbeatMs } = this.#options;
+  async #watch(history: History, isJustListed: boolean): Promise<void> {
+    const { source, upstream, heartbeatMs, openLongWatch } = this.#options;
     const [startedAt, knownAtStart] = [upstream.clock.now(), this.#readersVersion];
-    for await (const batch of source.watch([String(history.version)], this.lifetime.signal)) {
-      if (!hasTime(upstream.clock)) await freeTurn(upstream.clock);
-      this.failure = undefined;
-      this.#addEvents(history, batch);
+    const long = this.#wasSilent ? undefined : openLongWatch?.(this.lifetime.signal);
+    const { signal } = long ?? this.lifetime;
+    // The first batch says only that the watch was accepted.
+    let batches = 0;
+    try {
+      for await (const batch of source.watch([String(history.version)], signal, {
+        isJustListed,
+        seconds: long?.seconds,
+      })) {
+        batches++;
+        long?.noteBatch();
+        if (!hasTime(upstream.clock)) await freeTurn(upstream.clock);
+        this.failure = undefined;
+        this.#addEvents(history, batch);
+      }
+      // A watch that has run its time has delivered all that had happened before it began.
+      if (upstream.clock.now() - startedAt >= heartbeatMs / 2) this.#completeUpTo = knownAtStart;
+    } catch (error) {
+      const isDueForRenewal = signal.aborted && !this.hasEnded;
+      if (!isDueForRenewal) throw error;
+    } finally {
+      long?.end();
     }
-    // A watch that has run its time has delivered all that had happened before it began.
-    if (upstream.clock.now() - startedAt >= heartbeatMs / 2) this.#completeUpTo = knownAtStart;
+    this.#wasSilent = batches <= 1;
     await freeTurn(upstream.clock);
     this.#closed(undefined);
   }

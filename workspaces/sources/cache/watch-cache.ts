@@ -11,6 +11,7 @@ import type { Upstream } from '../../../upstream/upstream.ts';
 import type { PlainChunk } from '../plain-source.ts';
 import type { Absence } from '../source.ts';
 import { wasForbidden } from '../upstream-source.ts';
+import { type LongWatch, LongWatches } from './long-watches.ts';
 import { type CollectionOptions, SharedCollection } from './shared-collection.ts';
 
 export type WatchCacheSettings = Pick<Settings, 'watchCacheBytes' | 'watchCacheSeconds' | 'watchCacheExcludes'>;
@@ -49,7 +50,9 @@ interface Entry extends HeldCollection {
 }
 
 /** What even an empty collection is taken to cost, with its upstream watch. It limits their number. */
-const collectionBytes = 32 * 1024;
+const collectionBytes = 16 * 1024;
+/** Up to this many collections, renewing each one's watch at every heartbeat costs next to nothing. */
+const fewCollections = 100;
 /** When memory is short, this share of it is freed at least, so that the work is seldom repeated. */
 const freedShare = 0.1;
 /** A resource that is not served is not tried again for this long. */
@@ -73,6 +76,7 @@ export class WatchCache {
   readonly #recentLists = new LRUCache<string, { version: string; at: number }>({ max: maxRemembered });
   readonly #lackedAt = new LRUCache<string, number>({ max: maxRemembered });
   readonly #fetches = new SharedFetch<PlainChunk | Absence>();
+  readonly #longWatches: LongWatches;
   readonly #counts = { evictions: 0, relists: 0, lastKnownLists: 0 };
   #objectBytes = 0;
 
@@ -81,6 +85,7 @@ export class WatchCache {
     this.#clock = clock;
     this.#log = log;
     this.#signal = signal;
+    this.#longWatches = new LongWatches(signal);
   }
 
   get stats(): WatchCacheStats {
@@ -191,7 +196,11 @@ export class WatchCache {
     const onRelist = (): void => {
       this.#counts.relists++;
     };
-    const collection = new SharedCollection({ ...options, from, onResize, onRelist }, this.#signal);
+    const openLongWatch = (signal: AbortSignal): LongWatch | undefined =>
+      this.#entries.size > fewCollections
+        ? this.#longWatches.open(options.upstream, kind, options.heartbeatMs, signal)
+        : undefined;
+    const collection = new SharedCollection({ ...options, from, openLongWatch, onResize, onRelist }, this.#signal);
     const entry: Entry = {
       key,
       kind,

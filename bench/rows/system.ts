@@ -15,6 +15,7 @@ import { atPace, type Pace } from '../real/pace.ts';
 import { buildPrograms, type StartProgram } from '../real/programs.ts';
 import { startClusters, type Workspaces } from '../real/workspaces.ts';
 import { interleave, median } from '../samples.ts';
+import { formatNumber } from '../table.ts';
 import { cpuMicros } from '../usage.ts';
 
 interface Stage {
@@ -23,6 +24,8 @@ interface Stage {
   servers: Child[];
   gateway: Child;
   objects: number;
+  /** The cores that the servers use with no clients and no writes. Counted, they would charge a sample for its length. */
+  idleCores: number;
   /** Counts the writes, so that each is a change, and to another object than the last. */
   writes: number;
   /** Each resolves when the gateway has dropped its copy of that kind. */
@@ -43,7 +46,7 @@ interface Turn {
   clients: Clients;
 }
 
-/** Milliseconds of CPU. The gateway's are part of the other two. */
+/** Milliseconds of CPU, beyond what the servers use when idle. The gateway's are part of the other two. */
 interface Sample {
   start: number;
   steady: number;
@@ -51,8 +54,8 @@ interface Sample {
   gatewaySteady: number;
 }
 
-const full = { objects: 5000, rounds: 3, pace: { perSecond: 100, seconds: 2 } };
-const trial = { objects: 40, rounds: 1, pace: { perSecond: 20, seconds: 1 } };
+const full = { objects: 5000, rounds: 3, pace: { perSecond: 100, seconds: 2 }, idleMs: 5000 };
+const trial = { objects: 40, rounds: 1, pace: { perSecond: 20, seconds: 1 }, idleMs: 500 };
 const [clientCount, shardCount] = [10, 4];
 const specimens = [configMaps, customObjects];
 const namespace = 'default';
@@ -69,7 +72,7 @@ export const system: Benchmark = {
   tabulate: (figures) => pivotAndCompare('Objects: clients', [sharing, sharding], figures),
 
   async run(bench) {
-    const { objects, rounds, pace } = bench.trial ? trial : full;
+    const { objects, rounds, pace, idleMs } = bench.trial ? trial : full;
     const startProgram = await buildPrograms(bench);
     const fleet = await startClusters(bench, shardCount);
     const members = await fill(bench, fleet, objects);
@@ -80,6 +83,7 @@ export const system: Benchmark = {
       servers: fleet.servers,
       gateway,
       objects,
+      idleCores: 0,
       writes: 0,
       expiries: new Map(),
     };
@@ -90,7 +94,9 @@ export const system: Benchmark = {
     const { none, direct, shared, unsharded, sharded } = allClients;
     bench.progress('Warming up');
     await interleave(turnsOf(shared), 1, take);
-    bench.progress('Measuring');
+    await Promise.all(stage.expiries.values());
+    stage.idleCores = await coresUsed(fleet.servers, idleMs);
+    bench.progress(`Measuring. The idle servers use ${formatNumber(stage.idleCores)} cores`);
     const results = await interleave(Object.values(allClients).flatMap(turnsOf), rounds, take);
 
     return specimens.flatMap((specimen) => {
@@ -145,11 +151,20 @@ async function serve(bench: Bench, { home, tenants }: Workspaces) {
   return { gateway: gateway.process, allClients };
 }
 
+async function coresUsed(programs: Child[], ms: number): Promise<number> {
+  const before = cpuMicros(...programs);
+  await delay(ms);
+  return (cpuMicros(...programs) - before) / 1000 / ms;
+}
+
 async function takeSample(stage: Stage, specimen: Specimen, clients: Clients, pace: Pace): Promise<Sample> {
   const { members, servers, gateway, objects } = stage;
   const { endpoints, readers, isDirect } = clients;
   const path = specimen.path(namespace);
-  const readCpu = () => ({ servers: cpuMicros(...servers) / 1000, gateway: isDirect ? 0 : cpuMicros(gateway) / 1000 });
+  const readCpu = () => ({
+    servers: cpuMicros(...servers) / 1000 - stage.idleCores * performance.now(),
+    gateway: isDirect ? 0 : cpuMicros(gateway) / 1000,
+  });
 
   await stage.expiries.get(specimen);
   const before = readCpu();

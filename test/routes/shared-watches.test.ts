@@ -125,6 +125,30 @@ await t.test('a list that accepts an older state comes from the cache, and any o
   });
 });
 
+await t.test('informers that start together cost one upstream list and watch for each source', async (t) => {
+  const { upstream, client, alpha, lists, untilWatches } = await start(t);
+  const firstLists = await Promise.all(Array.from({ length: 5 }, () => client.get(ANY)));
+  t.same(firstLists.map(namesIn), Array(5).fill(['a', 'b']));
+  const watches = await Promise.all(firstLists.map((list) => client.watch(after(CONFIG_MAPS, list))));
+  await untilWatches(2);
+  alpha.put({ name: 'last' });
+  await Promise.all(watches.map((watch) => watch.next(about('last'))));
+  t.same(watches.map(story), Array(5).fill(['ADDED last']));
+  t.same(lists.sort(), ['alpha', 'beta']);
+  t.equal(upstream.watches.size, 2);
+});
+
+await t.test(
+  'a first list that accepts any state fails while a member is down, and works once it is back',
+  async (t) => {
+    const { client, takeDown } = await start(t);
+    const bringBack = takeDown('beta');
+    await t.rejects(client.get(ANY), { message: /beta is unavailable/ });
+    bringBack();
+    t.same(namesIn(await eventually(() => client.get(ANY))), ['a', 'b']);
+  },
+);
+
 await t.test('a source that expires is listed again alone, and its watchers get the difference', async (t) => {
   const { beta, lists, takeDown, untilWatches, watchFromNow } = await start(t);
   for (const name of ['kept', 'changed', 'replaced']) beta.put({ name });

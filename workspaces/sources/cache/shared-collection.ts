@@ -14,8 +14,8 @@ export interface CollectionOptions {
   /** All objects of the resource, with no namespace or selector. */
   source: PlainSource;
   upstream: Upstream;
-  /** The version to start at, so that the watch that asked first can be served. */
-  from: string;
+  /** The version to start at, so that the watch that asked first can be served. By default, the latest. */
+  from: string | undefined;
   /** How long each upstream watch is asked to last. */
   heartbeatMs: number;
   /** Lets the next upstream watch last longer than a heartbeat, if it may. */
@@ -75,6 +75,12 @@ export class SharedCollection {
     });
   }
 
+  /** Resolves when it has a history, or has ended without one. */
+  async untilLoaded(signal: AbortSignal): Promise<void> {
+    while (!this.history && !this.hasEnded && !signal.aborted) await this.changed(signal);
+    signal.throwIfAborted();
+  }
+
   /** Notes a version that the upstream is known to have reached. */
   noteVersion(version: bigint): void {
     if (version > this.#readersVersion) this.#readersVersion = version;
@@ -92,7 +98,7 @@ export class SharedCollection {
     const { upstream, from } = this.#options;
     const { signal } = this.lifetime;
     const history = await this.#load(from).catch((error: unknown) =>
-      hasCode(error, 410) ? this.#load(undefined) : Promise.reject(error),
+      from && hasCode(error, 410) ? this.#load(undefined) : Promise.reject(error),
     );
     this.history = history;
     await freeTurn(upstream.clock);

@@ -86,6 +86,7 @@ class CachedSource implements SharedSource {
   async list(page: Page, signal: AbortSignal): Promise<PlainChunk | Absence> {
     const { store, notOlderThan, acceptsLastKnown } = this.#cache;
     const oldest = notOlderThan?.size === 0 ? '0' : notOlderThan?.get(this.key)?.[0];
+    if (!page.at && oldest === '0') await this.#preload(signal);
     const cached = page.at || oldest ? await this.#listCached(page, BigInt(oldest ?? 0), signal) : undefined;
     if (cached) return cached;
     try {
@@ -127,8 +128,18 @@ class CachedSource implements SharedSource {
     }
   }
 
+  /**
+   * A list that accepts any state is an informer's, whose watch will load the collection anyway. Loading it first lets
+   * one upstream list serve both, and all informers that start together.
+   */
+  async #preload(signal: AbortSignal): Promise<void> {
+    const collection = whyDown(this.#options.upstream) ? undefined : this.#hold(undefined);
+    if (!collection) return;
+    await collection.untilLoaded(signal).finally(() => this.#cache.store.release(collection));
+  }
+
   /** The collection, which the caller must release. */
-  #hold(from: string): SharedCollection | undefined {
+  #hold(from: string | undefined): SharedCollection | undefined {
     const { upstream, query } = this.#options;
     if (from === '0') return undefined;
     const heartbeatMs = query.heartbeatSeconds * 1000;
@@ -148,8 +159,7 @@ class CachedSource implements SharedSource {
   ): Promise<SharedCollection | undefined> {
     const { upstream } = this.#options;
     if (!collection) return undefined;
-    while (!collection.history && !collection.hasEnded && !signal.aborted) await collection.changed(signal);
-    signal.throwIfAborted();
+    await collection.untilLoaded(signal);
     if (!collection.history) return undefined;
     if (upstream.as || BigInt(from) > collection.history.version) {
       const head = await this.#head(signal);

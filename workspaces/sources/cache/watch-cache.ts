@@ -187,8 +187,8 @@ export class WatchCache {
   }
 
   #start(key: string, kind: Kind, options: Omit<CollectionOptions, 'onResize' | 'onRelist'>): Entry {
-    const listed = this.#recentVersion(key) ?? options.from;
-    const from = BigInt(listed) < BigInt(options.from) ? listed : options.from;
+    const listed = this.#recentVersion(key);
+    const from = listed && options.from && BigInt(listed) < BigInt(options.from) ? listed : options.from;
     const onResize = (bytes: number): void => {
       this.#objectBytes += bytes;
       if (bytes > 0) this.#makeRoom();

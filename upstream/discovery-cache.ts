@@ -1,3 +1,5 @@
+import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import { Lifetime } from '../lib/async/clock.ts';
 import { fanOut } from '../lib/async/fan-out.ts';
 import { SharedFetch } from '../lib/async/shared-fetch.ts';
@@ -38,6 +40,16 @@ const maxWaitMs = { healthy: 5000, failing: 500 };
 const maxDocumentBytes = 4 * 2 ** 20;
 const recentMs = 10_000;
 const acceptRoots = [aggregatedMediaType('v2'), aggregatedMediaType('v2beta1'), mediaTypes.json].join(',');
+
+/** By a hash of the document, and sized by its length. Clusters of one version mostly send the very same bytes. */
+const knownRoots = new LRUCache<string, Root>({ maxSize: 2 * maxDocumentBytes });
+
+function rootOf(upstreamName: string, body: Buffer): Root {
+  const hash = createHash('sha256').update(body).digest('base64');
+  const root = knownRoots.get(hash) ?? readRoot(parseAnswer<RootDocument>(upstreamName, body));
+  knownRoots.set(hash, root, { size: body.length + hash.length });
+  return root;
+}
 
 /**
  * One upstream's discovery, read with the gateway's own credentials. A kind is removed only once the server is ready,
@@ -194,7 +206,8 @@ export class DiscoveryCache {
       drain(reply);
       return (reply.code === 304 && known?.root) || [];
     }
-    const root = readRoot(await this.#parse<RootDocument>(reply));
+    const { name } = this.upstream;
+    const root = rootOf(name, await readReply(name, reply, maxDocumentBytes));
     const { etag } = reply.headers;
     if (typeof etag === 'string') this.#roots.set(path, { etag, root });
     return root;

@@ -9,7 +9,8 @@ import { readList } from '../scripted/lists.ts';
 import { exportName, kcpHome, kcpMember, shards, widgetVersion } from '../scripted/script.ts';
 import { type ScriptedUpstream, startScripted } from '../scripted/upstream.ts';
 import { Watches } from '../scripted/watches.ts';
-import { cpuMicros, residentMegabytes } from '../usage.ts';
+import { cpuMicros, peakMegabytes, residentMegabytes } from '../usage.ts';
+import { secondsOf, slowestDuring, under } from './faults/scene.ts';
 
 const service = `/services/apiexport/${kcpHome.path}/${exportName}`;
 const widgetApi = `/apis/${widgetVersion.group}/${widgetVersion.version}`;
@@ -24,8 +25,8 @@ const routes = {
 };
 type Route = (member: number) => string;
 
-/** What is watched while members join. */
-const watched = { 'no watch': undefined, 'exported kind watched': exported, 'claimed kind watched': claimed };
+/** The watches that are opened one after the other, and stay open while members join. */
+const watched = { 'exported kind watched': exported, 'claimed kind watched too': claimed };
 
 const requestsInFlight = 8;
 const getsInBatch = 200;
@@ -38,35 +39,59 @@ interface Budget {
   ms: number;
 }
 
-interface Kcp {
+/** A scripted kcp, and a gateway in front of it. */
+interface Served {
   members: number;
   upstream: ScriptedUpstream;
+  gateway: RunningGateway;
+  client: Client;
+  /** A connection of its own, for `/livez`. */
+  prober: Client;
+  watches: Watches;
+  /** For each open watch, the namespaces of the objects that it has brought. */
+  arrived: Set<string>[];
   /** The number of the next member to join. */
   next: number;
 }
 
-interface Served {
-  kcp: Kcp;
-  gateway: RunningGateway;
-  client: Client;
-  readySeconds: number;
-  megabytes: number;
+async function serve(bench: Bench, members: number): Promise<Served> {
+  const upstream = await startScripted(bench, { backend: 'kcp', members });
+  const gateway = await startGateway(bench, upstream.kubeconfig);
+  const [client, prober] = [new Client(await gateway.endpoint(service)), new Client(await gateway.endpoint('/'))];
+  for (const each of [client, prober]) bench.defer(() => each.close());
+  return { members, upstream, gateway, client, prober, watches: new Watches(), arrived: [], next: members };
 }
 
-/** Starts a gateway and asks until it lists the claimed objects of all members, for which it needs every binding. */
-async function serve(bench: Bench, kcp: Kcp): Promise<Served> {
-  const gateway = await startGateway(bench, kcp.upstream.kubeconfig);
-  const client = new Client(await gateway.endpoint(service));
-  bench.defer(() => client.close());
+/** Asks until the gateway lists the claimed objects of all members, for which it needs every binding. */
+async function listAll({ client, members }: Served): Promise<void> {
   const start = performance.now();
   const list = (): Promise<void> =>
-    readList(client, claimed, kcp.members).catch((error: unknown) => {
-      if (!messageOf(error).includes(' got 503') || performance.now() - start > 60_000) throw error;
+    readList(client, claimed, members).catch((error: unknown) => {
+      if (!messageOf(error).includes(' got 503') || performance.now() - start > 120_000) throw error;
       return delay(50).then(list);
     });
   await list();
-  const readySeconds = (performance.now() - start) / 1000;
-  return { kcp, gateway, client, readySeconds, megabytes: residentMegabytes(gateway.process) };
+}
+
+/** Ends when the new member answers a GET and its objects have come on all open watches. */
+async function join(served: Served): Promise<void> {
+  const member = served.next++;
+  const namespace = `${kcpMember(member).id}--default`;
+  await served.upstream.order({ to: 'join', member });
+  await served.watches.until(`the objects in ${namespace}`, () => served.arrived.every((each) => each.has(namespace)));
+  await getWidget(served.client, routes['by id'], member);
+}
+
+async function joinEachShard(served: Served): Promise<void> {
+  for (let shard = 0; shard < shards; shard++) await join(served);
+}
+
+/** Ends when the watch has brought an event from each shard. */
+async function openWatch(served: Served, path: string): Promise<void> {
+  const arrived = new Set<string>();
+  await served.watches.open(served.client, path, ({ namespace }) => arrived.add(namespace));
+  served.arrived.push(arrived);
+  await joinEachShard(served);
 }
 
 async function getWidget(client: Client, route: Route, member: number): Promise<void> {
@@ -75,10 +100,10 @@ async function getWidget(client: Client, route: Route, member: number): Promise<
 }
 
 /** Spreads the requests evenly over the members, going on from request number `first`. */
-async function getWidgets({ kcp, client }: Served, route: Route, first: number, count: number): Promise<void> {
+async function getWidgets({ members, client }: Served, route: Route, first: number, count: number): Promise<void> {
   let next = first;
   async function ask(): Promise<void> {
-    while (next < first + count) await getWidget(client, route, (next++ * 7919) % kcp.members);
+    while (next < first + count) await getWidget(client, route, (next++ * 7919) % members);
   }
   await Promise.all(Array.from({ length: requestsInFlight }, ask));
 }
@@ -94,102 +119,75 @@ async function microsPerGet(served: Served, route: Route, budget: Budget): Promi
   return spent.micros / spent.gets;
 }
 
-/** One join at a time. Each ends when the new member answers a GET and its object has come on the watch; both count. */
-async function microsPerJoin(
-  { kcp, gateway, client }: Served,
-  path: string | undefined,
-  budget: Budget,
-): Promise<number> {
-  const watches = new Watches();
-  const arrived = new Set<string>();
-  if (path) await watches.open(client, path, ({ namespace }) => arrived.add(namespace));
-  async function join(): Promise<void> {
-    const member = kcp.next++;
-    const namespace = `${kcpMember(member).id}--default`;
-    await kcp.upstream.order({ to: 'join', member });
-    if (path) await watches.until(`the object in ${namespace}`, () => arrived.has(namespace));
-    await getWidget(client, routes['by id'], member);
-  }
-
+/** One join at a time. Its GET and its events count too. */
+async function microsPerJoin(served: Served, budget: Budget): Promise<number> {
+  const { upstream, gateway } = served;
   const spent = { ms: 0, micros: 0, joins: 0 };
   while (spent.ms < budget.ms && spent.micros < budget.micros) {
-    await kcp.upstream.order({ to: 'leave' });
-    // A join on each shard shows that the gateway is done with those who left.
-    for (let shard = 0; shard < shards; shard++) await join();
     const before = cpuMicros(gateway.process);
-    for (let run = 0; run < longestRun && spent.ms < budget.ms; run++, spent.joins++) {
-      const start = performance.now();
-      await join();
-      spent.ms += performance.now() - start;
-    }
+    for (let run = 0; run < longestRun && spent.ms < budget.ms; run++, spent.joins++)
+      spent.ms += 1000 * (await secondsOf(() => join(served)));
     spent.micros += cpuMicros(gateway.process) - before;
+    await upstream.order({ to: 'leave' });
+    // This shows that the gateway is done with those who left.
+    await joinEachShard(served);
   }
-  watches.close();
   return spent.micros / spent.joins;
 }
 
-const sizeOf = ({ members }: Kcp): string => `${members.toLocaleString('en')} members`;
+const sizeOf = ({ members }: Served): string => `${members.toLocaleString('en')} members`;
 
-function startFigures(starts: { subject: Kcp; samples: Served[] }[]): Figure[] {
-  const figures = (measure: string, unit: string, most: number, pick: (served: Served) => number): Figure[] =>
-    starts.map(({ subject, samples: served }) => {
-      const samples = served.map(pick);
-      const target = { text: `under ${most} ${unit}`, isMet: median(samples) < most };
-      return { measure, subject: sizeOf(subject), unit, samples, target };
-    });
+/** What a long step costs. `when` ends each measure's name. */
+async function stepFigures(served: Served, when: string, step: () => Promise<void>): Promise<Figure[]> {
+  const { gateway, prober } = served;
+  let [seconds, peak] = [0, 0];
+  const slowest = await slowestDuring(prober, '/livez', async () => {
+    peak = await peakMegabytes(gateway.process, async () => (seconds = await secondsOf(step)));
+  });
   return [
-    ...figures('Time to a first whole list', 's', 5, ({ readySeconds }) => readySeconds),
-    ...figures('Resident memory', 'MB', 200, ({ megabytes }) => megabytes),
+    under(`Time to ${when}`, sizeOf(served), seconds, 30, 's'),
+    under('Peak memory meanwhile', sizeOf(served), peak, 600, 'MB'),
+    under('Slowest /livez meanwhile', sizeOf(served), slowest, 1, 's'),
   ];
 }
 
 async function run(bench: Bench): Promise<Figure[]> {
-  const rounds = bench.trial ? 1 : 5;
-  const full: Budget = bench.trial ? { micros: 10_000, ms: 50 } : { micros: 500_000, ms: 1200 };
-  const kcps: Kcp[] = [];
-  for (const members of bench.trial ? [10, 100] : [100, 1000, 10_000])
-    kcps.push({ members, next: members, upstream: await startScripted(bench, { backend: 'kcp', members }) });
+  const rounds = bench.trial ? 1 : 3;
+  const full: Budget = bench.trial ? { micros: 10_000, ms: 50 } : { micros: 400_000, ms: 1000 };
+  const [small, large] = [await serve(bench, bench.trial ? 10 : 100), await serve(bench, bench.trial ? 100 : 100_000)];
 
-  bench.progress('starting');
-  // The last gateway of each size serves the other measures.
-  const latest = new Map<Kcp, Served>();
-  const starts = await interleave(kcps, rounds, async (kcp) => {
-    await latest.get(kcp)?.gateway.process.kill();
-    const served = await serve(bench, kcp);
-    latest.set(kcp, served);
-    return served;
-  });
-
-  /** A figure for each size, after a round of warming up. The larger sizes are held to the cost of the smallest. */
-  async function compare(
-    measure: string,
-    take: (served: Served, budget: Budget) => Promise<number>,
-  ): Promise<Figure[]> {
+  /** A figure for each size, after a round of warming up. The large one is held to the cost of the small. */
+  async function compare(measure: string, take: (served: Served, budget: Budget) => Promise<number>): Promise<Figure[]> {
     bench.progress(measure);
-    const all = [...latest.values()];
-    await interleave(all, 1, (served) => take(served, { micros: full.micros / 3, ms: full.ms / 3 }));
-    const results = await interleave(all, rounds, (served) => take(served, full));
-    return results.map(({ subject, samples }, index) => {
-      const [smallest = { subject, samples }] = results;
-      const text = `at most 1.25 × ${sizeOf(smallest.subject.kcp)}`;
-      const target = index > 0 ? { text, isMet: median(samples) <= 1.25 * median(smallest.samples) } : undefined;
-      return { measure, subject: sizeOf(subject.kcp), unit: 'µs', samples, target };
+    await interleave([small, large], 1, (served) => take(served, { micros: full.micros / 2, ms: full.ms / 2 }));
+    const results = await interleave([small, large], rounds, (served) => take(served, full));
+    const [ofSmall = 0, ofLarge = 0] = results.map(({ samples }) => median(samples));
+    const text = `at most 1.25 × ${sizeOf(small)}: ${(ofLarge / ofSmall).toFixed(2)} ×`;
+    return results.map(({ subject, samples }) => {
+      const target = subject === large ? { text, isMet: ofLarge <= 1.25 * ofSmall } : undefined;
+      return { measure, subject: sizeOf(subject), unit: 'µs', samples, target };
     });
   }
 
-  const figures = startFigures(starts);
-  bench.progress('warming up');
-  for (const served of latest.values()) await getWidgets(served, routes.flat, 0, bench.trial ? 10 : 5000);
+  bench.progress('starting');
+  await listAll(small);
+  const figures = await stepFigures(large, 'a first whole list', () => listAll(large));
+  for (const served of [small, large]) await getWidgets(served, routes.flat, 0, bench.trial ? 10 : 3000);
   for (const [name, route] of Object.entries(routes))
     figures.push(...(await compare(`CPU per GET, ${name}`, (served, budget) => microsPerGet(served, route, budget))));
-  for (const [name, path] of Object.entries(watched))
-    figures.push(...(await compare(`CPU per join, ${name}`, (served, budget) => microsPerJoin(served, path, budget))));
+  figures.push(...(await compare('CPU per join, no watch', microsPerJoin)));
+  for (const [name, path] of Object.entries(watched)) {
+    await openWatch(small, path);
+    figures.push(...(await stepFigures(large, `the first events, ${name}`, () => openWatch(large, path))));
+    figures.push(...(await compare(`CPU per join, ${name}`, microsPerJoin)));
+  }
+  figures.push(under('Resident memory at the end', sizeOf(large), residentMegabytes(large.gateway.process), 600, 'MB'));
   return figures;
 }
 
 export const members: Benchmark = {
   name: 'members',
-  title: 'Up to 10,000 members of one export, on 3 shards',
+  title: '100 and 100,000 members of one export, on 3 shards',
   upstream: 'scripted kcp',
   run,
 };

@@ -81,6 +81,12 @@ export class ListRenderer {
   }
 }
 
+const eventStarts = {
+  ADDED: '{"type":"ADDED","object":',
+  MODIFIED: '{"type":"MODIFIED","object":',
+  DELETED: '{"type":"DELETED","object":',
+};
+
 export class EventRenderer {
   readonly #type: { kind: string; apiVersion: string };
   readonly #columns: Columns;
@@ -91,9 +97,9 @@ export class EventRenderer {
   }
 
   change(type: Change['type'], item: Item): JsonParts {
-    const start = `{"type":"${type}","object":`;
+    const start = eventStarts[type];
     if (item.row) return [start, ...tableOf(item, this.#type, this.#columns), '}\n'];
-    if (item.object.get('kind')) return [start, item.object, '}\n'];
+    if (item.isTyped || item.object.get('kind')) return [start, item.object, '}\n'];
     // The items of a built-in kind's list come without their type, which an event must have.
     const typed = item.object.copy();
     for (const [key, value] of Object.entries(this.#type)) typed.set(key, value);

@@ -13,13 +13,18 @@ const aliasesOf = memoize((members: Members) => indexAliases(Array.from(members.
 
 const sharedBy = memoize((_home: WorkspaceClient): FlatScopes[] => []);
 
+export interface LiveScope extends FlatScope {
+  /** The immutable values that its answers come from. Scopes with the same ones answer alike, `isMember` aside. */
+  state(): readonly object[];
+}
+
 /** What the functions in `flat/` need to know of a virtual workspace. It needs no request, so any object can be translated. */
 export class FlatScopes {
   /** Knows the kinds of home and of the baseline, which is enough to translate a path. */
-  readonly shared: FlatScope;
+  readonly shared: LiveScope;
   readonly #virtualWorkspace: VirtualWorkspaceClient;
   /** Only the last is kept, since a watch would otherwise hold one for every member. */
-  #last: { id: WorkspaceId; scope: FlatScope } | undefined;
+  #last: { id: WorkspaceId; scope: LiveScope } | undefined;
 
   /** Like the constructor, but the requests that share a `VirtualWorkspaceClient` share the result too. */
   static of(virtualWorkspace: VirtualWorkspaceClient, rules: FlatRules, showsFullNames: boolean): FlatScopes {
@@ -45,15 +50,23 @@ export class FlatScopes {
       isClaimed: (resource) =>
         virtualWorkspace.traits.exportsKinds && namesResource(virtualWorkspace.baseline.fromHome, resource),
       kindOf: kindLookup(virtualWorkspace, []),
+      state: () => {
+        const { traits, allMembers, baseline, home } = virtualWorkspace;
+        return [traits, allMembers, baseline, home.discoveryCache.kinds];
+      },
     };
   }
 
   /** For the objects of one workspace, whose references may name kinds that only it has. */
-  forWorkspace(id: WorkspaceId): FlatScope {
+  forWorkspace(id: WorkspaceId): LiveScope {
     if (this.#last?.id === id) return this.#last.scope;
     const member = this.#virtualWorkspace.memberById(id);
     if (!member) return this.shared;
-    const scope = { ...this.shared, kindOf: kindLookup(this.#virtualWorkspace, [member]) };
+    const scope: LiveScope = {
+      ...this.shared,
+      kindOf: kindLookup(this.#virtualWorkspace, [member]),
+      state: () => [...this.shared.state(), member.discoveryCache.kinds],
+    };
     this.#last = { id, scope };
     return scope;
   }

@@ -26,6 +26,7 @@ import { usesFullName } from './flat/destination.ts';
 import { placementOf } from './flat/placement.ts';
 import type { FlatScope } from './flat/scope.ts';
 import { guardWrite, storesBody } from './flat-guard/guard.ts';
+import { FlatItems } from './flat-items.ts';
 import { FlatScopes } from './flat-scopes.ts';
 import { namedMember } from './named-member.ts';
 import { selfReviewPlan } from './reviews/self-review.ts';
@@ -76,6 +77,7 @@ export const flatView: View<FlatTranslation> = {
     if (!coverage.one && !coverage.members)
       response.warn(virtualWorkspace.members().flatMap((member) => conflictWith(kind, member) ?? []));
 
+    const items = new FlatItems(scopes, kind);
     const keep = 'keep' in target ? target.keep : undefined;
     return {
       type: 'collection',
@@ -84,7 +86,7 @@ export const flatView: View<FlatTranslation> = {
       coverage,
       showsAll: !keep && !nodeLeases,
       translateOut(item) {
-        const flat = translateOut(item, kind, scopes.forWorkspace(item.workspace));
+        const flat = items.translate(item);
         if (keep && !keep(flat)) return undefined;
         return nodeLeases ? nodeLeases.translateOut(flat, item) : flat;
       },

@@ -26,6 +26,7 @@ export interface ReadonlyJson {
   itemCount(): number;
   bytes(): Buffer;
   copy(): JsonNode;
+  writeTo(output: Splice): void;
 }
 
 /** JSON in parts: nodes, and the text between them. */
@@ -73,7 +74,7 @@ export class JsonNode implements ReadonlyJson {
     const output = new Splice();
     for (const part of parts) {
       if (typeof part === 'string') output.addText(part);
-      else (part as JsonNode).#write(output);
+      else part.writeTo(output);
     }
     return output.join();
   }
@@ -84,6 +85,11 @@ export class JsonNode implements ReadonlyJson {
 
   get isArray(): boolean {
     return this.#index.bytes[this.#field(START)] === OPEN_ARRAY;
+  }
+
+  /** The whole text that it was parsed from. */
+  get source(): Buffer {
+    return this.#index.bytes;
   }
 
   /** The memory of the whole text's index. */
@@ -186,6 +192,42 @@ export class JsonNode implements ReadonlyJson {
     return this.#index.bytes.subarray(this.#field(START), this.#field(END));
   }
 
+  writeTo(output: Splice): void {
+    const { bytes } = this.#index;
+    const start = this.#field(START);
+    const end = this.#field(END);
+    if (this.#text !== undefined) return output.addText(quoted(this.#text));
+    if (!this.#edited) return output.add(bytes, start, end);
+    // The bytes between the changed children are copied in runs, and those after the last are not even walked.
+    const children = this.#children ?? [];
+    let from = start;
+    let entry = this.#entry + ENTRY;
+    let hasMembers = false;
+    for (let position = 0; position < children.length; position++, entry = this.#field(NEXT, entry)) {
+      const child = children[position];
+      if (child === null) {
+        // It goes with the comma before it or, if nothing is left before it, with the one after.
+        output.add(bytes, from, this.#field(LEAD, entry) - Number(hasMembers));
+        from = skipSpace(bytes, this.#field(END, entry));
+        if (!hasMembers && bytes[from] === COMMA) from++;
+        continue;
+      }
+      hasMembers = true;
+      if (!child || !child.#isChangedFrom(this)) continue;
+      output.add(bytes, from, this.#field(START, entry));
+      child.writeTo(output);
+      from = this.#field(END, entry);
+    }
+    output.add(bytes, from, end - 1);
+    hasMembers ||= entry < this.#field(NEXT);
+    for (const [key, node] of this.#added ?? []) {
+      output.addText((hasMembers ? ',' : '') + (this.isObject ? `${quoted(key)}:` : ''));
+      node.writeTo(output);
+      hasMembers = true;
+    }
+    output.add(bytes, end - 1, end);
+  }
+
   /**
    * A quick search of the JSON text, in which escapes are not decoded. False is certain; true may come from a part that
    * has been replaced or removed.
@@ -265,42 +307,6 @@ export class JsonNode implements ReadonlyJson {
       if (child) results.push(map(child, entry));
     }
     return results;
-  }
-
-  #write(output: Splice): void {
-    const { bytes } = this.#index;
-    const start = this.#field(START);
-    const end = this.#field(END);
-    if (this.#text !== undefined) return output.addText(quoted(this.#text));
-    if (!this.#edited) return output.add(bytes, start, end);
-    // The bytes between the changed children are copied in runs, and those after the last are not even walked.
-    const children = this.#children ?? [];
-    let from = start;
-    let entry = this.#entry + ENTRY;
-    let hasMembers = false;
-    for (let position = 0; position < children.length; position++, entry = this.#field(NEXT, entry)) {
-      const child = children[position];
-      if (child === null) {
-        // It goes with the comma before it or, if nothing is left before it, with the one after.
-        output.add(bytes, from, this.#field(LEAD, entry) - Number(hasMembers));
-        from = skipSpace(bytes, this.#field(END, entry));
-        if (!hasMembers && bytes[from] === COMMA) from++;
-        continue;
-      }
-      hasMembers = true;
-      if (!child || !child.#isChangedFrom(this)) continue;
-      output.add(bytes, from, this.#field(START, entry));
-      child.#write(output);
-      from = this.#field(END, entry);
-    }
-    output.add(bytes, from, end - 1);
-    hasMembers ||= entry < this.#field(NEXT);
-    for (const [key, node] of this.#added ?? []) {
-      output.addText((hasMembers ? ',' : '') + (this.isObject ? `${quoted(key)}:` : ''));
-      node.#write(output);
-      hasMembers = true;
-    }
-    output.add(bytes, end - 1, end);
   }
 }
 

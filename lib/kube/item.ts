@@ -26,6 +26,8 @@ export interface Item {
   readonly object: ReadonlyJson;
   /** Only when the client asked for a Table. */
   readonly row?: Row;
+  /** True if the object is known to have a `kind`, so that it need not be read for that. */
+  readonly isTyped?: boolean;
 }
 
 /** An item that has just been read and has not been handed on, so that its reader may still edit it. */

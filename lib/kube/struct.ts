@@ -22,28 +22,52 @@ export interface Struct {
   mapTexts(field: Field, edit: (value: string) => string): void;
 }
 
-export function jsonStruct(node: JsonNode): Struct {
-  return {
-    text: ([name]) => node.get(name)?.text(),
-    setText: ([name], value) => void node.set(name, value),
-    child([name]) {
-      const child = node.get(name);
-      return child?.isObject ? jsonStruct(child) : undefined;
-    },
-    ensure: ([name]) => jsonStruct(node.ensure(name)),
-    children: ([name]) => (node.get(name)?.items() ?? []).filter((item) => item.isObject).map(jsonStruct),
-    entries: ([name]) => stringMap(node.get(name)),
-    setEntry([name], key, value) {
-      if (value === undefined) node.get(name)?.remove(key);
-      else node.ensure(name).set(key, value);
-    },
-    mapEntries([name], edit) {
-      for (const [key, value] of node.get(name)?.entries() ?? []) editText(value, (text) => edit(text, key));
-    },
-    mapTexts([name], edit) {
-      for (const item of node.get(name)?.items() ?? []) editText(item, edit);
-    },
-  };
+export const jsonStruct = (node: JsonNode): Struct => new JsonStruct(node);
+
+class JsonStruct implements Struct {
+  readonly #node: JsonNode;
+
+  constructor(node: JsonNode) {
+    this.#node = node;
+  }
+
+  text([name]: Field): string | undefined {
+    return this.#node.get(name)?.text();
+  }
+
+  setText([name]: Field, value: string): void {
+    this.#node.set(name, value);
+  }
+
+  child([name]: Field): Struct | undefined {
+    const child = this.#node.get(name);
+    return child?.isObject ? jsonStruct(child) : undefined;
+  }
+
+  ensure([name]: Field): Struct {
+    return jsonStruct(this.#node.ensure(name));
+  }
+
+  children([name]: Field): Struct[] {
+    return (this.#node.get(name)?.items() ?? []).filter((item) => item.isObject).map(jsonStruct);
+  }
+
+  entries([name]: Field): Record<string, string> {
+    return stringMap(this.#node.get(name));
+  }
+
+  setEntry([name]: Field, key: string, value: string | undefined): void {
+    if (value === undefined) this.#node.get(name)?.remove(key);
+    else this.#node.ensure(name).set(key, value);
+  }
+
+  mapEntries([name]: Field, edit: (value: string, key: string) => string): void {
+    for (const [key, value] of this.#node.get(name)?.entries() ?? []) editText(value, (text) => edit(text, key));
+  }
+
+  mapTexts([name]: Field, edit: (value: string) => string): void {
+    for (const item of this.#node.get(name)?.items() ?? []) editText(item, edit);
+  }
 }
 
 /** A value that is no string, or that does not change, keeps its bytes. */

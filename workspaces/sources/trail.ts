@@ -1,5 +1,6 @@
 import { expired } from '../../lib/kube/errors.ts';
 import { type Change, metaText } from '../../lib/kube/item.ts';
+import { SharedItem } from '../../lib/kube/shared-item.ts';
 import type { Batch, Position, Positions } from './source.ts';
 
 /** Where a client stood after one event. */
@@ -26,7 +27,8 @@ interface Run {
 /** It keeps between half of this many events and all of them. That is more than can be on their way to a client. */
 const maxEvents = 65_536;
 
-const versionOf = ({ item }: Change): number => Number(metaText(item.object, 'resourceVersion'));
+const versionOf = ({ item }: Change): number =>
+  Number(item instanceof SharedItem ? item.version : metaText(item.object, 'resourceVersion'));
 
 /** The versions of the events that one watch has sent, from which its positions after any of them can be worked out. */
 export class Trail {

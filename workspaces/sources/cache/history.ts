@@ -57,6 +57,11 @@ export class History {
     return this.#objectBytes + this.#logBytes;
   }
 
+  /** The number that the next step will get. */
+  get nextStep(): number {
+    return this.#forgottenSteps + this.#log.length;
+  }
+
   /** Applies a batch of events, each given as its object and whether that was deleted. */
   addEvents(events: readonly { object: StoredObject; isDeleted: boolean }[], version: bigint, now: number): void {
     const revisions = events.map(({ object, isDeleted }) =>
@@ -153,8 +158,10 @@ export class History {
 
 /** What a step changes for a reader at `version`, which may lie among its events. A difference is never split. */
 export function revisionsAfter(step: Step, version: bigint): readonly Revision[] {
-  if (step.unknownAfter === undefined) return step.revisions.filter(({ object }) => object.version > version);
-  return step.version > version ? step.revisions : [];
+  const { revisions } = step;
+  if (step.unknownAfter !== undefined) return step.version > version ? revisions : [];
+  const isNew = ({ object }: Revision): boolean => object.version > version;
+  return revisions[0] && isNew(revisions[0]) ? revisions : revisions.filter(isNew);
 }
 
 /** By binary search: `test` must be false for the elements up to some index, and true from there on. */

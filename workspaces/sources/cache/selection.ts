@@ -12,6 +12,7 @@ import {
 import type { ListQuery } from '../source.ts';
 import type { Revision } from './history.ts';
 import type { StoredObject } from './stored-object.ts';
+import { topicOf } from './waiters.ts';
 
 const reference = ['kind', 'namespace', 'name', 'uid', 'apiVersion', 'resourceVersion', 'fieldPath'];
 
@@ -25,6 +26,8 @@ const stringFields = new Map<string, readonly string[]>([
 ]);
 
 export class Selection {
+  /** At least all the objects that it can select. */
+  readonly topic: string;
   readonly #names: readonly FieldRequirement[];
   readonly #fields: readonly FieldRequirement[];
   readonly #labels: readonly LabelRequirement[];
@@ -40,8 +43,8 @@ export class Selection {
     const labels = parseLabelSelector(labelSelector);
     if (form.as === 'Table' || (namespace !== undefined && !kind.namespaced)) return undefined;
     if (!others.every(({ field }) => known?.includes(field)) || !labels.every(isWritable)) return undefined;
-    if (namespace !== undefined) names.push({ field: 'metadata.namespace', equal: true, value: namespace });
-    return new Selection(names, others, labels, keep);
+    const inNamespace = namespace === undefined ? [] : [{ field: 'metadata.namespace', equal: true, value: namespace }];
+    return new Selection(names.concat(inNamespace), others, labels, keep);
   }
 
   private constructor(
@@ -50,6 +53,8 @@ export class Selection {
     labels: readonly LabelRequirement[],
     keep: ((item: Item) => boolean) | undefined,
   ) {
+    const only = (name: string): string | undefined => names.find(({ field, equal }) => equal && field === name)?.value;
+    this.topic = topicOf(only('metadata.namespace'), only('metadata.name'));
     this.#names = names;
     this.#fields = fields;
     this.#labels = labels;
@@ -62,14 +67,12 @@ export class Selection {
     return item && this.#matches(item) ? item : undefined;
   }
 
-  /** The events that a watch gets. An object that enters or leaves the selection is added or deleted. */
-  changes(revisions: readonly Revision[]): Change[] {
-    const changes: Change[] = [];
-    const hasSelectors = this.#fields.length + this.#labels.length > 0;
+  /** Adds the events that a watch gets to `changes`. An object that enters or leaves the selection is added or deleted. */
+  changes(revisions: readonly Revision[], changes: Change[] = []): Change[] {
     for (const { before, after, object } of revisions) {
       const item = this.#itemIfCovered(object);
       if (!item) continue;
-      const was = before !== undefined && (!hasSelectors || this.#matches(before.item()));
+      const was = before !== undefined && this.#matches(before.item());
       const is = after !== undefined && this.#matches(item);
       if (is) changes.push(was ? { type: 'MODIFIED', item, before } : { type: 'ADDED', item });
       else if (was) changes.push({ type: 'DELETED', item: after ? atVersion(before.item(), after.version) : item });
@@ -79,18 +82,15 @@ export class Selection {
 
   /** Tests only what an object cannot change. */
   #itemIfCovered(stored: StoredObject): Item | undefined {
-    const isNamed = this.#names.every(
-      ({ field, equal, value }) => ((field === 'metadata.name' ? stored.name : stored.namespace) === value) === equal,
-    );
-    const item = isNamed ? stored.item() : undefined;
-    return item && (this.#keep?.(item) ?? true) ? item : undefined;
+    for (const { field, equal, value } of this.#names)
+      if (((field === 'metadata.name' ? stored.name : stored.namespace) === value) !== equal) return undefined;
+    const item = stored.item();
+    return (this.#keep?.(item) ?? true) ? item : undefined;
   }
 
   #matches({ object }: Item): boolean {
-    return (
-      this.#fields.every(({ field, equal, value }) => (textAt(object, field) === value) === equal) &&
-      (this.#labels.length === 0 || matchesLabels(this.#labels, labelsOf(object)))
-    );
+    for (const { field, equal, value } of this.#fields) if ((textAt(object, field) === value) !== equal) return false;
+    return this.#labels.length === 0 || matchesLabels(this.#labels, labelsOf(object));
   }
 }
 

@@ -1,6 +1,7 @@
 import { Lifetime, sleep } from '../../../lib/async/clock.ts';
+import { LiveValue, until } from '../../../lib/async/live.ts';
 import { backoff } from '../../../lib/async/retry.ts';
-import { freeTurn, hasTime } from '../../../lib/async/turns.ts';
+import { afterTurns, freeTurn, hasTime } from '../../../lib/async/turns.ts';
 import { hasCode, isTransient, type StatusError } from '../../../lib/kube/status.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
 import { pagesAt, type PlainBatch, type PlainChunk, type PlainSource } from '../plain-source.ts';
@@ -9,6 +10,7 @@ import { Comparison } from './difference.ts';
 import { History } from './history.ts';
 import type { LongWatch } from './long-watches.ts';
 import { StoredObject } from './stored-object.ts';
+import { Waiters } from './waiters.ts';
 
 export interface CollectionOptions {
   /** All objects of the resource, with no namespace or selector. */
@@ -25,6 +27,11 @@ export interface CollectionOptions {
   onRelist(this: void): void;
 }
 
+/** A reader that keeps up may need this many turns of the event loop to send what it had, and come back for more. */
+const asReadTurns = 4;
+/** Other objects' events wake a reader this often, so that its position stays one that the log can serve. */
+const maxUnwokenMs = 10_000;
+
 /**
  * One upstream watch, and the history that it feeds, for any number of readers. It rides out outages and expiries. Any
  * other failure ends it, and then its readers go upstream themselves.
@@ -40,8 +47,13 @@ export class SharedCollection {
   /** Counts the upstream watches that have closed or failed. */
   closedWatches = 0;
   bytes = 0;
+  /** The readers that have read all there is. */
+  readonly waiters = new Waiters();
   readonly #options: CollectionOptions;
-  #waiting = new Set<() => void>();
+  readonly #isLoading = new LiveValue(true);
+  /** The history's next step when its readers were last told of a change, and when all of them were. */
+  #publishedStep = 0;
+  #allWokenAt = 0;
   /** The size of the objects of a list that is under way. */
   #listedBytes = 0;
   /** The newest version that a reader has come with. A quiet resource's own stays behind, since it has no events. */
@@ -61,23 +73,9 @@ export class SharedCollection {
     return this.lifetime.signal.aborted;
   }
 
-  /** Resolves when anything here has changed, or `signal` aborts. */
-  changed(signal: AbortSignal): Promise<void> {
-    return new Promise((resolve) => {
-      const wake = (): void => {
-        this.#waiting.delete(wake);
-        signal.removeEventListener('abort', wake);
-        resolve();
-      };
-      this.#waiting.add(wake);
-      signal.addEventListener('abort', wake);
-      if (signal.aborted) wake();
-    });
-  }
-
   /** Resolves when it has a history, or has ended without one. */
   async untilLoaded(signal: AbortSignal): Promise<void> {
-    while (!this.history && !this.hasEnded && !signal.aborted) await this.changed(signal);
+    if (!this.history) await until(this.#isLoading, (isLoading) => !isLoading, signal);
     signal.throwIfAborted();
   }
 
@@ -213,13 +211,14 @@ export class SharedCollection {
       const object = new StoredObject(item);
       if (object.version < last) throw new Error('its events are not in the order of their versions');
       last = object.version;
-      object.parsed = item;
+      object.keepAsRead(item);
       return { object, isDeleted: type === 'DELETED' };
     });
     const version = BigInt(position[0]);
     history.addEvents(events, version > last ? version : last, this.#options.upstream.clock.now());
-    if (events.length > 0) setImmediate(() => events.forEach(({ object }) => (object.parsed = undefined)));
-    this.#publish();
+    const objects = events.map(({ object }) => object);
+    if (objects.length > 0) afterTurns(asReadTurns, () => objects.forEach((object) => object.keepAsRead(undefined)));
+    this.#publish(objects);
   }
 
   #closed(failure: StatusError | undefined): void {
@@ -228,10 +227,14 @@ export class SharedCollection {
     this.#publish();
   }
 
-  #publish(): void {
+  /** Wakes the readers of the objects that have changed or, without those, all. */
+  #publish(changed: readonly StoredObject[] = []): void {
+    const [now, firstStep] = [this.#options.upstream.clock.now(), this.#publishedStep];
+    this.#publishedStep = this.history?.nextStep ?? 0;
     this.measure();
-    const waiting = this.#waiting;
-    this.#waiting = new Set();
-    for (const wake of waiting) wake();
+    if (this.#isLoading.value) this.#isLoading.set(false);
+    if (changed.length > 0 && now - this.#allWokenAt < maxUnwokenMs) return this.waiters.wakeFor(changed, firstStep);
+    this.#allWokenAt = now;
+    this.waiters.wakeAll(firstStep);
   }
 }

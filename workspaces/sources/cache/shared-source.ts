@@ -112,7 +112,7 @@ class CachedSource implements SharedSource {
         if (reader) sharing?.readers.add(reader);
         for (let next = reader?.read(); reader && next !== 'unknown'; next = reader.read()) {
           if (next === 'closed') return;
-          if (!next) await loaded?.changed(signal);
+          if (!next) await reader.wait(signal);
           else if ('changes' in next) {
             yield next;
             (next.changes as Change[]).length = 0;

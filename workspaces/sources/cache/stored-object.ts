@@ -1,48 +1,56 @@
-import { JsonNode } from '../../../lib/codec/json.ts';
+import { PackedJson } from '../../../lib/codec/packed-json.ts';
+import { Splice } from '../../../lib/codec/splice.ts';
 import { type Item, metaText } from '../../../lib/kube/item.ts';
-import type { WorkspaceId } from '../../../lib/kube/resource.ts';
+import { SharedItem } from '../../../lib/kube/shared-item.ts';
 import { versionOf } from '../../../upstream/list-watch.ts';
 
-/** What an object is taken to cost beside its JSON: its buffer, its names and its place in the indexes. */
+/** What an object is taken to cost beside its JSON: its buffer, its key, its place in the indexes, and a view's edits. */
 const overheadBytes = 1024;
+
+const keyFrom = (workspace: string, namespace = '', name = ''): string => `${workspace}/${namespace}/${name}`;
 
 /** Tells the objects of a collection apart, and orders them in its lists. */
 export const keyOf = ({ workspace, object }: Item): string =>
-  `${workspace}/${metaText(object, 'namespace') ?? ''}/${metaText(object, 'name') ?? ''}`;
+  keyFrom(workspace, metaText(object, 'namespace'), metaText(object, 'name'));
 
-/** One version of an object in the watch cache. Its JSON is outside the JavaScript heap, and is parsed for each use. */
-export class StoredObject {
+/** One version of an object in the watch cache. Its JSON is outside the JavaScript heap. */
+export class StoredObject extends SharedItem {
   readonly key: string;
-  readonly workspace: WorkspaceId;
-  readonly namespace: string;
-  readonly name: string;
-  readonly uid: string | undefined;
-  /** 0 if it has none. */
-  readonly version: bigint;
-  /** Set for a moment after its event, so that all readers that keep up share one parsed item. */
-  parsed: Item | undefined;
-  readonly #json: Buffer;
+  readonly size: number;
+  readonly #nameStart: number;
+  #asRead: SharedItem | undefined;
 
-  constructor(item: Item) {
-    const { workspace, object } = item;
-    this.workspace = workspace;
-    this.namespace = metaText(object, 'namespace') ?? '';
-    this.name = metaText(object, 'name') ?? '';
-    this.uid = metaText(object, 'uid');
-    this.key = keyOf(item);
-    this.version = BigInt(versionOf(object) ?? 0);
+  constructor({ workspace, object }: Item) {
+    const output = new Splice();
+    object.writeTo(output);
     // Memory of its own. A slice would keep alive the whole page, or the whole block of Node's pool.
-    const json = object.bytes();
-    this.#json = Buffer.allocUnsafeSlow(json.length);
-    json.copy(this.#json);
+    const json = output.join((size) => Buffer.allocUnsafeSlow(size));
+    super(workspace, new PackedJson(json), object.get('kind') !== undefined, BigInt(versionOf(object) ?? 0));
+    const name = metaText(object, 'name') ?? '';
+    this.key = keyFrom(workspace, metaText(object, 'namespace'), name);
+    this.#nameStart = this.key.length - name.length;
+    this.size = json.length + overheadBytes;
   }
 
-  get size(): number {
-    return this.#json.length + overheadBytes;
+  get namespace(): string {
+    return this.key.slice(this.workspace.length + 1, this.#nameStart - 1);
   }
 
-  item(): Item {
-    return this.parsed ?? { workspace: this.workspace, object: JsonNode.parse(this.#json) };
+  get name(): string {
+    return this.key.slice(this.#nameStart);
+  }
+
+  get uid(): string | undefined {
+    return metaText(this.object, 'uid');
+  }
+
+  item(): SharedItem {
+    return this.#asRead ?? this;
+  }
+
+  /** For a moment after its event it keeps the object as it was read, so that readers that keep up need no new index. */
+  keepAsRead(item: Item | undefined): void {
+    this.#asRead = item && new SharedItem(this.workspace, item.object, this.isTyped, this.version);
   }
 
   /**
@@ -51,6 +59,6 @@ export class StoredObject {
    */
   isListedAs({ object }: Item): boolean {
     const listed = object.bytes().subarray(1);
-    return listed.equals(this.#json.subarray(-listed.length));
+    return listed.equals(this.object.bytes().subarray(-listed.length));
   }
 }

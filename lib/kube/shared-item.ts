@@ -1,0 +1,39 @@
+import type { ReadonlyJson } from '../codec/json.ts';
+import type { Item } from './item.ts';
+import type { WorkspaceId } from './resource.ts';
+
+/**
+ * An item that many clients read. It remembers what a view last made of it, for the next client of that view.
+ * That is private, so that `{ ...item, object }` does not inherit it.
+ */
+export class SharedItem implements Item {
+  readonly workspace: WorkspaceId;
+  readonly object: ReadonlyJson;
+  readonly isTyped: boolean;
+  /** 0 if it has none. */
+  readonly version: bigint;
+  #view: string | undefined;
+  #shown: Item | undefined;
+
+  constructor(workspace: WorkspaceId, object: ReadonlyJson, isTyped: boolean, version: bigint) {
+    this.workspace = workspace;
+    this.object = object;
+    this.isTyped = isTyped;
+    this.version = version;
+  }
+
+  /** Whether it remembers anything. */
+  get isShown(): boolean {
+    return this.#shown !== undefined;
+  }
+
+  /** `view` must name all that the result depends on, beside this item. */
+  remember(view: string, shown: Item): void {
+    this.#view = view;
+    this.#shown = shown;
+  }
+
+  recall(view: string): Item | undefined {
+    return this.#view === view ? this.#shown : undefined;
+  }
+}

@@ -90,16 +90,16 @@ export class EventSink implements Sink {
     // A cursor costs as much as there are sources. So of many batches in a row, only the first and the last get one.
     const sources = positions?.size ?? 0;
     const isLong = changes.length > 0 && sources > fewSources;
-    if (!isLong || !this.#isPausing) events.push(...this.#takeBookmark());
+    const bookmark = isLong && this.#isPausing ? undefined : this.#takeBookmark();
     if (isLong && !this.#isPausing) this.#pauseBookmarks(bookmarkPauseMs(sources));
-    if (events.length > 0) this.#stream.send(events);
+    if (events.length > 0 || bookmark) this.#stream.send(events, bookmark);
     else if (changes.length === 0) this.#stream.keepAlive();
   }
 
-  #takeBookmark(): JsonParts[] {
+  #takeBookmark(): JsonParts | undefined {
     const positions = this.#unmarked;
     this.#unmarked = undefined;
-    return positions ? [this.#renderer.bookmark(this.#collection.cursors.write(positions))] : [];
+    return positions && this.#renderer.bookmark(this.#collection.cursors.write(positions));
   }
 
   #pauseBookmarks(ms: number): void {

@@ -2,8 +2,10 @@ import type { Http2ServerResponse } from 'node:http2';
 import { type WebSocket, WebSocketServer } from 'ws';
 import { Lifetime } from '../lib/async/clock.ts';
 import { JsonNode, type JsonParts } from '../lib/codec/json.ts';
+import { mediaTypes } from '../lib/kube/body.ts';
 import type { Upgrade } from '../lib/kube/resource.ts';
 import type { Response } from './response.ts';
+import { joinShared } from './shared-bytes.ts';
 
 /** Carries a watch's events, each a line of JSON. */
 export interface EventStream {
@@ -13,7 +15,8 @@ export interface EventStream {
   isFull(): boolean;
   /** Sends the headers, if they are not out yet. */
   open(): void;
-  send(events: readonly JsonParts[]): void;
+  /** Other watches may send the same events, but the bookmark after them is this one's own. */
+  send(events: readonly JsonParts[], bookmark?: JsonParts): void;
   /** Shows proxies that the connection is in use, where the protocol can do that without an event. */
   keepAlive(): void;
   /** Resolves when the client has room for more, or `signal` aborts. */
@@ -23,32 +26,57 @@ export interface EventStream {
   cutOff(): void;
 }
 
-export function httpEvents(response: Response, contentType: string): EventStream {
-  const open = (): void => {
-    if (response.begun) return;
-    response.beginStream(200, { 'content-type': contentType, 'cache-control': 'no-cache, private' });
-  };
-  return {
-    bytes: 0,
-    isFull: () => response.isFull,
-    open,
-    send(events) {
-      open();
-      const joined = JsonNode.join(events.flat());
-      this.bytes += joined.length;
-      response.write(joined);
-    },
-    keepAlive() {
-      const { session } = (response.raw as Partial<Pick<Http2ServerResponse, 'stream'>>).stream ?? {};
-      if (session && !session.destroyed) session.ping(() => {});
-    },
-    ready: (signal) => response.ready(signal),
-    cutOff: () => response.cutOff(),
-    close() {
-      open();
-      response.end();
-    },
-  };
+/** With fewer events, a write of their own would cost more than copying them. */
+const minSharedEvents = 8;
+
+export class HttpEvents implements EventStream {
+  bytes = 0;
+  readonly #response: Response;
+
+  constructor(response: Response) {
+    this.#response = response;
+  }
+
+  isFull(): boolean {
+    return this.#response.isFull;
+  }
+
+  open(): void {
+    if (this.#response.begun) return;
+    this.#response.beginStream(200, { 'content-type': mediaTypes.json, 'cache-control': 'no-cache, private' });
+  }
+
+  send(events: readonly JsonParts[], bookmark?: JsonParts): void {
+    this.open();
+    const parts: JsonParts[number][] = [];
+    for (const event of events) for (const part of event) parts.push(part);
+    if (events.length < minSharedEvents) return this.#write(JsonNode.join(parts.concat(bookmark ?? [])));
+    this.#write(joinShared(parts));
+    if (bookmark) this.#write(JsonNode.join(bookmark));
+  }
+
+  keepAlive(): void {
+    const { session } = (this.#response.raw as Partial<Pick<Http2ServerResponse, 'stream'>>).stream ?? {};
+    if (session && !session.destroyed) session.ping(() => {});
+  }
+
+  ready(signal: AbortSignal): Promise<void> {
+    return this.#response.ready(signal);
+  }
+
+  cutOff(): void {
+    this.#response.cutOff();
+  }
+
+  close(): void {
+    this.open();
+    this.#response.end();
+  }
+
+  #write(bytes: Buffer): void {
+    this.bytes += bytes.length;
+    this.#response.write(bytes);
+  }
 }
 
 /** Clients send no messages on a watch, hence the small `maxPayload`. */
@@ -73,9 +101,9 @@ export function webSocketEvents(response: Response, { request, socket, head }: U
     bytes: 0,
     isFull: () => socket.writableNeedDrain,
     open,
-    send(events) {
+    send(events, bookmark) {
       open();
-      for (const event of events) {
+      for (const event of bookmark ? [...events, bookmark] : events) {
         const message = JsonNode.join(event);
         this.bytes += message.length;
         webSocket?.send(message, { binary: false });

@@ -1,5 +1,4 @@
 import { Lifetime } from '../lib/async/clock.ts';
-import { mediaTypes } from '../lib/kube/body.ts';
 import { expired, invalid } from '../lib/kube/errors.ts';
 import type { Change, Item } from '../lib/kube/item.ts';
 import { type ApiRequest, isObjectVersion } from '../lib/kube/resource.ts';
@@ -14,7 +13,7 @@ import type { Positions } from '../workspaces/sources/source.ts';
 import { type Collection, countParameter, openCollection } from './collection.ts';
 import { hashOf } from './document.ts';
 import { EventSink } from './event-sink.ts';
-import { httpEvents, webSocketEvents } from './event-stream.ts';
+import { HttpEvents, webSocketEvents } from './event-stream.ts';
 import { eventOf } from './render.ts';
 import type { RequestContext } from './request-context.ts';
 
@@ -30,7 +29,7 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
   const seconds = Math.min(countParameter(request, 'timeoutSeconds') ?? longestSeconds, longestSeconds);
   const start = startOf(request);
   const collection = await openCollection(context, plan);
-  const stream = request.upgrade ? webSocketEvents(response, request.upgrade) : httpEvents(response, mediaTypes.json);
+  const stream = request.upgrade ? webSocketEvents(response, request.upgrade) : new HttpEvents(response);
   // kubectl would print a bookmark in a Table as if it were an object.
   const forcesBookmarks = settings.alwaysBookmarks && collection.query.form.as !== 'Table';
   const bookmarks = isTrue(request.query.get('allowWatchBookmarks')) || forcesBookmarks;

@@ -1,5 +1,4 @@
 /** Translates the items of a list or a watch. One from the watch cache is translated once for all clients that see it alike. */
-import { PackedJson } from '../lib/codec/packed-json.ts';
 import type { Item } from '../lib/kube/item.ts';
 import type { Kind, KindLookup } from '../lib/kube/kinds.ts';
 import type { GroupResource, WorkspaceId } from '../lib/kube/resource.ts';
@@ -44,7 +43,7 @@ export class FlatItems {
 
     const traced = new TracedScope(scope);
     const object = toFlat(item.object, { kind: this.#kind }, workspace, traced);
-    const packed = traced.hasAskedOfCaller ? undefined : PackedJson.of(object, maxEditBytes);
+    const packed = traced.hasAskedOfCaller ? undefined : item.object.packEdits(object, maxEditBytes);
     const shown = { workspace, object: packed ?? object, isTyped };
     if (packed) item.remember(traced.hasAsked ? this.#viewInState(scope) : this.#view, shown);
     return shown;

@@ -46,6 +46,9 @@ const maxIndexValues = 2 ** 24;
 const fewKeys = 16;
 
 const scratch = new Int32Array(2 ** 19);
+const poolLength = 8192;
+let pool = new ArrayBuffer(poolLength * 4);
+let pooled = 0;
 const open = new Int32Array(maxIndexDepth);
 const hashes = new Int32Array(fewKeys);
 /** The bytes that stand for themselves in a string. */
@@ -124,7 +127,7 @@ export function indexJson(bytes: Buffer, limits = noLimits): JsonIndex {
       at = skipSpace(bytes, at);
       if (depth === 0) {
         if (at < bytes.length) throw malformed(at);
-        return { bytes, entries: entries.slice(0, size) };
+        return { bytes, entries: copyOf(entries, size) };
       }
       const byte = byteAt(bytes, at++);
       if (byte === COMMA) break;
@@ -166,6 +169,16 @@ const isPlain = (code: number): boolean => code < 0x80 && literal[code] === 1;
 
 /** Reading past the end would make V8 compile slower code for all later texts. */
 const byteAt = (bytes: Buffer, at: number): number => (at < bytes.length ? (bytes[at] as number) : 0);
+
+/** Memory of its own would cost a small index as much as making it does. So, as with buffers, several share a block. */
+function copyOf(entries: Int32Array, size: number): Int32Array {
+  if (size > poolLength / 4) return entries.slice(0, size);
+  if (pooled + size > poolLength) [pool, pooled] = [new ArrayBuffer(poolLength * 4), 0];
+  const copy = new Int32Array(pool, pooled * 4, size);
+  pooled += size;
+  copy.set(entries.subarray(0, size));
+  return copy;
+}
 
 function grown(entries: Int32Array): Int32Array<ArrayBuffer> {
   if (entries.length >= maxIndexValues * ENTRY) throw tooManyValues(maxIndexValues);

@@ -6,6 +6,8 @@ import { skipSpace } from './json-scan.ts';
 const NEWLINE = 0x0a;
 /** Ten times what etcd stores by default. */
 const maxLineBytes = 16 * 2 ** 20;
+/** All values of a batch are in memory at once, so the garbage collector's work grows with its size. */
+const maxBatchBytes = 128 * 1024;
 
 /**
  * Yields the values of a stream that has one on each line, as many at a time as have arrived. Each array is emptied
@@ -42,7 +44,7 @@ class Lines {
 
   /** The values that the stream's next bytes complete. Nothing, if it has no bytes now. */
   readFrom(body: Readable): Parsed[] | undefined {
-    const chunk = body.read() as Buffer | null;
+    const chunk = body.read(body.readableLength > maxBatchBytes ? maxBatchBytes : undefined) as Buffer | null;
     if (!chunk) return undefined;
     const values: Parsed[] = [];
     let start = 0;

@@ -87,11 +87,6 @@ export class JsonNode implements ReadonlyJson {
     return this.#index.bytes[this.#field(START)] === OPEN_ARRAY;
   }
 
-  /** The whole text that it was parsed from. */
-  get source(): Buffer {
-    return this.#index.bytes;
-  }
-
   /** The memory of the whole text's index. */
   get indexBytes(): number {
     return this.#index.entries.byteLength;

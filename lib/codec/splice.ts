@@ -1,10 +1,11 @@
-interface Range {
-  bytes: Buffer;
+/** A range of a buffer, or all the bytes of a text. */
+interface Part {
+  source: Buffer | string;
   start: number;
   end: number;
 }
 
-/** A text that is mostly one buffer's. Each two numbers are the start and the end of a range in that, and a string is itself. */
+/** An edited version of a buffer. Each two numbers are the start and the end of a range in that, and a string is itself. */
 export type Pieces = readonly (number | string)[];
 
 /** What an element of `Pieces` takes in memory beside its text, at most. */
@@ -15,18 +16,18 @@ const pieceBytes = 32;
  * copies however many members it has.
  */
 export class Splice {
-  readonly #parts: (Range | string)[] = [];
-  #range: Range | undefined;
+  readonly #parts: Part[] = [];
+  #range: Part | undefined;
   #text = '';
   #length = 0;
 
   add(bytes: Buffer, start: number, end: number): void {
     if (start === end) return;
     this.#length += end - start;
-    if (this.#range?.bytes === bytes && this.#range.end === start) this.#range.end = end;
+    if (this.#range?.source === bytes && this.#range.end === start) this.#range.end = end;
     else {
       this.#endText();
-      this.#range = { bytes, start, end };
+      this.#range = { source: bytes, start, end };
       this.#parts.push(this.#range);
     }
   }
@@ -44,37 +45,50 @@ export class Splice {
     }
   }
 
-  /** What was added, in terms of one buffer. Undefined if that would take more than `maxBytes` of memory. */
-  piecesOf(bytes: Buffer, maxBytes: number): Pieces | undefined {
-    this.#endText();
-    const pieces: (number | string)[] = [];
-    let textBytes = this.#length;
-    for (const part of this.#parts) {
-      if (typeof part === 'string') pieces.push(part);
-      else if (part.bytes !== bytes) pieces.push(part.bytes.toString('utf8', part.start, part.end));
-      else {
-        pieces.push(part.start, part.end);
-        textBytes -= part.end - part.start;
-      }
-    }
-    // A copy, since an array that was pushed to has room to spare.
-    return textBytes + pieces.length * pieceBytes <= maxBytes ? pieces.slice() : undefined;
-  }
-
   /** With `allocate`, the result need not be a part of Node's pool. */
   join(allocate: (size: number) => Buffer = (size) => Buffer.allocUnsafe(size)): Buffer {
     this.#endText();
     const joined = allocate(this.#length);
     let at = 0;
-    for (const part of this.#parts)
-      at += typeof part === 'string' ? joined.write(part, at) : part.bytes.copy(joined, at, part.start, part.end);
+    for (const { source, start, end } of this.#parts)
+      at += typeof source === 'string' ? joined.write(source, at) : source.copy(joined, at, start, end);
     return joined;
+  }
+
+  /** The same bytes, as pieces of what `original` joins. Undefined if those would take more than `maxBytes` of memory. */
+  piecesOf(original: Splice, maxBytes: number): Pieces | undefined {
+    this.#endText();
+    const pieces: (number | string)[] = [];
+    let textBytes = 0;
+    for (const part of this.#parts) {
+      const { source, start, end } = part;
+      const at = original.#offsetOf(part);
+      if (at === undefined) textBytes += end - start;
+      if (at === undefined) pieces.push(typeof source === 'string' ? source : source.toString('utf8', start, end));
+      else if (pieces.at(-1) === at) pieces[pieces.length - 1] = at + end - start;
+      else pieces.push(at, at + end - start);
+      if (textBytes + pieces.length * pieceBytes > maxBytes) return undefined;
+    }
+    // A copy, since an array that was pushed to has room to spare.
+    return pieces.slice();
+  }
+
+  /** Where these bytes are in the joined buffer, if one part has them all. */
+  #offsetOf(wanted: Part): number | undefined {
+    this.#endText();
+    let at = 0;
+    for (const { source, start, end } of this.#parts) {
+      if (source === wanted.source && start <= wanted.start && wanted.end <= end) return at + wanted.start - start;
+      at += end - start;
+    }
+    return undefined;
   }
 
   #endText(): void {
     if (this.#text === '') return;
-    this.#length += Buffer.byteLength(this.#text);
-    this.#parts.push(this.#text);
+    const end = Buffer.byteLength(this.#text);
+    this.#length += end;
+    this.#parts.push({ source: this.#text, start: 0, end });
     this.#text = '';
   }
 }

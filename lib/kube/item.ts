@@ -39,7 +39,7 @@ export interface Change {
   readonly type: 'ADDED' | 'MODIFIED' | 'DELETED';
   readonly item: Item;
   /** For a modification from the watch cache, what the object was until then. */
-  readonly before?: { item(): Item };
+  readonly before?: Item;
 }
 
 export const metaText = (object: ReadonlyJson, key: string): string | undefined =>

@@ -1,4 +1,4 @@
-import type { ReadonlyJson } from '../codec/json.ts';
+import type { PackedJson } from '../codec/packed-json.ts';
 import type { Item } from './item.ts';
 import type { WorkspaceId } from './resource.ts';
 
@@ -8,14 +8,14 @@ import type { WorkspaceId } from './resource.ts';
  */
 export class SharedItem implements Item {
   readonly workspace: WorkspaceId;
-  readonly object: ReadonlyJson;
+  readonly object: PackedJson;
   readonly isTyped: boolean;
   /** 0 if it has none. */
   readonly version: bigint;
   #view: string | undefined;
   #shown: Item | undefined;
 
-  constructor(workspace: WorkspaceId, object: ReadonlyJson, isTyped: boolean, version: bigint) {
+  constructor(workspace: WorkspaceId, object: PackedJson, isTyped: boolean, version: bigint) {
     this.workspace = workspace;
     this.object = object;
     this.isTyped = isTyped;

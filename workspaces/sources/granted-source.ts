@@ -205,7 +205,7 @@ export class GrantedSource implements Source {
   async #wasShown(change: Change, filter: GrantFilter, signal: AbortSignal): Promise<boolean> {
     const { workspace, object } = change.item;
     if (!filter.limits.get(workspace)?.some(({ selector }) => selector)) return false;
-    if (change.before) return shows(filter, change.before.item());
+    if (change.before) return shows(filter, change.before);
     const before = String(BigInt(metaText(object, 'resourceVersion') ?? 1) - 1n);
     for await (const item of itemsAt(this.#grants.upstream({ name: metaText(object, 'name') ?? '' }), before, signal)) {
       if (item.workspace === workspace && metaText(item.object, 'uid') === metaText(object, 'uid'))

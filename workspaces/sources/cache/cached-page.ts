@@ -51,9 +51,8 @@ export async function readPage(
       if (hasMore) break;
       seenBytes += stored.size;
       lastKey = stored.key;
-      const item = selection.select(stored);
-      if (!item) continue;
-      items.push(item);
+      if (!selection.selects(stored)) continue;
+      items.push(stored);
       bytes += stored.size;
     }
     if (!hasMore) return { items, bytes };

@@ -61,31 +61,27 @@ export class Selection {
     this.#keep = keep;
   }
 
-  /** The object as an item, if it is selected. */
-  select(stored: StoredObject): Item | undefined {
-    const item = this.#itemIfCovered(stored);
-    return item && this.#matches(item) ? item : undefined;
+  selects(stored: StoredObject): boolean {
+    return this.#covers(stored) && this.#matches(stored);
   }
 
   /** Adds the events that a watch gets to `changes`. An object that enters or leaves the selection is added or deleted. */
   changes(revisions: readonly Revision[], changes: Change[] = []): Change[] {
     for (const { before, after, object } of revisions) {
-      const item = this.#itemIfCovered(object);
-      if (!item) continue;
-      const was = before !== undefined && this.#matches(before.item());
-      const is = after !== undefined && this.#matches(item);
-      if (is) changes.push(was ? { type: 'MODIFIED', item, before } : { type: 'ADDED', item });
-      else if (was) changes.push({ type: 'DELETED', item: after ? atVersion(before.item(), after.version) : item });
+      if (!this.#covers(object)) continue;
+      const was = before !== undefined && this.#matches(before);
+      const is = after !== undefined && this.#matches(after);
+      if (is) changes.push({ type: was ? 'MODIFIED' : 'ADDED', item: object, before: was ? before : undefined });
+      else if (was) changes.push({ type: 'DELETED', item: after ? atVersion(before, after.version) : object });
     }
     return changes;
   }
 
   /** Tests only what an object cannot change. */
-  #itemIfCovered(stored: StoredObject): Item | undefined {
+  #covers(stored: StoredObject): boolean {
     for (const { field, equal, value } of this.#names)
-      if (((field === 'metadata.name' ? stored.name : stored.namespace) === value) !== equal) return undefined;
-    const item = stored.item();
-    return (this.#keep?.(item) ?? true) ? item : undefined;
+      if (((field === 'metadata.name' ? stored.name : stored.namespace) === value) !== equal) return false;
+    return this.#keep?.(stored) ?? true;
   }
 
   #matches({ object }: Item): boolean {

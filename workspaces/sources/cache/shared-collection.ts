@@ -1,7 +1,7 @@
 import { Lifetime, sleep } from '../../../lib/async/clock.ts';
 import { LiveValue, until } from '../../../lib/async/live.ts';
 import { backoff } from '../../../lib/async/retry.ts';
-import { afterTurns, freeTurn, hasTime } from '../../../lib/async/turns.ts';
+import { freeTurn, hasTime } from '../../../lib/async/turns.ts';
 import { hasCode, isTransient, type StatusError } from '../../../lib/kube/status.ts';
 import type { Upstream } from '../../../upstream/upstream.ts';
 import { pagesAt, type PlainBatch, type PlainChunk, type PlainSource } from '../plain-source.ts';
@@ -27,8 +27,6 @@ export interface CollectionOptions {
   onRelist(this: void): void;
 }
 
-/** A reader that keeps up may need this many turns of the event loop to send what it had, and come back for more. */
-const asReadTurns = 4;
 /** Other objects' events wake a reader this often, so that its position stays one that the log can serve. */
 const maxUnwokenMs = 10_000;
 
@@ -208,17 +206,14 @@ export class SharedCollection {
   #addEvents(history: History, { changes, position }: PlainBatch): void {
     let last = history.version;
     const events = changes.map(({ type, item }) => {
-      const object = new StoredObject(item);
+      const object = new StoredObject(item, true);
       if (object.version < last) throw new Error('its events are not in the order of their versions');
       last = object.version;
-      object.keepAsRead(item);
       return { object, isDeleted: type === 'DELETED' };
     });
     const version = BigInt(position[0]);
     history.addEvents(events, version > last ? version : last, this.#options.upstream.clock.now());
-    const objects = events.map(({ object }) => object);
-    if (objects.length > 0) afterTurns(asReadTurns, () => objects.forEach((object) => object.keepAsRead(undefined)));
-    this.#publish(objects);
+    this.#publish(events.map(({ object }) => object));
   }
 
   #closed(failure: StatusError | undefined): void {

@@ -1,5 +1,4 @@
 import { PackedJson } from '../../../lib/codec/packed-json.ts';
-import { Splice } from '../../../lib/codec/splice.ts';
 import { type Item, metaText } from '../../../lib/kube/item.ts';
 import { SharedItem } from '../../../lib/kube/shared-item.ts';
 import { versionOf } from '../../../upstream/list-watch.ts';
@@ -18,18 +17,14 @@ export class StoredObject extends SharedItem {
   readonly key: string;
   readonly size: number;
   readonly #nameStart: number;
-  #asRead: SharedItem | undefined;
 
-  constructor({ workspace, object }: Item) {
-    const output = new Splice();
-    object.writeTo(output);
-    // Memory of its own. A slice would keep alive the whole page, or the whole block of Node's pool.
-    const json = output.join((size) => Buffer.allocUnsafeSlow(size));
-    super(workspace, new PackedJson(json), object.get('kind') !== undefined, BigInt(versionOf(object) ?? 0));
+  /** Watches read the object of an event at once. */
+  constructor({ workspace, object }: Item, isEvent = false) {
+    super(workspace, PackedJson.of(object, isEvent), object.get('kind') !== undefined, BigInt(versionOf(object) ?? 0));
     const name = metaText(object, 'name') ?? '';
     this.key = keyFrom(workspace, metaText(object, 'namespace'), name);
     this.#nameStart = this.key.length - name.length;
-    this.size = json.length + overheadBytes;
+    this.size = this.object.bytes().length + overheadBytes;
   }
 
   get namespace(): string {
@@ -42,15 +37,6 @@ export class StoredObject extends SharedItem {
 
   get uid(): string | undefined {
     return metaText(this.object, 'uid');
-  }
-
-  item(): SharedItem {
-    return this.#asRead ?? this;
-  }
-
-  /** For a moment after its event it keeps the object as it was read, so that readers that keep up need no new index. */
-  keepAsRead(item: Item | undefined): void {
-    this.#asRead = item && new SharedItem(this.workspace, item.object, this.isTyped, this.version);
   }
 
   /**

@@ -29,7 +29,8 @@ export class Waiters {
     this.#wake(allObjects, firstStep);
     for (const object of this.#byTopic.size > 0 ? objects : []) {
       const { namespace, name } = object;
-      for (const topic of [topicOf(namespace), topicOf('', name), topicOf(namespace, name)]) this.#wake(topic, firstStep);
+      for (const topic of [topicOf(namespace), topicOf('', name), topicOf(namespace, name)])
+        this.#wake(topic, firstStep);
     }
   }
 

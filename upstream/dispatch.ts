@@ -13,15 +13,13 @@ export function dispatch(pool: Dispatcher, options: Dispatcher.DispatchOptions, 
   });
 }
 
-/** Steers the connection that carries an answer. It may be used only until that answer has ended. */
-export type Flow = Pick<Dispatcher.DispatchController, 'pause' | 'resume' | 'abort'>;
+type Controller = Dispatcher.DispatchController;
 
-/** Makes a `Reply` of the parts of an answer, as they come from undici or from an `Http1Connection`. */
-export class Receiver implements Dispatcher.DispatchHandler {
+class Receiver implements Dispatcher.DispatchHandler {
   readonly #signal: AbortSignal;
   readonly #resolve: (reply: Reply) => void;
   readonly #reject: (error: unknown) => void;
-  #flow: Flow | undefined;
+  #controller: Controller | undefined;
   /** What arrives with the headers. The rest goes to the stream. */
   readonly #early: Buffer[] = [];
   #stream: Readable | undefined;
@@ -35,21 +33,21 @@ export class Receiver implements Dispatcher.DispatchHandler {
     signal.addEventListener('abort', this);
   }
 
-  onRequestStart(flow: Flow): void {
-    this.#flow = flow;
+  onRequestStart(controller: Controller): void {
+    this.#controller = controller;
     if (this.#signal.aborted) this.handleEvent();
   }
 
-  onResponseStart(flow: Flow, code: number, headers: Headers): void {
+  onResponseStart(controller: Controller, code: number, headers: Headers): void {
     if (code < 200) return;
     this.#hasHeaders = true;
-    // By then the connection has handed over all that it has read.
-    void Promise.resolve().then(() => this.#resolve({ code, headers, body: this.#body(flow) }));
+    // By then undici has handed over all that it has read.
+    void Promise.resolve().then(() => this.#resolve({ code, headers, body: this.#body(controller) }));
   }
 
-  onResponseData(flow: Flow, chunk: Buffer): void {
+  onResponseData(controller: Controller, chunk: Buffer): void {
     if (!this.#stream) this.#early.push(chunk);
-    else if (!this.#stream.push(chunk)) flow.pause();
+    else if (!this.#stream.push(chunk)) controller.pause();
   }
 
   onResponseEnd(): void {
@@ -57,14 +55,14 @@ export class Receiver implements Dispatcher.DispatchHandler {
     this.#stream?.push(null);
   }
 
-  onResponseError(_flow: Flow | undefined, error: Error): void {
+  onResponseError(_controller: Controller, error: Error): void {
     this.#end = error;
     this.#letGo();
     if (this.#hasHeaders) this.#stream?.destroy(error);
     else this.#reject(error);
   }
 
-  #body(flow: Flow): Buffer | Readable {
+  #body(controller: Controller): Buffer | Readable {
     const early = this.#early.splice(0);
     if (this.#end === 'whole') {
       this.#letGo();
@@ -72,12 +70,10 @@ export class Receiver implements Dispatcher.DispatchHandler {
     }
     this.#stream = new Readable({
       highWaterMark: 64 * 1024,
-      read: () => {
-        if (!this.#end) flow.resume();
-      },
+      read: () => controller.resume(),
       destroy: (error, done) => {
         this.#letGo();
-        if (!this.#end) flow.abort(error ?? new Error('the answer is not wanted'));
+        if (!this.#end) controller.abort(error ?? new Error('the answer is not wanted'));
         done(error);
       },
     }).on('error', () => {});
@@ -89,8 +85,8 @@ export class Receiver implements Dispatcher.DispatchHandler {
   handleEvent(): void {
     const reason = this.#signal.reason as Error;
     if (this.#stream) this.#stream.destroy(reason);
-    else if (!this.#flow) this.#reject(reason);
-    else if (!this.#end) this.#flow.abort(reason);
+    else if (!this.#controller) this.#reject(reason);
+    else if (!this.#end) this.#controller.abort(reason);
   }
 
   #letGo(): void {

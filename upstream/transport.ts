@@ -6,7 +6,6 @@ import { type buildConnector, Pool } from 'undici';
 import { messageOf } from '../lib/kube/status.ts';
 import { type Connector, connectorFor, type Route } from './connector.ts';
 import { dispatch } from './dispatch.ts';
-import { Http1Pool } from './http1-pool.ts';
 import type { HttpRequest, Reply } from './message.ts';
 import { Multiplexer } from './multiplexer.ts';
 import { isLoopback } from './proxy-choice.ts';
@@ -19,8 +18,6 @@ const maxBulkConnections = 16;
 
 /** A failure before any byte of the request left: even a write can be sent again. */
 export class NotSent extends Error {}
-
-const closed = (): NotSent => new NotSent('its connections were closed');
 
 export interface TransportOptions {
   route: Route;
@@ -37,8 +34,7 @@ export class Transport {
   readonly route: Route;
   /** The server is across a network, where compression is worth its CPU. */
   readonly isRemote: boolean;
-  readonly #direct: Http1Pool;
-  #general: Pool | undefined;
+  #direct: Pool | undefined;
   /** For the bulk reads of a server without HTTP/2. */
   #bulk: Pool | undefined;
   readonly #connect: (target: unknown, done: buildConnector.Callback) => void;
@@ -56,22 +52,21 @@ export class Transport {
     this.route = route;
     this.isRemote = connector.isProxied || !isLoopback(new URL(origin).hostname);
     this.#connect = connect;
-    this.#direct = new Http1Pool(origin, connector.http1, timeoutMs);
     this.#shared = new Multiplexer(origin, connector.http2, timeoutMs);
     this.#timeoutMs = timeoutMs;
   }
 
-  /** For tunnels, and for requests to workloads, which may use all of HTTP. It is unbounded, so that nothing in it can starve. */
+  /** It is made on first use, and is unbounded, so that nothing in it can starve. */
   get pool(): Pool {
-    return (this.#general ??= this.#newPool());
+    return (this.#direct ??= this.#newPool());
   }
 
   /** Sends anything but an upgrade. */
   send(request: HttpRequest, signal: AbortSignal): Promise<Reply> {
-    if (!this.#shouldShare(request)) return this.#sendAlone(request, signal);
+    if (!this.#shouldShare(request)) return this.#dispatch(this.pool, request, signal);
     return this.#shared.send(request, signal).then((reply) => {
       if (reply) return reply;
-      if (!request.isBulk) return this.#sendAlone(request, signal);
+      if (!request.isBulk) return this.#dispatch(this.pool, request, signal);
       return this.#dispatch((this.#bulk ??= this.#newPool(maxBulkConnections)), request, signal);
     });
   }
@@ -85,26 +80,16 @@ export class Transport {
   /** Takes no more requests. Those under way go on. */
   close(): void {
     this.#isClosed = true;
-    this.#direct.close();
-    void this.#general?.close();
+    void this.#direct?.close();
     void this.#bulk?.close();
     this.#shared.close();
   }
 
   destroy(why: string): void {
     this.#isClosed = true;
-    this.#direct.destroy(why);
-    void this.#general?.destroy();
+    void this.#direct?.destroy();
     void this.#bulk?.destroy();
     this.#shared.destroy(why);
-  }
-
-  #sendAlone(request: HttpRequest, signal: AbortSignal): Promise<Reply> {
-    if (this.#isClosed) return Promise.reject(closed());
-    const { body, opaque, isProbe } = request;
-    return (opaque && !isProbe) || (body && !Buffer.isBuffer(body))
-      ? this.#dispatch(this.pool, request, signal)
-      : this.#direct.send(request, body, signal);
   }
 
   #dispatch(pool: Pool, { method, path, headers, body, endless }: HttpRequest, signal: AbortSignal): Promise<Reply> {
@@ -113,7 +98,7 @@ export class Transport {
   }
 
   #newPool(connections?: number): Pool {
-    if (this.#isClosed) throw closed();
+    if (this.#isClosed) throw new NotSent('its connections were closed');
     const options = { headersTimeout: this.#timeoutMs, keepAliveTimeout: idleMs, connect: this.#connect, connections };
     return new Pool(this.route.origin, options);
   }
@@ -121,7 +106,7 @@ export class Transport {
   #shouldShare({ isWatch, isBulk, isLarge, isProbe, endless, opaque }: HttpRequest): boolean {
     if (isWatch || (isBulk && !isLarge)) return true;
     if (isProbe || endless || opaque) return false;
-    return this.#direct.size >= (isBulk ? 1 : maxDirectConnections);
+    return (this.#direct?.stats.size ?? 0) >= (isBulk ? 1 : maxDirectConnections);
   }
 }
 

@@ -47,7 +47,7 @@ export async function startForwarder(bench: Bench, upstream: ServerAccess): Prom
   await writeFile(file, JSON.stringify(setup));
   const program = fileURLToPath(new URL(`forwarder${extname(import.meta.url)}`, import.meta.url));
   const endpoint = { ...upstream, url: `https://127.0.0.1:${port}`, ca: authority.cert };
-  return start(bench, 'forwarder', [process.execPath, program, file], endpoint);
+  return start(bench, 'forwarder', [bench.node, program, file], endpoint);
 }
 
 /** With TLS on both sides and an access log. Nothing, unless nginx is on the PATH. */

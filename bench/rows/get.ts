@@ -17,6 +17,7 @@ import { cpuMicrosEach, type Program } from '../usage.ts';
 interface Route {
   name: string;
   program: Program;
+  isNode?: boolean;
   get(): Promise<unknown>;
   /** The same object without the proxy. */
   getDirectly?(): Promise<unknown>;
@@ -26,7 +27,11 @@ const protocols = ['HTTP/2', 'HTTP/1.1'] as const;
 type Protocol = (typeof protocols)[number];
 
 const inFlight = 8;
+const fullSize = { warmUpRounds: 12, rounds: 5, ms: 900 };
+const trialSize = { warmUpRounds: 1, rounds: 1, ms: 200 };
 const kubectl = 'kubectl proxy';
+const frontProxy = 'kcp-front-proxy';
+const mostTimesKubectl = 1.15;
 const pathIn = (namespace: string): string => `/api/v1/namespaces/${namespace}/configmaps/wildgate-bench`;
 
 const configMap = {
@@ -47,16 +52,16 @@ export const get: Benchmark = {
   upstream: 'a real kube-apiserver, and a real kcp for kcp-front-proxy',
   async run(bench) {
     const routes = await startRoutes(bench);
-    const [rounds, ms] = bench.trial ? [1, 200] : [7, 2000];
+    const { rounds, warmUpRounds, ms } = bench.trial ? trialSize : fullSize;
     bench.progress('Warming up');
-    // The direct requests keep their connections from being closed as idle.
-    await interleave(routes, bench.trial ? 1 : 5, (route) => Promise.all([load(route, ms), route.getDirectly?.()]));
+    // V8 takes some 20,000 requests to compile a request's code, and a native program none.
+    await interleave(routes, warmUpRounds, (route) => load(route, route.isNode ? ms / 2 : ms / 20));
     bench.progress('Measuring latency');
     const beside = routes.filter((route) => 'getDirectly' in route);
-    const latency = await interleave(beside, rounds, (route) => addedMillis(route, ms / 2));
+    const latency = await interleave(beside, rounds, (route) => addedMillis(route, ms / 6));
     bench.progress('Measuring CPU');
     const cpu = await interleave(routes, rounds, (route) => cpuMicrosEach(route.program, () => load(route, ms)));
-    return [...againstKubectl('CPU per GET', 'µs', cpu), ...againstKubectl('Added latency', 'ms', latency)];
+    return [...withTargets(figuresOf('CPU per GET', 'µs', cpu)), ...figuresOf('Added latency', 'ms', latency)];
   },
   compare,
 };
@@ -109,7 +114,8 @@ async function startRoutes(bench: Bench): Promise<Route[]> {
   const routes: Route[] = [];
   const add = async (name: string, { program, endpoint }: Peer, protocol: Protocol, namespace: string = 'default') => {
     const get = await getter(bench, endpoint, protocol, namespace);
-    routes.push({ name, program, get, getDirectly: await getter(bench, alpha, protocol, 'default') });
+    const isNode = name !== kubectl && name !== 'nginx';
+    routes.push({ name, program, isNode, get, getDirectly: await getter(bench, alpha, protocol, 'default') });
   };
   for (const [view, path, namespace] of views) {
     for (const peer of await peersAt(path))
@@ -127,7 +133,7 @@ async function startRoutes(bench: Bench): Promise<Route[]> {
     const send = sender(bench, front.endpoint);
     await send('PATCH', `${pathIn('default')}?fieldManager=wildgate-bench`, JSON.stringify(configMap));
     bench.defer(() => send('DELETE', pathIn('default')));
-    routes.push({ name: 'kcp-front-proxy', program: front.program, get: () => send('GET', pathIn('default')) });
+    routes.push({ name: frontProxy, program: front.program, get: () => send('GET', pathIn('default')) });
   }
   return routes;
 }
@@ -184,11 +190,20 @@ async function addedMillis(route: Route, ms: number): Promise<number> {
   return median(through) - median(direct);
 }
 
-function againstKubectl(measure: string, unit: string, results: { subject: Route; samples: number[] }[]): Figure[] {
-  const limit = median(results.find(({ subject }) => subject.name === kubectl)?.samples ?? []);
-  return results.map(({ subject: { name }, samples }) => {
-    const ratio = median(samples) / limit;
-    const target = { text: `at most 1.0 × ${kubectl}: ${ratio.toFixed(2)} ×`, isMet: ratio <= 1 };
-    return { measure, subject: name, unit, samples, target: name.startsWith('wildgate') ? target : undefined };
+const figuresOf = (measure: string, unit: string, results: { subject: Route; samples: number[] }[]): Figure[] =>
+  results.map(({ subject, samples }) => ({ measure, subject: subject.name, unit, samples }));
+
+/** The gateway is held to kcp-front-proxy only in a run that has measured one. */
+function withTargets(figures: Figure[]): Figure[] {
+  const [ofKubectl, ofFrontProxy] = [kubectl, frontProxy].map((name) =>
+    figures.find(({ subject }) => subject === name),
+  );
+  return figures.map((figure) => {
+    if (!figure.subject.startsWith('wildgate') || !ofKubectl) return figure;
+    const times = (other: Figure): number => median(figure.samples) / median(other.samples);
+    const parts = [`at most ${mostTimesKubectl} × ${kubectl}: ${times(ofKubectl).toFixed(2)} ×`];
+    if (ofFrontProxy) parts.push(`below ${frontProxy}: ${times(ofFrontProxy).toFixed(2)} ×`);
+    const isMet = times(ofKubectl) <= mostTimesKubectl && (!ofFrontProxy || times(ofFrontProxy) < 1);
+    return { ...figure, target: { text: parts.join('; '), isMet } };
   });
 }

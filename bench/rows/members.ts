@@ -157,7 +157,10 @@ async function run(bench: Bench): Promise<Figure[]> {
   const [small, large] = [await serve(bench, bench.trial ? 10 : 100), await serve(bench, bench.trial ? 100 : 100_000)];
 
   /** A figure for each size, after a round of warming up. The large one is held to the cost of the small. */
-  async function compare(measure: string, take: (served: Served, budget: Budget) => Promise<number>): Promise<Figure[]> {
+  async function compare(
+    measure: string,
+    take: (served: Served, budget: Budget) => Promise<number>,
+  ): Promise<Figure[]> {
     bench.progress(measure);
     await interleave([small, large], 1, (served) => take(served, { micros: full.micros / 2, ms: full.ms / 2 }));
     const results = await interleave([small, large], rounds, (served) => take(served, full));

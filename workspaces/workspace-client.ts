@@ -15,7 +15,8 @@ import {
   type WorkspaceId,
 } from '../lib/kube/resource.ts';
 import { formatFieldSelector } from '../lib/kube/selectors.ts';
-import { hasCode, isInactive, type StatusError } from '../lib/kube/status.ts';
+import { hasCode, type StatusError } from '../lib/kube/status.ts';
+import { isDenial } from '../upstream/denial.ts';
 import type { DiscoveryCache } from '../upstream/discovery-cache.ts';
 import type { Headers, Reply } from '../upstream/message.ts';
 import { asUnavailable, type Delegation, send as sendUpstream, type Upstream } from '../upstream/upstream.ts';
@@ -145,7 +146,7 @@ export class WorkspaceClient {
     } catch (error) {
       signal.throwIfAborted();
       if (hasCode(error, 404) || rules().length === 0) return {};
-      if (hasCode(error, 403) && this.#upstream.as && !isInactive(error)) return { refusal: error };
+      if (isDenial(this.#upstream, error)) return { refusal: error };
       throw asUnavailable(this.#upstream, error);
     }
   }

@@ -11,6 +11,7 @@ import { pathOf, resourceName, type WorkspaceId } from '../../lib/kube/resource.
 import { matchesLabels, parseLabelSelector } from '../../lib/kube/selectors.ts';
 import { hasCode } from '../../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../../lib/kube/table.ts';
+import { isDenial } from '../../upstream/denial.ts';
 import { readObject } from '../../upstream/read-object.ts';
 import { asUnavailable, send, type Upstream } from '../../upstream/upstream.ts';
 import { type Batch, type Chunk, fingerprint, type ListQuery, type Source } from '../sources/source.ts';
@@ -96,7 +97,8 @@ async function readWhole(
     signal.throwIfAborted();
     // The resource is served only while it has an object.
     if (hasCode(error, 404)) return { items: [] };
-    throw upstream.as && hasCode(error, 401, 403) ? error : asUnavailable(upstream, error);
+    const isCallersOwn = isDenial(upstream, error) || (upstream.as && hasCode(error, 401));
+    throw isCallersOwn ? error : asUnavailable(upstream, error);
   }
 }
 

@@ -12,9 +12,10 @@ import {
 } from '../../lib/kube/item.ts';
 import { pathOf, resourceName, type WorkspaceId } from '../../lib/kube/resource.ts';
 import { formatFieldSelector } from '../../lib/kube/selectors.ts';
-import { hasCode, isInactive, StatusError } from '../../lib/kube/status.ts';
+import { hasCode, StatusError } from '../../lib/kube/status.ts';
 import { columnsOf, isTable, rowsOf } from '../../lib/kube/table.ts';
 import { QueueFull } from '../../upstream/budget.ts';
+import { isDenial } from '../../upstream/denial.ts';
 import { reportAnswer, reportIfFault, whyDown } from '../../upstream/health.ts';
 import { type ListPage, type PageRequest, readPage } from '../../upstream/list-page.ts';
 import { silenceLimitMs, versionOf, Watch } from '../../upstream/list-watch.ts';
@@ -221,10 +222,9 @@ export class UpstreamSource implements Source {
     return keep ? items.filter(keep) : items;
   }
 
-  /** Whether the error proves that the caller has nothing here. A 403 to the gateway's own credentials does not. */
+  /** Whether the error proves that the caller has nothing here. */
   #meansAbsent(error: unknown): error is StatusError {
-    if (hasCode(error, 404)) return true;
-    return hasCode(error, 403) && this.#options.upstream.as !== undefined && !isInactive(error);
+    return hasCode(error, 404) || isDenial(this.#options.upstream, error);
   }
 
   /**

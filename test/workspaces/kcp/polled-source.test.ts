@@ -2,7 +2,9 @@ import t from 'tap';
 import { systemClock } from '../../../lib/async/clock.ts';
 import { type Item, metaText } from '../../../lib/kube/item.ts';
 import { apiResourceSchemas } from '../../../lib/kube/kcp.ts';
+import { StatusError } from '../../../lib/kube/status.ts';
 import { Server } from '../../../upstream/server.ts';
+import type { Upstream } from '../../../upstream/upstream.ts';
 import { polledSource } from '../../../workspaces/kcp/polled-source.ts';
 import { plainQuery } from '../../../workspaces/kcp/shard-sources.ts';
 import type { Batch, Chunk, ListQuery } from '../../../workspaces/sources/source.ts';
@@ -23,11 +25,11 @@ const server = new Server({ origin: url, basePath: '', ca }, { timeoutMs: 10_000
 t.teardown(() => server.close());
 const { signal } = new AbortController();
 
-const sourceOf = (query: Partial<ListQuery> = {}) =>
+const sourceOf = (query: Partial<ListQuery> = {}, upstream?: Partial<Upstream>) =>
   polledSource({
     key: '1',
     workspace: 'alpha',
-    upstream: () => ({ name: 'alpha', server, basePath: '', healthPath: '', clock: systemClock }),
+    upstream: () => ({ name: 'alpha', server, basePath: '', healthPath: '', clock: systemClock, ...upstream }),
     query: { ...plainQuery(apiResourceSchemas), ...query },
     pollMs: 1,
   });
@@ -45,6 +47,19 @@ t.test('pages are in the order of names, and of one state', async (t) => {
   answer = [object('c'), object('b')];
   await t.rejects(list(rest), { code: 410 });
   await t.rejects(sourceOf().watch(first.position, signal)[Symbol.asyncIterator]().next(), { code: 410 });
+});
+
+t.test("a 403 is the caller's own, unless it is kcp's for an inactive workspace", async (t) => {
+  const listRefusedWith = async (message: string) => {
+    const refusing = await serveHttps(t, ({ url }, response) =>
+      response.writeHead(url === '/readyz' ? 200 : 403).end(JSON.stringify(new StatusError(403, message).status)),
+    );
+    const own = new Server({ origin: refusing.url, basePath: '', ca: refusing.ca }, { timeoutMs: 10_000 });
+    t.teardown(() => own.close());
+    return sourceOf({}, { server: own, as: { token: 'caller' } }).list({ limit: 1 }, signal);
+  };
+  await t.rejects(listRefusedWith('access denied'), { code: 403 });
+  await t.rejects(listRefusedWith('logical cluster is marked inactive'), { code: 503 });
 });
 
 t.test('selectors are applied', async (t) => {

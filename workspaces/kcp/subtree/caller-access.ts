@@ -6,6 +6,7 @@ import { pathOf, type WorkspaceId } from '../../../lib/kube/resource.ts';
 import { hasCode, isInactive } from '../../../lib/kube/status.ts';
 import { SharedMap } from '../../../lib/shared-map.ts';
 import { getJson } from '../../../upstream/calls.ts';
+import { isDenial } from '../../../upstream/denial.ts';
 import type { Delegation } from '../../../upstream/upstream.ts';
 import { emptyMembership, type UnsyncedServer, type Workspace } from '../../membership.ts';
 import type { KcpBackend } from '../backend.ts';
@@ -151,7 +152,8 @@ export class CallerAccess {
     const mayGet = (workspace: string, path: string): Promise<boolean> =>
       getJson({ ...this.#kcp.upstreamOf(workspace), as: this.#as, health: undefined }, path, this.#signal).then(
         () => true,
-        (error: unknown) => (hasCode(error, 401, 403, 404) && !isInactive(error) ? false : Promise.reject(error)),
+        (error: unknown) =>
+          hasCode(error, 401, 404) || isDenial({ as: this.#as }, error) ? false : Promise.reject(error),
       );
     if (!(await mayGet(id, '/api'))) return 'none';
     const object = link && mayGet(link.parent, pathOf({ ...workspaces, name: link.child.name })).catch(() => false);

@@ -15,7 +15,7 @@ export async function metrics(
   { services, caller, response, signal }: RequestContext,
   scrape: (signal: AbortSignal) => Promise<MetricsPage>,
 ): Promise<void> {
-  if (!isOperator(caller) && !(await services.registry.mayGet(metricsPath, caller, signal))) {
+  if (!isOperator(caller) && !(await services.registry.admission.mayGet(metricsPath, caller, signal))) {
     throw forbidden(
       `metrics need a token for / with no other confinement, or the right to get ${metricsPath} in the kubeconfig's current context`,
     );

@@ -87,7 +87,7 @@ export class Lookups {
     const all = await this.#exports.forceFetch(everybody, { context: caller });
     const ifAllowed = async (found: FoundExport): Promise<FoundExport[]> => {
       const endpoint = { type: 'apiexport', workspace: found.home.id, name: found.name } as const;
-      return (await registry.mayList(endpoint, found.home, caller, signal)) ? [found] : [];
+      return (await registry.admission.mayList(endpoint, found.home, caller, signal)) ? [found] : [];
     };
     return { ...all, exports: (await fanOut(all.exports, ifAllowed, signal)).flat() };
   }

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createSecureServer } from 'node:http2';
+import { createSecureServer, Http2ServerRequest } from 'node:http2';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import type { Readable } from 'node:stream';
@@ -9,6 +9,7 @@ import { Lifetime, systemClock } from '../../lib/async/clock.ts';
 import { createAuthority, issueServing } from '../../server/certificates.ts';
 import { Health } from '../../upstream/health.ts';
 import { type HttpRequest, readAll } from '../../upstream/message.ts';
+import { askReadyz } from '../../upstream/readyz.ts';
 import { Server } from '../../upstream/server.ts';
 import { send } from '../../upstream/upstream.ts';
 import { eventually } from '../support/eventually.ts';
@@ -25,8 +26,9 @@ interface Answer {
 
 /** A server that never answers `/slow`, and otherwise echoes the method and the body. */
 async function start(t: Test, { http2 = true } = {}) {
-  const seen = { connections: 0, slow: 0, missing: 0 };
+  const seen = { connections: 0, slow: 0, missing: 0, breaksHttp2: false };
   async function handle(request: Readable & { url?: string; method?: string }, response: Answer): Promise<unknown> {
+    if (seen.breaksHttp2 && request instanceof Http2ServerRequest) return request.stream.session?.destroy();
     if (request.url === '/slow') return seen.slow++;
     if (request.url !== missing) return response.end(`${request.method} ${await text(request)}`);
     seen.missing++;
@@ -91,5 +93,15 @@ await t.test("the storage's own 404 is believed over either protocol", async (t)
   const upstream = { name: 'alpha', server, basePath: '', healthPath: '', clock: systemClock, health };
   const lookUp = () => send(upstream, { method: 'GET', path: missing, ...page }, signal);
   await Promise.all(Array.from({ length: 20 }, lookUp));
-  t.strictSame(seen, { connections: 2, slow: 0, missing: 20 });
+  t.strictSame(seen, { connections: 2, slow: 0, missing: 20, breaksHttp2: false });
+});
+
+t.test('a probe shares the HTTP/2 connection, and asks again on its own if that one breaks', async (t) => {
+  const { seen, server, signal, ask } = await start(t);
+  const upstream = { name: 'alpha', server, basePath: '', healthPath: '', clock: systemClock };
+  const probe = () => askReadyz(upstream, 30_000, signal, { mayShare: true });
+  await ask({ isBulk: true });
+  t.strictSame([await probe(), seen.connections], [{ type: 'ready' }, 1]);
+  seen.breaksHttp2 = true;
+  t.strictSame([await probe(), seen.connections], [{ type: 'ready' }, 2]);
 });

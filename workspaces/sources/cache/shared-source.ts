@@ -84,10 +84,13 @@ class CachedSource implements SharedSource {
   }
 
   async list(page: Page, signal: AbortSignal): Promise<PlainChunk | Absence> {
+    const { upstream } = this.#options;
     const { store, notOlderThan, acceptsLastKnown } = this.#cache;
     const oldest = notOlderThan?.size === 0 ? '0' : notOlderThan?.get(this.key)?.[0];
-    if (!page.at && oldest === '0') await this.#preload(signal);
+    const hasAsked = !page.at && oldest === '0' && (await this.#preload(signal));
     const cached = page.at || oldest ? await this.#listCached(page, BigInt(oldest ?? 0), signal) : undefined;
+    // A quiet watch would not notice for a minute that its server has stopped.
+    if (cached && !page.at && !hasAsked) upstream.health?.ofServer(upstream).suspect();
     if (cached) return cached;
     try {
       const result = await this.#listUpstream(page, signal);
@@ -130,12 +133,14 @@ class CachedSource implements SharedSource {
 
   /**
    * A list that accepts any state is an informer's, whose watch will load the collection anyway. Loading it first lets
-   * one upstream list serve both, and all informers that start together.
+   * one upstream list serve both, and all informers that start together. Returns whether it waited for that list.
    */
-  async #preload(signal: AbortSignal): Promise<void> {
+  async #preload(signal: AbortSignal): Promise<boolean> {
     const collection = whyDown(this.#options.upstream) ? undefined : this.#hold(undefined);
-    if (!collection) return;
+    if (!collection) return false;
+    const isLoading = !collection.history;
     await collection.untilLoaded(signal).finally(() => this.#cache.store.release(collection));
+    return isLoading;
   }
 
   /** The collection, which the caller must release. */
@@ -261,8 +266,6 @@ class CachedSource implements SharedSource {
     const { listKind, warnings = [] } = collection.listInfo;
     const notes = down && !page.at ? [`${down.message} Its last-known objects are shown.`] : [];
     if (notes.length > 0) this.#cache.store.countLastKnownList(collection);
-    // A quiet watch would not notice for a minute that its server has stopped.
-    else if (!page.at) upstream.health?.ofServer(upstream).suspect();
     const position = page.at ?? [String(version)];
     const { items } = found;
     return {

@@ -74,47 +74,49 @@ async function watchCluster(t: Test, count: number, changes: Partial<Upstream> =
     const source = new UpstreamSource({ key, upstream, query, workspace: 'alpha' });
     cache.hold(key, query.kind, () => ({ source, upstream, from: undefined, heartbeatMs: minute }));
   }
-  await eventually(
-    async () => (await clock.advance(0), cache.stats.collections === count && cluster.watches.length > 0),
-  );
-  return { cluster, clock, cache };
+  /** In small steps, since the collections take turns of the event loop. */
+  async function pass(ms: number): Promise<void> {
+    for (let left = ms; left > 0; left -= 100) await clock.advance(100);
+  }
+  await eventually(() => cluster.watches.length > 0);
+  return { cluster, pass, cache };
 }
 
 const lengthsOf = (watches: [number, number][]) => watches.map(([, seconds]) => seconds);
 
 await t.test('one review a minute takes the place of all renewals', async (t) => {
-  const { cluster, clock } = await watchCluster(t, 101);
-  await clock.advance(5 * minute);
+  const { cluster, pass } = await watchCluster(t, 101);
+  await pass(5 * minute);
   t.strictSame([cluster.watches, cluster.reviews], [[[0, 3600]], 5]);
 });
 
 await t.test('a right that is withdrawn drops the copy within a heartbeat', async (t) => {
-  const { cluster, clock, cache } = await watchCluster(t, 101);
-  await clock.advance(minute + 1);
+  const { cluster, pass, cache } = await watchCluster(t, 101);
+  await pass(minute + 100);
   cluster.mayReadSecrets = false;
-  await clock.advance(minute + 1000);
+  await pass(minute + 2000);
   t.strictSame([cache.find('secrets'), cache.stats.collections], [undefined, 100]);
 });
 
 await t.test('a silent watch is replaced within 76 s, by short ones until bookmarks come again', async (t) => {
-  const { cluster, clock, cache } = await watchCluster(t, 101);
+  const { cluster, pass, cache } = await watchCluster(t, 101);
   cluster.hasBookmarks = false;
-  await clock.advance(77_000);
+  await pass(77_000);
   t.strictSame(cluster.watches, [
     [0, 3600],
     [76, 60],
   ]);
   t.equal(cache.find('secrets')?.failure, undefined);
-  await clock.advance(minute);
+  await pass(minute);
   cluster.hasBookmarks = true;
-  await clock.advance(3 * minute);
+  await pass(3 * minute);
   t.strictSame(lengthsOf(cluster.watches), [3600, 60, 60, 3600]);
 });
 
 await t.test('where the server cannot list all rules, watches are renewed', async (t) => {
-  const { cluster, clock } = await watchCluster(t, 101);
+  const { cluster, pass } = await watchCluster(t, 101);
   cluster.isIncomplete = true;
-  await clock.advance(3.5 * minute);
+  await pass(3.5 * minute);
   t.strictSame([lengthsOf(cluster.watches), cluster.reviews], [[3600, 60, 60, 60], 1]);
 });
 
@@ -124,8 +126,8 @@ for (const [title, count, upstream] of [
   ['kcp', 101, { isPlainCluster: undefined }],
 ] as const) {
   await t.test(`with ${title}, every watch lasts a heartbeat`, async (t) => {
-    const { cluster, clock } = await watchCluster(t, count, upstream);
-    await clock.advance(1.5 * minute);
+    const { cluster, pass } = await watchCluster(t, count, upstream);
+    await pass(1.5 * minute);
     t.strictSame([lengthsOf(cluster.watches), cluster.reviews], [[60, 60], 0]);
   });
 }

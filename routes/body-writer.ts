@@ -6,10 +6,12 @@ import { LiveValue, until } from '../lib/async/live.ts';
 /** As on an API server, a smaller answer is not worth compressing. */
 export const minCompressedBytes = 128 * 1024;
 /**
- * Node refuses new HTTP/2 streams while 10 MB wait to be sent on their connection. If whole pages were handed to it, a
- * few lists would keep their client from renewing its Lease.
+ * Node refuses new HTTP/2 streams while this much waits to be sent on their connection. If whole pages were handed to it,
+ * a few lists would keep their client from renewing its Lease.
  */
-const maxPieceBytes = 64 * 1024;
+export const maxSessionMegabytes = 40;
+/** A stream sends one piece in each turn of the event loop. */
+const maxPieceBytes = 256 * 1024;
 
 export const acceptsGzip = ({ req }: ServerResponse): boolean =>
   /(^|,)\s*gzip\s*(,|$|;\s*q=(?!0(\.0*)?\s*(,|$)))/i.test(req.headers['accept-encoding'] ?? '');

@@ -5,6 +5,7 @@ import { formOf } from '../lib/kube/accept.ts';
 import { badParameter, tooLarge } from '../lib/kube/errors.ts';
 import { type ApiRequest, resourceName } from '../lib/kube/resource.ts';
 import { parseFieldSelector, parseLabelSelector } from '../lib/kube/selectors.ts';
+import { memoize, memoizeByText } from '../lib/memo.ts';
 import type { CollectionPlan } from '../views/view.ts';
 import { createCursors, type Cursors, withPlainVersions } from '../workspaces/sources/cursor.ts';
 import type { SnapshotOptions } from '../workspaces/sources/merged-list.ts';
@@ -13,7 +14,8 @@ import { endpointKey } from '../workspaces/virtual/address.ts';
 import type { RequestContext } from './request-context.ts';
 
 /** What a list and a watch have in common. */
-export interface Collection extends Omit<CollectionPlan, 'sources'> {
+export interface Collection
+  extends Pick<CollectionPlan, 'request' | 'kind' | 'coverage' | 'translateOut' | 'showsAll'> {
   query: ListQuery;
   sources: Live<readonly Source[]>;
   /** The route can only ever mean one workspace. */
@@ -21,6 +23,10 @@ export interface Collection extends Omit<CollectionPlan, 'sources'> {
   cursors: Cursors;
   snapshotOptions: SnapshotOptions;
 }
+
+const cursorsUnder = memoize(({ cursorSecret }: { cursorSecret: string }) =>
+  memoizeByText((subject) => createCursors(cursorSecret, subject)),
+);
 
 export async function openCollection(context: RequestContext, plan: CollectionPlan): Promise<Collection> {
   const { virtualWorkspace } = context;
@@ -61,14 +67,17 @@ export async function openCollection(context: RequestContext, plan: CollectionPl
   const skipUnavailable = skipsByToken || whenDown === 'skip' || request.query.get('skipUnavailable') === 'true';
   // On kcp a source spans members, so a cursor holds only for the labels that it was made under.
   const selection = selector ? [selector, settings.workspaces] : [];
-  const merged = createCursors(
-    keys.value.cursorSecret,
+  const merged = cursorsUnder(keys.value)(
     JSON.stringify([endpointKey(virtualWorkspace.endpoint), resourceName(kind), workspaces, shard, ...selection]),
   );
   const cursors = single && only && others.length === 0 ? withPlainVersions(merged, only.key) : merged;
   if (query.cache) query.cache.notOlderThan = oldestAccepted(request, cursors);
   return {
-    ...plan,
+    request,
+    kind,
+    coverage,
+    translateOut: plan.translateOut,
+    showsAll: plan.showsAll,
     query,
     sources,
     single,

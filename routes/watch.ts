@@ -13,7 +13,7 @@ import type { Positions } from '../workspaces/sources/source.ts';
 import { type Collection, countParameter, openCollection } from './collection.ts';
 import { hashOf } from './document.ts';
 import { EventSink } from './event-sink.ts';
-import { HttpEvents, webSocketEvents } from './event-stream.ts';
+import { type EventStream, HttpEvents, webSocketEvents } from './event-stream.ts';
 import { eventOf } from './render.ts';
 import type { RequestContext } from './request-context.ts';
 
@@ -24,7 +24,7 @@ const longestSeconds = 3600;
 
 export async function watch(context: RequestContext, plan: CollectionPlan): Promise<void> {
   const { response, virtualWorkspace } = context;
-  const { settings, metrics, clock, log, trails, activity } = context.services;
+  const { settings, metrics, clock, activity } = context.services;
   const { request } = plan;
   const seconds = Math.min(countParameter(request, 'timeoutSeconds') ?? longestSeconds, longestSeconds);
   const start = startOf(request);
@@ -45,32 +45,8 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
   });
   if (collection.query.cache) collection.query.cache.sharing = { readers: new Set(), ownWatches: 0 };
   context.progress = () => sink.progress();
-  // The Warning about a skipped source is a header, so with that option the headers wait for the list.
-  if (!collection.snapshotOptions.skipUnavailable) lifetime.defer(clock.after(refusalWindowMs, () => stream.open()));
   try {
-    const subject = subjectOf(context, collection);
-    // A route with one source resumes from an event's version upstream.
-    const trail = collection.cursors.hasPlainVersions ? undefined : trails.open(subject, lifetime.signal);
-    const {
-      positions: from,
-      furthest = new Map(),
-      event,
-    } = typeof start === 'object'
-      ? resume(collection, start.version, () => trails.resume(subject, start.version))
-      : { positions: await begin(context, collection, { sink, trail }, start, lifetime.signal) };
-    trail?.start({ positions: from, furthest }, event);
-    stream.open();
-    const onDown = ({ message }: StatusError): void => {
-      metrics.sourceFailed();
-      log.debug({ reqId: context.id, reason: message }, 'a source of a watch is down');
-    };
-    await mergeWatches(
-      collection.sources,
-      from,
-      sink,
-      { clock, single: collection.single, trail, onDown },
-      lifetime.signal,
-    );
+    await follow(context, collection, { stream, sink }, start, lifetime.signal);
     if (virtualWorkspace.isDeleted.value) throw expired('member', 'the virtual workspace was deleted');
   } catch (error) {
     const endsInStream =
@@ -92,6 +68,45 @@ export async function watch(context: RequestContext, plan: CollectionPlan): Prom
   }
   stream.close();
 }
+
+/** Finds where the client stands, and sends all that happens from there. */
+async function follow(
+  context: RequestContext,
+  collection: Collection,
+  { stream, sink }: { stream: EventStream; sink: EventSink },
+  start: Start,
+  signal: AbortSignal,
+): Promise<void> {
+  const { clock, trails } = context.services;
+  const { cursors, sources, single, snapshotOptions } = collection;
+  const subject = subjectOf(context, collection);
+  // A route with one source resumes from an event's version upstream.
+  const trail = cursors.hasPlainVersions ? undefined : trails.open(subject, signal);
+  // The Warning about a skipped source is a header, so with that option the headers wait for the list.
+  const cancelOpen = snapshotOptions.skipUnavailable ? undefined : clock.after(refusalWindowMs, () => stream.open());
+  try {
+    const {
+      positions,
+      furthest = new Map(),
+      event,
+    } = typeof start === 'object'
+      ? resume(collection, start.version, () => trails.resume(subject, start.version))
+      : { positions: await begin(context, collection, { sink, trail }, start, signal) };
+    trail?.start({ positions, furthest }, event);
+    stream.open();
+    // Not awaited, so that an open watch does not hold all that it took to start it.
+    return mergeWatches(sources, positions, sink, { clock, single, trail, onDown: noteDown(context) }, signal);
+  } finally {
+    cancelOpen?.();
+  }
+}
+
+const noteDown =
+  ({ id, services }: RequestContext) =>
+  ({ message }: StatusError): void => {
+    services.metrics.sourceFailed();
+    services.log.debug({ reqId: id, reason: message }, 'a source of a watch is down');
+  };
 
 /** `streamed`: the objects and then the bookmark that ends them. `objects`: without that bookmark. */
 type Start = 'streamed' | 'objects' | 'now' | { version: string };

@@ -11,6 +11,7 @@ import { badHttp, tooLarge } from '../lib/kube/errors.ts';
 import { relayPrefix } from '../lib/kube/relay-url.ts';
 import type { Upgrade } from '../lib/kube/resource.ts';
 import { messageOf, StatusError } from '../lib/kube/status.ts';
+import { maxSessionMegabytes } from '../routes/body-writer.ts';
 import type { Transport } from '../routes/request-context.ts';
 import type { KeyPair } from './certificates.ts';
 import { cleanUpSession } from './http2-session.ts';
@@ -72,6 +73,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
       ca: clientCa,
       requestCert: clientCa !== undefined,
       rejectUnauthorized: false,
+      maxSessionMemory: maxSessionMegabytes,
       // Twice our limit, so that oversized headers get a 431 and not an HTTP/2 stream reset.
       settings: { maxHeaderListSize: 2 * maxHeaderBytes, maxConcurrentStreams: 1000 },
     },

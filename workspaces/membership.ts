@@ -123,6 +123,8 @@ export interface WildcardReader {
   as: Delegation | undefined;
   /** `sees` needs a workspace's path, whereas most objects carry only its id. */
   needsPaths?: boolean;
+  /** `sees` gives the same with and without a path, so no object need be read for one. */
+  ignoresPaths?: boolean;
   /** Whether the caller's token covers the workspace. */
   sees(workspace: Pick<Workspace, 'id' | 'path'>): boolean;
 }

@@ -271,7 +271,8 @@ export class VirtualWorkspaceClient {
     const narrowed = coverage.one !== undefined || this.caller.scope.workspaces !== undefined;
     const { shard, selector } = this.caller.scope;
     const needsPaths = selector !== undefined || Object.keys(shard?.pins ?? {}).length > 0;
-    const wildcard = this.#virtual.wildcardSources?.(query, { as, sees, needsPaths }, narrowed);
+    const ignoresPaths = !needsPaths && this.caller.scope.workspaces === undefined;
+    const wildcard = this.#virtual.wildcardSources?.(query, { as, sees, needsPaths, ignoresPaths }, narrowed);
     if (coverage.one) return this.#oneSource(coverage.one, query, wildcard);
     return derive(wildcard ?? this.#memberSources(query, sees), (sources) => [...home(), ...sources]);
   }

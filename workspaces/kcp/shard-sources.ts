@@ -59,7 +59,7 @@ function optionsFor(
   const terms = query.fields.filter(({ field }) => field === 'metadata.namespace');
   if (query.namespace !== undefined) terms.push({ field: 'metadata.namespace', equal: true, value: query.namespace });
   const keep = ({ workspace, object }: Item): boolean =>
-    reader.sees({ id: workspace, path: annotationOf(object, pathAnnotation) }) &&
+    reader.sees({ id: workspace, path: reader.ignoresPaths ? undefined : annotationOf(object, pathAnnotation) }) &&
     terms.every(({ equal, value }) => ((metaText(object, 'namespace') ?? '') === value) === equal);
   const fields = query.fields.filter((term) => !terms.includes(term));
   return {
@@ -67,6 +67,7 @@ function optionsFor(
     upstream: { ...upstream, as: reader.as },
     query: { ...query, namespace: undefined, fields },
     keep,
+    keptNamespace: terms.find(({ equal }) => equal)?.value,
   };
 }
 

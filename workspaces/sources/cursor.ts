@@ -55,8 +55,14 @@ export function createCursors(secret: string, subject: string): Cursors {
     const [given, expected] = [Buffer.from(text), Buffer.from(sign(purpose, payload))];
     return given.length === expected.length && timingSafeEqual(given, expected) ? payload : undefined;
   };
+  let last = { payload: '', cursor: '' };
   return {
-    write: (positions) => sign('cursor', encode(positions)),
+    // Watches that keep up with the same sources all ask for the same cursor, one after the other.
+    write(positions) {
+      const payload = encode(positions);
+      if (!last.cursor || payload !== last.payload) last = { payload, cursor: sign('cursor', payload) };
+      return last.cursor;
+    },
     read(text) {
       const payload = verify('cursor', text);
       return payload === undefined ? undefined : decode(payload);
@@ -82,23 +88,42 @@ export function createCursors(secret: string, subject: string): Cursors {
  * For a route that can only ever mean one source. A position that is just a resource version is written as that
  * version, and a plain version is accepted as a cursor.
  */
-export function withPlainVersions(cursors: Cursors, key: string): Cursors {
-  return {
-    ...cursors,
-    hasPlainVersions: true,
-    write(positions) {
-      const position = positions.get(key);
-      return position?.length === 1 ? position[0] : cursors.write(positions);
-    },
-    read: (text) => (isObjectVersion(text) ? new Map([[key, [text]]]) : cursors.read(text)),
-  };
+export const withPlainVersions = (cursors: Cursors, key: string): Cursors => new PlainVersions(cursors, key);
+
+class PlainVersions implements Cursors {
+  readonly hasPlainVersions = true;
+  readonly #cursors: Cursors;
+  readonly #key: string;
+
+  constructor(cursors: Cursors, key: string) {
+    this.#cursors = cursors;
+    this.#key = key;
+  }
+
+  write(positions: Positions): string {
+    const position = positions.get(this.#key);
+    return position?.length === 1 ? position[0] : this.#cursors.write(positions);
+  }
+
+  read(text: string): Positions | undefined {
+    return isObjectVersion(text) ? new Map([[this.#key, [text]]]) : this.#cursors.read(text);
+  }
+
+  writePage(start: PageStart): string {
+    return this.#cursors.writePage(start);
+  }
+
+  readPage(text: string): PageStart | undefined {
+    return this.#cursors.readPage(text);
+  }
 }
 
 function encode(positions: Positions): string {
   let text = '';
   for (const [key, position] of positions) {
     text += key;
-    for (const [index, number] of position.entries()) {
+    for (let index = 0; index < position.length; index++) {
+      const number = position[index] as string;
       text += String(number.length + (index < position.length - 1 ? continuesFlag : 0)).padStart(2, '0') + number;
     }
   }

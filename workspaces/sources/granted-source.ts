@@ -84,13 +84,12 @@ export class GrantedSource implements Source {
       }
       if (applied.limits.size === 0) return;
 
-      const lifetime = this.#watchLifetime(applied, signal);
+      const lifetime = new WatchLifetime(applied, this.#grants, signal);
       let isSettled = true;
       try {
         lifetime.signal.throwIfAborted();
         for await (const batch of this.#grants.upstream({ filter: applied }).watch([version], lifetime.signal)) {
-          const filter = applied;
-          const isAllShown = batch.changes.every(({ item }) => shows(filter, item));
+          const isAllShown = showsAll(applied, batch.changes);
           const changes = isAllShown ? batch.changes : await this.#shown(batch.changes, applied, lifetime.signal);
           lifetime.signal.throwIfAborted();
           isSettled = batch.position !== 'unsettled';
@@ -140,23 +139,6 @@ export class GrantedSource implements Source {
       checked = now;
       yield item;
     }
-  }
-
-  /**
-   * The lifetime of an upstream watch under `applied`. It ends at once when a grant in `applied` changes. A new
-   * workspace ends it no sooner than `minWatchMs` after the first `onBatch`.
-   */
-  #watchLifetime(applied: GrantFilter, signal: AbortSignal): Lifetime & { onBatch(): void } {
-    const { filter, clock } = this.#grants;
-    const lifetime = new Lifetime(signal).endWhen(filter, (now) => !now || !applied.isPartOf(now));
-    let started = false;
-    return Object.assign(lifetime, {
-      onBatch(): void {
-        if (!started)
-          lifetime.defer(clock.after(minWatchMs, () => lifetime.endWhen(filter, (now) => !now?.equals(applied))));
-        started = true;
-      },
-    });
   }
 
   /** The events that take a client from `applied` to `target`, with the upstream at `version`. */
@@ -214,6 +196,46 @@ export class GrantedSource implements Source {
     return false;
   }
 }
+
+/**
+ * The lifetime of an upstream watch under `applied`. It ends at once when a grant in `applied` changes. A new workspace
+ * ends it no sooner than `minWatchMs` after the first `onBatch`.
+ */
+class WatchLifetime extends Lifetime {
+  readonly #applied: GrantFilter;
+  readonly #grants: Grants;
+  #cancelTimer: (() => void) | undefined;
+  #hasRunEnough = false;
+
+  constructor(applied: GrantFilter, grants: Grants, signal: AbortSignal) {
+    super(signal);
+    this.#applied = applied;
+    this.#grants = grants;
+    const unsubscribe = grants.filter.subscribe(() => this.#endIfOutdated());
+    this.defer(() => {
+      unsubscribe();
+      this.#cancelTimer?.();
+    });
+    this.#endIfOutdated();
+  }
+
+  onBatch(): void {
+    if (this.#cancelTimer || this.#hasRunEnough || this.signal.aborted) return;
+    this.#cancelTimer = this.#grants.clock.after(minWatchMs, () => {
+      this.#cancelTimer = undefined;
+      this.#hasRunEnough = true;
+      this.#endIfOutdated();
+    });
+  }
+
+  #endIfOutdated(): void {
+    const now = this.#grants.filter.value;
+    if (!now || !(this.#hasRunEnough ? now.equals(this.#applied) : this.#applied.isPartOf(now))) this.end();
+  }
+}
+
+const showsAll = (filter: GrantFilter, changes: readonly Change[]): boolean =>
+  changes.every(({ item }) => shows(filter, item));
 
 const shows = (filter: GrantFilter, { workspace, object }: Item): boolean =>
   isWithinLimits(filter.limits.get(workspace), object);

@@ -64,21 +64,27 @@ export async function mergeWatches(
   return new MergedWatch(sources, from, sink, options, signal).run();
 }
 
+/** What a watch knows of one source that it follows. */
+interface Follower {
+  readonly source: Source;
+  isListed: boolean;
+  /** The client has a part of a join or of a change of grant. No cursor can say that. */
+  isUnsettled: boolean;
+  /** Set while a join has sent some of its pages. */
+  join: { next: Page; downSince?: number } | undefined;
+}
+
 class MergedWatch {
   readonly #sources: Live<readonly Source[]>;
   readonly #sink: Sink;
   readonly #options: WatchOptions;
   readonly #lifetime: Lifetime;
   readonly #positions: Map<string, Position>;
-  /** Sources of which the client has a part of a join or of a change of grant. No cursor can say that. */
-  readonly #unsettled = new Set<string>();
-  /** Joins that have sent some of their pages. */
-  readonly #joins = new Map<string, { next: Page; downSince?: number }>();
-  readonly #followed = new Set<string>();
+  readonly #followers = new Map<string, Follower>();
+  #unsettledCount = 0;
   /** Limits concurrent requests. Undefined until there are more sources than slots. */
   #slots: LimitFunction | undefined;
-  #cancelIdle = (): void => {};
-  #listed = new Set<string>();
+  #cancelIdle: (() => void) | undefined;
   #lastSent: number;
   #failure: { error: unknown } | undefined;
 
@@ -98,22 +104,31 @@ class MergedWatch {
   }
 
   async run(): Promise<void> {
-    this.#lifetime.defer(this.#sources.subscribe(() => this.#followNewSources()));
-    this.#followNewSources();
-    this.#bookmarkWhenIdle();
-    this.#lifetime.defer(() => this.#cancelIdle());
-    await aborted(this.#lifetime.signal);
+    const unsubscribe = this.#sources.subscribe(() => this.#followNewSources());
+    try {
+      this.#followNewSources();
+      this.#bookmarkWhenIdle();
+      await aborted(this.#lifetime.signal);
+    } finally {
+      unsubscribe();
+      this.#cancelIdle?.();
+    }
     if (this.#failure) throw this.#failure.error;
     this.#send([]);
   }
 
   #followNewSources(): void {
-    this.#listed = new Set(this.#sources.value.map(({ key }) => key));
-    if (this.#listed.size > slotCount) this.#slots ??= pLimit(slotCount);
-    for (const source of this.#sources.value) {
-      if (this.#followed.has(source.key)) continue;
-      this.#followed.add(source.key);
-      this.#spawn(this.#follow(source));
+    const sources = this.#sources.value;
+    if (sources.length > slotCount) this.#slots ??= pLimit(slotCount);
+    for (const follower of this.#followers.values()) follower.isListed = false;
+    for (const source of sources) {
+      const known = this.#followers.get(source.key);
+      if (known) known.isListed = true;
+      else {
+        const follower = { source, isListed: true, isUnsettled: false, join: undefined };
+        this.#followers.set(source.key, follower);
+        this.#spawn(this.#follow(follower));
+      }
     }
   }
 
@@ -128,25 +143,29 @@ class MergedWatch {
    * Lists and watches one source, with retries. One that is no longer listed is followed until it has sent the deletion
    * of its objects.
    */
-  async #follow(source: Source): Promise<void> {
+  async #follow(follower: Follower): Promise<void> {
+    const { source } = follower;
     const { key } = source;
     const { signal } = this.#lifetime;
     let emptyAttempts = 0;
-    while (!signal.aborted && (this.#listed.has(key) || this.#holdsObjects(key))) {
+    while (!signal.aborted && (follower.isListed || this.#holdsObjects(follower))) {
       const known = this.#sources.value;
       const position = this.#positions.get(key);
-      const progressed = await this.#deliver(key, position ? source.watch(position, signal) : this.#join(source));
+      const progressed = await this.#deliver(
+        follower,
+        position ? source.watch(position, signal) : this.#join(follower),
+      );
       emptyAttempts = progressed ? 0 : emptyAttempts + 1;
       if (position || !progressed) await this.#pause(emptyAttempts, known);
     }
-    this.#followed.delete(key);
+    this.#followers.delete(key);
   }
 
   /**
    * Sends one list's or watch's batches. Returns whether it made progress: it sent something, or outlasted the longest
    * backoff.
    */
-  async #deliver(key: string, batches: AsyncIterable<Batch>): Promise<boolean> {
+  async #deliver(follower: Follower, batches: AsyncIterable<Batch>): Promise<boolean> {
     const { signal } = this.#lifetime;
     let slot = await this.#acquireSlot();
     const started = this.#options.clock.now();
@@ -155,15 +174,15 @@ class MergedWatch {
       signal.throwIfAborted();
       for await (const batch of batches) {
         if (signal.aborted) break;
-        progressed ||= batch.changes.length > 0 || !this.#positions.has(key);
-        this.#apply(key, batch);
+        progressed ||= batch.changes.length > 0 || !this.#positions.has(follower.source.key);
+        this.#apply(follower, batch);
         slot?.end();
         slot = undefined;
         if (batch.position === 'unsettled') slot = await this.#acquireSlot();
         else await this.#sink.ready(signal);
       }
     } catch (error) {
-      if (!signal.aborted) this.#throwUnlessRetryable(key, error);
+      if (!signal.aborted) this.#throwUnlessRetryable(follower, error);
     } finally {
       slot?.end();
     }
@@ -186,10 +205,10 @@ class MergedWatch {
   }
 
   /** All that a source has, as `ADDED` events, from where its last try broke off. Nothing if it lacks the resource. */
-  async *#join(source: Source): AsyncGenerator<Batch> {
-    let page: Page = this.#joins.get(source.key)?.next ?? { limit: pageSize };
+  async *#join(follower: Follower): AsyncGenerator<Batch> {
+    let page: Page = follower.join?.next ?? { limit: pageSize };
     do {
-      const chunk = await source.list(page, this.#lifetime.signal);
+      const chunk = await follower.source.list(page, this.#lifetime.signal);
       if (isAbsent(chunk)) {
         if (page.continue) throw expired('member', 'a workspace left while its objects were sent');
         return;
@@ -197,43 +216,43 @@ class MergedWatch {
       const changes = Array.from(chunk.items, (item): Change => ({ type: 'ADDED', item }));
       const at = page.at ?? chunk.position;
       page = { limit: pageSize, at, continue: chunk.continue };
-      if (page.continue) this.#joins.set(source.key, { next: page });
-      else this.#joins.delete(source.key);
+      follower.join = page.continue ? { next: page } : undefined;
       yield { changes, position: page.continue ? 'unsettled' : at };
     } while (page.continue);
   }
 
-  #holdsObjects(key: string): boolean {
-    return this.#positions.has(key) || this.#unsettled.has(key);
+  #holdsObjects({ source, isUnsettled }: Follower): boolean {
+    return isUnsettled || this.#positions.has(source.key);
   }
 
-  #apply(key: string, batch: Batch): void {
+  #apply(follower: Follower, batch: Batch): void {
     const { changes, position } = batch;
-    const othersAreSettled = this.#unsettled.size === Number(this.#unsettled.has(key));
+    const { key } = follower.source;
+    const wasUnsettled = follower.isUnsettled;
+    const othersAreSettled = this.#unsettledCount === Number(wasUnsettled);
     this.#options.trail?.add(key, batch, othersAreSettled && position !== 'unsettled');
-    const wasUnsettled = this.#unsettled.delete(key);
-    if (position === 'unsettled') this.#unsettled.add(key);
-    else if (position === 'gone') this.#positions.delete(key);
-    else this.#positions.set(key, position);
+    follower.isUnsettled = position === 'unsettled';
+    this.#unsettledCount += Number(follower.isUnsettled) - Number(wasUnsettled);
+    if (position === 'gone') this.#positions.delete(key);
+    else if (position !== 'unsettled') this.#positions.set(key, position);
     if (changes.length > 0 || wasUnsettled) this.#send(changes);
     if (position === 'gone' && this.#options.single) this.#lifetime.end();
   }
 
   /** Returns if the source can be tried again with no event lost. Otherwise it throws, which ends the watch. */
-  #throwUnlessRetryable(key: string, error: unknown): void {
+  #throwUnlessRetryable(follower: Follower, error: unknown): void {
     if (!(error instanceof StatusError)) throw error;
-    const holdsObjects = this.#holdsObjects(key);
+    const holdsObjects = this.#holdsObjects(follower);
     if (hasCode(error, 410) && holdsObjects) throw error;
-    if (this.#unsettled.has(key) && !this.#mayResumeJoin(key))
+    if (follower.isUnsettled && !this.#mayResumeJoin(follower))
       throw expired('upstream', 'a workspace failed while its objects were sent');
-    if (holdsObjects && !this.#listed.has(key)) throw expired('member', 'a workspace has left');
+    if (holdsObjects && !follower.isListed) throw expired('member', 'a workspace has left');
     // The 410 makes the client list again, and a list can answer with the real error.
     if (holdsObjects && !isTransient(error)) throw expired('upstream', error.message);
     this.#options.onDown?.(error);
   }
 
-  #mayResumeJoin(key: string): boolean {
-    const join = this.#joins.get(key);
+  #mayResumeJoin({ join }: Follower): boolean {
     if (!join) return false;
     const now = this.#options.clock.now();
     join.downSince ??= now;
@@ -259,18 +278,19 @@ class MergedWatch {
 
   #bookmarkWhenIdle(): void {
     const { clock } = this.#options;
+    this.#cancelIdle = clock.after(this.#lastSent + idleBookmarkMs - clock.now(), () => this.#spawn(this.#bookmark()));
+  }
+
+  async #bookmark(): Promise<void> {
     const { signal } = this.#lifetime;
-    const bookmark = async (): Promise<void> => {
-      await this.#sink.ready(signal);
-      if (signal.aborted) return;
-      if (clock.now() >= this.#lastSent + idleBookmarkMs) this.#send([]);
-      this.#bookmarkWhenIdle();
-    };
-    this.#cancelIdle = clock.after(this.#lastSent + idleBookmarkMs - clock.now(), () => this.#spawn(bookmark()));
+    await this.#sink.ready(signal);
+    if (signal.aborted) return;
+    if (this.#options.clock.now() >= this.#lastSent + idleBookmarkMs) this.#send([]);
+    this.#bookmarkWhenIdle();
   }
 
   #send(changes: readonly Change[]): void {
     this.#lastSent = this.#options.clock.now();
-    this.#sink.send(changes, this.#unsettled.size === 0 ? this.#positions : undefined);
+    this.#sink.send(changes, this.#unsettledCount === 0 ? this.#positions : undefined);
   }
 }

@@ -44,6 +44,8 @@ export interface UpstreamSourceOptions {
   annotatesObjects?: boolean;
   /** Drops objects, for selector terms that the upstream does not apply reliably. It may test only immutable fields. */
   keep?: (item: Item) => boolean;
+  /** Set if `keep` drops the objects of all other namespaces, so that the watch cache need not even offer them. */
+  keptNamespace?: string;
 }
 
 const noLongerServed = ({ name }: Upstream, refusal: StatusError): StatusError =>

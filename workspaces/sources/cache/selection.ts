@@ -34,7 +34,7 @@ export class Selection {
   readonly #keep: ((item: Item) => boolean) | undefined;
 
   /** Undefined for a query that only the API server can answer, or refuse in its own words. */
-  static of(query: ListQuery, keep?: (item: Item) => boolean): Selection | undefined {
+  static of(query: ListQuery, keep?: (item: Item) => boolean, keptNamespace?: string): Selection | undefined {
     const { kind, form, namespace, fields, labelSelector } = query;
     const nameFields = kind.namespaced ? ['metadata.name', 'metadata.namespace'] : ['metadata.name'];
     const names = fields.filter(({ field }) => nameFields.includes(field));
@@ -43,7 +43,9 @@ export class Selection {
     const labels = parseLabelSelector(labelSelector);
     if (form.as === 'Table' || (namespace !== undefined && !kind.namespaced)) return undefined;
     if (!others.every(({ field }) => known?.includes(field)) || !labels.every(isWritable)) return undefined;
-    const inNamespace = namespace === undefined ? [] : [{ field: 'metadata.namespace', equal: true, value: namespace }];
+    const inNamespace = [namespace, keptNamespace]
+      .filter((value) => value !== undefined)
+      .map((value) => ({ field: 'metadata.namespace', equal: true, value }));
     return new Selection(names.concat(inNamespace), others, labels, keep);
   }
 

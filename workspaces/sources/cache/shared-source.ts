@@ -27,10 +27,10 @@ export function sharedSource(
   options: UpstreamSourceOptions,
   open: OpenSource = (given) => new UpstreamSource(given),
 ): SharedSource {
-  const { query, upstream, keep } = options;
+  const { query, upstream, keep, keptNamespace } = options;
   const { cache, kind } = query;
   const isCached = cache?.store.takes(kind) && kind.verbs.includes('watch') && !upstream.server.isClosed;
-  const selection = isCached ? (keep ? Selection.of(query, keep) : selectionOf(query)) : undefined;
+  const selection = isCached ? (keep ? Selection.of(query, keep, keptNamespace) : selectionOf(query)) : undefined;
   return cache && selection ? new CachedSource(options, open, cache, selection) : withCachedTokens(open(options));
 }
 

@@ -1,5 +1,6 @@
 import type { Benchmark } from '../benchmark.ts';
 import { controllers } from './controllers/index.ts';
+import { copy } from './copy.ts';
 import { faults } from './faults/index.ts';
 import { fleet } from './fleet.ts';
 import { get } from './get.ts';
@@ -19,6 +20,7 @@ export const benchmarks: readonly Benchmark[] = [
   list,
   watch,
   longList,
+  copy,
   openWatches,
   members,
   subtree,

@@ -31,8 +31,8 @@ interface Page {
 /** Reads a whole collection once, and throws if the answer is short. */
 type Read = () => Promise<void>;
 
-const full = { sizes: [5000, 500], rounds: 5, sampleMicros: 600_000 };
-const trial = { sizes: [50], rounds: 1, sampleMicros: 30_000 };
+const full = { size: 5000, rounds: 5, sampleMicros: 500_000 };
+const trial = { size: 50, rounds: 1, sampleMicros: 30_000 };
 const memberName = 'alpha';
 
 export const list: Benchmark = {
@@ -41,8 +41,8 @@ export const list: Benchmark = {
   upstream: 'two real kube-apiservers, home and a member',
 
   async run(bench) {
-    const { sizes, rounds, sampleMicros } = bench.trial ? trial : full;
-    const { kubeconfig, member, apiServer, collections } = await startFilledFleet(bench, sizes);
+    const { size, rounds, sampleMicros } = bench.trial ? trial : full;
+    const { kubeconfig, member, apiServer, collections } = await startFilledFleet(bench, size);
     const gateway = await startGateway(bench, kubeconfig);
     const flat = new Client(await gateway.endpoint('/flat'));
     bench.defer(() => flat.close());
@@ -52,21 +52,22 @@ export const list: Benchmark = {
       bench.progress(`Listing ${collection.title}`);
       const sides = [
         { program: gateway.process, read: await checkedFlatRead(flat, collection) },
+        { program: gateway.process, read: await checkedFlatRead(flat, collection, '?resourceVersion=0') },
         { program: apiServer, read: () => readPages(member, collection) },
       ];
       const take = async ({ program, read }: { program: Child; read: Read }): Promise<number> =>
         (await cpuMicrosPerRead(program, read, sampleMicros)) / collection.size;
       // Unrecorded rounds warm up the JIT and the server's caches.
       await interleave(sides, 2, take);
-      const [ours = [], theirs = []] = (await interleave(sides, rounds, take)).map(({ samples }) => samples);
-      figures.push(...againstApiServer(collection, ours, theirs));
+      const taken = (await interleave(sides, rounds, take)).map(({ samples }) => samples);
+      figures.push(...againstApiServer(collection, taken));
     }
     return figures;
   },
 
   async compare(bench) {
-    const { sizes, sampleMicros } = bench.trial ? trial : full;
-    const { kubeconfig, collections } = await startFilledFleet(bench, sizes.slice(0, 1));
+    const { size, sampleMicros } = bench.trial ? trial : full;
+    const { kubeconfig, collections } = await startFilledFleet(bench, size);
     const gateways = await startBuilds(bench, kubeconfig);
     const figures: Figure[] = [];
     for (const collection of collections) {
@@ -82,7 +83,7 @@ export const list: Benchmark = {
   },
 };
 
-async function startFilledFleet(bench: Bench, sizes: number[]) {
+async function startFilledFleet(bench: Bench, size: number) {
   const clusters = await Promise.all([realCluster(bench, 'home'), realCluster(bench, memberName)]);
   const signal = untilEnd(bench);
   const [home, member] = [new Direct(clusters[0], signal), new Direct(clusters[1], signal)];
@@ -90,14 +91,12 @@ async function startFilledFleet(bench: Bench, sizes: number[]) {
   if (!apiServer) throw new Error("The member's API server is not running.");
 
   for (const cluster of [home, member]) await cluster.apply(customDefinition);
-  const collections = [configMaps, customObjects].flatMap((specimen) =>
-    sizes.map((size) => ({
-      specimen,
-      size,
-      namespace: `has-${size}-objects`,
-      title: `${formatNumber(size)} ${specimen.plural}`,
-    })),
-  );
+  const collections = [configMaps, customObjects].map((specimen) => ({
+    specimen,
+    size,
+    namespace: `has-${size}-objects`,
+    title: `${formatNumber(size)} ${specimen.plural}`,
+  }));
   for (const collection of collections) {
     bench.progress(`Creating ${collection.title}`);
     await fill(member, collection);
@@ -118,9 +117,13 @@ async function fill(member: Direct, { specimen, size, namespace }: Collection): 
 }
 
 /** Checks every name once. After that, an answer's length shows that it is whole. */
-async function checkedFlatRead(flat: Client, { specimen, size, namespace, title }: Collection): Promise<Read> {
+async function checkedFlatRead(
+  flat: Client,
+  { specimen, size, namespace, title }: Collection,
+  query = '',
+): Promise<Read> {
   const flatNamespace = `${memberName}--${namespace}`;
-  const path = specimen.path(flatNamespace);
+  const path = specimen.path(flatNamespace) + query;
   const checked = await flat.get(path);
   const { items } = JSON.parse(checked.toString()) as Page;
   const right = items.filter(
@@ -164,12 +167,16 @@ async function cpuMicrosPerRead(program: Child, read: Read, leastMicros: number)
   }
 }
 
-function againstApiServer({ title }: Collection, ours: number[], theirs: number[]): Figure[] {
+function againstApiServer({ title }: Collection, [upstream = [], copy = [], theirs = []]: number[][]): Figure[] {
   const figure = { measure: `CPU per object, ${title}`, unit: 'µs' };
-  const ratio = median(ours) / median(theirs);
-  const target = { text: `at most 0.5 × the API server: ${ratio.toFixed(2)} ×`, isMet: ratio <= 0.5 };
+  const ours = (subject: string, samples: number[], most: number): Figure => {
+    const ratio = median(samples) / median(theirs);
+    const target = { text: `at most ${most} × the API server: ${ratio.toFixed(2)} ×`, isMet: ratio <= most };
+    return { ...figure, subject, samples, target };
+  };
   return [
-    { ...figure, subject: 'gateway', samples: ours, target },
+    ours('gateway, from the copy', copy, 0.15),
+    ours('gateway, from upstream', upstream, 0.5),
     { ...figure, subject: 'API server', samples: theirs },
   ];
 }

@@ -5,14 +5,15 @@ import type { Child } from '../../cli/playground/child.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { startGateway } from '../gateway.ts';
-import { interleave, median } from '../samples.ts';
+import { median } from '../samples.ts';
 import { flatNamespace } from '../scripted/script.ts';
 import { type ScriptedUpstream, startScripted } from '../scripted/upstream.ts';
 import { Watches } from '../scripted/watches.ts';
 import { residentMegabytes } from '../usage.ts';
 
-/** Each member is watched over a connection of its own, by a caller of its own: none nears `maxWatchesPerCaller`. */
 const members = 10;
+/** Each has a token and a connection of its own, so that none nears a limit on its watches. */
+const callers = 40;
 const openingAtOnce = 20;
 
 /** A namespace with one object for each watch. */
@@ -29,6 +30,10 @@ interface Watcher {
   close: () => void;
 }
 
+interface List {
+  metadata: { resourceVersion: string };
+}
+
 interface Watched {
   gateway: Child;
   idleMegabytes: number;
@@ -36,9 +41,12 @@ interface Watched {
   watchers: Watcher[];
 }
 
+/** Lists and then watches, as an informer does. */
 async function open(watches: Watches, watcher: Watcher): Promise<void> {
+  const path = `/api/v1/namespaces/${watcher.namespace}/configmaps`;
+  const list = JSON.parse(String(await watcher.client.get(`${path}?resourceVersion=0`))) as List;
   watcher.isLive = false;
-  watcher.close = await watches.open(watcher.client, `/api/v1/namespaces/${watcher.namespace}/configmaps`, (event) => {
+  watcher.close = await watches.openAt(watcher.client, path, list.metadata.resourceVersion, (event) => {
     if (event.namespace !== watcher.namespace) throw new Error(`${watcher.namespace} got ${event.namespace}'s event.`);
     watcher.isLive = true;
   });
@@ -50,47 +58,42 @@ const untilLive = (watches: Watches, watchers: readonly Watcher[]): Promise<void
 /** Starts a gateway, opens all watches, and sends each an event. */
 async function watchAll(bench: Bench, { size, upstream }: Fleet): Promise<Watched> {
   const gateway = await startGateway(bench, upstream.kubeconfig);
-  const watchers: Watcher[] = [];
-  for (let member = 0; member < members; member++) {
-    const client = new Client(await gateway.endpoint('/flat', { name: `controller-${member}` }));
+  const clients: Client[] = [];
+  for (let caller = 0; caller < callers; caller++) {
+    const client = new Client(await gateway.endpoint('/flat', { name: `controller-${caller}` }));
     bench.defer(() => client.close());
-    await client.get('/api/v1/configmaps?limit=1');
-    for (let index = 0; index < size / members; index++)
-      watchers[index * members + member] = {
-        client,
-        namespace: flatNamespace(member, index),
-        isLive: false,
-        close() {},
-      };
+    clients.push(client);
+    // The first list loads the watch cache, so that the copy of the objects does not count as the watches' memory.
+    await client.get(`/api/v1/configmaps?resourceVersion=0${caller === 0 ? '' : '&limit=1'}`);
   }
+  const watchers = Array.from(
+    { length: size },
+    (_, index): Watcher => ({
+      client: clients[index % callers] as Client,
+      namespace: flatNamespace(index % members, Math.floor(index / members)),
+      isLive: false,
+      close() {},
+    }),
+  );
   const idleMegabytes = residentMegabytes(gateway.process);
 
   const watches = new Watches();
   await pLimit(openingAtOnce).map(watchers, (watcher) => open(watches, watcher));
-  await upstream.order({ to: 'change', events: size });
+  await upstream.order({ to: 'change', events: size, perSecond: 5000 });
   await untilLive(watches, watchers);
   return { gateway: gateway.process, idleMegabytes, watches, watchers };
 }
 
-async function atRest(bench: Bench, fleet: Fleet): Promise<{ megabytes: number; kilobytesEach: number }> {
-  bench.progress(`opening ${fleet.size} watches`);
-  const { gateway, idleMegabytes, watches } = await watchAll(bench, fleet);
-  const megabytes = residentMegabytes(gateway);
-  watches.close();
-  await gateway.kill();
-  return { megabytes, kilobytesEach: ((megabytes - idleMegabytes) * 1000) / fleet.size };
-}
-
 /**
- * Resident memory after each step. In a step, a tenth of the watches get an event and the oldest hundredth is replaced.
- * So with steps of a second, a watch gets ten events and lives 100 s, longer than its upstream watch does.
+ * Resident memory after each step. In a step, one watch in 40 gets an event, and the oldest in 400 is replaced.
+ * So with steps of a second, a watch gets ten events and lives 400 s.
  */
-async function churn(bench: Bench, fleet: Fleet, steps: number, stepMs: number): Promise<number[]> {
-  const { gateway, watches, watchers } = await watchAll(bench, fleet);
+async function churn(bench: Bench, fleet: Fleet, { gateway, watches, watchers }: Watched): Promise<number[]> {
+  const [steps, stepMs] = bench.trial ? [150, 10] : [600, 1000];
   const megabytes: number[] = [];
   for (let step = 0; step < steps; step++) {
     if (step % 60 === 0) bench.progress(`churning, step ${step + 1} of ${steps}`);
-    const oldest = watchers.splice(0, fleet.size / 100);
+    const oldest = watchers.splice(0, fleet.size / 400);
     watchers.push(...oldest);
     await untilLive(watches, oldest);
     const replace = async (watcher: Watcher, index: number): Promise<void> => {
@@ -98,7 +101,7 @@ async function churn(bench: Bench, fleet: Fleet, steps: number, stepMs: number):
       watcher.close();
       await open(watches, watcher);
     };
-    const events = fleet.size / 10;
+    const events = fleet.size / 40;
     const perSecond = (events * 1000) / stepMs;
     await Promise.all([fleet.upstream.order({ to: 'change', events, perSecond }), ...oldest.map(replace)]);
     megabytes.push(residentMegabytes(gateway));
@@ -113,44 +116,47 @@ async function churn(bench: Bench, fleet: Fleet, steps: number, stepMs: number):
 function churnFigures(megabytes: number[]): Figure[] {
   const length = megabytes.length / 5;
   const fifth = (index: number): number[] => megabytes.slice(index * length, (index + 1) * length);
-  const target = { text: 'within 10% of the second', isMet: median(fifth(4)) <= 1.1 * median(fifth(1)) };
+  const isLevel = median(fifth(4)) <= 1.1 * median(fifth(1));
+  const target = { text: 'within 10% of the second', isMet: isLevel };
   const figure = { measure: 'Resident memory in a churn', unit: 'MB' };
   return [
-    { ...figure, subject: 'first fifth', samples: fifth(0) },
+    { ...figure, subject: 'all of it', samples: megabytes, target: within500(Math.max(...megabytes)) },
     { ...figure, subject: 'second fifth', samples: fifth(1) },
-    { ...figure, subject: 'middle fifth', samples: fifth(2) },
     { ...figure, subject: 'last fifth', samples: fifth(4), target },
   ];
 }
 
-async function run(bench: Bench): Promise<Figure[]> {
-  const most = bench.trial ? 100 : 5000;
-  async function startFleet(size: number): Promise<Fleet> {
-    const objects = size / members;
-    return { size, upstream: await startScripted(bench, { backend: 'fleet', members, objects, namespaces: objects }) };
-  }
-  const [small, large] = [await startFleet(most / 10), await startFleet(most)];
-  const results = await interleave([small, large], bench.trial ? 1 : 3, (fleet) => atRest(bench, fleet));
-  const churned = await (bench.trial ? churn(bench, large, 150, 10) : churn(bench, large, 600, 1000));
+const within500 = (megabytes: number): Figure['target'] => ({ text: 'at most 500 MB', isMet: megabytes <= 500 });
 
-  const sizeOf = ({ size }: Fleet): string => `${size.toLocaleString('en')} watches`;
+async function run(bench: Bench): Promise<Figure[]> {
+  const size = bench.trial ? 400 : 20_000;
+  const objects = size / members;
+  const upstream = await startScripted(bench, { backend: 'fleet', members, objects, namespaces: objects });
+  const fleet = { size, upstream };
+  bench.progress(`opening ${size} watches`);
+  const watched = await watchAll(bench, fleet);
+  const megabytes = residentMegabytes(watched.gateway);
+  const each = ((megabytes - watched.idleMegabytes) * 1000) / size;
+  bench.progress(`${megabytes.toFixed(0)} MB, ${each.toFixed(1)} KB for each`);
+
+  const figure = { measure: 'Resident memory', unit: 'MB' };
   return [
-    ...results.map(({ subject, samples: taken }) => {
-      const samples = taken.map(({ megabytes }) => megabytes);
-      const target = { text: 'under 400 MB', isMet: median(samples) < 400 };
-      return { measure: 'Resident memory', subject: sizeOf(subject), unit: 'MB', samples, target };
-    }),
-    ...results.map(({ subject, samples: taken }) => {
-      const samples = taken.map(({ kilobytesEach }) => kilobytesEach);
-      return { measure: 'Memory per watch over idle', subject: sizeOf(subject), unit: 'KB', samples };
-    }),
-    ...churnFigures(churned),
+    { ...figure, subject: 'the copy of their objects, no watch', samples: [watched.idleMegabytes] },
+    { ...figure, subject: 'all watches open', samples: [megabytes], target: within500(megabytes) },
+    {
+      ...figure,
+      subject: 'for each watch',
+      unit: 'KB',
+      samples: [each],
+      target: { text: 'at most 15 KB', isMet: each <= 15 },
+    },
+    ...churnFigures(await churn(bench, fleet, watched)),
   ];
 }
 
 export const openWatches: Benchmark = {
   name: 'open-watches',
-  title: '5,000 open watches, and ten minutes of closing and opening them',
+  title: '20,000 open watches, each on a namespace of its own, and ten minutes of closing and opening them',
   upstream: 'scripted fleet',
   run,
 };

@@ -16,12 +16,17 @@ type Route = { client: Client; namespaces: string[] }[];
 
 /**
  * With `perSecond`, the upstream sends what is due on a 1 ms tick, to one source after another. So at 5,000 a second
- * about five events come together, each on another connection. Without it, they come as fast as they are read.
+ * about five events come together, each on another connection. Without it, they come in bursts, each as
+ * soon as every watcher has the last. Readers slow down no shared watch, so they could not follow an endless burst.
  */
 interface Load {
   events: number;
   perSecond?: number;
+  /** Each has a token and a connection of its own. One by default. */
+  watchers?: number;
 }
+
+const burstEvents = 1000;
 
 interface Sample {
   perCpuSecond: number;
@@ -43,9 +48,12 @@ async function sample(upstream: ScriptedUpstream, gateway: RunningGateway, route
   }
   async function receive({ events, perSecond }: Load): Promise<number> {
     delays.length = 0;
-    await upstream.order({ to: 'change', events, perSecond });
-    await watches.until(`${events} events`, () => delays.length === events);
-    return events;
+    const step = perSecond ? events : Math.min(events, burstEvents);
+    for (let sent = step; sent <= events; sent += step) {
+      await upstream.order({ to: 'change', events: step, perSecond });
+      await watches.until(`${sent} events`, () => delays.length === sent * (load.watchers ?? 1));
+    }
+    return delays.length;
   }
 
   // An event from each source shows that all are connected.
@@ -60,8 +68,14 @@ const paceOf = ({ perSecond }: Load): string =>
 
 function throughput(load: Load, taken: Sample[]): Figure {
   const samples = taken.map(({ perCpuSecond }) => perCpuSecond);
-  const target = load.perSecond ? undefined : { text: 'at least 50,000', isMet: median(samples) >= 50_000 };
-  return { measure: 'Events per CPU-second', subject: paceOf(load), unit: 'events', samples, target };
+  const [watchers, least] = load.watchers ? [`${load.watchers} watchers`, 500_000] : ['one watcher', 50_000];
+  const target = { text: `at least ${least.toLocaleString('en')}`, isMet: median(samples) >= least };
+  const figure = {
+    measure: 'Events delivered per CPU-second',
+    subject: `${watchers}, ${paceOf(load)}`,
+    unit: 'events',
+  };
+  return { ...figure, samples, target: load.perSecond ? undefined : target };
 }
 
 function delay(load: Load, rounds: { flat: Sample; direct: Sample }[]): Figure[] {
@@ -83,20 +97,27 @@ async function run(bench: Bench): Promise<Figure[]> {
     client: new Client(each),
     namespaces: [namespaceName(0)],
   }));
-  for (const { client } of [...flat, ...direct]) bench.defer(() => client.close());
+  const crowd: Route = [];
+  for (let index = 0; index < 100; index++)
+    crowd.push({ client: new Client(await gateway.endpoint('/flat', { name: `watcher-${index}` })), namespaces });
+  for (const { client } of [...flat, ...direct, ...crowd]) bench.defer(() => client.close());
 
   const scale = bench.trial ? 0.1 : 1;
-  const rounds = bench.trial ? 1 : 5;
+  const rounds = bench.trial ? 1 : 3;
   const take = (route: Route, load: Load): Promise<Sample> =>
     sample(upstream, gateway, route, { ...load, events: load.events * scale });
-  const saturated: Load = { events: 100_000 };
+  const saturated: Load = { events: 50_000 };
+  const shared: Load[] = [
+    { events: 5000, watchers: crowd.length },
+    { events: 200, perSecond: 100, watchers: crowd.length },
+  ];
   const paced: Load[] = [
     { events: 10_000, perSecond: 5000 },
-    { events: 2000, perSecond: 500 },
+    { events: 1000, perSecond: 500 },
   ];
 
   bench.progress('warming up');
-  for (const route of [flat, direct]) await take(route, { events: 20_000, perSecond: 10_000 });
+  for (const route of [flat, direct]) await take(route, saturated);
   bench.progress('saturated');
   const unpaced = await interleave([saturated], rounds, (load) => take(flat, load));
   bench.progress('paced');
@@ -104,6 +125,8 @@ async function run(bench: Bench): Promise<Figure[]> {
     flat: await take(flat, load),
     direct: await take(direct, load),
   }));
+  bench.progress('shared');
+  const crowded = await interleave(shared, rounds, (load) => take(crowd, load));
   return [
     ...unpaced.map(({ subject, samples }) => throughput(subject, samples)),
     ...results.map(({ subject, samples }) =>
@@ -112,6 +135,7 @@ async function run(bench: Bench): Promise<Figure[]> {
         samples.map((round) => round.flat),
       ),
     ),
+    ...crowded.map(({ subject, samples }) => throughput(subject, samples)),
     ...results.flatMap(({ subject, samples }) => delay(subject, samples)),
   ];
 }

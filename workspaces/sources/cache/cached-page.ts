@@ -46,7 +46,7 @@ export async function readPage(
     await nextTurn();
     if (!history.knowsStateAt(version)) return undefined;
     let [seenBytes, hasMore] = [0, false];
-    for (const stored of history.objectsAt(version, lastKey)) {
+    for (const stored of history.objectsAt(version, lastKey, selection.namespace)) {
       hasMore = items.length === limit || bytes >= maxBytes || seenBytes > bytesPerTurn;
       if (hasMore) break;
       seenBytes += stored.size;

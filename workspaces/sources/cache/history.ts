@@ -99,8 +99,11 @@ export class History {
     return version <= this.version && this.stepAfter(version) !== undefined;
   }
 
-  /** The objects at a version whose state is known, in order, from after `afterKey`. Read them without awaiting. */
-  *objectsAt(version: bigint, afterKey: string): Generator<StoredObject> {
+  /**
+   * The objects at a version whose state is known, in order, from after `afterKey`. Read them without awaiting.
+   * With `namespace`, most of those in other namespaces are passed over.
+   */
+  *objectsAt(version: bigint, afterKey: string, namespace?: string): Generator<StoredObject> {
     const earlier = this.#changedSince(version);
     const deleted = [...earlier.keys()].filter((key) => key > afterKey && !this.#objects.has(key)).sort();
     const keys = (this.#keys ??= [...this.#objects.keys()].sort());
@@ -110,7 +113,14 @@ export class History {
       const isGoneFirst = present === undefined || (gone !== undefined && gone < present);
       const key = (isGoneFirst ? deleted[inDeleted++] : keys[inKeys++]) ?? '';
       const object = earlier.has(key) ? earlier.get(key) : this.#objects.get(key);
-      if (object) yield object;
+      if (!object) continue;
+      yield object;
+      if (namespace === undefined || object.namespace === namespace) continue;
+      const next = object.nextKeyIn(namespace);
+      inKeys = Math.max(
+        inKeys,
+        firstIndex(keys, (each) => each >= next),
+      );
     }
   }
 

@@ -28,6 +28,8 @@ const stringFields = new Map<string, readonly string[]>([
 export class Selection {
   /** At least all the objects that it can select. */
   readonly topic: string;
+  /** Set if it selects nothing outside this one. */
+  readonly namespace: string | undefined;
   readonly #names: readonly FieldRequirement[];
   readonly #fields: readonly FieldRequirement[];
   readonly #labels: readonly LabelRequirement[];
@@ -56,7 +58,8 @@ export class Selection {
     keep: ((item: Item) => boolean) | undefined,
   ) {
     const only = (name: string): string | undefined => names.find(({ field, equal }) => equal && field === name)?.value;
-    this.topic = topicOf(only('metadata.namespace'), only('metadata.name'));
+    this.namespace = only('metadata.namespace');
+    this.topic = topicOf(this.namespace, only('metadata.name'));
     this.#names = names;
     this.#fields = fields;
     this.#labels = labels;

@@ -39,6 +39,13 @@ export class StoredObject extends SharedItem {
     return metaText(this.object, 'uid');
   }
 
+  /** For an object outside `namespace`: no key between its own and this one is of an object in that. */
+  nextKeyIn(namespace: string): string {
+    const first = keyFrom(this.workspace, namespace);
+    // `0` is the character after `/`.
+    return first > this.key ? first : `${this.workspace}0`;
+  }
+
   /**
    * Whether a listed item is this object, unchanged. Equal versions do not prove that, since a new schema brings new
    * defaults. The start is not compared, because a built-in kind has its type there in events but not in lists.

@@ -84,7 +84,7 @@ export class Authenticator {
   }
 
   /** Whether the caller's token, or the key that signed it, has been revoked. */
-  isRevoked({ token }: Caller): boolean {
+  #isRevoked({ token }: Caller): boolean {
     return token !== undefined && isRevoked(this.#options.keys.value, token);
   }
 
@@ -99,7 +99,7 @@ export class Authenticator {
     const now = this.#options.clock.now();
     const verified = await this.#verify(token, workspace !== undefined, signal);
     const caller = verified ?? (await this.#verifyIn(workspace, token, signal));
-    if (this.isRevoked(caller)) throw unauthenticated('the token has been revoked');
+    if (this.#isRevoked(caller)) throw unauthenticated('the token has been revoked');
     const until = Math.min(now + callerCacheMs, caller.expiresAt ?? Number.POSITIVE_INFINITY);
     if (verified) this.#callers.set(token, { caller, until });
     else this.#workspaceCallers.set(inWorkspace, { caller, until });
@@ -108,7 +108,7 @@ export class Authenticator {
 
   #cached(cache: CallerCache, key: string): Caller | undefined {
     const cached = cache.get(key);
-    const isValid = cached && this.#options.clock.now() < cached.until && !this.isRevoked(cached.caller);
+    const isValid = cached && this.#options.clock.now() < cached.until && !this.#isRevoked(cached.caller);
     return isValid ? cached.caller : undefined;
   }
 

@@ -110,7 +110,7 @@ export async function createGateway(
         clock,
       }),
       registry,
-      openStreams: new OpenStreams(settings.maxWatchesPerCaller),
+      openStreams: new OpenStreams({ limit: settings.maxWatchesPerCaller, keys, clock, stopping: serving.signal }),
       flatRules,
       issuedTokens: backend.type === 'fleet' ? createIssuedTokens() : undefined,
       kubectlSessions: new KubectlSessions(),

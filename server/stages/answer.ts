@@ -12,14 +12,13 @@ import { watch } from '../../routes/watch.ts';
 import { abortAnswer } from '../error-handler.ts';
 
 /** Hands the request to its route, which sends or merges it, and translates the answer out. */
-export async function answer({ context }: FastifyRequest): Promise<void> {
-  try {
-    await route(context);
-  } catch (error) {
+export function answer({ context }: FastifyRequest): Promise<void> | void {
+  // Not `await`, whose suspended function an open watch would hold.
+  return route(context)?.catch((error: unknown) => {
     // Fastify no longer calls its error handler once a stream has taken the raw response.
     if (!context.response.begun) throw error;
     abortAnswer(context, error);
-  }
+  });
 }
 
 function route(context: RequestContext): Promise<void> | void {

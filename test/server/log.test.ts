@@ -8,9 +8,9 @@ const module = JSON.stringify(import.meta.resolve('../../server/log.js'));
 const endings = { 'ends by itself': '', exits: 'process.exit(3)', crashes: 'throw new Error("crash")' };
 
 for (const [what, ending] of Object.entries(endings)) {
-  await t.test(`no line is lost when the process ${what}`, async (t) => {
+  await t.test(`no line is lost or out of order when the process ${what}`, async (t) => {
     const program = `const log = (await import(${module})).createLog('info');
-      for (let line = 0; line < 1000; line++) log.info({ line }, 'a line'); ${ending}`;
+      for (let line = 0; line < 1000; line++) log[line % 3 ? 'infoBatched' : 'info']({ line }, 'a line'); ${ending}`;
     const output = await new Promise<string>((resolve) =>
       execFile(process.execPath, ['--input-type=module', '-e', program], (_error, stdout) => resolve(stdout)),
     );
@@ -33,4 +33,16 @@ await t.test("a line's time is what Date prints", async (t) => {
     });
   });
   t.doesNotThrow(() => fc.assert(property, seeded));
+});
+
+await t.test('a batched line reads like any other, and obeys the level', async (t) => {
+  t.capture(Date, 'now', () => 1234);
+  const fields = { text: 'a "line"\n\\ é \u0001', missing: undefined, groups: ['a', 'b'], code: 200 };
+  const lines: string[] = [];
+  const output = { write: (line: string) => void lines.push(line) };
+  createLog('warn', output).infoBatched(fields, 'request');
+  t.strictSame(lines, []);
+  createLog('info', output).info(fields, 'request');
+  createLog('info', output).infoBatched(fields, 'request');
+  t.strictSame(lines, [lines[0], lines[0]]);
 });

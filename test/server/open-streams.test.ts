@@ -11,7 +11,7 @@ function start() {
   const clock: Clock = {
     now: () => 0,
     after(ms, callback) {
-      const timer = { ms, fire: () => void (timers.delete(timer) && callback()) };
+      const timer = { ms, fire: (): unknown => timers.delete(timer) && callback() };
       timers.add(timer);
       return () => timers.delete(timer);
     },

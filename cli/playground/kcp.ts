@@ -35,6 +35,8 @@ export async function startKcp(options: KcpOptions): Promise<Kcp> {
   await mkdir(dir, { recursive: true, mode: 0o700 });
   // A kubeconfig from an earlier run would name another port and token.
   await rm(kubeconfig, { force: true });
+  // While it has the old token's hash, kcp looks for that token in the kubeconfig, and exits without it.
+  await rm(join(dir, '.admin-token-store'), { force: true });
 
   const ports = await Promise.all([reservePort(), reservePort(), reservePort()]);
   const [api, etcdClients, etcdPeers] = ports;

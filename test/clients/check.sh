@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Checks the format of the Go and Rust programs, and vets the Go one. javac lints the Java one as it builds it.
+# Checks the format of the Go and Rust programs, and vets the Go one that the tests run. javac lints the Java one as it builds it.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
-unformatted=$(gofmt -d controller-runtime || true)
+unformatted=$(gofmt -d controller-runtime measured || true)
 [[ -z $unformatted ]] || { echo "$unformatted" && exit 1; }
 
 # `go vet` would spend minutes on analysing every dependency, so its tool is given just our package, in the form of

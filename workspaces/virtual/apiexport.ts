@@ -149,19 +149,33 @@ function openOnKcp(
 /** Equal grants, which most members have, are one object. That saves memory, and discovery looks at each only once. */
 function grantsUnder(apiExport: APIExport, isOwn: (binding: APIBinding) => boolean): GrantOf<APIBinding> {
   const shared = memoizeByText((text) => JSON.parse(text) as Grant);
+  const grantOf = (own: readonly APIBinding[]): Grant =>
+    shared(JSON.stringify(own.flatMap((binding) => exportGrant(apiExport, binding))));
+  /** Bindings that share their `spec` object differ in nothing that a grant reads: see `trim`. */
+  const bySpec = new WeakMap<object, Grant>();
   return (bindings) => {
     const own = bindings.filter(isOwn);
-    return own.length > 0
-      ? shared(JSON.stringify(own.flatMap((binding) => exportGrant(apiExport, binding))))
-      : undefined;
+    const spec = own.length === 1 ? own[0]?.spec : undefined;
+    if (!spec) return own.length > 0 ? grantOf(own) : undefined;
+    const grant = bySpec.get(spec) ?? grantOf(own);
+    bySpec.set(spec, grant);
+    return grant;
   };
 }
 
 const noGrants: GrantOf<APIBinding> = () => undefined;
 
-/** Keeps only what a grant needs. Conditions, labels and applied claims make up most of a binding's size. */
+const sharedTerms = memoizeByText((text) => JSON.parse(text) as Pick<APIBinding, 'spec' | 'status'>);
+
+/**
+ * Keeps only what a grant needs. Conditions, labels and applied claims make up most of a binding's size. Bindings with
+ * the same name, spec and status, as most are, share one copy of the last two.
+ */
 function trim(binding: APIBinding): APIBinding {
   const { apiExportClusterName, boundResources } = binding.status ?? {};
   const bound = boundResources?.map((each) => ({ group: each.group, resource: each.resource }));
-  return { metadata: identityOf(binding), spec: binding.spec, status: { apiExportClusterName, boundResources: bound } };
+  const metadata = identityOf(binding);
+  const terms = { name: metadata.name, spec: binding.spec, status: { apiExportClusterName, boundResources: bound } };
+  const { spec, status } = sharedTerms(JSON.stringify(terms));
+  return { metadata, spec, status };
 }

@@ -3,12 +3,13 @@ import { constants, type NodeGCPerformanceDetail, PerformanceObserver } from 'no
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
 /**
- * Short-lived buffers count against the heap's limit. With less headroom, lists spend half their time in collection.
+ * Buffers count against the heap's limit, and V8 lets 32 MiB of dead ones gather before it frees them. With less headroom
+ * than that, each 32 MiB of traffic costs a full collection, and a list from the copy takes twice the CPU.
  */
-const minHeadroomBytes = 24 * 2 ** 20;
+const minHeadroomBytes = 40 * 2 ** 20;
 const minHeadroomPercent = 25;
 /** A cap, because V8 applies the percentage at the next collection, when a small heap may have grown. */
-const maxHeadroomPercent = 100;
+const maxHeadroomPercent = 150;
 
 /** Sets V8 flags. They affect the whole process, so the commands call this and `createGateway` does not. */
 export function tuneHeap(): void {

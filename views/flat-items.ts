@@ -22,6 +22,7 @@ export class FlatItems {
   readonly #kind: Kind;
   /** Names all that a translation depends on if it asks its scope nothing, as most do. */
   readonly #view: string;
+  #lastInState = '';
 
   constructor(scopes: FlatScopes, kind: Kind) {
     const { rules, home, showsFullNames, lifecycle } = scopes.shared;
@@ -44,13 +45,15 @@ export class FlatItems {
     const traced = new TracedScope(scope);
     const object = toFlat(item.object, { kind: this.#kind }, workspace, traced);
     const packed = traced.hasAskedOfCaller ? undefined : item.object.packEdits(object, maxEditBytes);
-    const shown = { workspace, object: packed ?? object, isTyped };
-    if (packed) item.remember(traced.hasAsked ? this.#viewInState(scope) : this.#view, shown);
-    return shown;
+    if (packed) item.remember(traced.hasAsked ? this.#viewInState(scope) : this.#view, packed);
+    return { workspace, object: packed ?? object, isTyped };
   }
 
   #viewInState(scope: LiveScope): string {
-    return [this.#view, ...scope.state().map(numberOf)].join();
+    const view = [this.#view, ...scope.state().map(numberOf)].join();
+    // The objects that remember it then share one string.
+    if (view !== this.#lastInState) this.#lastInState = view;
+    return this.#lastInState;
   }
 }
 

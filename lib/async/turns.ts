@@ -27,11 +27,6 @@ export function freeTurn(clock: Clock): Promise<void> {
   return new Promise((release) => waiting.push(release));
 }
 
-export function afterTurns(turns: number, callback: () => void): void {
-  if (turns === 0) callback();
-  else setImmediate(afterTurns, turns - 1, callback);
-}
-
 async function releaseAll(clock: Clock): Promise<void> {
   isReleasing = true;
   await nextTurn();

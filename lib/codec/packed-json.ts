@@ -1,9 +1,5 @@
-import { afterTurns } from '../async/turns.ts';
 import { JsonNode, type ReadonlyJson } from './json.ts';
 import { type Pieces, Splice } from './splice.ts';
-
-/** A watch that keeps up may need this many turns of the event loop to send what it had, and come back for more. */
-const indexedTurns = 4;
 
 function spliceOf(json: ReadonlyJson): Splice {
   const output = new Splice();
@@ -16,22 +12,20 @@ function spliceOf(json: ReadonlyJson): Splice {
  * those. Reading it makes an index, which all readers share for a moment.
  */
 export class PackedJson implements ReadonlyJson {
-  /** Those that got their index in this turn. */
-  static readonly #indexed: PackedJson[] = [];
-
-  readonly #bytes: Buffer;
+  /** No `Buffer`, which would take a hundred bytes more for each object. */
+  readonly #memory: ArrayBufferLike;
   readonly #pieces: Pieces | undefined;
   #node: ReadonlyJson | undefined;
 
-  private constructor(bytes: Buffer, pieces?: Pieces) {
-    this.#bytes = bytes;
+  private constructor(memory: ArrayBufferLike, pieces?: Pieces) {
+    this.#memory = memory;
     this.#pieces = pieces;
   }
 
   /** A copy. If it is `readSoon`, the given JSON stands in for its first index. */
   static of(json: ReadonlyJson, readSoon: boolean): PackedJson {
     // Memory of its own. A slice would keep alive the whole page, or the whole block of Node's pool.
-    const packed = new PackedJson(spliceOf(json).join((size) => Buffer.allocUnsafeSlow(size)));
+    const packed = new PackedJson(spliceOf(json).join((size) => Buffer.from(new ArrayBuffer(size))).buffer);
     if (readSoon) packed.#keep(json);
     return packed;
   }
@@ -41,8 +35,17 @@ export class PackedJson implements ReadonlyJson {
     const pieces = this.#pieces ? undefined : spliceOf(edited).piecesOf(spliceOf(this.#read()), maxBytes);
     if (!pieces) return undefined;
     // The next reader will probably take the result. An index that lives on costs the garbage collector more than a new one.
+    this.dropIndex();
+    return new PackedJson(this.#memory, pieces);
+  }
+
+  dropIndex(): void {
     this.#node = undefined;
-    return new PackedJson(this.#bytes, pieces);
+  }
+
+  /** The size of the bytes, without any edits. */
+  get byteLength(): number {
+    return this.#memory.byteLength;
   }
 
   get isObject(): boolean {
@@ -82,12 +85,13 @@ export class PackedJson implements ReadonlyJson {
   }
 
   bytes(): Buffer {
-    return this.#pieces ? JsonNode.join([this]) : this.#bytes;
+    return this.#pieces ? JsonNode.join([this]) : Buffer.from(this.#memory);
   }
 
   writeTo(output: Splice): void {
-    if (this.#pieces) output.addPieces(this.#bytes, this.#pieces);
-    else output.add(this.#bytes, 0, this.#bytes.length);
+    const bytes = Buffer.from(this.#memory);
+    if (this.#pieces) output.addPieces(bytes, this.#pieces);
+    else output.add(bytes, 0, bytes.length);
   }
 
   #read(): ReadonlyJson {
@@ -95,14 +99,26 @@ export class PackedJson implements ReadonlyJson {
   }
 
   #keep(node: ReadonlyJson): ReadonlyJson {
-    if (PackedJson.#indexed.push(this) === 1) setImmediate(PackedJson.#dropIndexesSoon);
+    dropIndexSoon(this);
     return (this.#node = node);
   }
+}
 
-  static #dropIndexesSoon(this: void): void {
-    const indexed = PackedJson.#indexed.splice(0);
-    afterTurns(indexedTurns - 1, () => {
-      for (const packed of indexed) packed.#node = undefined;
-    });
-  }
+/** An index is kept for between one and two of these times, or until that much more JSON has got one. */
+const indexLimits = { ms: 20, bytes: 2 ** 20 };
+let [older, newer]: [PackedJson[], PackedJson[]] = [[], []];
+let newerBytes = 0;
+let timer: NodeJS.Timeout | undefined;
+
+function dropIndexSoon(packed: PackedJson): void {
+  if (newerBytes > indexLimits.bytes) dropOlderIndexes();
+  newer.push(packed);
+  newerBytes += packed.byteLength;
+  timer ??= setTimeout(dropOlderIndexes, indexLimits.ms).unref();
+}
+
+function dropOlderIndexes(): void {
+  for (const packed of older) packed.dropIndex();
+  [older, newer, newerBytes] = [newer, [], 0];
+  timer = older.length > 0 ? timer?.refresh() : undefined;
 }

@@ -1,3 +1,5 @@
+import { LRUCache } from 'lru-cache';
+
 /** A range of a buffer, or all the bytes of a text. */
 interface Part {
   source: Buffer | string;
@@ -10,6 +12,9 @@ export type Pieces = readonly (number | string)[];
 
 /** What an element of `Pieces` takes in memory beside its text, at most. */
 const pieceBytes = 32;
+
+/** Many objects get the same edit, such as their namespace's flat name. */
+const texts = new LRUCache<string, string>({ max: 1000, memoMethod: (text) => text });
 
 /**
  * Builds a buffer from texts and byte ranges. Adjacent ranges are merged, so that an edited JSON value costs a few
@@ -64,10 +69,11 @@ export class Splice {
       const { source, start, end } = part;
       const at = original.#offsetOf(part);
       if (at === undefined) textBytes += end - start;
-      if (at === undefined) pieces.push(typeof source === 'string' ? source : source.toString('utf8', start, end));
+      if (textBytes + (pieces.length + 2) * pieceBytes > maxBytes) return undefined;
+      if (at === undefined)
+        pieces.push(texts.memo(typeof source === 'string' ? source : source.toString('utf8', start, end)));
       else if (pieces.at(-1) === at) pieces[pieces.length - 1] = at + end - start;
       else pieces.push(at, at + end - start);
-      if (textBytes + pieces.length * pieceBytes > maxBytes) return undefined;
     }
     // A copy, since an array that was pushed to has room to spare.
     return pieces.slice();

@@ -13,7 +13,7 @@ export class SharedItem implements Item {
   /** 0 if it has none. */
   readonly version: bigint;
   #view: string | undefined;
-  #shown: Item | undefined;
+  #shown: PackedJson | undefined;
 
   constructor(workspace: WorkspaceId, object: PackedJson, isTyped: boolean, version: bigint) {
     this.workspace = workspace;
@@ -27,13 +27,14 @@ export class SharedItem implements Item {
     return this.#shown !== undefined;
   }
 
-  /** `view` must name all that the result depends on, beside this item. */
-  remember(view: string, shown: Item): void {
+  /** Notes the object as a view shows it. `view` must name all that this depends on, beside the item. */
+  remember(view: string, shown: PackedJson): void {
     this.#view = view;
     this.#shown = shown;
   }
 
   recall(view: string): Item | undefined {
-    return this.#view === view ? this.#shown : undefined;
+    const object = this.#view === view ? this.#shown : undefined;
+    return object && { workspace: this.workspace, object, isTyped: this.isTyped };
   }
 }

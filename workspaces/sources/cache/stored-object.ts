@@ -15,16 +15,19 @@ export const keyOf = ({ workspace, object }: Item): string =>
 /** One version of an object in the watch cache. Its JSON is outside the JavaScript heap. */
 export class StoredObject extends SharedItem {
   readonly key: string;
-  readonly size: number;
   readonly #nameStart: number;
 
   /** Watches read the object of an event at once. */
   constructor({ workspace, object }: Item, isEvent = false) {
     super(workspace, PackedJson.of(object, isEvent), object.get('kind') !== undefined, BigInt(versionOf(object) ?? 0));
-    const name = metaText(object, 'name') ?? '';
-    this.key = keyFrom(workspace, metaText(object, 'namespace'), name);
+    const metadata = object.get('metadata');
+    const name = metadata?.get('name')?.text() ?? '';
+    this.key = keyFrom(workspace, metadata?.get('namespace')?.text(), name);
     this.#nameStart = this.key.length - name.length;
-    this.size = this.object.bytes().length + overheadBytes;
+  }
+
+  get size(): number {
+    return this.object.byteLength + overheadBytes;
   }
 
   get namespace(): string {

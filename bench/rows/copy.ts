@@ -21,7 +21,8 @@ async function sample(bench: Bench, upstream: ScriptedUpstream): Promise<{ megab
   const gateway = await startGateway(bench, upstream.kubeconfig);
   const flat = new Client(await gateway.endpoint('/flat'));
   bench.defer(() => flat.close());
-  const json = await listedBytes(flat, '');
+  let json = 0;
+  for (let round = 0; round < 3; round++) json = await listedBytes(flat, '');
   const before = residentMegabytes(gateway.process);
   // An informer's list loads the copy.
   await listedBytes(flat, '?resourceVersion=0');

@@ -2,12 +2,15 @@ import { type Clock, Lifetime } from '../../lib/async/clock.ts';
 import { LiveValue, until } from '../../lib/async/live.ts';
 import { StatusError } from '../../lib/kube/status.ts';
 
-/** What a test says of a ConfigMap in namespace `default`. */
+/** What a test says of a ConfigMap. Names are unique across namespaces. */
 export interface Draft {
   name: string;
   /** For a store that holds several, like a kcp shard. */
   workspace?: string;
+  /** `default` without it. */
+  namespace?: string;
   labels?: Record<string, string>;
+  annotations?: Record<string, string>;
   data?: Record<string, string>;
 }
 
@@ -107,8 +110,8 @@ const tooOld = new StatusError(410, 'too old resource version').status;
 
 const line = (type: string, object: object) => `${JSON.stringify({ type, object })}\n`;
 
-function manifestOf({ name, workspace, labels, data, uid, version }: Revision) {
-  const annotations = workspace && { 'kcp.io/cluster': workspace };
-  const metadata = { name, namespace: 'default', uid, resourceVersion: String(version), labels, annotations };
+function manifestOf({ name, namespace = 'default', workspace, labels, data, uid, version, ...given }: Revision) {
+  const annotations = workspace ? { ...given.annotations, 'kcp.io/cluster': workspace } : given.annotations;
+  const metadata = { name, namespace, uid, resourceVersion: String(version), labels, annotations };
   return { apiVersion: 'v1', kind: 'ConfigMap', metadata, data };
 }

@@ -37,6 +37,8 @@ interface List {
 interface Watched {
   gateway: Child;
   idleMegabytes: number;
+  /** Before any event, since the watch cache's log keeps those. */
+  openMegabytes: number;
   watches: Watches;
   watchers: Watcher[];
 }
@@ -79,9 +81,10 @@ async function watchAll(bench: Bench, { size, upstream }: Fleet): Promise<Watche
 
   const watches = new Watches();
   await pLimit(openingAtOnce).map(watchers, (watcher) => open(watches, watcher));
+  const openMegabytes = residentMegabytes(gateway.process);
   await upstream.order({ to: 'change', events: size, perSecond: 5000 });
   await untilLive(watches, watchers);
-  return { gateway: gateway.process, idleMegabytes, watches, watchers };
+  return { gateway: gateway.process, idleMegabytes, openMegabytes, watches, watchers };
 }
 
 /**
@@ -135,7 +138,7 @@ async function run(bench: Bench): Promise<Figure[]> {
   const fleet = { size, upstream };
   bench.progress(`opening ${size} watches`);
   const watched = await watchAll(bench, fleet);
-  const megabytes = residentMegabytes(watched.gateway);
+  const megabytes = watched.openMegabytes;
   const each = ((megabytes - watched.idleMegabytes) * 1000) / size;
   bench.progress(`${megabytes.toFixed(0)} MB, ${each.toFixed(1)} KB for each`);
 

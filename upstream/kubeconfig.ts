@@ -3,11 +3,12 @@
  * and refuses files that repeat a name.
  */
 import { existsSync, readFileSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
 import { delimiter, dirname, resolve } from 'node:path';
 import { SettingsError } from '../config/settings-error.ts';
 import { decodeText } from '../lib/codec/text.ts';
 import { messageOf } from '../lib/kube/status.ts';
+import { memoize } from '../lib/memo.ts';
 import type { Connection, ExecPlugin } from './connection.ts';
 import { isInstalled, notInstalled } from './exec-plugin.ts';
 import { connectionFrom, type Surroundings } from './kubeconfig-context.ts';
@@ -122,13 +123,31 @@ export async function loadKubeconfig(source: KubeconfigSource, previous?: Kubeco
   return { currentContext, contexts, broken, names, files, missingFiles, missingPlugins: [...missingPlugins] };
 }
 
+/** A file's times are coarse, so they cannot tell apart two changes within this long. */
+const coarseTimeMs = 5000;
+
+/** Changes whenever the file does, or a symbolic link on its path. Undefined if the file is missing or has just changed. */
+async function stampOf(path: string): Promise<string | undefined> {
+  const found = await stat(path).catch(() => undefined);
+  if (!found?.isFile() || Date.now() - found.ctimeMs < coarseTimeMs) return undefined;
+  return [found.dev, found.ino, found.size, found.mtimeMs, found.ctimeMs].join();
+}
+
+/** By path, the stamp with which a file was last found unchanged. A large fleet's kubeconfig is too large to read each second. */
+const checkedStamps = memoize((_kubeconfig: Kubeconfig) => new Map<string, string | undefined>());
+
 /** Whether loading it again would give the same. */
-export async function isCurrent({ files, missingPlugins }: Kubeconfig): Promise<boolean> {
+export async function isCurrent(kubeconfig: Kubeconfig): Promise<boolean> {
+  const { files, missingPlugins } = kubeconfig;
+  const checked = checkedStamps(kubeconfig);
   for (const [path, content] of files) {
+    const stamp = await stampOf(path);
+    if (stamp !== undefined && stamp === checked.get(path)) continue;
     const now = await readFile(path)
       .then(decodeText)
       .catch(() => undefined);
     if (now !== content) return false;
+    checked.set(path, stamp);
   }
   return !missingPlugins.some(isInstalled);
 }

@@ -148,7 +148,7 @@ export const settingsSchema = z.strictObject({
     .describe('Sends bookmarks to watches that did not ask for them, which saves such clients a relist.'),
   heartbeatSeconds: count(
     60,
-    'How long each upstream watch lasts. One that has gone mute is replaced after 1.25 times this, plus a second.',
+    'How often each upstream watch is renewed, or on a large fleet checked. One that has gone mute is replaced after 1.25 times this, plus a second.',
   ),
   upstreamTimeoutSeconds: count(35, 'How long an upstream may stay silent on anything but a watch, a log or a tunnel.'),
   listTimeoutSeconds: count(

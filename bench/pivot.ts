@@ -9,10 +9,11 @@ export function pivot(corner: string, figures: Figure[]): string {
   const measures = distinct(figures.map(({ measure }) => measure));
   const nodes = distinct(figures.map(({ node }) => node));
   const body = distinct(figures.map(({ subject }) => subject)).flatMap((subject) =>
-    nodes.map((node) => {
+    nodes.flatMap((node) => {
       const row = figures.filter((figure) => figure.subject === subject && figure.node === node);
+      if (row.length === 0) return [];
       const cells = measures.map((measure) => row.find((figure) => figure.measure === measure));
-      return [subject, ...(node ? [node] : []), ...cells.map((cell) => (cell ? formatMedian(cell) : ''))];
+      return [[subject, ...(node ? [node] : []), ...cells.map((cell) => (cell ? formatMedian(cell) : ''))]];
     }),
   );
   return table([corner, ...(nodes.some(Boolean) ? ['Node'] : []), ...measures], body);

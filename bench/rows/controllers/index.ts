@@ -20,7 +20,7 @@ const full = { clusters: 3, workspaces: [30, 300], rounds: 3, pace: { perSecond:
 const trial = { clusters: 2, workspaces: [3], rounds: 1, pace: { perSecond: 20, seconds: 1 } };
 /** With fewer tenants than this, each has several Widgets. */
 const leastWidgets = 30;
-const roughMegabytes = { copy: 20, cluster: 350, kcp: 3000 };
+const roughMegabytes = { copy: 10, cluster: 350, kcp: 2000 };
 
 export const controllers: Benchmark = {
   name: 'controllers',

@@ -4,7 +4,11 @@ import t from 'tap';
 import { isCurrent, loadKubeconfig } from '../../upstream/kubeconfig.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
-const named = (context: string) => `apiVersion: v1\nkind: Config\ncurrent-context: ${context}\n`;
+const named = (context: string) =>
+  JSON.stringify({
+    clusters: [{ name: 'one', cluster: { server: 'https://127.0.0.1:1' } }],
+    contexts: [{ name: context, context: { cluster: 'one' } }],
+  });
 
 await t.test('a change to an old file is seen, though its size and modification time stay', async (t) => {
   const dir = await scratchFolder(t);
@@ -20,9 +24,9 @@ await t.test('a change to an old file is seen, though its size and modification 
   const check = async () => [await isCurrent(direct), await isCurrent(linked)];
   t.strictSame([await check(), await check()].flat(), [true, true, true, true]);
 
-  await write(first + '.new', 'ccc');
-  await rename(first + '.new', second);
-  await symlink(second, link + '.new');
-  await rename(link + '.new', link);
+  await write(`${first}.new`, 'ccc');
+  await rename(`${first}.new`, second);
+  await symlink(second, `${link}.new`);
+  await rename(`${link}.new`, link);
   t.strictSame(await check(), [false, false]);
 });

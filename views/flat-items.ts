@@ -1,4 +1,5 @@
 /** Translates the items of a list or a watch. One from the watch cache is translated once for all clients that see it alike. */
+import { LRUCache } from 'lru-cache';
 import type { Item } from '../lib/kube/item.ts';
 import type { Kind, KindLookup } from '../lib/kube/kinds.ts';
 import type { GroupResource, WorkspaceId } from '../lib/kube/resource.ts';
@@ -14,6 +15,9 @@ import type { FlatScopes, LiveScope } from './flat-scopes.ts';
 /** The watch cache counts a fixed amount for each object beside its JSON, and a translation must fit into that. */
 const maxEditBytes = 512;
 
+/** So that the objects and the watches of one view share one string. */
+const viewNames = new LRUCache<string, string>({ max: 10_000, memoMethod: (name) => name });
+
 let lastNumber = 0;
 const numberOf = memoize((_value: object) => ++lastNumber);
 
@@ -22,13 +26,13 @@ export class FlatItems {
   readonly #kind: Kind;
   /** Names all that a translation depends on if it asks its scope nothing, as most do. */
   readonly #view: string;
-  #lastInState = '';
 
   constructor(scopes: FlatScopes, kind: Kind) {
     const { rules, home, showsFullNames, lifecycle } = scopes.shared;
     this.#scopes = scopes;
     this.#kind = kind;
-    this.#view = [numberOf(rules), home, showsFullNames, lifecycle, kind.group, kind.resource, kind.namespaced].join();
+    const { group, resource, namespaced } = kind;
+    this.#view = viewNames.memo([numberOf(rules), home, showsFullNames, lifecycle, group, resource, namespaced].join());
   }
 
   translate(item: Item): Item {
@@ -50,10 +54,7 @@ export class FlatItems {
   }
 
   #viewInState(scope: LiveScope): string {
-    const view = [this.#view, ...scope.state().map(numberOf)].join();
-    // The objects that remember it then share one string.
-    if (view !== this.#lastInState) this.#lastInState = view;
-    return this.#lastInState;
+    return viewNames.memo([this.#view, ...scope.state().map(numberOf)].join());
   }
 }
 

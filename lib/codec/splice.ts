@@ -68,7 +68,8 @@ export class Splice {
     for (const part of this.#parts) {
       const { source, start, end } = part;
       const at = original.#offsetOf(part);
-      if (at === undefined) textBytes += end - start;
+      // One character beyond Latin-1 makes all of a string take two bytes each.
+      if (at === undefined) textBytes += 2 * (end - start);
       if (textBytes + (pieces.length + 2) * pieceBytes > maxBytes) return undefined;
       if (at === undefined)
         pieces.push(texts.memo(typeof source === 'string' ? source : source.toString('utf8', start, end)));

@@ -123,3 +123,14 @@ await t.test('a list of one namespace from the copy is whole, beside namespaces 
     t.same([...namesIn(first), ...namesIn(rest)], namesOf(namespace));
   }
 });
+
+await t.test('a list of one namespace does not load the whole resource', async (t) => {
+  const { upstream, flat } = await start(t);
+  const asked: string[] = [];
+  upstream.script = ({ request, serve }) => {
+    asked.push(request.url!.split('?')[0]!);
+    serve();
+  };
+  await flat.get(inNamespace('beta--default') + ANY);
+  t.same(asked, [`/beta${inNamespace('default')}`]);
+});

@@ -26,7 +26,7 @@ const stringFields = new Map<string, readonly string[]>([
 ]);
 
 export class Selection {
-  /** At least all the objects that it can select. */
+  /** What its readers wait for. That covers every object that it can select. */
   readonly topic: string;
   /** Set if it selects nothing outside this one. */
   readonly namespace: string | undefined;

@@ -7,7 +7,7 @@ import type { Upstream } from '../../../upstream/upstream.ts';
 import { pagesAt, type PlainBatch, type PlainChunk, type PlainSource } from '../plain-source.ts';
 import { wasForbidden } from '../upstream-source.ts';
 import { Comparison } from './difference.ts';
-import { History } from './history.ts';
+import { History, logLimits } from './history.ts';
 import type { LongWatch } from './long-watches.ts';
 import { StoredObject } from './stored-object.ts';
 import { Waiters } from './waiters.ts';
@@ -27,8 +27,8 @@ export interface CollectionOptions {
   onRelist(this: void): void;
 }
 
-/** Other objects' events wake a reader this often, so that its position stays one that the log can serve. */
-const maxUnwokenMs = 10_000;
+/** Other objects' events wake a reader after this long or this many bytes, so that the log can still serve its position. */
+const maxUnwoken = { ms: 10_000, bytes: logLimits.bytes / 8 };
 
 /**
  * One upstream watch, and the history that it feeds, for any number of readers. It rides out outages and expiries. Any
@@ -49,9 +49,10 @@ export class SharedCollection {
   readonly waiters = new Waiters();
   readonly #options: CollectionOptions;
   readonly #isLoading = new LiveValue(true);
-  /** The history's next step when its readers were last told of a change, and when all of them were. */
+  /** The history's next step when its readers were last told of a change. */
   #publishedStep = 0;
-  #allWokenAt = 0;
+  /** Since when, and through events of what size, some readers may have slept. */
+  #unwoken = { since: 0, bytes: 0 };
   /** The size of the objects of a list that is under way. */
   #listedBytes = 0;
   /** The newest version that a reader has come with. A quiet resource's own stays behind, since it has no events. */
@@ -228,8 +229,10 @@ export class SharedCollection {
     this.#publishedStep = this.history?.nextStep ?? 0;
     this.measure();
     if (this.#isLoading.value) this.#isLoading.set(false);
-    if (changed.length > 0 && now - this.#allWokenAt < maxUnwokenMs) return this.waiters.wakeFor(changed, firstStep);
-    this.#allWokenAt = now;
+    for (const { size } of changed) this.#unwoken.bytes += size;
+    const maySleep = now - this.#unwoken.since < maxUnwoken.ms && this.#unwoken.bytes < maxUnwoken.bytes;
+    if (changed.length > 0 && maySleep) return this.waiters.wakeFor(changed, firstStep);
+    this.#unwoken = { since: now, bytes: 0 };
     this.waiters.wakeAll(firstStep);
   }
 }

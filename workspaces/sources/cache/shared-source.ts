@@ -134,9 +134,12 @@ class CachedSource implements SharedSource {
   /**
    * A list that accepts any state is an informer's, whose watch will load the collection anyway. Loading it first lets
    * one upstream list serve both, and all informers that start together. Returns whether it waited for that list.
+   * One that selects only a part must not wait for the whole, or fail with it.
    */
   async #preload(signal: AbortSignal): Promise<boolean> {
-    const collection = whyDown(this.#options.upstream) ? undefined : this.#hold(undefined);
+    const { upstream, query } = this.#options;
+    const isWhole = query.namespace === undefined && query.labelSelector === '' && query.fields.length === 0;
+    const collection = isWhole && !whyDown(upstream) ? this.#hold(undefined) : undefined;
     if (!collection) return false;
     const isLoading = !collection.history;
     await collection.untilLoaded(signal).finally(() => this.#cache.store.release(collection));

@@ -146,7 +146,7 @@ export class WatchCache {
 
   /**
    * Notes the version of a list that went upstream. Of clients that list at about the same time, the first to watch may
-   * not be the first that listed, and their collection must start early enough for all.
+   * not be the first that listed, and a collection that a watch starts must begin early enough for all.
    */
   noteList(key: string, version: string): void {
     if (this.#recentVersion(key) === undefined) this.#recentLists.set(key, { version, at: this.#clock.now() });

@@ -82,7 +82,7 @@ export function plotGrid(figures: Figure[]): string {
     return { ...figure, group, name };
   });
   const measures = distinct(placed.map(({ measure }) => measure));
-  const left = margin + 8 + Math.ceil(characterWidth * Math.max(...placed.map(({ name }) => name.length)));
+  const left = 2 * margin + 8 + Math.ceil(characterWidth * Math.max(...placed.map(({ name }) => name.length)));
   const x = (column: number): number => left + column * (cellWidth + valueWidth);
 
   const shapes: string[] = [];

@@ -24,3 +24,7 @@ export async function interleave<Subject, Sample>(
   }
   return results;
 }
+
+/** Pairs two subjects' samples by their round. */
+export const byRound = <Sample>(ours: Sample[], theirs: Sample[]): [Sample, Sample][] =>
+  ours.map((sample, round) => [sample, theirs[round] as Sample]);

@@ -28,7 +28,7 @@ export async function buildPrograms(bench: Bench): Promise<StartProgram> {
       build: ({ source, output, run }) => run('go', 'build', '-C', source, ...flags, '-o', output, './...'),
       command: (output) => [output],
     },
-    bench.progress,
+    (line) => bench.progress(line),
   );
   if ('missing' in built) throw new Error("This benchmark's clients need go on PATH.");
 

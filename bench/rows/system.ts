@@ -14,7 +14,7 @@ import { configMaps, customDefinition, customObjects, objectName, type Specimen 
 import { atPace, type Pace } from '../real/pace.ts';
 import { buildPrograms, type StartProgram } from '../real/programs.ts';
 import { startClusters, type Workspaces } from '../real/workspaces.ts';
-import { interleave, median } from '../samples.ts';
+import { byRound, interleave, median } from '../samples.ts';
 import { formatNumber } from '../table.ts';
 import { cpuMicros } from '../usage.ts';
 
@@ -234,13 +234,12 @@ interface Comparison {
   floor: number;
 }
 
-/** Compares the samples of each round with each other. */
 function compare({ measure, specimen, most, floor }: Comparison, ours: Sample[], theirs: Sample[]): Figure[] {
   const figure = (phase: string, of: (sample: Sample) => number): Figure => ({
     measure,
     subject: `${specimen.plural}, ${phase}`,
     unit: '×',
-    samples: ours.map((sample, round) => of(sample) / of(theirs[round]!)),
+    samples: byRound(ours, theirs).map(([our, their]) => of(our) / of(their)),
   });
   const both = figure('together', together);
   return [

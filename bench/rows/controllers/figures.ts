@@ -2,7 +2,7 @@
 import type { Figure, Summary } from '../../benchmark.ts';
 import { pivot, pivotAndCompare } from '../../pivot.ts';
 import { plotGrid } from '../../plot.ts';
-import { median, quantile } from '../../samples.ts';
+import { byRound, median, quantile } from '../../samples.ts';
 import type { CpuSeconds, Sample } from './sample.ts';
 import { ported, type Way } from './ways.ts';
 
@@ -17,8 +17,8 @@ const total = ({ controllers, gateway, servers }: CpuSeconds): number => control
 const memory: Column = { measure: 'Memory', unit: 'MB', of: ({ megabytes }) => megabytes };
 const cpu: Column = { measure: 'Total CPU', unit: 's', of: ({ cpuAtEnd }) => total(cpuAtEnd) };
 const sync: Column = { measure: 'First sync', unit: 's', of: ({ syncSeconds }) => syncSeconds };
-const p50: Column = { measure: 'p50', unit: 'ms', of: ({ delaysMs }) => median(delaysMs) };
-const p99: Column = { measure: 'p99', unit: 'ms', of: ({ delaysMs }) => quantile(delaysMs, 0.99) };
+const p50: Column = { measure: 'Delay, p50', unit: 'ms', of: ({ delaysMs }) => median(delaysMs) };
+const p99: Column = { measure: 'Delay, p99', unit: 'ms', of: ({ delaysMs }) => quantile(delaysMs, 0.99) };
 const connections: Column = { measure: 'Connections', unit: '', of: (sample) => sample.connections };
 const laterCpu: Column = {
   measure: 'CPU after first sync',
@@ -56,10 +56,9 @@ export const describe = (size: string, way: Way, samples: Sample[]): Figure[] =>
     samples: samples.map(of),
   }));
 
-/** Compares the samples of each round with each other. */
 export function compare(size: string, ours: Sample[], theirs: Sample[]): Figure[] {
   return comparisons.map(({ measure, unit, column: { of }, by, most }) => {
-    const samples = ours.map((sample, round) => by(of(sample), of(theirs[round]!)));
+    const samples = byRound(ours, theirs).map(([our, their]) => by(of(our), of(their)));
     const target = most ? { text: `at most ${most} ${unit}`, isMet: median(samples) <= most } : undefined;
     return { measure, subject: size, unit, samples, target };
   });

@@ -75,7 +75,7 @@ export function takeSample(stage: Stage, way: Way, widgets: Widget[], pace: Pace
 function timeWrites(customer: Customer, widgets: Widget[], pace: Pace): Promise<number[]> {
   const queues = widgets.map((widget) => ({ widget, inTurn: pLimit(1) }));
   return atPace(pace, async (turn) => {
-    const { widget, inTurn } = queues[turn % queues.length]!;
+    const { widget, inTurn } = queues[turn % queues.length] as (typeof queues)[number];
     const dueAt = performance.now();
     await inTurn(async () => (await customer.recolour(widget)).painted);
     return performance.now() - dueAt;

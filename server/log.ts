@@ -2,8 +2,8 @@ import { type DestinationStream, destination, type LevelWithSilent, type Logger,
 
 export interface GatewayLog extends Logger {
   /**
-   * Like `info`, but the line may be put into words a moment later, together with others. That takes a GET about 4%
-   * less CPU. `fields` must be plain JSON with at least one member, and must not be changed afterwards.
+   * Like `info`, but the line may be put into words a moment later, together with others. A profile shows a GET taking
+   * about 3% less CPU. `fields` must be plain JSON with at least one member, and must not be changed afterwards.
    */
   infoBatched(fields: object, message: string): void;
 }

@@ -172,7 +172,7 @@ export class ServerHealth {
     if (isWaiting || isWanted || this.#quietTicks > 0) this.#keepTicking();
   }
 
-  /** A second probe is short and has a connection of its own, for the case that the first went into a dead one. */
+  /** A second probe is short, and there for the case that the first went into a dead connection. */
   #probeAgain(): void {
     if (this.#hasPatientProbe) return void (this.#probes < 2 && this.#probe(readyzTimeoutMs));
     this.#hasPatientProbe = true;
@@ -186,7 +186,9 @@ export class ServerHealth {
     this.#isSuspect = false;
     this.#probes++;
     this.#keepTicking();
-    const result = await askReadyz(this.#upstream, timeoutMs, this.#signal, { mayShare: timeoutMs === patientProbeMs });
+    // Beside another probe it takes a connection of its own, or both could hang in the same dead one.
+    const mayShare = this.#probes === 1;
+    const result = await askReadyz(this.#upstream, timeoutMs, this.#signal, { mayShare });
     this.#probes--;
     if (this.#signal.aborted || server.isClosed) return result;
     if (result.type === 'ready') {

@@ -28,7 +28,7 @@ export interface TransportOptions {
 /**
  * The connections to one API server with one client certificate. HTTP/1.1 takes less CPU, but a connection for each
  * request. So it carries a bounded number at a time, and the others share HTTP/2 connections, where none waits for
- * another. Logs, tunnels and probes always get a connection of their own.
+ * another. Logs and tunnels always get a connection of their own, and no probe waits for one.
  */
 export class Transport {
   readonly route: Route;
@@ -66,7 +66,7 @@ export class Transport {
     if (!this.#shouldShare(request)) return this.#dispatch(this.pool, request, signal);
     return this.#shared.send(request, signal).then((reply) => {
       if (reply) return reply;
-      if (!request.isBulk) return this.#dispatch(this.pool, request, signal);
+      if (!request.isBulk || request.isProbe) return this.#dispatch(this.pool, request, signal);
       return this.#dispatch((this.#bulk ??= this.#newPool(maxBulkConnections)), request, signal);
     });
   }

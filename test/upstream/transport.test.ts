@@ -4,6 +4,7 @@ import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
+import { pino } from 'pino';
 import t, { type Test } from 'tap';
 import { Lifetime, systemClock } from '../../lib/async/clock.ts';
 import { createAuthority, issueServing } from '../../server/certificates.ts';
@@ -26,9 +27,10 @@ interface Answer {
 
 /** A server that never answers `/slow`, and otherwise echoes the method and the body. */
 async function start(t: Test, { http2 = true } = {}) {
-  const seen = { connections: 0, slow: 0, missing: 0, breaksHttp2: false };
+  const seen = { connections: 0, slow: 0, missing: 0, breaksHttp2: false, mutesHttp2: false };
   async function handle(request: Readable & { url?: string; method?: string }, response: Answer): Promise<unknown> {
     if (seen.breaksHttp2 && request instanceof Http2ServerRequest) return request.stream.session?.destroy();
+    if (seen.mutesHttp2 && request instanceof Http2ServerRequest) return undefined;
     if (request.url === '/slow') return seen.slow++;
     if (request.url !== missing) return response.end(`${request.method} ${await text(request)}`);
     seen.missing++;
@@ -93,7 +95,7 @@ await t.test("the storage's own 404 is believed over either protocol", async (t)
   const upstream = { name: 'alpha', server, basePath: '', healthPath: '', clock: systemClock, health };
   const lookUp = () => send(upstream, { method: 'GET', path: missing, ...page }, signal);
   await Promise.all(Array.from({ length: 20 }, lookUp));
-  t.strictSame(seen, { connections: 2, slow: 0, missing: 20, breaksHttp2: false });
+  t.strictSame(seen, { connections: 2, slow: 0, missing: 20, breaksHttp2: false, mutesHttp2: false });
 });
 
 t.test('a probe shares the HTTP/2 connection, and asks again on its own if that one breaks', async (t) => {
@@ -104,4 +106,21 @@ t.test('a probe shares the HTTP/2 connection, and asks again on its own if that 
   t.strictSame([await probe(), seen.connections], [{ type: 'ready' }, 1]);
   seen.breaksHttp2 = true;
   t.strictSame([await probe(), seen.connections], [{ type: 'ready' }, 2]);
+});
+
+t.test('a server whose HTTP/2 connection alone is mute is not taken for silent', async (t) => {
+  const { seen, server, signal } = await start(t);
+  const health = new Health({ log: pino({ enabled: false }), signal });
+  const own = health.ofServer({ name: 'alpha', server, basePath: '', healthPath: '', clock: systemClock });
+  seen.mutesHttp2 = true;
+  void own.confirm();
+  t.equal(await eventually(() => own.state.phase !== 'unknown' && own.state.phase), 'up');
+});
+
+t.test('without HTTP/2, a probe does not wait behind lists', async (t) => {
+  const { seen, server, signal, hang } = await start(t, { http2: false });
+  hang(20, { isBulk: true });
+  await eventually(() => seen.slow === 16);
+  const upstream = { name: 'alpha', server, basePath: '', healthPath: '', clock: systemClock };
+  t.strictSame(await askReadyz(upstream, 30_000, signal, { mayShare: true }), { type: 'ready' });
 });

@@ -27,6 +27,7 @@ async function watchCluster(t: Test, count: number, changes: Partial<Upstream> =
     hasBookmarks: true,
     mayReadSecrets: true,
     isIncomplete: false,
+    storage: 'sound' as 'sound' | 'restored' | 'failing',
     reviews: 0,
     /** When each watch was opened, in seconds, and how long it asked to last. */
     watches: [] as [number, number][],
@@ -59,7 +60,9 @@ async function watchCluster(t: Test, count: number, changes: Partial<Upstream> =
     }
     if (isSecrets && !cluster.mayReadSecrets) return reply(403, {});
     const seconds = Number(new URLSearchParams(path.split('?')[1]).get('timeoutSeconds'));
-    if (!seconds) return reply(200, { metadata: { resourceVersion: '7' }, items: [] });
+    if (!seconds && cluster.storage === 'failing') return reply(500, {});
+    const resourceVersion = cluster.storage === 'restored' ? '3' : '7';
+    if (!seconds) return reply(200, { metadata: { resourceVersion }, items: [] });
     if (isSecrets) cluster.watches.push([Math.floor(clock.now() / 1000), seconds]);
     return watch(seconds, signal);
   }
@@ -79,7 +82,7 @@ async function watchCluster(t: Test, count: number, changes: Partial<Upstream> =
     for (let left = ms; left > 0; left -= 100) await clock.advance(100);
   }
   await eventually(() => cluster.watches.length > 0);
-  return { cluster, pass, cache };
+  return { cluster, clock, pass, cache };
 }
 
 const lengthsOf = (watches: [number, number][]) => watches.map(([, seconds]) => seconds);
@@ -99,9 +102,12 @@ await t.test('a right that is withdrawn drops the copy within a heartbeat', asyn
 });
 
 await t.test('a silent watch is replaced within 76 s, by short ones until bookmarks come again', async (t) => {
-  const { cluster, pass, cache } = await watchCluster(t, 101);
+  const { cluster, clock, pass, cache } = await watchCluster(t, 101);
   cluster.hasBookmarks = false;
-  await pass(77_000);
+  await pass(75_900);
+  await clock.advance(110);
+  await eventually(() => cache.find('secrets')?.failure?.message.includes('its watch was silent for 76 s'));
+  await pass(1000);
   t.strictSame(cluster.watches, [
     [0, 3600],
     [76, 60],
@@ -111,6 +117,20 @@ await t.test('a silent watch is replaced within 76 s, by short ones until bookma
   cluster.hasBookmarks = true;
   await pass(3 * minute);
   t.strictSame(lengthsOf(cluster.watches), [3600, 60, 60, 3600]);
+});
+
+await t.test('a store that has gone back in time drops the copy within a heartbeat', async (t) => {
+  const { cluster, pass, cache } = await watchCluster(t, 101);
+  cluster.storage = 'restored';
+  await pass(minute + 5000);
+  t.equal(cache.stats.collections, 0);
+});
+
+await t.test('storage that fails is noticed within a heartbeat, though bookmarks still come', async (t) => {
+  const { cluster, pass, cache } = await watchCluster(t, 101);
+  cluster.storage = 'failing';
+  await pass(minute + 5000);
+  t.equal(cache.find('secrets')?.failure?.code, 503);
 });
 
 await t.test('where the server cannot list all rules, watches are renewed', async (t) => {
@@ -157,7 +177,8 @@ await t.test("a real server's review covers only what may be read in all namespa
 
   const watches = new LongWatches(running.signal);
   const [configMaps, secrets] = ['configmaps', 'secrets'].map(
-    (name) => watches.open(upstream, resourceOf(name), minute, running.signal)!,
+    (name) =>
+      watches.open(upstream, { resource: resourceOf(name), isReached: async () => true }, minute, running.signal)!,
   );
   await clock.advance(minute);
   await aborted(secrets!.signal);

@@ -1,7 +1,7 @@
 /**
- * Spares a large fleet the renewal of every shared watch at every heartbeat. A renewal shows that the watch is alive,
- * and that the gateway still has the right to it. Here bookmarks show the first, and one review of the gateway's rules
- * shows the second for all watches of a cluster. A watch for which either is missing ends when it would have been renewed.
+ * Spares a large fleet the renewal of every shared watch at every heartbeat. A renewal shows that the watch is alive, that
+ * the gateway still has the right to it, and that the server's storage answers and has not gone back in time. Here bookmarks
+ * show the first. One review of the gateway's rules and one list show the others, for all watches of a cluster.
  */
 import { z } from 'zod';
 import { type Clock, Lifetime, sleep } from '../../../lib/async/clock.ts';
@@ -19,18 +19,28 @@ const maxHeartbeats = 60;
 const pausedHeartbeats = 10;
 const maxReviewBytes = 2 ** 20;
 
-/** One upstream watch that may last many heartbeats. Its `signal` aborts when it has to be renewed early. */
+/** What a long watch follows. */
+export interface Watched {
+  resource: GroupResource;
+  /** Asks the server's storage whether it has reached the watch's version. */
+  isReached(signal: AbortSignal): Promise<boolean>;
+}
+
+/**
+ * One upstream watch that may last many heartbeats. Its `signal` aborts with `Lifetime.ended` when it has to be renewed
+ * early, and with another error when it has gone silent.
+ */
 export class LongWatch extends Lifetime {
-  readonly resource: GroupResource;
+  readonly watched: Watched;
   /** How long the server is asked to keep it open. */
   readonly seconds: number;
   readonly #clock: Clock;
   readonly #silenceLimitMs: number;
   #cancelSilence: (() => void) | undefined;
 
-  constructor(resource: GroupResource, clock: Clock, heartbeatMs: number, signal: AbortSignal) {
+  constructor(watched: Watched, clock: Clock, heartbeatMs: number, signal: AbortSignal) {
     super(signal);
-    this.resource = resource;
+    this.watched = watched;
     this.seconds = (Math.ceil(Math.random() * maxHeartbeats || 1) * heartbeatMs) / 1000;
     this.#clock = clock;
     this.#silenceLimitMs = silenceLimitMs(heartbeatMs / 1000);
@@ -41,7 +51,9 @@ export class LongWatch extends Lifetime {
   /** Notes that events or a bookmark have come. */
   noteBatch(): void {
     this.#cancelSilence?.();
-    if (!this.signal.aborted) this.#cancelSilence = this.#clock.after(this.#silenceLimitMs, () => this.end());
+    if (this.signal.aborted) return;
+    const ms = this.#silenceLimitMs;
+    this.#cancelSilence = this.#clock.after(ms, () => this.end(new Error(`its watch was silent for ${ms / 1000} s`)));
   }
 }
 
@@ -60,13 +72,13 @@ export class LongWatches {
   }
 
   /** Undefined if this watch must be renewed at every heartbeat. The caller ends it. */
-  open(upstream: Upstream, resource: GroupResource, heartbeatMs: number, signal: AbortSignal): LongWatch | undefined {
+  open(upstream: Upstream, watched: Watched, heartbeatMs: number, signal: AbortSignal): LongWatch | undefined {
     const { server, clock } = upstream;
     if (!upstream.isPlainCluster || upstream.as) return undefined;
     const cluster = this.#clusters.get(server) ?? { watches: new Set(), isReviewed: false, pausedUntil: 0 };
     this.#clusters.set(server, cluster);
     if (clock.now() < cluster.pausedUntil) return undefined;
-    const watch = new LongWatch(resource, clock, heartbeatMs, signal);
+    const watch = new LongWatch(watched, clock, heartbeatMs, signal);
     cluster.watches.add(watch);
     if (!cluster.isReviewed) void this.#reviewWhileWatched(upstream, cluster, heartbeatMs);
     return watch.defer(() => cluster.watches.delete(watch));
@@ -77,14 +89,16 @@ export class LongWatches {
     cluster.isReviewed = true;
     for (let pauseMs = heartbeatMs; ; ) {
       await sleep(clock, pauseMs, this.#signal);
-      if (cluster.watches.size === 0 || this.#signal.aborted) break;
+      const [sample] = cluster.watches;
+      if (!sample || this.#signal.aborted) break;
       const startedAt = clock.now();
       const rules = await new Lifetime(this.#signal)
         .endAfter(clock, silenceLimitMs(heartbeatMs / 1000) - heartbeatMs)
-        .run((signal) => clusterWideRules(upstream, signal))
+        .run((signal) => Promise.all([clusterWideRules(upstream, signal), sample.watched.isReached(signal)]))
+        .then(([granted, isReached]) => (isReached ? granted : []))
         .catch((): Grant => []);
       for (const watch of cluster.watches) {
-        if (allowsReading(rules, watch.resource)) continue;
+        if (allowsReading(rules, watch.watched.resource)) continue;
         cluster.pausedUntil = clock.now() + pausedHeartbeats * heartbeatMs;
         watch.end();
       }

@@ -3,12 +3,13 @@ import { LiveValue, until } from '../../../lib/async/live.ts';
 import { backoff } from '../../../lib/async/retry.ts';
 import { freeTurn, hasTime } from '../../../lib/async/turns.ts';
 import { hasCode, isTransient, type StatusError } from '../../../lib/kube/status.ts';
-import type { Upstream } from '../../../upstream/upstream.ts';
+import { asUnavailable, type Upstream } from '../../../upstream/upstream.ts';
 import { pagesAt, type PlainBatch, type PlainChunk, type PlainSource } from '../plain-source.ts';
+import { isAbsent } from '../source.ts';
 import { wasForbidden } from '../upstream-source.ts';
 import { Comparison } from './difference.ts';
 import { History, logLimits } from './history.ts';
-import type { LongWatch } from './long-watches.ts';
+import type { LongWatch, Watched } from './long-watches.ts';
 import { StoredObject } from './stored-object.ts';
 import { Waiters } from './waiters.ts';
 
@@ -21,7 +22,7 @@ export interface CollectionOptions {
   /** How long each upstream watch is asked to last. */
   heartbeatMs: number;
   /** Lets the next upstream watch last longer than a heartbeat, if it may. */
-  openLongWatch?(this: void, signal: AbortSignal): LongWatch | undefined;
+  openLongWatch?(this: void, isReached: Watched['isReached'], signal: AbortSignal): LongWatch | undefined;
   /** Called with each change in the bytes that it holds. It may end the collection. */
   onResize(this: void, bytes: number): void;
   onRelist(this: void): void;
@@ -176,7 +177,8 @@ export class SharedCollection {
   async #watch(history: History, isJustListed: boolean): Promise<void> {
     const { source, upstream, heartbeatMs, openLongWatch } = this.#options;
     const [startedAt, knownAtStart] = [upstream.clock.now(), this.#readersVersion];
-    const long = this.#wasSilent ? undefined : openLongWatch?.(this.lifetime.signal);
+    const isReached = (asking: AbortSignal): Promise<boolean> => this.#isReached(history.version, asking);
+    const long = this.#wasSilent ? undefined : openLongWatch?.(isReached, this.lifetime.signal);
     const { signal } = long ?? this.lifetime;
     // The first batch says only that the watch was accepted.
     let batches = 0;
@@ -194,14 +196,20 @@ export class SharedCollection {
       // A watch that has run its time has delivered all that had happened before it began.
       if (upstream.clock.now() - startedAt >= heartbeatMs / 2) this.#completeUpTo = knownAtStart;
     } catch (error) {
-      const isDueForRenewal = signal.aborted && !this.hasEnded;
-      if (!isDueForRenewal) throw error;
+      if (!signal.aborted || this.hasEnded) throw error;
+      const isDueForRenewal = signal.reason === Lifetime.ended;
+      if (!isDueForRenewal) throw asUnavailable(upstream, signal.reason);
     } finally {
       long?.end();
+      this.#wasSilent = batches <= 1;
     }
-    this.#wasSilent = batches <= 1;
     await freeTurn(upstream.clock);
     this.#closed(undefined);
+  }
+
+  async #isReached(version: bigint, signal: AbortSignal): Promise<boolean> {
+    const head = await this.#options.source.list({ limit: 1 }, signal);
+    return !isAbsent(head) && BigInt(head.position[0]) >= version;
   }
 
   #addEvents(history: History, { changes, position }: PlainBatch): void {

@@ -11,7 +11,7 @@ import type { Upstream } from '../../../upstream/upstream.ts';
 import type { PlainChunk } from '../plain-source.ts';
 import type { Absence } from '../source.ts';
 import { wasForbidden } from '../upstream-source.ts';
-import { type LongWatch, LongWatches } from './long-watches.ts';
+import { type LongWatch, LongWatches, type Watched } from './long-watches.ts';
 import { type CollectionOptions, SharedCollection } from './shared-collection.ts';
 
 export type WatchCacheSettings = Pick<Settings, 'watchCacheBytes' | 'watchCacheSeconds' | 'watchCacheExcludes'>;
@@ -196,9 +196,9 @@ export class WatchCache {
     const onRelist = (): void => {
       this.#counts.relists++;
     };
-    const openLongWatch = (signal: AbortSignal): LongWatch | undefined =>
+    const openLongWatch = (isReached: Watched['isReached'], signal: AbortSignal): LongWatch | undefined =>
       this.#entries.size > fewCollections
-        ? this.#longWatches.open(options.upstream, kind, options.heartbeatMs, signal)
+        ? this.#longWatches.open(options.upstream, { resource: kind, isReached }, options.heartbeatMs, signal)
         : undefined;
     const collection = new SharedCollection({ ...options, from, openLongWatch, onResize, onRelist }, this.#signal);
     const entry: Entry = {

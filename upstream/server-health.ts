@@ -40,6 +40,7 @@ export class ServerHealth {
   #followers = 0;
   #probes = 0;
   #hasPatientProbe = false;
+  #hasShortProbe = false;
   #confirming: Promise<ReadyzResult> | undefined;
   #proof: { at: number; connections: number } | undefined;
   /** Set by a failed request, until the next probe starts. */
@@ -172,11 +173,15 @@ export class ServerHealth {
     if (isWaiting || isWanted || this.#quietTicks > 0) this.#keepTicking();
   }
 
-  /** A second probe is short, and there for the case that the first went into a dead connection. */
+  /** A second probe is short and has a connection of its own, for the case that the others went into a dead one. */
   #probeAgain(): void {
-    if (this.#hasPatientProbe) return void (this.#probes < 2 && this.#probe(readyzTimeoutMs));
-    this.#hasPatientProbe = true;
-    void this.#probe(patientProbeMs).finally(() => (this.#hasPatientProbe = false));
+    if (!this.#hasPatientProbe) {
+      this.#hasPatientProbe = true;
+      void this.#probe(patientProbeMs).finally(() => (this.#hasPatientProbe = false));
+    } else if (!this.#hasShortProbe) {
+      this.#hasShortProbe = true;
+      void this.#probe(readyzTimeoutMs).finally(() => (this.#hasShortProbe = false));
+    }
   }
 
   async #probe(timeoutMs: number): Promise<ReadyzResult> {
@@ -186,8 +191,7 @@ export class ServerHealth {
     this.#isSuspect = false;
     this.#probes++;
     this.#keepTicking();
-    // Beside another probe it takes a connection of its own, or both could hang in the same dead one.
-    const mayShare = this.#probes === 1;
+    const mayShare = timeoutMs === patientProbeMs;
     const result = await askReadyz(this.#upstream, timeoutMs, this.#signal, { mayShare });
     this.#probes--;
     if (this.#signal.aborted || server.isClosed) return result;

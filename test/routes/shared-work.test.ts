@@ -119,7 +119,7 @@ await t.test('a list of one namespace from the copy is whole, beside namespaces 
     // The later pages show the state of the first.
     beta.delete({ name: `${namespace}.1` });
     await watch.next(about(`${namespace}.1`));
-    const rest = await client.get(`${path}?continue=${first.metadata.continue}`);
+    const rest = await client.get(`${path}?continue=${String(first.metadata.continue)}`);
     t.same([...namesIn(first), ...namesIn(rest)], namesOf(namespace));
   }
 });

@@ -143,6 +143,7 @@ await t.test('a thousand sources are asked a few at a time, and their cursor pas
     serve();
   };
   const first = await read('HTTP/1.1', `${CONFIG_MAPS}?limit=999`);
+  t.equal(first.kind, 'ConfigMapList', first.message);
   t.ok(most > 1 && most <= 16, `${most} at once`);
 
   upstream.script = ({ serve }) => serve();

@@ -50,6 +50,9 @@ export const list: Benchmark = {
     const figures: Figure[] = [];
     for (const collection of collections) {
       bench.progress(`Listing ${collection.title}`);
+      // Only a list of all namespaces loads the copy.
+      const inAll = collection.specimen.path(collection.namespace).replace(/\/namespaces\/[^/]+/, '');
+      await flat.get(`${inAll}?resourceVersion=0&limit=1`);
       const sides = [
         { program: gateway.process, read: await checkedFlatRead(flat, collection) },
         { program: gateway.process, read: await checkedFlatRead(flat, collection, '?resourceVersion=0') },

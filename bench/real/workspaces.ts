@@ -5,10 +5,10 @@ import { findKcp } from '../../cli/playground/binaries.ts';
 import type { Child } from '../../cli/playground/child.ts';
 import { type Kcp, startKcp } from '../../cli/playground/kcp.ts';
 import type { DemoWorkspace } from '../../cli/playground/workspaces.ts';
-import { Lifetime } from '../../lib/async/clock.ts';
 import type { Bench } from '../benchmark.ts';
 import { realCluster } from './clusters.ts';
 import { Direct, untilEnd } from './direct.ts';
+import { startServer } from './server.ts';
 
 export interface Workspaces {
   isKcp: boolean;
@@ -47,14 +47,5 @@ export async function startKcpWorkspaces(bench: Bench, tenantCount: number): Pro
 }
 
 function ownKcp(bench: Bench, dir: string): Promise<Kcp> {
-  const wanted = new Lifetime();
-  const starting = startKcp({ binary: findKcp(), dir, signal: wanted.signal });
-  bench.defer(() => {
-    wanted.end();
-    return starting.then(
-      (kcp) => kcp.stop(),
-      () => {},
-    );
-  });
-  return starting;
+  return startServer(bench, (signal) => startKcp({ binary: findKcp(), dir, signal }));
 }

@@ -127,6 +127,27 @@ await t.test('with two sources', async (t) => {
   });
 });
 
+/** Gives the most requests for ConfigMaps that have been open at once. */
+function countOverlap(upstream: { script: (asked: Asked) => unknown }): () => number {
+  let [waiting, most] = [0, 0];
+  upstream.script = async ({ serve }) => {
+    most = Math.max(most, ++waiting);
+    // The upstream's latency, without which no two requests would overlap.
+    await delay(20);
+    waiting--;
+    serve();
+  };
+  return () => most;
+}
+
+await t.test('the sources on one server are asked 16 at a time', async (t) => {
+  const { upstream, client } = await startScriptedFleet(t, numbered('c', 20));
+  await client.get('/apis');
+  const most = countOverlap(upstream);
+  await client.get(CONFIG_MAPS);
+  t.ok(most() > 1 && most() <= 16, `${most()} at once`);
+});
+
 await t.test('a thousand sources are asked a few at a time, and their cursor passes both protocols', async (t) => {
   const names = numbered('c', 1000);
   const { upstream, client } = await startScriptedFleet(t, names, { upstreamTimeoutSeconds: 300 });
@@ -134,17 +155,10 @@ await t.test('a thousand sources are asked a few at a time, and their cursor pas
   const read = async (protocol: Protocol, path: string) =>
     JSON.parse(await text(await openStream(client.target, protocol, path)));
   for (const name of names) upstream.store(name).put({ name });
-  let [waiting, most] = [0, 0];
-  upstream.script = async ({ serve }) => {
-    most = Math.max(most, ++waiting);
-    // The upstream's latency, without which no two requests would overlap.
-    await delay(2);
-    waiting--;
-    serve();
-  };
+  const most = countOverlap(upstream);
   const first = await read('HTTP/1.1', `${CONFIG_MAPS}?limit=999`);
   t.equal(first.kind, 'ConfigMapList', first.message);
-  t.ok(most > 1 && most <= 16, `${most} at once`);
+  t.ok(most() > 1 && most() <= 128, `${most()} at once`);
 
   upstream.script = ({ serve }) => serve();
   upstream.store('c999').put({ name: 'late' });

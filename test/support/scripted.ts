@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import http, { type IncomingMessage, type ServerResponse } from 'node:http';
 import https from 'node:https';
-import type { AddressInfo, Socket } from 'node:net';
+import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import type { Test } from 'tap';
@@ -36,7 +36,7 @@ const documents: Record<string, object> = {
   '/api/v1': { resources: [{ name: 'configmaps', kind: 'ConfigMap', namespaced: true, verbs }] },
 };
 
-/** Clusters that serve only ConfigMaps, from memory and on one port, for faults and sizes that real ones cannot show. */
+/** Clusters that serve only ConfigMaps, from memory, for faults and sizes that real ones cannot show. */
 export async function startScripted(t: Pick<Test, 'teardown'>, names: readonly string[]) {
   const authority = await createAuthority('scripted');
   const stores = new Map(names.map((name) => [name, new ScriptedStore()]));
@@ -73,20 +73,35 @@ export async function startScripted(t: Pick<Test, 'teardown'>, names: readonly s
   }
 
   const tls = { ...(await issueServing(authority, ['127.0.0.1'])), ca: authority.cert };
+  const isLarge = names.length >= 100;
   // Thousands of handshakes would take most of a large test's time.
-  const isSecure = names.length < 100;
-  const server = isSecure
-    ? https.createServer({ ...tls, requestCert: true, rejectUnauthorized: false }, handle)
-    : http.createServer(handle);
-  server.on('connection', (socket: Socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
-  await once(server.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
+  const server = isLarge
+    ? http.createServer(handle)
+    : https.createServer({ ...tls, requestCert: true, rejectUnauthorized: false }, handle);
+  // As long as an API server's. Node's 5 s would make a large test connect again and again.
+  server.keepAliveTimeout = 90_000;
+  const listeners: Server[] = [];
   t.teardown(() => {
-    server.close();
+    for (const listener of listeners) listener.close();
     for (const socket of sockets) socket.destroy();
   });
 
+  async function listen(): Promise<string> {
+    const listener = createServer({ noDelay: true, allowHalfOpen: isLarge }, (socket) => {
+      sockets.add(socket.once('close', () => sockets.delete(socket)));
+      server.emit('connection', socket);
+    });
+    await once(listener.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
+    listeners.push(listener);
+    return `${isLarge ? 'http' : 'https'}://127.0.0.1:${(listener.address() as AddressInfo).port}`;
+  }
+  // A port accepts one connection for each turn of the event loop. If many clusters shared one, a busy machine would
+  // keep some waiting until the gateway took them for silent.
+  const sharedOrigin = await listen();
+  const origins = new Map<string, string>();
+  for (const name of isLarge ? names : []) origins.set(name, await listen());
+
   const dir = await scratchFolder(t);
-  const origin = `${isSecure ? 'https' : 'http'}://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const scripted = {
     backend: 'fleet' as const,
     dir,
@@ -104,8 +119,8 @@ export async function startScripted(t: Pick<Test, 'teardown'>, names: readonly s
     store: (name: string) => stores.get(name)!,
     endpoint: (name: string) => ({
       name,
-      url: `${origin}/${name}`,
-      ca: isSecure ? authority.cert : '',
+      url: `${origins.get(name) ?? sharedOrigin}/${name}`,
+      ca: isLarge ? '' : authority.cert,
       token: 'scripted',
     }),
     /** The answers to watches that are still open. */

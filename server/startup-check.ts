@@ -57,20 +57,23 @@ async function checkOne(upstream: Upstream, backend: 'kcp' | 'fleet', log: Log, 
 
 /** Resolves as soon as one upstream answers. If none does, rejects with what is wrong with the first. */
 export async function assertOneAnswers(upstreams: readonly Upstream[], signal: AbortSignal): Promise<void> {
-  const ask = (upstream: Upstream, waiting: AbortSignal): Promise<unknown> =>
-    versionOf(upstream, new Lifetime(waiting).endAfter(upstream.clock, timeoutMs)).catch((error: unknown) => {
-      if (hasCode(error, 403)) return;
-      throw new SettingsError(
-        `No upstream answers. At ${urlOf(upstream)}: ${messageOf(error).replace(/\.$/, '')}. ` +
-          'Check that it runs, and check its server, CA and credentials in the kubeconfig.',
-      );
-    });
-  async function askInTurn(upstream: Upstream, index: number, waiting: AbortSignal): Promise<unknown> {
-    if (index > 0) await sleep(upstream.clock, headStartMs, waiting);
-    waiting.throwIfAborted();
-    return ask(upstream, waiting);
-  }
-  await new Lifetime(signal)
-    .run((waiting) => Promise.any(upstreams.map((upstream, index) => askInTurn(upstream, index, waiting))))
-    .catch(({ errors }: AggregateError) => (signal.aborted ? undefined : Promise.reject(errors[0])));
+  const asking = new Lifetime(signal);
+  /** Resolves with what is wrong. An answer ends all asking. */
+  const ask = (upstream: Upstream): Promise<unknown> =>
+    versionOf(upstream, new Lifetime(asking.signal).endAfter(upstream.clock, timeoutMs)).then(
+      () => asking.end(),
+      (error: unknown) => (hasCode(error, 403) ? asking.end() : error),
+    );
+  const [first, ...others] = upstreams;
+  if (!first) return;
+  const firstFailure = ask(first);
+  if (others.length > 0) await sleep(first.clock, headStartMs, asking.signal);
+  await fanOut(others, ask, asking.signal, originOf).catch(() => {});
+  const error = await firstFailure;
+  if (asking.signal.aborted) return;
+  asking.end();
+  throw new SettingsError(
+    `No upstream answers. At ${urlOf(first)}: ${messageOf(error).replace(/\.$/, '')}. ` +
+      'Check that it runs, and check its server, CA and credentials in the kubeconfig.',
+  );
 }

@@ -62,6 +62,8 @@ export class DiscoveryCache {
   readonly #roots = new Map<string, { etag: string; root: Root }>();
   #kinds: readonly Kind[] = [];
   #checked: { at: number; failure?: StatusError } | undefined;
+  /** The whole read that is under way. */
+  #reading: { at: number; served: Promise<Served> } | undefined;
   #state: 'healthy' | 'slow' | 'failing' = 'healthy';
 
   /** `sort` is for a server whose own order changes from one answer to the next. */
@@ -78,16 +80,22 @@ export class DiscoveryCache {
   /** All kinds, as of at most `maxAgeMs` ago. */
   async all(maxAgeMs: number): Promise<Served> {
     if (this.#age() < maxAgeMs) return { kinds: this.#kinds, failure: this.#checked?.failure };
-    return this.#refresh(
+    const now = this.upstream.clock.now();
+    if (this.#reading && now - this.#reading.at < maxAgeMs) return this.#reading.served;
+    const served = this.#refresh(
       '/',
       (signal) => this.#fetchAll(signal),
       () => this.#kinds,
-    );
+    ).finally(() => {
+      if (this.#reading?.served === served) this.#reading = undefined;
+    });
+    this.#reading = { at: now, served };
+    return served;
   }
 
   /** The cached kinds, waiting only for the first read. A stale cache is refreshed in the background. */
   async recent(): Promise<Served> {
-    if (!this.#checked) return this.all(0);
+    if (!this.#checked) return this.all(recentMs);
     if (this.#age() >= recentMs && !this.#fetches.isBusy('/')) void this.all(0);
     return { kinds: this.#kinds, failure: this.#checked.failure };
   }

@@ -14,7 +14,7 @@ import { openCluster } from '../../server/pod-cluster.ts';
 import { readConfiguredFile } from '../../server/state.ts';
 import { inform } from '../../upstream/informer.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
-import { followWanted, type WantedMember } from '../each/wanted.ts';
+import { followWanted, gatewayTimeoutSeconds, type WantedMember } from '../each/wanted.ts';
 import { interruptSignal } from '../signals.ts';
 import type { ControllerFlags } from './command.ts';
 import { Reconciler } from './reconciler.ts';
@@ -26,16 +26,22 @@ interface Running {
   signal: AbortSignal;
 }
 
-const timeoutSeconds = 30;
+const clusterTimeoutSeconds = 30;
 
 export async function runController(path: string, flags: ControllerFlags): Promise<void> {
   const [, exportName] = /^\/services\/apiexport\/[^/]+\/([^/]+)$/.exec(path) ?? [];
   if (!exportName) throw new SettingsError(`${path} is not an export's path: /services/apiexport/WORKSPACE/NAME.`);
   const running = { log: pino({ base: undefined }), signal: interruptSignal() };
   const { log, signal } = running;
-  const cluster = await connect("the Pods' cluster", ownCluster(), flags.accountDir, running);
+  const cluster = await connect("the Pods' cluster", ownCluster(), flags.accountDir, clusterTimeoutSeconds, running);
   const namespace = (await readConfiguredFile(resolve(flags.accountDir, 'namespace'))).trim();
-  const gateway = await connect('the gateway', `${flags.server}${path}`, flags.gatewayDir, running);
+  const gateway = await connect(
+    'the gateway',
+    `${flags.server}${path}`,
+    flags.gatewayDir,
+    gatewayTimeoutSeconds,
+    running,
+  );
 
   const store = new CopyStore(cluster, namespace, signal);
   const stored = store.follow(exportName, log);
@@ -92,7 +98,13 @@ function ownCluster(): string {
 }
 
 /** The kubelet renews the folder's token, and the connection follows it. */
-function connect(name: string, server: string, folder: string, { log, signal }: Running): Promise<Upstream> {
+function connect(
+  name: string,
+  server: string,
+  folder: string,
+  timeoutSeconds: number,
+  { log, signal }: Running,
+): Promise<Upstream> {
   const [ca, tokenFile] = [resolve(folder, 'ca.crt'), resolve(folder, 'token')];
   const kubeconfig = {
     clusters: [{ name, cluster: { server, 'certificate-authority': existsSync(ca) ? ca : undefined } }],

@@ -17,7 +17,7 @@ import { keepRunning } from './copy.ts';
 import { log, report } from './output.ts';
 import { assertRunnable } from './process-group.ts';
 import { Tokens } from './tokens.ts';
-import { followWanted, type WantedMember } from './wanted.ts';
+import { followWanted, gatewayTimeoutSeconds, type WantedMember } from './wanted.ts';
 
 export interface EachFlags extends Pick<Scope, 'readOnly' | 'shard'> {
   when?: string[];
@@ -32,8 +32,6 @@ export interface EachFlags extends Pick<Scope, 'readOnly' | 'shard'> {
   workspace?: string[];
   homeNamespace?: string[];
 }
-
-const requestTimeoutMs = 30_000;
 
 export async function runEach(
   settings: Omit<Settings, 'kubeconfig'>,
@@ -104,7 +102,7 @@ async function connect(
   const healthPath = pathname.replace(/\/$/, '');
   const connection = { origin, basePath: healthPath + prefix, ca };
   let token = await tokens.issue(scope);
-  const server = new Server({ ...connection, token: token.text }, { timeoutMs: requestTimeoutMs });
+  const server = new Server({ ...connection, token: token.text }, { timeoutMs: gatewayTimeoutSeconds * 1000 });
   lifetime.defer(() => server.close());
   const renew = async (): Promise<void> => {
     while (await tokens.untilAged(token, 0.5, lifetime.signal)) {

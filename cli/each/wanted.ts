@@ -35,7 +35,12 @@ export interface WantedOptions {
 
 /** The gateway takes a second to refuse a workspace that has left, so many are asked about at once. */
 const concurrentChecks = 64;
-/** The gateway reads every member's discovery before it answers with its own, which is slow with many members. */
+/**
+ * How long the gateway may take for an answer. It asks every member first, and a request that was given up would only
+ * start that anew. A gateway that has died is noticed much sooner, by its connection.
+ */
+export const gatewayTimeoutSeconds = 300;
+/** How long a discovery that fails is asked for again. */
 const discoveryPatienceMs = 60_000;
 /** Readiness plays no part here, and the gateway would ask every member's server for it every 2 s. */
 const withoutProbes = { probe: 'false' };

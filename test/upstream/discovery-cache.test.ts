@@ -1,8 +1,12 @@
 import t, { type Test } from 'tap';
+import { systemClock } from '../../lib/async/clock.ts';
+import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
+import { Server } from '../../upstream/server.ts';
 import { servedBy } from '../routes/discovering.ts';
 import { refused, warningsOf } from '../routes/stage.ts';
 import { eventually } from '../support/eventually.ts';
 import { notServed, warning } from '../support/messages.ts';
+import { startScripted } from '../support/scripted.ts';
 import { behindDocuments } from './documents.ts';
 
 t.setTimeout(600_000);
@@ -41,6 +45,26 @@ await t.test('a member whose discovery fails is named in a warning, and asked ag
   documents['/alpha/apis'] = working;
   await eventually(async () => warningsOf(await client.request('GET', '/apis')) === '');
   t.same(await served(), ['a.dev/v1 things', 'b.dev/v1 things']);
+});
+
+await t.test('callers at the same time share a read that is recent enough', async (t) => {
+  const upstream = await startScripted(t, ['alpha']);
+  let reads = 0;
+  upstream.intercept = (_cluster, path) => {
+    if (path === '/apis') reads++;
+    return false;
+  };
+  const { url, ca } = upstream.endpoint('alpha');
+  const { origin, pathname: basePath } = new URL(url);
+  const server = new Server({ origin, basePath, ca }, { timeoutMs: 30_000 });
+  t.teardown(() => server.close());
+  const cache = new DiscoveryCache({ name: 'alpha', server, basePath, healthPath: basePath, clock: systemClock });
+
+  const served = await Promise.all([cache.all(60_000), cache.all(60_000)]);
+  t.hasStrict(served, Array(2).fill({ kinds: [{ resource: 'configmaps' }] }));
+  t.equal(reads, 1);
+  await Promise.all([cache.all(0), cache.all(0)]);
+  t.equal(reads, 3, 'but not one that began before a caller who wants it fresh');
 });
 
 await t.test('discovery shrinks only on the word of a server that is ready', async (t) => {

@@ -75,7 +75,7 @@ await t.test('a copy as a process', async (t) => {
 await t.test('with --when, 1,000 idle members cost no process, and one watch', async (t) => {
   const { upstream, gateway } = await startScriptedFleet(t, numbered('w', 1000));
   const each = await startEach(t, upstream.dir, '/ --when configmaps');
-  // The members' discovery alone takes this process some 15 s of CPU.
+  // Listing and watching so many takes this process some 10 s of CPU.
   await eventually(() => upstream.watches.size === 1000, { timeoutMs: 300_000 });
   upstream.store('w777').put({ name: 'wanted' });
   await each.untilStarted('w777');

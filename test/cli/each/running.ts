@@ -1,6 +1,7 @@
 import { mkdtemp } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Test } from 'tap';
+import { gatewayTimeoutSeconds } from '../../../cli/each/wanted.ts';
 import { wildgateIn } from '../../support/command.ts';
 import { eventually } from '../../support/eventually.ts';
 
@@ -34,6 +35,7 @@ export async function startEach(t: Test, dir: string, line: string, script = IDL
     });
   const untilStarted = (id: string, count = 1) => eventually(() => starts(id)[count - 1]);
 
-  await eventually(() => reports().length > 0);
+  // With --when it first waits for the gateway's discovery, which asks every member.
+  await eventually(() => reports().length > 0, { timeoutMs: gatewayTimeoutSeconds * 1000 });
   return { ...each, temporary, reports, untilReported, starts, untilStarted };
 }

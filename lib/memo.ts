@@ -1,3 +1,5 @@
+import { LRUCache } from 'lru-cache';
+
 /** `compute`, run once for each object. Neither the object nor the result may be changed afterwards. */
 export function memoize<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
   const known = new WeakMap<Key, Value>();
@@ -19,4 +21,10 @@ export function memoizeByText<Value extends object>(parse: (text: string) => Val
     known.set(text, (value = parse(text)));
     return value;
   };
+}
+
+/** Gives one string for equal texts, among the `max` that were used last, so that their holders share its memory. */
+export function stringPool(max: number): (text: string) => string {
+  const known = new LRUCache<string, string>({ max, memoMethod: (text) => text });
+  return (text) => known.memo(text);
 }

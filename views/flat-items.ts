@@ -1,10 +1,9 @@
 /** Translates the items of a list or a watch. One from the watch cache is translated once for all clients that see it alike. */
-import { LRUCache } from 'lru-cache';
 import type { Item } from '../lib/kube/item.ts';
 import type { Kind, KindLookup } from '../lib/kube/kinds.ts';
 import type { GroupResource, WorkspaceId } from '../lib/kube/resource.ts';
 import { SharedItem } from '../lib/kube/shared-item.ts';
-import { memoize } from '../lib/memo.ts';
+import { memoize, stringPool } from '../lib/memo.ts';
 import type { Aliases } from './flat/aliases.ts';
 import { translateOut } from './flat/outbound.ts';
 import type { FlatRules } from './flat/rules.ts';
@@ -16,7 +15,7 @@ import type { FlatScopes, LiveScope } from './flat-scopes.ts';
 const maxEditBytes = 512;
 
 /** So that the objects and the watches of one view share one string. */
-const viewNames = new LRUCache<string, string>({ max: 10_000, memoMethod: (name) => name });
+const pooled = stringPool(10_000);
 
 let lastNumber = 0;
 const numberOf = memoize((_value: object) => ++lastNumber);
@@ -32,7 +31,7 @@ export class FlatItems {
     this.#scopes = scopes;
     this.#kind = kind;
     const { group, resource, namespaced } = kind;
-    this.#view = viewNames.memo([numberOf(rules), home, showsFullNames, lifecycle, group, resource, namespaced].join());
+    this.#view = pooled([numberOf(rules), home, showsFullNames, lifecycle, group, resource, namespaced].join());
   }
 
   translate(item: Item): Item {
@@ -54,7 +53,7 @@ export class FlatItems {
   }
 
   #viewInState(scope: LiveScope): string {
-    return viewNames.memo([this.#view, ...scope.state().map(numberOf)].join());
+    return pooled([this.#view, ...scope.state().map(numberOf)].join());
   }
 }
 

@@ -3,11 +3,12 @@ import { type Clock, within } from '../lib/async/clock.ts';
 import { fanOut } from '../lib/async/fan-out.ts';
 import { SharedWhileUsed } from '../lib/async/shared-while-used.ts';
 import { forbidden, tooMany, unavailable } from '../lib/kube/errors.ts';
+import { memoize } from '../lib/memo.ts';
 import { upstreamKey } from '../upstream/upstream.ts';
 import { Admission } from './admission.ts';
 import type { NamedObject } from './endpoint-slices.ts';
-import type { VirtualWorkspace, Workspace } from './membership.ts';
-import { endpointKey } from './virtual/address.ts';
+import type { Membership, VirtualWorkspace, Workspace } from './membership.ts';
+import { endpointKey, isSpelledAlike } from './virtual/address.ts';
 import {
   type AnyBackend,
   type Endpoint,
@@ -41,6 +42,10 @@ interface Entry extends Pick<RelatedObjects, 'referenced'> {
 const isServed = ({ virtual: { membership } }: Entry): boolean =>
   !membership.value.refusal && !membership.value.loading;
 
+const clientsWhile = memoize(
+  (_membership: Membership) => new WeakMap<Caller, { virtual: VirtualWorkspace; client: VirtualWorkspaceClient }>(),
+);
+
 /** Follows each virtual workspace from its first use by an admitted caller until it has been idle for a while. */
 export class Registry {
   readonly admission: Admission;
@@ -57,9 +62,8 @@ export class Registry {
 
   /** Whether two endpoints are one, though one may name its workspace by id and the other by path. */
   async isSame(a: Endpoint, b: Endpoint, signal: AbortSignal): Promise<boolean> {
-    if (a.type === 'root' || b.type === 'root') return a.type === b.type;
-    if (a.type !== b.type || a.name !== b.name) return false;
-    if (a.workspace === b.workspace) return true;
+    if (isSpelledAlike(a, b)) return true;
+    if (a.type === 'root' || b.type === 'root' || a.type !== b.type || a.name !== b.name) return false;
     const [first, second] = await Promise.all(
       [a, b].map(({ workspace }) => this.#backend.findWorkspace(workspace, signal)),
     );
@@ -74,7 +78,7 @@ export class Registry {
     signal: AbortSignal,
   ): Promise<VirtualWorkspaceClient> {
     if (endpoint.type === 'root')
-      return VirtualWorkspaceClient.of(endpoint, await openRoot(this.#backend, signal, caller), this.#backend, caller);
+      return this.#sharedClient(endpoint, await openRoot(this.#backend, signal, caller), caller);
 
     if (this.#backend.type === 'fleet' && !serviceDefinitions[endpoint.type].openOnFleet) throw onlyOnKcp(endpoint);
     const found = await this.#backend.findWorkspace(endpoint.workspace, signal);
@@ -99,7 +103,7 @@ export class Registry {
     const { refusal } = virtual.membership.value;
     if (refusal || !loaded) throw refusal ?? unavailable(home.upstream.name, 'it does not answer');
     if (virtual.forCaller) return this.#clientOf({ endpoint: canonical, virtual }, caller, verb, signal);
-    return VirtualWorkspaceClient.of(canonical, virtual, this.#backend, caller);
+    return this.#sharedClient(canonical, virtual, caller);
   }
 
   async #clientOf(
@@ -109,7 +113,20 @@ export class Registry {
     signal: AbortSignal,
   ): Promise<VirtualWorkspaceClient> {
     const own = virtual.forCaller && (await virtual.forCaller(caller, verb, signal));
-    return VirtualWorkspaceClient.of(endpoint, own ?? virtual, this.#backend, caller);
+    return this.#sharedClient(endpoint, own ?? virtual, caller);
+  }
+
+  /**
+   * A caller's requests share one client, and so what it has worked out, until the members change. A selector also
+   * depends on the labels of workspaces that are no members, so a caller with one always gets a new client.
+   */
+  #sharedClient(endpoint: Endpoint, virtual: VirtualWorkspace, caller: Caller): VirtualWorkspaceClient {
+    const clients = clientsWhile(virtual.membership.value);
+    const known = clients.get(caller);
+    if (known?.virtual === virtual) return known.client;
+    const client = new VirtualWorkspaceClient(endpoint, virtual, this.#backend, caller);
+    if (caller.scope.selector === undefined) clients.set(caller, { virtual, client });
+    return client;
   }
 
   /** The virtual workspaces that are being followed and that the caller may read. This call does not keep them open. */

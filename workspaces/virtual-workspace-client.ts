@@ -1,33 +1,16 @@
-import type { Caller } from '../auth/caller.ts';
 import { type Clock, within } from '../lib/async/clock.ts';
 import { constant, derive, type Live } from '../lib/async/live.ts';
 import { notAMember, unavailable } from '../lib/kube/errors.ts';
-import { type MemberLabels, selects } from '../lib/kube/member-labels.ts';
 import type { ApiRequest, Location, WorkspaceId } from '../lib/kube/resource.ts';
-import { parseLabelSelector } from '../lib/kube/selectors.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
-import { memoize, memoizeByText } from '../lib/memo.ts';
 import type { Upstream } from '../upstream/upstream.ts';
-import type { Backend } from './backend.ts';
-import { controllerShardOf } from './controller-shards.ts';
 import type { EndpointObject } from './endpoint-object.ts';
 import { everything, type Grant, rulesFor } from './grants/grant.ts';
 import { copyGrant, endpointObjectGrant, homeGrant } from './grants/home.ts';
-import type {
-  Baseline,
-  DelegationRule,
-  LeftOut,
-  Member,
-  Members,
-  Membership,
-  UnsyncedServer,
-  VirtualWorkspace,
-  Workspace,
-} from './membership.ts';
+import type { Baseline, DelegationRule, Member, Workspace } from './membership.ts';
 import { serverNotSynced, unsyncedSource } from './sources/member-source.ts';
 import type { ListQuery, Source } from './sources/source.ts';
-import type { Traits } from './virtual/definition.ts';
-import { type Endpoint, traitsOf } from './virtual/definitions.ts';
+import { VisibleMembers } from './visible-members.ts';
 import { WorkspaceClient } from './workspace-client.ts';
 
 /** The workspaces that a list, a watch or discovery covers: one, or any of the members and home. */
@@ -41,51 +24,13 @@ export type EndpointObjectClient = EndpointObject & { client: WorkspaceClient };
 
 /** How long to wait for an unknown member: a client can learn of one from its server just before the gateway does. */
 const newMemberMs = 1000;
-/** So that these warnings leave room for others. */
-const maxNamedLeftOut = 10;
-
-const requirementsIn = memoizeByText(parseLabelSelector);
-
-const sorted = memoize((members: Members) => [...members.values()].sort((a, b) => (a.id < b.id ? -1 : 1)));
-
-const clientsWhile = memoize((_membership: Membership) => new WeakMap<Caller, VirtualWorkspaceClient>());
-
 /** A virtual workspace as one authorized caller may use it. */
-export class VirtualWorkspaceClient {
-  /** Names home by its id, never by its path. */
-  readonly endpoint: Endpoint;
-  readonly traits: Traits;
-  readonly caller: Caller;
-  readonly #virtual: VirtualWorkspace;
-  readonly #backend: Backend;
-  readonly #clock: Clock;
+export class VirtualWorkspaceClient extends VisibleMembers {
   #home: { workspace: Workspace; client: WorkspaceClient } | undefined;
   #endpointObject: EndpointObjectClient | undefined;
 
-  /**
-   * A caller's requests share one client, and so what it has worked out, until the members change. A selector also
-   * depends on the labels of workspaces that are no members, so a caller with one always gets a new client.
-   */
-  static of(endpoint: Endpoint, virtual: VirtualWorkspace, backend: Backend, caller: Caller): VirtualWorkspaceClient {
-    const clients = clientsWhile(virtual.membership.value);
-    const known = clients.get(caller);
-    if (known && known.#virtual === virtual) return known;
-    const client = new VirtualWorkspaceClient(endpoint, virtual, backend, caller);
-    if (caller.scope.selector === undefined) clients.set(caller, client);
-    return client;
-  }
-
-  constructor(endpoint: Endpoint, virtual: VirtualWorkspace, backend: Backend, caller: Caller) {
-    this.endpoint = endpoint;
-    this.traits = traitsOf(endpoint);
-    this.caller = caller;
-    this.#virtual = virtual;
-    this.#backend = backend;
-    this.#clock = virtual.home.upstream.clock;
-  }
-
   get baseline(): Baseline {
-    return this.#membership.baseline;
+    return this.membership.baseline;
   }
 
   /** Whether a member that accepted every claim would grant the request. */
@@ -95,118 +40,55 @@ export class VirtualWorkspaceClient {
 
   /** Turns true when the export or type is deleted. */
   get isDeleted(): Live<boolean> {
-    return derive(this.#virtual.membership, ({ refusal }) => refusal !== undefined);
+    return derive(this.virtual.membership, ({ refusal }) => refusal !== undefined);
   }
 
   /** Calls `listener` whenever the members may have changed, until the returned function is called. */
   onChange(listener: () => void): () => void {
-    return this.#virtual.membership.subscribe(listener);
+    return this.virtual.membership.subscribe(listener);
   }
 
   /** Home, with what the caller may do there as a member and as its controller. */
   get home(): WorkspaceClient {
-    const workspace = this.#virtual.home;
+    const workspace = this.virtual.home;
     if (this.#home?.workspace !== workspace) this.#home = { workspace, client: this.#homeAt(workspace) };
     return this.#home.client;
   }
 
   #homeAt(home: Workspace): WorkspaceClient {
     const { copy, homeNamespaces, selector } = this.caller.scope;
-    if (this.traits.withoutHome) return this.#client(home, constant([]), this.#backend.delegation);
-    if (copy) return this.#client(home, constant(copyGrant(homeNamespaces)), this.#backend.delegation);
+    if (this.traits.withoutHome) return this.#client(home, constant([]), this.backend.delegation);
+    if (copy) return this.#client(home, constant(copyGrant(homeNamespaces)), this.backend.delegation);
     const isLimited = (): boolean =>
       this.caller.rights.of === 'gateway' ||
-      ((this.traits.wholeClusters || this.isMember(home.id)) && !this.#sees(home));
+      ((this.traits.wholeClusters || this.isMember(home.id)) && !this.sees(home));
     // On an export or a lifecycle, other callers use their own RBAC in home, and a member's grant adds nothing to it.
-    if (!isLimited() && !selector) return this.#client(home, constant(everything), this.#backend.delegation);
+    if (!isLimited() && !selector) return this.#client(home, constant(everything), this.backend.delegation);
     const own = homeGrant(this.caller.scope);
     const limited = derive(this.#grantOf(home.id), (member) => [...(member ?? []), ...own]);
     // Home can start or stop matching the selector under an open watch.
     const grant = selector
-      ? derive(this.#virtual.membership, () => (isLimited() ? limited.value : everything))
+      ? derive(this.virtual.membership, () => (isLimited() ? limited.value : everything))
       : limited;
-    return this.#client(home, grant, this.#backend.delegation);
+    return this.#client(home, grant, this.backend.delegation);
   }
 
   /** The export's slice or the lifecycle's type. A caller with an identity of its own needs RBAC for it too. */
   get endpointObject(): EndpointObjectClient | undefined {
-    const object = this.#virtual.endpointObject;
+    const object = this.virtual.endpointObject;
     if (object && !this.#endpointObject) {
       const grant = derive(object.names, (names) => endpointObjectGrant(object.kind, names));
-      this.#endpointObject = { ...object, client: this.#client(object.workspace, grant, this.#backend.delegation) };
+      this.#endpointObject = { ...object, client: this.#client(object.workspace, grant, this.backend.delegation) };
     }
     return this.#endpointObject;
-  }
-
-  /** The members that the caller may see, sorted by id. */
-  members(): Member[] {
-    return sorted(this.#membership.members).filter((member) => this.#sees(member));
-  }
-
-  /** The clusters that are left out of the root, and that the caller may see. */
-  leftOut(): LeftOut[] {
-    return this.traits.wholeClusters ? this.#leftOut() : [];
-  }
-
-  /** What a list or a watch of all members says about the workspaces that it does not cover. */
-  coverageWarnings(): string[] {
-    const { warning } = this.#membership;
-    return warning ? [warning, ...this.#leftOutWarnings()] : this.#leftOutWarnings();
-  }
-
-  #leftOutWarnings(): string[] {
-    const leftOut = this.#leftOut();
-    if (leftOut.length === 0) return [];
-    // They may be no members, so the client is not told their names.
-    if (!this.traits.wholeClusters) return ["A cluster that may be a member is left out; the gateway's log names it."];
-    const named = leftOut
-      .slice(0, maxNamedLeftOut)
-      .map(({ id, path = id, problem }) => `workspace ${path} is left out: ${problem}`);
-    const others = leftOut.length - named.length;
-    return others > 0 ? [...named, `Further workspaces are left out (${others}). Their Members say why.`] : named;
-  }
-
-  #leftOut(): LeftOut[] {
-    const { selector } = this.caller.scope;
-    return this.#membership.leftOut?.filter((each) => this.#sees(each) && !(selector && each.hasUnknownLabels)) ?? [];
-  }
-
-  /** The path is the member's own, since one that an object gives may be a tenant's invention. */
-  labelsOf(workspace: Pick<Workspace, 'id' | 'path'>): MemberLabels {
-    const member = this.#membership.members.get(workspace.id);
-    return member?.labels ?? this.#backend.labelsOf(member ?? workspace);
-  }
-
-  /** Also those that the caller may not see. */
-  get allMembers(): Members {
-    return this.#membership.members;
-  }
-
-  /** Whether this is a member, whether or not the caller may see it. */
-  isMember(id: WorkspaceId): boolean {
-    return this.#membership.members.has(id);
-  }
-
-  /** A member that the caller may see. */
-  memberById(id: WorkspaceId): Member | undefined {
-    const member = this.#membership.members.get(id);
-    return member && this.#sees(member) ? member : undefined;
-  }
-
-  /** Servers that may hold further members for this caller. */
-  unsynced(): UnsyncedServer[] {
-    const { unsynced } = this.#membership;
-    const named = this.caller.scope.workspaces;
-    if (unsynced.length === 0 || named?.every((name) => this.#memberByName(name))) return [];
-    return unsynced.filter(({ workspace }) => !workspace || this.#sees(workspace));
   }
 
   /** Waits for servers that are being asked for the first time. One that is silent soon fails. */
   async waitForSync(signal: AbortSignal): Promise<void> {
     await within(
       this.#clock,
-      this.#virtual.home.upstream.server.timeoutMs,
-      this.#virtual.membership,
+      this.virtual.home.upstream.server.timeoutMs,
+      this.virtual.membership,
       () => !this.unsynced().some(({ pending }) => pending),
       signal,
     );
@@ -221,16 +103,16 @@ export class VirtualWorkspaceClient {
   async #findMember(name: string, signal: AbortSignal): Promise<WorkspaceClient> {
     // The name may come from a request's body, and will be part of an upstream URL.
     if (!isWorkspaceName(name)) throw notAMember(name);
-    if (!this.#memberByName(name) && this.#virtual.findUnlisted) {
-      const unlisted = await this.#virtual.findUnlisted(name, signal);
-      if (!this.#sees(unlisted)) throw notAMember(name);
-      return this.#client(unlisted, constant(unlisted.grant), this.#backend.delegation);
+    if (!this.memberByName(name) && this.virtual.findUnlisted) {
+      const unlisted = await this.virtual.findUnlisted(name, signal);
+      if (!this.sees(unlisted)) throw notAMember(name);
+      return this.#client(unlisted, constant(unlisted.grant), this.backend.delegation);
     }
     // A member outside the token's scope is refused as slowly as an unknown name, so that timing does not reveal it.
-    const visible = (): Member | undefined => [this.#memberByName(name)].find((member) => member && this.#sees(member));
-    if (!visible() && (!this.traits.wholeClusters || this.#virtual.onUnknownMember)) {
-      this.#virtual.onUnknownMember?.(name);
-      await within(this.#clock, newMemberMs, this.#virtual.membership, () => visible() !== undefined, signal);
+    const visible = (): Member | undefined => [this.memberByName(name)].find((member) => member && this.sees(member));
+    if (!visible() && (!this.traits.wholeClusters || this.virtual.onUnknownMember)) {
+      this.virtual.onUnknownMember?.(name);
+      await within(this.#clock, newMemberMs, this.virtual.membership, () => visible() !== undefined, signal);
     }
     if (!visible()) await this.waitForSync(signal);
     const member = visible();
@@ -243,13 +125,13 @@ export class VirtualWorkspaceClient {
   }
 
   clientOf(member: Workspace): WorkspaceClient {
-    return this.#client(member, this.#grantOf(member.id, member.upstream), this.#virtual.delegation);
+    return this.#client(member, this.#grantOf(member.id, member.upstream), this.virtual.delegation);
   }
 
   /** The members in which an object may be. */
   async candidates(location: Location, signal: AbortSignal): Promise<WorkspaceClient[]> {
     await this.waitForSync(signal);
-    const mayHold = (await this.#virtual.mayHold?.(location, signal)) ?? (() => true);
+    const mayHold = (await this.virtual.mayHold?.(location, signal)) ?? (() => true);
     return this.members()
       .filter(mayHold)
       .map((member) => this.clientOf(member));
@@ -257,22 +139,22 @@ export class VirtualWorkspaceClient {
 
   /** The sources of a list or a watch. Each keeps its identity for as long as it is listed. */
   sources(query: ListQuery, coverage: Coverage): Live<readonly Source[]> {
-    const homeWorkspace = this.#virtual.home;
+    const homeWorkspace = this.virtual.home;
     const homeSources = !coverage.one && coverage.home ? [this.home.source(this.#inHome(query))] : [];
     // When home moves to another server, its source leaves, and so the watch ends.
-    const home = (): Source[] => (this.#virtual.home === homeWorkspace ? homeSources : []);
-    if (!coverage.one && !coverage.members) return derive(this.#virtual.membership, home);
+    const home = (): Source[] => (this.virtual.home === homeWorkspace ? homeSources : []);
+    if (!coverage.one && !coverage.members) return derive(this.virtual.membership, home);
 
     const sees = (workspace: Pick<Workspace, 'id' | 'path'>): boolean =>
       coverage.one
         ? workspace.id === coverage.one.id
-        : this.#sees(workspace) && !(coverage.home && workspace.id === homeWorkspace.id);
-    const as = this.#virtual.delegation(undefined, this.caller);
+        : this.sees(workspace) && !(coverage.home && workspace.id === homeWorkspace.id);
+    const as = this.virtual.delegation(undefined, this.caller);
     const narrowed = coverage.one !== undefined || this.caller.scope.workspaces !== undefined;
     const { shard, selector } = this.caller.scope;
     const needsPaths = selector !== undefined || Object.keys(shard?.pins ?? {}).length > 0;
     const ignoresPaths = !needsPaths && this.caller.scope.workspaces === undefined;
-    const wildcard = this.#virtual.wildcardSources?.(query, { as, sees, needsPaths, ignoresPaths }, narrowed);
+    const wildcard = this.virtual.wildcardSources?.(query, { as, sees, needsPaths, ignoresPaths }, narrowed);
     if (coverage.one) return this.#oneSource(coverage.one, query, wildcard);
     return derive(wildcard ?? this.#memberSources(query, sees), (sources) => [...home(), ...sources]);
   }
@@ -298,16 +180,20 @@ export class VirtualWorkspaceClient {
     const listed = [workspace.source(query)];
     const { isMember, id } = workspace;
     const store = this.#storeOf(id);
-    return derive(this.#virtual.membership, () => (isMember.value && this.#storeOf(id) === store ? listed : []));
+    return derive(this.virtual.membership, () => (isMember.value && this.#storeOf(id) === store ? listed : []));
+  }
+
+  get #clock(): Clock {
+    return this.virtual.home.upstream.clock;
   }
 
   #storeOf(id: WorkspaceId): string | undefined {
-    return this.#membership.members.get(id)?.upstream.store;
+    return this.membership.members.get(id)?.upstream.store;
   }
 
   #memberSources(query: ListQuery, sees: (workspace: Workspace) => boolean): Live<readonly Source[]> {
     let known = new Map<Upstream, Source>();
-    return derive(this.#virtual.membership, () => {
+    return derive(this.virtual.membership, () => {
       const listed = [
         ...this.members().map((workspace) => ({ workspace, upstream: workspace.upstream })),
         ...this.unsynced(),
@@ -326,31 +212,11 @@ export class VirtualWorkspaceClient {
     });
   }
 
-  get #membership(): Membership {
-    return this.#virtual.membership.value;
-  }
-
-  #sees({ id, path }: Pick<Workspace, 'id' | 'path'>): boolean {
-    const { workspaces, shard, selector } = this.caller.scope;
-    if (selector !== undefined && !selects(requirementsIn(selector), this.labelsOf({ id, path }))) return false;
-    if (shard && controllerShardOf({ id, path }, shard) !== shard.index) return false;
-    return workspaces?.some((name) => name === id || name === path) ?? true;
-  }
-
-  #memberByName(name: string): Member | undefined {
-    const { members } = this.#membership;
-    if (!name.includes(':')) return members.get(name);
-    return (
-      members.get(name) ??
-      (members.withPath ? members.withPath(name) : sorted(members).find(({ path }) => path === name))
-    );
-  }
-
   /** With `upstream`, the grant also ends when the workspace moves to another server. */
   #grantOf(id: WorkspaceId, upstream?: Upstream): Live<Grant | undefined> {
     const isSameServer = (other: Upstream): boolean =>
       !upstream || (other.server === upstream.server && other.basePath === upstream.basePath);
-    return derive(this.#virtual.membership, ({ unsynced }) => {
+    return derive(this.virtual.membership, ({ unsynced }) => {
       const member = this.memberById(id);
       if (member && isSameServer(member.upstream)) return member.grant;
       return unsynced.some(({ workspace }) => workspace?.id === id && isSameServer(workspace.upstream))
@@ -365,10 +231,10 @@ export class VirtualWorkspaceClient {
     const grant =
       store === undefined
         ? given
-        : derive(this.#virtual.membership, () =>
+        : derive(this.virtual.membership, () =>
             (this.#storeOf(workspace.id) ?? store) === store ? given.value : undefined,
           );
     const as = delegation(workspace.id, this.caller);
-    return new WorkspaceClient(workspace, { grant, as, annotatesObjects: this.#backend.annotatesObjects });
+    return new WorkspaceClient(workspace, { grant, as, annotatesObjects: this.backend.annotatesObjects });
   }
 }

@@ -1,4 +1,4 @@
-import { LRUCache } from 'lru-cache';
+import { stringPool } from '../memo.ts';
 
 /** A range of a buffer, or all the bytes of a text. */
 interface Part {
@@ -14,7 +14,7 @@ export type Pieces = readonly (number | string)[];
 const pieceBytes = 32;
 
 /** Many objects get the same edit, such as their namespace's flat name. */
-const texts = new LRUCache<string, string>({ max: 1000, memoMethod: (text) => text });
+const pooled = stringPool(1000);
 
 /**
  * Builds a buffer from texts and byte ranges. Adjacent ranges are merged, so that an edited JSON value costs a few
@@ -72,7 +72,7 @@ export class Splice {
       if (at === undefined) textBytes += 2 * (end - start);
       if (textBytes + (pieces.length + 2) * pieceBytes > maxBytes) return undefined;
       if (at === undefined)
-        pieces.push(texts.memo(typeof source === 'string' ? source : source.toString('utf8', start, end)));
+        pieces.push(pooled(typeof source === 'string' ? source : source.toString('utf8', start, end)));
       else if (pieces.at(-1) === at) pieces[pieces.length - 1] = at + end - start;
       else pieces.push(at, at + end - start);
     }

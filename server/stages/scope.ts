@@ -4,8 +4,8 @@ import type { Settings } from '../../config/schema.ts';
 import { forbidden } from '../../lib/kube/errors.ts';
 import { changesNothing } from '../../lib/kube/resource.ts';
 import { memoize } from '../../lib/memo.ts';
-import { parseAddress, type ViewName } from '../../workspaces/virtual/address.ts';
-import { type Endpoint, traitsOf } from '../../workspaces/virtual/definitions.ts';
+import { isSpelledAlike, parseAddress, type ViewName } from '../../workspaces/virtual/address.ts';
+import { traitsOf } from '../../workspaces/virtual/definitions.ts';
 
 const wildcard: ViewName = { type: 'wildcard' };
 
@@ -37,11 +37,6 @@ export function scope({ context, server }: FastifyRequest): Promise<void> | void
   if (isSpelledAlike(own.endpoint, endpoint)) return admitIf(true);
   return registry.isSame(own.endpoint, endpoint, context.signal).then(admitIf);
 }
-
-const isSpelledAlike = (a: Endpoint, b: Endpoint): boolean =>
-  a.type === 'root' || b.type === 'root'
-    ? a.type === b.type
-    : a.type === b.type && a.name === b.name && a.workspace === b.workspace;
 
 /**
  * Adds what a token's scope only implies: the one member that its path names, that a Pod with such a path is a copy,

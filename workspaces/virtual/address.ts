@@ -41,6 +41,12 @@ export function formatAddress({ endpoint, view }: Address): string {
 export const formatEndpoint = (endpoint: Endpoint): string =>
   endpoint.type === 'root' ? '' : servicePath(serviceDefinitions[endpoint.type].url, endpoint);
 
+/** Two that are not may still be one, by the id and the path of its workspace. */
+export const isSpelledAlike = (a: Endpoint, b: Endpoint): boolean =>
+  a.type === 'root' || b.type === 'root'
+    ? a.type === b.type
+    : a.type === b.type && a.name === b.name && a.workspace === b.workspace;
+
 export const sliceOf = (endpoint: Endpoint): string | undefined => ('slice' in endpoint ? endpoint.slice : undefined);
 
 /** Tells virtual workspaces apart. Each endpoint slice of an export has the export's URL, but members of its own. */

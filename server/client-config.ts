@@ -8,6 +8,7 @@ import { selectorProblem } from '../lib/kube/member-labels.ts';
 import { messageOf } from '../lib/kube/status.ts';
 import { isWorkspaceName } from '../lib/kube/url.ts';
 import { type Address, formatAddress, parseAddress } from '../workspaces/virtual/address.ts';
+import { clusterEntry } from './cluster-entry.ts';
 import { consoleLink } from './console/sign-in.ts';
 import type { State } from './state.ts';
 
@@ -69,12 +70,11 @@ export async function clientConfig(state: State, path: string, options: ClientOp
   if (format === 'console') return `${consoleLink(base, token)}\n`;
   const name = 'wildgate';
   const start = enter ? formatAddress({ ...address, view: { type: 'member', workspace: enter } }) : prefix;
-  const cluster = { server: base + start, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64') };
   return stringify(
     {
       apiVersion: 'v1',
       kind: 'Config',
-      clusters: [{ name, cluster }],
+      clusters: [{ name, cluster: clusterEntry(base + start, ca) }],
       users: [{ name, user: { token } }],
       contexts: [{ name, context: { cluster: name, user: name, namespace } }],
       'current-context': name,

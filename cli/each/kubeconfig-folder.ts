@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { stringify } from 'yaml';
 import type { TokenRequest } from '../../auth/gateway-token.ts';
+import { clusterEntry } from '../../server/cluster-entry.ts';
 import type { Token, Tokens } from './tokens.ts';
 
 export interface Access {
@@ -39,7 +40,7 @@ export class KubeconfigFolder {
     const kubeconfig = {
       apiVersion: 'v1',
       kind: 'Config',
-      clusters: [{ name, cluster: { server, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64') } }],
+      clusters: [{ name, cluster: clusterEntry(server, ca) }],
       users: [{ name, user: { token: token.text, tokenFile: this.#tokenFile } }],
       contexts: [{ name, context: { cluster: name, user: name, namespace: scope.homeNamespaces?.[0] } }],
       'current-context': name,

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, rename, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { stringify } from 'yaml';
+import { clusterEntry } from '../../server/cluster-entry.ts';
 
 /** An API server's URL, with the CA and the token that a client needs. */
 export interface ServerAccess {
@@ -25,10 +26,7 @@ export async function writeKubeconfig(file: string, clusters: readonly NamedServ
     apiVersion: 'v1',
     kind: 'Config',
     'current-context': clusters[0]?.name,
-    clusters: clusters.map(({ name, url, ca }) => ({
-      name,
-      cluster: { server: url, 'certificate-authority-data': Buffer.from(ca).toString('base64') },
-    })),
+    clusters: clusters.map(({ name, url, ca }) => ({ name, cluster: clusterEntry(url, ca) })),
     users: clusters.map(({ name, token }) => ({ name, user: { token } })),
     contexts: clusters.map(({ name }) => ({ name, context: { cluster: name, user: name } })),
   };

@@ -33,6 +33,20 @@ await t.test('options that would make a useless or misleading token are refused'
   for (const [options, message] of mistakes) t.equal(await rejectionOf(issue(options)), message);
 });
 
+await t.test('only a kubeconfig for loopback turns compression off', async (t) => {
+  const expected = {
+    'https://127.0.0.1:6443': true,
+    'https://localhost': true,
+    'https://[::1]:6443/gate': true,
+    'https://localhost.example': undefined,
+    'https://10.0.0.1': undefined,
+  };
+  for (const [server, isOff] of Object.entries(expected)) {
+    const { clusters } = parse(await clientConfig(state, '/', { server }));
+    t.equal(clusters[0].cluster['disable-compression'], isOff, server);
+  }
+});
+
 await t.test('--enter changes the URL and not the token', async (t) => {
   const { clusters, users } = parse(await clientConfig(state, '/', { server: 'https://gate', enter: 'root:org' }));
   t.equal(clusters[0].cluster.server, 'https://gate/clusters/root:org');

@@ -7,14 +7,16 @@ import { untilReady } from '../cli/playground/readiness.ts';
 import { clientConfig, type ClientOptions } from '../server/client-config.ts';
 import { State } from '../server/state.ts';
 import type { Bench } from './benchmark.ts';
+import { Client } from './client.ts';
 
 export const wildgate = fileURLToPath(new URL(`../cli/main${extname(import.meta.url)}`, import.meta.url));
 
 export interface RunningGateway {
   process: Child;
   /** For `path`, a virtual workspace and view. */
-  kubeconfig(path: string, options?: ClientOptions): Promise<string>;
   endpoint(path: string, options?: ClientOptions): Promise<ServerAccess>;
+  /** A client of that endpoint, until the benchmark ends. */
+  connect(path: string, options?: ClientOptions): Promise<Client>;
 }
 
 /** Runs `wildgate serve` as users do: TLS, tokens and the audit log are on. It ends with the benchmark at the latest. */
@@ -39,13 +41,14 @@ export async function startGateway(
   const server = await untilReady(child, listening, { timeoutMs: 60_000 });
 
   const state = new State({ stateDir });
-  const kubeconfig: RunningGateway['kubeconfig'] = (path, options) => clientConfig(state, path, { server, ...options });
-  return {
-    process: child,
-    kubeconfig,
-    async endpoint(path, options) {
-      const token = /token: (\S+)/.exec(await kubeconfig(path, options))?.[1] ?? '';
-      return { url: server + path.replace(/\/$/, ''), ca: await readFile(join(stateDir, 'ca.crt'), 'utf8'), token };
-    },
-  };
+  async function endpoint(path: string, options?: ClientOptions): Promise<ServerAccess> {
+    const token = /token: (\S+)/.exec(await clientConfig(state, path, { server, ...options }))?.[1] ?? '';
+    return { url: server + path.replace(/\/$/, ''), ca: await readFile(join(stateDir, 'ca.crt'), 'utf8'), token };
+  }
+  async function connect(path: string, options?: ClientOptions): Promise<Client> {
+    const client = new Client(await endpoint(path, options));
+    bench.defer(() => client.close());
+    return client;
+  }
+  return { process: child, endpoint, connect };
 }

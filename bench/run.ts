@@ -2,8 +2,8 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { aborted, Lifetime, systemClock } from '../lib/async/clock.ts';
-import { messageOf } from '../lib/kube/status.ts';
 import type { Bench, Benchmark, Figure } from './benchmark.ts';
+import { cleanUps } from './clean-up.ts';
 
 /** How long a benchmark that was cut short gets to notice, and to hand over what it was still starting. */
 const graceMs = 10_000;
@@ -17,20 +17,12 @@ export async function runBenchmark(
   signal.throwIfAborted();
   const dir = await mkdtemp(join(tmpdir(), 'wildgate-bench-'));
   const running = new Lifetime(signal);
-  const stops: (() => unknown)[] = [];
-
-  async function stopAll(): Promise<void> {
-    for (let stop = stops.pop(); stop; stop = stops.pop()) {
-      await Promise.resolve()
-        .then(stop)
-        .catch((error: unknown) => lent.progress(`Could not clean up: ${messageOf(error)}`));
-    }
-  }
+  const { defer, stopAll } = cleanUps(lent);
 
   // An error in the background, such as a stream's, fails this benchmark and not the whole run.
   const fail = (error: unknown): void => running.end(error);
   process.on('uncaughtException', fail);
-  const work = Promise.resolve().then(() => benchmark.run({ ...lent, dir, defer: (stop) => void stops.push(stop) }));
+  const work = Promise.resolve().then(() => benchmark.run({ ...lent, dir, defer }));
   try {
     await Promise.race([work, aborted(running.signal)]);
     running.signal.throwIfAborted();

@@ -2,7 +2,7 @@
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { startGateway } from '../gateway.ts';
-import { interleave, median, sum } from '../samples.ts';
+import { interleave, median } from '../samples.ts';
 import { type ScriptedUpstream, startScripted } from '../scripted/upstream.ts';
 import { formatNumber } from '../table.ts';
 import { residentMegabytes } from '../usage.ts';
@@ -19,8 +19,7 @@ async function listedBytes(client: Client, query: string): Promise<number> {
 /** The gateway first lists the objects from upstream, so that what any list leaves behind is not taken for the copy. */
 async function sample(bench: Bench, upstream: ScriptedUpstream): Promise<{ megabytes: number; json: number }> {
   const gateway = await startGateway(bench, upstream.kubeconfig);
-  const flat = new Client(await gateway.endpoint('/flat'));
-  bench.defer(() => flat.close());
+  const flat = await gateway.connect('/flat');
   let json = 0;
   for (let round = 0; round < 3; round++) json = await listedBytes(flat, '');
   const before = residentMegabytes(gateway.process);
@@ -28,12 +27,11 @@ async function sample(bench: Bench, upstream: ScriptedUpstream): Promise<{ megab
   await listedBytes(flat, '?resourceVersion=0');
   const megabytes = residentMegabytes(gateway.process) - before;
 
-  const requests = async (): Promise<number> => sum((await upstream.counts()).map((each) => each.requests));
-  const asked = await requests();
+  const asked = await upstream.requests();
   const copied = await listedBytes(flat, '?resourceVersion=0');
   if (Math.abs(copied - json) > json / 100) throw new Error(`The copy has ${copied} bytes, and not ${json}.`);
   // A probe and a watch may still be under way for each member. A list would take a request for every 500 objects.
-  if ((await requests()) - asked > 3 * members) throw new Error('The last list did not come from the copy.');
+  if ((await upstream.requests()) - asked > 3 * members) throw new Error('The last list did not come from the copy.');
   await gateway.process.kill();
   return { megabytes, json: json / 1e6 };
 }

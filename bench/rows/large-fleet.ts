@@ -93,28 +93,26 @@ async function run(bench: Bench): Promise<Figure[]> {
     kinds: informers,
     hasLeases: true,
   });
-  const requests = async (): Promise<number> => sum((await upstream.counts()).map((each) => each.requests));
 
   bench.progress('starting');
   const start = performance.now();
   const gateway = await startGateway(bench, upstream.kubeconfig);
-  const client = new Client(await gateway.endpoint('/flat'));
-  bench.defer(() => client.close());
+  const client = await gateway.connect('/flat');
   const controller = new Controller(client, upstream);
   const startPeak = await peakMegabytes(gateway.process, () => controller.start().then(() => controller.proveSynced()));
   const seconds = (performance.now() - start) / 1000;
   const synced = {
     micros: cpuMicros(gateway.process),
-    requests: await requests(),
+    requests: await upstream.requests(),
     megabytes: residentMegabytes(gateway.process),
   };
 
   bench.progress('idle');
   const idle = async (): Promise<{ percent: number; requests: number; peak: number }> => {
-    const before = { micros: cpuMicros(gateway.process), requests: await requests() };
+    const before = { micros: cpuMicros(gateway.process), requests: await upstream.requests() };
     const peak = await peakMegabytes(gateway.process, () => delay(idleMs));
     const percent = (cpuMicros(gateway.process) - before.micros) / (idleMs * 10);
-    return { percent, requests: (await requests()) - before.requests, peak };
+    return { percent, requests: (await upstream.requests()) - before.requests, peak };
   };
   // In the first minute V8 collects what the start has left behind.
   const [settling, settled] = [await idle(), await idle()];

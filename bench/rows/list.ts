@@ -44,8 +44,7 @@ export const list: Benchmark = {
     const { size, rounds, sampleMicros } = bench.trial ? trial : full;
     const { kubeconfig, member, apiServer, collections } = await startFilledFleet(bench, size);
     const gateway = await startGateway(bench, kubeconfig);
-    const flat = new Client(await gateway.endpoint('/flat'));
-    bench.defer(() => flat.close());
+    const flat = await gateway.connect('/flat');
 
     const figures: Figure[] = [];
     for (const collection of collections) {
@@ -75,8 +74,7 @@ export const list: Benchmark = {
     const figures: Figure[] = [];
     for (const collection of collections) {
       const samplers = gateways.map(async (gateway) => {
-        const flat = new Client(await gateway.endpoint('/flat'));
-        bench.defer(() => flat.close());
+        const flat = await gateway.connect('/flat');
         const read = await checkedFlatRead(flat, collection);
         return async () => (await cpuMicrosPerRead(gateway.process, read, sampleMicros / 6)) / collection.size;
       });

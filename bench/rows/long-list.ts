@@ -1,6 +1,5 @@
 /** Whether a list is streamed: what a very long one takes in memory, and in CPU for each object. */
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
-import { Client } from '../client.ts';
 import { startGateway } from '../gateway.ts';
 import { interleave, median } from '../samples.ts';
 import { readList } from '../scripted/lists.ts';
@@ -18,8 +17,7 @@ interface Fleet {
 /** A fresh gateway's first list shows the memory, and warms it up for the lists that show the CPU time. */
 async function sample(bench: Bench, { objects, upstream }: Fleet): Promise<{ megabytes: number; micros: number }> {
   const gateway = await startGateway(bench, upstream.kubeconfig);
-  const client = new Client(await gateway.endpoint('/flat'));
-  bench.defer(() => client.close());
+  const client = await gateway.connect('/flat');
   await client.get(`${path}?limit=1`);
 
   const idle = residentMegabytes(gateway.process);

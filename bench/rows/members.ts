@@ -1,16 +1,15 @@
 /** Whether the number of an export's members shows in the cost of starting, of a request, and of a join. */
-import { setTimeout as delay } from 'node:timers/promises';
-import { messageOf } from '../../lib/kube/status.ts';
+import pLimit from 'p-limit';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { type RunningGateway, startGateway } from '../gateway.ts';
 import { interleave, median } from '../samples.ts';
-import { readList } from '../scripted/lists.ts';
+import { readListWhenReady } from '../scripted/lists.ts';
 import { exportName, kcpHome, kcpMember, shards, widgetVersion } from '../scripted/script.ts';
 import { type ScriptedUpstream, startScripted } from '../scripted/upstream.ts';
 import { Watches } from '../scripted/watches.ts';
 import { cpuMicros, peakMegabytes } from '../usage.ts';
-import { secondsOf, slowestDuring, under } from './faults/scene.ts';
+import { secondsOf, slowestDuring, under } from '../measure.ts';
 
 const service = `/services/apiexport/${kcpHome.path}/${exportName}`;
 const widgetApi = `/apis/${widgetVersion.group}/${widgetVersion.version}`;
@@ -57,21 +56,12 @@ interface Served {
 async function serve(bench: Bench, members: number): Promise<Served> {
   const upstream = await startScripted(bench, { backend: 'kcp', members });
   const gateway = await startGateway(bench, upstream.kubeconfig);
-  const [client, prober] = [new Client(await gateway.endpoint(service)), new Client(await gateway.endpoint('/'))];
-  for (const each of [client, prober]) bench.defer(() => each.close());
+  const [client, prober] = [await gateway.connect(service), await gateway.connect('/')];
   return { members, upstream, gateway, client, prober, watches: new Watches(), arrived: [], next: members };
 }
 
 /** Asks until the gateway lists the claimed objects of all members, for which it needs every binding. */
-async function listAll({ client, members }: Served): Promise<void> {
-  const start = performance.now();
-  const list = (): Promise<void> =>
-    readList(client, claimed, members).catch((error: unknown) => {
-      if (!messageOf(error).includes(' got 503') || performance.now() - start > 120_000) throw error;
-      return delay(50).then(list);
-    });
-  await list();
-}
+const listAll = ({ client, members }: Served): Promise<void> => readListWhenReady(client, claimed, members);
 
 /** Ends when the new member answers a GET and its objects have come on all open watches. */
 async function join(served: Served): Promise<void> {
@@ -101,11 +91,8 @@ async function getWidget(client: Client, route: Route, member: number): Promise<
 
 /** Spreads the requests evenly over the members, going on from request number `first`. */
 async function getWidgets({ members, client }: Served, route: Route, first: number, count: number): Promise<void> {
-  let next = first;
-  async function ask(): Promise<void> {
-    while (next < first + count) await getWidget(client, route, (next++ * 7919) % members);
-  }
-  await Promise.all(Array.from({ length: requestsInFlight }, ask));
+  const numbers = Array.from({ length: count }, (_, index) => first + index);
+  await pLimit(requestsInFlight).map(numbers, (number) => getWidget(client, route, (number * 7919) % members));
 }
 
 async function microsPerGet(served: Served, route: Route, budget: Budget): Promise<number> {

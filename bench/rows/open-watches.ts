@@ -62,8 +62,7 @@ async function watchAll(bench: Bench, { size, upstream }: Fleet): Promise<Watche
   const gateway = await startGateway(bench, upstream.kubeconfig);
   const clients: Client[] = [];
   for (let caller = 0; caller < callers; caller++) {
-    const client = new Client(await gateway.endpoint('/flat', { name: `controller-${caller}` }));
-    bench.defer(() => client.close());
+    const client = await gateway.connect('/flat', { name: `controller-${caller}` });
     clients.push(client);
     // The first list loads the watch cache, so that the copy of the objects does not count as the watches' memory.
     await client.get(`/api/v1/configmaps?resourceVersion=0${caller === 0 ? '' : '&limit=1'}`);

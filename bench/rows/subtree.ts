@@ -1,11 +1,12 @@
 /** What a subtree costs as it grows, with a watch for each shard and with one for each workspace. */
 import { setTimeout as delay } from 'node:timers/promises';
-import { messageOf } from '../../lib/kube/status.ts';
+import pLimit from 'p-limit';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
-import { Client } from '../client.ts';
+import { withOwnCleanUp } from '../clean-up.ts';
 import { startGateway } from '../gateway.ts';
-import { interleave, sum } from '../samples.ts';
-import { readList } from '../scripted/lists.ts';
+import { secondsOf } from '../measure.ts';
+import { interleave } from '../samples.ts';
+import { readList, readListWhenReady } from '../scripted/lists.ts';
 import { fleetId, kcpMember, subtreeHome } from '../scripted/script.ts';
 import { startScripted } from '../scripted/upstream.ts';
 import { Watches } from '../scripted/watches.ts';
@@ -32,33 +33,17 @@ const measures = [
 
 type Sample = Record<(typeof measures)[number]['key'], number>;
 
-/** A new upstream and a new gateway, which are stopped again. */
-async function sample(outer: Bench, { members, by }: Subject): Promise<Sample> {
-  const stops: (() => unknown)[] = [];
-  const bench: Bench = { ...outer, defer: (stop) => stops.push(stop) };
-  const stopAll = async (): Promise<void> => {
-    for (let stop = stops.pop(); stop; stop = stops.pop()) await stop();
-  };
-  outer.defer(stopAll);
+/** Starts a new upstream and a new gateway. */
+async function sample(bench: Bench, { members, by }: Subject): Promise<Sample> {
   const { gets, joins } = work[bench.trial ? 'trial' : 'full'];
   const upstream = await startScripted(bench, { backend: 'kcp-subtree', members });
   const flags = by === 'shard' ? ['--shard-context', fleetId(0)] : ['--max-sources', String(members + joins)];
   const gateway = await startGateway(bench, upstream.kubeconfig, flags);
-  const client = new Client(await gateway.endpoint(`/services/subtree/${subtreeHome}/flat`));
-  bench.defer(() => client.close());
+  const client = await gateway.connect(`/services/subtree/${subtreeHome}/flat`);
 
-  const start = performance.now();
-  const list = (): Promise<void> =>
-    readList(client, configMaps, members).catch((error: unknown) => {
-      if (!messageOf(error).includes(' got 503') || performance.now() - start > 60_000) throw error;
-      return delay(50).then(list);
-    });
-  await list();
-  const readySeconds = (performance.now() - start) / 1000;
-  const requests = sum((await upstream.counts()).map((counts) => counts.requests));
-  const again = performance.now();
-  await list();
-  const listMs = performance.now() - again;
+  const readySeconds = await secondsOf(() => readListWhenReady(client, configMaps, members));
+  const requests = await upstream.requests();
+  const listMs = 1000 * (await secondsOf(() => readList(client, configMaps, members)));
 
   const watches = new Watches();
   const arrived = new Set<string>();
@@ -75,15 +60,11 @@ async function sample(outer: Bench, { members, by }: Subject): Promise<Sample> {
   const megabytes = residentMegabytes(gateway.process);
 
   const getMicros = await cpuMicrosEach(gateway.process, async () => {
-    let asked = 0;
-    async function ask(): Promise<void> {
-      while (asked < gets) {
-        const { id } = kcpMember(1 + ((asked++ * 7919) % (members - 1)));
-        const body = await client.get(`/api/v1/namespaces/${id}--default/configmaps/main`);
-        if (!body.includes(`"${id}"`)) throw new Error(`The ConfigMap of ${id} is ${String(body)}`);
-      }
-    }
-    await Promise.all(Array.from({ length: requestsInFlight }, ask));
+    await pLimit(requestsInFlight).map(Array.from({ length: gets }), async (_, index) => {
+      const { id } = kcpMember(1 + ((index * 7919) % (members - 1)));
+      const body = await client.get(`/api/v1/namespaces/${id}--default/configmaps/main`);
+      if (!body.includes(`"${id}"`)) throw new Error(`The ConfigMap of ${id} is ${String(body)}`);
+    });
     return gets;
   });
   const joinMicros = await cpuMicrosEach(gateway.process, async () => {
@@ -91,7 +72,6 @@ async function sample(outer: Bench, { members, by }: Subject): Promise<Sample> {
     return joins - 1;
   });
   watches.close();
-  await stopAll();
   return { readySeconds, requests, listMs, megabytes, getMicros, joinMs: joinMicros / 1000 };
 }
 
@@ -100,7 +80,7 @@ const nameOf = ({ members, by }: Subject): string => `${members.toLocaleString('
 async function run(bench: Bench): Promise<Figure[]> {
   const take = (subject: Subject): Promise<Sample> => {
     bench.progress(nameOf(subject));
-    return sample(bench, subject);
+    return withOwnCleanUp(bench, (own) => sample(own, subject));
   };
   const sizes = bench.trial ? { shard: [30], workspace: [30] } : { shard: [100, 1000, 10_000], workspace: [100] };
   const subjects = (['shard', 'workspace'] as const).flatMap((by) => sizes[by].map((members) => ({ members, by })));

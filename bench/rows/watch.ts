@@ -145,8 +145,7 @@ async function compare(bench: Bench): Promise<Figure[]> {
   const namespaces = upstream.endpoints.map((_, member) => flatNamespace(member, 0));
   const load = { events: 15_000 };
   const samplers = (await startBuilds(bench, upstream.kubeconfig)).map(async (gateway) => {
-    const client = new Client(await gateway.endpoint('/flat'));
-    bench.defer(() => client.close());
+    const client = await gateway.connect('/flat');
     return async () => 1e6 / (await sample(upstream, gateway, [{ client, namespaces }], load)).perCpuSecond;
   });
   return compareBuilds(bench, 'CPU per event, saturated', await Promise.all(samplers));

@@ -1,3 +1,5 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { messageOf } from '../../lib/kube/status.ts';
 import type { Client } from '../client.ts';
 
 /** Each scripted object has this once. */
@@ -20,4 +22,15 @@ export async function readList(client: Client, path: string, expected: number): 
   }
   if (count !== expected) throw new Error(`The list of ${path} has ${count} items, not ${expected}.`);
   if (!String(tail).trimEnd().endsWith('}')) throw new Error(`The list of ${path} broke off.`);
+}
+
+/** Like `readList`, but asks again for two minutes while the gateway answers 503, as it does until it knows its members. */
+export async function readListWhenReady(client: Client, path: string, expected: number): Promise<void> {
+  for (const deadline = performance.now() + 120_000; ; await delay(50)) {
+    try {
+      return await readList(client, path, expected);
+    } catch (error) {
+      if (!messageOf(error).includes(' got 503') || performance.now() > deadline) throw error;
+    }
+  }
 }

@@ -8,6 +8,7 @@ import { type NamedServerAccess, writeKubeconfig } from '../../cli/playground/ku
 import { untilReady } from '../../cli/playground/readiness.ts';
 import { createAuthority, issueServing } from '../../server/certificates.ts';
 import type { Bench } from '../benchmark.ts';
+import { sum } from '../samples.ts';
 import { type Counts, countsPath, fleetId, type Order, ordersPath, type Script, type Setup } from './script.ts';
 
 const main = fileURLToPath(new URL(`main${extname(import.meta.url)}`, import.meta.url));
@@ -21,6 +22,8 @@ export interface ScriptedUpstream {
   order(order: Order): Promise<void>;
   /** For each of `endpoints`. The first one's connections include the benchmark's own. */
   counts(): Promise<Counts[]>;
+  /** Of all endpoints together. */
+  requests(): Promise<number>;
 }
 
 /** Runs a scripted upstream as a process of its own, until the benchmark ends. */
@@ -43,13 +46,15 @@ export async function startScripted(bench: Bench, script: Script): Promise<Scrip
   const orders = new Pool(new URL(urls[0] ?? '').origin, { connect: { ca: authority.cert }, headersTimeout: 0 });
   bench.defer(() => orders.destroy());
   const headers = { authorization: `Bearer ${setup.token}` };
+  async function counts(): Promise<Counts[]> {
+    const reply = await orders.request({ method: 'GET', path: countsPath, headers });
+    return (await reply.body.json()) as Counts[];
+  }
   return {
     kubeconfig,
     endpoints,
-    async counts() {
-      const reply = await orders.request({ method: 'GET', path: countsPath, headers });
-      return (await reply.body.json()) as Counts[];
-    },
+    counts,
+    requests: async () => sum((await counts()).map(({ requests }) => requests)),
     async order(order) {
       const reply = await orders.request({ method: 'POST', path: ordersPath, headers, body: JSON.stringify(order) });
       const answer = await reply.body.text();

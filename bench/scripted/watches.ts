@@ -88,6 +88,10 @@ export class Watches {
     });
   }
 
+  throwIfFailed(): void {
+    if (this.#failure) throw this.#failure;
+  }
+
   close(): void {
     for (const close of this.#closers) close();
   }

@@ -17,7 +17,7 @@ export interface CpuSeconds {
 
 export interface Sample {
   syncSeconds: number;
-  /** From each write's sending until a watch showed the status that answers it. */
+  /** From when each write was due until a watch showed the status that answers it. */
   delaysMs: number[];
   /** Both count from the start of the processes. */
   cpuAtSync: CpuSeconds;

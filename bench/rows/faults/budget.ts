@@ -1,7 +1,8 @@
 /** Bursts and answers that would fill the gateway's memory. */
 import { readList } from '../../scripted/lists.ts';
 import { peakMegabytes } from '../../usage.ts';
-import { configMaps, type Scene, startStage, under } from './scene.ts';
+import { under } from '../../measure.ts';
+import { configMaps, type Scene, startStage } from './scene.ts';
 
 interface Lists {
   lists: number;
@@ -17,8 +18,8 @@ const listing = (title: string, { lists, megabytes, ...fleet }: Lists): Scene =>
   title,
   async run(bench) {
     const script = bench.trial ? { ...fleet, members: Math.min(fleet.members, 3), objects: 20 } : fleet;
-    const { gateway, connect } = await startStage(bench, script);
-    const clients = await Promise.all(Array.from({ length: lists }, () => connect('/flat')));
+    const { gateway } = await startStage(bench, script);
+    const clients = await Promise.all(Array.from({ length: lists }, () => gateway.connect('/flat')));
     const peak = await peakMegabytes(gateway.process, () =>
       Promise.all(clients.map((client) => readList(client, configMaps, script.members * script.objects))),
     );
@@ -30,8 +31,8 @@ const pagedListing: Scene = {
   title: '500 × 600 KB in one member, with limit=500',
   async run(bench, title) {
     const objects = bench.trial ? 20 : 500;
-    const { gateway, connect } = await startStage(bench, { members: 1, objects, paddingBytes: 600_000 });
-    const client = await connect('/flat');
+    const { gateway } = await startStage(bench, { members: 1, objects, paddingBytes: 600_000 });
+    const client = await gateway.connect('/flat');
     const peak = await peakMegabytes(gateway.process, () => readList(client, `${configMaps}?limit=500`, objects));
     return [under('Peak memory', title, peak, 300, 'MB')];
   },
@@ -40,9 +41,11 @@ const pagedListing: Scene = {
 const endlessAnswer: Scene = {
   title: "8 lists while one member's answer never ends",
   async run(bench, title) {
-    const { upstream, gateway, connect } = await startStage(bench, { members: 3, objects: 500 });
+    const { upstream, gateway } = await startStage(bench, { members: 3, objects: 500 });
     await upstream.order({ to: 'misbehave', member: 2, fault: 'endless' });
-    const clients = await Promise.all(Array.from({ length: 8 }, () => connect('/flat', { skipUnavailable: true })));
+    const clients = await Promise.all(
+      Array.from({ length: 8 }, () => gateway.connect('/flat', { skipUnavailable: true })),
+    );
     const peak = await peakMegabytes(gateway.process, () =>
       Promise.all(clients.map((client) => readList(client, configMaps, 1000))),
     );

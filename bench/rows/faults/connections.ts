@@ -7,16 +7,8 @@ import { fleetId } from '../../scripted/script.ts';
 import type { ScriptedUpstream } from '../../scripted/upstream.ts';
 import { Watches } from '../../scripted/watches.ts';
 import { peakMegabytes } from '../../usage.ts';
-import {
-  atMost,
-  configMaps,
-  requestsDuring,
-  type Scene,
-  secondsOf,
-  slowestDuring,
-  startStage,
-  under,
-} from './scene.ts';
+import { atMost, secondsOf, slowestDuring, under } from '../../measure.ts';
+import { configMaps, requestsDuring, type Scene, startStage } from './scene.ts';
 
 /** Home is left out, because its count includes the benchmark's own connections. */
 const mostConnections = async (upstream: ScriptedUpstream): Promise<number> =>
@@ -26,8 +18,8 @@ const manyWatches: Scene = {
   title: '200 watches opened on 100 members',
   async run(bench, title) {
     const [count, members] = bench.trial ? [4, 3] : [200, 100];
-    const { upstream, connect } = await startStage(bench, { members, objects: 1 });
-    const [client, prober] = [await connect('/flat'), await connect('/')];
+    const { upstream, gateway } = await startStage(bench, { members, objects: 1 });
+    const [client, prober] = [await gateway.connect('/flat'), await gateway.connect('/')];
     const watches = new Watches();
     bench.defer(() => watches.close());
     let [seconds, events] = [0, 0];
@@ -54,8 +46,8 @@ const manyLists: Scene = {
   title: '200 lists at once on 100 members',
   async run(bench, title) {
     const [count, members] = bench.trial ? [4, 3] : [200, 100];
-    const { upstream, gateway, connect } = await startStage(bench, { members, objects: 1 });
-    const client = await connect('/flat');
+    const { upstream, gateway } = await startStage(bench, { members, objects: 1 });
+    const client = await gateway.connect('/flat');
     const peak = await peakMegabytes(gateway.process, () =>
       Promise.all(Array.from({ length: count }, () => readList(client, configMaps, members))),
     );
@@ -70,8 +62,8 @@ const namedGets: Scene = {
   title: '20 named GETs on the wildcard, 100 members',
   async run(bench, title) {
     const [count, members] = bench.trial ? [2, 3] : [20, 100];
-    const { upstream, connect } = await startStage(bench, { members, objects: 1 });
-    const client = await connect('/clusters/*');
+    const { upstream, gateway } = await startStage(bench, { members, objects: 1 });
+    const client = await gateway.connect('/clusters/*');
     // As a client does. It also waits out the gateway's own requests at its start.
     await client.get('/api/v1');
     const get = (_: unknown, index: number): Promise<Buffer> =>
@@ -92,13 +84,13 @@ const idleWatch: Scene = {
   title: 'An idle watch of a kind that 1 of 100 members has',
   async run(bench, title) {
     const [members, settleMs, seconds] = bench.trial ? [3, 0, 1] : [100, 5000, 60];
-    const { upstream, connect } = await startStage(bench, { members, objects: 1, hasRareKind: true });
+    const { upstream, gateway } = await startStage(bench, { members, objects: 1, hasRareKind: true });
     const watches = new Watches();
     bench.defer(() => watches.close());
-    await watches.open(await connect('/flat'), pathOf(rareKind), () => {});
+    await watches.open(await gateway.connect('/flat'), pathOf(rareKind), () => {});
     await delay(settleMs);
     const requests = await requestsDuring(upstream, () => delay(seconds * 1000));
-    await watches.until('nothing', () => true);
+    watches.throwIfFailed();
     return [under('Upstream requests', title, requests / seconds, 1, '/s')];
   },
 };

@@ -1,6 +1,7 @@
 /** Whether one bad member or one burst hurts anybody else. */
 import { messageOf } from '../../../lib/kube/status.ts';
 import type { Bench, Benchmark, Figure } from '../../benchmark.ts';
+import { withOwnCleanUp } from '../../clean-up.ts';
 import { budgetScenes } from './budget.ts';
 import { connectionScenes } from './connections.ts';
 import { memberScenes } from './members.ts';
@@ -12,21 +13,14 @@ const scenes: readonly Scene[] = [...budgetScenes, ...connectionScenes, ...membe
 const sceneMs = 180_000;
 
 async function play(bench: Bench, scene: Scene): Promise<Figure[]> {
-  const stops: (() => unknown)[] = [];
-  const stopAll = async (): Promise<void> => {
-    for (let stop = stops.pop(); stop; stop = stops.pop()) await stop();
-  };
-  bench.defer(stopAll);
   const late = new Promise<never>((_, reject) => {
     const timer = setTimeout(() => reject(new Error(`It took over ${sceneMs / 1000} s.`)), sceneMs);
-    stops.push(() => clearTimeout(timer));
+    bench.defer(() => clearTimeout(timer));
   });
   try {
-    return await Promise.race([scene.run({ ...bench, defer: (stop) => void stops.push(stop) }, scene.title), late]);
+    return await Promise.race([scene.run(bench, scene.title), late]);
   } catch (error) {
     throw new Error(`${scene.title}: ${messageOf(error)}`);
-  } finally {
-    await stopAll();
   }
 }
 
@@ -35,7 +29,7 @@ async function run(bench: Bench): Promise<Figure[]> {
   const figures: Figure[] = [];
   for (const scene of scenes.filter(({ title }) => title.includes(process.env.BENCH_SCENE ?? ''))) {
     bench.progress(scene.title);
-    figures.push(...(await play(bench, scene)));
+    figures.push(...(await withOwnCleanUp(bench, (own) => play(own, scene))));
   }
   return figures;
 }

@@ -3,7 +3,8 @@ import type { Bench } from '../../benchmark.ts';
 import type { FaultName } from '../../scripted/faults.ts';
 import { readList } from '../../scripted/lists.ts';
 import { peakMegabytes } from '../../usage.ts';
-import { configMaps, type Scene, secondsOf, slowestDuring, type Stage, startStage, under } from './scene.ts';
+import { secondsOf, slowestDuring, under } from '../../measure.ts';
+import { configMaps, type Scene, type Stage, startStage } from './scene.ts';
 
 const objects = 20;
 const ofSoundMembers = 2 * objects;
@@ -19,7 +20,7 @@ const leftOut = (title: string, fault: FaultName, firstSeconds: number): Scene =
   title,
   async run(bench) {
     const stage = await threeMembers(bench, bench.trial ? ['--list-timeout-seconds', '1'] : []);
-    const client = await stage.connect('/flat', { skipUnavailable: true });
+    const client = await stage.gateway.connect('/flat', { skipUnavailable: true });
     await readList(client, configMaps, 3 * objects);
     await misbehave(stage, fault);
     const list = (): Promise<number> => secondsOf(() => readList(client, configMaps, ofSoundMembers));
@@ -35,7 +36,7 @@ const manyKinds: Scene = {
   async run(bench, title) {
     const stage = await threeMembers(bench);
     await misbehave(stage, 'manyKinds');
-    const [client, prober] = [await stage.connect('/flat'), await stage.connect('/')];
+    const [client, prober] = [await stage.gateway.connect('/flat'), await stage.gateway.connect('/')];
     const slowest = await slowestDuring(prober, '/livez', async () => {
       const groups = String(await client.get('/apis'));
       if (groups.includes('group0.example.com')) throw new Error('The member is not left out.');
@@ -49,7 +50,7 @@ const heavyAnswer = (title: string, fault: FaultName, count: number): Scene => (
   title,
   async run(bench) {
     const stage = await threeMembers(bench);
-    const [client, prober] = [await stage.connect('/flat'), await stage.connect('/')];
+    const [client, prober] = [await stage.gateway.connect('/flat'), await stage.gateway.connect('/')];
     await readList(client, configMaps, 3 * objects);
     await misbehave(stage, fault);
     let slowest = 0;

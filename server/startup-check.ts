@@ -8,7 +8,8 @@ import type { Log } from '../lib/log.ts';
 import { parseAnswer, readReply } from '../upstream/calls.ts';
 import { originOf, send, type Upstream } from '../upstream/upstream.ts';
 
-const timeoutMs = 10_000;
+/** How long one upstream may take to answer, and all together. */
+const timeoutMs = { each: 10_000, all: 30_000 };
 /** The first upstream is asked alone for this long, which spares a large fleet a TLS handshake with every member. */
 const headStartMs = 1000;
 const maxVersionBytes = 64 * 1024;
@@ -57,21 +58,27 @@ async function checkOne(upstream: Upstream, backend: 'kcp' | 'fleet', log: Log, 
 
 /** Resolves as soon as one upstream answers. If none does, rejects with what is wrong with the first. */
 export async function assertOneAnswers(upstreams: readonly Upstream[], signal: AbortSignal): Promise<void> {
-  const asking = new Lifetime(signal);
-  /** Resolves with what is wrong. An answer ends all asking. */
-  const ask = (upstream: Upstream): Promise<unknown> =>
-    versionOf(upstream, new Lifetime(asking.signal).endAfter(upstream.clock, timeoutMs)).then(
-      () => asking.end(),
-      (error: unknown) => (hasCode(error, 403) ? asking.end() : error),
-    );
   const [first, ...others] = upstreams;
   if (!first) return;
+  const asking = new Lifetime(signal).endAfter(first.clock, timeoutMs.all);
+  let hasAnswer = false;
+  /** Resolves with what is wrong. An answer ends all asking, and a 403 is one. */
+  async function ask(upstream: Upstream): Promise<unknown> {
+    try {
+      await versionOf(upstream, new Lifetime(asking.signal).endAfter(upstream.clock, timeoutMs.each));
+    } catch (error) {
+      if (!hasCode(error, 403)) return error;
+    }
+    hasAnswer = true;
+    return asking.end();
+  }
+
   const firstFailure = ask(first);
   if (others.length > 0) await sleep(first.clock, headStartMs, asking.signal);
   await fanOut(others, ask, asking.signal, originOf).catch(() => {});
   const error = await firstFailure;
-  if (asking.signal.aborted) return;
   asking.end();
+  if (hasAnswer || signal.aborted) return;
   throw new SettingsError(
     `No upstream answers. At ${urlOf(first)}: ${messageOf(error).replace(/\.$/, '')}. ` +
       'Check that it runs, and check its server, CA and credentials in the kubeconfig.',

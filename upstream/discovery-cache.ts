@@ -31,6 +31,9 @@ export interface Served {
 
 type KindOrder = (kinds: Kind[]) => Kind[];
 
+/** Resolves when a fetch has ended, with its failure if it had one. */
+type Fetched = Promise<StatusError | undefined>;
+
 type Root = ReturnType<typeof readRoot>;
 
 /** A whole read takes up to this many requests one after the other, each within the server's timeout. */
@@ -63,7 +66,7 @@ export class DiscoveryCache {
   #kinds: readonly Kind[] = [];
   #checked: { at: number; failure?: StatusError } | undefined;
   /** The whole read that is under way. */
-  #reading: { at: number; served: Promise<Served> } | undefined;
+  #reading: { at: number; fetched: Fetched } | undefined;
   #state: 'healthy' | 'slow' | 'failing' = 'healthy';
 
   /** `sort` is for a server whose own order changes from one answer to the next. */
@@ -81,16 +84,13 @@ export class DiscoveryCache {
   async all(maxAgeMs: number): Promise<Served> {
     if (this.#age() < maxAgeMs) return { kinds: this.#kinds, failure: this.#checked?.failure };
     const now = this.upstream.clock.now();
-    if (this.#reading && now - this.#reading.at < maxAgeMs) return this.#reading.served;
-    const served = this.#refresh(
-      '/',
-      (signal) => this.#fetchAll(signal),
-      () => this.#kinds,
-    ).finally(() => {
-      if (this.#reading?.served === served) this.#reading = undefined;
-    });
-    this.#reading = { at: now, served };
-    return served;
+    if (!this.#reading || now - this.#reading.at >= maxAgeMs) {
+      const fetched = this.#fetch('/', (signal) => this.#fetchAll(signal)).finally(() => {
+        if (this.#reading?.fetched === fetched) this.#reading = undefined;
+      });
+      this.#reading = { at: now, fetched };
+    }
+    return this.#waitFor(this.#reading.fetched, () => this.#kinds);
   }
 
   /** The cached kinds, waiting only for the first read. A stale cache is refreshed in the background. */
@@ -115,22 +115,18 @@ export class DiscoveryCache {
       const at = this.#kinds.findIndex(isWanted);
       this.#kinds = at < 0 ? [...others, ...kinds] : [...others.slice(0, at), ...kinds, ...others.slice(at)];
     };
-    return this.#refresh(apiVersionOf(wanted), fetch, () => this.#kinds.filter(isWanted));
+    return this.#waitFor(this.#fetch(apiVersionOf(wanted), fetch), () => this.#kinds.filter(isWanted));
   }
 
   #age(): number {
     return this.upstream.clock.now() - (this.#checked?.at ?? Number.NEGATIVE_INFINITY);
   }
 
-  /** Runs `fetch`, shared among concurrent callers, and then gives `kinds`. */
-  async #refresh(
-    key: string,
-    fetch: (signal: AbortSignal) => Promise<void>,
-    kinds: () => readonly Kind[],
-  ): Promise<Served> {
+  /** Runs `fetch`, shared among concurrent callers. */
+  #fetch(key: string, fetch: (signal: AbortSignal) => Promise<void>): Fetched {
     const { clock, name, server } = this.upstream;
     const what = key === '/' ? 'its discovery' : "a group's discovery";
-    const fetched = this.#fetches.run(key, async () => {
+    return this.#fetches.run(key, async () => {
       const at = clock.now();
       const failure = await new Lifetime()
         .endAfter(clock, server.timeoutMs * requestsPerFetch)
@@ -151,6 +147,11 @@ export class DiscoveryCache {
       this.#state = failure ? 'failing' : 'healthy';
       return failure;
     });
+  }
+
+  /** Gives `kinds` when the fetch has ended, or has taken too long for one caller. */
+  #waitFor(fetched: Fetched, kinds: () => readonly Kind[]): Promise<Served> {
+    const { clock, name } = this.upstream;
     const late = fetched.then((failure) => ({ kinds: kinds(), failure }));
     return new Promise((resolve) => {
       const cancel = clock.after(this.#state === 'healthy' ? maxWaitMs.healthy : maxWaitMs.failing, () => {

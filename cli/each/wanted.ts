@@ -37,7 +37,7 @@ export interface WantedOptions {
 const concurrentChecks = 64;
 /**
  * How long the gateway may take for an answer. It asks every member first, and a request that was given up would only
- * start that anew. A gateway that has died is noticed much sooner, by its connection.
+ * start that anew.
  */
 export const gatewayTimeoutSeconds = 300;
 /** How long a discovery that fails is asked for again. */
@@ -104,10 +104,10 @@ export async function followWanted(
 async function kindsNamed(gateway: Upstream, names: readonly string[], signal: AbortSignal): Promise<Kind[]> {
   if (names.length === 0) return [];
   const { clock } = gateway;
-  const discovery = new DiscoveryCache(gateway);
   const deadline = clock.now() + discoveryPatienceMs;
   for (let tries = 0; ; await sleep(clock, backoff(tries++), signal)) {
-    const served = await discovery.all(0);
+    // A cache that has failed once would not wait for a slow answer.
+    const served = await new DiscoveryCache(gateway).all(0);
     const { kinds, failure } = (await served.late) ?? served;
     if (!failure || kinds.length > 0) return [...new Set(names.map((name) => kindNamed(kinds, name)))];
     if (signal.aborted || clock.now() >= deadline) throw failure;

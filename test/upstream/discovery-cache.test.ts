@@ -1,5 +1,4 @@
 import t, { type Test } from 'tap';
-import { systemClock } from '../../lib/async/clock.ts';
 import { DiscoveryCache } from '../../upstream/discovery-cache.ts';
 import { Server } from '../../upstream/server.ts';
 import { servedBy } from '../routes/discovering.ts';
@@ -7,6 +6,7 @@ import { refused, warningsOf } from '../routes/stage.ts';
 import { eventually } from '../support/eventually.ts';
 import { notServed, warning } from '../support/messages.ts';
 import { startScripted } from '../support/scripted.ts';
+import { VirtualClock } from '../workspaces/sources/model/virtual-clock.ts';
 import { behindDocuments } from './documents.ts';
 
 t.setTimeout(600_000);
@@ -47,24 +47,45 @@ await t.test('a member whose discovery fails is named in a warning, and asked ag
   t.same(await served(), ['a.dev/v1 things', 'b.dev/v1 things']);
 });
 
-await t.test('callers at the same time share a read that is recent enough', async (t) => {
+/** A cache of one scripted cluster, whose `/apis` is answered only while `reads.areHeld` is false. */
+async function startCache(t: Test) {
   const upstream = await startScripted(t, ['alpha']);
-  let reads = 0;
-  upstream.intercept = (_cluster, path) => {
-    if (path === '/apis') reads++;
-    return false;
+  const reads = { count: 0, areHeld: false };
+  upstream.intercept = (_cluster, path, response) => {
+    if (path !== '/apis') return false;
+    reads.count++;
+    void eventually(() => !reads.areHeld).then(() => response.end('{"groups":[]}'));
+    return true;
   };
   const { url, ca } = upstream.endpoint('alpha');
   const { origin, pathname: basePath } = new URL(url);
   const server = new Server({ origin, basePath, ca }, { timeoutMs: 30_000 });
   t.teardown(() => server.close());
-  const cache = new DiscoveryCache({ name: 'alpha', server, basePath, healthPath: basePath, clock: systemClock });
+  const clock = new VirtualClock();
+  return { reads, clock, cache: new DiscoveryCache({ name: 'alpha', server, basePath, healthPath: basePath, clock }) };
+}
 
-  const served = await Promise.all([cache.all(60_000), cache.all(60_000)]);
+await t.test('callers at the same time share a read that is recent enough', async (t) => {
+  const { reads, cache } = await startCache(t);
+  const served = await Promise.all([cache.all(1000), cache.all(1000)]);
   t.hasStrict(served, Array(2).fill({ kinds: [{ resource: 'configmaps' }] }));
-  t.equal(reads, 1);
+  t.equal(reads.count, 1);
   await Promise.all([cache.all(0), cache.all(0)]);
-  t.equal(reads, 3, 'but not one that began before a caller who wants it fresh');
+  t.equal(reads.count, 3, 'but not one that began before a caller who wants it fresh');
+});
+
+await t.test('a caller who joins a slow read has its own time to wait', async (t) => {
+  const { reads, clock, cache } = await startCache(t);
+  reads.areHeld = true;
+  const first = cache.recent();
+  await eventually(() => reads.count === 1);
+  await clock.advance(4900);
+  const second = cache.recent();
+  await clock.advance(1000);
+  t.match(await first, { failure: { message: 'its discovery does not answer' } });
+  reads.areHeld = false;
+  t.hasStrict(await second, { kinds: [{ resource: 'configmaps' }], failure: undefined });
+  t.equal(reads.count, 1);
 });
 
 await t.test('discovery shrinks only on the word of a server that is ready', async (t) => {

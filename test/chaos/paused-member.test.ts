@@ -15,19 +15,23 @@ async function timed(asking: Promise<{ status: number }>): Promise<{ status: num
   return { status: (await asking).status, ms: Math.round(performance.now() - began) };
 }
 
-await t.test('a paused member holds up the first list for 5 s at most, and later ones not at all', async (t) => {
-  await client.get(CONFIG_MAPS);
-  const pid = cluster!.apiServer()!.pid!;
-  process.kill(pid, 'SIGSTOP');
-  t.teardown(() => process.kill(pid, 'SIGCONT'));
-  const first = await timed(client.request('GET', CONFIG_MAPS));
-  t.ok(first.status === 503 && first.ms < 5000, `the first: ${JSON.stringify(first)}`);
-  const second = await timed(client.request('GET', CONFIG_MAPS));
-  t.ok(second.status === 503 && second.ms < 1000, `the second: ${JSON.stringify(second)}`);
-  const skipping = await timed(tolerant.request('GET', CONFIG_MAPS));
-  t.ok(skipping.status === 200 && skipping.ms < 1000, `one that skips it: ${JSON.stringify(skipping)}`);
-  t.hasStrict(await readyOf(client, id), { status: 'False', reason: 'Unavailable' });
-});
+// The bounds leave room for a busy machine. upstream/server-health.test.ts has the exact times, on a virtual clock.
+await t.test(
+  'a paused member holds up the first list far less than a timeout, and later ones not at all',
+  async (t) => {
+    await client.get(CONFIG_MAPS);
+    const pid = cluster!.apiServer()!.pid!;
+    process.kill(pid, 'SIGSTOP');
+    t.teardown(() => process.kill(pid, 'SIGCONT'));
+    const first = await timed(client.request('GET', CONFIG_MAPS));
+    t.ok(first.status === 503 && first.ms < 15_000, `the first: ${JSON.stringify(first)}`);
+    const second = await timed(client.request('GET', CONFIG_MAPS));
+    t.ok(second.status === 503 && second.ms < 4000, `the second: ${JSON.stringify(second)}`);
+    const skipping = await timed(tolerant.request('GET', CONFIG_MAPS));
+    t.ok(skipping.status === 200 && skipping.ms < 4000, `one that skips it: ${JSON.stringify(skipping)}`);
+    t.hasStrict(await readyOf(client, id), { status: 'False', reason: 'Unavailable' });
+  },
+);
 
 await t.test('a probe brings it back, with no request', async (t) => {
   await eventually(() => transitionsIn(gateway.logs).length > 1);

@@ -2,9 +2,9 @@
 import { once } from 'node:events';
 import { get } from 'node:https';
 import { buffer } from 'node:stream/consumers';
-import { setTimeout as delay } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
 import t from 'tap';
+import { type Clock, systemClock } from '../../lib/async/clock.ts';
 import { aggregatedMediaType } from '../../lib/kube/accept.ts';
 import { serveHttps } from '../auth/https.ts';
 import type { Client } from '../support/client.ts';
@@ -134,13 +134,19 @@ await t.test('a server that takes 4 s for everything is slow, and not down', asy
     '/api/v1': { resources },
     [CONFIG_MAPS]: { metadata: { resourceVersion: '1' }, items: [] },
   };
+  // Time passes at a third of its speed, so that a busy machine's own delays do not add up to the last half second.
+  const start = Date.now();
+  const clock: Clock = {
+    now: () => Math.round(start + (Date.now() - start) / 3),
+    after: (ms, callback) => systemClock.after(3 * ms, callback),
+  };
   const { url, ca } = await serveHttps(t, (request, response) => {
     const document = documents[request.url!.split('?')[0]!];
-    void delay(4000).then(() => response.writeHead(document ? 200 : 404).end(JSON.stringify(document ?? {})));
+    clock.after(4000, () => response.writeHead(document ? 200 : 404).end(JSON.stringify(document ?? {})));
   });
   const upstream = await startScripted(t, []);
   await writeKubeconfig(upstream.kubeconfig, [{ name: 'slow', url, ca, token: 'none' }]);
-  const client = await (await startGateway(t, upstream, { manageFleet: false })).client('/');
+  const client = await (await startGateway(t, upstream, { manageFleet: false }, { clock })).client('/');
   const paths = ['/api/v1', CONFIG_MAPS, '/api/v1/namespaces/default/configmaps/none'];
   const answers = await Promise.all(paths.map((path) => client.request('GET', path)));
   t.same(

@@ -150,7 +150,10 @@ await t.test('the sources on one server are asked 16 at a time', async (t) => {
 
 await t.test('a thousand sources are asked a few at a time, and their cursor passes both protocols', async (t) => {
   const names = numbered('c', 1000);
-  const { upstream, client } = await startScriptedFleet(t, names, { upstreamTimeoutSeconds: 300 });
+  const { upstream, client } = await startScriptedFleet(t, names, {
+    upstreamTimeoutSeconds: 300,
+    heartbeatSeconds: 3600,
+  });
   // With no deadline: on a busy machine, the first look at so many clusters outlasts a client's usual patience.
   const read = async (protocol: Protocol, path: string) =>
     JSON.parse(await text(await openStream(client.target, protocol, path)));

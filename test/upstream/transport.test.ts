@@ -14,6 +14,7 @@ import { askReadyz } from '../../upstream/readyz.ts';
 import { Server } from '../../upstream/server.ts';
 import { send } from '../../upstream/upstream.ts';
 import { eventually } from '../support/eventually.ts';
+import { VirtualClock } from '../workspaces/sources/model/virtual-clock.ts';
 
 const authority = await createAuthority('test');
 const tls = await issueServing(authority, ['127.0.0.1']);
@@ -111,9 +112,11 @@ t.test('a probe shares the HTTP/2 connection, and asks again on its own if that 
 t.test('a server whose HTTP/2 connection alone is mute is not taken for silent', async (t) => {
   const { seen, server, signal } = await start(t);
   const health = new Health({ log: pino({ enabled: false }), signal });
-  const own = health.ofServer({ name: 'alpha', server, basePath: '', healthPath: '', clock: systemClock });
+  const clock = new VirtualClock();
+  const own = health.ofServer({ name: 'alpha', server, basePath: '', healthPath: '', clock });
   seen.mutesHttp2 = true;
   void own.confirm();
+  await clock.advance(4000);
   t.equal(await eventually(() => own.state.phase !== 'unknown' && own.state.phase), 'up');
 });
 

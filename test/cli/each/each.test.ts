@@ -51,7 +51,8 @@ for (const backend of backends) {
       const joinedAt = performance.now();
       const second = await each.untilStarted(beta.id);
       const ms = Math.round(performance.now() - joinedAt);
-      t.ok(ms < 2000, `the copy ran ${ms} ms after the join`);
+      // Well above the 2 s that it takes at most on a quiet machine, and below any period at which the gateway polls.
+      t.ok(ms < 10_000, `the copy ran ${ms} ms after the join`);
       await bound;
 
       const [name, port, samePort, otherPort] = second.args;

@@ -73,7 +73,7 @@ await t.test('a copy as a process', async (t) => {
 });
 
 await t.test('with --when, 1,000 idle members cost no process, and one watch', async (t) => {
-  const { upstream, gateway } = await startScriptedFleet(t, numbered('w', 1000));
+  const { upstream, gateway } = await startScriptedFleet(t, numbered('w', 1000), { heartbeatSeconds: 3600 });
   const each = await startEach(t, upstream.dir, '/ --when configmaps');
   // Listing and watching so many takes this process some 10 s of CPU.
   await eventually(() => upstream.watches.size === 1000, { timeoutMs: 300_000 });

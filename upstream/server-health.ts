@@ -133,7 +133,7 @@ export class ServerHealth {
       // Like any read, it waits for a slow server, but not for one that has gone silent.
       const fail = ({ message }: Error): void => resolve({ type: 'silent', why: message });
       this.#reads.add(fail);
-      void this.#probe(patientProbeMs).then((result) => {
+      void this.#probe('patient').then((result) => {
         this.#reads.delete(fail);
         resolve(result);
       });
@@ -177,21 +177,21 @@ export class ServerHealth {
   #probeAgain(): void {
     if (!this.#hasPatientProbe) {
       this.#hasPatientProbe = true;
-      void this.#probe(patientProbeMs).finally(() => (this.#hasPatientProbe = false));
+      void this.#probe('patient').finally(() => (this.#hasPatientProbe = false));
     } else if (!this.#hasShortProbe) {
       this.#hasShortProbe = true;
-      void this.#probe(readyzTimeoutMs).finally(() => (this.#hasShortProbe = false));
+      void this.#probe('short').finally(() => (this.#hasShortProbe = false));
     }
   }
 
-  async #probe(timeoutMs: number): Promise<ReadyzResult> {
+  async #probe(type: 'patient' | 'short'): Promise<ReadyzResult> {
     const { server, clock } = this.#upstream;
     const at = clock.now();
     this.#ticksSinceProbe = 0;
     this.#isSuspect = false;
     this.#probes++;
     this.#keepTicking();
-    const mayShare = timeoutMs === patientProbeMs;
+    const [timeoutMs, mayShare] = type === 'patient' ? [patientProbeMs, true] : [readyzTimeoutMs, false];
     const result = await askReadyz(this.#upstream, timeoutMs, this.#signal, { mayShare });
     this.#probes--;
     if (this.#signal.aborted || server.isClosed) return result;
@@ -201,7 +201,7 @@ export class ServerHealth {
       this.#proof = { at, connections: server.connectionsOpened };
       this.#answered();
       // The probe may have waited out a pause, which says nothing about the server's speed. Another will tell.
-      if (this.#latencyMs > 2 * usualMs) void this.#probe(patientProbeMs);
+      if (this.#latencyMs > 2 * usualMs) void this.#probe('patient');
       this.#become({ phase: 'up' });
     } else this.#failed(result);
     return result;

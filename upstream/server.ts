@@ -122,6 +122,7 @@ export class Server {
     signal: AbortSignal,
   ): Promise<Reply> {
     const transport = this.#transport(owner, credentials);
+    // The key comes first, since adding one to a spread object is slow. Its value comes last, so that it always wins.
     const headers: Record<string, string | string[] | undefined> = { authorization: undefined, ...request.headers };
     headers.authorization = authorizationOf(credentials);
     if (request.isBulk && transport.isRemote && !this.#connection.disableCompression)

@@ -27,8 +27,8 @@ export class Waiters {
 
   wakeFor(objects: readonly { namespace: string; name: string }[], firstStep: number): void {
     this.#wake(allObjects, firstStep);
-    for (const object of this.#byTopic.size > 0 ? objects : []) {
-      const { namespace, name } = object;
+    if (this.#byTopic.size === 0) return;
+    for (const { namespace, name } of objects) {
       for (const topic of [topicOf(namespace), topicOf('', name), topicOf(namespace, name)])
         this.#wake(topic, firstStep);
     }

@@ -74,9 +74,12 @@ export const intended: Record<string, (pair: Pair) => void> = {
   },
 
   /** The gateway translates the names that a refusal is about. A quote is of what the server got: JSON, with its own names. */
-  "A refusal's quotes are not translated"({ server, gateway }) {
-    const isQuoted = (answer: Comparable) =>
-      answer.code === 400 && answer.text?.includes('the object provided is unrecognized');
+  "A refusal's quotes are not translated"({ request, server, gateway }) {
+    // The server quotes a body without a kind as JSON. If it has made that from YAML itself, the keys are sorted.
+    const isYaml = request.headers['content-type'] === 'application/yaml';
+    const isQuoted = ({ code, text = '' }: Comparable) =>
+      code === 400 &&
+      (text.includes('the object provided is unrecognized') || (isYaml && text.includes('is missing in')));
     if (isQuoted(server) && isQuoted(gateway)) return void Object.assign(server, gateway);
     const inFlatNames = (_: string, value: unknown) =>
       typeof value === 'string' ? value.replace(quote, (text) => text.replace(/twin\d+x\d/g, '@ns@')) : value;

@@ -8,6 +8,7 @@ import { type ServerAccess, writeKubeconfig } from '../../cli/playground/kubecon
 import { untilReady } from '../../cli/playground/readiness.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { startGateway } from '../gateway.ts';
+import { secondsOf } from '../measure.ts';
 import { pivotAndCompare } from '../pivot.ts';
 import { Direct, untilEnd } from '../real/direct.ts';
 import { configMaps, customDefinition, customObjects, objectName, type Specimen } from '../real/objects.ts';
@@ -24,6 +25,7 @@ interface Stage {
   servers: Child[];
   gateway: Child;
   objects: number;
+  copySeconds: number;
   /** The cores that the servers use with no clients and no writes. Counted, they would charge a sample for its length. */
   idleCores: number;
   /** Counts the writes, so that each is a change, and to another object than the last. */
@@ -54,13 +56,12 @@ interface Sample {
   gatewaySteady: number;
 }
 
-const full = { objects: 5000, rounds: 3, pace: { perSecond: 100, seconds: 2 }, idleMs: 5000 };
-const trial = { objects: 40, rounds: 1, pace: { perSecond: 20, seconds: 1 }, idleMs: 500 };
+// A copy is kept for `copySeconds` in place of five minutes, so that every sample finds the gateway without one.
+const full = { objects: 5000, rounds: 3, pace: { perSecond: 100, seconds: 2 }, idleMs: 5000, copySeconds: 15 };
+const trial = { objects: 40, rounds: 1, pace: { perSecond: 20, seconds: 1 }, idleMs: 500, copySeconds: 5 };
 const [clientCount, shardCount] = [10, 4];
 const specimens = [configMaps, customObjects];
 const namespace = 'default';
-/** In place of five minutes, so that every sample finds the gateway without a copy. */
-const watchCacheSeconds = 2;
 
 const sharing = 'Ten clients on the gateway, against direct';
 const sharding = 'Four shards, against one copy';
@@ -72,17 +73,18 @@ export const system: Benchmark = {
   tabulate: (figures) => pivotAndCompare('Objects: clients', [sharing, sharding], figures),
 
   async run(bench) {
-    const { objects, rounds, pace, idleMs } = bench.trial ? trial : full;
+    const { objects, rounds, pace, idleMs, copySeconds } = bench.trial ? trial : full;
     const startProgram = await buildPrograms(bench);
     const fleet = await startClusters(bench, shardCount);
     const members = await fill(bench, fleet, objects);
-    const { gateway, allClients } = await serve(bench, fleet);
+    const { gateway, allClients } = await serve(bench, fleet, copySeconds);
     const stage: Stage = {
       startProgram,
       members,
       servers: fleet.servers,
       gateway,
       objects,
+      copySeconds,
       idleCores: 0,
       writes: 0,
       expiries: new Map(),
@@ -128,11 +130,11 @@ async function fill(bench: Bench, { home, tenants }: Workspaces, objects: number
   return members;
 }
 
-async function serve(bench: Bench, { home, tenants }: Workspaces) {
+async function serve(bench: Bench, { home, tenants }: Workspaces, copySeconds: number) {
   const kubeconfig = join(bench.dir, 'upstream.kubeconfig');
   await writeKubeconfig(kubeconfig, [home, ...tenants]);
   const pins = JSON.stringify(Object.fromEntries(tenants.map(({ name }, index) => [name, index])));
-  const flags = ['--shard-pins', pins, '--watch-cache-seconds', String(watchCacheSeconds)];
+  const flags = ['--shard-pins', pins, '--watch-cache-seconds', String(copySeconds)];
   const gateway = await startGateway(bench, kubeconfig, flags);
   const tokens = (count: number, isSharded = false): Promise<ServerAccess[]> =>
     Promise.all(
@@ -158,7 +160,7 @@ async function coresUsed(programs: Child[], ms: number): Promise<number> {
 }
 
 async function takeSample(stage: Stage, specimen: Specimen, clients: Clients, pace: Pace): Promise<Sample> {
-  const { members, servers, gateway, objects } = stage;
+  const { members, servers, gateway, objects, copySeconds } = stage;
   const { endpoints, readers, isDirect } = clients;
   const path = specimen.path(namespace);
   const readCpu = () => ({
@@ -175,7 +177,9 @@ async function takeSample(stage: Stage, specimen: Specimen, clients: Clients, pa
     // Both sides list and then watch. Otherwise the gateway would stream its lists, and a server on etcd 3.4 would not.
     env: { KUBE_FEATURE_WatchListClient: 'false' },
   });
-  await untilSeen(informers, objects * readers, 0);
+  const seconds = await secondsOf(() => untilSeen(informers, objects * readers, 0));
+  if (!isDirect && seconds > copySeconds)
+    throw new Error(`The lists took over ${copySeconds} s, so the gateway may have dropped its copy meanwhile.`);
   const synced = readCpu();
   const { length: written } = await atPace(pace, async () => {
     const turn = stage.writes++;
@@ -187,7 +191,7 @@ async function takeSample(stage: Stage, specimen: Specimen, clients: Clients, pa
   const after = readCpu();
 
   await informers.kill();
-  if (!isDirect) stage.expiries.set(specimen, delay(watchCacheSeconds * 1000 + 200));
+  if (!isDirect) stage.expiries.set(specimen, delay(copySeconds * 1000 + 200));
   const [gatewayAtStart, gatewaySteady] = [synced.gateway - before.gateway, after.gateway - synced.gateway];
   return {
     start: synced.servers - before.servers + gatewayAtStart,

@@ -57,7 +57,7 @@ interface Sample {
 }
 
 // A copy is kept for `copySeconds` in place of five minutes, so that every sample finds the gateway without one.
-const full = { objects: 5000, rounds: 3, pace: { perSecond: 100, seconds: 2 }, idleMs: 5000, copySeconds: 15 };
+const full = { objects: 5000, rounds: 5, pace: { perSecond: 100, seconds: 2 }, idleMs: 5000, copySeconds: 9 };
 const trial = { objects: 40, rounds: 1, pace: { perSecond: 20, seconds: 1 }, idleMs: 500, copySeconds: 5 };
 const [clientCount, shardCount] = [10, 4];
 const specimens = [configMaps, customObjects];

@@ -34,6 +34,8 @@ export interface Scenario<Cast = unknown> {
   settings?: Pick<Config, 'shardContext'>;
   /** The largest capture that may be committed, if the usual size is too small. */
   mostBytes?: number;
+  /** A request that the gateway sends only at some speeds, and can do without. A replay may refuse it. */
+  optionalRequest?: RegExp;
   /** Sets kcp up before the recording starts. */
   prepare(world: World): Promise<Cast>;
   /** What the client does, and must get. */
@@ -64,13 +66,14 @@ export async function replay(t: Test, scenario: Scenario, file: string): Promise
   const home = setup.contexts.home!.server.split('/').at(-1)!;
   const dir = await scratchFolder(t);
   const gateway = await startReplay(file, { listen, stateDir: dir }, { logs });
+  const unmatched = () => gateway.report.value.unmatched.filter((text) => !scenario.optionalRequest?.test(text));
   // The gateway takes a refused request for an outage and waits it out. Closing it fails the scenario at once.
-  gateway.report.subscribe(() => gateway.report.value.unmatched.length > 0 && void gateway.close());
+  gateway.report.subscribe(() => unmatched().length > 0 && void gateway.close());
   try {
     await play(t, scenario, { gateway, dir, home }, async () => {});
   } finally {
     t.strictSame(
-      gateway.report.value,
+      { ...gateway.report.value, unmatched: unmatched() },
       { unmatched: [], missing: [] },
       'the gateway asks what was recorded (if it is meant to ask otherwise, run `npm run refresh-captures`)',
     );

@@ -51,6 +51,8 @@ export const claimFlip = scenario({
   name: 'claim-flip',
   title: 'what kcp leaks after a claim is accepted and rejected at once does not reach the client',
   tenants: 3,
+  // If the gateway acts on the acceptance before the rejection arrives, it asks for that tenant's objects alone.
+  optionalRequest: /^GET \S+\/clusters\/\w+\/api\/v1\/configmaps\?\S*resourceVersionMatch=Exact/,
   async prepare(world) {
     const [earlier, , later] = world.tenants as [Workspace, Workspace, Workspace];
     const exported = await createExport(world, { claims: [claim] });

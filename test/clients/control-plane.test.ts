@@ -114,7 +114,14 @@ async function testControllers(t: Test, { kubeconfig, home, alpha, beta, nodeNam
       const labels = { app: 'agent' };
       const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: { containers } } };
       const agents = `${DEFAULT}/pods?labelSelector=app=agent`;
-      await alpha.client.create('/apis/apps/v1/namespaces/default/daemonsets', { metadata: { name: 'agent' }, spec });
+      const daemonSets = '/apis/apps/v1/namespaces/default/daemonsets';
+      await alpha.client.create(daemonSets, { metadata: { name: 'agent' }, spec });
+      // Each pass takes the Nodes in a random order and stops at the first refusal. The controller's own pauses double,
+      // which leaves too few passes for every Node to come first. A change makes it pass again at once.
+      const change = () =>
+        alpha.client.patch(`${daemonSets}/agent`, { metadata: { annotations: { at: microTime() } } });
+      const changing = setInterval(() => void Promise.allSettled([change()]), 250);
+      t.teardown(() => clearInterval(changing));
       await eventually(async () => (await itemsAt(alpha, agents)).length > 0);
       await untilEvent(alpha, 'FailedCreate', /`wildgate each`/);
       await manager.untilPrinted(/the Node \\*"worker\\*" is in home/);

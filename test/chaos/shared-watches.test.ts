@@ -153,7 +153,8 @@ await t.test('on a fleet', async (t) => {
     await Promise.all([red.untilPainted(), blue.untilPainted()]);
     const seconds = (performance.now() - startedAt) / 1000;
     t.comment(`${seconds.toFixed(1)} s`);
-    t.ok(seconds < 10, `it reconciles the other two within 10 s (${seconds} s)`);
+    // It takes under 10 s on a quiet machine. Waiting for the paused member would take a list's timeout of 30 s.
+    t.ok(seconds < 25, `it reconciles the other two without waiting for it (${seconds} s)`);
     t.match(await replica.output(), /^cached Widget gamma--default\/twin$/m, "and still has the paused one's objects");
 
     resume();

@@ -24,6 +24,7 @@ export type EndpointObjectClient = EndpointObject & { client: WorkspaceClient };
 
 /** How long to wait for an unknown member: a client can learn of one from its server just before the gateway does. */
 const newMemberMs = 1000;
+
 /** A virtual workspace as one authorized caller may use it. */
 export class VirtualWorkspaceClient extends VisibleMembers {
   #home: { workspace: Workspace; client: WorkspaceClient } | undefined;

@@ -32,8 +32,8 @@ async function startFleet(bench: Bench, members: number, objects: number): Promi
   const running = await startGateway(bench, upstream.kubeconfig);
   const last = upstream.endpoints.at(-1);
   if (!last) throw new Error('The fleet has no members.');
-  const [gateway, slowest] = [new Client(await running.endpoint('/')), new Client(last)];
-  for (const client of [gateway, slowest]) bench.defer(() => client.close());
+  const [gateway, slowest] = [await running.connect('/'), new Client(last)];
+  bench.defer(() => slowest.close());
   return { members, objects, gateway, slowest };
 }
 

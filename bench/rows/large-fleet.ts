@@ -5,6 +5,7 @@ import { pathOf } from '../../lib/kube/resource.ts';
 import type { Bench, Benchmark, Figure } from '../benchmark.ts';
 import { Client } from '../client.ts';
 import { startGateway } from '../gateway.ts';
+import { under } from '../measure.ts';
 import { sum } from '../samples.ts';
 import { watchedKinds } from '../scripted/discovery.ts';
 import { flatNamespace } from '../scripted/script.ts';
@@ -119,13 +120,9 @@ async function run(bench: Bench): Promise<Figure[]> {
   await controller.proveSynced();
   const connections = sum((await upstream.counts()).map((each) => each.connections));
 
-  const figure = (measure: string, value: number, unit: string, most?: number): Figure => ({
-    measure,
-    subject: `${members.toLocaleString('en')} members`,
-    unit,
-    samples: [value],
-    target: most === undefined ? undefined : { text: `under ${most} ${unit}`, isMet: value < most },
-  });
+  const subject = `${members.toLocaleString('en')} members`;
+  const figure = (measure: string, value: number, unit: string, most?: number): Figure =>
+    most === undefined ? { measure, subject, unit, samples: [value] } : under(measure, subject, value, most, unit);
   return [
     figure('Time from the start until synced', seconds, 's', 30),
     figure('CPU until then', synced.micros / 1e6, 's'),

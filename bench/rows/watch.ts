@@ -92,15 +92,15 @@ async function run(bench: Bench): Promise<Figure[]> {
   const upstream = await startScripted(bench, { backend: 'fleet', members: sources, objects: 100 });
   const gateway = await startGateway(bench, upstream.kubeconfig);
   const namespaces = upstream.endpoints.map((_, member) => flatNamespace(member, 0));
-  const flat: Route = [{ client: new Client(await gateway.endpoint('/flat')), namespaces }];
+  const flat: Route = [{ client: await gateway.connect('/flat'), namespaces }];
   const direct: Route = upstream.endpoints.map((each) => ({
     client: new Client(each),
     namespaces: [namespaceName(0)],
   }));
   const crowd: Route = [];
   for (let index = 0; index < 100; index++)
-    crowd.push({ client: new Client(await gateway.endpoint('/flat', { name: `watcher-${index}` })), namespaces });
-  for (const { client } of [...flat, ...direct, ...crowd]) bench.defer(() => client.close());
+    crowd.push({ client: await gateway.connect('/flat', { name: `watcher-${index}` }), namespaces });
+  for (const { client } of direct) bench.defer(() => client.close());
 
   const scale = bench.trial ? 0.1 : 1;
   const rounds = bench.trial ? 1 : 3;
